@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(etscope VERSION 0.1.0 DESCRIPTION "An inspector for ExecuTorch captures" LANGUAGES CXX)
+
+option(ETSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+set(ETSCOPE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Fused multiply-add would make sums depend on the instruction set.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    add_compile_options(-Wno-restrict)  # GCC bug 105329: it fires on "text" + std::string
+endif()
+if(ETSCOPE_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(ETSCOPE_SANITIZE)
+    add_compile_options(-fsanitize=${ETSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_compile_definitions(_GLIBCXX_ASSERTIONS)
+    add_link_options(-fsanitize=${ETSCOPE_SANITIZE})
+endif()
+
+add_subdirectory(schema)
+add_subdirectory(core)
+add_subdirectory(app)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Wording shared by the commands, the reports and the window. Nothing here depends on the locale.
+namespace etscope {
+
+/// Text from a file, made safe to print: control characters and invalid UTF-8 become U+FFFD.
+std::string printable(std::string_view text);
+
+/// "1 op", "2 ops".
+std::string counted(std::int64_t count, std::string_view noun);
+/// "12,345".
+std::string grouped(std::int64_t count);
+/// `digits` significant digits; "nan", "inf" and "-inf" for the rest.
+std::string formatNumber(double value, int digits = 3);
+/// A share from 0 to 1. Only all shows as "100%", and only none as "0%".
+std::string formatPercent(double share);
+std::string formatBytes(std::uint64_t bytes);
+/// "[1, 2, 3]".
+std::string formatList(std::span<const std::int64_t> values);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+/// "a, b, c and 4 more".
+std::string joinSome(const std::vector<std::string>& parts, std::size_t most);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string_view trimmed(std::string_view text);
+/// The whole of `text` as a decimal integer.
+std::optional<std::int64_t> parseInteger(std::string_view text);
+
+inline bool contains(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+/// Whether `word` is one of the space-separated `words`.
+bool isOneOf(std::string_view word, std::string_view words);
+
+}  // namespace etscope

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/base/file.h"
+#include "core/base/finding.h"
+#include "core/capture/capture.h"
+
+namespace etscope {
+
+/// The files that may belong to a capture, recognised by content.
+struct Candidates {
+    Path folder;
+    FileHandle dump;  ///< null if there is none
+    bool otherDumps = false;
+    std::vector<FileHandle> programs;
+    std::vector<FileHandle> records;
+    std::vector<FileHandle> data;
+    std::vector<FileHandle> unrecognised;
+    std::vector<Path> named;  ///< those that the user chose
+
+    bool isNamed(const FileHandle& file) const;
+};
+
+/// A part that the request names is the only candidate of its kind. Throws an Error if the path cannot be read, is
+/// no part of a capture, or is a folder with several dumps.
+Candidates discover(const CaptureRequest& request);
+
+/// Picks the debug buffer for a dump whose tensors need `needed` bytes, and reports any guess. May be null.
+FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Findings& findings);
+
+/// "a.pte, b.pte".
+std::string fileNames(const std::vector<FileHandle>& files);
+
+}  // namespace etscope

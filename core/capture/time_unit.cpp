@@ -1,0 +1,40 @@
+#include "core/capture/time_unit.h"
+
+#include <array>
+#include <cmath>
+
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+constexpr std::array<std::string_view, 4> unitNames = {"ns", "us", "ms", "cycles"};
+
+}  // namespace
+
+std::string_view nameOf(TimeUnit unit) {
+    return unitNames[static_cast<std::size_t>(unit)];
+}
+
+std::optional<TimeUnit> timeUnitFromName(std::string_view name) {
+    for (std::size_t i = 0; i < unitNames.size(); ++i) {
+        if (unitNames[i] == name) return static_cast<TimeUnit>(i);
+    }
+    return std::nullopt;
+}
+
+double nanosecondsPerTick(TimeUnit unit) {
+    return std::array{1.0, 1e3, 1e6, 0.0}[static_cast<std::size_t>(unit)];
+}
+
+std::string formatTicks(double ticks, TimeUnit unit, int digits) {
+    const bool cycles = unit == TimeUnit::Cycles;
+    const auto suffixes =
+        cycles ? std::array{" cyc", "k cyc", "M cyc", "G cyc"} : std::array{" ns", " µs", " ms", " s"};
+    double value = cycles ? ticks : ticks * nanosecondsPerTick(unit);
+    std::size_t scale = 0;
+    for (; std::abs(value) >= 1000 && scale + 1 < suffixes.size(); ++scale) value /= 1000;
+    return formatNumber(value, digits) + suffixes[scale];
+}
+
+}  // namespace etscope

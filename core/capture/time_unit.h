@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace etscope {
+
+/// What one tick of a dump is. No dump records it.
+enum class TimeUnit { Nanoseconds, Microseconds, Milliseconds, Cycles };
+
+/// "ns", "us", "ms" or "cycles".
+std::string_view nameOf(TimeUnit unit);
+std::optional<TimeUnit> timeUnitFromName(std::string_view name);
+/// 0 for cycles.
+double nanosecondsPerTick(TimeUnit unit);
+/// "1.25 ms" or "310k cyc".
+std::string formatTicks(double ticks, TimeUnit unit, int digits = 3);
+
+}  // namespace etscope

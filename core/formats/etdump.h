@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/base/bytes.h"
+#include "core/base/finding.h"
+#include "core/tensor/tensor.h"
+
+namespace etscope {
+
+/// Stands for the instruction of whatever happened outside any instruction.
+constexpr int noInstruction = -1;
+
+struct DumpEvent {
+    std::int64_t start = 0;  ///< raw ticks
+    std::int64_t end = 0;
+    std::uint32_t name = 0;  ///< index into Dump::names; a backend's event is named by its id
+    std::int32_t instruction = noInstruction;
+    bool fromBackend = false;
+};
+
+/// One logged tensor or scalar. A list gives one for each item.
+struct DumpValue {
+    Tensor tensor;  ///< a scalar has its data; a tensor's is in the debug buffer; unknown if the entry is damaged
+    std::int64_t offset = -1;  ///< into the debug buffer, or -1
+    std::int32_t instruction = noInstruction;
+    std::uint32_t eventsBefore = 0;  ///< how many of the block's events were recorded before it
+    bool isProgramOutput = false;
+    std::string backendId;  ///< set if a backend logged it from inside a partition
+};
+
+struct DumpAllocation {
+    std::string allocator;
+    std::uint64_t bytes = 0;
+    std::uint32_t eventsBefore = 0;
+};
+
+/// What was recorded for one method load or one inference. Events are in the order in which they ended.
+struct DumpBlock {
+    std::string name;
+    int testCase = -1;
+    std::vector<DumpEvent> events;
+    std::vector<DumpValue> values;
+    std::vector<DumpAllocation> allocations;
+};
+
+struct Dump {
+    std::vector<std::string> names;
+    std::vector<DumpBlock> blocks;
+    /// Nameless leftovers of a writer that lost track of its open tables. They are not in `blocks`.
+    int brokenBlocks = 0;
+    Findings findings;
+};
+
+bool looksLikeDump(Bytes bytes);
+/// Reads any release's layout, with or without the size prefix. Throws an Error that gives the cause.
+Dump readDump(Bytes bytes);
+
+}  // namespace etscope

@@ -1,0 +1,103 @@
+#include "core/formats/etrecord.h"
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/json.h"
+#include "core/formats/torch_save.h"
+
+namespace etscope {
+namespace {
+
+const char* const marker = "ETRECORD_V0";
+
+/// Runs `read` on an entry's bytes, and names the entry in any error.
+template <typename Read>
+auto readEntry(const ZipArchive& archive, const std::string& name, Read read) {
+    const std::vector<std::uint8_t> bytes = archive.read(name);
+    try {
+        return read(Bytes(bytes));
+    } catch (const Error& error) {
+        fail("in its entry {}, {}", printable(name), error.what());
+    }
+}
+
+}  // namespace
+
+bool looksLikeRecord(Bytes bytes) {
+    if (!looksLikeZip(bytes)) return false;
+    if (hasMagic(bytes, 30, marker)) return true;  // the first entry's name
+    try {
+        return ZipArchive(bytes).has(marker);
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+Record::Record(Bytes bytes, std::shared_ptr<const void> owner) : owner_(std::move(owner)), archive_(bytes) {
+    if (!archive_.has(marker)) fail("it is not an ETRecord: the entry {} is missing", marker);
+    const auto forEachEntry = [&](const std::string& map, auto visit) {
+        if (!archive_.has(map)) return;
+        const JsonDocument document = readEntry(archive_, map, [](Bytes text) { return JsonDocument(asText(text)); });
+        for (const auto& [method, entries] : document.root().members()) {
+            Instructions& instructions = methods_[printable(method)];
+            for (const auto& [key, entry] : entries.members()) {
+                if (const auto id = parseInteger(key); id && *id >= 0 && *id <= INT32_MAX)
+                    visit(instructions[static_cast<int>(*id)], entry);
+            }
+        }
+    };
+    forEachEntry("debug_handle_map", [](RecordedInstruction& instruction, const Json& entry) {
+        instruction.isDelegate = entry.isArray();
+        for (const Json& handle : entry.isArray() ? entry.items() : std::vector{entry}) {
+            if (handle.integer().value_or(0) > 0) instruction.handles.push_back(*handle.integer());
+        }
+    });
+    forEachEntry("delegate_map", [](RecordedInstruction& instruction, const Json& entry) {
+        instruction.isDelegate = true;
+        instruction.backend = printable(entry["name"].text());
+    });
+    forEachEntry("instruction_id_to_num_outs_map", [](RecordedInstruction& instruction, const Json& entry) {
+        if (const auto count = entry.integer(); count && *count >= 0 && *count <= INT32_MAX)
+            instruction.outputCount = static_cast<int>(*count);
+    });
+}
+
+std::string Record::graphEntry(const std::string& method) const {
+    const std::string base = "edge_dialect_exported_program";
+    if (archive_.has(base + "/" + method)) return base + "/" + method;
+    // The graph of a single method is saved as "forward" whatever its name, and before 1.2 under no name at all.
+    std::size_t withInstructions = 0;
+    for (const auto& entry : methods_) withInstructions += entry.second.empty() ? 0 : 1;
+    if (withInstructions > 1 && method != "forward") return {};
+    return archive_.has(base + "/forward") ? base + "/forward" : archive_.has(base) ? base : "";
+}
+
+std::shared_ptr<const ExportGraph> Record::graph(const std::string& method) const {
+    const std::string entry = graphEntry(method);
+    const std::scoped_lock lock(mutex_);
+    auto& graph = graphs_[entry];
+    if (!graph && !entry.empty()) {
+        graph = std::make_shared<const ExportGraph>(
+            readEntry(archive_, entry, [](Bytes text) { return readExportGraph(asText(text)); }));
+    }
+    return graph;
+}
+
+std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) const {
+    const std::string entry = graphEntry(method);
+    const std::scoped_lock lock(mutex_);
+    auto& weights = weights_[entry];
+    if (!weights) {
+        NamedTensors all;
+        for (const std::string& name : {entry + "_state_dict", entry + "_constants"}) {
+            if (archive_.has(name))
+                all.merge(readEntry(archive_, name, [](Bytes saved) {
+                    return looksLikeZip(saved) ? readTorchSave(saved) : NamedTensors();
+                }));
+        }
+        weights = std::make_shared<const NamedTensors>(std::move(all));
+    }
+    return weights;
+}
+
+}  // namespace etscope

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <rapidjson/fwd.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace etscope {
+
+/// A value in a JsonDocument. Whatever is missing or of another type reads as null, so look-ups can be chained.
+class Json {
+public:
+    explicit Json(const rapidjson::Value* value = nullptr) : value_(value) {}
+
+    bool isNull() const;
+    bool isArray() const;
+    bool isObject() const;
+    Json operator[](std::string_view key) const;
+    std::vector<Json> items() const;
+    std::vector<std::pair<std::string_view, Json>> members() const;
+    /// Empty unless it is a string.
+    std::string_view text() const;
+    std::optional<std::int64_t> integer() const;
+    std::optional<double> number() const;
+    std::optional<bool> boolean() const;
+
+private:
+    const rapidjson::Value* value_;
+};
+
+/// Parses JSON as Python writes it: with bare Infinity and NaN, and integers over the whole of int64.
+class JsonDocument {
+public:
+    /// Throws an Error that gives the line and the cause.
+    explicit JsonDocument(std::string_view text);
+    Json root() const;
+
+private:
+    std::shared_ptr<rapidjson::Document> document_;
+};
+
+}  // namespace etscope

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace etscope {
+
+struct SourceFrame {
+    std::string file;  ///< as it was on the exporting machine
+    int line = 0;
+    std::string function;
+    std::string text;
+
+    std::string_view fileName() const;
+    /// "models.py:17".
+    std::string location() const;
+};
+
+/// Where in the user's model an op comes from.
+struct Source {
+    bool hasModule = false;
+    std::string module;  ///< empty for the root
+    std::string moduleClass;
+    std::vector<SourceFrame> stack;  ///< outermost first
+
+    /// The innermost frame outside PyTorch's own files and generated code, or null.
+    const SourceFrame* userFrame() const;
+};
+
+/// Parses the text of a Python traceback.
+std::vector<SourceFrame> parseTraceback(std::string_view text);
+/// Takes the innermost module of an `nn_module_stack` entry.
+void parseModuleStack(std::string_view text, Source& source);
+
+}  // namespace etscope

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "core/base/bytes.h"
+#include "core/tensor/tensor.h"
+
+namespace etscope {
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+bool looksLikeTensorData(Bytes bytes);
+/// Reads the tensors of a .ptd, and leaves out its opaque blobs. They view `bytes`, which `owner` keeps alive.
+/// Throws an Error that gives the cause.
+NamedTensors readTensorData(Bytes bytes, const std::shared_ptr<const void>& owner);
+
+}  // namespace etscope

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/tensor/dtype.h"
+
+namespace etscope {
+
+/// Converts packed elements at any alignment to float64. Only 64-bit integers beyond 2^53 lose anything.
+/// Dtypes that pack several values into a byte give the byte.
+void decode(DType dtype, const std::uint8_t* elements, std::span<double> out);
+
+}  // namespace etscope

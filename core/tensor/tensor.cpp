@@ -1,0 +1,237 @@
+#include "core/tensor/tensor.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <functional>
+
+#include "core/base/error.h"
+#include "core/base/limits.h"
+#include "core/base/text.h"
+#include "core/tensor/decode.h"
+
+namespace etscope {
+namespace {
+
+template <std::size_t Size>
+void copyStrided(const std::uint8_t* from, std::int64_t stride, std::int64_t count, std::uint8_t* to) {
+    for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i * Size, from + i * stride * Size, Size);
+}
+
+void dequantise(const Quantisation& parameters, std::int64_t first, std::span<double> values) {
+    const auto groups = static_cast<std::int64_t>(parameters.scales.size());
+    while (!values.empty()) {
+        const std::int64_t group = first / parameters.period % groups;
+        const std::size_t left = groups == 1 ? values.size() : parameters.period - first % parameters.period;
+        const std::size_t length = std::min(left, values.size());
+        const double zero = parameters.zeroPoints[group];
+        const double scale = parameters.scales[group];
+        for (double& value : values.first(length)) value = (value - zero) * scale;
+        values = values.subspan(length);
+        first += static_cast<std::int64_t>(length);
+    }
+}
+
+}  // namespace
+
+std::int64_t elementCount(std::span<const std::int64_t> shape) {
+    if (shape.size() > limits::rank) fail("a tensor has {} axes, and the limit is {}", shape.size(), limits::rank);
+    std::int64_t count = 1;
+    bool empty = false;
+    for (const std::int64_t size : shape) {
+        if (size < 0) fail("the shape {} has a negative size", formatList(shape));
+        if (size > limits::elements / count) fail("the shape {} is too large", formatList(shape));
+        empty = empty || size == 0;
+        count *= std::max<std::int64_t>(size, 1);
+    }
+    return empty ? 0 : count;
+}
+
+Shape rowMajorStrides(const Shape& shape) {
+    return stridesForOrder(shape, {});
+}
+
+Shape stridesForOrder(const Shape& shape, std::span<const std::uint8_t> order) {
+    elementCount(shape);
+    if (!order.empty() && order.size() != shape.size()) fail("a memory order does not list every axis once");
+    Shape strides(shape.size(), 0);
+    std::int64_t stride = 1;
+    for (std::size_t i = shape.size(); i-- > 0;) {
+        const std::size_t axis = order.empty() ? i : order[i];
+        if (axis >= shape.size() || strides[axis] != 0) fail("a memory order does not list every axis once");
+        strides[axis] = stride;
+        stride *= std::max<std::int64_t>(shape[axis], 1);
+    }
+    return strides;
+}
+
+Shape unravel(std::int64_t position, const Shape& shape) {
+    Shape index(shape.size());
+    for (std::size_t axis = shape.size(); axis-- > 0 && shape[axis] > 0;) {
+        index[axis] = position % shape[axis];
+        position /= shape[axis];
+    }
+    return index;
+}
+
+double Quantisation::largestScale() const {
+    return *std::max_element(scales.begin(), scales.end());
+}
+
+Tensor::Tensor(DType dtype, Shape shape, Shape strides)
+    : dtype_(dtype), known_(true), shape_(std::move(shape)), strides_(std::move(strides)) {
+    if (strides_.empty()) strides_ = rowMajorStrides(shape_);
+    if (strides_.size() != shape_.size()) fail("the shape {} has {} strides", formatList(shape_), strides_.size());
+    for (const std::int64_t stride : strides_) {
+        if (stride < 0 || stride > limits::elements) fail("the strides {} are impossible", formatList(strides_));
+    }
+    if (dtype >= DType::Complex32 && dtype <= DType::Complex128) {
+        dtype_ = dtype == DType::Complex32   ? DType::Float16
+                 : dtype == DType::Complex64 ? DType::Float32
+                                             : DType::Float64;
+        for (std::int64_t& stride : strides_) stride *= 2;
+        shape_.push_back(2);
+        strides_.push_back(1);
+    }
+    count_ = elementCount(shape_);
+    std::int64_t last = 0;
+    std::int64_t dense = 1;
+    for (std::size_t axis = shape_.size(); axis-- > 0 && count_ > 0;) {
+        if (shape_[axis] == 1) continue;
+        if (strides_[axis] > limits::elements / shape_[axis])
+            fail("the strides {} are impossible", formatList(strides_));
+        last += (shape_[axis] - 1) * strides_[axis];
+        rowMajor_ = rowMajor_ && strides_[axis] == dense;
+        dense *= shape_[axis];
+    }
+    extent_ = count_ == 0 ? 0 : static_cast<std::uint64_t>(last + 1) * sizeOf(dtype_);
+}
+
+Tensor Tensor::over(Bytes bytes, std::shared_ptr<const void> owner) const {
+    Tensor result = *this;
+    const bool fits = known_ && bytes.size() >= extent_;
+    result.data_ = fits ? bytes.data() : nullptr;
+    result.owner_ = fits ? std::move(owner) : nullptr;
+    return result;
+}
+
+Tensor Tensor::overMemoryOf(const Tensor& other) const {
+    return over(other.bytes(), other.owner_);
+}
+
+Tensor Tensor::reshaped(const Shape& shape) const {
+    if (shape == shape_) return *this;
+    if (elementCount(shape) != count_) fail("{} cannot be viewed as {}", describe(), formatList(shape));
+    if (rowMajor_ || !hasData()) return Tensor(dtype_, shape).overMemoryOf(*this).withQuantisation(quantisation_);
+    std::vector<std::uint8_t> copy(static_cast<std::size_t>(count_) * sizeOf(dtype_));
+    readRaw(0, count_, copy.data());
+    return owning(dtype_, shape, std::move(copy)).withQuantisation(quantisation_);
+}
+
+Tensor Tensor::restrided(Shape shape, Shape strides, std::int64_t offset) const {
+    const std::uint64_t skipped = std::min<std::uint64_t>(offset * sizeOf(dtype_), bytes().size());
+    return Tensor(dtype_, std::move(shape), std::move(strides)).over(bytes().subspan(skipped), owner_);
+}
+
+Tensor Tensor::withQuantisation(std::shared_ptr<const Quantisation> quantisation) const {
+    Tensor result = *this;
+    result.quantisation_ = std::move(quantisation);
+    return result;
+}
+
+void Tensor::readRaw(std::int64_t first, std::int64_t count, std::uint8_t* out) const {
+    if (count <= 0) return;
+    const auto size = static_cast<std::int64_t>(sizeOf(dtype_));
+    if (rowMajor_) {
+        std::memcpy(out, data_ + first * size, count * size);
+        return;
+    }
+    const auto copy = size == 1   ? copyStrided<1>
+                      : size == 2 ? copyStrided<2>
+                      : size == 4 ? copyStrided<4>
+                                  : copyStrided<8>;
+    std::array<std::int64_t, limits::rank> index{};
+    std::int64_t offset = 0;
+    for (int axis = rank() - 1; axis >= 0; --axis) {
+        index[axis] = first % shape_[axis];
+        first /= shape_[axis];
+        offset += index[axis] * strides_[axis];
+    }
+    const int inner = rank() - 1;
+    while (count > 0) {
+        const std::int64_t length = std::min(count, shape_[inner] - index[inner]);
+        copy(data_ + offset * size, strides_[inner], length, out);
+        out += length * size;
+        count -= length;
+        index[inner] += length;
+        offset += length * strides_[inner];
+        for (int axis = inner; axis > 0 && index[axis] == shape_[axis]; --axis) {
+            offset += strides_[axis - 1] - shape_[axis] * strides_[axis];
+            index[axis] = 0;
+            ++index[axis - 1];
+        }
+    }
+}
+
+void Tensor::read(std::int64_t first, std::span<double> out) const {
+    if (out.empty()) return;
+    if (!data_) fail("{} has no data", describe());
+    if (rowMajor_) {
+        decode(dtype_, data_ + first * sizeOf(dtype_), out);
+    } else {
+        constexpr std::size_t batch = 1024;
+        std::array<std::uint8_t, batch * 8> raw;  // NOLINT(*-member-init): filled before it is read
+        for (std::size_t done = 0; done < out.size(); done += batch) {
+            const auto part = out.subspan(done, std::min(batch, out.size() - done));
+            readRaw(first + static_cast<std::int64_t>(done), std::ssize(part), raw.data());
+            decode(dtype_, raw.data(), part);
+        }
+    }
+    if (quantisation_) dequantise(*quantisation_, first, out);
+}
+
+double Tensor::at(std::int64_t position) const {
+    double value = 0;
+    read(position, {&value, 1});
+    return value;
+}
+
+std::vector<double> Tensor::values() const {
+    if (!hasData()) fail("{} has no data", describe());
+    std::vector<double> result(count_);
+    read(0, result);
+    return result;
+}
+
+std::string Tensor::textAt(std::int64_t position) const {
+    if (!hasData()) return "no data";
+    if (quantisation_)
+        return fmt::format("{} (stored {})", formatNumber(at(position), 6), withQuantisation(nullptr).textAt(position));
+    if (dtype_ == DType::Bool) return at(position) != 0 ? "true" : "false";
+    if (isFloat(dtype_)) {
+        return formatNumber(at(position), static_cast<int>(std::ceil(infoOf(dtype_).precision * std::log10(2.0))) + 1);
+    }
+    if (sizeOf(dtype_) < 8) return std::to_string(static_cast<std::int64_t>(at(position)));
+    std::array<std::uint8_t, 8> raw{};
+    readRaw(position, 1, raw.data());
+    return dtype_ == DType::Int64 ? std::to_string(load<std::int64_t>(raw.data()))
+                                  : std::to_string(load<std::uint64_t>(raw.data()));
+}
+
+std::string Tensor::describe() const {
+    return known_ ? std::string(nameOf(dtype_)) + formatList(shape_) : "an unknown tensor";
+}
+
+bool identical(const Tensor& a, const Tensor& b) {
+    return a.hasData() && b.hasData() && a.dtype() == b.dtype() && a.shape() == b.shape() &&
+           (a.strides() == b.strides() || (a.isRowMajor() && b.isRowMajor())) && asText(a.bytes()) == asText(b.bytes());
+}
+
+std::uint64_t contentHash(const Tensor& tensor) {
+    std::uint64_t hash =
+        mixHash(std::hash<std::string_view>()(asText(tensor.bytes())), static_cast<int>(tensor.dtype()));
+    for (const std::int64_t size : tensor.shape()) hash = mixHash(hash, size);
+    return hash;
+}
+
+}  // namespace etscope

@@ -1,0 +1,67 @@
+#include "core/tensor/tolerance.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+Tolerance torchDefault(DType dtype) {
+    switch (dtype) {
+    case DType::Float16: return {1e-3, 1e-5};
+    case DType::BFloat16: return {1.6e-2, 1e-5};
+    case DType::Float64: return {1e-7, 1e-7};
+    case DType::Float32:
+    case DType::QInt8:
+    case DType::QUInt8:
+    case DType::QInt32: return {1.3e-6, 1e-5};
+    default: return {};
+    }
+}
+
+}  // namespace
+
+bool Tolerance::accepts(double reference, double target) const {
+    if (reference == target) return true;
+    if (std::isnan(reference) && std::isnan(target)) return nanEqualsNan;
+    double error = std::abs(target - reference);
+    if (differenceInFloat32) error = roundTo(DType::Float32, error);
+    return std::isfinite(error) && error <= atol + rtol * std::abs(scalesWithTarget ? target : reference);
+}
+
+std::string Tolerance::describe() const {
+    return fmt::format("rtol {}, atol {}", formatNumber(rtol, 6), formatNumber(atol, 6));
+}
+
+std::string_view nameOf(Preset preset) {
+    return preset == Preset::Backend ? "backend" : preset == Preset::Torch ? "torch" : "runtime";
+}
+
+std::optional<Preset> presetFromName(std::string_view name) {
+    for (const Preset preset : {Preset::Backend, Preset::Torch, Preset::Runtime}) {
+        if (nameOf(preset) == name) return preset;
+    }
+    return std::nullopt;
+}
+
+Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) const {
+    Tolerance result{1e-3, 1e-3};
+    bool exact = reference == DType::Bool && target == DType::Bool;
+    if (preset == Preset::Torch) {
+        const Tolerance a = torchDefault(reference);
+        const Tolerance b = torchDefault(target);
+        result = {std::max(a.rtol, b.rtol), std::max(a.atol, b.atol), false};
+    } else if (preset == Preset::Runtime) {
+        result = {1e-5, 1e-8, true, true, target == DType::Float32, true};
+        exact = target != DType::Float16 && target != DType::Float32 && target != DType::Float64;
+    }
+    result.rtol = exact ? 0 : rtol.value_or(result.rtol);
+    result.atol = (exact ? 0 : atol.value_or(result.atol)) + qtol * step;
+    return result;
+}
+
+}  // namespace etscope

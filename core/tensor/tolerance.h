@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/tensor/dtype.h"
+
+namespace etscope {
+
+/// An element passes when |target - reference| <= atol + rtol x |reference|.
+struct Tolerance {
+    double rtol = 0;
+    double atol = 0;
+    bool nanEqualsNan = true;
+    bool scalesWithTarget = false;     ///< rtol multiplies |target| instead
+    bool differenceInFloat32 = false;  ///< the difference is rounded to float32 before the test
+    bool sameDtypeOnly = false;
+
+    bool accepts(double reference, double target) const;
+    std::string describe() const;
+};
+
+enum class Preset {
+    Backend,  ///< ExecuTorch's backend test harness
+    Torch,    ///< torch.testing.assert_close
+    Runtime,  ///< the runtime's verifier for bundled programs
+};
+
+std::string_view nameOf(Preset preset);
+std::optional<Preset> presetFromName(std::string_view name);
+
+/// The user's choice, from which each pair of tensors gets its Tolerance.
+struct TolerancePolicy {
+    Preset preset = Preset::Backend;
+    std::optional<double> rtol;
+    std::optional<double> atol;
+    double qtol = 0;  ///< quantisation steps added to atol
+
+    /// `step` is the tensor's quantisation step, or 0.
+    Tolerance resolve(DType reference, DType target, double step = 0) const;
+    bool operator==(const TolerancePolicy&) const = default;
+};
+
+}  // namespace etscope
