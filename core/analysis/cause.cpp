@@ -1,0 +1,291 @@
+#include "core/analysis/cause.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "core/analysis/cause_region.h"
+#include "core/analysis/replay/judge.h"
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+/// An element is bad when it is off by more than this many times its noise.
+constexpr double badLimit = 4;
+
+/// Tests models of a fault: each says what the actual tensor would be, and fits if only rounding is left over.
+class Diagnosis {
+public:
+    Diagnosis(const Array& expected, std::span<const double> actual, DType dtype)
+        : expected_(expected), actual_(actual), dtype_(dtype) {
+        double squares = 0;
+        for (std::size_t i = 0; i < actual.size(); ++i) {
+            if (!std::isfinite(expected.values[i]) || !std::isfinite(actual[i])) continue;
+            finite_.push_back(i);
+            squares += expected.values[i] * expected.values[i];
+        }
+        rms_ = std::sqrt(squares / std::max(1.0, static_cast<double>(finite_.size())));
+        loss_ = lossOf([&](std::size_t i) { return expected.values[i]; });
+    }
+
+    Cause run() const {
+        if (auto cause = nonFinite()) return *cause;
+        if (loss_ == 0) return {};
+        for (const auto test : {&Diagnosis::shifted, &Diagnosis::rearranged, &Diagnosis::coarse, &Diagnosis::saturated,
+                                &Diagnosis::exactLine, &Diagnosis::local, &Diagnosis::roughLine}) {
+            if (auto cause = (this->*test)()) return *cause;
+        }
+        const auto bad = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) { return isBad(i); });
+        return {"unknown", bad == 0 ? "the error is spread thinly, in no known pattern"
+                                    : fmt::format("{} of {} elements are off, in no known pattern", grouped(bad),
+                                                  grouped(expected_.count()))};
+    }
+
+private:
+    /// Even an exact op's wrong output has been rounded once more.
+    double noiseAt(std::size_t i) const {
+        const double own = expected_.noiseAt(i);
+        const double last =
+            isFloat(dtype_) ? unitRoundoff(dtype_) * std::abs(actual_[i]) / 2 + 1e-9 * rms_ + 1e-150 : 0.2;
+        return std::max(std::isfinite(own) ? own : 0, last);
+    }
+    double residual(std::size_t i) const { return actual_[i] - expected_.values[i]; }
+    bool isBad(std::size_t i) const { return std::abs(residual(i)) > badLimit * noiseAt(i); }
+
+    /// The mean squared misfit in units of noise, capped so that a few elements cannot decide.
+    template <typename Model>
+    double lossOf(Model model, double extraNoise = 0) const {
+        double total = 0;
+        for (const std::size_t i : finite_) {
+            const double z = (actual_[i] - model(i)) / (noiseAt(i) + extraNoise);
+            total += std::isfinite(z) ? std::min(z * z, 100.0) : 100;
+        }
+        return total / std::max(1.0, static_cast<double>(finite_.size()));
+    }
+
+    /// Whether a model leaves only rounding, and removes most of the error.
+    template <typename Model>
+    bool fits(Model model, double extraNoise = 0) const {
+        return lossOf(model, extraNoise) <= std::min(2.0, loss_) && unexplained(model) < 0.5;
+    }
+
+    template <typename Model>
+    double unexplained(Model model) const {
+        double before = 0;
+        double after = 0;
+        for (const std::size_t i : finite_) {
+            before += residual(i) * residual(i);
+            after += (actual_[i] - model(i)) * (actual_[i] - model(i));
+        }
+        return after / before;
+    }
+
+    /// A moved element brings its own noise along, so the typical noise is allowed everywhere.
+    bool fitsMoved(const Array& moved) const {
+        double squares = 0;
+        for (const std::size_t i : finite_) squares += noiseAt(i) * noiseAt(i);
+        return fits([&](std::size_t i) { return moved.values[i]; },
+                    std::sqrt(squares / static_cast<double>(finite_.size())));
+    }
+
+    std::optional<Cause> nonFinite() const {
+        Cause cause{"nan"};
+        std::int64_t count = 0;
+        for (std::size_t i = 0; i < actual_.size(); ++i) {
+            const double wanted = expected_.values[i];
+            if (std::isfinite(actual_[i]) || wanted == actual_[i] || std::isnan(wanted)) continue;
+            const Shape index = unravel(static_cast<std::int64_t>(i), expected_.shape);
+            if (count++ == 0)
+                cause.evidence = fmt::format("{} is {} where {} was expected", formatList(index),
+                                             std::isnan(actual_[i]) ? "NaN" : "infinite", formatNumber(wanted));
+            if (count <= 16) cause.region.push_back(elementBox(index));
+        }
+        if (count > 1) cause.evidence += fmt::format(", and {} more are not finite", grouped(count - 1));
+        return count > 0 ? std::optional(cause) : std::nullopt;
+    }
+
+    std::optional<Cause> shifted() const {
+        const Shape strides = rowMajorStrides(expected_.shape);
+        Array moved(expected_.shape);
+        for (int axis = expected_.rank() - 1; axis >= 0; --axis) {
+            const std::int64_t size = expected_.shape[axis];
+            for (const std::int64_t by : {1, -1, 2, -2}) {
+                for (const bool wraps : {true, false}) {
+                    if (size < (wraps ? 1 : 4) * std::abs(by) + 1) continue;
+                    for (std::int64_t i = 0; i < moved.count(); ++i) {
+                        const std::int64_t own = i / strides[axis] % size;
+                        const bool enters = own - by < 0 || own - by >= size;
+                        moved.values[i] = enters && !wraps
+                                              ? actual_[i]
+                                              : expected_.values[i + ((own - by + size) % size - own) * strides[axis]];
+                    }
+                    // Excusing the edge must not excuse a fault that lies only there.
+                    if (fitsMoved(moved))
+                        return Cause{"shift",
+                                     fmt::format("the values are right, but moved by {} along axis {}", by, axis)};
+                }
+            }
+        }
+        return std::nullopt;
+    }
+
+    std::optional<Cause> rearranged() const {
+        Shape axes;
+        Array squeezed = expected_;
+        squeezed.shape.clear();
+        for (int axis = 0; axis < expected_.rank(); ++axis) {
+            if (expected_.shape[axis] > 1) axes.push_back(axis), squeezed.shape.push_back(expected_.shape[axis]);
+        }
+        // No order of the axes can fit unless the same values are all there.
+        const auto sorted = [&](std::span<const double> values) {
+            std::vector<double> result;
+            result.reserve(finite_.size());
+            for (const std::size_t i : finite_) result.push_back(values[i]);
+            std::sort(result.begin(), result.end());
+            return result;
+        };
+        const std::vector<double> wanted = sorted(expected_.values);
+        const std::vector<double> found = sorted(actual_);
+        double misfit = 0;
+        double noise = 0;
+        double error = 0;
+        for (std::size_t k = 0; k < finite_.size(); ++k) {
+            misfit += (found[k] - wanted[k]) * (found[k] - wanted[k]);
+            noise += noiseAt(finite_[k]) * noiseAt(finite_[k]);
+            error += residual(finite_[k]) * residual(finite_[k]);
+        }
+        if (misfit > 2 * noise || misfit > 1e-3 * error) return std::nullopt;
+        Shape order(axes.size());
+        std::iota(order.begin(), order.end(), 0);
+        while (order.size() <= 5 && std::next_permutation(order.begin(), order.end())) {
+            Shape named;
+            for (const std::int64_t i : order) named.push_back(axes[i]);
+            if (fitsMoved(permuted(squeezed, order)))
+                return Cause{"permuted", fmt::format("the values are right, but stored with the axes in the order {}",
+                                                     formatList(named))};
+        }
+        if (error < 400 * noise) return std::nullopt;
+        return Cause{"permuted", "the right values are all there, in other places"};
+    }
+
+    std::optional<Cause> coarse() const {
+        const int bits = significantBits(actual_);
+        if (bits + 2 > infoOf(dtype_).precision || finite_.size() < 8 || significantBits(expected_.values) <= bits)
+            return std::nullopt;
+        const double slack = std::ldexp(1.0, 1 - bits);
+        const auto within = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
+            return std::abs(residual(i)) <= slack * std::abs(expected_.values[i]) + badLimit * noiseAt(i);
+        });
+        if (static_cast<double>(within) < 0.98 * static_cast<double>(finite_.size())) return std::nullopt;
+        return Cause{"precision", fmt::format("the values keep only {} significant bits{} of the {} in {}", bits,
+                                              bits == 11  ? ", as float16 does,"
+                                              : bits == 8 ? ", as bfloat16 does,"
+                                                          : "",
+                                              infoOf(dtype_).precision, nameOf(dtype_))};
+    }
+
+    std::optional<Cause> saturated() const {
+        double low = INFINITY;
+        double high = -INFINITY;
+        for (const std::size_t i : finite_) low = std::min(low, actual_[i]), high = std::max(high, actual_[i]);
+        const auto clamped = [&](std::size_t i) { return std::clamp(expected_.values[i], low, high); };
+        const auto above = std::count_if(finite_.begin(), finite_.end(),
+                                         [&](std::size_t i) { return expected_.values[i] > high && isBad(i); });
+        const auto below = std::count_if(finite_.begin(), finite_.end(),
+                                         [&](std::size_t i) { return expected_.values[i] < low && isBad(i); });
+        if (above + below == 0 || low == high || !fits(clamped)) return std::nullopt;
+        const auto left = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
+            return std::abs(actual_[i] - clamped(i)) > 2 * badLimit * noiseAt(i);
+        });
+        if (left * 20 > above + below) return std::nullopt;
+        const std::string limits = below == 0   ? formatNumber(high)
+                                   : above == 0 ? formatNumber(low)
+                                                : fmt::format("{} and {}", formatNumber(low), formatNumber(high));
+        return Cause{"saturate",
+                     fmt::format("{} clamped at {}",
+                                 counted(above + below, "value") + (above + below == 1 ? " is" : " are"), limits)};
+    }
+
+    /// Fits actual = scale x expected + offset, with each term alone and then with both.
+    std::optional<Cause> line(bool exact) const {
+        double weights = 0, x = 0, y = 0, xx = 0, xy = 0;
+        for (const std::size_t i : finite_) {
+            const double weight = exact ? 1 / (noiseAt(i) * noiseAt(i)) : 1;
+            const double wanted = expected_.values[i];
+            weights += weight, x += weight * wanted, y += weight * residual(i);
+            xx += weight * wanted * wanted, xy += weight * wanted * residual(i);
+        }
+        const double slope = (weights * xy - x * y) / (weights * xx - x * x);
+        struct Line {
+            double scale, offset, left = 0;
+        };
+        std::vector<Line> lines = {{1 + xy / xx, 0}, {1, y / weights}, {1 + slope, (y - slope * x) / weights}};
+        for (Line& fit : lines) {
+            const auto model = [&](std::size_t i) { return fit.scale * expected_.values[i] + fit.offset; };
+            const double share = unexplained(model);
+            fit.left = !std::isfinite(share) ? INFINITY
+                       : exact               ? (fits(model, isFloat(dtype_) ? 0 : 0.2) ? lossOf(model) : INFINITY)
+                                             : (share < 0.1 ? share : INFINITY);
+        }
+        const Line& best = std::isfinite(std::min(lines[0].left, lines[1].left))
+                               ? lines[lines[0].left <= lines[1].left ? 0 : 1]
+                               : lines[2];
+        if (!std::isfinite(best.left) || finite_.size() < 4) return std::nullopt;
+        const char* about = exact ? "" : "about ";
+        if (best.scale == 1) {
+            if (!isFloat(dtype_))
+                return Cause{"zero-point", fmt::format("every value is off by {}{} steps, as with a wrong zero point",
+                                                       about, formatNumber(best.offset))};
+            return Cause{"bias", fmt::format("every value is off by {}{}, which is {} of their RMS", about,
+                                             formatNumber(best.offset), formatPercent(std::abs(best.offset) / rms_))};
+        }
+        if (std::abs(best.scale) < 1e-6)
+            return Cause{"constant", fmt::format("every value is {}{}", about, formatNumber(actual_[finite_[0]]))};
+        const int digits = std::clamp(3 - static_cast<int>(std::floor(std::log10(std::abs(best.scale - 1)))), 3, 9);
+        const std::string offset = best.offset == 0 ? "" : fmt::format(", plus {}", formatNumber(best.offset));
+        return Cause{"scale", fmt::format("every value is {}{} times what it should be{}{}", about,
+                                          formatNumber(best.scale, digits), offset,
+                                          isFloat(dtype_) ? "" : ", as with a wrong quantisation scale")};
+    }
+    std::optional<Cause> exactLine() const { return mostlyBad() ? line(true) : std::nullopt; }
+    std::optional<Cause> roughLine() const { return line(false); }
+
+    /// A fault of a few elements fits every line that passes through the rest.
+    bool mostlyBad() const {
+        const auto off = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
+            return residual(i) != 0 && std::abs(residual(i)) > noiseAt(i) / 2;
+        });
+        const auto nonZero = std::count_if(finite_.begin(), finite_.end(),
+                                           [&](std::size_t i) { return actual_[i] != 0 || residual(i) != 0; });
+        return 2 * off > nonZero;
+    }
+
+    std::optional<Cause> local() const {
+        std::vector<BadElement> bad;
+        for (const std::size_t i : finite_) {
+            if (isBad(i)) bad.push_back({static_cast<std::int64_t>(i), residual(i) * residual(i), actual_[i] == 0});
+        }
+        double total = 0;
+        for (const std::size_t i : finite_) total += residual(i) * residual(i);
+        return locateFault(expected_.shape, bad, total);
+    }
+
+    const Array& expected_;
+    std::span<const double> actual_;
+    DType dtype_;
+    std::vector<std::size_t> finite_;
+    double rms_ = 0;
+    double loss_ = 0;
+};
+
+}  // namespace
+
+Cause nameCause(const Array& expected, std::span<const double> actual, DType dtype) {
+    return Diagnosis(expected, actual, dtype).run();
+}
+
+}  // namespace etscope

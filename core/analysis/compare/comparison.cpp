@@ -1,0 +1,105 @@
+#include "core/analysis/compare/comparison.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/parallel.h"
+
+namespace etscope {
+
+void TensorPair::measure(const TolerancePolicy& policy, const Progress& progress) {
+    // Dequantised values are real numbers, whatever they are stored as.
+    const auto dtypeOf = [](const Tensor& tensor) { return tensor.quantisation() ? DType::Float32 : tensor.dtype(); };
+    diff = etscope::diff(reference, target, policy.resolve(dtypeOf(reference), dtypeOf(target), step), progress);
+}
+
+const TensorPair* OpPair::worst() const {
+    const TensorPair* result = tensors.empty() ? nullptr : tensors.data();
+    for (const TensorPair& pair : tensors) {
+        if (pair.diff.relativeError() > result->diff.relativeError() || (!result->diff.compared() && pair.diff.fails()))
+            result = &pair;
+    }
+    return result;
+}
+
+double OpPair::relativeError() const {
+    return tensors.empty() ? NAN : worst()->diff.relativeError();
+}
+
+bool RunPair::lacksData() const {
+    return std::any_of(outputs.begin(), outputs.end(), [](const OutputPair& output) {
+        return output.tensors.diff.status == TensorDiff::Status::NoData;
+    });
+}
+
+void RunPair::decide() {
+    const bool fails = unmatchable || std::any_of(outputs.begin(), outputs.end(),
+                                                  [](const OutputPair& output) { return output.tensors.diff.fails(); });
+    verdict = fails ? Verdict::Fail : outputs.empty() || lacksData() ? Verdict::NothingCompared : Verdict::Pass;
+}
+
+Verdict Comparison::verdict() const {
+    if (kind == Kind::Replay)
+        return !suspects.empty() ? Verdict::Fail : replay.replayed > 0 ? Verdict::Pass : Verdict::NothingCompared;
+    if (std::any_of(runs.begin(), runs.end(), [](const RunPair& pair) { return pair.verdict == Verdict::Fail; }))
+        return Verdict::Fail;
+    return shortfall().empty() ? Verdict::Pass : Verdict::NothingCompared;
+}
+
+std::string Comparison::shortfall() const {
+    for (const StudyHandle& study : {reference, target}) {
+        if (const Finding* damage = study ? study->capture->damage() : nullptr) return damage->message;
+    }
+    const std::string path = target->capture->request.path.string();
+    if (kind == Kind::Replay) {
+        if (replay.replayed > 0 || !suspects.empty()) return {};
+        return fmt::format("{}: no op can be replayed: {}.", path,
+                           replay.skipped.empty() ? "the dump records no ops" : replay.skipped[0].reason);
+    }
+    if (runs.empty())
+        return fmt::format(
+            "{}: none of its runs has the same method and test case as a run of the reference. Choose a pair with "
+            "--run.",
+            path);
+    for (const RunPair& pair : runs) {
+        if (pair.verdict == Verdict::NothingCompared || pair.lacksData()) return pair.problem;
+    }
+    return {};
+}
+
+std::pair<const RunPair*, const OutputPair*> Comparison::worstOutput() const {
+    std::pair<const RunPair*, const OutputPair*> worst;
+    const auto rank = [](const OutputPair& output) {
+        const TensorDiff& diff = output.tensors.diff;
+        return std::pair(diff.fails(), std::isnan(diff.relativeError()) ? -1 : diff.relativeError());
+    };
+    for (const RunPair& pair : runs) {
+        for (const OutputPair& output : pair.outputs) {
+            if (!worst.second || rank(output) > rank(*worst.second)) worst = {&pair, &output};
+        }
+    }
+    return worst;
+}
+
+Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance, Progress& progress) {
+    comparison.options.tolerance = tolerance;
+    std::vector<TensorPair*> all;
+    for (OpPair& op : comparison.ops) {
+        for (TensorPair& pair : op.tensors) all.push_back(&pair);
+    }
+    for (RunPair& run : comparison.runs) {
+        for (OutputPair& output : run.outputs) all.push_back(&output.tensors);
+    }
+    for (Suspect& suspect : comparison.suspects) all.push_back(&suspect.tensors);
+    for (WeightPair& weight : comparison.weights) all.push_back(&weight.tensors);
+    progress.begin("Comparing tensors", all.size());
+    parallelFor(all.size(), [&](std::size_t i) {
+        all[i]->measure(tolerance, progress);
+        progress.advance();
+    });
+    for (RunPair& run : comparison.runs) run.decide();
+    return comparison;
+}
+
+}  // namespace etscope

@@ -1,0 +1,198 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/analysis/cause.h"
+#include "core/analysis/match/match.h"
+#include "core/analysis/replay/step_replay.h"
+#include "core/analysis/statistics.h"
+#include "core/analysis/study.h"
+#include "core/analysis/timing.h"
+#include "core/tensor/diff.h"
+
+namespace etscope {
+
+/// One step of one run of a capture.
+struct OpRef {
+    int run = -1;
+    int step = -1;
+
+    bool exists() const { return step >= 0; }
+    const Step& in(const Capture& capture) const { return capture.runs[run].steps[step]; }
+    auto operator<=>(const OpRef&) const = default;
+};
+
+struct TensorPair {
+    Tensor reference;  ///< viewed in the target's shape, if the two differ only by a reshape
+    Tensor target;
+    double step = 0;  ///< the quantisation step, or 0
+    int slot = 0;     ///< which of the target op's or program's outputs it is
+    TensorDiff diff;
+
+    void measure(const TolerancePolicy& policy, const Progress& progress = Progress::ignored());
+};
+
+/// Two ops that should compute the same, in the pair of runs where they differ most.
+struct OpPair {
+    OpRef reference;  ///< the target's own, when replay is the reference
+    OpRef target;
+    MatchBasis basis = MatchBasis::Instruction;
+    bool folded = false;
+    std::vector<TensorPair> tensors;
+
+    /// The one with the largest relative error, or null.
+    const TensorPair* worst() const;
+    /// NaN if nothing was compared.
+    double relativeError() const;
+};
+
+/// How far two tensors of scores agree on the best choices along their last axis.
+struct Agreement {
+    std::int64_t positions = 0;
+    double top1 = 0;             ///< the share of positions with the same best choice
+    std::optional<double> top5;  ///< the mean overlap of the best five, if there are more than five
+    std::int64_t firstDifference = -1;
+    std::int64_t referenceChoice = 0;  ///< at that position
+    std::int64_t targetChoice = 0;
+};
+
+struct OutputPair {
+    TensorPair tensors;
+    int targetStep = -1;  ///< the op that gives it, if known
+    std::optional<Agreement> agreement;
+};
+
+enum class Verdict { Pass, Fail, NothingCompared };
+
+struct RunPair {
+    int reference = -1;  ///< -1 when the reference is the bundle or replay
+    int target = 0;
+    std::vector<OutputPair> outputs;
+    Verdict verdict = Verdict::NothingCompared;
+    std::string problem;       ///< what stood in the way, if anything
+    bool unmatchable = false;  ///< the target's outputs are missing or too many, which fails it
+    bool sameInputs = true;    ///< as far as can be told
+
+    /// From the outputs.
+    void decide();
+    bool lacksData() const;
+};
+
+/// An op that introduces error.
+struct Suspect {
+    enum class Basis {
+        Stopped,           ///< the run ended there
+        Replay,            ///< its output is not what its own inputs give
+        ReferenceProgram,  ///< its output is not what the reference's ops give for its inputs
+        Program,           ///< the two programs differ there
+        Growth,            ///< a guess: it has far more error than its inputs
+    };
+
+    OpRef op;  ///< the target's
+    Basis basis = Basis::Replay;
+    bool inReference = false;  ///< it is the reference's matching op that is wrong
+    Cause cause;
+    double error = 0;    ///< relative, of what it introduces
+    TensorPair tensors;  ///< what it should have given, and what it gave
+    std::string precision;
+};
+
+struct WeightPair {
+    std::string name;
+    OpRef reader;  ///< the target's first op that reads it
+    TensorPair tensors;
+    /// "rounded", "quantised", "folded", or "different" if nothing explains the change.
+    std::string change;
+};
+
+/// Ops of the two sides that do the same work, with how their time changed.
+struct TimeGroup {
+    std::vector<OpRef> reference;
+    std::vector<OpRef> target;
+    TimeChange time;
+};
+
+struct TimeComparison {
+    int method = -1;  ///< the target's
+    TimeChange whole;
+    std::array<TimeSplit, 2> splits;  ///< reference, target
+    std::vector<TimeGroup> groups;
+    bool logsTensors = false;
+};
+
+struct SkippedOp {
+    OpRef op;
+    std::string reason;
+};
+
+struct ReplayCoverage {
+    int replayed = 0;
+    int total = 0;
+    std::vector<SkippedOp> skipped;
+};
+
+/// The user's word on whether two instructions match.
+struct ManualMatch {
+    int reference = 0;
+    int target = 0;
+    bool matched = true;
+
+    bool operator==(const ManualMatch&) const = default;
+};
+
+struct CompareOptions {
+    TolerancePolicy tolerance;
+    std::optional<int> referenceRun;
+    std::optional<int> targetRun;
+    std::vector<ManualMatch> manualMatches;
+    bool findSuspects = true;
+    /// For replay: keep what every op should have given, not just the suspects.
+    bool keepReplayed = false;
+
+    bool operator==(const CompareOptions&) const = default;
+};
+
+/// A target capture held against a reference: another capture, its own bundled outputs, or replay.
+struct Comparison {
+    enum class Kind { Captures, Bundled, Replay };
+
+    Kind kind = Kind::Captures;
+    StudyHandle reference;  ///< null unless the kind is Captures
+    StudyHandle target;
+    CompareOptions options;
+
+    std::vector<RunPair> runs;
+    std::array<std::vector<int>, 2> unpairedRuns;  ///< reference, target
+    std::vector<OpPair> ops;                       ///< in the target's order
+    std::array<std::vector<OpRef>, 2> unmatched;
+    std::array<int, 2> opCounts{};
+    std::vector<WeightPair> weights;  ///< those that differ
+    std::vector<Suspect> suspects;    ///< likeliest first
+    std::vector<TimeComparison> times;
+    ReplayCoverage replay;
+    Findings findings;
+
+    /// Outputs decide it; for replay, suspects do.
+    Verdict verdict() const;
+    /// Why the verdict cannot be trusted to be whole, or why there is none. Empty if all is well.
+    std::string shortfall() const;
+    /// The output that fails by most, or else differs most. Both are null if there is none.
+    std::pair<const RunPair*, const OutputPair*> worstOutput() const;
+};
+
+/// Each of these throws an Error if a capture has no runs, or lacks a run that the options name.
+Comparison compare(StudyHandle reference, StudyHandle target, const CompareOptions& options = {},
+                   Progress& progress = Progress::ignored());
+Comparison verify(StudyHandle target, const CompareOptions& options = {}, Progress& progress = Progress::ignored());
+/// `program`, which may be null, lends its ops to delegate calls that the target's own files do not explain.
+Comparison replay(StudyHandle target, const CompareOptions& options = {}, const StudyHandle& program = nullptr,
+                  Progress& progress = Progress::ignored());
+
+/// The same comparison under other tolerances. Matches and suspects do not depend on them.
+Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance,
+                         Progress& progress = Progress::ignored());
+
+}  // namespace etscope

@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/analysis/compare/runs.h"
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+/// No file says which outputs are scores. This guesses from the shapes that classifiers and language models give.
+bool looksLikeScores(const Tensor& tensor) {
+    constexpr std::int64_t mostChoices = 1 << 20;
+    const bool real = isFloat(tensor.dtype()) || tensor.quantisation();
+    return real && tensor.rank() >= 1 && tensor.rank() <= 3 && tensor.count() > 0 && tensor.shape().back() >= 2 &&
+           tensor.shape().back() <= mostChoices && tensor.count() <= 128 * mostChoices;
+}
+
+/// The indices of the best scores, best first. Ties go to the lower index, and NaN comes last.
+std::vector<std::int64_t> bestChoices(std::span<const double> scores) {
+    constexpr std::size_t wanted = 5;
+    const auto scoreAt = [&](std::int64_t i) { return std::isnan(scores[i]) ? -INFINITY : scores[i]; };
+    std::vector<std::int64_t> best;
+    for (std::int64_t i = 0; i < std::ssize(scores); ++i) {
+        if (best.size() == wanted && !(scoreAt(i) > scoreAt(best.back()))) continue;
+        best.insert(
+            std::find_if(best.begin(), best.end(), [&](std::int64_t other) { return scoreAt(i) > scoreAt(other); }), i);
+        best.resize(std::min(best.size(), wanted));
+    }
+    return best;
+}
+
+Agreement agreementOf(const Tensor& reference, const Tensor& target) {
+    const std::int64_t choices = target.shape().back();
+    Agreement result{target.count() / choices};
+    std::vector<double> scores(choices);
+    double overlap = 0;
+    for (std::int64_t position = 0; position < result.positions; ++position) {
+        reference.read(position * choices, scores);
+        const auto wanted = bestChoices(scores);
+        target.read(position * choices, scores);
+        const auto found = bestChoices(scores);
+        for (const std::int64_t choice : found)
+            overlap += static_cast<double>(std::count(wanted.begin(), wanted.end(), choice));
+        if (wanted[0] == found[0]) {
+            ++result.top1;
+        } else if (result.firstDifference < 0) {
+            result.firstDifference = position;
+            result.referenceChoice = wanted[0];
+            result.targetChoice = found[0];
+        }
+    }
+    result.top1 /= static_cast<double>(result.positions);
+    if (choices > 5) result.top5 = overlap / 5 / static_cast<double>(result.positions);
+    return result;
+}
+
+const Value* outputValue(const Graph* graph, std::size_t index) {
+    const bool known = graph && graph->outputs.size() == graph->run->outputs.size() && graph->outputs[index] >= 0;
+    return known ? &graph->values[graph->outputs[index]] : nullptr;
+}
+
+std::string whyNoData(const Capture& capture) {
+    for (const Finding& finding : capture.findings) {
+        if (isOneOf(finding.code, "short-buffer no-buffer ambiguous-buffer damaged-tensor")) return finding.message;
+    }
+    return fmt::format("{}: an output has no data.", capture.request.path.string());
+}
+
+}  // namespace
+
+void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Graph* referenceGraph,
+                    const Graph& target, const TolerancePolicy& tolerance, const Progress& progress) {
+    const std::vector<Tensor>& actual = target.run->outputs;
+    const auto unlogged = [](const Graph& graph, int run) {
+        return fmt::format(
+            "{}: run {} {}, so there is nothing to compare.{}", graph.capture->files.dump.string(), run,
+            graph.run->complete ? "logged no outputs" : "stopped before it gave outputs",
+            graph.run->complete ? " Record with a debug buffer and the debug level kProgramOutputs or above." : "");
+    };
+    if (!target.run->complete) {
+        pair.unmatchable = true;
+        pair.problem = fmt::format("Run {} stopped before it gave outputs.", pair.target);
+    } else if (actual.empty() || expected.empty()) {
+        pair.problem = actual.empty() || !referenceGraph ? unlogged(target, pair.target)
+                                                         : unlogged(*referenceGraph, pair.reference);
+    } else if (actual.size() != expected.size()) {
+        pair.unmatchable = true;
+        pair.problem =
+            fmt::format("Run {} has {} where {} expected.", pair.target, counted(std::ssize(actual), "output"),
+                        expected.size() == 1 ? "1 was" : fmt::format("{} were", expected.size()));
+    }
+    for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+        OutputPair& output = pair.outputs.emplace_back(OutputPair{{expected[i], actual[i], 0, static_cast<int>(i)}});
+        TensorPair& tensors = output.tensors;
+        const Value* own = outputValue(&target, i);
+        const Value* other = outputValue(referenceGraph, i);
+        if (own) output.targetStep = target.values[target.viewSource(target.outputs[i])].step;
+        tensors.step = own && own->quantisationStep > 0 ? own->quantisationStep : other ? other->quantisationStep : 0;
+        if (own && own->tensor.quantisation()) {
+            tensors.target = tensors.target.withQuantisation(own->tensor.quantisation());
+            // Stored integers that come with no parameters of their own are on the target's grid.
+            if (!isFloat(expected[i].dtype()) && expected[i].shape() == actual[i].shape())
+                tensors.reference = expected[i].withQuantisation(own->tensor.quantisation());
+        }
+        if (other && other->tensor.quantisation() && (isFloat(actual[i].dtype()) || tensors.target.quantisation()))
+            tensors.reference = expected[i].withQuantisation(other->tensor.quantisation());
+        tensors.measure(tolerance, progress);
+        if (tensors.diff.compared() && looksLikeScores(tensors.target))
+            output.agreement = agreementOf(tensors.reference, tensors.target);
+        if (tensors.diff.status == TensorDiff::Status::NoData)
+            pair.problem =
+                whyNoData(actual[i].hasData() && referenceGraph ? *referenceGraph->capture : *target.capture);
+    }
+    pair.decide();
+}
+
+Comparison verify(StudyHandle target, const CompareOptions& options, Progress& progress) {
+    Comparison result{Comparison::Kind::Bundled, nullptr, std::move(target), options};
+    const Study& study = *result.target;
+    const Capture& capture = *study.capture;
+    const std::vector<int> runs = chosenRuns(capture, options.targetRun);
+    const std::string path = capture.request.path.string();
+    progress.begin("Verifying outputs", runs.size());
+    for (const int run : runs) {
+        progress.advance();
+        RunPair& pair = result.runs.emplace_back(RunPair{-1, run});
+        const TestCase* testCase = study.testCase(run);
+        const TestSuite* suite = capture.suiteOf(capture.runs[run]);
+        if (!suite || suite->cases.empty()) {
+            pair.problem = fmt::format("{}: {}, so there are no expected outputs to verify against.", path,
+                                       capture.bundle ? fmt::format("the bundle has no test cases for run {}", run)
+                                                      : "there is no bundled program (.bpte) that fits");
+        } else if (!testCase && !capture.runs[run].outputs.empty()) {
+            pair.problem =
+                fmt::format("{}: it is not clear which of the {} test cases run {} ran. Choose one with --case.", path,
+                            suite->cases.size(), run);
+        } else if (testCase && testCase->expected.empty()) {
+            pair.problem = fmt::format("{}: test case {} has no expected outputs.", capture.files.program.string(),
+                                       *study.cases[run].index);
+        } else {
+            std::vector<Tensor> expected;
+            for (std::size_t i = 0; testCase && i < testCase->expected.size(); ++i)
+                expected.push_back(testCase->expected[i].tensor);
+            const Run& source = capture.runs[run];
+            compareOutputs(pair, expected, nullptr, source.hasValues() ? study.graph(run) : Graph{&capture, &source},
+                           options.tolerance, progress);
+        }
+    }
+    // One method's runs can be verified while another has no test cases; those are then listed as unpaired.
+    if (std::any_of(runs.begin(), runs.end(), [&](int run) { return capture.suiteOf(capture.runs[run]); })) {
+        std::erase_if(result.runs, [&](const RunPair& pair) {
+            const bool unpaired = !capture.suiteOf(capture.runs[pair.target]);
+            if (unpaired) result.unpairedRuns[1].push_back(pair.target);
+            return unpaired;
+        });
+    }
+    return result;
+}
+
+}  // namespace etscope

@@ -1,0 +1,140 @@
+#include <algorithm>
+
+#include "core/analysis/compare/paired_run.h"
+#include "core/analysis/compare/runs.h"
+#include "core/analysis/replay/evaluate.h"
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+
+namespace etscope {
+namespace {
+
+/// Another capture's program, lined up with one run, to lend its ops to that run's delegate calls.
+class LentProgram {
+public:
+    LentProgram(const Capture& lender, const Graph& target) : run_(plannedRun(lender, methodFor(lender, target))) {
+        std::vector<Tensor> inputs;
+        for (const int input : target.inputs) inputs.push_back(target.values[input].tensor);
+        graph_ = buildGraph(lender, run_, {inputs});
+        computeValues();
+        alignment_ = align(graph_, target);
+        bindings_ = bindCounterparts(graph_, target, alignment_);
+    }
+    LentProgram(const LentProgram&) = delete;
+    LentProgram& operator=(const LentProgram&) = delete;
+
+    StepReplay replay(const Graph& target, int step, const StepReplayOptions& options) const {
+        return replayWithReference(graph_, target, alignment_, bindings_, step, options);
+    }
+
+private:
+    static int methodFor(const Capture& lender, const Graph& target) {
+        if (!lender.program) fail("{}: there is no program here to take ops from.", lender.request.path.string());
+        const MethodInfo* own = target.capture->methodOf(*target.run);
+        const std::string name = own ? own->name : "forward";
+        const auto same = std::find_if(lender.methods.begin(), lender.methods.end(),
+                                       [&](const MethodInfo& method) { return method.name == name; });
+        if (same == lender.methods.end() && lender.methods.size() != 1)
+            fail("{}: it has no method {}.", lender.files.program.string(), name);
+        return same == lender.methods.end() ? 0 : static_cast<int>(same - lender.methods.begin());
+    }
+
+    /// The matcher tells results of one shape apart by their values, which a bare program does not have.
+    void computeValues() {
+        std::unordered_map<int, Tensor> computed;
+        for (const Node& node : graph_.nodes) {
+            try {
+                std::vector<Array> results = evaluate(graph_, node.outputs, {&computed});
+                for (std::size_t i = 0; i < results.size(); ++i) {
+                    Tensor& tensor = graph_.values[node.outputs[i]].tensor;
+                    if (results[i].count() != tensor.count()) continue;
+                    if (tensor.dtype() == DType::Float32) {
+                        tensor = Tensor::owning(DType::Float32, tensor.shape(),
+                                                std::vector<float>(results[i].values.begin(), results[i].values.end()));
+                    } else {
+                        computed[node.outputs[i]] = toTensor(std::move(results[i]));
+                    }
+                }
+            } catch (const Error&) {  // what follows from this op is matched by structure alone
+                continue;
+            }
+        }
+    }
+
+    Run run_;
+    Graph graph_;
+    Alignment alignment_;
+    std::unordered_map<int, Tensor> bindings_;
+};
+
+OpPair pairWithReplay(OpRef op, const Graph& graph, const StepReplay& replayed, const TolerancePolicy& tolerance) {
+    OpPair pair{op, op};
+    for (int slot = 0; slot < std::ssize(replayed.expected); ++slot) {
+        if (!replayed.expected[slot].isKnown()) continue;
+        const Value& output = graph.values[graph.steps[op.step].outputs[slot]];
+        pair.tensors.push_back({replayed.expected[slot], output.tensor, output.quantisationStep, slot});
+        pair.tensors.back().measure(tolerance);
+    }
+    return pair;
+}
+
+}  // namespace
+
+Comparison replay(StudyHandle target, const CompareOptions& options, const StudyHandle& program, Progress& progress) {
+    using Outcome = StepReplay::Verdict;
+    Comparison result{Comparison::Kind::Replay, nullptr, std::move(target), options};
+    const Capture& capture = *result.target->capture;
+    std::map<OpKey, std::optional<SkippedOp>> coverage;
+    std::map<OpKey, OpPair> worst;
+    for (const int run : chosenRuns(capture, options.targetRun)) {
+        result.runs.push_back({-1, run});
+        if (!capture.runs[run].hasValues() && !coverage.empty()) continue;
+        progress.begin("Replaying ops", capture.runs[run].steps.size());
+        const Graph graph = result.target->graph(run);
+        std::optional<LentProgram> lent;
+        if (program) lent.emplace(*program->capture, graph);
+        std::vector<StepReplay> replayed(graph.steps.size());
+        std::vector<Suspect::Basis> bases(replayed.size(), Suspect::Basis::Replay);
+        std::vector<OpPair> pairs(replayed.size());
+        const StepReplayOptions stepOptions{options.keepReplayed, nullptr, &progress};
+        parallelFor(replayed.size(), [&](std::size_t index) {
+            const int step = static_cast<int>(index);
+            progress.advance();
+            if (graph.steps[step].outputs.empty()) return;
+            replayed[step] = replayStep(graph, step, stepOptions);
+            if (lent && replayed[step].verdict == Outcome::NotReplayed &&
+                (!graph.hasDataflow || !graph.steps[step].whyOpaque.empty())) {
+                replayed[step] = lent->replay(graph, step, stepOptions);
+                bases[step] = Suspect::Basis::ReferenceProgram;
+            }
+            pairs[step] = pairWithReplay({run, step}, graph, replayed[step], options.tolerance);
+        });
+        for (int step = 0; step < std::ssize(replayed); ++step) {
+            if (graph.steps[step].outputs.empty()) continue;
+            const OpRef op{run, step};
+            OpKey key = keyOf(capture, op);
+            std::get<2>(key) = 0;  // the turns of a loop are one op
+            std::optional<SkippedOp>& skipped = coverage[key];
+            if (replayed[step].verdict == Outcome::NotReplayed) {
+                if (!skipped) skipped = SkippedOp{op, replayed[step].reason};
+                continue;
+            }
+            if (replayed[step].verdict == Outcome::Wrong)
+                result.suspects.push_back(
+                    suspectFrom(std::move(replayed[step]), graph, op, bases[step], options.tolerance));
+            const auto [entry, isNew] = worst.try_emplace(keyOf(capture, op));
+            if (isNew || pairs[step].relativeError() > entry->second.relativeError())
+                entry->second = std::move(pairs[step]);
+        }
+    }
+    for (auto& entry : worst) result.ops.push_back(std::move(entry.second));
+    for (const auto& entry : coverage) {
+        if (entry.second) result.replay.skipped.push_back(*entry.second);
+    }
+    result.replay.total = static_cast<int>(coverage.size());
+    result.replay.replayed = result.replay.total - static_cast<int>(result.replay.skipped.size());
+    rankSuspects(capture, result.suspects);
+    return result;
+}
+
+}  // namespace etscope

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "core/analysis/compare/comparison.h"
+
+// What comparing, verifying and replaying have in common.
+namespace etscope {
+
+/// The run that the user chose, or else all. Throws an Error if there is no such run, or none at all.
+std::vector<int> chosenRuns(const Capture& capture, std::optional<int> choice);
+
+/// Fills `runs` and `unpairedRuns`: within each method, by test case where both sides know it, else by order.
+void pairRuns(Comparison& comparison);
+
+/// Holds the outputs of the target's graph against `expected`, and decides the pair's verdict.
+/// `referenceGraph`, which may be null, is asked for quantisation parameters.
+void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Graph* referenceGraph,
+                    const Graph& target, const TolerancePolicy& tolerance, const Progress& progress);
+
+/// Names an op across the runs of a capture.
+using OpKey = std::tuple<int, int, std::uint32_t, std::uint32_t>;
+OpKey keyOf(const Capture& capture, OpRef op);
+
+/// Keeps each op's worst sighting, and puts the surest and largest first.
+void rankSuspects(const Capture& target, std::vector<Suspect>& suspects);
+
+/// The suspect that a wrong replay of `op` makes.
+Suspect suspectFrom(StepReplay replayed, const Graph& graph, OpRef op, Suspect::Basis basis,
+                    const TolerancePolicy& tolerance);
+
+}  // namespace etscope

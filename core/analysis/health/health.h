@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "core/analysis/study.h"
+#include "core/base/finding.h"
+
+namespace etscope {
+
+/// What one capture shows by itself.
+struct Health {
+    Findings findings;  ///< those of the capture's files first
+    /// For each run, the first run that logged the very same values; -1 if it logged none.
+    std::vector<int> equalTo;
+};
+
+Health checkHealth(const Study& study, Progress& progress = Progress::ignored());
+
+}  // namespace etscope
