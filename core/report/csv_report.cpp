@@ -1,0 +1,64 @@
+#include "core/report/csv_report.h"
+
+#include <fmt/core.h>
+
+#include "core/report/table.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+std::string exactly(double number, bool known = true) {
+    return known ? fmt::format("{}", number) : "";
+}
+
+void addSource(std::vector<std::string>& row, const Source* source) {
+    const SourceFrame* frame = source ? source->userFrame() : nullptr;
+    row.insert(row.end(),
+               {source ? source->module : "", frame ? frame->file : "", frame ? std::to_string(frame->line) : ""});
+}
+
+}  // namespace
+
+std::string opsCsv(const Capture& capture) {
+    Table table{{"method", "instruction", "name", "count", "p10", "p50", "p90", "mean", "min", "max", "module", "file",
+                 "line"}};
+    for (const OpTiming& op : opTimings(capture)) {
+        auto& row = table.rows.emplace_back(std::vector{op.method < 0 ? "" : capture.methods[op.method].name,
+                                                        std::to_string(op.instruction), op.name,
+                                                        std::to_string(op.time.count)});
+        for (const double figure : {op.time.p10, op.time.p50, op.time.p90, op.time.mean, op.time.min, op.time.max})
+            row.push_back(exactly(figure, op.time.count > 0));
+        addSource(row, capture.sourceOf(op.method, op.instruction));
+    }
+    return table.csv();
+}
+
+std::string comparisonCsv(const Comparison& comparison) {
+    const Capture& target = *comparison.target->capture;
+    const Capture& reference = comparison.reference ? *comparison.reference->capture : target;
+    Table table{{"reference", "target", "name", "reference_run", "target_run", "basis", "module", "file", "line",
+                 "output", "max_abs", "mean_abs", "max_rel", "mse", "snr_db", "cosine", "mismatches", "elements"}};
+    for (const OpPair& op : comparison.ops) {
+        std::vector<std::string> start = {std::to_string(op.reference.in(reference).instruction),
+                                          std::to_string(op.target.in(target).instruction),
+                                          target.nameOf(op.target.in(target)),
+                                          std::to_string(op.reference.run),
+                                          std::to_string(op.target.run),
+                                          std::string(nameOf(op.basis))};
+        addSource(start,
+                  sourceOf(reference, op.reference) ? sourceOf(reference, op.reference) : sourceOf(target, op.target));
+        if (op.tensors.empty()) table.rows.emplace_back(start).resize(table.headings.size());
+        for (const TensorPair& pair : op.tensors) {
+            auto& row = table.rows.emplace_back(start);
+            const TensorDiff& diff = pair.diff;
+            row.push_back(std::to_string(pair.slot));
+            for (const double figure : {diff.maxAbs, diff.meanAbs, diff.maxRel, diff.mse, diff.snrDb, diff.cosine,
+                                        static_cast<double>(diff.mismatches), static_cast<double>(diff.count)})
+                row.push_back(exactly(figure, diff.compared()));
+        }
+    }
+    return table.csv();
+}
+
+}  // namespace etscope

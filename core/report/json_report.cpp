@@ -1,0 +1,327 @@
+#include "core/report/json_report.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/report/json_writer.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+template <typename Body>
+std::string document(Body body) {
+    JsonWriter out;
+    out.object([&] {
+        out.field("schema", 1);
+        body(out);
+    });
+    return out.text();
+}
+
+std::vector<int> indices(std::size_t count) {
+    std::vector<int> all(count);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+}
+
+std::optional<std::string> methodName(const Capture& capture, int method) {
+    return method < 0 ? std::nullopt : std::optional(capture.methods[method].name);
+}
+
+std::optional<std::string_view> verdictName(Verdict verdict) {
+    return when<std::string_view>(verdict != Verdict::NothingCompared, verdict == Verdict::Pass ? "pass" : "fail");
+}
+
+void writeFindings(JsonWriter& out, const Findings& findings) {
+    out.objects("findings", findings, [&](const Finding& finding) {
+        out.field("code", finding.code);
+        out.field("severity", nameOf(finding.severity));
+        out.field("message", finding.message);
+        if (!finding.fix.empty()) out.field("fix", finding.fix);
+        if (finding.run) out.field("run", *finding.run);
+        if (finding.instruction) out.field("instruction", *finding.instruction);
+    });
+}
+
+void writeCapture(JsonWriter& out, const Capture& capture) {
+    out.field("label", capture.label);
+    out.objects("files", capture.files.listed(), [&](const auto& file) {
+        out.field("role", file.first);
+        out.field("path", file.second.string());
+    });
+    out.field("time_unit", nameOf(capture.timeUnit));
+    out.field("time_unit_guessed", !capture.request.timeUnit);
+}
+
+void writeSource(JsonWriter& out, const Source* source) {
+    if (source && source->hasModule) out.field("module", source->module);
+    if (const SourceFrame* frame = source ? source->userFrame() : nullptr) {
+        out.object("source", [&] {
+            out.field("file", frame->file);
+            out.field("line", frame->line);
+        });
+    }
+}
+
+void writeOp(JsonWriter& out, const Capture& capture, OpRef op) {
+    out.field("method", methodName(capture, capture.runs[op.run].method));
+    out.field("instruction", op.in(capture).instruction);
+    out.field("name", capture.nameOf(op.in(capture)));
+    writeSource(out, sourceOf(capture, op));
+}
+
+void writeCase(JsonWriter& out, const CaseChoice& choice) {
+    out.field("case", choice.index);
+    out.field("case_basis", nameOf(choice.basis));
+}
+
+void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split) {
+    out.object(name, [&] {
+        out.field("runs", split.runs);
+        out.field("total", split.total);
+        for (std::size_t i = 0; i < split.parts.size(); ++i) out.field(TimeSplit::names[i], split.parts[i]);
+    });
+}
+
+void writeTensorPair(JsonWriter& out, const TensorPair& pair) {
+    const TensorDiff& diff = pair.diff;
+    out.field("status", diff.compared()                             ? "compared"
+                        : diff.status == TensorDiff::Status::NoData ? "no-data"
+                                                                    : "shape-mismatch");
+    out.field("passes", when(diff.status != TensorDiff::Status::NoData, diff.passes()));
+    out.field("reference_dtype", when(pair.reference.isKnown(), nameOf(pair.reference.dtype())));
+    out.field("target_dtype", when(pair.target.isKnown(), nameOf(pair.target.dtype())));
+    out.field("reference_shape", when(pair.reference.isKnown(), pair.reference.shape()));
+    out.field("target_shape", when(pair.target.isKnown(), pair.target.shape()));
+    const auto figure = [&](std::string_view name, auto content) { out.field(name, when(diff.compared(), content)); };
+    const auto index = [&](std::string_view name, std::int64_t at) {
+        out.field(name, when(at >= 0, unravel(at, pair.target.shape())));
+    };
+    figure("max_abs", diff.maxAbs);
+    index("max_abs_index", diff.maxAbsAt);
+    figure("mean_abs", diff.meanAbs);
+    figure("max_rel", diff.maxRel);
+    index("max_rel_index", diff.maxRelAt);
+    figure("mean_rel", diff.meanRel);
+    figure("l1", diff.l1);
+    figure("mse", diff.mse);
+    figure("snr_db", diff.snrDb);
+    figure("cosine", diff.cosine);
+    figure("elements", diff.count);
+    figure("mismatches", diff.mismatches);
+    figure("reference_nans", diff.referenceNans);
+    figure("reference_infs", diff.referenceInfs);
+    figure("target_nans", diff.targetNans);
+    figure("target_infs", diff.targetInfs);
+    out.field("rtol", diff.tolerance.rtol);
+    out.field("atol", diff.tolerance.atol);
+    figure("passing_rtol", diff.passingRtol);
+    figure("passing_atol", diff.passingAtol);
+    if (diff.nonFiniteMismatches > 0) {
+        out.field("finite_max_abs", diff.finiteMaxAbs);
+        out.field("finite_snr_db", diff.finiteSnrDb);
+    }
+    if (pair.step > 0) {
+        out.field("step", pair.step);
+        figure("max_steps", diff.maxAbs / pair.step);
+    }
+}
+
+void writeRuns(JsonWriter& out, const Comparison& comparison) {
+    const Capture& target = *comparison.target->capture;
+    out.objects("runs", comparison.runs, [&](const RunPair& pair) {
+        if (comparison.reference) out.field("reference_run", pair.reference);
+        out.field(comparison.reference ? "target_run" : "run", pair.target);
+        out.field("method", methodName(target, target.runs[pair.target].method));
+        writeCase(out, comparison.target->cases[pair.target]);
+        if (comparison.kind == Comparison::Kind::Replay) return;
+        out.field("verdict", verdictName(pair.verdict));
+        if (!pair.problem.empty()) out.field("problem", pair.problem);
+        out.objects("outputs", pair.outputs, [&](const OutputPair& output) {
+            writeTensorPair(out, output.tensors);
+            if (!output.agreement) return;
+            const Agreement& agreement = *output.agreement;
+            out.object("agreement", [&] {
+                out.field("positions", agreement.positions);
+                out.field("top1", agreement.top1);
+                out.field("top5", agreement.top5);
+                out.field("first_difference", when(agreement.firstDifference >= 0, agreement.firstDifference));
+                out.field("reference_choice", when(agreement.firstDifference >= 0, agreement.referenceChoice));
+                out.field("target_choice", when(agreement.firstDifference >= 0, agreement.targetChoice));
+            });
+        });
+    });
+    out.object("unpaired_runs", [&] {
+        out.field("reference", comparison.unpairedRuns[0]);
+        out.field("target", comparison.unpairedRuns[1]);
+    });
+}
+
+void writeSuspects(JsonWriter& out, const Comparison& comparison) {
+    out.objects("suspects", comparison.suspects, [&](const Suspect& suspect) {
+        writeOp(out, *comparison.target->capture, suspect.op);
+        out.field("run", suspect.op.run);
+        out.field("cause", suspect.cause.name);
+        out.field("evidence", suspect.cause.evidence);
+        out.field("basis", nameOf(suspect.basis));
+        out.field("side", suspect.inReference ? "reference" : "target");
+        out.field("relative_error", suspect.error);
+        out.objects("region", suspect.cause.region, [&](const Box& box) {
+            out.field("begin", box.begin);
+            out.field("end", box.end);
+        });
+    });
+}
+
+void writeChange(JsonWriter& out, const TimeChange& change) {
+    const auto figure = [&](std::string_view name, double content) {
+        out.field(name, when(!std::isnan(content), content));
+    };
+    out.field("verdict", nameOf(change.verdict));
+    figure("reference_p50", change.reference);
+    figure("target_p50", change.target);
+    figure("change", change.change);
+    figure("low", change.low);
+    figure("high", change.high);
+}
+
+void writePairs(JsonWriter& out, const Comparison& comparison) {
+    const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
+    out.objects("ops", comparison.ops, [&](const OpPair& op) {
+        out.field("method", methodName(*sides[1], sides[1]->runs[op.target.run].method));
+        out.field("reference", op.reference.in(*sides[0]).instruction);
+        out.field("target", op.target.in(*sides[1]).instruction);
+        out.field("occurrence", op.target.in(*sides[1]).occurrence);
+        out.field("reference_name", sides[0]->nameOf(op.reference.in(*sides[0])));
+        out.field("target_name", sides[1]->nameOf(op.target.in(*sides[1])));
+        out.field("reference_run", op.reference.run);
+        out.field("target_run", op.target.run);
+        out.field("basis", nameOf(op.basis));
+        out.field("folded", op.folded);
+        out.objects("tensors", op.tensors, [&](const TensorPair& pair) { writeTensorPair(out, pair); });
+    });
+    out.object("coverage", [&] {
+        for (const int side : {0, 1}) {
+            out.object(side == 0 ? "reference" : "target", [&] {
+                out.field("total", comparison.opCounts[side]);
+                out.field("matched", comparison.opCounts[side] - std::ssize(comparison.unmatched[side]));
+                out.objects("unmatched", comparison.unmatched[side], [&](OpRef op) { writeOp(out, *sides[side], op); });
+            });
+        }
+    });
+    out.objects("weights", comparison.weights, [&](const WeightPair& weight) {
+        out.field("name", weight.name);
+        out.field("instruction", weight.reader.in(*sides[1]).instruction);
+        out.field("change", weight.change);
+        writeTensorPair(out, weight.tensors);
+    });
+    const auto instructions = [&](int side, const std::vector<OpRef>& ops) {
+        std::vector<int> ids;
+        ids.reserve(ops.size());
+        for (const OpRef op : ops) ids.push_back(op.in(*sides[side]).instruction);
+        return ids;
+    };
+    out.objects("time", comparison.times, [&](const TimeComparison& time) {
+        out.field("method", methodName(*sides[1], time.method));
+        writeChange(out, time.whole);
+        out.field("logs_tensors", time.logsTensors);
+        writeSplit(out, "reference_split", time.splits[0]);
+        writeSplit(out, "target_split", time.splits[1]);
+        out.objects("ops", time.groups, [&](const TimeGroup& group) {
+            out.field("reference", instructions(0, group.reference));
+            out.field("target", instructions(1, group.target));
+            writeChange(out, group.time);
+        });
+    });
+}
+
+}  // namespace
+
+std::string infoJson(const Study& study, const Health& health) {
+    const Capture& capture = *study.capture;
+    return document([&](JsonWriter& out) {
+        writeCapture(out, capture);
+        out.objects("methods", capture.methods, [&](const MethodInfo& method) {
+            out.field("name", method.name);
+            out.field("cases", method.suite ? method.suite->cases.size() : 0);
+            if (!method.plan) return;
+            out.field("instructions", method.plan->instructions.size());
+            out.field("planned_bytes", method.plan->plannedBytes());
+            out.field("backends", method.plan->backends());
+        });
+        out.objects("runs", indices(capture.runs.size()), [&](int index) {
+            const Run& run = capture.runs[index];
+            out.field("method", methodName(capture, run.method));
+            out.field("method_guessed", run.methodGuessed);
+            writeCase(out, study.cases[index]);
+            out.field("complete", run.complete);
+            out.field("duration", run.duration());
+            out.field("ops", run.steps.size());
+            out.field("tensors", run.tensors.size());
+            out.field("outputs", run.outputs.size());
+            out.field("equal_to", when(health.equalTo[index] >= 0, health.equalTo[index]));
+        });
+        out.objects("loads", capture.loads, [&](const Run& load) { out.field("duration", load.duration()); });
+        writeFindings(out, health.findings);
+    });
+}
+
+std::string opsJson(const Capture& capture) {
+    return document([&](JsonWriter& out) {
+        writeCapture(out, capture);
+        out.objects("ops", opTimings(capture), [&](const OpTiming& op) {
+            out.field("method", methodName(capture, op.method));
+            out.field("instruction", op.instruction);
+            out.field("name", op.name);
+            out.field("kind", nameOf(op.kind));
+            out.field("count", op.time.count);
+            const Distribution& time = op.time;
+            for (const auto& [name, figure] : {std::pair("p10", time.p10),
+                                               {"p50", time.p50},
+                                               {"p90", time.p90},
+                                               {"mean", time.mean},
+                                               {"min", time.min},
+                                               {"max", time.max}}) {
+                out.field(name, when(time.count > 0, figure));
+            }
+            writeSource(out, capture.sourceOf(op.method, op.instruction));
+        });
+        out.objects("time", timeSplits(capture), [&](const auto& entry) {
+            out.field("method", methodName(capture, entry.first));
+            writeSplit(out, "split", entry.second);
+        });
+        writeFindings(out, capture.findings);
+    });
+}
+
+std::string comparisonJson(const Comparison& comparison) {
+    return document([&](JsonWriter& out) {
+        out.field("verdict", verdictName(comparison.verdict()));
+        out.field("summary", headline(comparison));
+        if (!comparison.shortfall().empty()) out.field("error", comparison.shortfall());
+        if (comparison.reference) out.object("reference", [&] { writeCapture(out, *comparison.reference->capture); });
+        out.object("target", [&] { writeCapture(out, *comparison.target->capture); });
+        if (comparison.kind != Comparison::Kind::Replay)
+            out.field("preset", nameOf(comparison.options.tolerance.preset));
+        writeRuns(out, comparison);
+        if (comparison.kind != Comparison::Kind::Bundled) writeSuspects(out, comparison);
+        if (comparison.reference) writePairs(out, comparison);
+        if (comparison.kind == Comparison::Kind::Replay) {
+            out.field("replayed", comparison.replay.replayed);
+            out.field("total", comparison.replay.total);
+            out.objects("not_replayed", comparison.replay.skipped, [&](const SkippedOp& skipped) {
+                writeOp(out, *comparison.target->capture, skipped.op);
+                out.field("run", skipped.op.run);
+                out.field("reason", skipped.reason);
+            });
+        }
+        writeFindings(out, findingsOf(comparison));
+    });
+}
+
+std::string errorJson(std::string_view message) {
+    return document([&](JsonWriter& out) { out.field("error", message); });
+}
+
+}  // namespace etscope

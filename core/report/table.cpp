@@ -1,0 +1,134 @@
+#include "core/report/table.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+bool isNumeric(const std::string& heading) {
+    return heading.starts_with('>');
+}
+
+std::vector<std::string> titles(std::vector<std::string> headings) {
+    for (std::string& heading : headings) heading.erase(0, isNumeric(heading) ? 1 : 0);
+    return headings;
+}
+
+std::size_t widthOf(std::string_view text) {
+    return std::count_if(text.begin(), text.end(),
+                         [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; });
+}
+
+std::string escapeCsv(std::string_view text) {
+    double number = 0;
+    const std::string_view digits =
+        text.substr(text.starts_with('+') ? 1 : 0,
+                    text.ends_with('%') ? text.size() - 1 - (text.starts_with('+') ? 1 : 0) : text.size());
+    const bool isNumber =
+        std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr == digits.data() + digits.size();
+    // A spreadsheet would run a cell that starts like a formula.
+    const std::string_view start = trimmed(text).substr(0, 1);
+    std::string cell = !isNumber && !start.empty() && contains("=+-@", start) ? "'" : "";
+    for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+    return cell.find_first_of("\",;\r\n") == std::string::npos ? cell : "\"" + cell + "\"";
+}
+
+template <typename Escape>
+std::string line(const std::vector<std::string>& cells, std::string_view separator, Escape escape) {
+    std::vector<std::string> escaped;
+    escaped.reserve(cells.size());
+    for (const std::string& cell : cells) escaped.push_back(escape(cell));
+    return join(escaped, separator);
+}
+
+}  // namespace
+
+std::string escapeMarkdown(std::string_view text) {
+    std::string result;
+    const auto isWord = [&](std::size_t i) {
+        return i < text.size() && std::isalnum(static_cast<unsigned char>(text[i])) != 0;
+    };
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        const char letter = text[i];
+        const bool inWord = letter == '_' && isWord(i - 1) && isWord(i + 1);
+        // Trackers turn "www.", "://" and "@" into links and mentions.
+        const bool links = (letter == ':' && text.substr(i + 1, 2) == "//") ||
+                           (letter == '.' && i >= 3 && text.substr(i - 3, 3) == "www") ||
+                           (letter == '(' && i > 0 && text[i - 1] == ']');
+        if (links || (contains("\\`*_[]<>|~&!$@", {&letter, 1}) && !inWord) ||
+            (i == 0 && contains("#-+=", {&letter, 1}) && !isWord(1)))
+            result += '\\';
+        result += letter == '\n' || letter == '\r' ? ' ' : letter;
+    }
+    return result;
+}
+
+std::string escapeHtml(std::string_view text) {
+    std::string result;
+    for (const char letter : text) {
+        switch (letter) {
+        case '<': result += "&lt;"; break;
+        case '>': result += "&gt;"; break;
+        case '&': result += "&amp;"; break;
+        case '"': result += "&quot;"; break;
+        default: result += letter;
+        }
+    }
+    return result;
+}
+
+std::string Table::text(std::string_view indent) const {
+    const std::vector<std::string> header = titles(headings);
+    std::vector<std::size_t> widths(header.size());
+    for (const auto& row : rows) {
+        for (std::size_t i = 0; i < row.size(); ++i)
+            widths[i] = std::max({widths[i], widthOf(row[i]), row[i].empty() ? 0 : widthOf(header[i])});
+    }
+    std::string result;
+    const auto add = [&](const std::vector<std::string>& cells) {
+        std::string text(indent);
+        for (std::size_t i = 0; i < cells.size(); ++i) {
+            if (widths[i] == 0) continue;
+            const std::string padding(widths[i] - widthOf(cells[i]), ' ');
+            text += (isNumeric(headings[i]) ? padding + cells[i] : cells[i] + padding) + "  ";
+        }
+        result += text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
+    };
+    if (std::any_of(header.begin(), header.end(), [](const std::string& title) { return !title.empty(); })) add(header);
+    for (const auto& row : rows) add(row);
+    return result;
+}
+
+std::string Table::markdown() const {
+    std::string result = "| " + line(titles(headings), " | ", escapeMarkdown) + " |\n";
+    result += "| " +
+              line(headings, " | ", [](const std::string& heading) { return isNumeric(heading) ? "---:" : "---"; }) +
+              " |\n";
+    for (const auto& row : rows) result += "| " + line(row, " | ", escapeMarkdown) + " |\n";
+    return result;
+}
+
+std::string Table::html() const {
+    std::string result = "<table>\n";
+    const auto add = [&](const std::vector<std::string>& cells, const std::string& tag) {
+        result += "<tr>";
+        for (std::size_t i = 0; i < cells.size(); ++i)
+            result += "<" + tag + (isNumeric(headings[i]) ? " class=\"number\">" : ">") + escapeHtml(cells[i]) + "</" +
+                      tag + ">";
+        result += "</tr>\n";
+    };
+    add(titles(headings), "th");
+    for (const auto& row : rows) add(row, "td");
+    return result + "</table>\n";
+}
+
+std::string Table::csv() const {
+    std::string result = line(titles(headings), ",", escapeCsv) + "\r\n";
+    for (const auto& row : rows) result += line(row, ",", escapeCsv) + "\r\n";
+    return result;
+}
+
+}  // namespace etscope

@@ -1,0 +1,329 @@
+#include "core/report/text_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/base/text.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+std::string section(std::string_view title, const std::string& body) {
+    return body.empty() ? "" : fmt::format("\n{}\n{}", title, body);
+}
+
+/// Cuts a table to its first rows, and says so.
+std::string firstRows(Table table, std::size_t most, std::string_view hint = "--all lists them") {
+    if (table.rows.empty()) return {};
+    const std::size_t hidden = table.rows.size() - std::min(most, table.rows.size());
+    table.rows.resize(table.rows.size() - hidden);
+    return table.text() +
+           (hidden > 0 ? fmt::format("  and {} more; {}\n", grouped(static_cast<std::int64_t>(hidden)), hint) : "");
+}
+
+std::string findingsText(const Findings& findings) {
+    std::string text;
+    for (const Finding& finding : findings) {
+        text += fmt::format("  {} [{}] {}\n", nameOf(finding.severity), finding.code, finding.message);
+        if (!finding.fix.empty()) text += fmt::format("    {}\n", finding.fix);
+    }
+    return section("Findings", text);
+}
+
+void addFiles(Table& table, std::string_view side, const Capture& capture) {
+    for (const auto& [role, path] : capture.files.listed())
+        table.rows.push_back({std::string(side), std::string(role), printable(path.string())});
+}
+
+std::string unitNote(const Capture& capture) {
+    return capture.request.timeUnit ? ""
+                                    : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
+                                                  capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
+}
+
+std::string splitText(const TimeSplit& split, TimeUnit unit) {
+    std::vector<std::string> parts;
+    for (std::size_t i = 0; i < split.parts.size(); ++i) {
+        if (split.parts[i] > 0)
+            parts.push_back(fmt::format("{} {}", TimeSplit::names[i], formatPercent(split.parts[i] / split.total)));
+    }
+    return fmt::format("{} on average over {}: {}", formatTicks(split.total, unit), counted(split.runs, "run"),
+                       join(parts, ", "));
+}
+
+std::string suspectsText(const Comparison& comparison, std::size_t most) {
+    std::string text;
+    for (std::size_t i = 0; i < std::min(most, comparison.suspects.size()); ++i) {
+        const Suspect& suspect = comparison.suspects[i];
+        const Capture& capture = *comparison.target->capture;
+        text += fmt::format("  {}. {}, run {}\n     {}: {}\n     {}\n", i + 1, opTitle(capture, suspect.op),
+                            suspect.op.run, suspect.cause.name, suspect.cause.evidence, evidenceSentence(suspect));
+        const Source* source = sourceOf(capture, suspect.op);
+        if (const SourceFrame* frame = source ? source->userFrame() : nullptr)
+            text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
+    }
+    if (comparison.suspects.size() > most)
+        text += fmt::format("  and {} more; --all lists them\n", comparison.suspects.size() - most);
+    return section("Suspects", text);
+}
+
+std::string outputText(const OutputPair& output) {
+    const TensorPair& pair = output.tensors;
+    const TensorDiff& diff = pair.diff;
+    std::string text = fmt::format("    output {}, {}: {}", pair.slot, pair.target.describe(), diffSentence(pair));
+    text += diff.passes() ? fmt::format("; {}\n", diff.maxAbs == 0 ? "exact"
+                                                                   : fmt::format("SNR {}, max abs {}", formatSnr(diff),
+                                                                                 formatNumber(diff.maxAbs)))
+                          : "\n";
+    if (diff.compared() && !diff.passes() && diff.maxAbsAt >= 0) {
+        text += fmt::format("      max abs {}\n", worstElementSentence(pair));
+        if (diff.nonFiniteMismatches > 0) {
+            text += fmt::format("      NaN: {} in the reference, {} in the target; infinite: {} and {}\n",
+                                diff.referenceNans, diff.targetNans, diff.referenceInfs, diff.targetInfs);
+        } else {
+            text += fmt::format("      max rel {} at {}, mean abs {}, SNR {}, cosine {}\n", formatNumber(diff.maxRel),
+                                formatList(unravel(diff.maxRelAt, pair.target.shape())), formatNumber(diff.meanAbs),
+                                formatSnr(diff), formatNumber(diff.cosine, 6));
+            // Rounded up, so that the number can be pasted.
+            const double digit = std::pow(10.0, std::floor(std::log10(diff.passingAtol)) - 1);
+            if (diff.passingAtol > 0 && std::isfinite(diff.passingAtol))
+                text += fmt::format("      would pass with --atol {}\n",
+                                    formatNumber(std::ceil(diff.passingAtol / digit) * digit));
+        }
+    }
+    if (output.agreement && (!diff.passes() || output.agreement->top1 < 1))
+        text += fmt::format("      as scores: {}\n", agreementSentence(*output.agreement));
+    return text;
+}
+
+std::string runsText(const Comparison& comparison, std::size_t most) {
+    std::vector<const RunPair*> shown;
+    for (const RunPair& pair : comparison.runs) {
+        if (!pair.outputs.empty() || pair.unmatchable) shown.push_back(&pair);
+    }
+    std::stable_partition(shown.begin(), shown.end(),
+                          [](const RunPair* pair) { return pair->verdict != Verdict::Pass; });
+    std::string text;
+    for (const RunPair* pair : std::span(shown).first(std::min(most, shown.size()))) {
+        const CaseChoice& choice = comparison.target->cases[pair->target];
+        const std::string runs = comparison.reference
+                                     ? fmt::format("reference run {}, target run {}", pair->reference, pair->target)
+                                     : fmt::format("run {}", pair->target);
+        text +=
+            fmt::format("  {}  {}{}\n", verdictWord(pair->verdict), runs, choice.index ? ", " + describe(choice) : "");
+        if (pair->unmatchable) text += fmt::format("    {}\n", pair->problem);
+        for (const OutputPair& output : pair->outputs) text += outputText(output);
+    }
+    if (shown.size() > most)
+        text += fmt::format("  and {}; --all lists them\n",
+                            counted(static_cast<std::int64_t>(shown.size() - most), "more run"));
+    for (const int side : {0, 1}) {
+        std::vector<std::string> numbers;
+        for (const int run : comparison.unpairedRuns[side]) numbers.push_back(std::to_string(run));
+        if (!numbers.empty())
+            text += fmt::format("  not paired: {} run{} {}\n", side == 0 ? "reference" : "target",
+                                numbers.size() > 1 ? "s" : "", joinSome(numbers, 8));
+    }
+    return section(fmt::format("Outputs (preset {})", nameOf(comparison.options.tolerance.preset)), text);
+}
+
+std::string pairsText(const Comparison& comparison, bool everything) {
+    const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
+    std::vector<const OpPair*> shown;
+    for (const OpPair& op : comparison.ops) {
+        if (everything || op.relativeError() > 0) shown.push_back(&op);
+    }
+    if (!everything)
+        std::stable_sort(shown.begin(), shown.end(),
+                         [](const OpPair* a, const OpPair* b) { return a->relativeError() > b->relativeError(); });
+    Table table{{"reference", "target", "module", ">SNR", ">max abs", ">steps", ">outside", "matched by"}};
+    for (const OpPair* op : shown) {
+        const TensorPair* worst = op->worst();
+        const bool compared = worst && worst->diff.compared();
+        const Source* source =
+            sourceOf(*sides[0], op->reference) ? sourceOf(*sides[0], op->reference) : sourceOf(*sides[1], op->target);
+        table.rows.push_back({opLabel(*sides[0], op->reference), opLabel(*sides[1], op->target),
+                              source ? source->module : "", worst ? formatSnr(worst->diff) : "",
+                              compared ? formatNumber(worst->diff.maxAbs) : "",
+                              compared && worst->step > 0 ? formatNumber(worst->diff.maxAbs / worst->step) : "",
+                              compared ? fmt::format("{}/{}", worst->diff.mismatches, worst->diff.count) : "",
+                              std::string(nameOf(op->basis))});
+    }
+    std::string text = firstRows(std::move(table), everything ? SIZE_MAX : 5);
+    std::array<std::int64_t, 2> matched{};
+    for (const int side : {0, 1}) {
+        std::vector<std::string> labels;
+        for (const OpRef op : comparison.unmatched[side]) labels.push_back(opLabel(*sides[side], op));
+        matched[side] = comparison.opCounts[side] - std::ssize(labels);
+        if (!labels.empty())
+            text += fmt::format("  unmatched in the {}: {}\n", side == 0 ? "reference" : "target",
+                                joinSome(labels, everything ? SIZE_MAX : 4));
+    }
+    return fmt::format("\nOps: {} of the reference's {} and {} of the target's {} are matched{}\n{}", matched[0],
+                       comparison.opCounts[0], matched[1], comparison.opCounts[1],
+                       everything || shown.empty() ? "" : "; those that differ most", text);
+}
+
+std::string weightsText(const Comparison& comparison, bool everything) {
+    Table table{{"weight", "read by", "change", ">SNR", ">max abs"}};
+    std::map<std::string, int> explained;
+    for (const WeightPair& weight : comparison.weights) {
+        const TensorDiff& diff = weight.tensors.diff;
+        if (everything || weight.change == "different") {
+            table.rows.push_back({weight.name, opLabel(*comparison.target->capture, weight.reader), weight.change,
+                                  formatSnr(diff),
+                                  diff.compared() ? formatNumber(diff.maxAbs) : diffSentence(weight.tensors)});
+        } else {
+            ++explained[weight.change];
+        }
+    }
+    std::vector<std::string> parts;
+    parts.reserve(explained.size());
+    for (const auto& [change, count] : explained)
+        parts.push_back(
+            fmt::format("{} {}", count, change == "folded" ? "with a batch norm folded in" : "only " + change));
+    return section("Weights that differ", firstRows(std::move(table), everything ? SIZE_MAX : 8) +
+                                              (parts.empty() ? "" : "  " + join(parts, ", ") + "\n"));
+}
+
+std::string timeText(const Comparison& comparison, bool everything) {
+    const Capture& target = *comparison.target->capture;
+    std::string text;
+    for (const TimeComparison& time : comparison.times) {
+        if (std::isnan(time.whole.change)) continue;
+        text += fmt::format("  {}: {} to {}, {}\n", time.method < 0 ? "whole run" : target.methods[time.method].name,
+                            formatTicks(time.whole.reference, target.timeUnit),
+                            formatTicks(time.whole.target, target.timeUnit), describe(time.whole));
+        text += fmt::format("    reference {}\n    target    {}\n", splitText(time.splits[0], target.timeUnit),
+                            splitText(time.splits[1], target.timeUnit));
+        if (const Table table = timeChangeTable(comparison, time, everything ? SIZE_MAX : 8, everything);
+            !table.rows.empty())
+            text += table.text("    ");
+        if (time.logsTensors)
+            text += "    Runs that log tensors are slower than real ones. For timing, record without them.\n";
+    }
+    return section("Time" + unitNote(target), text);
+}
+
+}  // namespace
+
+Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, std::size_t most, bool everything) {
+    const Capture& target = *comparison.target->capture;
+    std::vector<const TimeGroup*> groups;
+    for (const TimeGroup& group : time.groups) {
+        const bool measurable =
+            group.time.verdict == TimeChange::Verdict::Faster || group.time.verdict == TimeChange::Verdict::Slower;
+        if (!std::isnan(group.time.change) && (everything || measurable)) groups.push_back(&group);
+    }
+    const auto size = [](const TimeGroup* group) { return std::abs(group->time.target - group->time.reference); };
+    std::stable_sort(groups.begin(), groups.end(),
+                     [&](const TimeGroup* a, const TimeGroup* b) { return size(a) > size(b); });
+    groups.resize(std::min(most, groups.size()));
+    Table table{{"reference", "target", ">before", ">after", "change"}};
+    for (const TimeGroup* group : groups) {
+        table.rows.push_back({groupLabel(*comparison.reference->capture, group->reference),
+                              groupLabel(target, group->target), formatTicks(group->time.reference, target.timeUnit),
+                              formatTicks(group->time.target, target.timeUnit), describe(group->time)});
+    }
+    return table;
+}
+
+std::string infoText(const Study& study, const Health& health) {
+    const Capture& capture = *study.capture;
+    Table files{{"", "", ""}};
+    addFiles(files, "", capture);
+    Table methods{{"name", ">instructions", ">planned memory", ">test cases", "backends"}};
+    for (const MethodInfo& method : capture.methods) {
+        const Method* plan = method.plan;
+        methods.rows.push_back({method.name, plan ? std::to_string(plan->instructions.size()) : "",
+                                plan ? formatBytes(plan->plannedBytes()) : "",
+                                method.suite ? std::to_string(method.suite->cases.size()) : "",
+                                plan ? join(plan->backends(), ", ") : ""});
+    }
+    Table runs{{">run", "method", ">time", ">ops", ">tensors", ">outputs", "test case", "note"}};
+    for (int index = 0; index < std::ssize(capture.runs); ++index) {
+        const Run& run = capture.runs[index];
+        const int twin = health.equalTo[index];
+        const CaseChoice& choice = study.cases[index];
+        runs.rows.push_back(
+            {std::to_string(index),
+             run.method < 0 ? "" : capture.methods[run.method].name + (run.methodGuessed ? " (a guess)" : ""),
+             formatTicks(static_cast<double>(run.duration()), capture.timeUnit), std::to_string(run.steps.size()),
+             std::to_string(run.tensors.size()), std::to_string(run.outputs.size()),
+             choice.index ? fmt::format("{} ({})", *choice.index, describe(choice.basis)) : "",
+             !run.complete                ? "stopped early"
+             : twin >= 0 && twin != index ? fmt::format("same values as run {}", twin)
+                                          : ""});
+    }
+    std::vector<std::string> loads;
+    for (const Run& load : capture.loads)
+        loads.push_back(formatTicks(static_cast<double>(load.duration()), capture.timeUnit));
+    return capture.label + "\n" + files.text() +
+           section("Methods", firstRows(std::move(methods), 24, "--json lists them")) +
+           section("Runs" + unitNote(capture),
+                   firstRows(std::move(runs), 16, "--json lists them") +
+                       (loads.empty() ? "" : "  loading took " + joinSome(loads, 4) + "\n")) +
+           findingsText(health.findings);
+}
+
+std::string opsText(const Capture& capture) {
+    const std::vector<OpTiming> ops = opTimings(capture);
+    double total = 0;
+    for (const OpTiming& op : ops) total += op.total;
+    const bool severalMethods =
+        std::any_of(ops.begin(), ops.end(), [&](const OpTiming& op) { return op.method != ops[0].method; });
+    Table table{{"method", ">op", "name", ">count", ">p50", ">p10", ">p90", ">share", "module", "source"}};
+    for (const OpTiming& op : ops) {
+        const Source* source = capture.sourceOf(op.method, op.instruction);
+        const auto ticks = [&](double figure) {
+            return op.time.count > 0 ? formatTicks(figure, capture.timeUnit) : "";
+        };
+        table.rows.push_back({severalMethods && op.method >= 0 ? capture.methods[op.method].name : "",
+                              fmt::format("#{}", op.instruction), op.name,
+                              op.time.count > 0 ? grouped(op.time.count) : "", ticks(op.time.p50), ticks(op.time.p10),
+                              ticks(op.time.p90), total > 0 ? formatPercent(op.total / total) : "",
+                              source ? source->module : "",
+                              source && source->userFrame() ? source->userFrame()->location() : ""});
+    }
+    std::string splits;
+    for (const auto& [method, split] : timeSplits(capture)) {
+        if (split.total > 0)
+            splits += fmt::format("  {}{}\n", method < 0 ? "" : capture.methods[method].name + ": ",
+                                  splitText(split, capture.timeUnit));
+    }
+    if (std::any_of(capture.runs.begin(), capture.runs.end(), [](const Run& run) { return !run.tensors.empty(); }))
+        splits += "  Runs that log tensors are slower than real ones. For timing, record without them.\n";
+    return (ops.empty() ? "The dump records no ops: it was profiled at the level of whole methods.\n"
+                        : table.text("")) +
+           section("Time without warm-up" + unitNote(capture), splits) + findingsText(capture.findings);
+}
+
+std::string comparisonText(const Comparison& comparison, bool everything) {
+    const Verdict verdict = comparison.verdict();
+    std::string text =
+        fmt::format("{}  {}\n", verdictWord(verdict),
+                    verdict == Verdict::NothingCompared ? "Nothing could be compared in full." : headline(comparison));
+    text += suspectsText(comparison, everything ? SIZE_MAX : 3);
+    if (comparison.kind == Comparison::Kind::Replay) {
+        Table skipped{{"", ""}};
+        for (const SkippedOp& op : comparison.replay.skipped)
+            skipped.rows.push_back({opLabel(*comparison.target->capture, op.op), op.reason});
+        text += section("Not replayed, so not known to be healthy",
+                        firstRows(std::move(skipped), everything ? SIZE_MAX : 10));
+    } else {
+        text += runsText(comparison, everything ? SIZE_MAX : 3);
+    }
+    if (comparison.reference && !comparison.runs.empty())
+        text +=
+            pairsText(comparison, everything) + weightsText(comparison, everything) + timeText(comparison, everything);
+    text += findingsText(findingsOf(comparison));
+    Table files{{"", "", ""}};
+    if (comparison.reference) addFiles(files, "reference", *comparison.reference->capture);
+    addFiles(files, comparison.reference ? "target" : "", *comparison.target->capture);
+    return text + (verdict == Verdict::Pass && !everything ? "" : section("Files", files.text()));
+}
+
+}  // namespace etscope

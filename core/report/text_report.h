@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "core/analysis/compare/comparison.h"
+#include "core/analysis/health/health.h"
+#include "core/report/table.h"
+
+// What the commands print for people. Scripts should ask for JSON.
+namespace etscope {
+
+std::string infoText(const Study& study, const Health& health);
+std::string opsText(const Capture& capture);
+/// For compare, verify and replay. Unless `everything`, long lists are cut to what matters most.
+std::string comparisonText(const Comparison& comparison, bool everything);
+
+/// The groups of ops whose time changed most, largest first. Unless `everything`, only measurable changes.
+Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, std::size_t most, bool everything);
+
+}  // namespace etscope

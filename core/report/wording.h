@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/analysis/compare/comparison.h"
+
+// The sentences that the commands, the reports and the window share.
+namespace etscope {
+
+/// "convolution" for "aten::convolution.out".
+std::string shortName(std::string_view name);
+/// "#12 convolution".
+std::string opLabel(const Capture& capture, OpRef op);
+/// "block2.expand, models.py:17", or as much of it as is known.
+std::string placeOf(const Source* source);
+const Source* sourceOf(const Capture& capture, OpRef op);
+/// "#12 convolution (block2.expand, models.py:17)".
+std::string opTitle(const Capture& capture, OpRef op);
+/// The target's ops in a group: its main one, and how many more.
+std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops);
+
+/// "PASS", "FAIL" or "NO VERDICT".
+std::string_view verdictWord(Verdict verdict);
+/// The capture's label, "bundled outputs" or "replay".
+std::string referenceLabel(const Comparison& comparison);
+/// What the outputs show, or what replay covered.
+std::string outcomeSentence(const Comparison& comparison);
+/// Where the error enters; may be empty.
+std::string blameSentence(const Comparison& comparison);
+/// Both of those.
+std::string headline(const Comparison& comparison);
+
+std::string_view nameOf(Suspect::Basis basis);
+/// How the suspect was found, as a sentence.
+std::string evidenceSentence(const Suspect& suspect);
+
+/// "58.3 dB", "exact" or "NaN".
+std::string formatSnr(const TensorDiff& diff);
+/// How many elements fail, or why nothing could be compared.
+std::string diffSentence(const TensorPair& pair);
+/// The largest error, with its index and the two values.
+std::string worstElementSentence(const TensorPair& pair);
+std::string agreementSentence(const Agreement& agreement);
+/// "+21% (+17% to +25%)", "no measurable change", and so on.
+std::string describe(const TimeChange& change);
+std::string formatChange(double change);
+std::string_view nameOf(TimeChange::Verdict verdict);
+std::string_view nameOf(OpKind kind);
+/// "case 1 (inferred from its inputs)".
+std::string describe(const CaseChoice& choice);
+/// The tolerances as command-line flags; empty for the defaults.
+std::string toleranceFlags(const TolerancePolicy& policy);
+
+/// The comparison's own findings, then those of the files on each side.
+Findings findingsOf(const Comparison& comparison);
+
+}  // namespace etscope
