@@ -147,13 +147,17 @@ public:
     }
 
     void run() {
-        std::unordered_map<std::int64_t, int> lastPartition;
+        std::map<std::int64_t, int> lastPartition;
+        for (const auto& [id, entry] : recorded_) {
+            for (std::size_t i = 0; entry.isDelegate && i < entry.handles.size(); ++i)
+                lastPartition[entry.handles[i]] = id;
+        }
         for (const auto& [id, entry] : recorded_) {
             if (!entry.isDelegate && !entry.handles.empty() && ops_.contains(id)) assignKernel(id, entry.handles[0]);
             for (std::size_t i = 0; entry.isDelegate && i < entry.handles.size(); ++i) {
                 const std::int64_t handle = entry.handles[i];
-                lastPartition[handle] = id;
-                take(id, handle, [&](int node) { return isReady(node) && isSpare(handle, node); });
+                if (take(id, handle, [&](int node) { return isReady(node) && isSpare(handle, node); })) continue;
+                if (lastPartition[handle] == id) take(id, handle, [&](int node) { return isSpare(handle, node); });
             }
         }
         for (const auto& [handle, id] : lastPartition) {
@@ -168,13 +172,14 @@ public:
 private:
     std::string_view opOf(int node) const { return baseName(graph_.nodes[node].op); }
 
-    /// Views have no instruction of their own, so they are looked through.
+    /// Views have no instruction, and a dequantise op is repeated for each reader, so both are looked through.
     bool isReady(int node, int depth = 0) const {
         for (const ExportArgument& argument : graph_.nodes[node].arguments) {
             for (const std::string& name : argument.tensors) {
                 const auto producer = producers_.find(name);
                 if (producer == producers_.end() || taken_[producer->second]) continue;
-                if (depth > 4 || opOf(producer->second) != "view_copy" || !isReady(producer->second, depth + 1))
+                if (depth > 4 || (opOf(producer->second) != "view_copy" && !isDequantise(opOf(producer->second))) ||
+                    !isReady(producer->second, depth + 1))
                     return false;
             }
         }

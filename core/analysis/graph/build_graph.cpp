@@ -38,7 +38,7 @@ Node nodeFor(const Graph& graph, int stepIndex) {
     if (const MethodInfo* method = graph.capture->methodOf(*graph.run); method && !isDelegate) {
         const auto origin = method->origins.find(step.instruction);
         if (origin != method->origins.end() && !origin->second.nodes.empty())
-            node.handle = method->graph->nodes[origin->second.nodes[0]].handle;
+            node.recorded = &method->graph->nodes[origin->second.nodes[0]];
     }
     return node;
 }

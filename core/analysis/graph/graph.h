@@ -47,7 +47,7 @@ struct Node {
     std::vector<int> outputs;
     int step = -1;  ///< -1 for a view that has no instruction
     const Source* source = nullptr;
-    std::int64_t handle = 0;
+    const ExportNode* recorded = nullptr;  ///< its node in the ETRecord
 };
 
 /// What one step reads and writes.

@@ -90,7 +90,7 @@ bool PartitionExpander::addNode(int index, int step, Names& local, int depth) {
               .op = std::string(baseName(recorded.op)),
               .step = step,
               .source = &recorded.source,
-              .handle = recorded.handle};
+              .recorded = &recorded};
     for (const ExportArgument& source : recorded.arguments) {
         Argument& argument =
             node.arguments.emplace_back(Argument{source.name, source.literal, {}, source.isTensorList});

@@ -36,6 +36,12 @@ bool sameSize(const Tensor& a, const Tensor& b) {
     return !a.isKnown() || !b.isKnown() || a.count() == b.count();
 }
 
+/// Partitioning changes the order in which ops run, but not their order in the record.
+void sortAsExported(const Graph& graph, std::vector<int>& nodes) {
+    std::stable_sort(nodes.begin(), nodes.end(),
+                     [&](int a, int b) { return std::less()(graph.nodes[a].recorded, graph.nodes[b].recorded); });
+}
+
 /// Two runs of one program match node for node.
 std::optional<Alignment> alignIdentical(const Graph& reference, const Graph& target) {
     const auto ops = [](const Graph& graph) {
@@ -190,17 +196,19 @@ private:
             }
         }
         for (const Key key : order) {
-            const auto& [left, right] = groups[key];
+            auto& [left, right] = groups[key];
+            sortAsExported(reference_.graph, left);
+            sortAsExported(target_.graph, right);
             if (!exact && !left.empty() && !right.empty() && isFree(reference_, left.back()) &&
                 isFree(target_, right.back())) {
                 linkValues(reference_.graph.nodes[left.back()].outputs[0], target_.graph.nodes[right.back()].outputs[0],
                            MatchBasis::Source);
             }
             for (std::size_t i = 0; exact && left.size() == right.size() && i < left.size(); ++i) {
-                const std::int64_t handle = reference_.graph.nodes[left[i]].handle;
+                const ExportNode* a = reference_.graph.nodes[left[i]].recorded;
+                const ExportNode* b = target_.graph.nodes[right[i]].recorded;
                 linkNodes(left[i], right[i],
-                          handle > 0 && handle == target_.graph.nodes[right[i]].handle ? MatchBasis::Handle
-                                                                                       : MatchBasis::Source);
+                          a && b && a->handle > 0 && a->handle == b->handle ? MatchBasis::Handle : MatchBasis::Source);
             }
         }
     }
