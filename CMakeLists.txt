@@ -25,6 +25,15 @@ if(ETSCOPE_SANITIZE)
     add_link_options(-fsanitize=${ETSCOPE_SANITIZE})
 endif()
 
+find_package(FlatBuffers REQUIRED)
+find_package(hwy REQUIRED)
+
 add_subdirectory(schema)
 add_subdirectory(core)
 add_subdirectory(app)
+
+option(BUILD_TESTING "Build the tests and benchmarks" ON)
+if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

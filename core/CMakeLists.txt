@@ -1,6 +1,5 @@
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
-find_package(hwy REQUIRED)
 find_package(RapidJSON REQUIRED)
 find_package(Threads REQUIRED)
 # libzip's own CMake package fails unless its command-line tools are installed too.

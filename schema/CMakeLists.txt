@@ -1,5 +1,3 @@
-find_package(FlatBuffers REQUIRED)
-
 set(headers)
 foreach(name etdump etdump_v01 bundle program tensor_data tensor_data_v06)
     set(header ${CMAKE_CURRENT_BINARY_DIR}/include/schema/${name}_generated.h)
