@@ -1,0 +1,74 @@
+#include "core/image/error_metric.h"
+
+#include <array>
+#include <cmath>
+
+namespace etscope {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, errorMetricCount> words = {
+    {{"absolute", "Absolute error"},
+     {"signed", "Signed error"},
+     {"relative", "Relative error"},
+     {"ulp", "Error in ULP"},
+     {"steps", "Error in steps"},
+     {"mask", "Outside tolerance"}}};
+
+/// Float64 cannot tell neighbouring 64-bit integers apart.
+double wideDifference(const Tensor& reference, const Tensor& target, std::int64_t position) {
+    std::array<std::uint8_t, 16> raw{};
+    reference.readRaw(position, 1, raw.data());
+    target.readRaw(position, 1, raw.data() + 8);
+    return static_cast<double>(
+        static_cast<std::int64_t>(load<std::uint64_t>(raw.data() + 8) - load<std::uint64_t>(raw.data())));
+}
+
+}  // namespace
+
+std::string_view nameOf(ErrorMetric metric) {
+    return words[static_cast<std::size_t>(metric)].first;
+}
+
+std::string_view titleOf(ErrorMetric metric) {
+    return words[static_cast<std::size_t>(metric)].second;
+}
+
+std::optional<ErrorMetric> errorMetricFromName(std::string_view name) {
+    for (int i = 0; i < errorMetricCount; ++i) {
+        if (words[i].first == name) return static_cast<ErrorMetric>(i);
+    }
+    return std::nullopt;
+}
+
+void ImageSource::read(std::int64_t first, std::span<double> references, std::span<double> targets,
+                       std::span<double> errors) const {
+    target.read(first, targets);
+    if (!reference) return;
+    reference->read(first, references);
+    const DType dtype = target.quantisation() ? DType::Float32 : coarserOf(target.dtype(), reference->dtype());
+    const bool wide = !isFloat(dtype) && sizeOf(target.dtype()) == 8 && sizeOf(reference->dtype()) == 8;
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+        const double r = references[i];
+        const double t = targets[i];
+        double error = r == t || (std::isnan(r) && std::isnan(t)) ? 0 : t - r;
+        const bool blurred = wide && std::abs(r) >= 0x1p53 && std::abs(error) < 0x1p53;
+        if (blurred) error = wideDifference(*reference, target, first + static_cast<std::int64_t>(i));
+        if (metric == ErrorMetric::Mask) {
+            errors[i] =
+                (blurred ? std::abs(error) <= tolerance.atol + tolerance.rtol * std::abs(r) : tolerance.accepts(r, t))
+                    ? 0
+                    : 1;
+        } else if (metric == ErrorMetric::Signed || error == 0) {
+            errors[i] = error;
+        } else {
+            const double unit = std::isinf(error)                 ? 1
+                                : metric == ErrorMetric::Relative ? std::abs(r)
+                                : metric == ErrorMetric::Ulp      ? ulpAt(dtype, r)
+                                : metric == ErrorMetric::Steps    ? step
+                                                                  : 1;
+            errors[i] = std::abs(error) / unit;
+        }
+    }
+}
+
+}  // namespace etscope
