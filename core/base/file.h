@@ -8,7 +8,7 @@
 
 #include "core/base/bytes.h"
 
-// All of the core's calls to the operating system's file interface are in file.cpp.
+// All of the core's calls to the operating system are behind this header.
 namespace etscope {
 
 using Path = std::filesystem::path;
@@ -37,6 +37,10 @@ FileHandle mapFile(const Path& path);
 /// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error.
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write);
 void writeFile(const Path& path, std::string_view content);
+
+/// Reading a mapped file that another program has since cut short kills the process. After this call it gives zeros
+/// instead, so the caller must watch its files and discard what it read from one that changed.
+void surviveTruncatedFiles();
 
 /// Creates a folder and its parents. Throws an Error.
 void createFolder(const Path& path);

@@ -57,10 +57,11 @@ void JsonWriter::real(double content) {
 }
 
 void JsonWriter::string(std::string_view content) {
-    // A path can hold bytes that are not UTF-8, which JSON cannot. Lines are kept apart.
+    // A path can hold bytes that are not UTF-8, which JSON cannot. Notes keep their lines and tabs.
     std::string valid;
-    for (std::size_t end = content.find('\n'); end != std::string_view::npos; end = content.find('\n')) {
-        valid += printable(content.substr(0, end)) + "\n";
+    for (std::size_t end = content.find_first_of("\n\t"); end != std::string_view::npos;
+         end = content.find_first_of("\n\t")) {
+        valid += printable(content.substr(0, end)) + content[end];
         content.remove_prefix(end + 1);
     }
     valid += printable(content);

@@ -58,10 +58,9 @@ std::string suspectsText(const Comparison& comparison, std::size_t most) {
     std::string text;
     for (std::size_t i = 0; i < std::min(most, comparison.suspects.size()); ++i) {
         const Suspect& suspect = comparison.suspects[i];
-        const Capture& capture = *comparison.target->capture;
-        text += fmt::format("  {}. {}, run {}\n     {}: {}\n     {}\n", i + 1, opTitle(capture, suspect.op),
+        text += fmt::format("  {}. {}, run {}\n     {}: {}\n     {}\n", i + 1, opTitle(comparison, suspect.op),
                             suspect.op.run, suspect.cause.name, suspect.cause.evidence, evidenceSentence(suspect));
-        const Source* source = sourceOf(capture, suspect.op);
+        const Source* source = bestSourceOf(comparison, suspect.op);
         if (const SourceFrame* frame = source ? source->userFrame() : nullptr)
             text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
     }
@@ -87,11 +86,8 @@ std::string outputText(const OutputPair& output) {
             text += fmt::format("      max rel {} at {}, mean abs {}, SNR {}, cosine {}\n", formatNumber(diff.maxRel),
                                 formatList(unravel(diff.maxRelAt, pair.target.shape())), formatNumber(diff.meanAbs),
                                 formatSnr(diff), formatNumber(diff.cosine, 6));
-            // Rounded up, so that the number can be pasted.
-            const double digit = std::pow(10.0, std::floor(std::log10(diff.passingAtol)) - 1);
             if (diff.passingAtol > 0 && std::isfinite(diff.passingAtol))
-                text += fmt::format("      would pass with --atol {}\n",
-                                    formatNumber(std::ceil(diff.passingAtol / digit) * digit));
+                text += fmt::format("      would pass with --atol {}\n", formatTolerance(diff.passingAtol));
         }
     }
     if (output.agreement && (!diff.passes() || output.agreement->top1 < 1))

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/analysis/replay/call.h"
 #include "core/base/text.h"
 #include "core/formats/op_name.h"
 
@@ -33,9 +34,27 @@ std::string placeOf(const Source* source) {
     return join(parts, ", ");
 }
 
-std::string opTitle(const Capture& capture, OpRef op) {
-    const std::string place = placeOf(sourceOf(capture, op));
-    return opLabel(capture, op) + (place.empty() ? "" : " (" + place + ")");
+const Source* bestSourceOf(const Comparison& comparison, OpRef op) {
+    const Capture& target = *comparison.target->capture;
+    const Source* own = sourceOf(target, op);
+    if (own || !comparison.reference || op.in(target).kind != OpKind::Kernel) return own;
+    const auto twin = std::find_if(comparison.ops.begin(), comparison.ops.end(), [&](const OpPair& pair) {
+        return pair.target.in(target).instruction == op.in(target).instruction &&
+               target.runs[pair.target.run].method == target.runs[op.run].method;
+    });
+    return twin == comparison.ops.end() ? nullptr : sourceOf(*comparison.reference->capture, twin->reference);
+}
+
+std::string parameterName(const Node& node, std::size_t position) {
+    if (!node.arguments[position].name.empty()) return node.arguments[position].name;
+    const OpRule* rule = findRule(node.name);
+    const auto names = split(rule ? rule->parameters : "", ' ');
+    return position < names.size() ? std::string(names[position]) : fmt::format("argument {}", position);
+}
+
+std::string opTitle(const Comparison& comparison, OpRef op) {
+    const std::string place = placeOf(bestSourceOf(comparison, op));
+    return opLabel(*comparison.target->capture, op) + (place.empty() ? "" : " (" + place + ")");
 }
 
 std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops) {
@@ -98,18 +117,7 @@ std::string outcomeSentence(const Comparison& comparison) {
 std::string blameSentence(const Comparison& comparison) {
     if (!comparison.suspects.empty()) {
         const Suspect& suspect = comparison.suspects[0];
-        const Capture& capture = *comparison.target->capture;
-        std::string title = opTitle(capture, suspect.op);
-        if (!sourceOf(capture, suspect.op) && comparison.reference) {  // the reference may know where the op comes from
-            const auto twin = std::find_if(comparison.ops.begin(), comparison.ops.end(), [&](const OpPair& op) {
-                return op.target.in(capture).instruction == suspect.op.in(capture).instruction;
-            });
-            const bool isKernel = suspect.op.in(capture).kind == OpKind::Kernel;
-            const std::string place = twin == comparison.ops.end() || !isKernel
-                                          ? ""
-                                          : placeOf(sourceOf(*comparison.reference->capture, twin->reference));
-            if (!place.empty()) title += " (" + place + ")";
-        }
+        const std::string title = opTitle(comparison, suspect.op);
         const char* lead = suspect.inReference                       ? "The reference is wrong at"
                            : suspect.basis == Suspect::Basis::Growth ? "Error probably enters at"
                                                                      : "Error enters at";
@@ -162,6 +170,11 @@ std::string evidenceSentence(const Suspect& suspect) {
         return fmt::format("A guess: it could not be replayed, and its output is off{}, far more than its inputs are.",
                            size);
     }
+}
+
+std::string formatTolerance(double tolerance) {
+    const double digit = std::pow(10.0, std::floor(std::log10(tolerance)) - 1);
+    return formatNumber(tolerance > 0 ? std::ceil(tolerance / digit) * digit : 0);
 }
 
 std::string formatSnr(const TensorDiff& diff) {

@@ -15,8 +15,12 @@ std::string opLabel(const Capture& capture, OpRef op);
 /// "block2.expand, models.py:17", or as much of it as is known.
 std::string placeOf(const Source* source);
 const Source* sourceOf(const Capture& capture, OpRef op);
+/// For an op of the target. If its capture does not know where it comes from, the reference's may.
+const Source* bestSourceOf(const Comparison& comparison, OpRef op);
+/// The name of a node's argument, or its position if that is not known.
+std::string parameterName(const Node& node, std::size_t position);
 /// "#12 convolution (block2.expand, models.py:17)".
-std::string opTitle(const Capture& capture, OpRef op);
+std::string opTitle(const Comparison& comparison, OpRef op);
 /// The target's ops in a group: its main one, and how many more.
 std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops);
 
@@ -35,6 +39,8 @@ std::string_view nameOf(Suspect::Basis basis);
 /// How the suspect was found, as a sentence.
 std::string evidenceSentence(const Suspect& suspect);
 
+/// Two digits, rounded up, so that the number can be pasted.
+std::string formatTolerance(double tolerance);
 /// "58.3 dB", "exact" or "NaN".
 std::string formatSnr(const TensorDiff& diff);
 /// How many elements fail, or why nothing could be compared.

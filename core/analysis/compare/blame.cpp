@@ -169,6 +169,7 @@ private:
                     suspectFrom(std::move(theirs), pair_.reference, twin, Suspect::Basis::Replay, tolerance_);
                 suspect.op = at(step);
                 suspect.inReference = true;
+                suspect.twin = twin;
                 return suspect;
             }
         }

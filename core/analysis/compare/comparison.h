@@ -98,6 +98,7 @@ struct Suspect {
     double error = 0;    ///< relative, of what it introduces
     TensorPair tensors;  ///< what it should have given, and what it gave
     std::string precision;
+    OpRef twin;  ///< the reference's op, if that is the wrong one
 };
 
 struct WeightPair {

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "core/analysis/replay/call.h"
+#include "core/base/text.h"
+#include "core/report/bug_report.h"
+#include "core/report/json_writer.h"
+#include "core/report/save_tensors.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+void writeLiteral(JsonWriter& out, const Literal& literal) {
+    std::visit(
+        [&](const auto& value) {
+            using Type = std::decay_t<decltype(value)>;
+            if constexpr (std::is_same_v<Type, UnknownLiteral>) {
+                out.field("unknown", true);
+            } else if constexpr (std::is_same_v<Type, std::monostate>) {
+                out.field("value", std::nullopt);
+            } else {
+                out.field("value", value);
+            }
+        },
+        literal);
+}
+
+}  // namespace
+
+std::vector<std::string> writeReproducer(const Comparison& comparison, const Path& folder) {
+    if (comparison.suspects.empty()) return {};
+    const Suspect& suspect = comparison.suspects[0];
+    const bool inReference = suspect.inReference && suspect.twin.exists();
+    const OpRef op = inReference ? suspect.twin : suspect.op;
+    const Graph graph = (inReference ? comparison.reference : comparison.target)->graph(op.run);
+    createFolder(folder);
+    std::vector<std::string> files = {"op.json"};
+    const auto save = [&](const std::string& name, const Tensor& tensor) {
+        if (!tensor.hasData()) return std::optional<std::string>();
+        files.push_back(name + ".npy");
+        saveTensor(folder / files.back(), tensor.withQuantisation(nullptr));
+        return std::optional(files.back());
+    };
+    const auto nameOfValue = [](int value) { return fmt::format("t{}", value); };
+
+    // A delegate call is the ops inside it.
+    std::vector<const Node*> nodes;
+    std::set<int> values;
+    for (const Node& node : graph.nodes) {
+        if (node.step != op.step) continue;
+        nodes.push_back(&node);
+        values.insert(node.inputs.begin(), node.inputs.end());
+        values.insert(node.outputs.begin(), node.outputs.end());
+    }
+    JsonWriter out;
+    out.object([&] {
+        out.field("schema", 1);
+        out.field("instruction", op.in(*graph.capture).instruction);
+        out.field("cause", suspect.cause.name);
+        out.field("evidence", suspect.cause.evidence);
+        out.objects("ops", nodes, [&](const Node* node) {
+            out.field("name", node->name);
+            std::size_t position = 0;
+            out.objects("arguments", node->arguments, [&](const Argument& argument) {
+                out.field("name", parameterName(*node, position++));
+                std::vector<std::optional<std::string>> tensors;
+                for (const int value : argument.values) tensors.push_back(when(value >= 0, nameOfValue(value)));
+                argument.isList   ? out.field("tensors", tensors)
+                : tensors.empty() ? writeLiteral(out, argument.literal)
+                                  : out.field("tensor", tensors[0]);
+            });
+            std::vector<std::string> outputs;
+            for (const int value : node->outputs) outputs.push_back(nameOfValue(value));
+            out.field("outputs", outputs);
+        });
+        out.objects("tensors", values, [&](int id) {
+            const Value& value = graph.values[id];
+            const bool computedHere = value.producer >= 0 && graph.nodes[value.producer].step == op.step;
+            out.field("name", nameOfValue(id));
+            out.field("role", value.step == op.step ? "output"
+                              : computedHere        ? "inner"
+                              : value.constant      ? "weight"
+                                                    : "input");
+            out.field("dtype", nameOf(value.tensor.dtype()));
+            out.field("shape", value.tensor.shape());
+            out.field("strides", value.tensor.strides());
+            out.field("file", save(nameOfValue(id), value.tensor));
+        });
+        out.field("expected", save("expected", suspect.tensors.reference));
+    });
+    writeFile(folder / files[0], out.text());
+    return files;
+}
+
+}  // namespace etscope
