@@ -1,0 +1,83 @@
+#include "widgets/theme.h"
+
+#include <QApplication>
+#include <QFontDatabase>
+#include <QLabel>
+#include <QPalette>
+#include <QStyleFactory>
+
+namespace etscope {
+namespace {
+
+Theme makeTheme(bool dark) {
+    if (dark) {
+        return {true,     0x1b1e23, 0x23272e, 0x2e333c, 0x3c424d, 0xe4e7ec, 0x9aa3b1,
+                0x6aa9ff, 0x62b0ee, 0xf2a04c, 0x4cc38a, 0xff6f6f, 0xe5b94e, 0x4a515d};
+    }
+    return {false,    0xf1f3f6, 0xffffff, 0xe8ebf0, 0xd3d8e0, 0x1d2330, 0x626c7d,
+            0x1f66d6, 0x1a6fb5, 0xc2610a, 0x17794a, 0xc62b36, 0x946300, 0xccd2dc};
+}
+
+Theme& current() {
+    static Theme theme = makeTheme(false);
+    return theme;
+}
+
+}  // namespace
+
+const Theme& theme() {
+    return current();
+}
+
+void applyTheme(bool dark) {
+    const Theme& colours = current() = makeTheme(dark);
+    if (!qApp->property("styled").toBool()) {
+        qApp->setProperty("styled", true);
+        QApplication::setStyle(QStyleFactory::create("Fusion"));
+        // DejaVu is what is left when nobody has chosen a font, and it is too wide for dense tables.
+        if (QFontInfo(QApplication::font()).family() == "DejaVu Sans" && QFontDatabase::hasFamily("Inter"))
+            QApplication::setFont(QFont("Inter", 9));
+    }
+    QPalette palette(colours.surface, colours.window);
+    for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::ToolTipText}) {
+        palette.setColor(role, colours.text);
+        palette.setColor(QPalette::Disabled, role, blend(colours.faint, colours.window, 0.35));
+    }
+    palette.setColor(QPalette::Base, colours.surface);
+    palette.setColor(QPalette::Button, dark ? colours.raised : colours.surface);
+    palette.setColor(QPalette::AlternateBase, blend(colours.surface, colours.window, 0.5));
+    palette.setColor(QPalette::ToolTipBase, colours.surface);
+    palette.setColor(QPalette::PlaceholderText, colours.faint);
+    palette.setColor(QPalette::Highlight, blend(colours.surface, colours.accent, dark ? 0.32 : 0.2));
+    palette.setColor(QPalette::HighlightedText, colours.text);
+    palette.setColor(QPalette::Link, colours.accent);
+    palette.setColor(QPalette::Mid, colours.border);
+    QApplication::setPalette(palette);
+}
+
+QColor inkOn(const QColor& background) {
+    return qGray(background.rgb()) * 0.4 + background.green() * 0.6 > 135 ? QColor(0x14181f) : QColor(Qt::white);
+}
+
+QColor withAlpha(QColor colour, int alpha) {
+    colour.setAlpha(alpha);
+    return colour;
+}
+
+QColor blend(const QColor& a, const QColor& b, double share) {
+    const auto mix = [&](int x, int y) { return qRound(x + (y - x) * share); };
+    return {mix(a.red(), b.red()), mix(a.green(), b.green()), mix(a.blue(), b.blue())};
+}
+
+QLabel* plainLabel(const QString& text, QWidget* parent) {
+    auto* label = new QLabel(parent);
+    label->setTextFormat(Qt::PlainText);
+    label->setText(text);
+    return label;
+}
+
+QString plainTip(const QString& text) {
+    return "<p style='white-space:pre-wrap'>" + text.toHtmlEscaped() + "</p>";
+}
+
+}  // namespace etscope

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <QColor>
+#include <QString>
+#include <string_view>
+
+class QLabel;
+class QWidget;
+
+namespace etscope {
+
+/// The colours that every view shares. Reference and target are a blue and an orange that colour-blind eyes tell apart.
+struct Theme {
+    bool dark = false;
+    QColor window, surface, raised, border, text, faint, accent;
+    QColor reference, target;
+    QColor pass, fail, warning;
+    QColor neutral;  ///< of a slice with nothing to say
+
+    const QColor& ofSide(int side) const { return side == 0 ? reference : target; }
+};
+
+const Theme& theme();
+/// Restyles the application. Views repaint by themselves.
+void applyTheme(bool dark);
+
+/// Black or white, whichever reads better on `background`.
+QColor inkOn(const QColor& background);
+QColor withAlpha(QColor colour, int alpha);
+/// From `a` at 0 to `b` at 1.
+QColor blend(const QColor& a, const QColor& b, double share);
+
+inline QString toQt(std::string_view text) {
+    return QString::fromUtf8(text.data(), static_cast<qsizetype>(text.size()));
+}
+
+/// A label that never takes its text for markup, as text from a file must not be.
+QLabel* plainLabel(const QString& text = {}, QWidget* parent = nullptr);
+/// The same for a tool tip.
+QString plainTip(const QString& text);
+
+}  // namespace etscope

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <QColor>
+#include <QString>
+#include <array>
+#include <vector>
+
+#include "widgets/op_rows.h"
+
+namespace etscope {
+
+struct TimelineSlice {
+    double start = 0;  ///< in the target's ticks, from the start of what is shown
+    double end = 0;
+    double self = 0;
+    std::int32_t row = -1;  ///< in the OpRows
+    std::uint32_t label = 0;
+    std::int32_t run = -1;
+    bool isOp = false;  ///< the op's own call, not something within it or around it
+};
+
+/// The slices at one depth of one track, by their start.
+class TimelineLane {
+public:
+    int side = 1;
+    Track track = Track::Host;
+    int depth = 0;
+    std::vector<TimelineSlice> slices;
+
+    /// Call once the slices are there. `urgency` says, for each row, how much it needs to be seen.
+    void index(const std::vector<float>& urgency);
+    /// The first slice that ends after `time`.
+    std::size_t firstAfter(double time) const;
+    /// The first slice from `from` on that starts at `time` or later.
+    std::size_t firstFrom(double time, std::size_t from) const;
+    /// Of the slices from `first` up to `end`: the most urgent, and of equally urgent ones the longest.
+    std::size_t worstIn(std::size_t first, std::size_t end) const;
+    /// The time that they cover.
+    double totalIn(std::size_t first, std::size_t end) const { return sums_[end] - sums_[first]; }
+
+private:
+    std::uint32_t worse(std::uint32_t a, std::uint32_t b) const;
+
+    std::vector<double> reach_;  ///< the latest end so far, since backends' slices may overlap
+    std::vector<double> sums_;
+    std::vector<float> urgency_;
+    std::vector<std::uint32_t> tree_;
+};
+
+/// Joins the two sides' slices of one pair of ops.
+struct TimelineLink {
+    std::array<double, 2> start{};
+    std::array<double, 2> end{};
+    int row = -1;
+};
+
+struct MemoryLane {
+    int side = 1;
+    std::vector<std::pair<double, double>> steps;  ///< time, and bytes allocated so far
+};
+
+struct TimelineData {
+    std::vector<TimelineLane> lanes;  ///< the reference's, then the target's
+    std::vector<TimelineLink> links;  ///< by the target's start
+    std::vector<MemoryLane> memory;
+    std::vector<QString> labels;
+    std::array<QString, 2> titles;       ///< empty for a side that is not there
+    std::array<int, 2> runs = {-1, -1};  ///< -1 if all are shown
+    double length = 0;
+    TimeUnit unit = TimeUnit::Nanoseconds;
+};
+
+/// One run of each side, both starting at 0; or with `allRuns` everything that each recorded.
+TimelineData buildTimeline(const OpRows& rows, std::array<int, 2> runs, bool allRuns,
+                           const Progress& progress = Progress::ignored());
+
+enum class Colouring { Error, OpType, Backend, TimeChange };
+
+struct TimelineColours {
+    std::vector<QColor> rows;
+    std::vector<std::pair<QString, QColor>> legend;
+};
+
+TimelineColours colourRows(const OpRows& rows, Colouring colouring);
+
+}  // namespace etscope
