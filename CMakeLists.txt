@@ -27,9 +27,11 @@ endif()
 
 find_package(FlatBuffers REQUIRED)
 find_package(hwy REQUIRED)
+find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg PrintSupport)
 
 add_subdirectory(schema)
 add_subdirectory(core)
+add_subdirectory(widgets)
 add_subdirectory(app)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)

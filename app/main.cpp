@@ -2,6 +2,7 @@
 
 #include "app/cli/arguments.h"
 #include "app/cli/commands.h"
+#include "app/cli/drawing.h"
 #include "core/report/json_report.h"
 
 int main(int argc, char** argv) {
@@ -12,7 +13,10 @@ int main(int argc, char** argv) {
         const std::optional<Arguments> arguments = parseArguments(argc, argv, status);
         if (!arguments) return status;
         json = arguments->json;
-        return runCommand(*arguments);
+        using enum Arguments::Command;
+        const bool draws =
+            arguments->command == Window || arguments->command == Screenshot || arguments->command == Report;
+        return draws ? runDrawing(*arguments, argv[0]) : runCommand(*arguments);
     } catch (const std::exception& error) {
         const char* message =
             dynamic_cast<const std::bad_alloc*>(&error) ? "There is not enough memory for these files." : error.what();

@@ -1,0 +1,54 @@
+#include "app/gui/controls.h"
+
+#include <QLabel>
+
+#include "widgets/theme.h"
+
+namespace etscope {
+
+QComboBox* makeCombo(const QString& name, const QStringList& items) {
+    auto* combo = new QComboBox;
+    combo->setAccessibleName(name);
+    combo->setToolTip(name);
+    combo->addItems(items);
+    combo->setSizeAdjustPolicy(QComboBox::AdjustToContents);
+    return combo;
+}
+
+QToolButton* makeButton(const QString& text, const QString& tip) {
+    auto* button = new QToolButton;
+    button->setText(text);
+    button->setToolTip(tip);
+    button->setAccessibleName(tip);
+    button->setFocusPolicy(Qt::TabFocus);
+    return button;
+}
+
+QWidget* makeCaption(const QString& text) {
+    QLabel* label = plainLabel(text);
+    label->setForegroundRole(QPalette::PlaceholderText);
+    return label;
+}
+
+QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets) {
+    auto* row = new QHBoxLayout;
+    row->setContentsMargins(6, 3, 6, 3);
+    row->setSpacing(6);
+    for (QWidget* widget : widgets) widget ? row->addWidget(widget) : row->addStretch();
+    return row;
+}
+
+QVBoxLayout* makeColumn(QWidget* parent) {
+    auto* column = new QVBoxLayout(parent);
+    column->setContentsMargins({});
+    column->setSpacing(0);
+    parent->setBackgroundRole(QPalette::Base);
+    parent->setAutoFillBackground(true);
+    return column;
+}
+
+QString literally(QString text) {
+    return text.replace('&', "&&");
+}
+
+}  // namespace etscope

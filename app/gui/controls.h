@@ -1,0 +1,21 @@
+#pragma once
+
+#include <QBoxLayout>
+#include <QComboBox>
+#include <QToolButton>
+
+// Small controls, each made with the name that a screen reader gives it.
+namespace etscope {
+
+QComboBox* makeCombo(const QString& name, const QStringList& items = {});
+QToolButton* makeButton(const QString& text, const QString& tip);
+/// A quiet label for the control beside it.
+QWidget* makeCaption(const QString& text);
+/// A row of controls; a null one takes up the slack.
+QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets);
+/// Gives `parent` a column with no margins.
+QVBoxLayout* makeColumn(QWidget* parent);
+/// Text for a menu or a button, where "&" would otherwise mark a shortcut.
+QString literally(QString text);
+
+}  // namespace etscope

@@ -1,0 +1,270 @@
+#include "app/gui/details_panel.h"
+
+#include <fmt/core.h>
+
+#include <QEvent>
+
+#include "core/base/text.h"
+#include "core/report/wording.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+QString escaped(std::string_view text) {
+    return toQt(text).toHtmlEscaped();
+}
+
+QString coloured(const QString& html, const QColor& colour) {
+    return "<span style='color:" + colour.name() + "'>" + html + "</span>";
+}
+
+QString link(const QString& action, const QString& html) {
+    return "<a style='text-decoration:none' href='" + action + "'>" + html + "</a>";
+}
+
+QString rowLink(const OpRows& rows, int row) {
+    return link("row:" + QString::number(row), escaped(rows[row].label()));
+}
+
+/// Builds a page of headings, paragraphs and two-column tables from HTML.
+class Sheet {
+public:
+    void heading(const QString& text) { block("<p style='margin:10px 0 2px 0;font-weight:600'>" + text + "</p>"); }
+    void paragraph(const QString& html) { block("<p style='margin:2px 0'>" + html + "</p>"); }
+    void field(const QString& name, const QString& html) {
+        if (html.isEmpty()) return;
+        if (!std::exchange(inTable_, true)) html_ += "<table cellspacing='0' cellpadding='1'>";
+        html_ += "<tr><td style='padding-right:10px;white-space:nowrap'>" + coloured(name, theme().faint) +
+                 "</td><td>" + html + "</td></tr>";
+    }
+    void field(const char* name, const std::string& text) { field(QObject::tr(name), escaped(text)); }
+    void block(const QString& html) { html_ += (std::exchange(inTable_, false) ? "</table>" : "") + html; }
+    QString finish() {
+        block({});
+        return html_;
+    }
+
+private:
+    QString html_;
+    bool inTable_ = false;
+};
+
+void addFigures(Sheet& sheet, const TensorPair& pair) {
+    const TensorDiff& diff = pair.diff;
+    sheet.heading(QObject::tr("Error"));
+    sheet.paragraph(escaped(diffSentence(pair)));
+    if (!diff.compared()) return;
+    const auto at = [&](std::int64_t position) {
+        return position < 0 ? "" : " at " + formatList(unravel(position, pair.target.shape()));
+    };
+    sheet.field("SNR", formatSnr(diff) + (diff.nonFiniteMismatches > 0
+                                              ? fmt::format("; {} dB where finite", formatNumber(diff.finiteSnrDb))
+                                              : ""));
+    if (diff.maxAbs == 0 && diff.passes()) return;
+    sheet.field("Max abs", formatNumber(diff.maxAbs) + at(diff.maxAbsAt));
+    if (pair.step > 0)
+        sheet.field("In steps",
+                    fmt::format("{} of {}", formatNumber(diff.maxAbs / pair.step), formatNumber(pair.step)));
+    sheet.field("Max rel", formatNumber(diff.maxRel) + at(diff.maxRelAt));
+    sheet.field("Mean", fmt::format("{} abs, {} rel", formatNumber(diff.meanAbs), formatNumber(diff.meanRel)));
+    sheet.field("MSE, L1", fmt::format("{}, {}", formatNumber(diff.mse), formatNumber(diff.l1)));
+    sheet.field("Cosine", formatNumber(diff.cosine, 7));
+    if (diff.referenceNans + diff.targetNans > 0)
+        sheet.field("NaN", fmt::format("{} in the reference, {} in the target", diff.referenceNans, diff.targetNans));
+    if (diff.referenceInfs + diff.targetInfs > 0)
+        sheet.field("Inf", fmt::format("{} in the reference, {} in the target", diff.referenceInfs, diff.targetInfs));
+    if (!diff.passes() && std::isfinite(diff.passingAtol))
+        sheet.field("Passes at", "atol " + formatTolerance(diff.passingAtol));
+}
+
+void addContext(Sheet& sheet, const Selection& selection) {
+    const Document& document = *selection.document;
+    const OpRows& rows = document.rows;
+    const OpRow& row = selection.op();
+    const auto links = [&](const std::vector<int>& others) {
+        QStringList parts;
+        for (const int other : std::span(others).first(std::min<std::size_t>(others.size(), 24)))
+            parts << rowLink(rows, other);
+        return parts.join(", ");
+    };
+    sheet.heading(QObject::tr("In the model"));
+    sheet.field(QObject::tr("Reads"), links(selection.producers));
+    sheet.field(QObject::tr("Feeds"), links(selection.consumers));
+    if (row.kind == OpRow::Kind::Op && rows.capture(0)) {
+        const QString change = link("match", QObject::tr("match by hand"));
+        if (row.pair) {
+            sheet.field(QObject::tr("Matches"),
+                        escaped(opLabel(*rows.capture(0), row.ops[0])) + QObject::tr(" of the reference, by ") +
+                            escaped(describe(row.pair->basis)) +
+                            (row.pair->folded ? QObject::tr(", with a batch norm folded in") : QString()) + "<br>" +
+                            link("unmatch", QObject::tr("unmatch")) + " · " + change);
+        } else {
+            sheet.field(QObject::tr("Matches"), QObject::tr("nothing that has a tensor") + "<br>" + change);
+        }
+    }
+    for (const int side : {0, 1}) {
+        if (!document.sides[side] || selection.runs[side] < 0) continue;
+        const Run& run = rows.capture(side)->runs[selection.runs[side]];
+        const MethodInfo* method = rows.capture(side)->methodOf(run);
+        const CaseChoice& choice = document.sides[side]->study->cases[selection.runs[side]];
+        sheet.field(side == 0 ? "Reference" : "Target",
+                    fmt::format("run {}{}{}{}", selection.runs[side], method ? " of " + method->name : "",
+                                run.methodGuessed ? " (a guess)" : "", choice.index ? ", " + describe(choice) : ""));
+    }
+    sheet.field("Memory", selection.placement);
+}
+
+}  // namespace
+
+TextPanel::TextPanel(Session& session, const QString& name) : session_(session) {
+    setAccessibleName(name);
+    setFrameShape(QFrame::NoFrame);
+    setOpenLinks(false);
+    document()->setDocumentMargin(10);
+    connect(
+        this, &QTextBrowser::anchorClicked, this,
+        [this](const QUrl& url) {
+            url.scheme() == "row" ? session_.select(url.path().toInt()) : Q_EMIT requested(url.toString());
+        },
+        Qt::QueuedConnection);
+}
+
+void TextPanel::refresh() {
+    setHtml(session_.document() ? compose() : QString());
+}
+
+void TextPanel::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange) refresh();
+    QTextBrowser::changeEvent(event);
+}
+
+DetailsPanel::DetailsPanel(Session& session) : TextPanel(session, tr("Details")) {
+    connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
+}
+
+QString DetailsPanel::compose() const {
+    if (!session_.selection()) return {};
+    const Selection& selection = *session_.selection();
+    const OpRow& row = selection.op();
+    Sheet sheet;
+    sheet.block("<p style='margin:0;font-size:large;font-weight:600'>" + escaped(row.label()) + "</p>");
+    const Capture& capture = *selection.document->rows.capture(row.side());
+    QStringList about;
+    if (row.kind == OpRow::Kind::Op) about << escaped(capture.nameOf(row.ops[row.side()].in(capture)));
+    if (!placeOf(row.source).empty()) about << link("source", escaped(placeOf(row.source)));
+    sheet.paragraph(coloured(about.join("<br>"), theme().faint));
+    if (row.suspect) {
+        sheet.heading(coloured(tr("Suspect: ") + escaped(row.suspect->cause.name), theme().fail));
+        QString evidence = toQt(row.suspect->cause.evidence);
+        if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
+        sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
+    }
+    if (row.skipped)
+        sheet.paragraph(tr("Not replayed, so not known to be healthy: ") + escaped(row.skipped->reason) + ".");
+    if (row.tensors) addFigures(sheet, *row.tensors);
+    if (row.output && row.output->agreement) sheet.field("As scores", agreementSentence(*row.output->agreement));
+    if (row.weight) sheet.field("Change", row.weight->change);
+    addContext(sheet, selection);
+    if (!selection.innerOps.empty() || !selection.whyOpaque.empty()) {
+        sheet.heading(tr("Inside the partition"));
+        sheet.paragraph(selection.innerOps.empty() ? tr("Not known: ") + escaped(selection.whyOpaque) + "."
+                                                   : tr("None of these logged a tensor. Smaller partitions narrow an "
+                                                        "error down; for XNNPACK, use per_op_mode=True."));
+        for (std::size_t i = 0; i < std::min<std::size_t>(selection.innerOps.size(), 120); ++i)
+            sheet.field(QString::number(i + 1), escaped(selection.innerOps[i]));
+        if (selection.innerOps.size() > 120) sheet.paragraph(tr("and %1 more").arg(selection.innerOps.size() - 120));
+    }
+    if (!selection.arguments.empty()) sheet.heading(tr("Arguments"));
+    for (const auto& [name, text] :
+         std::span(selection.arguments).first(std::min<std::size_t>(selection.arguments.size(), 60)))
+        sheet.field(escaped(name), escaped(text));
+    return sheet.finish();
+}
+
+FindingsPanel::FindingsPanel(Session& session) : TextPanel(session, tr("Findings")) {
+    connect(&session, &Session::documentChanged, this, &TextPanel::refresh);
+}
+
+QString FindingsPanel::compose() const {
+    const Document& open = *session_.document();
+    const Comparison& comparison = open.comparison;
+    Sheet sheet;
+    for (const Suspect& suspect :
+         std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
+        sheet.heading(coloured(tr("Suspect "), theme().fail) + rowLink(open.rows, open.rows.find(1, suspect.op)));
+        sheet.paragraph(escaped(suspect.cause.name + ": " + suspect.cause.evidence + "."));
+    }
+    for (const auto& [side, finding] : open.findings) {
+        const QColor colour = finding.severity == Severity::Error     ? theme().fail
+                              : finding.severity == Severity::Warning ? theme().warning
+                                                                      : theme().faint;
+        QString title = coloured(escaped(finding.code), colour);
+        if (side >= 0 && open.sides[0])
+            title += " " + coloured(escaped(open.rows.capture(side)->label), theme().ofSide(side));
+        const int row = side >= 0 && finding.instruction
+                            ? open.rows.find(side, open.rows.capture(side)->runs[finding.run.value_or(0)].method,
+                                             *finding.instruction)
+                            : -1;
+        sheet.heading(row < 0 ? title : title + " " + rowLink(open.rows, row));
+        sheet.paragraph(escaped(finding.message) + " " + coloured(escaped(finding.fix), theme().faint));
+    }
+    if (comparison.reference) sheet.heading(tr("Coverage"));
+    for (int side = 0; comparison.reference && side < 2; ++side) {
+        std::vector<std::string> runs;
+        for (const int run : comparison.unpairedRuns[side]) runs.push_back(std::to_string(run));
+        sheet.field(
+            side == 0 ? "Reference" : "Target",
+            fmt::format("{} of {} matched{}", comparison.opCounts[side] - std::ssize(comparison.unmatched[side]),
+                        counted(comparison.opCounts[side], "op"),
+                        runs.empty() ? "" : "; runs with no pair: " + joinSome(runs, 8)));
+    }
+    const QString html = sheet.finish();
+    return html.isEmpty() ? tr("Nothing to report.") : html;
+}
+
+TimeSummaryPanel::TimeSummaryPanel(Session& session) : TextPanel(session, tr("Time")) {
+    connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
+}
+
+QString TimeSummaryPanel::compose() const {
+    if (!session_.selection()) return {};
+    const Selection& selection = *session_.selection();
+    const Document& open = *selection.document;
+    const TimeUnit unit = open.target().timeUnit;
+    Sheet sheet;
+    if (!selection.durations[selection.op().side()].empty()) sheet.heading(escaped(selection.op().label()));
+    for (const int side : {0, 1}) {
+        const Distribution time = distributionOf(selection.durations[side]);
+        if (time.count == 0) continue;
+        const TimeGroup* group = selection.op().timeGroup;
+        const std::size_t ops = !group ? 1 : side == 0 ? group->reference.size() : group->target.size();
+        sheet.field(side == 0 ? "Reference" : "Target",
+                    fmt::format("{}{}; p10 {}, p90 {} in {}", formatTicks(time.p50, unit),
+                                ops > 1 ? fmt::format(" for {} ops", ops) : "", formatTicks(time.p10, unit),
+                                formatTicks(time.p90, unit), counted(time.count, "run")));
+    }
+    if (selection.op().timeGroup) sheet.field("Change", describe(selection.op().timeGroup->time));
+    for (const int side : {0, 1}) {
+        const TimeSplit& split = selection.splits[side];
+        if (split.total <= 0) continue;
+        const Capture& capture = *open.rows.capture(side);
+        sheet.heading(coloured(escaped(capture.label), theme().ofSide(side)) +
+                      escaped(fmt::format(": {} a run", formatTicks(split.total, capture.timeUnit))));
+        for (std::size_t i = 0; i < split.parts.size(); ++i) {
+            if (split.parts[i] > 0)
+                sheet.field(escaped(TimeSplit::names[i]),
+                            escaped(fmt::format("{} ({})", formatTicks(split.parts[i], capture.timeUnit),
+                                                formatPercent(split.parts[i] / split.total))));
+        }
+    }
+    for (const TimeComparison& time : open.comparison.times) {
+        if (time.method == open.target().runs[selection.runs[1]].method)
+            sheet.heading(tr("Whole run: ") + escaped(describe(time.whole)));
+    }
+    if (!open.target().runs[selection.runs[1]].tensors.empty())
+        sheet.paragraph(coloured(tr("Runs that log tensors are slower than real ones."), theme().warning));
+    return sheet.finish();
+}
+
+}  // namespace etscope

@@ -1,0 +1,98 @@
+#include "app/gui/document.h"
+
+#include <algorithm>
+
+namespace etscope {
+namespace {
+
+bool sameRequest(const CaptureRequest& a, const CaptureRequest& b) {
+    return a.path == b.path && a.files.listed() == b.files.listed() && a.method == b.method &&
+           a.timeUnit == b.timeUnit && a.testCase == b.testCase && a.inputs == b.inputs;
+}
+
+std::shared_ptr<const Side> loadSide(const CaptureRequest& request, std::vector<std::shared_ptr<const Side>>& known,
+                                     Progress& progress) {
+    for (const auto& side : known) {
+        if (side && sameRequest(side->study->capture->request, request)) return side;
+    }
+    const auto side = std::make_shared<Side>();
+    side->study = openStudy(request, progress);
+    side->study->capture->requireRuns();
+    side->health = checkHealth(*side->study, progress);
+    side->bars = runBars(*side->study->capture);
+    return known.emplace_back(side);
+}
+
+}  // namespace
+
+std::shared_ptr<const Graph> Side::graph(int run) const {
+    constexpr std::size_t kept = 4;
+    const std::scoped_lock lock(mutex_);
+    const auto found =
+        std::find_if(graphs_.begin(), graphs_.end(), [&](const auto& entry) { return entry.first == run; });
+    if (found != graphs_.end()) return found->second;
+    if (graphs_.size() == kept) graphs_.erase(graphs_.begin());
+    return graphs_.emplace_back(run, std::make_shared<const Graph>(study->graph(run))).second;
+}
+
+Document::Document(Setup chosen, std::array<std::shared_ptr<const Side>, 2> loaded, Comparison compared)
+    : setup(std::move(chosen)), sides(std::move(loaded)), comparison(std::move(compared)), rows(comparison) {
+    for (const Finding& finding : comparison.findings) findings.push_back({-1, finding});
+    for (const int side : {1, 0}) {
+        if (!sides[side] || (side == 0 && sides[0] == sides[1])) continue;
+        for (const Finding& finding : sides[side]->health.findings) {
+            const auto repeats = [&](const SidedFinding& other) {
+                return finding.severity == Severity::Note && other.finding.message == finding.message;
+            };
+            const auto same = std::find_if(findings.begin(), findings.end(), repeats);
+            same == findings.end() ? void(findings.push_back({side, finding}))
+                                   : void(same->side = finding.instruction ? same->side : -1);
+        }
+    }
+    std::stable_sort(findings.begin(), findings.end(), [](const SidedFinding& a, const SidedFinding& b) {
+        return a.finding.severity > b.finding.severity;
+    });
+}
+
+std::array<int, 2> Document::runsOf(int row) const {
+    std::array runs = {row < 0 ? -1 : rows[row].ops[0].run, row < 0 ? -1 : rows[row].ops[1].run};
+    if (row >= 0 && rows[row].suspect && rows[row].suspect->op.run != runs[1]) runs = {-1, rows[row].suspect->op.run};
+    for (const RunPair& pair : comparison.runs) {
+        if ((runs[0] < 0 || runs[0] == pair.reference) && (runs[1] < 0 || runs[1] == pair.target))
+            return {pair.reference, pair.target};
+    }
+    return {runs[0], std::max(runs[1], 0)};
+}
+
+DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, Progress& progress) {
+    using Kind = Comparison::Kind;
+    std::vector<std::shared_ptr<const Side>> known;
+    if (previous) known.assign(previous->sides.begin(), previous->sides.end());
+    std::array<std::shared_ptr<const Side>, 2> sides;
+    if (setup.kind == Kind::Captures) sides[0] = loadSide(*setup.reference, known, progress);
+    sides[1] = loadSide(setup.target, known, progress);
+
+    CompareOptions options = setup.options;
+    options.keepReplayed = true;
+    const auto compared = [&] {
+        if (previous && previous->sides == sides && previous->setup.kind == setup.kind) {
+            CompareOptions before = previous->comparison.options;
+            before.tolerance = options.tolerance;
+            if (before == options) return withTolerance(previous->comparison, options.tolerance, progress);
+        }
+        if (setup.kind == Kind::Captures) return compare(sides[0]->study, sides[1]->study, options, progress);
+        if (setup.kind == Kind::Bundled) return verify(sides[1]->study, options, progress);
+        // The capture that was the reference lends its program to delegate calls that have no ETRecord.
+        const StudyHandle lender = setup.reference ? loadSide(*setup.reference, known, progress)->study : nullptr;
+        const auto isPlain = [](const MethodInfo& method) {
+            return method.plan && method.plan->delegates.empty() &&
+                   std::none_of(method.plan->instructions.begin(), method.plan->instructions.end(),
+                                [](const Instruction& call) { return call.kind == OpKind::Jump; });
+        };
+        const bool lends = lender && lender->capture->methods.size() == 1 && isPlain(lender->capture->methods[0]);
+        return replay(sides[1]->study, options, lends ? lender : nullptr, progress);
+    };
+    return std::make_shared<const Document>(setup, sides, compared());
+}
+
+}  // namespace etscope

@@ -1,0 +1,286 @@
+#include <QApplication>
+#include <QClipboard>
+#include <QDialogButtonBox>
+#include <QDockWidget>
+#include <QFileDialog>
+#include <QLabel>
+#include <QMenuBar>
+#include <QMessageBox>
+#include <QPushButton>
+#include <QSettings>
+#include <QStatusBar>
+
+#include "app/gui/controls.h"
+#include "app/gui/export_dialogs.h"
+#include "app/gui/main_window.h"
+#include "app/gui/ops_panel.h"
+#include "app/gui/setup_bar.h"
+#include "app/gui/tensor_panel.h"
+#include "app/gui/timeline_panel.h"
+#include "app/gui/welcome_page.h"
+#include "core/base/error.h"
+#include "core/report/csv_report.h"
+#include "core/report/save_tensors.h"
+#include "core/report/trace.h"
+#include "widgets/plot.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+
+QAction* MainWindow::addCommand(QMenu* menu, const QString& text, const QKeySequence& key,
+                                const std::function<void()>& run, bool needsDocument) {
+    QAction* action = menu->addAction(text, key, this, run);
+    if (needsDocument) documentActions_ << action;
+    return action;
+}
+
+void MainWindow::buildMenus() {
+    buildFileMenu();
+    QMenu* compare = menuBar()->addMenu(tr("&Compare"));
+    for (const int side : {0, 1}) documentActions_ << compare->addMenu(setup_->menuOf(side));
+    addCommand(compare, tr("&Swap the sides"), Qt::Key_X, [this] { session_.swapSides(); });
+    compare->addSeparator();
+    addCommand(compare, tr("&Match the selected op by hand…"), {}, [this] { workbench_->ops->askForMatch(); });
+    addCommand(compare, tr("&Unmatch the selected op"), {}, [this] { workbench_->ops->unmatch(); });
+    addCommand(compare, tr("&Forget matches made by hand"), {}, [this] {
+        Setup setup = session_.setup();
+        setup.options.manualMatches.clear();
+        session_.change(setup);
+    });
+    buildGoMenu();
+    buildViewMenu();
+    buildExportMenu();
+    QMenu* help = menuBar()->addMenu(tr("&Help"));
+    addCommand(
+        help, tr("&Keys"), {}, [this] { showKeys(); }, false)
+        ->setShortcuts({Qt::Key_Question, Qt::Key_F1});
+    addCommand(
+        help, tr("&About"), {},
+        [this] {
+            QMessageBox::about(this, "etscope",
+                               tr("etscope %1\nAn inspector for ExecuTorch captures.\n\nFree software under the GNU "
+                                  "GPL, version 3 or later, with no warranty.")
+                                   .arg(ETSCOPE_VERSION));
+        },
+        false);
+    for (QAction* action : documentActions_) action->setEnabled(false);
+}
+
+void MainWindow::buildFileMenu() {
+    QMenu* menu = menuBar()->addMenu(tr("&File"));
+    addCommand(
+        menu, tr("&Open a capture…"), QKeySequence::Open, [this] { openPaths({askForCapture(tr("Open a capture"))}); },
+        false);
+    addCommand(
+        menu, tr("&Compare two captures…"), Qt::CTRL | Qt::SHIFT | Qt::Key_O, [this] { openTwo(); }, false);
+    addCommand(
+        menu, tr("Open a &file or workspace…"), {},
+        [this] {
+            openPaths({QFileDialog::getOpenFileName(this, tr("Open a workspace, or any one file of a capture"))});
+        },
+        false);
+    QMenu* recent = menu->addMenu(tr("&Recent"));
+    connect(recent, &QMenu::aboutToShow, this, [this, recent] {
+        recent->clear();
+        for (const QStringList& paths : WelcomePage::recent())
+            recent->addAction(literally(WelcomePage::titleOf(paths)), this, [this, paths] { openPaths(paths); });
+    });
+    addCommand(
+        menu, tr("Open the sa&mple"), {}, [this] { openPaths(WelcomePage::sample()); }, false)
+        ->setEnabled(!WelcomePage::sample().isEmpty());
+    menu->addSeparator();
+    addCommand(menu, tr("Re&load"), Qt::Key_F5, [this] { session_.reload(); });
+    QAction* watch = menu->addAction(tr("Reload &when the files change"));
+    watch->setCheckable(true);
+    connect(watch, &QAction::toggled, &session_, &Session::setWatching);
+    connect(watch, &QAction::triggered, this, [](bool on) { QSettings().setValue("watch", on); });
+    session_.setWatching(false);
+    watch->setChecked(remembers_ && QSettings().value("watch", true).toBool());
+    menu->addSeparator();
+    addCommand(menu, tr("&Save the workspace"), QKeySequence::Save, [this] { saveWorkspaceFile(false); });
+    addCommand(menu, tr("Save the workspace &as…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S,
+               [this] { saveWorkspaceFile(true); });
+    menu->addSeparator();
+    addCommand(
+        menu, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); }, false);
+}
+
+void MainWindow::buildGoMenu() {
+    QMenu* menu = menuBar()->addMenu(tr("&Go"));
+    addCommand(menu, tr("&Next op"), Qt::Key_Period, [this] { workbench_->ops->step(1); });
+    addCommand(menu, tr("&Previous op"), Qt::Key_Comma, [this] { workbench_->ops->step(-1); });
+    addCommand(menu, tr("The &answer"), Qt::Key_H, [this] { session_.select(session_.document()->rows.answer()); });
+    addCommand(menu, tr("&Search the ops"), {}, [this] {
+        workbench_->reveal(workbench_->ops);
+        workbench_->ops->focusFilter();
+    })->setShortcuts({Qt::Key_Slash, QKeySequence::Find});
+    menu->addSeparator();
+    addCommand(menu, tr("The &worst element"), Qt::Key_J, [this] { workbench_->tensor->goToWorst(); });
+    addCommand(menu, tr("An &index"), Qt::Key_G, [this] { workbench_->tensor->focusIndex(); });
+    menu->addSeparator();
+    // These act on the heatmap if that is where the user is, and else on the timeline.
+    for (const auto& [text, key] : {std::pair(tr("Zoom in"), Qt::Key_W),
+                                    {tr("Zoom out"), Qt::Key_S},
+                                    {tr("Pan left"), Qt::Key_A},
+                                    {tr("Pan right"), Qt::Key_D},
+                                    {tr("Fit"), Qt::Key_F}}) {
+        addCommand(menu, text, key, [this, pressed = key] {
+            HeatmapView& heatmap = workbench_->tensor->view();
+            TimelineView& timeline = workbench_->timeline->view();
+            !timeline.underMouse() && (heatmap.underMouse() || heatmap.hasFocus()) ? heatmap.navigate(pressed)
+                                                                                   : timeline.navigate(pressed);
+        });
+    }
+}
+
+void MainWindow::buildViewMenu() {
+    QMenu* menu = menuBar()->addMenu(tr("&View"));
+    int digit = Qt::Key_1;
+    for (QDockWidget* dock : workbench_->docks())
+        addCommand(menu, dock->windowTitle(), Qt::CTRL | static_cast<Qt::Key>(digit++),
+                   [this, dock] { workbench_->reveal(dock->widget()); });
+    addCommand(menu, tr("Heatmap"), Qt::CTRL | Qt::Key_0, [this] { workbench_->tensor->view().setFocus(); });
+    menu->addSeparator();
+    QAction* arrange = menu->addAction(tr("&Arrange the panels"));
+    arrange->setCheckable(true);
+    connect(arrange, &QAction::toggled, workbench_, &Workbench::setArranging);
+    addCommand(menu, tr("&Reset the layout"), {}, [this] { workbench_->resetLayout(); });
+    dark_ = menu->addAction(tr("&Dark theme"), Qt::CTRL | Qt::Key_T, this, [this](bool dark) {
+        setDark(dark);
+        if (remembers_) QSettings().setValue("dark", dark);
+    });
+    dark_->setCheckable(true);
+    dark_->setChecked(theme().dark);
+}
+
+void MainWindow::buildExportMenu() {
+    QMenu* menu = menuBar()->addMenu(tr("&Export"));
+    const auto said = [this](const QString& text) { statusBar()->showMessage(text, 5000); };
+    QAction* picture = addCommand(menu, tr("&Picture…"), Qt::CTRL | Qt::Key_E,
+                                  [this] { ExportDialog(*workbench_, focusedView(*workbench_), this).exec(); });
+    addCommand(menu, tr("&Copy the view as a picture"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [=, this] {
+        copyPicture(pictureOf(*workbench_, focusedView(*workbench_)), 2);
+        said(tr("Copied the picture"));
+    });
+    QAction* report = addCommand(menu, tr("Bug &report…"), Qt::CTRL | Qt::Key_R, [this] { writeReport(); });
+    for (const auto& [text, action] : {std::pair(tr("Export…"), picture), std::pair(tr("Report…"), report)}) {
+        auto* button = new QPushButton(text);
+        connect(button, &QPushButton::clicked, action, &QAction::trigger);
+        setup_->addTrailing(button);
+    }
+    menu->addSeparator();
+    for (const bool markdown : {true, false}) {
+        addCommand(menu, markdown ? tr("Copy the table as &Markdown") : tr("Copy the table as CS&V"), {}, [=, this] {
+            const Table table = workbench_->ops->table();
+            QApplication::clipboard()->setText(toQt(markdown ? table.markdown() : table.csv()));
+            said(tr("Copied the table"));
+        });
+    }
+    addCommand(menu, tr("&Ops as CSV…"), {}, [this] {
+        saveAs(tr("Save the ops"), "ops.csv", [open = session_.document()](const Path& path) {
+            writeFile(path, open->comparison.ops.empty() ? opsCsv(open->target()) : comparisonCsv(open->comparison));
+        });
+    });
+    addCommand(menu, tr("&Timeline for Perfetto…"), {}, [this] {
+        saveAs(tr("Save the timeline as Chrome trace JSON"), "trace.json",
+               [open = session_.document()](const Path& path) {
+                   std::vector captures = {open->rows.capture(0), open->rows.capture(1)};
+                   std::erase(captures, nullptr);
+                   writeFile(path, [&](std::ostream& out) { writeTrace(out, captures); });
+               });
+    });
+    for (const bool ofTarget : {false, true}) {
+        addCommand(menu, ofTarget ? tr("T&arget tensor as .npy…") : tr("Re&ference tensor as .npy…"), {}, [=, this] {
+            const TensorChoice* choice = workbench_->tensor->choice();
+            const Tensor tensor = !choice ? Tensor() : ofTarget ? choice->tensors.target : choice->tensors.reference;
+            if (!tensor.hasData()) return said(tr("That side has no data for this tensor"));
+            saveAs(tr("Save the tensor"), ofTarget ? "target.npy" : "reference.npy",
+                   [tensor](const Path& path) { saveTensor(path, tensor); });
+        });
+    }
+    // The views offer the same on a right click.
+    for (QWidget* view : std::initializer_list<QWidget*>{workbench_->timeline, workbench_->tensor, workbench_->errors,
+                                                         workbench_->memory, workbench_->durations, workbench_->ops}) {
+        view->setContextMenuPolicy(Qt::CustomContextMenu);
+        connect(view, &QWidget::customContextMenuRequested, menu,
+                [menu, view](QPoint point) { menu->popup(view->mapToGlobal(point)); });
+    }
+}
+
+void MainWindow::openTwo() {
+    const QString reference = askForCapture(tr("First the reference: the capture that is right"));
+    if (!reference.isEmpty())
+        openPaths({reference, QFileDialog::getExistingDirectory(this, tr("Now the target: the capture in doubt"),
+                                                                QFileInfo(reference).path(), {})});
+}
+
+void MainWindow::saveAs(const QString& title, const QString& suggestion,
+                        const std::function<void(const Path&)>& write) {
+    const QString name = QFileDialog::getSaveFileName(this, title, suggestion);
+    if (!name.isEmpty())
+        writeInBackground([=](Progress& progress) { progress.begin("Writing"), write(pathOf(name)); },
+                          tr("Saved %1").arg(name));
+}
+
+void MainWindow::saveWorkspaceFile(bool ask) {
+    QString name = workspacePath_;
+    if (ask || name.isEmpty())
+        name =
+            QFileDialog::getSaveFileName(this, tr("Save the workspace"),
+                                         name.isEmpty() ? toQt(session_.document()->target().label) + ".etscope" : name,
+                                         tr("Workspace (*.etscope)"));
+    if (name.isEmpty()) return;
+    try {
+        saveWorkspace(pathOf(name), workbench_->workspace());
+        workspacePath_ = name;
+        if (remembers_) WelcomePage::remember({name});
+        statusBar()->showMessage(tr("Saved %1").arg(name), 5000);
+    } catch (const Error& error) {
+        showProblem(error.what());
+    }
+}
+
+void MainWindow::writeReport() {
+    const DocumentHandle open = session_.document();
+    if (const auto options = askForReport(*open, this))
+        writeInBackground(prepareReport(*workbench_, *options),
+                          tr("Wrote %1").arg(pathText(options->folder / "report.md")));
+}
+
+void MainWindow::showKeys() {
+    const std::vector<std::pair<QString, QStringList>> sections = {
+        {tr("Anywhere"),
+         {",  .", tr("Previous and next op"), "H", tr("Back to the answer"), "/", tr("Search the ops"), "X",
+          tr("Swap the sides"), "Ctrl+0 … Ctrl+9", tr("Go to a panel"), "Ctrl+E", tr("Export a picture"),
+          "Ctrl+Shift+C", tr("Copy the view"), "Ctrl+R", tr("Write a bug report")}},
+        {tr("Timeline"),
+         {"W  S,  Ctrl+wheel", tr("Zoom"), "A  D,  wheel,  Shift+drag", tr("Pan"), "F",
+          tr("Fit the selection, then everything"), tr("Drag,  M"), tr("Measure; Esc clears it")}},
+        {tr("Heatmap"),
+         {tr("W  S,  wheel"), tr("Zoom"), tr("A  D,  drag"), tr("Pan"), "F", tr("Fit"), tr("Arrows,  click"),
+          tr("Pick an element"), "J", tr("Jump to the worst element"), "G", tr("Go to an index")}},
+        {tr("Histogram"),
+         {tr("Drag,  arrows"), tr("Move a handle; Space takes the other"), tr("Double-click,  Esc"),
+          tr("Reset the range")}}};
+    auto* dialog = new QDialog(this);
+    dialog->setAttribute(Qt::WA_DeleteOnClose);
+    dialog->setWindowTitle(tr("Keys"));
+    auto* grid = new QGridLayout(dialog);
+    grid->setContentsMargins(20, 8, 20, 14);
+    grid->setHorizontalSpacing(28);
+    for (const auto& [title, entries] : sections) {
+        QLabel* heading = plainLabel(title);
+        heading->setStyleSheet("font-weight:600;margin-top:8px");
+        grid->addWidget(heading, grid->rowCount(), 0);
+        for (int i = 0; i < entries.size(); i += 2) {
+            grid->addWidget(plainLabel(entries[i]), grid->rowCount(), 0);
+            grid->addWidget(makeCaption(entries[i + 1]), grid->rowCount() - 1, 1);
+        }
+    }
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
+    connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
+    grid->addWidget(buttons, grid->rowCount(), 1);
+    dialog->show();
+}
+
+}  // namespace etscope

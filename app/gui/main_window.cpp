@@ -1,0 +1,229 @@
+#include "app/gui/main_window.h"
+
+#include <QDragEnterEvent>
+#include <QFileDialog>
+#include <QLabel>
+#include <QMenu>
+#include <QMimeData>
+#include <QProgressBar>
+#include <QSettings>
+#include <QStackedWidget>
+#include <QStatusBar>
+
+#include "app/gui/controls.h"
+#include "app/gui/pictures.h"
+#include "app/gui/setup_bar.h"
+#include "app/gui/timeline_panel.h"
+#include "app/gui/welcome_page.h"
+#include "core/base/error.h"
+#include "core/report/wording.h"
+#include "widgets/banner.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+
+MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
+    setWindowTitle("etscope");
+    setAcceptDrops(true);
+    resize(1440, 900);
+    buildPages();
+    buildStatusBar();
+    buildMenus();
+    if (remembers_) restoreGeometry(QSettings().value("window/geometry").toByteArray());
+    connect(&session_, &Session::documentChanged, this, &MainWindow::showDocument);
+    connect(&session_, &Session::failed, this, &MainWindow::showProblem);
+    connect(&writing_, &Job::failed, this, &MainWindow::showProblem);
+}
+
+MainWindow::~MainWindow() {
+    delete centralWidget();  // the panels must go before the session that they refer to
+}
+
+void MainWindow::buildPages() {
+    welcome_ = new WelcomePage;
+    setup_ = new SetupBar(session_);
+    banner_ = new Banner;
+    problem_ = new Banner;
+    problem_->setAccessibleName(tr("Problem"));
+    QToolButton* dismiss = makeButton(tr("Dismiss"), tr("Dismiss this message"));
+    problem_->layout()->addWidget(dismiss);
+    problem_->hide();
+    workbench_ = new Workbench(session_);
+    auto* page = new QWidget;
+    QVBoxLayout* column = makeColumn(page);
+    page->setBackgroundRole(QPalette::Window);
+    column->addWidget(setup_);
+    column->addWidget(banner_);
+    column->addSpacing(4);
+    column->addWidget(workbench_, 1);
+    pages_ = new QStackedWidget;
+    pages_->addWidget(welcome_);
+    pages_->addWidget(page);
+    setCentralWidget(new QWidget);
+    QVBoxLayout* outer = makeColumn(centralWidget());
+    centralWidget()->setBackgroundRole(QPalette::Window);
+    outer->addWidget(problem_);
+    outer->addWidget(pages_, 1);
+
+    connect(dismiss, &QToolButton::clicked, problem_, &QWidget::hide);
+    connect(welcome_, &WelcomePage::openPaths, this, &MainWindow::openPaths);
+    connect(welcome_, &WelcomePage::openTwo, this, &MainWindow::openTwo);
+    connect(welcome_, &WelcomePage::openOne, this, [this] { openPaths({askForCapture(tr("Open a capture"))}); });
+    connect(setup_, &SetupBar::openRequested, this, [this](int side) {
+        openSide(side, askForCapture(side == 0 ? tr("Open the reference") : tr("Open the target")));
+    });
+}
+
+void MainWindow::buildStatusBar() {
+    stage_ = plainLabel();
+    progress_ = new QProgressBar;
+    progress_->setFixedSize(160, 10);
+    progress_->setTextVisible(false);
+    progress_->setAccessibleName(tr("Progress"));
+    cancel_ = makeButton(tr("Cancel"), tr("Cancel (Esc)"));
+    cancel_->setShortcut(Qt::Key_Escape);
+    for (QWidget* widget : std::initializer_list<QWidget*>{stage_, progress_, cancel_})
+        statusBar()->addPermanentWidget(widget);
+    statusBar()->setSizeGripEnabled(false);
+    statusBar()->setFixedHeight(cancel_->sizeHint().height());
+    connect(cancel_, &QToolButton::clicked, this, [this] {
+        session_.cancel();
+        writing_.cancel();
+    });
+    poll_.setInterval(120);  // work that is done by the first tick shows no bar
+    connect(&poll_, &QTimer::timeout, this, &MainWindow::showProgress);
+    for (const Job* job : {&session_.loading(), static_cast<const Job*>(&writing_)})
+        connect(job, &Job::runningChanged, this, [this](bool running) { running ? poll_.start() : showProgress(); });
+    showProgress();
+}
+
+void MainWindow::showProgress() {
+    const Progress* running = session_.loading().progress() ? session_.loading().progress() : writing_.progress();
+    for (QWidget* widget : std::initializer_list<QWidget*>{stage_, progress_, cancel_})
+        widget->setVisible(running != nullptr);
+    if (!running) return poll_.stop();
+    stage_->setText(running->label());
+    progress_->setRange(0, running->fraction() < 0 ? 0 : 1000);
+    progress_->setValue(qRound(1000 * running->fraction()));
+}
+
+void MainWindow::showDocument(bool fresh) {
+    const Document& document = *session_.document();
+    const BannerText text = bannerOf(document);
+    banner_->show(text.verdict, text.word, text.sentence);
+    problem_->hide();
+    setWindowTitle(
+        toQt(document.target().label + (document.sides[0] ? " against " + referenceLabel(document.comparison) : "")) +
+        " — etscope");
+    for (QAction* action : documentActions_) action->setEnabled(true);
+    pages_->setCurrentIndex(1);
+    if (!std::exchange(laidOut_, true) &&
+        !(remembers_ && workbench_->restoreState(QSettings().value("window/docks").toByteArray())))
+        workbench_->resetLayout();
+    if (!fresh || !remembers_) return;
+    if (opening_.isEmpty() && document.sides[0]) opening_ << pathText(document.setup.reference->path);
+    if (opening_.isEmpty() || opening_.first() != workspacePath_) opening_ << pathText(document.setup.target.path);
+    WelcomePage::remember(std::exchange(opening_, {}));
+    workbench_->timeline->view().setFocus();
+    statusBar()->showMessage(tr("Press ? for the keys"), 8000);
+}
+
+void MainWindow::showProblem(const QString& message) {
+    opening_.clear();
+    problem_->show(Verdict::Fail, tr("ERROR"), message);
+}
+
+QString MainWindow::problem() const {
+    return problem_->isHidden() ? QString() : problem_->text().section(' ', 1);
+}
+
+void MainWindow::open(const Workspace& workspace, std::optional<int> instruction) {
+    workspacePath_.clear();
+    opening_.clear();
+    workbench_->open(workspace, instruction);
+}
+
+void MainWindow::openPaths(const QStringList& paths) {
+    if (paths.isEmpty() || paths.contains(QString())) return;
+    if (paths.size() > 2)
+        return showProblem(
+            tr("Open one capture, or a reference and a target. The other files of a capture are found by themselves."));
+    try {
+        if (isWorkspace(pathOf(paths[0]))) {
+            open(loadWorkspace(pathOf(paths[0])));
+            opening_ = {workspacePath_ = paths[0]};
+            return;
+        }
+    } catch (const Error& error) {
+        return showProblem(error.what());
+    }
+    Setup setup{.target = {pathOf(paths.last())}};
+    if (paths.size() == 2) setup.kind = Comparison::Kind::Captures, setup.reference = {pathOf(paths[0])};
+    open({setup});
+}
+
+void MainWindow::openSide(int side, const QString& path) {
+    if (path.isEmpty()) return;
+    if (!session_.document()) return openPaths({path});
+    Setup setup = session_.setup();
+    setup.options = {setup.options.tolerance};
+    if (side == 0) setup.kind = Comparison::Kind::Captures;
+    (side == 0 ? setup.reference.emplace() : setup.target) = {pathOf(path)};
+    open({setup});
+}
+
+QString MainWindow::askForCapture(const QString& title) {
+    const QList<QStringList> recent = remembers_ ? WelcomePage::recent() : QList<QStringList>();
+    return QFileDialog::getExistingDirectory(this, title,
+                                             recent.isEmpty() ? QString() : QFileInfo(recent[0].last()).path(), {});
+}
+
+void MainWindow::writeInBackground(const std::function<void(Progress&)>& write, const QString& success) {
+    writing_.start([write](Progress& progress) { return write(progress), true; },
+                   [this, success](bool) { statusBar()->showMessage(success, 15000); });
+}
+
+void MainWindow::setDark(bool dark) {
+    applyTheme(dark);
+    dark_->setChecked(dark);
+}
+
+void MainWindow::closeEvent(QCloseEvent* event) {
+    if (remembers_) {
+        QSettings settings;
+        settings.setValue("window/geometry", saveGeometry());
+        if (laidOut_) settings.setValue("window/docks", workbench_->saveState());
+    }
+    QMainWindow::closeEvent(event);
+}
+
+void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
+    const QList<QUrl> urls = event->mimeData()->urls();
+    if (!urls.isEmpty() && std::all_of(urls.begin(), urls.end(), [](const QUrl& url) { return url.isLocalFile(); }))
+        event->acceptProposedAction();
+}
+
+void MainWindow::dropEvent(QDropEvent* event) {
+    // Several files of one folder are one capture, unless they are two dumps.
+    QStringList paths;
+    const auto isDump = [](const QString& path) { return path.endsWith(".etdp"); };
+    for (const QUrl& url : event->mimeData()->urls()) {
+        const QFileInfo file(url.toLocalFile());
+        const auto sibling = std::find_if(paths.begin(), paths.end(), [&](const QString& path) {
+            return file.isFile() && QFileInfo(path).isFile() && QFileInfo(path).path() == file.path() &&
+                   !(isDump(path) && isDump(file.filePath()));
+        });
+        sibling == paths.end() ? paths.append(file.filePath())
+                               : void(*sibling = isDump(file.filePath()) ? file.filePath() : *sibling);
+    }
+    event->acceptProposedAction();
+    if (paths.size() != 1 || !session_.document() || paths[0].endsWith(".etscope")) return openPaths(paths);
+    auto* menu = new QMenu(this);
+    menu->setAttribute(Qt::WA_DeleteOnClose);
+    menu->addAction(tr("Open as the &target"), this, [=, this] { openSide(1, paths[0]); });
+    menu->addAction(tr("Open as the &reference"), this, [=, this] { openSide(0, paths[0]); });
+    menu->addAction(tr("Open by &itself"), this, [=, this] { openPaths(paths); });
+    menu->popup(mapToGlobal(event->position().toPoint()));
+}
+
+}  // namespace etscope

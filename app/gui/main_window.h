@@ -1,0 +1,88 @@
+#pragma once
+
+#include <QMainWindow>
+#include <QTimer>
+
+#include "app/gui/session.h"
+
+class QLabel;
+class QProgressBar;
+class QStackedWidget;
+class QToolButton;
+
+namespace etscope {
+
+class Banner;
+class SetupBar;
+class WelcomePage;
+class Workbench;
+
+/// The window: its pages, menus, progress and errors.
+class MainWindow : public QMainWindow {
+    Q_OBJECT
+
+public:
+    /// Unless `remembers`, it neither reads nor writes the user's settings, so its pictures do not depend on them.
+    explicit MainWindow(bool remembers = true);
+    ~MainWindow() override;
+
+    Session& session() { return session_; }
+    Workbench& workbench() const { return *workbench_; }
+    /// One capture, a reference and a target, or a workspace.
+    void openPaths(const QStringList& paths);
+    void open(const Workspace& workspace, std::optional<int> instruction = {});
+    /// The error that is shown; empty if there is none.
+    QString problem() const;
+    void setDark(bool dark);
+
+protected:
+    void closeEvent(QCloseEvent* event) override;
+    void dragEnterEvent(QDragEnterEvent* event) override;
+    void dropEvent(QDropEvent* event) override;
+
+private:
+    void buildPages();
+    void buildStatusBar();
+    void showDocument(bool fresh);
+    void showProblem(const QString& message);
+    void showProgress();
+    void openSide(int side, const QString& path);
+    QString askForCapture(const QString& title);
+    /// Runs `write` off the UI thread, and reports how it went.
+    void writeInBackground(const std::function<void(Progress&)>& write, const QString& success);
+
+    // In main_menus.cpp.
+    void buildMenus();
+    void buildFileMenu();
+    void buildExportMenu();
+    void buildViewMenu();
+    void buildGoMenu();
+    QAction* addCommand(QMenu* menu, const QString& text, const QKeySequence& key, const std::function<void()>& run,
+                        bool needsDocument = true);
+    void openTwo();
+    void saveWorkspaceFile(bool ask);
+    void writeReport();
+    void saveAs(const QString& title, const QString& suggestion, const std::function<void(const Path&)>& write);
+    void showKeys();
+
+    bool remembers_;
+    bool laidOut_ = false;
+    Session session_;
+    Job writing_;
+    QString workspacePath_;
+    QStringList opening_;  ///< goes into the recent list if it opens
+    QStackedWidget* pages_ = nullptr;
+    WelcomePage* welcome_ = nullptr;
+    SetupBar* setup_ = nullptr;
+    Banner* banner_ = nullptr;
+    Banner* problem_ = nullptr;
+    Workbench* workbench_ = nullptr;
+    QProgressBar* progress_ = nullptr;
+    QLabel* stage_ = nullptr;
+    QToolButton* cancel_ = nullptr;
+    QAction* dark_ = nullptr;
+    QTimer poll_;
+    QList<QAction*> documentActions_;
+};
+
+}  // namespace etscope

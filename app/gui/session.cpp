@@ -1,0 +1,132 @@
+#include "app/gui/session.h"
+
+#include <QFile>
+
+namespace etscope {
+
+QString pathText(const Path& path) {
+    return QFile::decodeName(path.c_str());
+}
+
+Path pathOf(const QString& text) {
+    return QFile::encodeName(text).toStdString();
+}
+
+Session::Session(QObject* parent) : QObject(parent) {
+    connect(&loading_, &Job::failed, this, [this](const QString& message) {
+        if (document_) setup_ = document_->setup;
+        watchFiles();
+        Q_EMIT failed(message);
+    });
+    connect(&selecting_, &Job::failed, this, &Session::failed);
+    // A runner writes its files one after another, so a reload waits until they have been still for a moment.
+    settle_.setSingleShot(true);
+    settle_.setInterval(600);
+    connect(&watcher_, &QFileSystemWatcher::fileChanged, &settle_, qOverload<>(&QTimer::start));
+    connect(&watcher_, &QFileSystemWatcher::directoryChanged, this, [this] {
+        // Only the return of a file that was deleted matters; anything else in the folder may be the user's own.
+        const auto before = watcher_.files().size();
+        watchFiles();
+        if (watcher_.files().size() > before) settle_.start();
+    });
+    connect(&settle_, &QTimer::timeout, this, &Session::reload);
+}
+
+std::string Session::selectedKey() const {
+    return row_ < 0 ? "" : document_->rows[row_].key;
+}
+
+void Session::open(const Setup& setup, const std::string& key, std::optional<int> instruction) {
+    load(setup, nullptr, true, key, instruction);
+}
+
+void Session::change(const Setup& setup) {
+    load(setup, document_, false, selectedKey());
+}
+
+void Session::reload() {
+    if (document_) load(setup_, nullptr, false, selectedKey());
+}
+
+void Session::swapSides() {
+    if (!document_ || setup_.kind != Comparison::Kind::Captures) return;
+    Setup swapped = setup_;
+    std::swap(*swapped.reference, swapped.target);
+    std::swap(swapped.options.referenceRun, swapped.options.targetRun);
+    for (ManualMatch& match : swapped.options.manualMatches) std::swap(match.reference, match.target);
+    const OpRef twin = row_ < 0 ? OpRef() : document_->rows[row_].ops[0];
+    load(swapped, document_, false, twin.exists() ? "" : selectedKey(),
+         twin.exists() ? std::optional(twin.in(*document_->rows.capture(0)).instruction) : std::nullopt);
+}
+
+void Session::setMatch(ManualMatch match) {
+    Setup changed = setup_;
+    std::erase_if(changed.options.manualMatches, [&](const ManualMatch& old) {
+        return old.target == match.target && (old.reference == match.reference || (old.matched && match.matched));
+    });
+    changed.options.manualMatches.push_back(match);
+    load(changed, document_, false, "", match.target);
+}
+
+void Session::cancel() {
+    loading_.cancel();
+    if (document_) setup_ = document_->setup;
+}
+
+void Session::load(const Setup& setup, const DocumentHandle& previous, bool fresh, const std::string& key,
+                   std::optional<int> instruction) {
+    setup_ = setup;
+    settle_.stop();
+    loading_.start(
+        [setup, previous](Progress& progress) { return loadDocument(setup, previous, progress); },
+        [=, this](DocumentHandle document) {
+            // Freeing a large capture takes long enough to be felt.
+            QThreadPool::globalInstance()->start([old = std::exchange(document_, std::move(document))] {});
+            row_ = -1;
+            selecting_.cancel();
+            watchFiles();
+            Q_EMIT documentChanged(fresh);
+            const OpRows& rows = document_->rows;
+            int row = rows.find(key);
+            for (int method = -1; instruction && row < 0 && method < std::ssize(document_->target().methods); ++method)
+                row = rows.find(1, method, *instruction);
+            select(row < 0 ? rows.answer() : row);
+            if (instruction && row < 0 && fresh)
+                Q_EMIT failed(tr("%1: there is no op #%2.").arg(pathText(setup_.target.path)).arg(*instruction));
+        });
+}
+
+void Session::select(int row) {
+    if (!document_ || (row == row_ && row >= 0) || row >= document_->rows.size()) return;
+    row_ = row;
+    Q_EMIT rowChanged();
+    selecting_.start([document = document_, row](
+                         Progress& progress) { return row < 0 ? nullptr : describeSelection(document, row, progress); },
+                     [this](SelectionHandle selection) {
+                         selection_ = std::move(selection);
+                         Q_EMIT selectionChanged();
+                     });
+}
+
+void Session::setWatching(bool watching) {
+    watching_ = watching;
+    watchFiles();
+}
+
+void Session::watchFiles() {
+    QStringList wanted;
+    for (const int side : {0, 1}) {
+        const Capture* capture = document_ && watching_ ? document_->rows.capture(side) : nullptr;
+        for (const auto& file : capture ? capture->files.listed() : decltype(capture->files.listed())()) {
+            for (const Path& path : {file.second, file.second.parent_path()}) {
+                if (QFile::exists(pathText(path)) && !wanted.contains(pathText(path))) wanted << pathText(path);
+            }
+        }
+    }
+    for (const QString& path : watcher_.files() + watcher_.directories()) {
+        if (wanted.removeAll(path) == 0) watcher_.removePath(path);
+    }
+    if (!wanted.isEmpty()) watcher_.addPaths(wanted);
+}
+
+}  // namespace etscope

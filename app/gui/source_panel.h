@@ -1,0 +1,41 @@
+#pragma once
+
+#include <QWidget>
+
+#include "app/gui/session.h"
+
+class QComboBox;
+class QLabel;
+class QPlainTextEdit;
+class QToolButton;
+
+namespace etscope {
+
+/// The selected op's line in the model's source, or its stack trace if that file cannot be found.
+class SourcePanel : public QWidget {
+    Q_OBJECT
+
+public:
+    explicit SourcePanel(Session& session, QWidget* parent = nullptr);
+
+    /// Remembers that the project which held `recorded` now lies where `local` does.
+    static void rememberMove(const QString& recorded, const QString& local);
+    void showFrame();
+
+protected:
+    void changeEvent(QEvent* event) override;
+
+private:
+    void showRow();
+    void locate();
+    QString findFile(const SourceFrame& frame) const;
+
+    Session& session_;
+    std::vector<SourceFrame> stack_;
+    QComboBox* frames_;
+    QToolButton* locate_;
+    QLabel* note_;
+    QPlainTextEdit* text_;
+};
+
+}  // namespace etscope

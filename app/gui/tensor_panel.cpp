@@ -1,0 +1,373 @@
+#include "app/gui/tensor_panel.h"
+
+#include <QCheckBox>
+#include <QEvent>
+#include <QLabel>
+#include <QLineEdit>
+#include <QRegularExpression>
+#include <QSplitter>
+#include <QStandardItemModel>
+
+#include "app/gui/axes_bar.h"
+#include "app/gui/controls.h"
+#include "app/gui/tensor_plots.h"
+#include "core/base/text.h"
+#include "core/report/wording.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+/// The target's bytes as another dtype. Beside a reference it keeps its shape if the bytes allow, which shows a
+/// kernel that wrote the wrong type.
+void reinterpret(ImageSource& source, DType dtype) {
+    const Tensor stored = source.target;
+    const auto before = static_cast<std::int64_t>(sizeOf(stored.dtype()));
+    const auto after = static_cast<std::int64_t>(sizeOf(dtype));
+    source.step = 0;
+    if (after == before || (after < before && source.reference)) {
+        source.target = Tensor(dtype, stored.shape(), stored.strides()).overMemoryOf(stored);
+        return;
+    }
+    Shape shape = stored.shape();
+    if (shape.empty() || !stored.isRowMajor() || shape.back() * before % after != 0)
+        shape = {static_cast<std::int64_t>(stored.extent()) / before};
+    shape.back() = shape.back() * before / after;
+    source.target = Tensor(dtype, shape).overMemoryOf(stored);
+    source.reference.reset();
+}
+
+QString whyNoData(const Selection& selection, const TensorChoice& choice) {
+    const Capture& capture = *selection.document->rows.capture(selection.op().side());
+    const Run& run = capture.runs[selection.runs[selection.op().side()]];
+    if (choice.name.starts_with("method input"))
+        return TensorPanel::tr(
+            "No data: a dump does not log a method's inputs. They come from the bundled test case once that is "
+            "certain, or from files named in the capture's settings.");
+    if (choice.name.starts_with("state"))
+        return TensorPanel::tr("No data: state that is kept between runs is not logged.");
+    if (run.tensors.empty())
+        return TensorPanel::tr(
+            "No data: this run logged no tensors of ops. Record with a debug buffer and the debug level "
+            "kIntermediateOutputs.");
+    for (const Finding& finding : capture.findings) {
+        if (isOneOf(finding.code, "short-buffer no-buffer ambiguous-buffer damaged-tensor missing-weights"))
+            return TensorPanel::tr("No data. ") + toQt(finding.message + " " + finding.fix);
+    }
+    return run.complete ? TensorPanel::tr("No data: this tensor was not logged.")
+                        : TensorPanel::tr("No data: the run stopped at this op, so what it logged means nothing.");
+}
+
+}  // namespace
+
+TensorPanel::TensorPanel(Session& session, QWidget* parent)
+    : QWidget(parent),
+      session_(session),
+      tensor_(makeCombo(tr("Tensor to show"))),
+      metric_(makeCombo(tr("Measure of error"))),
+      viewAs_(makeCombo(tr("Read the target's bytes as"), {tr("As logged")})),
+      logarithmic_(new QCheckBox(tr("Log"))),
+      index_(new QLineEdit),
+      axes_(new AxesBar),
+      view_(new HeatmapView),
+      readout_(plainLabel()),
+      lower_(new QWidget),
+      plots_(new TensorPlots) {
+    for (int i = 0; i < errorMetricCount; ++i) metric_->addItem(toQt(titleOf(static_cast<ErrorMetric>(i))));
+    for (const char* name : {"float32", "float16", "bfloat16", "float64", "float8_e4m3fn", "float8_e5m2", "int8",
+                             "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"})
+        viewAs_->addItem(name);
+    for (QComboBox* combo : {tensor_, viewAs_}) {
+        combo->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+        combo->setMinimumContentsLength(7);
+    }
+    logarithmic_->setToolTip(tr("Logarithmic colours"));
+    index_->setPlaceholderText(tr("Go to index"));
+    index_->setAccessibleName(tr("Go to an index, such as 0, 5, 3"));
+    index_->setFixedWidth(fontMetrics().horizontalAdvance("Go to index") + 18);
+    readout_->setAccessibleName(tr("The values under the cursor"));
+    readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    readout_->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    QToolButton* worst = makeButton(tr("Worst"), tr("Go to the worst element (J)"));
+    QComboBox* page = makeCombo(tr("Plot to show"), {tr("Histograms"), tr("Axis profiles"), tr("Scatter")});
+
+    QHBoxLayout* caption = makeRow({readout_, page});
+    caption->setStretch(0, 1);
+    caption->setContentsMargins(10, 0, 6, 0);
+    makeColumn(lower_)->addLayout(caption);
+    lower_->layout()->addWidget(plots_);
+    auto* splitter = new QSplitter(Qt::Vertical);
+    splitter->addWidget(view_);
+    splitter->addWidget(lower_);
+    splitter->setCollapsible(0, false);
+    splitter->setSizes({700, 300});
+    QVBoxLayout* column = makeColumn(this);
+    QHBoxLayout* top = makeRow({tensor_, viewAs_, metric_, logarithmic_, index_, worst});
+    top->setStretch(0, 1);
+    column->addLayout(top);
+    column->addWidget(axes_);
+    column->addWidget(splitter, 1);
+
+    connect(worst, &QToolButton::clicked, this, &TensorPanel::goToWorst);
+    connect(page, &QComboBox::currentIndexChanged, plots_, &QStackedWidget::setCurrentIndex);
+    connectControls();
+}
+
+void TensorPanel::connectControls() {
+    connect(&session_, &Session::selectionChanged, this, &TensorPanel::showSelection);
+    connect(&slicing_, &Job::failed, this, &TensorPanel::showMessage);
+    connect(tensor_, &QComboBox::activated, this, [this](int index) {
+        state_.tensor = selection_->tensors[index].name;
+        resetView();
+        refresh();
+    });
+    connect(metric_, &QComboBox::activated, this, [this](int index) {
+        state_ = state();
+        state_.metric = static_cast<ErrorMetric>(index);
+        state_.errorRange.reset();
+        profile_.reset();
+        refresh();
+    });
+    connect(viewAs_, &QComboBox::activated, this, [this] {
+        resetView();
+        state_.viewAs = dtypeFromName(viewAs_->currentText().toStdString());
+        refresh();
+    });
+    connect(logarithmic_, &QCheckBox::clicked, this, [this](bool on) {
+        state_.logarithmic = on;
+        state_.valueRange = state_.errorRange = std::nullopt;
+        applyScales(true);
+    });
+    connect(axes_, &AxesBar::changed, this, [this](const SliceSpec& spec) {
+        const bool sameAxes =
+            state_.slice && std::tie(spec.rows, spec.columns, spec.sheet) ==
+                                std::tie(state_.slice->rows, state_.slice->columns, state_.slice->sheet);
+        if (!sameAxes) view_->setViewport(1, {0.5, 0.5});
+        state_ = state();
+        state_.slice = spec;
+        for (int axis = 0; state_.picked && axis < std::ssize(spec.index); ++axis) {
+            if (!spec.isShown(axis) && spec.index[axis] >= 0) (*state_.picked)[axis] = spec.index[axis];
+        }
+        refresh();
+    });
+    connect(index_, &QLineEdit::returnPressed, this, &TensorPanel::goToTyped);
+    connect(view_, &HeatmapView::pointed, this, &TensorPanel::readOut);
+    connect(plots_, &TensorPlots::rangeChosen, this,
+            [this](bool ofErrors, const std::optional<TensorPlots::Range>& range) {
+                (ofErrors ? state_.errorRange : state_.valueRange) = range;
+                applyScales(!range);
+            });
+    connect(plots_, &TensorPlots::indexPicked, this, [this](int axis, qint64 at) {
+        if (!profile_ || !view_->content().slice) return;
+        const Shape& shape = view_->content().slice->source().target.shape();
+        Shape index = view_->picked().value_or(unravel(profile_->worst, shape));
+        index[axis] = std::clamp<std::int64_t>(at, 0, shape[axis] - 1);
+        goTo(index, false);
+    });
+}
+
+const TensorChoice* TensorPanel::choice() const {
+    if (!selection_ || selection_->tensors.empty()) return nullptr;
+    const auto found = std::find_if(selection_->tensors.begin(), selection_->tensors.end(),
+                                    [&](const TensorChoice& each) { return each.name == state_.tensor; });
+    return found == selection_->tensors.end() ? selection_->tensors.data() : &*found;
+}
+
+HeatmapState TensorPanel::state() const {
+    HeatmapState now = state_;
+    if (slicing_.progress()) return now;
+    now.zoom = view_->zoom();
+    now.centre = {view_->centre().x(), view_->centre().y()};
+    now.picked = view_->picked();
+    return now;
+}
+
+void TensorPanel::resetView() {
+    state_ = {state_.tensor, state_.metric, state_.logarithmic};
+    profile_.reset();
+}
+
+void TensorPanel::showSelection() {
+    const SelectionHandle previous = std::exchange(selection_, session_.selection());
+    const bool sameRow = previous && selection_ && previous->op().key == selection_->op().key &&
+                         previous->document->setup.kind == selection_->document->setup.kind;
+    state_ = pending_ ? *pending_ : sameRow ? state() : HeatmapState{{}, state_.metric, state_.logarithmic};
+    pending_.reset();
+    profile_.reset();
+    tensor_->clear();
+    for (const TensorChoice& each : selection_ ? std::span(selection_->tensors) : std::span<const TensorChoice>()) {
+        tensor_->addItem(
+            toQt(each.name + (each.tensors.target.isKnown() ? "  " + each.tensors.target.describe() : "")));
+    }
+    if (choice()) tensor_->setCurrentIndex(static_cast<int>(choice() - selection_->tensors.data()));
+    refresh();
+}
+
+void TensorPanel::refresh() {
+    const TensorChoice* chosen = choice();
+    viewAs_->setCurrentIndex(state_.viewAs ? viewAs_->findText(toQt(nameOf(*state_.viewAs))) : 0);
+    logarithmic_->setChecked(state_.logarithmic);
+    if (!chosen) return showMessage(selection_ ? tr("This op gives no tensor.") : tr("Select an op."));
+    const TensorPair& pair = chosen->tensors;
+    if (!pair.target.hasData()) return showMessage(whyNoData(*selection_, *chosen));
+    ImageSource source{pair.diff.compared() ? std::optional(pair.reference) : std::nullopt, pair.target, state_.metric,
+                       pair.diff.tolerance, pair.step};
+    if (state_.viewAs) reinterpret(source, *state_.viewAs);
+    if (source.target.count() == 0) return showMessage(tr("%1 has no elements.").arg(toQt(source.target.describe())));
+    if (source.metric == ErrorMetric::Steps && source.step == 0) source.metric = ErrorMetric::Absolute;
+    qobject_cast<QStandardItemModel*>(metric_->model())
+        ->item(static_cast<int>(ErrorMetric::Steps))
+        ->setEnabled(source.step > 0);
+    metric_->setCurrentIndex(static_cast<int>(source.metric));
+    metric_->setEnabled(source.reference.has_value());
+
+    slicing_.start(
+        [source, known = profile_, spec = state_.slice](Progress& progress) {
+            const auto profile = known ? known : std::make_shared<const Profile>(profileOf(source, progress));
+            const Shape& shape = source.target.shape();
+            return std::pair(
+                profile, std::make_shared<const Slice>(
+                             source, spec && spec->fits(shape) ? *spec : defaultSlice(shape, profile->worst), *profile,
+                             progress));
+        },
+        [this](auto result) {
+            const bool isNew = std::exchange(profile_, result.first) != result.first;
+            showSlice(std::move(result.second));
+            applyScales(isNew);
+        });
+}
+
+void TensorPanel::showMessage(const QString& message) {
+    slicing_.cancel();
+    view_->setContent({.message = message});
+    lower_->hide();
+    if (!choice() || !choice()->tensors.target.hasData()) axes_->hide();
+    metric_->setEnabled(false);
+}
+
+void TensorPanel::showSlice(std::shared_ptr<const Slice> slice) {
+    const TensorChoice& chosen = *choice();
+    const ImageSource& source = slice->source();
+    const Capture& capture =
+        *selection_->document->rows.capture(chosen.name.starts_with("reference's") ? 0 : selection_->op().side());
+    QString title = toQt(capture.label);
+    if (chosen.tensors.reference.isKnown() && !chosen.tensors.diff.compared())
+        title += tr(", alone: ") + toQt(diffSentence(chosen.tensors));
+    const auto any = [&](auto count) {
+        return profile_->reference.*count + profile_->target.*count + profile_->error.*count > 0;
+    };
+    state_.slice = slice->spec();
+    axes_->setSlice(source.target.shape(), slice->spec());
+    lower_->show();
+    // Freeing a large picture takes long enough to be felt.
+    QThreadPool::globalInstance()->start([old = view_->content().slice] {});
+    view_->setContent({slice,
+                       {},
+                       {toQt(chosen.referenceName), title, toQt(titleOf(source.metric))},
+                       source.target.shape() == chosen.tensors.target.shape() ? chosen.region : std::vector<Box>(),
+                       any(&Spread::nans),
+                       any(&Spread::infs)});
+    view_->setViewport(state_.zoom, {state_.centre[0], state_.centre[1]});
+    const bool valid = state_.picked && SliceSpec{.index = *state_.picked}.fits(source.target.shape()) &&
+                       std::count(state_.picked->begin(), state_.picked->end(), -1) == 0;
+    view_->pick(valid ? state_.picked : std::nullopt, std::exchange(closeUp_, false));
+}
+
+void TensorPanel::applyScales(bool withPlots) {
+    if (!profile_ || !view_->content().slice) return;
+    using Map = ColourScale::Map;
+    const ImageSource& source = view_->content().slice->source();
+    const bool isSigned = source.metric == ErrorMetric::Signed;
+    const bool logValues = state_.logarithmic && !source.reference;
+    const bool logErrors = state_.logarithmic && source.metric != ErrorMetric::Mask;
+    const Spread& own = profile_->target;
+    const Spread& error = profile_->error;
+    const TensorPlots::Range values = state_.valueRange.value_or(logValues ? std::array{own.logLow(), own.largest()}
+                                                                 : own.low > own.high ? std::array{0.0, 0.0}
+                                                                                      : std::array{own.low, own.high});
+    const TensorPlots::Range errors =
+        state_.errorRange.value_or(std::array{logErrors  ? error.logLow()
+                                              : isSigned ? -error.largest()
+                                                         : 0,
+                                              source.metric == ErrorMetric::Mask ? 1 : error.largest()});
+    view_->setScales(
+        ColourScale(Map::Values, values[0], values[1], logValues),
+        ColourScale(isSigned ? Map::Signed : Map::Errors, errors[0],
+                    isSigned && !logErrors ? std::min(std::abs(errors[0]), std::abs(errors[1])) : errors[1],
+                    logErrors));
+    if (withPlots) plots_->showProfile(*profile_, source, state_.logarithmic, values, errors);
+}
+
+void TensorPanel::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange) applyScales(true);
+    QWidget::changeEvent(event);
+}
+
+void TensorPanel::goTo(const Shape& index, bool closeUp) {
+    const Slice& slice = *view_->content().slice;
+    if (slice.cellOf(index)) return view_->pick(index, closeUp);
+    state_ = state();
+    state_.picked = index;
+    for (int axis = 0; axis < std::ssize(index); ++axis) {
+        if (state_.slice->index[axis] != SliceSpec::worstOf) state_.slice->index[axis] = index[axis];
+    }
+    closeUp_ = closeUp;
+    refresh();
+}
+
+void TensorPanel::goToWorst() {
+    if (!profile_ || !view_->content().slice) return;
+    goTo(unravel(profile_->worst, view_->content().slice->source().target.shape()), true);
+    view_->setFocus();
+}
+
+void TensorPanel::focusIndex() {
+    index_->setFocus();
+    index_->selectAll();
+}
+
+void TensorPanel::goToTyped() {
+    if (!profile_ || !view_->content().slice) return;
+    const Shape& shape = view_->content().slice->source().target.shape();
+    Shape index;
+    for (const QString& part : index_->text().split(QRegularExpression(R"([\s,;\[\]()]+)"), Qt::SkipEmptyParts))
+        index.push_back(parseInteger(part.toStdString()).value_or(INT64_MAX));
+    // One number is a position in row-major order, and a negative index counts from the end.
+    if (index.size() == 1 && shape.size() != 1 && index[0] >= 0 && index[0] < elementCount(shape))
+        index = unravel(index[0], shape);
+    bool valid = index.size() == shape.size();
+    for (std::size_t axis = 0; valid && axis < shape.size(); ++axis) {
+        index[axis] += index[axis] < 0 ? shape[axis] : 0;
+        valid = index[axis] >= 0 && index[axis] < shape[axis];
+    }
+    if (!valid)
+        return readout_->setText(tr("That is not an index of a tensor of shape %1.").arg(toQt(formatList(shape))));
+    goTo(index, true);
+    view_->setFocus();
+}
+
+void TensorPanel::readOut(const std::optional<Shape>& index) {
+    if (!view_->content().slice || !profile_) return;
+    const ImageSource& source = view_->content().slice->source();
+    plots_->markIndex(view_->picked());
+    const std::int64_t position = index ? positionOf(*index, source.target.shape()) : profile_->worst;
+    std::array<double, 3> read{};
+    source.read(position, {read.data(), 1}, {&read[1], 1}, {&read[2], 1});
+    QString text = (index              ? QString()
+                    : source.reference ? tr("worst ")
+                                       : tr("largest ")) +
+                   toQt(formatList(unravel(position, source.target.shape())));
+    if (!source.reference) {
+        text += "   " + toQt(source.target.textAt(position));
+    } else {
+        const QString error = source.metric == ErrorMetric::Mask
+                                  ? (read[2] == 0 ? tr("within tolerance") : tr("outside tolerance"))
+                                  : tr("error ") + toQt(formatNumber(read[2], 4));
+        text += tr("   reference %1   target %2   %3")
+                    .arg(toQt(source.reference->textAt(position)), toQt(source.target.textAt(position)), error);
+    }
+    readout_->setText(text);
+    view_->setAccessibleDescription(text);
+}
+
+}  // namespace etscope

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <QMainWindow>
+
+#include "app/gui/session.h"
+
+class QPlainTextEdit;
+
+namespace etscope {
+
+class OpsPanel;
+class Plot;
+class TensorPanel;
+class TimelinePanel;
+
+/// The panels, in docks around the heatmap.
+class Workbench : public QMainWindow {
+    Q_OBJECT
+
+public:
+    explicit Workbench(Session& session, QWidget* parent = nullptr);
+
+    Session& session;
+    OpsPanel* const ops;
+    TimelinePanel* const timeline;
+    TensorPanel* const tensor;
+    Plot* const errors;
+    Plot* const memory;
+    Plot* const durations;
+    QPlainTextEdit* const notes;
+
+    const QList<QDockWidget*>& docks() const { return docks_; }
+    /// Brings a panel into view and gives it the keyboard.
+    void reveal(QWidget* panel);
+    void resetLayout();
+    /// Shows the docks' title bars, by which they are moved.
+    void setArranging(bool arranging);
+
+    Workspace workspace() const;
+    void open(const Workspace& workspace, std::optional<int> instruction = {});
+
+protected:
+    void changeEvent(QEvent* event) override;
+
+private:
+    QDockWidget* addDock(const char* name, const QString& title, QWidget* panel);
+    void showDocument();
+    void showRow();
+    void showSelection();
+
+    QList<QDockWidget*> docks_;
+    QDockWidget* findings_ = nullptr;
+    QString pendingNotes_;
+};
+
+}  // namespace etscope
