@@ -70,8 +70,10 @@ std::string runMisfit(const Capture& capture, const Run& run, const Method& meth
 std::uint64_t signatureOf(const Run& run) {
     std::uint64_t hash = run.structure;
     for (const auto* tensors : {&run.tensors, &run.outputs}) {
-        for (const Tensor& tensor : *tensors)
-            hash = mixHash(hash, tensor.count() * dtypeCount + static_cast<int>(tensor.dtype()));
+        for (const Tensor& tensor : *tensors) {
+            hash = mixHash(hash, tensor.rank() * dtypeCount + static_cast<int>(tensor.dtype()));
+            for (const std::int64_t size : tensor.shape()) hash = mixHash(hash, size);
+        }
     }
     return hash;
 }
