@@ -11,7 +11,9 @@ template <typename Archive>
 Bytes segmentOf(const Archive& archive, std::uint32_t index, Bytes segments) {
     if (index >= lengthOf(archive.segments())) fail("it refers to segment {}, which it does not list", index);
     const auto& segment = *archive.segments()->Get(index);
-    return subrange(segments, segment.offset(), segment.size()).value_or(Bytes());
+    const auto bytes = subrange(segments, segment.offset(), segment.size());
+    if (!bytes) fail("it is cut short: segment {} runs past its end", index);
+    return *bytes;
 }
 
 }  // namespace
