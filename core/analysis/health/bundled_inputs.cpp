@@ -4,6 +4,7 @@
 
 #include "core/analysis/health/checks.h"
 #include "core/base/text.h"
+#include "core/tensor/tolerance.h"
 
 namespace etscope {
 namespace {
@@ -64,19 +65,30 @@ Shape memoryOrder(const Tensor& tensor, const Shape& shape) {
     return axes;
 }
 
+Problem scalarProblem(const Tensor& given, const ProgramValue& planned) {
+    const Tensor fixed = planned.kind == Kind::Double ? Tensor::scalar(planned.real)
+                         : planned.kind == Kind::Bool ? Tensor::scalar(planned.integer != 0)
+                         : planned.kind == Kind::Int  ? Tensor::scalar(planned.integer)
+                                                      : Tensor();
+    if (!fixed.isKnown() || given.dtype() != fixed.dtype()) {
+        return {"input-kind",
+                fmt::format("is of the wrong kind: expected {}, actual {}",
+                            fixed.isKnown() ? nameOf(fixed.dtype()) : "no number", nameOf(given.dtype()))};
+    }
+    const Tolerance runtimeRule{1e-5, 1e-4};
+    if (planned.kind == Kind::Double ? runtimeRule.accepts(planned.real, given.at(0)) : identical(fixed, given))
+        return {};
+    return {"input-value", fmt::format("differs from the value fixed at export: expected {}, actual {}",
+                                       fixed.textAt(0), given.textAt(0))};
+}
+
 Problem inputProblem(const BundledValue& given, const ProgramValue& planned) {
     if (Problem problem = dataProblem(given); problem.code) return problem;
     if (given.isTensor != (planned.kind == Kind::Tensor)) {
         return {"input-kind", fmt::format("is of the wrong kind: expected a {}, actual a {}",
                                           given.isTensor ? "scalar" : "tensor", given.isTensor ? "tensor" : "scalar")};
     }
-    if (!given.isTensor) {
-        const double fixed = planned.kind == Kind::Double ? planned.real : static_cast<double>(planned.integer);
-        if (std::abs(given.tensor.at(0) - fixed) <= (planned.kind == Kind::Double ? 1e-4 + 1e-5 * std::abs(fixed) : 0))
-            return {};
-        return {"input-value", fmt::format("differs from the value fixed at export: expected {}, actual {}", fixed,
-                                           given.tensor.textAt(0))};
-    }
+    if (!given.isTensor) return scalarProblem(given.tensor, planned);
     if (given.tensor.dtype() != planned.tensor.dtype()) {
         return {"input-dtype", fmt::format("has the wrong dtype: expected {}, actual {}",
                                            nameOf(planned.tensor.dtype()), nameOf(given.tensor.dtype()))};
