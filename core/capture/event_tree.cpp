@@ -85,6 +85,22 @@ void placeBackendEvents(std::vector<Event>& events, const std::vector<int>& memb
     nestByTime(events, std::move(outside));
 }
 
+/// Given unwrapped host events, moves the backend events that read the same counter along with their call.
+void unwrapBackendEvents(std::vector<DumpEvent>& events) {
+    const auto ticksFrom = [](std::int64_t from, std::int64_t to) { return (to - from) & (counterRange - 1); };
+    const DumpEvent* call = nullptr;
+    for (auto event = events.rbegin(); event != events.rend(); ++event) {
+        if (!event->fromBackend) {
+            if (!call || call->instruction != event->instruction) call = &*event;
+        } else if (call && event->start > 0 && std::max(event->start, event->end) < counterRange) {
+            const std::int64_t duration = ticksFrom(event->start, event->end);
+            if (const std::int64_t start = call->start + ticksFrom(call->start, event->start); start <= call->end)
+                event->start = start;
+            event->end = event->start + duration;
+        }
+    }
+}
+
 }  // namespace
 
 bool unwrapClock(std::vector<DumpBlock>& blocks) {
@@ -127,6 +143,7 @@ bool unwrapClock(std::vector<DumpBlock>& blocks) {
                            (event.end - firstStart >= counterRange);
         }
     });
+    for (DumpBlock& block : blocks) unwrapBackendEvents(block.events);
     return true;
 }
 
