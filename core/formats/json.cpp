@@ -4,10 +4,43 @@
 #include <rapidjson/error/en.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "core/base/error.h"
 
 namespace etscope {
+namespace {
+
+/// Fills a document, and converts the numbers itself: RapidJSON's exact conversion reads outside its tables when a
+/// number is too small for a double.
+struct DocumentFiller : rapidjson::BaseReaderHandler<> {
+    rapidjson::Document& document;
+
+    bool RawNumber(const char* text, rapidjson::SizeType length, bool) {
+        const char* end = text + length;
+        std::int64_t integer = 0;
+        if (const auto [stop, error] = std::from_chars(text, end, integer); stop == end && error == std::errc())
+            return document.Int64(integer);
+        double real = 0;
+        if (std::from_chars(text, end, real).ec == std::errc::result_out_of_range) {
+            const std::string_view digits(text + (*text == '-'), end);
+            const bool tiny = digits.starts_with('0') || digits.find('-') != std::string_view::npos;
+            real = std::copysign(tiny ? 0 : INFINITY, *text == '-' ? -1 : 1);
+        }
+        return document.Double(real);
+    }
+    bool Null() { return document.Null(); }
+    bool Bool(bool value) { return document.Bool(value); }
+    bool String(const char* text, rapidjson::SizeType length, bool copy) { return document.String(text, length, copy); }
+    bool Key(const char* text, rapidjson::SizeType length, bool copy) { return document.Key(text, length, copy); }
+    bool StartObject() { return document.StartObject(); }
+    bool EndObject(rapidjson::SizeType count) { return document.EndObject(count); }
+    bool StartArray() { return document.StartArray(); }
+    bool EndArray(rapidjson::SizeType count) { return document.EndArray(count); }
+};
+
+}  // namespace
 
 bool Json::isNull() const {
     return !value_ || value_->IsNull();
@@ -61,10 +94,19 @@ std::optional<bool> Json::boolean() const {
 JsonDocument::JsonDocument(std::string_view text) : document_(std::make_shared<rapidjson::Document>()) {
     // The iterative parser keeps deep nesting off the call stack. It skips a byte-order mark.
     constexpr unsigned flags =
-        rapidjson::kParseNanAndInfFlag | rapidjson::kParseIterativeFlag | rapidjson::kParseFullPrecisionFlag;
-    if (document_->Parse<flags>(text.data(), text.size()).HasParseError()) {
-        const std::string_view before = text.substr(0, document_->GetErrorOffset());
-        std::string_view reason = rapidjson::GetParseError_En(document_->GetParseError());
+        rapidjson::kParseNanAndInfFlag | rapidjson::kParseIterativeFlag | rapidjson::kParseNumbersAsStringsFlag;
+    rapidjson::ParseResult result;
+    auto parse = [&](rapidjson::Document& document) {
+        rapidjson::MemoryStream bytes(text.data(), text.size());
+        rapidjson::EncodedInputStream<rapidjson::UTF8<>, rapidjson::MemoryStream> input(bytes);
+        DocumentFiller filler{{}, document};
+        result = rapidjson::Reader().Parse<flags>(input, filler);
+        return !result.IsError();
+    };
+    document_->Populate(parse);
+    if (result.IsError()) {
+        const std::string_view before = text.substr(0, result.Offset());
+        std::string_view reason = rapidjson::GetParseError_En(result.Code());
         reason.remove_suffix(1);  // its full stop
         fail("line {} is not valid JSON ({})", std::count(before.begin(), before.end(), '\n') + 1, reason);
     }
