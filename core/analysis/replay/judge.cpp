@@ -13,12 +13,13 @@ constexpr double rmsLimit = 2;
 constexpr double meanLimit = 0.5;
 constexpr double sampledNoiseMargin = 1.5;
 
-/// Equal values round alike, so a constant image gives only as many independent residuals as it has channels.
-double independentSamples(std::span<const double> values) {
+/// Values that their dtype cannot tell apart round alike, so a constant image gives only as many independent residuals
+/// as it has channels.
+double independentSamples(std::span<const double> values, DType dtype) {
     const std::size_t stride = values.size() / 1024 + 1;
     std::vector<double> sample;
     for (std::size_t i = 0; i < values.size(); i += stride) {
-        if (std::isfinite(values[i])) sample.push_back(values[i]);
+        if (std::isfinite(values[i])) sample.push_back(roundTo(dtype, values[i]));
     }
     std::sort(sample.begin(), sample.end());
     return std::max(1.0, static_cast<double>(std::unique(sample.begin(), sample.end()) - sample.begin()));
@@ -77,7 +78,7 @@ Judgement judge(Array& expected, std::span<const double> actual, const JudgeOpti
     result.wrong = result.worst > worstLimit * margin;
     if (result.wrong || result.rms < meanLimit) return result;
 
-    const double chance = 1 / std::sqrt(std::min(noisy, independentSamples(expected.values)));
+    const double chance = 1 / std::sqrt(std::min(noisy, independentSamples(expected.values, options.dtype)));
     const bool large = result.rms > rmsLimit * margin * (1 + 2 * chance);
     const bool lopsided =
         expected.independent && std::max(std::abs(shifts), std::abs(stretches)) / noisy > meanLimit + 4 * chance;

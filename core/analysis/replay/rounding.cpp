@@ -28,16 +28,21 @@ double Rounding::ofSum(double count, double sum, double squares, double partials
     return std::sqrt(sigma * sigma * (squares + partials) + drift * drift + count * tiny * tiny);
 }
 
+double Rounding::driftOf(double count, double mean, double meanSquare, double level) const {
+    const double lastPlace = unit * level;
+    const double spread = meanSquare - mean * mean;
+    return count * std::min(std::abs(mean), lastPlace / 2) *
+           (spread > lastPlace * lastPlace ? lastPlace * lastPlace / spread : 1);
+}
+
 Rounding::Sum Rounding::sum(std::span<const double> terms) const {
-    double total = 0;
-    double squares = 0;
-    double partials = 0;
-    for (const double term : terms) {
-        total += term;
-        squares += term * term;
-        partials += total * total;
-    }
-    return {total, ofSum(static_cast<double>(terms.size()), total, squares, partials)};
+    RunningSum running(*this);
+    for (const double term : terms) running.add(term);
+    return running.result();
+}
+
+Rounding::Sum RunningSum::result() const {
+    return {total_, std::max(rounding_.ofSum(count_, total_, squares_, partials_), std::abs(absorbed_))};
 }
 
 }  // namespace etscope

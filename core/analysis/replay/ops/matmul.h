@@ -18,7 +18,8 @@ struct MatrixProduct {
 
 /// Adds the product to the biases that `values` holds, and writes each sum's rounding noise to `noise`.
 /// The rows of both lie `stride` elements apart.
-void addProduct(const MatrixProduct& product, const Rounding& rounding, double* values, double* noise,
-                std::int64_t stride);
+/// Returns the sum over the results of the share of their noise that is drift.
+double addProduct(const MatrixProduct& product, const Rounding& rounding, double* values, double* noise,
+                  std::int64_t stride);
 
 }  // namespace etscope

@@ -18,10 +18,13 @@ Results softmax(const Call& call) {
         const double top = *std::max_element(x.begin(), x.end());
         std::transform(x.begin(), x.end(), powers.begin(), [&](double value) { return std::exp(value - top); });
         const auto total = call.rounding.sum(powers);
+        // Dividing by a sum that has stopped growing is no small error. Each term loses up to a last place of it.
+        const double totalNoise = total.noise > total.value / 4
+                                      ? static_cast<double>(rows.length()) * call.rounding.unit
+                                      : total.noise / total.value;
         for (std::int64_t i = 0; i < rows.length(); ++i) {
             const std::int64_t at = row * rows.length() + i;
-            const double relative =
-                combined(total.noise / total.value, 1.5 * sigma, std::isinf(x[i]) ? 0 : sigma * (x[i] - top));
+            const double relative = combined(totalNoise, 1.5 * sigma, std::isinf(x[i]) ? 0 : sigma * (x[i] - top));
             result.values[at] = logarithm ? x[i] - top - std::log(total.value) : powers[i] / total.value;
             result.noise[at] = logarithm ? combined(relative, sigma * top, sigma * std::log(total.value))
                                          : relative * result.values[at];

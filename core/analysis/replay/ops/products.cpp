@@ -15,8 +15,13 @@ Array startSums(const Array& bias, const Shape& shape, std::int64_t terms) {
     if (static_cast<double>(result.count()) * static_cast<double>(terms) > limits::replayMultiplications)
         fail("it is too large to replay");
     result.noise.assign(result.values.size(), 0);
-    result.independent = true;
     return result;
+}
+
+/// Sums that drift do so in one direction.
+Results finishSums(Array result, double drifting) {
+    result.independent = drifting < static_cast<double>(result.count()) / 4;
+    return one(std::move(result));
 }
 
 /// beta x bias + alpha x left x right, with any leading axes as a batch.
@@ -33,12 +38,14 @@ Results multiply(const Call& call, const Array& left, const Array& right, Array 
     shape.back() = product.columns;
     Array result = startSums(bias, shape, product.inner);
     const std::int64_t size = product.rows * product.columns;
+    double drifting = 0;
     for (std::int64_t batch = 0; batch * size < result.count(); ++batch) {
         product.left = left.values.data() + batch * product.rows * product.inner;
         product.right = right.values.data() + batch * product.inner * product.columns;
-        addProduct(product, call.rounding, &result.values[batch * size], &result.noise[batch * size], product.columns);
+        drifting += addProduct(product, call.rounding, &result.values[batch * size], &result.noise[batch * size],
+                               product.columns);
     }
-    return one(std::move(result));
+    return finishSums(std::move(result), drifting);
 }
 
 Results linear(const Call& call) {
@@ -132,6 +139,7 @@ Results convolution(const Call& call) {
     const std::int64_t planeSize = patches.lineCount() * patches.lineLength();
     const std::int64_t linesAtOnce = std::clamp<std::int64_t>(512 / patches.lineLength(), 1, patches.lineCount());
     Array columns(Shape{terms, linesAtOnce, patches.lineLength()});
+    double drifting = 0;
     for (std::int64_t block = 0; block < shape[0] * groups; ++block) {
         for (std::int64_t line = 0; line < patches.lineCount(); line += linesAtOnce) {
             const std::int64_t lines = std::min(linesAtOnce, patches.lineCount() - line);
@@ -141,12 +149,12 @@ Results convolution(const Call& call) {
                                       lines, next);
             }
             const std::int64_t at = block * outputs * planeSize + line * patches.lineLength();
-            addProduct({&weight.values[block % groups * outputs * terms], columns.values.data(), outputs, terms,
-                        lines * patches.lineLength()},
-                       call.rounding, &result.values[at], &result.noise[at], planeSize);
+            drifting += addProduct({&weight.values[block % groups * outputs * terms], columns.values.data(), outputs,
+                                    terms, lines * patches.lineLength()},
+                                   call.rounding, &result.values[at], &result.noise[at], planeSize);
         }
     }
-    return one(std::move(result));
+    return finishSums(std::move(result), drifting);
 }
 
 }  // namespace

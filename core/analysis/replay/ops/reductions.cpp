@@ -102,16 +102,12 @@ Results cumulativeSum(const Call& call) {
     const Rows rows(call.tensor("self"), {call.integer("dim")});
     Array result = rows.blank();
     for (std::int64_t row = 0, at = 0; row < rows.count(); ++row) {
-        double count = 0;
-        double total = 0;
-        double squares = 0;
-        double partials = 0;
+        RunningSum running(call.rounding);
         for (const double term : rows[row]) {
-            total += term;
-            squares += term * term;
-            partials += total * total;
-            result.values[at] = total;
-            result.noise[at++] = call.rounding.ofSum(++count, total, squares, partials);
+            running.add(term);
+            const auto total = running.result();
+            result.values[at] = total.value;
+            result.noise[at++] = total.noise;
         }
     }
     return one(rows.restore(result));
@@ -122,6 +118,7 @@ Results cumulativeSum(const Call& call) {
 OpRules reductionOps() {
     return {
         reduction("sum", "self dim keepdim dtype", sum),
+        reduction("sum.out", "self dtype", sum),
         reduction("mean", "self dim keepdim dtype", mean),
         reduction("mean.dtype_out", "self dtype", mean),
         reduction("var", "self dim unbiased keepdim", variance),
@@ -130,7 +127,11 @@ OpRules reductionOps() {
         reduction("prod.int_out", "self dim keepdim dtype", product),
         reduction("amax amin max.unary_out min.unary_out max.default min.default", "self dim keepdim", extremeValue),
         reduction("argmax argmin", "self dim keepdim", extremeIndex),
-        reduction("any all", "self dim keepdim", anyOrAll),
+        {"any all", "self dim keepdim",
+         [](const Call& c) {
+             // Unlike the other reductions, these take an empty list to mean no axis.
+             return one(c.has("dim") && c.integers("dim").empty() ? c.tensor("self") : reduce(c, anyOrAll));
+         }},
         {"max.dim_max min.dim_min max.dim min.dim", "self dim keepdim",
          [](const Call& c) {
              return Results{reduce(c, extremeValue), reduce(c, extremeIndex)};
