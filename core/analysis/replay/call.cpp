@@ -33,6 +33,8 @@ const OpRule* findRule(std::string_view name) {
     if (!name.starts_with("aten::") && !name.starts_with("dim_order_ops::") && !contains(base, "quantize_") &&
         base != "choose_qparams")
         return nullptr;
+    // These overloads share nothing but the name with the op in the table.
+    if (contains(name, "::round.decimals") || contains(name, "::view_copy.dtype")) return nullptr;
     auto rule = ruleTable().find(withoutNamespace(name));
     if (rule == ruleTable().end()) rule = ruleTable().find(base);
     return rule == ruleTable().end() ? nullptr : &rule->second;

@@ -23,6 +23,8 @@ void replayInto(StepReplay& result, const Graph& graph, int step, const StepRepl
     const Graph& source = options.standIn ? *options.standIn->graph : graph;
     const bool isDelegate = graph.run->steps[step].kind == OpKind::Delegate;
     if (!source.hasDataflow) fail("the capture has no program");
+    if (!graph.run->complete && step + 1 == std::ssize(graph.steps))
+        fail("the run stopped at this op, so its logged values mean nothing");
     if (ports.node >= 0 && isRandom(graph.nodes[ports.node].op)) fail("its result is random or undefined");
 
     std::vector<int> slots;
