@@ -36,7 +36,7 @@ public:
         if (auto cause = nonFinite()) return *cause;
         if (loss_ == 0) return {};
         for (const auto test : {&Diagnosis::shifted, &Diagnosis::rearranged, &Diagnosis::coarse, &Diagnosis::saturated,
-                                &Diagnosis::exactLine, &Diagnosis::local, &Diagnosis::roughLine}) {
+                                &Diagnosis::exactLine, &Diagnosis::diluted, &Diagnosis::local, &Diagnosis::roughLine}) {
             if (auto cause = (this->*test)()) return *cause;
         }
         const auto bad = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) { return isBad(i); });
@@ -210,6 +210,57 @@ private:
                                  counted(above + below, "value") + (above + below == 1 ? " is" : " are"), limits)};
     }
 
+    /// How far the values have moved towards `whole`, as a share of the way, if that is all that happened.
+    template <typename Model>
+    std::optional<double> shareOf(Model whole) const {
+        double along = 0;
+        double length = 0;
+        for (const std::size_t i : finite_) {
+            const double way = whole(i) - expected_.values[i];
+            along += way * residual(i), length += way * way;
+        }
+        const double share = along / length;
+        const auto model = [&](std::size_t i) { return std::lerp(expected_.values[i], whole(i), share); };
+        return share > 0 && share < 1 && unexplained(model) < 0.02 ? std::optional(share) : std::nullopt;
+    }
+
+    /// The faults that change values all over, mixed in with the right result.
+    std::optional<Cause> diluted() const {
+        const std::vector<double>& wanted = expected_.values;
+        double count = 0, x = 0, y = 0, xx = 0, xy = 0;
+        for (const std::size_t i : finite_) {
+            if (!isBad(i)) continue;
+            const double size = std::abs(wanted[i]);
+            const double lost = size - std::abs(actual_[i]);
+            ++count, x += size, y += lost, xx += size * size, xy += size * lost;
+        }
+        if (count < 4) return std::nullopt;
+        // What a value loses grows in a line from the limit on.
+        const double limit = (x - y * (count * xx - x * x) / (count * xy - x * y)) / count;
+        if (const auto share = limit > rms_ / 4
+                                   ? shareOf([&](std::size_t i) { return std::clamp(wanted[i], -limit, limit); })
+                                   : std::nullopt)
+            return Cause{"saturate", fmt::format("values lose {} of what lies beyond {}", formatPercent(*share),
+                                                 formatNumber(limit))};
+        const auto width = static_cast<std::size_t>(expected_.shape.back());
+        for (const int by : {1, -1}) {
+            if (const auto share =
+                    shareOf([&](std::size_t i) { return wanted[i - i % width + (i + width - by) % width]; }))
+                return Cause{"shift", fmt::format("{} of each value is moved by {} along axis {}",
+                                                  formatPercent(*share), by, expected_.rank() - 1)};
+        }
+        for (int bits = 2; bits <= 11 && bits + 2 <= infoOf(dtype_).precision; ++bits) {
+            const double splitter = std::ldexp(1.0, 53 - bits) + 1;  // Veltkamp's way to keep the leading bits
+            if (const auto share =
+                    shareOf([&](std::size_t i) { return splitter * wanted[i] - (splitter * wanted[i] - wanted[i]); }))
+                return Cause{
+                    "precision",
+                    fmt::format("the values are moved {} of the way to the nearest ones with {} significant bits",
+                                formatPercent(*share), bits)};
+        }
+        return std::nullopt;
+    }
+
     /// Fits actual = scale x expected + offset, with each term alone and then with both.
     std::optional<Cause> line(bool exact) const {
         double weights = 0, x = 0, y = 0, xx = 0, xy = 0;
@@ -264,10 +315,26 @@ private:
         return 2 * off > nonZero;
     }
 
+    /// Zeros cannot show a fault, so the last row of a lone plane would pass for a tail where it starts with some.
+    bool lastRowIsBad() const {
+        const Shape& shape = expected_.shape;
+        if (shape.size() < 2 || shape[shape.size() - 2] < 2 ||
+            shape.back() * shape[shape.size() - 2] != expected_.count())
+            return false;
+        int shown = 0;
+        for (std::size_t i = actual_.size() - shape.back(); i < actual_.size(); ++i) {
+            if (!isBad(i) && std::abs(expected_.values[i]) > noiseAt(i)) return false;
+            shown += isBad(i) ? 1 : 0;
+        }
+        return shown >= 2;
+    }
+
     std::optional<Cause> local() const {
+        const std::size_t wholeFrom = lastRowIsBad() ? actual_.size() - expected_.shape.back() : actual_.size();
         std::vector<BadElement> bad;
         for (const std::size_t i : finite_) {
-            if (isBad(i)) bad.push_back({static_cast<std::int64_t>(i), residual(i) * residual(i), actual_[i] == 0});
+            if (isBad(i) || i >= wholeFrom)
+                bad.push_back({static_cast<std::int64_t>(i), residual(i) * residual(i), actual_[i] == 0});
         }
         double total = 0;
         for (const std::size_t i : finite_) total += residual(i) * residual(i);

@@ -36,7 +36,7 @@ public:
                 best = candidate;
         }
         const auto tiled = tiles();
-        return tiled && (!best || 3 * tiled->size < best->size) ? tiled : best;
+        return tiled && (!best || 2 * tiled->size < best->size) ? tiled : best;
     }
 
 private:
@@ -86,7 +86,10 @@ private:
                                                         : fmt::format(" of the {} along axis {}", shape_[axis], axis);
         candidate.cause.evidence =
             fmt::format("channel{} {}{} hold{}", several ? "s" : "", joinSome(names, 6), place, several ? "" : "s");
-        return tested(candidate, [&](const BadElement& element) { return members.contains(indexOf(element, axis)); });
+        // Scattered errors put two or three into a short channel by chance.
+        const double fill = several ? std::clamp(4 / sliceSize(axis), 0.2, 0.75) : 0.2;
+        return tested(
+            candidate, [&](const BadElement& element) { return members.contains(indexOf(element, axis)); }, fill);
     }
 
     /// A 1-D convolution keeps its channels in the middle.
