@@ -183,7 +183,8 @@ Skeleton::Skeleton(const Graph& source, const Graph& other)
         const Node& node = graph.nodes[index];
         if (node.outputs.empty() || (!useDataflow && node.role == Node::Role::View)) continue;
         const int output = node.outputs[0];
-        if (useDataflow && passesThrough(graph, node)) {
+        // A bare dump may show casts of its own, but never those inside the other side's partitions.
+        if ((useDataflow || node.role == Node::Role::Inner) && passesThrough(graph, node)) {
             root[output] = root[node.inputs[0]];
             stage[output] = stage[node.inputs[0]];
             continue;

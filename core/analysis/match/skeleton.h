@@ -9,7 +9,7 @@ namespace etscope {
 /// A graph without what backends and quantisers add and remove: casts, views, quantise and dequantise ops, and batch
 /// norms that can be folded. The values that such ops make belong to the family of the value they started from.
 struct Skeleton {
-    /// Unless both graphs have dataflow, every op but a foldable batch norm is kept.
+    /// Unless both graphs have dataflow, every op outside a partition is kept, but for foldable batch norms.
     Skeleton(const Graph& source, const Graph& other);
 
     const Graph& graph;
