@@ -1,0 +1,194 @@
+#include <QTest>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "tests/support/answers.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+namespace {
+
+/// Why an instruction was not replayed; empty if it was.
+std::string reasonFor(const Comparison& result, int instruction) {
+    for (const SkippedOp& skipped : result.replay.skipped) {
+        if (instructionOf(result.target, skipped.op) == instruction) return skipped.reason;
+    }
+    return {};
+}
+
+Tensor firstOutput(const StudyHandle& capture, int step) {
+    const Run& run = capture->capture->runs[0];
+    return run.outputsOf(run.steps[step])[0];
+}
+
+/// Whether the running statistics of a batch norm, which torch.save wraps apart from parameters, can be read.
+bool recordsGiveBuffers() {
+    return study("cnn-xnnpack")->capture->record->weights("forward")->contains("block1.norm.running_var");
+}
+
+/// A capture whose last partition gave logits that are 2% too large.
+StudyHandle withScaledLogits(const std::string& name, bool keepRecord) {
+    const Tensor logits = study(name)->capture->runs[0].outputs[0];
+    return altered(
+        name, "debug_output.bin",
+        [&](std::string& bytes) { rewrite(bytes, logits, [](auto, double value) { return 1.02 * value; }); },
+        keepRecord);
+}
+
+}  // namespace
+
+class TestReplay : public QObject {
+    Q_OBJECT
+
+private slots:
+    void eachFaultIsFoundAloneWithItsCause() {
+        QVERIFY(plantedFaults().size() >= 15);
+        for (const PlantedFault& fault : plantedFaults()) {
+            const Comparison result = replay(study(fault.name));
+            QCOMPARE(suspectsOf(result), fault.label());
+            QCOMPARE(result.verdict(), Verdict::Fail);
+            QVERIFY(!result.suspects[0].cause.evidence.empty());
+            QVERIFY(result.suspects[0].tensors.diff.compared());
+        }
+    }
+
+    void healthyCapturesAreReplayedInFull_data() {
+        QTest::addColumn<QString>("name");
+        for (const char* name : {"cnn-fp32", "cnn-fp16", "cnn-int8", "gpt-fp32", "gpt-fp16", "gpt-bf16",
+                                 "gpt-tanh-gelu", "cnn-xnnpack", "cnn-xnnpack-per-op", "cnn-xnnpack-int8", "cnn-vulkan",
+                                 "cnn-vulkan-fp16", "per-channel", "branch", "two-methods", "external"})
+            QTest::newRow(name) << name;
+    }
+    void healthyCapturesAreReplayedInFull() {
+        QFETCH(QString, name);
+        const Comparison result = replay(study(name.toStdString()));
+        QCOMPARE(suspectsOf(result), "");
+        if ((name.contains("xnnpack") || name.contains("vulkan")) && !recordsGiveBuffers())
+            QSKIP("The record's buffers cannot be read.");
+        QVERIFY2(result.replay.skipped.empty(),
+                 result.replay.skipped.empty() ? "" : result.replay.skipped[0].reason.c_str());
+        QCOMPARE(result.replay.replayed, result.replay.total);
+        QCOMPARE(result.verdict(), Verdict::Pass);
+    }
+
+    void whatCannotBeReplayedIsListedAndNotCounted_data() {
+        QTest::addColumn<QString>("name");
+        QTest::addColumn<int>("instruction");
+        QTest::addColumn<QString>("reason");
+        QTest::newRow("no program") << "cnn-fp32-moved" << 3 << "no program";
+        QTest::newRow("no tensors") << "cnn-timing-a" << 3 << "no data";
+        QTest::newRow("random") << "random" << 1 << "random";
+        QTest::newRow("state") << "kv-cache" << 1 << "state";
+        QTest::newRow("huge integers") << "oddities" << 1 << "2^53";
+        QTest::newRow("failed kernel") << "failed-run" << 7 << "stopped";
+    }
+    void whatCannotBeReplayedIsListedAndNotCounted() {
+        QFETCH(QString, name);
+        QFETCH(int, instruction);
+        QFETCH(QString, reason);
+        const Comparison result = replay(study(name.toStdString()));
+        VERIFY_THAT(contains(reasonFor(result, instruction), reason.toStdString()), "{}",
+                    reasonFor(result, instruction));
+        QCOMPARE(result.replay.replayed + std::ssize(result.replay.skipped), result.replay.total);
+        QCOMPARE(suspectsOf(result), "");
+        for (const OpPair& op : result.ops) QVERIFY(instructionOf(result.target, op.target) != instruction);
+    }
+
+    void replayingNothingIsNoPass() {
+        const Comparison result = replay(study("cnn-timing-a"));
+        QCOMPARE(result.verdict(), Verdict::NothingCompared);
+        QVERIFY(contains(result.shortfall(), "no op can be replayed"));
+    }
+
+    void anUnknownInputLeavesTheFirstOpUnjudged() {
+        const Comparison result = replay(study("cnn-flaky"));
+        QCOMPARE(result.replay.replayed, 22);
+        QVERIFY(contains(reasonFor(result, 0), "input 0"));
+        QCOMPARE(std::ssize(result.suspects), 1);
+        QCOMPARE(instructionOf(result.target, result.suspects[0].op), 10);
+        QCOMPARE(result.suspects[0].op.run, 5);
+    }
+
+    void aFirstOpThatHidesTheCaseIsNotBlamedOnAGuess() {
+        const Tensor first = firstOutput(study("cnn-fp32-one-case"), 0);
+        const Comparison result = replay(altered("cnn-fp32-one-case", "debug_output.bin", [&](std::string& bytes) {
+            rewrite(bytes, first, [](auto i, double) { return 9 * std::sin(static_cast<double>(i)); });
+        }));
+        QVERIFY(!result.target->cases[0].confirmsInputs());
+        QVERIFY(contains(reasonFor(result, 0), "input 0"));
+    }
+
+    void inputsComeFromFilesThatTheUserNames() {
+        const QTemporaryDir folder;
+        const StudyHandle bundled = study("cnn-fp32");
+        const auto replayWithInputOf = [&](int run) {
+            const Path path = folder.filePath(QString("input%1.bin").arg(run)).toStdString();
+            const Bytes bytes = bundled->inputs(run)[0].bytes();
+            writeFile(path, std::string(bytes.begin(), bytes.end()));
+            return replay(openStudy({.path = capturePath("cnn-flaky"), .inputs = {path}}), {.targetRun = 0});
+        };
+        const Comparison right = replayWithInputOf(0);
+        QCOMPARE(right.replay.replayed, 23);
+        QCOMPARE(suspectsOf(right), "");
+        QCOMPARE(suspectsOf(replayWithInputOf(1)), "0 unknown");
+    }
+
+    void whatEveryOpShouldHaveGivenIsKeptOnRequest() {
+        const Comparison result = replay(study("cnn-fp32"), {.keepReplayed = true});
+        QCOMPARE(std::ssize(result.ops), 23);
+        for (const OpPair& op : result.ops) QVERIFY(op.relativeError() < 1e-5);
+    }
+
+    void aPartitionWithoutItsOpsIsNotJudged() {
+        const Comparison result = replay(withoutRecord("cnn-xnnpack"));
+        QCOMPARE(result.replay.replayed, 1);
+        QVERIFY(contains(reasonFor(result, 0), "no ETRecord"));
+    }
+
+    void aReferenceProgramLendsItsOpsToPartitions() {
+        for (const char* name : {"cnn-xnnpack", "cnn-xnnpack-per-op", "cnn-vulkan", "cnn-vulkan-fp16"}) {
+            const Comparison result = replay(withoutRecord(name), {}, withoutRecord("cnn-fp32"));
+            QCOMPARE(suspectsOf(result), "");
+            VERIFY_THAT(result.replay.replayed == result.replay.total, "{}: {}", name,
+                        result.replay.skipped.empty() ? "" : result.replay.skipped[0].reason);
+        }
+    }
+
+    void aFloatProgramDoesNotBlameAQuantisedPartition() {
+        QCOMPARE(suspectsOf(replay(withoutRecord("cnn-xnnpack-int8"), {}, study("cnn-fp32"))), "");
+    }
+
+    void aFaultInAPartitionIsFound() {
+        for (const char* name : {"cnn-xnnpack", "cnn-vulkan"}) {
+            const Comparison own = replay(withScaledLogits(name, true));
+            QCOMPARE(suspectsOf(own), "2 scale");
+            QCOMPARE(own.suspects[0].basis, Suspect::Basis::Replay);
+            const Comparison lent = replay(withScaledLogits(name, false), {}, study("cnn-fp32"));
+            QCOMPARE(suspectsOf(lent), "2 scale");
+            QCOMPARE(lent.suspects[0].basis, Suspect::Basis::ReferenceProgram);
+        }
+    }
+
+    void aFaultyChannelDeepInAPartitionIsFound() {
+        if (!recordsGiveBuffers()) QSKIP("The record's buffers cannot be read.");
+        const Tensor output = firstOutput(study("cnn-xnnpack"), 0);
+        QCOMPARE(output.shape(), Shape({1, 12, 8, 8}));
+        const Comparison result = replay(altered("cnn-xnnpack", "debug_output.bin", [&](std::string& bytes) {
+            rewrite(bytes, output, [](auto i, double value) { return i / 64 == 5 ? value + 0.01 : value; });
+        }));
+        QVERIFY2(suspectsOf(result).contains("0 channel"), qPrintable(suspectsOf(result)));
+    }
+
+    void precisionComesFromTheCompileSpecsAndNotTheLoggedDtype() {
+        const StudyHandle half = study("cnn-vulkan-fp16");
+        QCOMPARE(firstOutput(half, 0).dtype(), DType::Float32);
+        QCOMPARE(precisionOf(half->graph(0), 0).dtype, DType::Float16);
+        QCOMPARE(precisionOf(study("cnn-vulkan")->graph(0), 0).dtype, DType::Float32);
+    }
+
+    void aRunThatIsNotThereIsAnError() { QVERIFY_THROWS_EXCEPTION(Error, replay(study("cnn-fp32"), {.targetRun = 3})); }
+};
+
+QTEST_GUILESS_MAIN(TestReplay)
+#include "test_replay.moc"
