@@ -23,3 +23,4 @@ function(add_tests folder)
 endfunction()
 
 add_tests(core)
+add_subdirectory(bench)
