@@ -10,7 +10,7 @@
 /// Qt Test checks that show the whole text when they fail.
 #define VERIFY_CONTAINS(text, part)                                    \
     do {                                                               \
-        const std::string searched(text);                              \
+        const std::string searched = fmt::format("{}", text);          \
         QVERIFY2(etscope::contains(searched, part), searched.c_str()); \
     } while (false)
 #define VERIFY_FAILS(expression, part) VERIFY_CONTAINS(etscope::test::errorOf([&] { (void)(expression); }), part)
