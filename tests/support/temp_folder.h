@@ -36,6 +36,7 @@ public:
     Path operator/(const std::string& name) const { return path_ / name; }
 
     Path write(const std::string& name, std::string_view content) const {
+        remove(name);  // renaming over a file makes some file systems wait for the disk
         writeFile(path_ / name, content);
         return path_ / name;
     }
