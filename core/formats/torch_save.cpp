@@ -102,6 +102,11 @@ private:
         } else if (object.kind == Kind::Call && object.text.starts_with("torch._utils _rebuild_parameter") &&
                    !object.items.empty()) {
             visit(object.items[0], path, depth + 1);
+        } else if (object.kind == Kind::Call && object.text == "torch._tensor _rebuild_from_type_v2") {
+            // A tensor with attributes: the function that rebuilds it, its class, and that function's arguments.
+            if (const std::string& function = item(object, 0).text;
+                function.starts_with("torch._utils _rebuild_tensor_v"))
+                tensors_[path] = rebuild({.kind = Kind::Call, .text = function, .items = item(object, 2).items});
         } else if (object.kind == Kind::Call && (object.text == "torch._utils _rebuild_tensor_v2" ||
                                                  object.text == "torch._utils _rebuild_tensor_v3")) {
             tensors_[path] = rebuild(object);

@@ -22,11 +22,6 @@ Tensor firstOutput(const StudyHandle& capture, int step) {
     return run.outputsOf(run.steps[step])[0];
 }
 
-/// Whether the running statistics of a batch norm, which torch.save wraps apart from parameters, can be read.
-bool recordsGiveBuffers() {
-    return study("cnn-xnnpack")->capture->record->weights("forward")->contains("block1.norm.running_var");
-}
-
 /// A capture whose last partition gave logits that are 2% too large.
 StudyHandle withScaledLogits(const std::string& name, bool keepRecord) {
     const Tensor logits = study(name)->capture->runs[0].outputs[0];
@@ -64,8 +59,6 @@ private slots:
         QFETCH(QString, name);
         const Comparison result = replay(study(name.toStdString()));
         QCOMPARE(suspectsOf(result), "");
-        if ((name.contains("xnnpack") || name.contains("vulkan")) && !recordsGiveBuffers())
-            QSKIP("The record's buffers cannot be read.");
         QVERIFY2(result.replay.skipped.empty(),
                  result.replay.skipped.empty() ? "" : result.replay.skipped[0].reason.c_str());
         QCOMPARE(result.replay.replayed, result.replay.total);
@@ -171,7 +164,6 @@ private slots:
     }
 
     void aFaultyChannelDeepInAPartitionIsFound() {
-        if (!recordsGiveBuffers()) QSKIP("The record's buffers cannot be read.");
         const Tensor output = firstOutput(study("cnn-xnnpack"), 0);
         QCOMPARE(output.shape(), Shape({1, 12, 8, 8}));
         const Comparison result = replay(altered("cnn-xnnpack", "debug_output.bin", [&](std::string& bytes) {
