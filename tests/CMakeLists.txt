@@ -23,4 +23,5 @@ function(add_tests folder)
 endfunction()
 
 add_tests(core)
+add_tests(window etscope_gui)
 add_subdirectory(bench)

@@ -48,8 +48,8 @@ void HeatmapView::draw(QPainter& painter) {
         drawCells(painter, pane, frame);
         painter.setFont(smaller(font()));
         drawNumbers(painter, pane, frame);
-        ticks ? drawTicks(painter, frame, pane == shown.front()) : drawTileLabels(painter, frame);
         drawMarks(painter, pane, frame);
+        ticks ? drawTicks(painter, frame, pane == shown.front()) : drawTileLabels(painter, frame);
 
         // The two sides share one scale, so they share one bar.
         QRectF bar(frame.area.left(), frame.area.bottom() + 9 + (ticks ? line : 0), frame.area.width(), 8);
@@ -134,8 +134,10 @@ void HeatmapView::drawNumbers(QPainter& painter, Pane pane, const Frame& frame) 
             const QRectF box = frame.rectOf({x, y}).intersected(frame.area);
             if (Pyramid::isBlank(value) || box.height() < metrics.height()) continue;
             // Cells hold floats, so only as many digits as fit, and as a float has right.
-            for (int digits = std::min(5, static_cast<int>(letters) - 1); digits > 0; --digits) {
-                const QString text = toQt(formatNumber(value, digits)).replace("e-0", "e-").replace("e+0", "e");
+            for (int digits = std::min(5, static_cast<int>(letters) - 1); digits >= 0; --digits) {
+                const QString text = (digits > 0 ? toQt(formatNumber(value, digits)) : QString::number(value, 'e', 0))
+                                         .replace("e-0", "e-")
+                                         .replace("e+0", "e");
                 if (metrics.horizontalAdvance(text) > box.width() - 3) continue;
                 painter.setPen(inkOn(scaleOf(pane)(value)));
                 painter.drawText(box, Qt::AlignCenter, text);
@@ -146,20 +148,23 @@ void HeatmapView::drawNumbers(QPainter& painter, Pane pane, const Frame& frame) 
 }
 
 void HeatmapView::drawTileLabels(QPainter& painter, const Frame& frame) const {
+    // Labels stay in the gaps, because over a tile they could hide its worst element.
     const Slice& slice = *content_.slice;
-    const QFontMetricsF metrics(painter.font());
+    const double room = static_cast<double>(slice.headerHeight()) * frame.cell.height();
+    if (room < 6.5) return;
+    QFont face = painter.font();
+    face.setPixelSize(std::min(QFontInfo(face).pixelSize(), static_cast<int>(room + 1)));
+    painter.setFont(face);
+    painter.setPen(theme().faint);
     for (std::size_t tile = 0; tile < slice.tiles().size(); ++tile) {
-        const QRectF box = frame
-                               .rectOf(slice.tileOrigin(tile), static_cast<double>(slice.tileWidth()),
-                                       static_cast<double>(slice.tileHeight()))
-                               .intersected(frame.area);
-        if (box.height() < 2 * metrics.height() || box.width() < 2 * metrics.height()) continue;
+        const QRectF box = frame.rectOf(slice.tileOrigin(tile), static_cast<double>(slice.tileWidth()));
+        const QPointF baseline(std::max(box.left(), frame.area.left()) + 1, box.top() - (room > 12 ? 3 : 1.5));
         const QString text = QString::number(slice.tiles()[tile]);
-        const QRectF chip(box.topLeft(), QSizeF(metrics.horizontalAdvance(text) + 6, metrics.height()));
-        painter.fillRect(chip, withAlpha(theme().surface, 215));
-        painter.setPen(theme().text);
-        painter.drawText(chip, Qt::AlignCenter, text);
+        if (frame.area.contains(baseline - QPointF(0, 5)) &&
+            baseline.x() + painter.fontMetrics().horizontalAdvance(text) <= std::min(box.right(), frame.area.right()))
+            painter.drawText(baseline, text);
     }
+    painter.setFont(smaller(font()));
 }
 
 void HeatmapView::drawTicks(QPainter& painter, const Frame& frame, bool withRows) const {
@@ -199,8 +204,7 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
         if (slice.wraps() && last.y > first.y)
             box.setLeft(frame.rectOf({first.x - from[spec.columns] % slice.tileWidth(), 0}).left()),
                 box.setWidth(frame.cell.width() * static_cast<double>(slice.tileWidth()));
-        if (box.intersects(frame.area))
-            outline(painter, within(atLeast(box, 5).adjusted(-1, -1, 1, 1), frame.area), QColor(0x3dff9e), 1.5);
+        if (box.intersects(frame.area)) outline(painter, within(atLeast(box, 7), frame.area), QColor(0x3dff9e), 1.5);
     };
     int budget = 512;
     for (const Box& box : pane == Reference ? std::vector<Box>() : content_.region) {
@@ -255,13 +259,17 @@ void HeatmapView::drawLegend(QPainter& painter, Pane pane, const QRectF& bar) co
     }
     const bool isMask = pane == Error && content_.slice->source().metric == ErrorMetric::Mask;
     QImage colours(256, 1, QImage::Format_RGB32);
-    for (int i = 0; i < 256; ++i) colours.setPixel(i, 0, scale.at(isMask ? (i < 128 ? 0 : 1) : i / 255.0));
+    for (int i = 0; i < 256; ++i)
+        colours.setPixel(i, 0,
+                         scale.at(scale.low() == scale.high() ? (scale.isSigned() ? 0.5 : 0)
+                                  : isMask                    ? (i < 128 ? 0 : 1)
+                                                              : i / 255.0));
     painter.drawImage(ramp, colours);
     const bool mirrored = scale.isSigned() && scale.isLogarithmic();
     const QString low = isMask ? tr("within") : toQt(formatNumber(mirrored ? -scale.high() : scale.low()));
     const QString high = isMask ? tr("outside") : toQt(formatNumber(scale.high()));
     label(ramp, Qt::AlignLeft, low);
-    label(ramp, Qt::AlignRight, high);
+    if (low != high || scale.low() != scale.high()) label(ramp, Qt::AlignRight, high);
     const QString middle = isMask ? QString() : scale.isLogarithmic() ? tr("log") : scale.isSigned() ? "0" : QString();
     if (2 * std::max(metrics.horizontalAdvance(low), metrics.horizontalAdvance(high)) + 30 < ramp.width())
         label(ramp, Qt::AlignCenter, middle);

@@ -63,10 +63,10 @@ HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
     const double left = ticks ? 14 + fontMetrics().horizontalAdvance(QString::number(
                                          slice.wraps() ? slice.width() * slice.height() : slice.height()))
                               : 12;
-    constexpr double gap = 12;
+    const double gap = ticks ? 12 : 24;  // wider than that between tiles
     const double above = line + 12;
     const double below = (ticks ? 2 : 1) * line + 26;
-    const QSizeF room(std::max(8.0, std::floor((canvas().width() - left - count * gap) / count)),
+    const QSizeF room(std::max(8.0, std::floor((canvas().width() - left - 12 - (count - 1) * gap) / count)),
                       std::max(8.0, canvas().height() - above - below));
     const QSizeF cells(static_cast<double>(slice.width()), static_cast<double>(slice.height()));
 
@@ -76,11 +76,14 @@ HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
         return std::max(fit * zoom_, std::min(40.0, space) / number);
     };
     Frame frame{{}, {}, {along(cells.width(), room.width()), along(cells.height(), room.height())}};
+    // A short vector reads best as a table of numbers.
+    if (slice.spec().rows < 0 && slice.width() <= 5)
+        frame.cell.setWidth(std::max(frame.cell.width(), std::min(largestCell / 2, room.width() / cells.width())));
     const QSizeF whole(cells.width() * frame.cell.width(), cells.height() * frame.cell.height());
     const QSizeF shown(std::ceil(std::min(whole.width(), room.width()) - 1e-6),
                        std::ceil(std::min(whole.height(), room.height()) - 1e-6));
     const double used = count * (shown.width() + gap) - gap;
-    const double start = left + std::floor((canvas().width() - left - gap - used) / 2);
+    const double start = left + std::floor((canvas().width() - left - 12 - used) / 2);
     frame.area = {QPointF(start + (count > 1 ? static_cast<int>(pane) : 0) * (shown.width() + gap),
                           above + std::floor((room.height() - shown.height()) / 2)),
                   shown};

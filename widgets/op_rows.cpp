@@ -6,6 +6,8 @@
 #include <set>
 
 #include "core/analysis/compare/runs.h"
+#include "core/base/text.h"
+#include "core/formats/op_name.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -47,6 +49,15 @@ OpRow& OpRows::add(OpRow row) {
     row.name = shortName(capture.nameOf(step));
     row.backend = step.kind == OpKind::Delegate ? row.name : "CPU";
     row.source = sourceOf(capture, row.ops[side]);
+    if (step.kind == OpKind::Delegate && method && method->origins.contains(step.instruction)) {
+        // A partition of one op, perhaps with its activation, is best known by that op.
+        std::vector<std::string> inner;
+        for (const int node : method->origins.at(step.instruction).nodes) {
+            if (!preservesValues(baseName(method->graph->nodes[node].op)))
+                inner.push_back(shortName(method->graph->nodes[node].op));
+        }
+        if (!inner.empty() && inner.size() <= 2) row.name = "[" + join(inner, ", ") + "]";
+    }
     if (side == 1 && row.ops[0].exists() && (!row.source || step.kind == OpKind::Delegate) &&
         sourceOf(*captures_[0], row.ops[0]))
         row.source = sourceOf(*captures_[0], row.ops[0]);
@@ -139,6 +150,7 @@ void OpRows::addTimes() {
         }
     }
     std::map<std::pair<int, int>, const TimeGroup*> groups;
+    std::map<const TimeGroup*, OpRow*> mains;
     for (const TimeComparison& time : comparison_.times) {
         for (const TimeGroup& group : time.groups) {
             for (const OpRef op : group.target) groups[{time.method, op.in(*captures_[1]).instruction}] = &group;
@@ -149,7 +161,14 @@ void OpRows::addTimes() {
         if (const auto group = groups.find({captures_[1]->runs[row.ops[1].run].method, row.instruction});
             group != groups.end())
             row.timeGroup = group->second;
+        if (!row.timeGroup) continue;
+        // The figures of a row must agree, and the change leaves warm-up out.
+        if (row.timeGroup->target.size() == 1 && !std::isnan(row.timeGroup->time.target))
+            row.time[1] = row.timeGroup->time.target;
+        OpRow*& main = mains[row.timeGroup];
+        if (!main || row.time[1] > main->time[1]) main = &row;
     }
+    for (const auto& entry : mains) entry.second->leadsTimeGroup = true;
     // An op inside a partition, or before a folded batch norm, has no pair: it leads to the op that does its work.
     for (const auto& [key, group] : groups) {
         const int row = find(1, key.first, key.second);

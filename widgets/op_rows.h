@@ -30,7 +30,8 @@ struct OpRow {
     const TimeGroup* timeGroup = nullptr;
     std::array<double, 2> time = {NAN, NAN};  ///< medians, in each side's ticks
     bool unmatched = false;
-    bool sharesTime = false;  ///< an earlier row is for the same op, so a total must not count it again
+    bool leadsTimeGroup = false;  ///< it is the costliest of its group, and shows the group's change
+    bool sharesTime = false;      ///< an earlier row is for the same op, so a total must not count it again
 
     /// The side that stands for it: the target if it has one.
     int side() const { return ops[1].exists() || kind == Kind::Output ? 1 : 0; }

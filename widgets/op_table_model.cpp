@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <QFont>
+#include <QFontMetrics>
 #include <algorithm>
 #include <set>
 
@@ -17,6 +17,12 @@ constexpr std::array headings = {"Op", "Module", "Time", "Change", "SNR", "Resul
 
 bool isNumeric(int column) {
     return column >= OpTableModel::Time && column <= OpTableModel::Snr;
+}
+
+int alignmentOf(int column) {
+    return static_cast<int>(Qt::AlignVCenter | (isNumeric(column)                ? Qt::AlignRight
+                                                : column == OpTableModel::Result ? Qt::AlignHCenter
+                                                                                 : Qt::AlignLeft));
 }
 
 std::string lowered(std::string text) {
@@ -50,16 +56,19 @@ bool precedes(double a, double b, Qt::SortOrder order) {
 }  // namespace
 
 std::string resultOf(const OpRow& row, const Comparison& comparison) {
-    if (row.suspect) return "suspect: " + row.suspect->cause.name;
+    if (row.suspect) return "suspect";
     if (row.weight) return row.weight->change;
-    if (row.skipped) return "not replayed";
-    if (row.unmatched) return row.side() == 0 ? "reference only" : "unmatched";
+    if (row.skipped) return "unjudged";
+    if (row.unmatched) return row.side() == 0 ? "ref. only" : "unmatched";
     if (comparison.kind == Comparison::Kind::Replay) return row.pair ? "healthy" : "";
     if (!row.tensors) return {};
     const TensorDiff& diff = row.tensors->diff;
-    if (!diff.compared()) return diff.fails() ? "other shape" : "no data";
+    if (!diff.compared()) return diff.fails() ? "shape" : "no data";
     // Only outputs pass or fail: the other ops explain why.
-    return row.kind == OpRow::Kind::Output ? (diff.passes() ? "pass" : "fail") : diff.passes() ? "close" : "differs";
+    return row.kind == OpRow::Kind::Output ? (diff.passes() ? "pass" : "fail")
+           : !diff.passes()                ? "differs"
+           : diff.maxAbs == 0              ? "equal"
+                                           : "close";
 }
 
 void OpTableModel::setRows(std::shared_ptr<const OpRows> rows) {
@@ -112,7 +121,8 @@ void OpTableModel::rebuild() {
         const OpRow& row = (*rows_)[index];
         if (!words_.empty()) {
             const std::string text =
-                lowered(fmt::format("{} {} {}", row.label(), placeOf(row.source), resultOf(row, rows_->comparison())));
+                lowered(fmt::format("{} {} {} {}", row.label(), row.backend == "CPU" ? "" : row.backend,
+                                    placeOf(row.source), resultOf(row, rows_->comparison())));
             if (!std::all_of(words_.begin(), words_.end(),
                              [&](const std::string& word) { return contains(text, word); }))
                 continue;
@@ -130,7 +140,7 @@ void OpTableModel::rebuild() {
         const OpRow& row = (*rows_)[index];
         switch (sortColumn_) {
         case Time: return row.time[1];
-        case Change: return row.timeGroup ? row.timeGroup->time.change : NAN;
+        case Change: return row.leadsTimeGroup ? row.timeGroup->time.change : NAN;
         case Snr: return -row.relativeError();
         case Result: return severityOf(row);
         default: return index;
@@ -204,7 +214,7 @@ std::string OpTableModel::textOf(const OpRow& row, int column) const {
     case Module: return moduleOf(row);
     case Time: return std::isnan(row.time[1]) ? "" : formatTicks(row.time[1], rows_->capture(1)->timeUnit);
     case Change:
-        if (!row.timeGroup || std::isnan(row.timeGroup->time.change)) return {};
+        if (!row.leadsTimeGroup || std::isnan(row.timeGroup->time.change)) return {};
         return row.timeGroup->time.verdict == TimeChange::Verdict::NoMeasurableChange
                    ? "≈"
                    : formatChange(row.timeGroup->time.change) + (isMeasurable(row) ? "" : "?");
@@ -239,10 +249,12 @@ QVariant OpTableModel::data(const QModelIndex& index, int role) const {
     const OpRow* row = rowAt(index) < 0 ? nullptr : &(*rows_)[rowAt(index)];
     switch (role) {
     case Qt::DisplayRole: return toQt(row ? textOf(*row, column) : textOf(groups_[index.row()], column));
-    case Qt::TextAlignmentRole:
-        return static_cast<int>(Qt::AlignVCenter | (isNumeric(column) ? Qt::AlignRight : Qt::AlignLeft));
+    case Qt::TextAlignmentRole: return alignmentOf(column);
+    case Qt::SizeHintRole: return column == Op ? QSize(0, QFontMetrics(QFont()).height() + 4) : QVariant();
     case Qt::ToolTipRole:
-        if (row && column == Change && row->timeGroup) return plainTip(toQt(describe(row->timeGroup->time)));
+        if (row && column == Change && row->timeGroup)
+            return plainTip(toQt(fmt::format("{} against {}: {}", counted(std::ssize(row->timeGroup->target), "op"),
+                                             row->timeGroup->reference.size(), describe(row->timeGroup->time))));
         return row ? plainTip(toQt(fmt::format("{}\n{}\n{}", row->label(), placeOf(row->source),
                                                resultOf(*row, rows_->comparison())))
                                   .trimmed())
@@ -266,8 +278,7 @@ QVariant OpTableModel::data(const QModelIndex& index, int role) const {
 
 QVariant OpTableModel::headerData(int section, Qt::Orientation orientation, int role) const {
     if (orientation != Qt::Horizontal || section < 0 || section >= ColumnCount) return {};
-    if (role == Qt::TextAlignmentRole)
-        return static_cast<int>(Qt::AlignVCenter | (isNumeric(section) ? Qt::AlignRight : Qt::AlignLeft));
+    if (role == Qt::TextAlignmentRole) return alignmentOf(section);
     if (role == Qt::ToolTipRole && section == Change)
         return tr("≈ is no measurable change; ? marks a change seen in too few runs to be sure");
     if (role == Qt::ToolTipRole && section == Time) return tr("The target's median");

@@ -21,6 +21,7 @@ public:
     /// Every word must be in a row's name, module, source line or result.
     void setFilter(const QString& words);
     void setGrouping(Grouping grouping);
+    Grouping grouping() const { return grouping_; }
     void sort(int column, Qt::SortOrder order) override;
 
     /// -1 for a group.
@@ -61,7 +62,7 @@ private:
     std::vector<Group> groups_;
 };
 
-/// "suspect: channel", "differs", "unmatched", and so on.
+/// "suspect", "differs", "unmatched", and so on.
 std::string resultOf(const OpRow& row, const Comparison& comparison);
 
 }  // namespace etscope

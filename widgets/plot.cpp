@@ -111,9 +111,9 @@ void Plot::rebuild() {
         plot_->hide();
         plot_->setBackground(Qt::NoBrush);
         plot_->axisRect()->setMinimumMargins({4, 8, 14, 4});
-        plot_->legend->setBorderPen(Qt::NoPen);
+
         plot_->legend->setIconSize(14, 8);
-        plot_->legend->setRowSpacing(-2);
+        plot_->legend->setFillOrder(QCPLegend::foColumnsFirst);
         plot_->legend->setMargins({4, 1, 4, 1});
         plot_->axisRect()->insetLayout()->setMargins({2, 0, 2, 2});
     }
@@ -123,6 +123,7 @@ void Plot::rebuild() {
     plot_->legend->setFont(small);
     plot_->legend->setTextColor(theme().text);
     plot_->legend->setBrush(withAlpha(theme().surface, 200));
+    plot_->legend->setBorderPen(theme().border);
     styleAxis(plot_->xAxis, small, data_.xLabel, data_.logX, data_.formatX, data_.wholeX, 5);
     styleAxis(plot_->yAxis, small, data_.yLabel, data_.logY, data_.formatY, false, 3);
     for (const PlotSeries& series : data_.series) addSeries(*plot_, series);
@@ -132,6 +133,9 @@ void Plot::rebuild() {
     plot_->rescaleAxes();
     plot_->xAxis->scaleRange(1.03);
     plot_->yAxis->scaleRange(1.15);
+    // Headroom, so that the legend covers nothing.
+    if (plot_->legend->visible() && !data_.logY)
+        plot_->yAxis->setRangeUpper(plot_->yAxis->range().upper + 0.17 * plot_->yAxis->range().size());
     const bool filled = std::any_of(data_.series.begin(), data_.series.end(), [](const PlotSeries& series) {
         return series.kind == PlotSeries::Kind::Bars || series.kind == PlotSeries::Kind::Steps;
     });

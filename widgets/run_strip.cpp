@@ -87,7 +87,7 @@ bool RunStrip::event(QEvent* event) {
     const auto* help = static_cast<QHelpEvent*>(event);
     const int run = runAt(help->pos().x());
     const QString note = run < 0              ? QString()
-                         : bars_[run].failed  ? tr(", failed")
+                         : bars_[run].failed  ? tr(", with an error")
                          : bars_[run].outlier ? tr(", an outlier")
                                               : QString();
     QToolTip::showText(

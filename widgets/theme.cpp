@@ -3,8 +3,10 @@
 #include <QApplication>
 #include <QFontDatabase>
 #include <QLabel>
+#include <QPainter>
 #include <QPalette>
-#include <QStyleFactory>
+#include <QProxyStyle>
+#include <QStyleOption>
 
 namespace etscope {
 namespace {
@@ -17,6 +19,28 @@ Theme makeTheme(bool dark) {
     return {false,    0xf1f3f6, 0xffffff, 0xe8ebf0, 0xd3d8e0, 0x1d2330, 0x626c7d,
             0x1f66d6, 0x1a6fb5, 0xc2610a, 0x17794a, 0xc62b36, 0x946300, 0xccd2dc};
 }
+
+/// Fusion, with tabs that fit a narrow dock and check boxes that show on a dark ground.
+class Style : public QProxyStyle {
+public:
+    Style() : QProxyStyle("Fusion") {}
+
+    int pixelMetric(PixelMetric metric, const QStyleOption* option, const QWidget* widget) const override {
+        return metric == PM_TabBarTabHSpace   ? 14
+               : metric == PM_TabBarTabVSpace ? 8
+                                              : QProxyStyle::pixelMetric(metric, option, widget);
+    }
+
+    void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
+                       const QWidget* widget) const override {
+        QProxyStyle::drawPrimitive(element, option, painter, widget);
+        if (element != PE_IndicatorCheckBox || !theme().dark || option->state.testFlag(State_HasFocus)) return;
+        painter->save();
+        painter->setPen(theme().faint);
+        painter->drawRect(option->rect.adjusted(0, 0, -1, -1));
+        painter->restore();
+    }
+};
 
 Theme& current() {
     static Theme theme = makeTheme(false);
@@ -33,7 +57,7 @@ void applyTheme(bool dark) {
     const Theme& colours = current() = makeTheme(dark);
     if (!qApp->property("styled").toBool()) {
         qApp->setProperty("styled", true);
-        QApplication::setStyle(QStyleFactory::create("Fusion"));
+        QApplication::setStyle(new Style);
         // DejaVu is what is left when nobody has chosen a font, and it is too wide for dense tables.
         if (QFontInfo(QApplication::font()).family() == "DejaVu Sans" && QFontDatabase::hasFamily("Inter"))
             QApplication::setFont(QFont("Inter", 9));

@@ -32,10 +32,12 @@ TimelineColours byName(const OpRows& rows, std::string OpRow::*field) {
 }
 
 QColor errorColour(double snrDb) {
-    const QColor warm = theme().dark ? QColor(0xc99a3a) : QColor(0xf6c95c);
-    const QColor calm = blend(theme().neutral, theme().pass, 0.22);
-    const double share = std::clamp((80 - snrDb) / 60, 0.0, 1.0);
-    return share < 0.5 ? blend(calm, warm, 4 * share * share) : blend(warm, QColor(0xe8763a), 2 * share - 1);
+    using Stops = std::array<QRgb, 4>;
+    const Stops stops =
+        theme().dark ? Stops{0x3f6470, 0x5c7168, 0xc79c42, 0xe8763a} : Stops{0xbfdfe0, 0xe6ecc8, 0xf8cf6b, 0xe8763a};
+    const double at = std::clamp((80 - snrDb) / 20, 0.0, 2.999);
+    const auto below = static_cast<std::size_t>(at);
+    return blend(stops[below], stops[below + 1], at - std::floor(at));
 }
 
 QColor changeColour(double change) {
@@ -69,11 +71,9 @@ TimelineColours colourRows(const OpRows& rows, Colouring colouring) {
                           {"no measurable change", theme().neutral},
                           {"twice as slow", changeColour(1)}};
     } else {
-        colours.legend = {{"suspect", alarm},
-                          {"SNR 20 dB", errorColour(20)},
-                          {"50 dB", errorColour(50)},
-                          {"80 dB or more", errorColour(80)},
-                          {"not compared", theme().neutral}};
+        colours.legend = {
+            {"suspect", alarm},         {"SNR 20 dB", errorColour(20)},     {"40 dB", errorColour(40)},
+            {"60 dB", errorColour(60)}, {"80 dB or more", errorColour(80)}, {"not compared", theme().neutral}};
     }
     return colours;
 }

@@ -35,7 +35,7 @@ void forEachVisible(const TimelineLane& lane, const TimelineView::Range& shown, 
 }  // namespace
 
 QColor TimelineView::colourOf(const TimelineSlice& slice) const {
-    if (slice.row < 0 || slice.row >= std::ssize(colours_.rows)) return theme().raised;
+    if (slice.row < 0 || slice.row >= std::ssize(colours_.rows)) return blend(theme().raised, theme().neutral, 0.3);
     return slice.isOp ? colours_.rows[slice.row] : blend(colours_.rows[slice.row], theme().surface, 0.55);
 }
 
@@ -106,6 +106,7 @@ void TimelineView::drawLabel(QPainter& painter, const TimelineSlice& slice, cons
         entry->second.setTextFormat(Qt::PlainText);
         entry->second.setText(metrics.elidedText(label, Qt::ElideRight, static_cast<int>(room * 8)));
     }
+    if (entry->second.text().size() < std::min<qsizetype>(3, label.size())) return;
     painter.setPen(slice.isOp ? inkOn(fill) : blend(inkOn(fill), fill, 0.3));
     const QPointF corner(box.left() + 4, std::round(box.center().y() - metrics.height() / 2.0));
     exporting() ? painter.drawText(corner + QPointF(0, metrics.ascent()), entry->second.text())

@@ -70,14 +70,24 @@ TimelineView::Layout TimelineView::layout() const {
     places.ruler = next(line, 2);
     places.legend = {left(), canvas().height() - line - 3, trackWidth(), line};
     const bool twoSides = !data_->titles[0].isEmpty();
-    const double units = static_cast<double>(data_->lanes.size() + data_->memory.size()) + (twoSides ? 1 : 0);
-    const double height = std::floor(std::clamp(
-        (places.legend.top() - places.ruler.bottom() - 5) / std::max(units, 1.0), 4.0, (exporting() ? 4 : 2) * line));
+    // Where there is no room to label every lane, those within an op or a backend's call shrink first.
+    const double room = places.legend.top() - places.ruler.bottom() - 5;
+    const double units =
+        std::max(1.0, static_cast<double>(data_->lanes.size() + data_->memory.size()) + (twoSides ? 1 : 0));
+    const auto isInner = [](const TimelineLane& lane) {
+        return lane.track == Track::Backend ? lane.depth > 0 : lane.track == Track::Host && lane.depth > 1;
+    };
+    const double thin = room / units < line - 2
+                            ? static_cast<double>(std::count_if(data_->lanes.begin(), data_->lanes.end(), isInner))
+                            : 0;
+    constexpr double least = 4;
+    const double height = std::floor(
+        std::clamp((room - least * thin) / std::max(1.0, units - thin), least, (exporting() ? 4 : 2) * line));
     places.memory.resize(data_->memory.size());
     for (const int side : {0, 1}) {
         if (side == 1 && twoSides) places.links = next(height - 1, 1);
         for (const TimelineLane& lane : data_->lanes) {
-            if (lane.side == side) places.lanes.push_back(next(height - 1, 1));
+            if (lane.side == side) places.lanes.push_back(next((thin > 0 && isInner(lane) ? least : height) - 1, 1));
         }
         for (std::size_t i = 0; i < data_->memory.size(); ++i) {
             if (data_->memory[i].side == side) places.memory[i] = next(height - 1, 1);

@@ -40,7 +40,7 @@ void AxesBar::setSlice(const Shape& shape, const SliceSpec& spec) {
         roles_[i]->clear();
         if (roleFields[i] != &SliceSpec::columns) roles_[i]->addItem(tr("none"), -1);
         for (int axis = 0; axis < std::ssize(shape); ++axis) {
-            if (shape[axis] > 1) roles_[i]->addItem(tr("%1: %2").arg(axis).arg(shape[axis]), axis);
+            if (shape[axis] > 1) roles_[i]->addItem(tr("axis %1 (%2)").arg(axis).arg(shape[axis]), axis);
         }
         roles_[i]->setCurrentIndex(roles_[i]->findData(spec.*roleFields[i]));
     }

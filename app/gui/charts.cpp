@@ -12,6 +12,10 @@ QString tr(const char* text) {
     return QObject::tr(text);
 }
 
+QString wholeNumber(double count) {
+    return count == std::floor(count) ? toQt(formatNumber(count)) : QString();
+}
+
 void add(PlotSeries& series, double x, double y) {
     series.x << x;
     series.y << y;
@@ -29,22 +33,24 @@ PlotSeries bars(const QString& name, const QColor& colour, std::span<const doubl
     return series;
 }
 
-/// Counts are logarithmic, so that a lone element shows.
+/// Large counts are logarithmic, so that a lone element shows.
 PlotData histogram(const std::vector<std::tuple<const Spread*, QString, QColor>>& spreads, const QString& label,
                    bool logarithmic) {
     const Spread& range = *std::get<0>(spreads[0]);
-    PlotData plot{.xLabel = label, .logX = logarithmic, .logY = true};
-    if (!(range.low < range.high)) {
+    PlotData plot{.xLabel = label, .logX = logarithmic};
+    if (!(range.high - range.low > 1e-4 * range.largest())) {
         plot.message = range.low > range.high ? tr("No finite values")
-                                              : tr("%1: all %2").arg(label, toQt(formatNumber(range.low)));
+                                              : tr("%1: all about %2").arg(label, toQt(formatNumber(range.low)));
         return plot;
     }
     const auto xOfShare = [&](double share) {
         return logarithmic ? range.logLow() * std::pow(range.largest() / range.logLow(), share)
                            : range.low + share * (range.high - range.low);
     };
+    plot.logY = *std::max_element(range.bins.begin(), range.bins.end()) > 100;
+    plot.formatY = wholeNumber;
     for (const auto& [spread, name, colour] : spreads)
-        plot.series << bars(name, colour, logarithmic ? spread->logBins : spread->bins, xOfShare, 0.5);
+        plot.series << bars(name, colour, logarithmic ? spread->logBins : spread->bins, xOfShare, plot.logY ? 0.5 : 0);
     return plot;
 }
 
@@ -66,7 +72,7 @@ PlotData errorByOp(const DocumentHandle& document) {
     PlotSeries line{Kind::Line, {}, blend(theme().faint, theme().surface, 0.35)};
     PlotSeries measured{Kind::Dots, {}, theme().text};
     PlotSeries exact{Kind::Dots, tr("exact"), theme().pass};
-    PlotSeries broken{Kind::Dots, tr("not finite, or another shape"), QColor(0xe020c0)};
+    PlotSeries broken{Kind::Dots, tr("NaN, Inf or shape"), QColor(0xe020c0)};
     PlotSeries suspects{Kind::Points, tr("suspect"), theme().fail};
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isnan(snrOf(row))) continue;
@@ -101,8 +107,7 @@ PlotData memoryByOp(const Selection& selection) {
                   .wholeX = true,
                   .message = tr("Planned memory is in the program. Put the .pte or .bpte beside the dump.")};
     plot.formatY = [](double bytes) {
-        return bytes < 0 ? QString()
-                         : toQt(formatNumber(bytes / (bytes >= 1e6 ? 1e6 : 1e3))) + (bytes >= 1e6 ? " MB" : " kB");
+        return bytes < 0 ? QString() : toQt(formatBytes(static_cast<std::uint64_t>(bytes)));
     };
     for (const int side : {0, 1}) {
         const std::vector<std::uint64_t>& bytes = selection.liveBytes[side];
@@ -110,8 +115,8 @@ PlotData memoryByOp(const Selection& selection) {
         const Capture& capture = *selection.document->rows.capture(side);
         PlotSeries series{
             Kind::Bars,
-            tr("%1: arenas of %2")
-                .arg(toQt(capture.label),
+            tr("%1, of %2")
+                .arg(side == 0 ? tr("reference") : tr("target"),
                      toQt(formatBytes(capture.planOf(capture.runs[selection.runs[side]])->plannedBytes()))),
             theme().ofSide(side)};
         for (std::size_t step = 0; step < bytes.size(); ++step)
@@ -126,7 +131,7 @@ PlotData durationHistogram(const Selection& selection) {
     plot.formatX = [unit = selection.document->target().timeUnit](double ticks) {
         return toQt(formatTicks(ticks, unit));
     };
-    plot.formatY = [](double runs) { return runs == std::floor(runs) ? toQt(formatNumber(runs)) : QString(); };
+    plot.formatY = wholeNumber;
     double low = INFINITY;
     double high = 0;
     for (const auto& durations : selection.durations) {
@@ -153,7 +158,8 @@ PlotData valueHistogram(const Profile& profile, bool paired, bool logarithmic) {
 }
 
 PlotData errorHistogram(const Profile& profile, ErrorMetric metric, bool logarithmic) {
-    return histogram({{&profile.error, {}, theme().faint}}, toQt(titleOf(metric)),
+    return histogram({{&profile.error, {}, theme().faint}},
+                     toQt(titleOf(logarithmic && metric == ErrorMetric::Signed ? ErrorMetric::Absolute : metric)),
                      logarithmic && metric != ErrorMetric::Mask);
 }
 

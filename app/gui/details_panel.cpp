@@ -152,6 +152,8 @@ QString DetailsPanel::compose() const {
     const Capture& capture = *selection.document->rows.capture(row.side());
     QStringList about;
     if (row.kind == OpRow::Kind::Op) about << escaped(capture.nameOf(row.ops[row.side()].in(capture)));
+    if (!selection.tensors.empty() && selection.tensors[0].tensors.target.isKnown())
+        about << escaped(selection.tensors[0].tensors.target.describe());
     if (!placeOf(row.source).empty()) about << link("source", escaped(placeOf(row.source)));
     sheet.paragraph(coloured(about.join("<br>"), theme().faint));
     if (row.suspect) {

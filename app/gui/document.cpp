@@ -20,6 +20,9 @@ std::shared_ptr<const Side> loadSide(const CaptureRequest& request, std::vector<
     side->study->capture->requireRuns();
     side->health = checkHealth(*side->study, progress);
     side->bars = runBars(*side->study->capture);
+    for (const Finding& finding : side->health.findings) {
+        if (finding.severity == Severity::Error && finding.run) side->bars[*finding.run].failed = true;
+    }
     return known.emplace_back(side);
 }
 
@@ -54,7 +57,23 @@ Document::Document(Setup chosen, std::array<std::shared_ptr<const Side>, 2> load
     });
 }
 
+const Finding* Document::fault() const {
+    for (const auto& [side, finding] : findings) {
+        if (side == 1 && finding.severity == Severity::Error && finding.run && finding.instruction &&
+            comparison.suspects.empty())
+            return &finding;
+    }
+    return nullptr;
+}
+
+int Document::answer() const {
+    const int row = fault() ? rows.find(1, target().runs[*fault()->run].method, *fault()->instruction) : -1;
+    return row >= 0 ? row : rows.answer();
+}
+
 std::array<int, 2> Document::runsOf(int row) const {
+    if (comparison.kind == Comparison::Kind::Bundled && !setup.options.targetRun && fault() && row == answer())
+        return {-1, *fault()->run};
     std::array runs = {row < 0 ? -1 : rows[row].ops[0].run, row < 0 ? -1 : rows[row].ops[1].run};
     if (row >= 0 && rows[row].suspect && rows[row].suspect->op.run != runs[1]) runs = {-1, rows[row].suspect->op.run};
     for (const RunPair& pair : comparison.runs) {

@@ -44,6 +44,10 @@ struct Document {
     std::vector<SidedFinding> findings;  ///< the gravest first
 
     const Capture& target() const { return *comparison.target->capture; }
+    /// The gravest finding of the target that names an op, if no suspect outranks it; else null.
+    const Finding* fault() const;
+    /// The row that the window opens on.
+    int answer() const;
     /// The run of each side that a row belongs to; -1 for a side that is not there.
     std::array<int, 2> runsOf(int row) const;
 };

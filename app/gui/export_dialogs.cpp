@@ -129,14 +129,16 @@ std::optional<ReportOptions> askForReport(const Document& document, QWidget* par
     reproducer->setEnabled(!document.comparison.suspects.empty());
     auto* strip = new QCheckBox(QObject::tr("Leave out &paths and source text"));
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
-    buttons->addButton(QObject::tr("&Write"), QDialogButtonBox::AcceptRole)->setDefault(true);
+    QPushButton* write = buttons->addButton(QObject::tr("&Write"), QDialogButtonBox::AcceptRole);
     auto* column = new QVBoxLayout(&dialog);
-    column->addWidget(makeCaption(QObject::tr(
-        "report.md with its pictures, and report.html, go into this folder. They show the views as they are now.")));
+    column->addWidget(
+        makeCaption(QObject::tr("report.md with its pictures, and report.html, go into this folder. They show the "
+                                "suspect, and the views as they are now.")));
     QHBoxLayout* row = makeRow({folder, browse});
     row->setContentsMargins({});
     column->addLayout(row);
     for (QWidget* widget : std::initializer_list<QWidget*>{reproducer, strip, buttons}) column->addWidget(widget);
+    write->setDefault(true);  // only once it is in the dialog
     QObject::connect(browse, &QToolButton::clicked, &dialog, [&] {
         if (const QString chosen = QFileDialog::getExistingDirectory(&dialog); !chosen.isEmpty())
             folder->setText(chosen);

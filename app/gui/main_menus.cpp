@@ -6,6 +6,7 @@
 #include <QLabel>
 #include <QMenuBar>
 #include <QMessageBox>
+#include <QPlainTextEdit>
 #include <QPushButton>
 #include <QSettings>
 #include <QStatusBar>
@@ -109,7 +110,7 @@ void MainWindow::buildGoMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&Go"));
     addCommand(menu, tr("&Next op"), Qt::Key_Period, [this] { workbench_->ops->step(1); });
     addCommand(menu, tr("&Previous op"), Qt::Key_Comma, [this] { workbench_->ops->step(-1); });
-    addCommand(menu, tr("The &answer"), Qt::Key_H, [this] { session_.select(session_.document()->rows.answer()); });
+    addCommand(menu, tr("The &answer"), Qt::Key_H, [this] { session_.select(session_.document()->answer()); });
     addCommand(menu, tr("&Search the ops"), {}, [this] {
         workbench_->reveal(workbench_->ops);
         workbench_->ops->focusFilter();
@@ -233,6 +234,7 @@ void MainWindow::saveWorkspaceFile(bool ask) {
     try {
         saveWorkspace(pathOf(name), workbench_->workspace());
         workspacePath_ = name;
+        workbench_->notes->document()->setModified(false);
         if (remembers_) WelcomePage::remember({name});
         statusBar()->showMessage(tr("Saved %1").arg(name), 5000);
     } catch (const Error& error) {
@@ -250,9 +252,28 @@ void MainWindow::writeReport() {
 void MainWindow::showKeys() {
     const std::vector<std::pair<QString, QStringList>> sections = {
         {tr("Anywhere"),
-         {",  .", tr("Previous and next op"), "H", tr("Back to the answer"), "/", tr("Search the ops"), "X",
-          tr("Swap the sides"), "Ctrl+0 … Ctrl+9", tr("Go to a panel"), "Ctrl+E", tr("Export a picture"),
-          "Ctrl+Shift+C", tr("Copy the view"), "Ctrl+R", tr("Write a bug report")}},
+         {",  .",
+          tr("Previous and next op"),
+          "H",
+          tr("Back to the answer"),
+          "/",
+          tr("Search the ops"),
+          "X",
+          tr("Swap the sides"),
+          "Ctrl+0 … Ctrl+9",
+          tr("Go to a panel"),
+          "Ctrl+E",
+          tr("Export a picture"),
+          "Ctrl+Shift+C",
+          tr("Copy the view"),
+          "Ctrl+R",
+          tr("Write a bug report"),
+          "Ctrl+S",
+          tr("Save the workspace"),
+          "F5",
+          tr("Reload"),
+          "Ctrl+T",
+          tr("Light or dark theme")}},
         {tr("Timeline"),
          {"W  S,  Ctrl+wheel", tr("Zoom"), "A  D,  wheel,  Shift+drag", tr("Pan"), "F",
           tr("Fit the selection, then everything"), tr("Drag,  M"), tr("Measure; Esc clears it")}},

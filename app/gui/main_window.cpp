@@ -4,8 +4,11 @@
 #include <QFileDialog>
 #include <QLabel>
 #include <QMenu>
+#include <QMessageBox>
 #include <QMimeData>
+#include <QPlainTextEdit>
 #include <QProgressBar>
+#include <QScreen>
 #include <QSettings>
 #include <QStackedWidget>
 #include <QStatusBar>
@@ -25,7 +28,7 @@ namespace etscope {
 MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
     setWindowTitle("etscope");
     setAcceptDrops(true);
-    resize(1440, 900);
+    resize(remembers ? QSize(1440, 900).boundedTo(screen()->availableSize() - QSize(16, 48)) : QSize(1440, 900));
     buildPages();
     buildStatusBar();
     buildMenus();
@@ -121,6 +124,7 @@ void MainWindow::showDocument(bool fresh) {
         !(remembers_ && workbench_->restoreState(QSettings().value("window/docks").toByteArray())))
         workbench_->resetLayout();
     if (!fresh || !remembers_) return;
+    workbench_->raiseDetails();
     if (opening_.isEmpty() && document.sides[0]) opening_ << pathText(document.setup.reference->path);
     if (opening_.isEmpty() || opening_.first() != workspacePath_) opening_ << pathText(document.setup.target.path);
     WelcomePage::remember(std::exchange(opening_, {}));
@@ -137,10 +141,12 @@ QString MainWindow::problem() const {
     return problem_->isHidden() ? QString() : problem_->text().section(' ', 1);
 }
 
-void MainWindow::open(const Workspace& workspace, std::optional<int> instruction) {
+bool MainWindow::open(const Workspace& workspace, std::optional<int> instruction) {
+    if (!mayDropNotes()) return false;
     workspacePath_.clear();
     opening_.clear();
     workbench_->open(workspace, instruction);
+    return true;
 }
 
 void MainWindow::openPaths(const QStringList& paths) {
@@ -150,8 +156,7 @@ void MainWindow::openPaths(const QStringList& paths) {
             tr("Open one capture, or a reference and a target. The other files of a capture are found by themselves."));
     try {
         if (isWorkspace(pathOf(paths[0]))) {
-            open(loadWorkspace(pathOf(paths[0])));
-            opening_ = {workspacePath_ = paths[0]};
+            if (open(loadWorkspace(pathOf(paths[0])))) opening_ = {workspacePath_ = paths[0]};
             return;
         }
     } catch (const Error& error) {
@@ -188,7 +193,17 @@ void MainWindow::setDark(bool dark) {
     dark_->setChecked(dark);
 }
 
+bool MainWindow::mayDropNotes() {
+    QTextDocument& notes = *workbench_->notes->document();
+    if (!notes.isModified() || notes.isEmpty()) return true;
+    const auto answer = QMessageBox::question(this, "etscope", tr("Your notes are not saved. Save the workspace?"),
+                                              QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel);
+    if (answer == QMessageBox::Save) saveWorkspaceFile(false);
+    return answer == QMessageBox::Discard || !notes.isModified();
+}
+
 void MainWindow::closeEvent(QCloseEvent* event) {
+    if (!mayDropNotes()) return event->ignore();
     if (remembers_) {
         QSettings settings;
         settings.setValue("window/geometry", saveGeometry());

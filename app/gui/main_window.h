@@ -30,7 +30,8 @@ public:
     Workbench& workbench() const { return *workbench_; }
     /// One capture, a reference and a target, or a workspace.
     void openPaths(const QStringList& paths);
-    void open(const Workspace& workspace, std::optional<int> instruction = {});
+    /// Returns false if the user would rather keep unsaved notes.
+    bool open(const Workspace& workspace, std::optional<int> instruction = {});
     /// The error that is shown; empty if there is none.
     QString problem() const;
     void setDark(bool dark);
@@ -46,6 +47,7 @@ private:
     void showDocument(bool fresh);
     void showProblem(const QString& message);
     void showProgress();
+    bool mayDropNotes();
     void openSide(int side, const QString& path);
     QString askForCapture(const QString& title);
     /// Runs `write` off the UI thread, and reports how it went.

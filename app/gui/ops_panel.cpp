@@ -24,6 +24,7 @@ OpsPanel::OpsPanel(Session& session, QWidget* parent)
     view_->setUniformRowHeights(true);
     view_->setRootIsDecorated(false);
     view_->setIndentation(12);
+    view_->setTextElideMode(Qt::ElideMiddle);
     view_->setAllColumnsShowFocus(true);
     view_->sortByColumn(OpTableModel::Op, Qt::AscendingOrder);
     view_->setSortingEnabled(true);
@@ -46,6 +47,7 @@ OpsPanel::OpsPanel(Session& session, QWidget* parent)
             });
     connect(grouping, &QComboBox::currentIndexChanged, this, [this](int index) {
         view_->setRootIsDecorated(index > 0);
+        view_->setColumnHidden(OpTableModel::Module, index == 1 || !hasModules_);
         model_.setGrouping(static_cast<OpTableModel::Grouping>(index));
     });
     connect(view_->selectionModel(), &QItemSelectionModel::selectionChanged, this,
@@ -67,8 +69,8 @@ void OpsPanel::showDocument() {
         }
         return false;
     };
-    const bool hasModules = anyRow([](const OpRow& row) { return row.source && !row.source->module.empty(); });
-    view_->setColumnHidden(OpTableModel::Module, !hasModules);
+    hasModules_ = anyRow([](const OpRow& row) { return row.source && !row.source->module.empty(); });
+    view_->setColumnHidden(OpTableModel::Module, model_.grouping() == OpTableModel::Grouping::Module || !hasModules_);
     view_->setColumnHidden(OpTableModel::Change, document->comparison.times.empty());
     view_->setColumnHidden(OpTableModel::Snr, !anyRow([](const OpRow& row) { return row.tensors; }));
     view_->setColumnHidden(OpTableModel::Result,
@@ -76,12 +78,12 @@ void OpsPanel::showDocument() {
     const auto fit = [&](int column, const char* sample) {
         view_->setColumnWidth(column, fontMetrics().horizontalAdvance(sample) + 10);
     };
-    fit(OpTableModel::Time, "88.8 ms ");
-    fit(OpTableModel::Change, "Change  ");
+    fit(OpTableModel::Time, "88.8 ms");
+    fit(OpTableModel::Change, "Change ");
     fit(OpTableModel::Snr, "188.8 dB");
-    fit(OpTableModel::Result, document->comparison.suspects.empty() ? "not replayed" : "suspect: channel ");
+    fit(OpTableModel::Result, "unmatched");
     view_->header()->setSectionResizeMode(OpTableModel::Op, QHeaderView::Stretch);
-    view_->header()->setSectionResizeMode(OpTableModel::Module, QHeaderView::Stretch);
+    fit(OpTableModel::Module, width() > 520 ? "block1.depthwise.conv" : "block1.expand");
 }
 
 void OpsPanel::showRow() {

@@ -33,6 +33,7 @@ private:
     OpTableModel model_;
     QLineEdit* filter_;
     QTreeView* view_;
+    bool hasModules_ = false;
 };
 
 }  // namespace etscope

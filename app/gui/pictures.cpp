@@ -92,12 +92,17 @@ BannerText bannerOf(const Document& document) {
                                .arg(logs(&target) ? QObject::tr(" by the reference") : QString());
     } else if (verdict == Verdict::NothingCompared && comparison.kind == Comparison::Kind::Bundled && !target.bundle) {
         banner.sentence = QObject::tr(
-            "This capture has no expected outputs. Choose a reference above: another capture, another run, or Replay.");
+            "There are no expected outputs. Choose a reference above: another capture, another run, or Replay.");
     }
-    const Finding* grave = document.findings.empty() ? nullptr : &document.findings[0].finding;
+    const Finding* grave =
+        document.fault() || document.findings.empty() ? document.fault() : &document.findings[0].finding;
     if (grave && grave->severity == Severity::Error && comparison.suspects.empty() &&
-        !banner.sentence.contains(toQt(grave->message)))
-        banner.sentence += " " + toQt(grave->message);
+        !banner.sentence.contains(toQt(grave->message))) {
+        // With no verdict to give, what is wrong comes first.
+        banner.sentence = verdict == Verdict::NothingCompared ? toQt(grave->message) + " " + banner.sentence
+                                                              : banner.sentence + " " + toQt(grave->message);
+        if (verdict == Verdict::NothingCompared) banner = {Verdict::Fail, QObject::tr("PROBLEM"), banner.sentence};
+    }
     return banner;
 }
 
@@ -179,16 +184,28 @@ std::function<void(Progress&)> prepareReport(Workbench& workbench, const ReportO
             content.findings.back().message.insert(0, side == 0 ? "Reference: " : "Target: ");
     }
     QList<QImage> images;
-    const auto add = [&](View view, const char* fileName, const char* title) {
-        Picture picture = pictureOf(workbench, view);
+    const auto add = [&](Workbench& source, View view, const char* fileName, const char* title) {
+        if (view == View::Heatmap && !source.tensor->view().content().slice) return;
+        Picture picture = pictureOf(source, view);
         for (QString& line : picture.caption)
             line = options.strip ? toQt(withoutFolders(document->comparison, line.toStdString())) : line;
         images << picture.toImage(1.5);
         content.images.push_back({fileName, title});
     };
-    if (workbench.tensor->view().content().slice) add(View::Heatmap, "heatmap.png", "Heatmap");
-    if (!workbench.errors->data().series.isEmpty()) add(View::Errors, "errors.png", "Error by op");
-    add(View::Timeline, "timeline.png", "Timeline");
+    // Wherever the user has gone since, the report shows the whole of the suspect's tensor.
+    const bool elsewhere = !document->comparison.suspects.empty() &&
+                           (workbench.session.row() != document->answer() || workbench.tensor->view().zoom() > 1 ||
+                            !workbench.tensor->state().tensor.empty());
+    if (elsewhere) {
+        Session session;
+        Workbench unseen(session);
+        session.adopt(document);
+        Job::waitForAll();
+        add(unseen, View::Heatmap, "heatmap.png", "The suspect");
+    }
+    add(workbench, View::Heatmap, elsewhere ? "selected.png" : "heatmap.png", "Heatmap");
+    if (!workbench.errors->data().series.isEmpty()) add(workbench, View::Errors, "errors.png", "Error by op");
+    add(workbench, View::Timeline, "timeline.png", "Timeline");
 
     return [=](Progress& progress) mutable {
         const auto save = [&](const std::string& name, std::string_view bytes) {

@@ -189,10 +189,9 @@ private:
         if ((unit == TimeUnit::Cycles) != (capture.timeUnit == TimeUnit::Cycles)) return;
         const double scale =
             unit == capture.timeUnit ? 1 : nanosecondsPerTick(capture.timeUnit) / nanosecondsPerTick(unit);
-        const Run& model = capture.runs[row_.ops[side].run];
-        for (const Run& run : capture.runs) {
+        for (const int index : steadyRuns(capture, row_.ops[side].run)) {
             progress_.check();
-            if (run.method != model.method || (run.method < 0 && run.structure != model.structure)) continue;
+            const Run& run = capture.runs[index];
             std::optional<double> total;
             for (const Step& step : run.steps) {
                 if (step.event >= 0 && instructions.contains(step.instruction))

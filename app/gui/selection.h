@@ -27,7 +27,7 @@ struct Selection {
     std::vector<std::string> innerOps;  ///< of a delegate call
     std::string whyOpaque;
     std::string placement;                         ///< of its output in planned memory
-    std::array<std::vector<double>, 2> durations;  ///< over all runs, in the target's ticks
+    std::array<std::vector<double>, 2> durations;  ///< over the steady runs, in the target's ticks
     std::array<std::vector<std::uint64_t>, 2> liveBytes;
     std::array<TimeSplit, 2> splits;
 

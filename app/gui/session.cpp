@@ -44,6 +44,14 @@ void Session::change(const Setup& setup) {
     load(setup, document_, false, selectedKey());
 }
 
+void Session::adopt(DocumentHandle document) {
+    setup_ = document->setup;
+    document_ = std::move(document);
+    row_ = -1;
+    Q_EMIT documentChanged(true);
+    select(document_->answer());
+}
+
 void Session::reload() {
     if (document_) load(setup_, nullptr, false, selectedKey());
 }
@@ -90,7 +98,7 @@ void Session::load(const Setup& setup, const DocumentHandle& previous, bool fres
             int row = rows.find(key);
             for (int method = -1; instruction && row < 0 && method < std::ssize(document_->target().methods); ++method)
                 row = rows.find(1, method, *instruction);
-            select(row < 0 ? rows.answer() : row);
+            select(row < 0 ? document_->answer() : row);
             if (instruction && row < 0 && fresh)
                 Q_EMIT failed(tr("%1: there is no op #%2.").arg(pathText(setup_.target.path)).arg(*instruction));
         });

@@ -20,6 +20,8 @@ public:
     void open(const Setup& setup, const std::string& key = {}, std::optional<int> instruction = {});
     /// The same for a change of options or sides: it keeps the selection, and the captures that are loaded.
     void change(const Setup& setup);
+    /// Shows a document that is loaded already, on its answer.
+    void adopt(DocumentHandle document);
     void reload();
     void swapSides();
     void setMatch(ManualMatch match);

@@ -1,6 +1,7 @@
 #include "app/gui/setup_bar.h"
 
 #include <QActionGroup>
+#include <QEvent>
 #include <QLineEdit>
 #include <QMenu>
 #include <QPushButton>
@@ -44,7 +45,7 @@ SetupBar::SetupBar(Session& session, QWidget* parent)
         tolerances_[i]->setFixedWidth(fontMetrics().horizontalAdvance("by dtype") + 14);
         connect(tolerances_[i], &QLineEdit::textEdited, this, &SetupBar::editTolerance);
     }
-    setLayout(makeRow({makeCaption(tr("Reference")), sides_[0], runs_[0], swap_, makeCaption(tr("Target")), sides_[1],
+    setLayout(makeRow({swap_, makeCaption(tr("Reference")), sides_[0], runs_[0], makeCaption(tr("Target")), sides_[1],
                        runs_[1], nullptr, makeCaption(tr("Tolerance")), preset_, makeCaption("rtol"), tolerances_[0],
                        makeCaption("atol"), tolerances_[1], makeCaption("qtol"), tolerances_[2], nullptr}));
     layout()->setContentsMargins(10, 5, 8, 5);
@@ -54,6 +55,11 @@ SetupBar::SetupBar(Session& session, QWidget* parent)
     connect(preset_, &QComboBox::activated, this, &SetupBar::editTolerance);
     connect(&session, &Session::documentChanged, this, &SetupBar::showSetup);
     connect(&session, &Session::failed, this, &SetupBar::showSetup);
+}
+
+void SetupBar::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange) showSetup();
+    QWidget::changeEvent(event);
 }
 
 void SetupBar::addTrailing(QWidget* widget) {

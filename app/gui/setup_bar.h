@@ -27,6 +27,9 @@ public:
 Q_SIGNALS:
     void openRequested(int side);
 
+protected:
+    void changeEvent(QEvent* event) override;
+
 private:
     void fillMenus();
     void showSetup();

@@ -196,8 +196,8 @@ void TensorPanel::showSelection() {
     profile_.reset();
     tensor_->clear();
     for (const TensorChoice& each : selection_ ? std::span(selection_->tensors) : std::span<const TensorChoice>()) {
-        tensor_->addItem(
-            toQt(each.name + (each.tensors.target.isKnown() ? "  " + each.tensors.target.describe() : "")));
+        tensor_->addItem(toQt(each.name));
+        tensor_->setItemData(tensor_->count() - 1, plainTip(toQt(each.tensors.target.describe())), Qt::ToolTipRole);
     }
     if (choice()) tensor_->setCurrentIndex(static_cast<int>(choice() - selection_->tensors.data()));
     refresh();
@@ -251,6 +251,12 @@ void TensorPanel::showSlice(std::shared_ptr<const Slice> slice) {
     const Capture& capture =
         *selection_->document->rows.capture(chosen.name.starts_with("reference's") ? 0 : selection_->op().side());
     QString title = toQt(capture.label);
+    QString referenceTitle = toQt(chosen.referenceName);
+    if (title == referenceTitle) {
+        referenceTitle = tr("run %1").arg(selection_->runs[0]);
+        title = tr("run %1").arg(selection_->runs[1]);
+    }
+    if (state_.viewAs) title = tr("as %1: %2").arg(toQt(nameOf(*state_.viewAs)), title);
     if (chosen.tensors.reference.isKnown() && !chosen.tensors.diff.compared())
         title += tr(", alone: ") + toQt(diffSentence(chosen.tensors));
     const auto any = [&](auto count) {
@@ -263,7 +269,7 @@ void TensorPanel::showSlice(std::shared_ptr<const Slice> slice) {
     QThreadPool::globalInstance()->start([old = view_->content().slice] {});
     view_->setContent({slice,
                        {},
-                       {toQt(chosen.referenceName), title, toQt(titleOf(source.metric))},
+                       {referenceTitle, title, toQt(titleOf(source.metric))},
                        source.target.shape() == chosen.tensors.target.shape() ? chosen.region : std::vector<Box>(),
                        any(&Spread::nans),
                        any(&Spread::infs)});
@@ -280,7 +286,9 @@ void TensorPanel::applyScales(bool withPlots) {
     const bool isSigned = source.metric == ErrorMetric::Signed;
     const bool logValues = state_.logarithmic && !source.reference;
     const bool logErrors = state_.logarithmic && source.metric != ErrorMetric::Mask;
-    const Spread& own = profile_->target;
+    Spread own = profile_->target;
+    // Values that differ only by rounding must not get the two ends of the scale.
+    if (const double least = 1e-2 * own.largest(); own.high - own.low < least) own.low -= least, own.high += least;
     const Spread& error = profile_->error;
     const TensorPlots::Range values = state_.valueRange.value_or(logValues ? std::array{own.logLow(), own.largest()}
                                                                  : own.low > own.high ? std::array{0.0, 0.0}

@@ -61,7 +61,7 @@ Workbench::Workbench(Session& shared, QWidget* parent)
     resetLayout();
 
     connect(&session, &Session::documentChanged, this, [this](bool fresh) {
-        if (fresh) notes->setPlainText(std::exchange(pendingNotes_, {}));
+        if (fresh && pendingNotes_) notes->setPlainText(*std::exchange(pendingNotes_, std::nullopt));
         showDocument();
     });
     connect(&session, &Session::rowChanged, this, &Workbench::showRow);
@@ -97,6 +97,10 @@ QDockWidget* Workbench::addDock(const char* name, const QString& title, QWidget*
     dock->setAccessibleName(title);
     dock->setWidget(panel);
     return docks_.emplace_back(dock);
+}
+
+void Workbench::raiseDetails() {
+    docks_[DetailsDock]->raise();
 }
 
 void Workbench::resetLayout() {
@@ -149,9 +153,9 @@ void Workbench::reveal(QWidget* panel) {
 void Workbench::showDocument() {
     errors->setData(errorByOp(session.document()));
     const std::vector<SidedFinding>& findings = session.document()->findings;
-    const auto grave = std::count_if(findings.begin(), findings.end(),
-                                     [](const SidedFinding& each) { return each.finding.severity != Severity::Note; });
-    findings_->setWindowTitle(grave > 0 ? tr("Findings (%1)").arg(grave) : tr("Findings"));
+    const bool grave = std::any_of(findings.begin(), findings.end(),
+                                   [](const SidedFinding& each) { return each.finding.severity != Severity::Note; });
+    findings_->setWindowTitle(grave ? tr("Findings ⚠") : tr("Findings"));
 }
 
 void Workbench::showRow() {

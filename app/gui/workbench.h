@@ -32,6 +32,7 @@ public:
     const QList<QDockWidget*>& docks() const { return docks_; }
     /// Brings a panel into view and gives it the keyboard.
     void reveal(QWidget* panel);
+    void raiseDetails();
     void resetLayout();
     /// Shows the docks' title bars, by which they are moved.
     void setArranging(bool arranging);
@@ -50,7 +51,7 @@ private:
 
     QList<QDockWidget*> docks_;
     QDockWidget* findings_ = nullptr;
-    QString pendingNotes_;
+    std::optional<QString> pendingNotes_;
 };
 
 }  // namespace etscope

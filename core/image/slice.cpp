@@ -48,7 +48,7 @@ SliceSpec defaultSlice(const Shape& shape, std::int64_t position) {
         } else if (spec.rows < 0) {
             spec.rows = axis;
         } else {
-            if (shape[axis] <= 1024 && shape[axis] * shape[spec.rows] * shape[spec.columns] <= (1 << 24))
+            if (shape[axis] <= 64 && shape[axis] * shape[spec.rows] * shape[spec.columns] <= (1 << 24))
                 spec.sheet = axis;
             break;
         }
@@ -63,8 +63,8 @@ void Slice::layOut(const Profile& profile) {
     if (spec_.rows < 0 && tileWidth_ > 4) {
         // Lines of a round length, so that an index can be read off.
         const std::int64_t length = tileWidth_;
-        tileWidth_ = length <= 8 ? 4 : length <= 30 ? 5 : 10;
-        for (int step = 0; tileWidth_ * tileWidth_ * 2 < length; ++step)
+        tileWidth_ = length <= 12 ? 2 : length <= 30 ? 5 : 10;
+        for (int step = 0; length > 200 && tileWidth_ * tileWidth_ * 2 < length; ++step)
             tileWidth_ = step % 3 == 1 ? tileWidth_ * 5 / 2 : tileWidth_ * 2;
         tileHeight_ = (length + tileWidth_ - 1) / tileWidth_;
     }
@@ -85,12 +85,13 @@ void Slice::layOut(const Profile& profile) {
         for (std::size_t tile = 0; tile < tiles_.size(); ++tile)
             tileOf_[tiles_[tile]] = static_cast<std::int64_t>(tile);
         gap_ = std::max<std::int64_t>(1, std::min(tileWidth_, tileHeight_) / 12);
-        const double across = std::sqrt(static_cast<double>(std::ssize(tiles_) * (tileHeight_ + gap_)) /
-                                        static_cast<double>(tileWidth_ + gap_));
+        header_ = tiles_.size() <= 256 ? (tileHeight_ + 3) / 4 : gap_;
+        const double across = 1.1 * std::sqrt(static_cast<double>(std::ssize(tiles_) * (tileHeight_ + header_)) /
+                                              static_cast<double>(tileWidth_ + gap_));
         tilesAcross_ = std::clamp<std::int64_t>(std::llround(across), 1, std::ssize(tiles_));
     }
     width_ = tilesAcross_ * (tileWidth_ + gap_) - gap_;
-    height_ = (std::ssize(tiles_) + tilesAcross_ - 1) / tilesAcross_ * (tileHeight_ + gap_) - gap_;
+    height_ = (std::ssize(tiles_) + tilesAcross_ - 1) / tilesAcross_ * (tileHeight_ + header_);
     if (width_ > mostCells / height_)
         fail("A picture of {} by {} elements is too large to draw. Choose other axes.", grouped(height_),
              grouped(width_));
@@ -98,7 +99,7 @@ void Slice::layOut(const Profile& profile) {
 
 Cell Slice::tileOrigin(std::size_t tile) const {
     const auto at = static_cast<std::int64_t>(tile);
-    return {at % tilesAcross_ * (tileWidth_ + gap_), at / tilesAcross_ * (tileHeight_ + gap_)};
+    return {at % tilesAcross_ * (tileWidth_ + gap_), at / tilesAcross_ * (tileHeight_ + header_) + header_};
 }
 
 template <typename Visit>
@@ -173,9 +174,9 @@ std::optional<Shape> Slice::indexAt(Cell cell) const {
         return std::nullopt;
     Shape fixed = spec_.index;
     const std::int64_t column = cell.x % (tileWidth_ + gap_);
-    const std::int64_t row = cell.y % (tileHeight_ + gap_);
+    const std::int64_t row = cell.y % (tileHeight_ + header_) - header_;
     if (spec_.sheet >= 0)
-        fixed[spec_.sheet] = tiles_[cell.y / (tileHeight_ + gap_) * tilesAcross_ + cell.x / (tileWidth_ + gap_)];
+        fixed[spec_.sheet] = tiles_[cell.y / (tileHeight_ + header_) * tilesAcross_ + cell.x / (tileWidth_ + gap_)];
     if (spec_.rows >= 0) fixed[spec_.rows] = row;
     if (spec_.columns >= 0) fixed[spec_.columns] = spec_.rows < 0 ? row * tileWidth_ + column : column;
 

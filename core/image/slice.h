@@ -22,7 +22,8 @@ struct SliceSpec {
     bool operator==(const SliceSpec&) const = default;
 };
 
-/// The last two axes longer than 1 as the plane, the one before as tiles, and the rest where `position` lies.
+/// The last two axes longer than 1 as the plane, the one before as tiles if they are few, and the rest where `position`
+/// lies.
 SliceSpec defaultSlice(const Shape& shape, std::int64_t position);
 
 struct Cell {
@@ -44,6 +45,8 @@ public:
     std::int64_t height() const { return height_; }
     std::int64_t tileWidth() const { return tileWidth_; }
     std::int64_t tileHeight() const { return tileHeight_; }
+    /// The blank rows above each tile, where its label goes.
+    std::int64_t headerHeight() const { return header_; }
     bool wraps() const { return spec_.rows < 0 && tileHeight_ > 1; }
     /// The indices along the sheet's axis, in the order of their tiles; {0} with no sheet.
     const std::vector<std::int64_t>& tiles() const { return tiles_; }
@@ -73,6 +76,7 @@ private:
     std::int64_t tileHeight_ = 1;
     std::int64_t tilesAcross_ = 1;
     std::int64_t gap_ = 0;
+    std::int64_t header_ = 0;
     std::vector<std::int64_t> tiles_ = {0};
     std::vector<std::int64_t> tileOf_ = {0};
 };

@@ -86,6 +86,7 @@ public:
         page_.paragraph(cleaned(headline(comparison_)));
         if (!trimmed(content_.notes).empty()) page_.paragraph(content_.notes);
         addSuspects();
+        if (!content_.images.empty()) page_.heading(2, "Pictures");
         for (const ReportImage& image : content_.images) page_.image(image);
         addOutputs();
         addTime();

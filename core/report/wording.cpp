@@ -11,6 +11,23 @@
 
 namespace etscope {
 
+namespace {
+
+/// Why the two sides may not be comparable at all, with a space before it; or nothing.
+std::string caveat(const Comparison& comparison) {
+    if (!comparison.reference) return {};
+    const auto mostlyUnmatched = [&](int side) {
+        return std::ssize(comparison.unmatched[side]) * 2 > comparison.opCounts[side];
+    };
+    if (mostlyUnmatched(0) && mostlyUnmatched(1))
+        return " The two sides have few ops in common, and may be different models.";
+    const bool differ = std::any_of(comparison.runs.begin(), comparison.runs.end(),
+                                    [](const RunPair& pair) { return !pair.sameInputs; });
+    return differ ? " The two sides seem to have had different inputs." : "";
+}
+
+}  // namespace
+
 std::string shortName(std::string_view name) {
     name = withoutNamespace(name);
     name = name.substr(0, name.find('.'));
@@ -127,10 +144,7 @@ std::string blameSentence(const Comparison& comparison) {
     if (comparison.kind != Comparison::Kind::Captures || comparison.verdict() != Verdict::Fail ||
         !comparison.options.findSuspects)
         return {};
-    if (std::any_of(comparison.runs.begin(), comparison.runs.end(),
-                    [](const RunPair& pair) { return pair.verdict == Verdict::Fail && !pair.sameInputs; })) {
-        return "The two sides seem to have had different inputs.";
-    }
+    if (!caveat(comparison).empty()) return {};
     const auto logged = [](const StudyHandle& study, int run) { return !study->capture->runs[run].tensors.empty(); };
     if (!logged(comparison.reference, comparison.runs[0].reference) ||
         !logged(comparison.target, comparison.runs[0].target)) {
@@ -145,7 +159,7 @@ std::string blameSentence(const Comparison& comparison) {
 
 std::string headline(const Comparison& comparison) {
     const std::string blame = blameSentence(comparison);
-    return outcomeSentence(comparison) + (blame.empty() ? "" : " " + blame);
+    return outcomeSentence(comparison) + caveat(comparison) + (blame.empty() ? "" : " " + blame);
 }
 
 std::string_view nameOf(Suspect::Basis basis) {
@@ -228,10 +242,8 @@ std::string agreementSentence(const Agreement& agreement) {
 }
 
 std::string formatChange(double change) {
-    if (change >= 9 || change <= -0.9)
-        return change > 0 ? fmt::format("×{}", formatNumber(change + 1))
-                          : fmt::format("÷{}", formatNumber(1 / (change + 1)));
-    return fmt::format("{:+.0f}%", 100 * change);
+    if (change >= 9) return fmt::format("×{}", formatNumber(change + 1));
+    return change <= -0.99 ? "-" + formatPercent(-change) : fmt::format("{:+.0f}%", 100 * change);
 }
 
 std::string describe(const TimeChange& change) {

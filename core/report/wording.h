@@ -32,7 +32,7 @@ std::string referenceLabel(const Comparison& comparison);
 std::string outcomeSentence(const Comparison& comparison);
 /// Where the error enters; may be empty.
 std::string blameSentence(const Comparison& comparison);
-/// Both of those.
+/// Both of those, with a warning if the sides may not be comparable.
 std::string headline(const Comparison& comparison);
 
 std::string_view nameOf(Suspect::Basis basis);

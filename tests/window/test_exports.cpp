@@ -1,0 +1,288 @@
+#include <QComboBox>
+#include <QCryptographicHash>
+#include <QDir>
+#include <QJsonArray>
+#include <QJsonDocument>
+#include <QJsonObject>
+#include <QLabel>
+#include <QLineEdit>
+#include <QProcess>
+#include <QTemporaryDir>
+#include <QTextBrowser>
+#include <QXmlStreamReader>
+
+#include "app/gui/export_dialogs.h"
+#include "app/gui/ops_panel.h"
+#include "app/gui/tensor_panel.h"
+#include "app/gui/timeline_panel.h"
+#include "core/base/error.h"
+#include "core/formats/npy.h"
+#include "tests/support/window.h"
+#include "widgets/annotator.h"
+#include "widgets/theme.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+namespace {
+
+QByteArray contentOf(const QString& path) {
+    QFile file(path);
+    return file.open(QIODevice::ReadOnly) ? file.readAll() : QByteArray();
+}
+
+struct Finished {
+    int status;
+    QByteArray out;
+};
+
+Finished run(const QStringList& arguments) {
+    QProcess process;
+    process.start(ETSCOPE_PROGRAM, arguments);
+    process.waitForFinished();
+    return {process.exitStatus() == QProcess::NormalExit ? process.exitCode() : -1,
+            process.readAllStandardOutput() + process.readAllStandardError()};
+}
+
+/// The names of an XML document's elements, and all of its text.
+std::pair<QSet<QString>, QString> parseXml(const QByteArray& bytes) {
+    std::pair<QSet<QString>, QString> found;
+    QXmlStreamReader reader(bytes);
+    while (!reader.atEnd()) {
+        if (reader.readNext() == QXmlStreamReader::StartElement) found.first << reader.name().toString();
+        found.second += reader.text();
+    }
+    return reader.hasError() ? decltype(found)() : found;
+}
+
+}  // namespace
+
+class TestExports : public QObject {
+    Q_OBJECT
+
+    QTemporaryDir scratch_;
+    const QStringList faulty_ = {captureText("cnn-fp32"), captureText("01")};
+
+private Q_SLOTS:
+    void initTestCase() { applyTheme(false); }
+
+    void screenshotsHaveTheSizeAskedFor() {
+        const QString file = scratch_.filePath("shot.png");
+        for (const QString view : {"window", "timeline", "heatmap", "errors"}) {
+            QCOMPARE(run(QStringList{"screenshot", "--view", view, "--size", "800x500", "--scale", "2", "-o", file} +
+                         faulty_)
+                         .status,
+                     0);
+            const QImage image(file);
+            QCOMPARE(image.size(), QSize(1600, 1000));
+            // Each view shows the suspect: in red, or as the brightest error.
+            QVERIFY2(countPixels(image, view == "heatmap"  ? 0xfffcffa4
+                                        : view == "errors" ? theme().fail.rgb()
+                                                           : 0xffd42a3a) > 20,
+                     qPrintable(view));
+        }
+        const Finished missing = run(QStringList{"screenshot", "--op", "99", "-o", file} + faulty_);
+        QCOMPARE(missing.status, 2);
+        QVERIFY(missing.out.contains("there is no op #99"));
+    }
+
+    void aPictureStandsAloneAndTakesMarks() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        ExportDialog dialog(window.workbench(), View::Heatmap, &window);
+        dialog.show();
+        QWidget* canvas = dialog.findChildren<QWidget*>().first();
+        for (QWidget* child : dialog.findChildren<QWidget*>())
+            canvas = dynamic_cast<Annotator*>(child) ? child : canvas;
+        const QImage plain = dialog.picture().toImage();
+        drag(*canvas, {200, 200}, {320, 280});
+        const Picture picture = dialog.picture();
+        QCOMPARE(picture.annotations.size(), 1);
+        QCOMPARE(countPixels(plain, 0xffff2d3f), 0);
+        QVERIFY(countPixels(picture.toImage(), 0xffff2d3f) > 300);
+        const QString text = parseXml(picture.toSvg()).second;
+        for (const char* part : {"#4 convolution", "models.py:18", "Reference: cnn-fp32", "Target: 01",
+                                 "rows are axis 2", "rtol 0.001", "0.135"})
+            QVERIFY2(text.contains(part), part);
+    }
+
+    void theReportSaysEverythingAndItsCommandReproducesIt() {
+        const QString folder = scratch_.filePath("report");
+        QCOMPARE(run(QStringList{"report", "--atol", "0.002", "--reproducer", "-o", folder} + faulty_).status, 0);
+        const QString text = contentOf(folder + "/report.md");
+        const QString hash =
+            QCryptographicHash::hash(contentOf(faulty_[1] + "/etdump.etdp"), QCryptographicHash::Sha256).toHex();
+        for (const QString& part :
+             QStringList{"# FAIL: 01 against cnn-fp32", "channel 5 of 16", "y = F.relu6(self.depthwise(y))", "## Time",
+                         "logging-overhead", hash, "](heatmap.png)"})
+            QVERIFY2(text.contains(part), qPrintable(part));
+        const QString html = contentOf(folder + "/report.html");
+        QVERIFY(html.contains(contentOf(folder + "/heatmap.png").toBase64()));
+        QCOMPARE(html.count("src=\""), html.count("src=\"data:"));
+
+        const QString command = text.section("    etscope ", 1).section('\n', 0, 0).replace('\'', '"');
+        const Finished again = run(QProcess::splitCommand(command));
+        QCOMPARE(again.status, 1);
+        QVERIFY(again.out.contains("atol 0.002"));
+
+        const QJsonObject op = QJsonDocument::fromJson(contentOf(folder + "/reproducer/op.json")).object();
+        const QJsonArray arguments = op["ops"][0]["arguments"].toArray();
+        QCOMPARE(arguments[8]["name"].toString(), "groups");
+        QCOMPARE(arguments[8]["value"].toInt(), 16);
+        const FileHandle input = mapFile(pathOf(folder + "/reproducer/" + arguments[0]["tensor"].toString() + ".npy"));
+        const StudyHandle device = study("01");
+        const Run& first = device->capture->runs[0];
+        QVERIFY(identical(readNpy(input->bytes(), input), first.outputsOf(first.steps[3])[0]));
+    }
+
+    void aReportFromTheWindowShowsTheSuspectWhateverIsSelected() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        const QImage suspect = pictureOf(window.workbench(), View::Heatmap).toImage(1.5);
+        window.session().select(9);
+        Job::waitForAll();
+        const QString folder = scratch_.filePath("from-window");
+        QTimer::singleShot(0, &window, [&] {
+            auto* edit = named<QLineEdit>(*QApplication::activeModalWidget(), "Folder");
+            edit->setText(folder);
+            QTest::keyClick(edit, Qt::Key_Return);
+        });
+        QTest::keyClick(&window, Qt::Key_R, Qt::ControlModifier);
+        Job::waitForAll();
+        QCOMPARE(QImage(folder + "/heatmap.png"), suspect);
+        QVERIFY(contentOf(folder + "/report.md").contains("](selected.png)"));
+    }
+
+    void aStrippedReportHasNoPathsAndNoSourceText() {
+        const QString folder = scratch_.filePath("stripped");
+        const QString cut = scratch_.filePath("cut");
+        std::filesystem::copy(capturePath("01"), pathOf(cut));
+        QFile(cut + "/debug_output.bin").resize(60000);  // its finding names the file
+        QCOMPARE(run({"report", faulty_[0], cut, "--strip", "-o", folder}).status, 0);
+        for (const char* name : {"/report.md", "/report.html"}) {
+            const QString text = contentOf(folder + name);
+            QVERIFY(text.contains("short-buffer") && text.contains("#4"));
+            for (const QString& secret : QStringList{scratch_.path(), "tests/data", "/home/user", "relu6"})
+                QVERIFY2(!text.contains(secret), qPrintable(secret));
+        }
+    }
+
+    void theTraceHoldsEveryEvent() {
+        const QString file = scratch_.filePath("trace.json");
+        QCOMPARE(run({"ops", captureText("cnn-vulkan"), "--trace", file}).status, 0);
+        const CaptureHandle capture = study("cnn-vulkan")->capture;
+        qsizetype events = 0;
+        for (const auto* runs : {&capture->runs, &capture->loads}) {
+            for (const Run& each : *runs) events += std::ssize(each.events);
+        }
+        QList<QJsonValue> slices;
+        for (const auto& event : QJsonDocument::fromJson(contentOf(file))["traceEvents"].toArray()) {
+            if (event.toObject()["ph"] == "X") slices << event;
+        }
+        QCOMPARE(slices.size(), events);
+        const auto execute = std::find_if(slices.begin(), slices.end(),
+                                          [](const QJsonValue& slice) { return slice["name"] == "Method::execute"; });
+        QCOMPARE((*execute)["dur"].toDouble(), static_cast<double>(capture->runs[0].duration()) / 1000);
+    }
+
+    void hostileNamesStayTextEverywhere() {
+        // As long as "convolution", so that it can take that name's place in the dump.
+        const QByteArray hostile = "=<u>|![](\"&";
+        const QString folder = scratch_.filePath("<i>x");
+        std::filesystem::copy(capturePath("01"), pathOf(folder));
+        QFile::remove(folder + "/model.bpte");
+        writeFile(pathOf(folder + "/etdump.etdp"),
+                  contentOf(folder + "/etdump.etdp").replace("convolution", hostile).toStdString());
+        MainWindow window(false);
+        openIn(window, {folder, folder});
+        window.session().select(4);
+        Job::waitForAll();
+        QVERIFY(named<QTextBrowser>(window, "Details")->toPlainText().startsWith("#4 " + hostile));
+        for (const QLabel* label : window.findChildren<QLabel*>())
+            QVERIFY(label->textFormat() == Qt::PlainText || label->text().isEmpty());
+        for (const View view : {View::Heatmap, View::Timeline, View::Errors}) {
+            const auto [elements, text] = parseXml(pictureOf(window.workbench(), view).toSvg());
+            QVERIFY(text.contains(hostile) && text.contains("<i>x") && !elements.contains("u"));
+        }
+
+        const QString report = scratch_.filePath("hostile");
+        prepareReport(window.workbench(), {pathOf(report)})(Progress::ignored());
+        QTextDocument rendered;
+        for (const QString& markdown :
+             {QString(contentOf(report + "/report.md")), toQt(window.workbench().ops->table().markdown())}) {
+            rendered.setMarkdown(markdown);
+            QVERIFY2(rendered.toPlainText().contains(hostile), qPrintable(markdown));
+        }
+        const QString html = contentOf(report + "/report.html");
+        rendered.setHtml(html);
+        QVERIFY(rendered.toPlainText().contains(hostile) && !html.contains("<u>") && !html.contains("<i>"));
+
+        QVERIFY(run({"ops", folder, "--csv"}).out.contains(R"(,"'=<u>|![](""&.out",)"));
+        QCOMPARE(QJsonDocument::fromJson(run({"ops", folder, "--json"}).out)["ops"][0]["name"].toString(),
+                 hostile + ".out");
+        QCOMPARE(run({"ops", folder, "--trace", report + "/trace.json"}).status, 0);
+        QVERIFY(QJsonDocument::fromJson(contentOf(report + "/trace.json")).isObject());
+    }
+
+    void aWorkspaceOfVersion1OpensWhole() {
+        const QString file = pathText(dataPath("workspaces/version-1.etscope"));
+        MainWindow window(false);
+        openIn(window, {file});
+        QCOMPARE(window.problem(), "");
+        QCOMPARE(window.session().selection()->op().label(), "#6 convolution");
+        QCOMPARE(window.workbench().timeline->view().range(), TimelineView::Range({9e6, 14e6}));
+        QCOMPARE(window.workbench().tensor->view().zoom(), 2.5);
+
+        // Saved again from the window, it says all that it said before. The paths differ with the folder.
+        const QString copy = scratch_.filePath("again.etscope");
+        saveWorkspace(pathOf(copy), window.workbench().workspace());
+        QJsonObject before = QJsonDocument::fromJson(contentOf(file)).object();
+        const QJsonObject after = QJsonDocument::fromJson(contentOf(copy)).object();
+        for (const char* side : {"reference", "target"}) {
+            QJsonObject request = before[side].toObject();
+            for (const char* key : {"path", "buffer"}) {
+                if (request.contains(key))
+                    request[key] =
+                        QDir(QFileInfo(scratch_.path()).canonicalFilePath())
+                            .relativeFilePath(
+                                QFileInfo(QFileInfo(file).dir().filePath(request[key].toString())).canonicalFilePath());
+            }
+            before[side] = request;
+        }
+        QCOMPARE(QJsonDocument(after).toJson(), QJsonDocument(before).toJson());
+    }
+
+    void aWorkspaceMovesWithItsCaptures() {
+        const Path home = pathOf(scratch_.filePath("here"));
+        createFolder(home);
+        std::filesystem::copy(capturePath("branch"), home / "run");
+        saveWorkspace(home / "w.etscope", {{.target = {home / "run"}}});
+        const Path moved = pathOf(scratch_.filePath("there"));
+        std::filesystem::rename(home, moved);
+        QCOMPARE(loadCapture(loadWorkspace(moved / "w.etscope").setup.target)->runs.size(), 3U);
+    }
+
+    void aBadWorkspaceIsRefusedWithItsCause_data() {
+        QTest::addColumn<QByteArray>("from");
+        QTest::addColumn<QByteArray>("to");
+        QTest::addColumn<QString>("cause");
+        QTest::newRow("newer") << QByteArray("\"version\": 1") << QByteArray("\"version\": 2") << "it has version 2";
+        QTest::newRow("decimal comma") << QByteArray("0.02") << QByteArray("\"0,02\"") << "\"atol\" is not a number";
+        QTest::newRow("unknown preset") << QByteArray("torch") << QByteArray("jax") << "\"preset\" is not a known name";
+        QTest::newRow("not JSON") << QByteArray("\"notes\":") << QByteArray("notes") << "line 32 is not valid JSON";
+    }
+    void aBadWorkspaceIsRefusedWithItsCause() {
+        QFETCH(QByteArray, from);
+        QFETCH(QByteArray, to);
+        QFETCH(QString, cause);
+        const QString file = scratch_.filePath("bad.etscope");
+        writeFile(pathOf(file),
+                  contentOf(pathText(dataPath("workspaces/version-1.etscope"))).replace(from, to).toStdString());
+        const Finished refused = run({"screenshot", file, "-o", scratch_.filePath("none.png")});
+        QCOMPARE(refused.status, 2);
+        QVERIFY2(QString(refused.out).contains(file + ": ") && QString(refused.out).contains(cause), refused.out);
+    }
+};
+
+QTEST_MAIN(TestExports)
+#include "test_exports.moc"

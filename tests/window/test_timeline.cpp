@@ -1,0 +1,173 @@
+#include <QAbstractItemModelTester>
+#include <QSignalSpy>
+
+#include "core/base/text.h"
+#include "tests/support/window.h"
+#include "widgets/op_table_model.h"
+#include "widgets/run_strip.h"
+#include "widgets/theme.h"
+#include "widgets/timeline_view.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+namespace {
+
+/// One lane of `count` ops of 10 ticks each, end to end. Op i is of row `rowOf(i)`, and row 1 is the urgent one.
+template <typename RowOf>
+std::shared_ptr<TimelineData> evenOps(int count, RowOf rowOf) {
+    auto data = std::make_shared<TimelineData>(
+        TimelineData{.lanes = {TimelineLane()}, .labels = {""}, .titles = {"", "target"}, .length = 10.0 * count});
+    for (int i = 0; i < count; ++i)
+        data->lanes[0].slices.push_back({10.0 * i, 10.0 * (i + 1), 10, rowOf(i), 0, 0, true});
+    data->lanes[0].index({0, 1, 0, 0});
+    return data;
+}
+
+void present(TimelineView& view, std::shared_ptr<const TimelineData> data) {
+    view.resize(1000, 220);
+    view.setData(std::move(data));
+    view.setColours({{Qt::gray, Qt::red, Qt::green, Qt::blue}});
+}
+
+QPoint pointAt(const TimelineView& view, double time, std::size_t lane = 0) {
+    return QPointF(view.xOf(time), view.laneRect(lane).center().y()).toPoint();
+}
+
+}  // namespace
+
+class TestTimeline : public QObject {
+    Q_OBJECT
+
+private Q_SLOTS:
+    void initTestCase() { applyTheme(false); }
+
+    void aClickPicksTheSliceThatIsDrawnThere() {
+        TimelineView view;
+        present(view, evenOps(4, std::identity()));
+        QSignalSpy picked(&view, &TimelineView::picked);
+        QCOMPARE(pixelAt(view, pointAt(view, 25)), QColor(Qt::green).rgb());
+        QTest::mouseClick(&view, Qt::LeftButton, {}, pointAt(view, 25));
+        QTest::mouseClick(&view, Qt::LeftButton, {}, pointAt(view, 31));
+        QCOMPARE(picked.count(), 2);
+        QCOMPARE(picked[0][0], 2);
+        QCOMPARE(picked[1][0], 3);
+    }
+
+    void aFoldedSliceKeepsItsWorstOp() {
+        TimelineView view;
+        present(view, evenOps(200000, [](int i) { return i == 123456 ? 1 : 0; }));
+        const QPoint where = pointAt(view, 1234565);
+        QVERIFY(countPixels(view.grab().toImage(), QColor(Qt::red).rgb(), QRect(where - QPoint(3, 0), QSize(7, 1))) >
+                0);
+        QSignalSpy picked(&view, &TimelineView::picked);
+        QTest::mouseClick(&view, Qt::LeftButton, {}, where);
+        QCOMPARE(picked[0][0], 1);
+    }
+
+    void keysAndTheWheelZoomAndPan() {
+        TimelineView view;
+        present(view, evenOps(100, [](int i) { return i == 70 ? 2 : 0; }));
+        const auto span = [&] { return view.range()[1] - view.range()[0]; };
+        QTest::keyClick(&view, Qt::Key_W);
+        QCOMPARE(span(), 1000 / 1.4);
+        const double start = view.range()[0];
+        QTest::keyClick(&view, Qt::Key_D);
+        QCOMPARE(view.range()[0], start + span() / 8);
+        QTest::keyClick(&view, Qt::Key_A);
+        QCOMPARE(view.range()[0], start);
+        QTest::keyClick(&view, Qt::Key_S);
+        QCOMPARE(span(), 1000.0);
+
+        const double x = view.xOf(300);
+        turnWheel(view, {x, 60}, 5, Qt::ControlModifier);
+        QVERIFY(span() < 300);
+        QCOMPARE(view.xOf(300), x);
+        QTest::keyClick(&view, Qt::Key_F);
+        QCOMPARE(span(), 1000.0);
+        view.setSelection(2);
+        QTest::keyClick(&view, Qt::Key_F);
+        QCOMPARE(view.range(), TimelineView::Range({697.5, 712.5}));
+    }
+
+    void draggingMeasuresWithTotals() {
+        TimelineView view;
+        auto data = evenOps(10, [](int) { return 0; });
+        data->lanes[0].slices.erase(data->lanes[0].slices.begin() + 4);
+        data->lanes[0].index({0});
+        present(view, data);
+        view.resize(qRound(view.xOf(0)) + 8 + 1000, 220);
+        drag(view, pointAt(view, 25), pointAt(view, 65));
+        QCOMPARE(view.measurement(), "40 ns · 30 ns in 4 ops");
+        QTest::keyClick(&view, Qt::Key_Escape);
+        QCOMPARE(view.measurement(), "");
+    }
+
+    void realRunsNestAndAreJoined() {
+        const Comparison comparison = compare(study("cnn-fp32"), study("cnn-xnnpack"));
+        const OpRows rows(comparison);
+        const TimelineData data = buildTimeline(rows, {0, 0}, false);
+        QStringList lanes;
+        for (const TimelineLane& lane : data.lanes)
+            lanes << QString("%1 %2 x%3").arg(lane.side).arg(data.labels[lane.slices[0].label]).arg(lane.slices.size());
+        QCOMPARE(lanes, QStringList({"0 Method::execute x1", "0 convolution x23", "0 native_call_convolution.out x23",
+                                     "1 Method::execute x1", "1 XnnpackBackend x3", "1 native_call_mean.out x1",
+                                     "1 Transpose (ND, X32) #1 x16"}));
+        // The first partition stands for the reference's ops 0 to 18.
+        QCOMPARE(data.links.size(), 3U);
+        QCOMPARE(data.links[0].start[0], data.lanes[1].slices[0].start);
+        QCOMPARE(data.links[0].end[0], data.lanes[1].slices[18].end);
+    }
+
+    void allocationsGetAMemoryTrack() {
+        Capture capture = *study("cnn-timing-a")->capture;
+        capture.runs[0].allocations = {{"arena", 100, capture.runs[0].start + 5},
+                                       {"arena", 28, capture.runs[0].start + 9}};
+        const Comparison comparison = verify(makeStudy(std::make_shared<const Capture>(capture)));
+        const TimelineData data = buildTimeline(OpRows(comparison), {-1, 0}, false);
+        QCOMPARE(data.memory.size(), 1U);
+        QVERIFY(data.memory[0].steps == (std::vector<std::pair<double, double>>{{5, 100}, {9, 128}}));
+    }
+
+    void theOutlierAmongManyRunsStandsOutAndCanBePicked() {
+        Capture capture;
+        capture.runs.resize(5000, {.end = 100});
+        capture.runs[3210].end = 180;
+        RunStrip strip(1);
+        strip.setRuns(runBars(capture), TimeUnit::Nanoseconds);
+        strip.resize(400, 24);
+        const QPoint where = strip.barRect(3210).topLeft().toPoint() + QPoint(0, 2);
+        QCOMPARE(pixelAt(strip, where), theme().text.rgb());
+        QSignalSpy picked(&strip, &RunStrip::picked);
+        QTest::mouseClick(&strip, Qt::LeftButton, {}, where);
+        QCOMPARE(picked[0][0], 3210);
+    }
+
+    void theTableSortsFiltersAndTotals() {
+        const Comparison comparison = compare(study("cnn-fp32"), study("01"));
+        const auto rows = std::make_shared<const OpRows>(comparison);
+        OpTableModel model;
+        const QAbstractItemModelTester tester(&model);
+        model.setRows(rows);
+        const auto text = [&](int row, int column) {
+            return model.data(model.index(row, column, {}), Qt::DisplayRole).toString();
+        };
+        model.sort(OpTableModel::Snr, Qt::AscendingOrder);
+        QCOMPARE(text(0, OpTableModel::Op), "#4 convolution");
+        QCOMPARE(text(0, OpTableModel::Result), "suspect");
+        model.sort(OpTableModel::Op, Qt::AscendingOrder);
+        model.setFilter("BLOCK2 conv");
+        QCOMPARE(model.shownRows(), std::vector({12, 14, 16}));
+        model.setGrouping(OpTableModel::Grouping::OpType);
+        QCOMPARE(text(0, OpTableModel::Op), "convolution (3)");
+        QCOMPARE(
+            text(0, OpTableModel::Time),
+            toQt(formatTicks((*rows)[12].time[1] + (*rows)[14].time[1] + (*rows)[16].time[1], TimeUnit::Nanoseconds)));
+        model.setGrouping(OpTableModel::Grouping::Module);
+        QCOMPARE(text(1, OpTableModel::Op), "block2.depthwise (1)");
+        QVERIFY(contains(model.table().markdown(), "| #14 convolution | block2.depthwise |"));
+    }
+};
+
+QTEST_MAIN(TestTimeline)
+#include "test_timeline.moc"

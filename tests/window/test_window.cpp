@@ -1,0 +1,345 @@
+#include <QComboBox>
+#include <QDockWidget>
+#include <QLabel>
+#include <QLineEdit>
+#include <QMimeData>
+#include <QPlainTextEdit>
+#include <QSettings>
+#include <QTemporaryDir>
+#include <QTextBlock>
+#include <QTextBrowser>
+#include <QTreeView>
+
+#include "app/gui/pictures.h"
+#include "app/gui/source_panel.h"
+#include "app/gui/tensor_panel.h"
+#include "app/gui/timeline_panel.h"
+#include "app/gui/welcome_page.h"
+#include "tests/support/window.h"
+#include "widgets/plot.h"
+#include "widgets/theme.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+namespace {
+
+QString verdictOf(const MainWindow& window) {
+    for (const QFrame* frame : window.findChildren<QFrame*>()) {
+        if (frame->accessibleName() == "Verdict") return frame->accessibleDescription();
+    }
+    return {};
+}
+
+std::string selected(MainWindow& window) {
+    Job::waitForAll();
+    return window.session().selection()->op().label();
+}
+
+QString textOf(const MainWindow& window, const QString& panel) {
+    return named<QTextBrowser>(window, panel)->toPlainText();
+}
+
+/// As the keyboard would, so that the combo box says that the user chose it.
+void choose(const QWidget& window, const QString& name, const QString& item) {
+    auto* combo = named<QComboBox>(window, name);
+    QVERIFY(combo->findText(item) >= 0);
+    for (int i = 0; i < combo->count() && combo->currentText() != item; ++i) {
+        QTest::keyClick(combo, combo->findText(item) > combo->currentIndex() ? Qt::Key_Down : Qt::Key_Up);
+        Job::waitForAll();
+    }
+}
+
+void trigger(const MainWindow& window, const QString& text) {
+    const QList<QAction*> actions = window.findChildren<QAction*>();
+    const auto found = std::find_if(actions.begin(), actions.end(),
+                                    [&](const QAction* action) { return action->text().remove('&') == text; });
+    QVERIFY2(found != actions.end(), qPrintable(text));
+    (*found)->trigger();
+    Job::waitForAll();
+}
+
+void copyCapture(const std::string& name, const QString& folder) {
+    std::filesystem::copy(capturePath(name), pathOf(folder),
+                          std::filesystem::copy_options::overwrite_existing | std::filesystem::copy_options::recursive);
+}
+
+}  // namespace
+
+class TestWindow : public QObject {
+    Q_OBJECT
+
+    QTemporaryDir settings_;
+    const QStringList faulty_ = {captureText("cnn-fp32"), captureText("01")};
+
+private Q_SLOTS:
+    void initTestCase() {
+        QCoreApplication::setOrganizationName("etscope");
+        QSettings::setPath(QSettings::NativeFormat, QSettings::UserScope, settings_.path());
+        applyTheme(false);
+        surviveTruncatedFiles();
+    }
+
+    void itOpensOnTheAnswer() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        QCOMPARE(verdictOf(window),
+                 "FAIL 2 of 2 outputs differ. Error enters at #4 convolution (block1.depthwise, models.py:18): channel "
+                 "5 of 16 holds 99.9% of the error.");
+        QCOMPARE(selected(window), "#4 convolution");
+        HeatmapView& heatmap = window.workbench().tensor->view();
+        const Slice& slice = *heatmap.content().slice;
+        QCOMPARE(slice.tiles()[0], 5);
+        const auto brightness = [&](const Shape& index) {
+            return qGray(pixelAt(heatmap, heatmap.cellRect(HeatmapView::Error, *slice.cellOf(index)).center()));
+        };
+        QVERIFY(brightness({0, 5, 9, 12}) > 220);
+        QVERIFY(brightness({0, 6, 9, 12}) < 20);
+    }
+
+    void oneSelectionDrivesEveryPanel() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        Workbench& bench = window.workbench();
+        auto* table = named<QTreeView>(window, "Ops");
+        const auto everywhere = [&](int instruction, const QString& label, const Shape& shape) {
+            QCOMPARE(toQt(selected(window)), label);
+            QCOMPARE(table->currentIndex().siblingAtColumn(0).data().toString(), label);
+            QCOMPARE(bench.timeline->view().selection(), instruction);
+            QCOMPARE(bench.errors->marker(), std::optional<double>(instruction));
+            QCOMPARE(bench.tensor->view().content().slice->source().target.shape(), shape);
+            QVERIFY(textOf(window, "Details").startsWith(label));
+        };
+        QTest::mouseClick(table->viewport(), Qt::LeftButton, {},
+                          table->visualRect(table->model()->index(9, 0)).center());
+        everywhere(9, "#9 max_pool2d_with_indices", {1, 8, 8, 8});
+
+        TimelineView& timeline = bench.timeline->view();
+        const TimelineSlice& tenth = timeline.data()->lanes[4].slices[10];
+        QTest::mouseClick(
+            &timeline, Qt::LeftButton, {},
+            QPointF(timeline.xOf((tenth.start + tenth.end) / 2), timeline.laneRect(4).center().y()).toPoint());
+        everywhere(10, "#10 convolution", {1, 12, 8, 8});
+
+        QTest::mouseClick(bench.errors, Qt::LeftButton, {}, QPoint(qRound(bench.errors->pixelOf(19)), 50));
+        everywhere(19, "#19 mean", {1, 12});
+
+        QTest::keyClick(&window, Qt::Key_Comma);
+        everywhere(18, "#18 add", {1, 12, 8, 8});
+        QVERIFY(textOf(window, "Details").contains("#11 relu, #17 batch_norm"));
+        Q_EMIT named<QTextBrowser>(window, "Details")->anchorClicked(QUrl("row:11"));
+        QCoreApplication::processEvents();
+        everywhere(11, "#11 relu", {1, 12, 8, 8});
+
+        QTest::keyClick(&window, Qt::Key_Slash);
+        QTest::keyClicks(QApplication::focusWidget(), "softmax");
+        QTest::keyClick(QApplication::focusWidget(), Qt::Key_Return);
+        everywhere(22, "#22 _softmax", {1, 10});
+    }
+
+    void theHeatmapReadsOutJumpsAndReinterprets() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        const auto* readout = named<QLabel>(window, "The values under the cursor");
+        QTest::keyClick(&window, Qt::Key_J);
+        QCOMPARE(readout->text(), "[0, 5, 9, 12]   reference -0.400597453   target -0.53516   error 0.1346");
+        QTest::keyClick(&window, Qt::Key_G);
+        QTest::keyClicks(QApplication::focusWidget(), "[0, 2, -1, 3]");
+        QTest::keyClick(QApplication::focusWidget(), Qt::Key_Return);
+        QVERIFY(readout->text().startsWith("[0, 2, 15, 3]"));
+
+        choose(window, "The axis with a tile for each index", "none");
+        QTest::keyClick(&window, Qt::Key_J);
+        choose(window, "Read the target's bytes as", "uint16");
+        QTest::keyClick(&window, Qt::Key_G);
+        QTest::keyClicks(QApplication::focusWidget(), "0 5 9 12");
+        QTest::keyClick(QApplication::focusWidget(), Qt::Key_Return);
+        Job::waitForAll();
+        QVERIFY2(readout->text().contains("target 47176"), qPrintable(readout->text()));  // 0xb848, which is -0.53516
+
+        choose(window, "Tensor to show", "weight block1.depthwise.weight");
+        QCOMPARE(window.workbench().tensor->view().content().slice->source().target.shape(), Shape({16, 1, 3, 3}));
+    }
+
+    void histogramHandlesSetTheColourRange() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        auto* histogram = named<Plot>(window, "Histogram of errors");
+        drag(*histogram, {qRound(histogram->pixelOf(0.134)), 30}, {qRound(histogram->pixelOf(0.05)), 30});
+        QVERIFY(std::abs(window.workbench().tensor->state().errorRange.value()[1] - 0.05) < 0.002);
+        QTest::keyClick(histogram, Qt::Key_Escape);
+        QVERIFY(!window.workbench().tensor->state().errorRange);
+    }
+
+    void toleranceReferenceAndSidesChangeLive() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        QTest::keyClicks(named<QLineEdit>(window, "atol"), "0.1");
+        Job::waitForAll();
+        QVERIFY(verdictOf(window).startsWith("PASS Both outputs match. Error enters at #4"));
+        trigger(window, "Swap the sides");
+        QVERIFY2(verdictOf(window).contains("The reference is wrong at #4"), qPrintable(verdictOf(window)));
+        trigger(window, "Swap the sides");
+        trigger(window, "Replay");
+        QVERIFY(verdictOf(window).startsWith("FAIL 23 of 23 ops replayed; 1 is wrong."));
+        QCOMPARE(window.workbench().tensor->view().content().titles[0], "replay");
+        QCOMPARE(window.workbench().tensor->view().content().region.size(), 1U);
+    }
+
+    void theBannerWarnsOfDifferentInputs() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        auto* strip = named<RunStrip>(window, "Runs of the reference");
+        QTest::mouseClick(strip, Qt::LeftButton, {}, strip->barRect(1).center().toPoint());
+        Job::waitForAll();
+        QVERIFY2(verdictOf(window).contains("different inputs"), qPrintable(verdictOf(window)));
+    }
+
+    void opsCanBeUnmatchedAndMatchedByHand() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        trigger(window, "Unmatch the selected op");
+        QVERIFY(window.session().selection()->op().unmatched);
+        window.session().setMatch({5, 4});
+        QCOMPARE(selected(window), "#4 convolution");
+        QVERIFY(textOf(window, "Details").contains("#5 hardtanh of the reference, by your choice"));
+    }
+
+    void oneCaptureIsUsefulAlone() {
+        MainWindow window(false);
+        openIn(window, {captureText("cnn-flaky")});
+        QVERIFY(textOf(window, "Findings").contains("In run 5, #10 convolution.out gave another output"));
+        QCOMPARE(selected(window), "#10 convolution");
+        QCOMPARE(window.session().selection()->runs[1], 5);
+        trigger(window, "Another run of the target");
+        QCOMPARE(selected(window), "#10 convolution");
+        QCOMPARE(window.session().selection()->runs, (std::array{0, 5}));
+        openIn(window, {captureText("cnn-fp32")});
+        QCOMPARE(verdictOf(window), "PASS Both outputs match the bundled ones in 3 runs.");
+        window.session().select(0);
+        Job::waitForAll();
+        choose(window, "Tensor to show", "method input 0");
+        QCOMPARE(window.workbench().tensor->view().content().slice->source().target.shape(), Shape({1, 3, 16, 16}));
+        // The input and the first convolution's result, as float32.
+        QCOMPARE(window.workbench().memory->data().series[0].y[0], 4.0 * (3 + 8) * 16 * 16);
+    }
+
+    void missingDataIsSaidAndNeverDrawn() {
+        MainWindow window(false);
+        openIn(window, {captureText("cnn-timing-a"), captureText("cnn-timing-b")});
+        QVERIFY(verdictOf(window).contains("no measurable change"));
+        QVERIFY(!window.workbench().tensor->view().content().slice);
+        QVERIFY(window.workbench().tensor->view().content().message.contains("kIntermediateOutputs"));
+        QCOMPARE(window.workbench().durations->data().series.size(), 2);
+    }
+
+    void everyRowOfEveryCaptureCanBeShown() {
+        MainWindow window(false);
+        window.resize(1280, 720);
+        for (const char* name :
+             {"oddities", "failed-run", "branch", "loop", "kv-cache", "cnn-vulkan", "cnn-outputs-only"}) {
+            for (const int sides : {1, 2}) {
+                openIn(window, QStringList(sides, captureText(name)));
+                for (int row = 0; row < window.session().document()->rows.size(); ++row) {
+                    window.session().select(row);
+                    QCOMPARE(selected(window), window.session().document()->rows[row].label());
+                    const HeatmapContent& content = window.workbench().tensor->view().content();
+                    QVERIFY(content.slice || !content.message.isEmpty());
+                }
+                QCOMPARE(window.problem(), "");
+                QCOMPARE(window.size(), QSize(1280, 720));
+            }
+        }
+    }
+
+    void aBadCaptureIsExplainedAndWhatWasOpenStays() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        openIn(window, {captureText("cnn-fp16-stock")});
+        QVERIFY(window.problem().contains("cnn-fp16-stock/etdump.etdp"));
+        QVERIFY(window.problem().contains("float16"));
+        QCOMPARE(selected(window), "#4 convolution");
+        window.openPaths({captureText("gpt-fp32")});
+        window.session().cancel();
+        QTest::qWait(50);
+        QCOMPARE(window.session().document()->target().label, "01");
+    }
+
+    void twoDroppedFoldersAreCompared() {
+        MainWindow window(false);
+        window.show();
+        QMimeData dropped;
+        dropped.setUrls({QUrl::fromLocalFile(faulty_[0]), QUrl::fromLocalFile(faulty_[1] + "/model.bpte"),
+                         QUrl::fromLocalFile(faulty_[1] + "/etdump.etdp")});
+        QDragEnterEvent enter({50, 50}, Qt::CopyAction, &dropped, Qt::LeftButton, {});
+        QDropEvent drop({50, 50}, Qt::CopyAction, &dropped, Qt::LeftButton, {});
+        QApplication::sendEvent(&window, &enter);
+        QApplication::sendEvent(&window, &drop);
+        QCOMPARE(selected(window), "#4 convolution");
+    }
+
+    void itReloadsWhenTheRunnerWritesAgain() {
+        const QTemporaryDir folder;
+        copyCapture("01", folder.path());
+        MainWindow window;
+        openIn(window, {faulty_[0], folder.path()});
+        QFile(folder.filePath("debug_output.bin")).resize(0);
+        window.session().select(10);  // reads tensors that are no longer there
+        Job::waitForAll();
+        QTRY_VERIFY(!window.workbench().tensor->view().content().slice);
+        copyCapture("06", folder.path());
+        QTRY_VERIFY(verdictOf(window).contains("Error enters at #6"));
+        QCOMPARE(selected(window), "#10 convolution");
+    }
+
+    void aMovedProjectIsFoundOnceItHasBeenLocated() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        const auto* source = named<QPlainTextEdit>(window, "Source");
+        QVERIFY(source->toPlainText().contains("models.py:18 in forward"));
+        SourcePanel::rememberMove("/home/user/project/other.py", pathText(dataPath("../../resources/sample/other.py")));
+        window.session().select(0);
+        QCOMPARE(source->textCursor().block().text(), " 34         x = F.relu(self.stem(x))");
+    }
+
+    void docksAndRecentCapturesAreRemembered() {
+        {
+            MainWindow window;
+            openIn(window, faulty_);
+            window.workbench().docks()[1]->close();
+            window.close();
+        }
+        QCOMPARE(WelcomePage::recent().first(), faulty_);
+        MainWindow window;
+        openIn(window, faulty_);
+        QVERIFY(window.workbench().docks()[1]->isHidden());
+        trigger(window, "Reset the layout");
+        QVERIFY(!window.workbench().docks()[1]->isHidden());
+    }
+
+    void everyControlHasAName() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        for (const QWidget* widget : window.findChildren<QWidget*>()) {
+            const bool isPart = widget->parent()->inherits("QAbstractSpinBox") ||
+                                widget->parent()->inherits("QAbstractScrollArea") || widget->inherits("QTabBar");
+            if (!widget->isVisible() || (widget->focusPolicy() & Qt::TabFocus) == 0 || isPart) continue;
+            QVERIFY2(!widget->accessibleName().isEmpty() || !widget->property("text").toString().isEmpty(),
+                     widget->metaObject()->className());
+        }
+    }
+
+    void theDarkThemeReachesEveryView() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        const QRgb light = theme().surface.rgb();
+        window.setDark(true);
+        QCoreApplication::processEvents();
+        const QImage image = window.grab().toImage();
+        window.setDark(false);
+        QVERIFY(countPixels(image, light) < image.width() * image.height() / 500);
+    }
+};
+
+QTEST_MAIN(TestWindow)
+#include "test_window.moc"
