@@ -1,4 +1,5 @@
 #include <QTest>
+#include <bit>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -84,8 +85,23 @@ private slots:
         VERIFY_THAT(contains(reasonFor(result, instruction), reason.toStdString()), "{}",
                     reasonFor(result, instruction));
         QCOMPARE(result.replay.replayed + std::ssize(result.replay.skipped), result.replay.total);
-        QCOMPARE(suspectsOf(result), "");
+        QCOMPARE(suspectsOf(result), name == "failed-run" ? "7 failed" : "");
         for (const OpPair& op : result.ops) QVERIFY(instructionOf(result.target, op.target) != instruction);
+    }
+
+    void aNormIsHeldToTheMomentsThatItLogged() {
+        // In bfloat16, the noise of a sum over a row would hide an error this small.
+        const Tensor output = firstOutput(study("gpt-bf16"), 25);
+        const Comparison result = replay(altered("gpt-bf16", "debug_output.bin", [&](std::string& bytes) {
+            const std::size_t at = bytes.find(asText(output.bytes()));
+            for (std::int64_t i = 0; i < output.count(); ++i) {
+                const auto bits =
+                    std::bit_cast<std::uint32_t>(static_cast<float>(roundTo(DType::BFloat16, 1.025 * output.at(i))));
+                bytes[at + 2 * i] = static_cast<char>(bits >> 16U);
+                bytes[at + 2 * i + 1] = static_cast<char>(bits >> 24U);
+            }
+        }));
+        QVERIFY2(suspectsOf(result).contains("25 scale"), qPrintable(suspectsOf(result)));
     }
 
     void replayingNothingIsNoPass() {

@@ -62,11 +62,7 @@ public:
             });
         }
         if (!target_.run->complete && pair_.reference.run->complete) {
-            found.back() = Suspect{at(found.size() - 1),
-                                   Suspect::Basis::Stopped,
-                                   false,
-                                   {"failed", "the run stopped at this op"},
-                                   INFINITY};
+            found.back() = stoppedSuspect(at(found.size() - 1));
         }
         std::vector<Suspect> suspects;
         for (auto& suspect : found) {

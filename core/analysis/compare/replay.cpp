@@ -109,6 +109,8 @@ Comparison replay(StudyHandle target, const CompareOptions& options, const Study
             }
             pairs[step] = pairWithReplay({run, step}, graph, replayed[step], options.tolerance);
         });
+        if (!graph.run->complete)
+            result.suspects.push_back(stoppedSuspect({run, static_cast<int>(replayed.size()) - 1}));
         for (int step = 0; step < std::ssize(replayed); ++step) {
             if (graph.steps[step].outputs.empty()) continue;
             const OpRef op{run, step};

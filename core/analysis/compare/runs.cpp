@@ -108,6 +108,10 @@ void rankSuspects(const Capture& target, std::vector<Suspect>& suspects) {
     });
 }
 
+Suspect stoppedSuspect(OpRef op) {
+    return {op, Suspect::Basis::Stopped, false, {"failed", "the run stopped at this op"}, INFINITY};
+}
+
 Suspect suspectFrom(StepReplay replayed, const Graph& graph, OpRef op, Suspect::Basis basis,
                     const TolerancePolicy& tolerance) {
     const Value& output = graph.values[graph.steps[op.step].outputs[replayed.slot]];

@@ -26,6 +26,9 @@ OpKey keyOf(const Capture& capture, OpRef op);
 /// Keeps each op's worst sighting, and puts the surest and largest first.
 void rankSuspects(const Capture& target, std::vector<Suspect>& suspects);
 
+/// For the op at which a run ended.
+Suspect stoppedSuspect(OpRef op);
+
 /// The suspect that a wrong replay of `op` makes.
 Suspect suspectFrom(StepReplay replayed, const Graph& graph, OpRef op, Suspect::Basis basis,
                     const TolerancePolicy& tolerance);

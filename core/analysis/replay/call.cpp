@@ -67,8 +67,8 @@ void require(bool condition) {
     if (!condition) fail("its arguments do not fit together");
 }
 
-Call::Call(const Graph& graph, const Node& node, const OpRule& rule, Lookup lookup, DType precision)
-    : rounding(precision), graph_(graph), node_(node), rule_(rule), lookup_(std::move(lookup)) {}
+Call::Call(const Graph& graph, const Node& node, const OpRule& rule, Lookup lookup, DType precision, bool asLogged)
+    : rounding(precision), graph_(graph), node_(node), rule_(rule), lookup_(std::move(lookup)), asLogged_(asLogged) {}
 
 const Literal& Call::literal(std::string_view name) const {
     static const Literal none;
@@ -176,6 +176,11 @@ const Shape& Call::shape(std::size_t result) const {
     if (result >= resultCount() || !graph_.values[node_.outputs[result]].tensor.isKnown())
         fail("the shape of its result is not known");
     return graph_.values[node_.outputs[result]].tensor.shape();
+}
+
+const Tensor* Call::logged(std::size_t result) const {
+    const Tensor* tensor = asLogged_ && result < resultCount() ? &graph_.values[node_.outputs[result]].tensor : nullptr;
+    return tensor && tensor->hasData() ? tensor : nullptr;
 }
 
 DType Call::dtype(std::size_t result) const {

@@ -35,7 +35,7 @@ class Call {
 public:
     using Lookup = std::function<const Array&(int value)>;
 
-    Call(const Graph& graph, const Node& node, const OpRule& rule, Lookup lookup, DType precision);
+    Call(const Graph& graph, const Node& node, const OpRule& rule, Lookup lookup, DType precision, bool asLogged);
 
     const Rounding rounding;
 
@@ -66,6 +66,8 @@ public:
     std::size_t resultCount() const { return node_.outputs.size(); }
     const Shape& shape(std::size_t result = 0) const;
     DType dtype(std::size_t result = 0) const;
+    /// What the kernel itself gave for a result, if it was given these very inputs and that was logged; else null.
+    const Tensor* logged(std::size_t result) const;
 
 private:
     const Literal& literal(std::string_view name) const;
@@ -74,6 +76,7 @@ private:
     const Node& node_;
     const OpRule& rule_;
     Lookup lookup_;
+    bool asLogged_;
 };
 
 int normalAxis(std::int64_t axis, int rank);

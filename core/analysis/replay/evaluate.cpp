@@ -168,7 +168,8 @@ private:
 
     Results runNode(const Node& node, const Call::Lookup& lookup) const {
         const OpRule& rule = *findRule(node.name);
-        const Call call(graph_, node, rule, lookup, workingDtype(graph_.values[node.outputs[0]].tensor.dtype()));
+        const Call call(graph_, node, rule, lookup, workingDtype(graph_.values[node.outputs[0]].tensor.dtype()),
+                        node.role == Node::Role::Kernel && !options_.bindings);
         Results results = rule.run(call);
         for (std::size_t i = 0; i < results.size() && i < node.outputs.size(); ++i) {
             const Tensor& declared = graph_.values[node.outputs[i]].tensor;

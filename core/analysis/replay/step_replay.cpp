@@ -71,8 +71,11 @@ void replayInto(StepReplay& result, const Graph& graph, int step, const StepRepl
         const Array actual = toArray(realValues ? logged : logged.withQuantisation(nullptr));
         judging.dtype = logged.dtype();
         const Judgement judgement = judge(expected[i], actual.values, judging);
-        // Only NaN in and NaN out, or nothing at all, is what a correct kernel gives.
-        judged = judged || judgement.judged > 0 || logged.count() == 0 || judging.nanInputs;
+
+        // An op counts as judged by its main result, not by a few elements or a side result.
+        const bool mostly = 2 * judgement.judged >= logged.count() || judging.nanInputs ||
+                            (judgement.judged > 0 && !isFloat(logged.dtype()));
+        judged = judged || judgement.wrong || (mostly && (i == 0 || isDelegate));
         if (!result.judgement.wrong && (judgement.wrong || judgement.rms >= result.judgement.rms)) {
             result.judgement = judgement;
             result.slot = slots[i];

@@ -60,6 +60,21 @@ Moments momentsOf(std::span<const double> x, double epsilon, const Rounding& rou
     return moments;
 }
 
+/// A long sum in a narrow dtype leaves the moments so uncertain that they would hide any fault. But the kernel logs the
+/// ones it used, and those are judged as results of their own, so its output can be held to them.
+Moments momentsUsed(const Call& call, const Moments& exact, std::int64_t row, std::int64_t rows) {
+    const Tensor* mean = call.logged(1);
+    const Tensor* scale = call.logged(2);
+    if (!mean || !scale || mean->count() != rows || scale->count() != rows) return exact;
+    const double sigma = std::max(call.rounding.sigma, Rounding(mean->dtype()).sigma);
+    const Moments used{mean->at(row), combined(sigma * mean->at(row), call.rounding.tiny), scale->at(row),
+                       2 * sigma * scale->at(row)};
+    const bool plausible = used.scale > 0 && std::isfinite(used.scale) &&
+                           std::abs(used.mean - exact.mean) <= 8 * exact.meanNoise + used.meanNoise &&
+                           std::abs(used.scale - exact.scale) <= 8 * exact.scaleNoise;
+    return plausible ? used : exact;
+}
+
 /// Kernels often fold the mean into the bias, so both products may round before they cancel.
 void normalise(Array& result, std::int64_t at, double x, const Moments& moments, double weight, double bias,
                double sigma) {
@@ -87,9 +102,10 @@ Results normaliseRows(const Call& call, std::int64_t length, std::int64_t channe
     for (std::int64_t row = 0; row < rows[0]; ++row) {
         const Moments moments =
             momentsOf(std::span(input.values).subspan(row * length, length), epsilon, call.rounding);
+        const Moments used = momentsUsed(call, moments, row, rows[0]);
         for (std::int64_t at = row * length; at < (row + 1) * length; ++at) {
             const std::int64_t channel = at / span % channels;
-            normalise(results[0], at, input.values[at], moments, weight.values[channel], bias.values[channel],
+            normalise(results[0], at, input.values[at], used, weight.values[channel], bias.values[channel],
                       call.rounding.sigma);
         }
         results[1].values[row] = moments.mean;
