@@ -96,9 +96,7 @@ void HeatmapView::drawCells(QPainter& painter, Pane pane, const Frame& frame) co
         float worst = cells.at(x1, y1);
         for (std::int64_t y = y0; y <= y1 && (x0 < x1 || y0 < y1); ++y) {
             for (std::int64_t x = x0; x <= x1; ++x) {
-                if (const float cell = cells.at(x, y);
-                    !Pyramid::isBlank(cell) && (Pyramid::isBlank(worst) || outranks(cell, worst)))
-                    worst = cell;
+                if (Pyramid::replaces(cells.at(x, y), worst)) worst = cells.at(x, y);
             }
         }
         return worst;

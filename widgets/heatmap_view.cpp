@@ -170,15 +170,25 @@ std::optional<HeatmapView::Pane> HeatmapView::paneAt(QPointF point) const {
 std::optional<Shape> HeatmapView::indexAt(QPointF point) const {
     const auto pane = paneAt(point);
     if (!pane) return std::nullopt;
-    // A pixel that stands for many elements picks the one that it shows.
+    // Where cells are too small to aim at, the worst one near the pointer is picked.
     const Frame frame = frameOf(*pane);
     const int level = levelFor(frame, devicePixelRatioF());
-    const auto along = [&](double pixels, double size, std::int64_t cells) {
-        return std::clamp<std::int64_t>(static_cast<std::int64_t>((pixels + 0.5) / size), 0, cells - 1) >> level;
+    const Pyramid::Level& cells = planeOf(*pane).level(level);
+    const auto cellAt = [&](double reach) {
+        const auto along = [&](double pixels, double size, std::int64_t count) {
+            return std::clamp<std::int64_t>(
+                static_cast<std::int64_t>((pixels + 0.5 + (size < 2 ? reach : 0)) / size) >> level, 0, count - 1);
+        };
+        return Cell{along(point.x() - frame.origin.x(), frame.cell.width(), cells.width),
+                    along(point.y() - frame.origin.y(), frame.cell.height(), cells.height)};
     };
-    const auto [x, y] =
-        planeOf(*pane).descend(level, along(point.x() - frame.origin.x(), frame.cell.width(), content_.slice->width()),
-                               along(point.y() - frame.origin.y(), frame.cell.height(), content_.slice->height()));
+    Cell worst = cellAt(0);
+    for (std::int64_t row = cellAt(-2).y; row <= cellAt(2).y; ++row) {
+        for (std::int64_t column = cellAt(-2).x; column <= cellAt(2).x; ++column) {
+            if (Pyramid::replaces(cells.at(column, row), cells.at(worst.x, worst.y))) worst = {column, row};
+        }
+    }
+    const auto [x, y] = planeOf(*pane).descend(level, worst.x, worst.y);
     return content_.slice->indexAt({x, y});
 }
 

@@ -1,6 +1,7 @@
 #include "core/capture/event_tree.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace etscope {
 namespace {
@@ -40,7 +41,9 @@ void nestHostEvents(std::vector<Event>& events, std::span<const EventRole> roles
 /// Nests events of one track by their times alone.
 void nestByTime(std::vector<Event>& events, std::vector<int> members) {
     std::stable_sort(members.begin(), members.end(), [&](int a, int b) {
-        return std::pair(events[a].start, events[b].end) < std::pair(events[b].start, events[a].end);
+        // An event too short for its clock comes before the one that starts with it, not within it.
+        return std::tuple(events[a].start, events[a].duration() > 0, events[b].end) <
+               std::tuple(events[b].start, events[b].duration() > 0, events[a].end);
     });
     std::vector<int> open;
     for (const int index : members) {

@@ -7,16 +7,11 @@
 namespace etscope {
 namespace {
 
-/// The bits of a float without its sign rise with its size, then to infinity, then to NaN.
-std::int64_t rankOf(float cell) {
-    return Pyramid::isBlank(cell) ? -1 : static_cast<std::int64_t>(std::bit_cast<std::uint32_t>(cell) & 0x7fffffffU);
-}
-
 std::pair<std::int64_t, std::int64_t> worstUnder(const Pyramid::Level& level, std::int64_t x, std::int64_t y) {
     std::pair worst(2 * x, 2 * y);
     for (std::int64_t row = 2 * y; row < std::min(2 * y + 2, level.height); ++row) {
         for (std::int64_t column = 2 * x; column < std::min(2 * x + 2, level.width); ++column) {
-            if (rankOf(level.at(column, row)) > rankOf(level.at(worst.first, worst.second))) worst = {column, row};
+            if (Pyramid::replaces(level.at(column, row), level.at(worst.first, worst.second))) worst = {column, row};
         }
     }
     return worst;

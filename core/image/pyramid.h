@@ -21,6 +21,14 @@ public:
     /// Marks a cell that stands for no element. It is a NaN that no arithmetic makes.
     static constexpr std::uint32_t blankBits = 0xffc0b1a7;
     static bool isBlank(float cell) { return std::bit_cast<std::uint32_t>(cell) == blankBits; }
+    /// Whether `cell` needs to be seen more than `shown`. Without its sign, a float's bits rise with its size, then
+    /// to infinity, then to NaN.
+    static bool replaces(float cell, float shown) {
+        const auto rank = [](float each) {
+            return isBlank(each) ? 0 : (std::bit_cast<std::uint32_t>(each) & 0x7fffffffU) + 1;
+        };
+        return rank(cell) > rank(shown);
+    }
     /// A value as a cell: never blank, and neither overflowing nor vanishing.
     static float toCell(double value);
 

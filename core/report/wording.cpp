@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/analysis/health/health.h"
 #include "core/analysis/replay/call.h"
 #include "core/base/text.h"
 #include "core/formats/op_name.h"
@@ -281,6 +282,20 @@ Findings findingsOf(const Comparison& comparison) {
     Findings findings = comparison.findings;
     for (const StudyHandle& study : {comparison.reference, comparison.target}) {
         if (study) findings.insert(findings.end(), study->capture->findings.begin(), study->capture->findings.end());
+    }
+    // Where a delegate call is or may be at fault, the next step is to look inside it.
+    if (comparison.verdict() == Verdict::Fail || !comparison.suspects.empty()) {
+        Findings partitions;
+        const Capture& target = *comparison.target->capture;
+        checkPartitions(target, partitions);
+        for (const Finding& partition : partitions) {
+            const auto isIt = [&](const Suspect& suspect) {
+                return suspect.op.in(target).instruction == partition.instruction;
+            };
+            const bool unexplained = comparison.suspects.empty() && findings.size() < 8;
+            if (unexplained || std::any_of(comparison.suspects.begin(), comparison.suspects.end(), isIt))
+                findings.push_back(partition);
+        }
     }
     return findings;
 }

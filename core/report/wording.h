@@ -58,7 +58,7 @@ std::string describe(const CaseChoice& choice);
 /// The tolerances as command-line flags; empty for the defaults.
 std::string toleranceFlags(const TolerancePolicy& policy);
 
-/// The comparison's own findings, then those of the files on each side.
+/// The comparison's own findings, then those of the files on each side, then the partitions to look into.
 Findings findingsOf(const Comparison& comparison);
 
 }  // namespace etscope

@@ -248,7 +248,8 @@ Workspace loadWorkspace(const Path& path) {
 bool isWorkspace(const Path& path) {
     std::error_code error;
     if (!std::filesystem::is_regular_file(path, error)) return false;
-    return path.extension() == ".etscope" || contains(asText(MappedFile(path).bytes()).substr(0, 256), formatName);
+    const MappedFile file(path);
+    return path.extension() == ".etscope" || contains(asText(file.bytes()).substr(0, 1 << 16), formatName);
 }
 
 }  // namespace etscope

@@ -3,6 +3,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/report/text_report.h"
 #include "tests/support/answers.h"
 
 using namespace etscope;
@@ -40,6 +41,13 @@ class TestCompare : public QObject {
     Q_OBJECT
 
 private slots:
+    void aFailureSaysHowToLookInsideAPartition() {
+        const std::string text = comparisonText(compare(study("cnn-fp32"), study("cnn-xnnpack-int8")), false);
+        QVERIFY2(contains(text, "#0 XnnpackBackend logged nothing inside. It holds 17 ops: convolution, relu"),
+                 text.c_str());
+        QVERIFY(contains(text, "per_op_mode=True"));
+    }
+
     void runsPairByCase() {
         const Comparison result = between("cnn-fp32", "cnn-fp32-one-case");
         QCOMPARE(runPairs(result), "1-0");

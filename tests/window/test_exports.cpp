@@ -217,7 +217,7 @@ private Q_SLOTS:
         rendered.setHtml(html);
         QVERIFY(rendered.toPlainText().contains(hostile) && !html.contains("<u>") && !html.contains("<i>"));
 
-        QVERIFY(run({"ops", folder, "--csv"}).out.contains(R"(,"'=<u>|![](""&.out",)"));
+        QVERIFY(run({"ops", folder, "--csv"}).out.contains(",\"'=<u>|![](\"\"&.out\","));
         QCOMPARE(QJsonDocument::fromJson(run({"ops", folder, "--json"}).out)["ops"][0]["name"].toString(),
                  hostile + ".out");
         QCOMPARE(run({"ops", folder, "--trace", report + "/trace.json"}).status, 0);
@@ -269,7 +269,7 @@ private Q_SLOTS:
         QTest::newRow("newer") << QByteArray("\"version\": 1") << QByteArray("\"version\": 2") << "it has version 2";
         QTest::newRow("decimal comma") << QByteArray("0.02") << QByteArray("\"0,02\"") << "\"atol\" is not a number";
         QTest::newRow("unknown preset") << QByteArray("torch") << QByteArray("jax") << "\"preset\" is not a known name";
-        QTest::newRow("not JSON") << QByteArray("\"notes\":") << QByteArray("notes") << "line 32 is not valid JSON";
+        QTest::newRow("not JSON") << QByteArray("\"notes\":") << QByteArray("notes") << "line 33 is not valid JSON";
     }
     void aBadWorkspaceIsRefusedWithItsCause() {
         QFETCH(QByteArray, from);

@@ -112,7 +112,7 @@ private Q_SLOTS:
             lanes << QString("%1 %2 x%3").arg(lane.side).arg(data.labels[lane.slices[0].label]).arg(lane.slices.size());
         QCOMPARE(lanes, QStringList({"0 Method::execute x1", "0 convolution x23", "0 native_call_convolution.out x23",
                                      "1 Method::execute x1", "1 XnnpackBackend x3", "1 native_call_mean.out x1",
-                                     "1 Transpose (ND, X32) #1 x16"}));
+                                     "1 Transpose (ND, X32) #1 x15"}));
         // The first partition stands for the reference's ops 0 to 18.
         QCOMPARE(data.links.size(), 3U);
         QCOMPARE(data.links[0].start[0], data.lanes[1].slices[0].start);

@@ -65,6 +65,24 @@ void checkWhatWasLogged(const Capture& capture, Findings& findings) {
     }
 }
 
+/// A finding that many runs share is listed for the first few.
+void limitRepeats(Findings& findings) {
+    constexpr int most = 12;
+    std::map<std::string, int> seen;
+    std::erase_if(findings, [&](const Finding& finding) { return ++seen[finding.code] > most; });
+    for (const auto& [code, count] : seen) {
+        if (count > most)
+            findings.push_back({Severity::Note, "more-findings",
+                                fmt::format("{} more findings of the kind {} are not listed.", count - most, code)});
+    }
+}
+
+}  // namespace
+
+std::string describeStep(const Capture& capture, const Run& run, int step) {
+    return fmt::format("#{} {}", run.steps[step].instruction, withoutNamespace(capture.nameOf(run.steps[step])));
+}
+
 void checkPartitions(const Capture& capture, Findings& findings) {
     std::set<std::pair<int, std::string>> reported;
     for (const Run& run : capture.runs) {
@@ -96,24 +114,6 @@ void checkPartitions(const Capture& capture, Findings& findings) {
                  std::nullopt, step.instruction});
         }
     }
-}
-
-/// A finding that many runs share is listed for the first few.
-void limitRepeats(Findings& findings) {
-    constexpr int most = 12;
-    std::map<std::string, int> seen;
-    std::erase_if(findings, [&](const Finding& finding) { return ++seen[finding.code] > most; });
-    for (const auto& [code, count] : seen) {
-        if (count > most)
-            findings.push_back({Severity::Note, "more-findings",
-                                fmt::format("{} more findings of the kind {} are not listed.", count - most, code)});
-    }
-}
-
-}  // namespace
-
-std::string describeStep(const Capture& capture, const Run& run, int step) {
-    return fmt::format("#{} {}", run.steps[step].instruction, withoutNamespace(capture.nameOf(run.steps[step])));
 }
 
 Health checkHealth(const Study& study, Progress& progress) {

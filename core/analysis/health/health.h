@@ -14,6 +14,9 @@ struct Health {
     std::vector<int> equalTo;
 };
 
+/// A note for each delegate call that hides its ops, with the way to look inside. checkHealth() includes them.
+void checkPartitions(const Capture& capture, Findings& findings);
+
 Health checkHealth(const Study& study, Progress& progress = Progress::ignored());
 
 }  // namespace etscope
