@@ -40,7 +40,7 @@ ColourScale::ColourScale(Map map, double low, double high, bool logarithmic)
 }
 
 QRgb ColourScale::at(double share) const {
-    return (*table_)[share > 0 ? static_cast<std::size_t>(std::min(share, 1.0) * 255 + 0.5) : 0];
+    return (*table_)[share > 0 ? static_cast<std::size_t>(std::min(share * 256, 255.0)) : 0];
 }
 
 QRgb ColourScale::operator()(float value) const {

@@ -24,7 +24,7 @@ QString link(const QString& action, const QString& html) {
 }
 
 QString rowLink(const OpRows& rows, int row) {
-    return link("row:" + QString::number(row), escaped(rows[row].label()));
+    return row < 0 ? QString() : link("row:" + QString::number(row), escaped(rows[row].label()));
 }
 
 /// Builds a page of headings, paragraphs and two-column tables from HTML.

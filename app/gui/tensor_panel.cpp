@@ -232,7 +232,7 @@ void TensorPanel::refresh() {
         },
         [this](auto result) {
             const bool isNew = std::exchange(profile_, result.first) != result.first;
-            showSlice(std::move(result.second));
+            showSlice(result.second);
             applyScales(isNew);
         });
 }
@@ -245,7 +245,7 @@ void TensorPanel::showMessage(const QString& message) {
     metric_->setEnabled(false);
 }
 
-void TensorPanel::showSlice(std::shared_ptr<const Slice> slice) {
+void TensorPanel::showSlice(const std::shared_ptr<const Slice>& slice) {
     const TensorChoice& chosen = *choice();
     const ImageSource& source = slice->source();
     const Capture& capture =
@@ -368,11 +368,14 @@ void TensorPanel::readOut(const std::optional<Shape>& index) {
     if (!source.reference) {
         text += "   " + toQt(source.target.textAt(position));
     } else {
+        // Replay's float64 has far more digits than are worth reading beside a narrower target.
+        const bool replayed = source.reference->dtype() == DType::Float64 && sizeOf(source.target.dtype()) < 8;
         const QString error = source.metric == ErrorMetric::Mask
                                   ? (read[2] == 0 ? tr("within tolerance") : tr("outside tolerance"))
                                   : tr("error ") + toQt(formatNumber(read[2], 4));
         text += tr("   reference %1   target %2   %3")
-                    .arg(toQt(source.reference->textAt(position)), toQt(source.target.textAt(position)), error);
+                    .arg(toQt(replayed ? formatNumber(read[0], 7) : source.reference->textAt(position)),
+                         toQt(source.target.textAt(position)), error);
     }
     readout_->setText(text);
     view_->setAccessibleDescription(text);

@@ -42,7 +42,7 @@ private:
     void resetView();
     /// Works out whatever the state needs that is not there yet, and then shows it.
     void refresh();
-    void showSlice(std::shared_ptr<const Slice> slice);
+    void showSlice(const std::shared_ptr<const Slice>& slice);
     void showMessage(const QString& message);
     void applyScales(bool withPlots);
     void goTo(const Shape& index, bool closeUp);

@@ -115,7 +115,7 @@ private:
             block.values.back().offset = offset;
         };
         const auto addTensor = [&](const current::TensorRef& tensor) { add(describe(tensor), tensor.offset()); };
-        const int kind = payload->kind();
+        const int kind = static_cast<std::uint8_t>(payload->kind());
         if (kind == TensorPayload && payload->tensor()) {
             addTensor(*payload->tensor());
         } else if (kind == TensorListPayload && payload->tensors()) {

@@ -1,5 +1,7 @@
 #include "core/report/table.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -116,8 +118,8 @@ std::string Table::html() const {
     const auto add = [&](const std::vector<std::string>& cells, const std::string& tag) {
         result += "<tr>";
         for (std::size_t i = 0; i < cells.size(); ++i)
-            result += "<" + tag + (isNumeric(headings[i]) ? " class=\"number\">" : ">") + escapeHtml(cells[i]) + "</" +
-                      tag + ">";
+            result += fmt::format("<{0}{1}>{2}</{0}>", tag, isNumeric(headings[i]) ? " class=\"number\"" : "",
+                                  escapeHtml(cells[i]));
         result += "</tr>\n";
     };
     add(titles(headings), "th");

@@ -22,7 +22,7 @@ struct OpRef {
 
     bool exists() const { return step >= 0; }
     const Step& in(const Capture& capture) const { return capture.runs[run].steps[step]; }
-    auto operator<=>(const OpRef&) const = default;
+    bool operator<(const OpRef& other) const { return std::pair(run, step) < std::pair(other.run, other.step); }
 };
 
 struct TensorPair {
