@@ -158,6 +158,7 @@ void Plot::paintEvent(QPaintEvent* /*event*/) {
 void Plot::draw(QPainter& painter) {
     if (data_.series.isEmpty()) return drawMessage(painter, data_.message);
     rebuild();
+    plot_->yAxis->ticker()->setTickCount(std::clamp(canvas().height() / 55, 1, 6));
     painter.save();
     plot_->toPainter(&static_cast<QCPPainter&>(painter), canvas().width(), canvas().height());
     painter.restore();

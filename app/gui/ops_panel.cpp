@@ -47,8 +47,9 @@ OpsPanel::OpsPanel(Session& session, QWidget* parent)
             });
     connect(grouping, &QComboBox::currentIndexChanged, this, [this](int index) {
         view_->setRootIsDecorated(index > 0);
-        view_->setColumnHidden(OpTableModel::Module, index == 1 || !hasModules_);
+
         model_.setGrouping(static_cast<OpTableModel::Grouping>(index));
+        fitModules();
     });
     connect(view_->selectionModel(), &QItemSelectionModel::selectionChanged, this,
             [this](const QItemSelection& chosen) {
@@ -70,7 +71,7 @@ void OpsPanel::showDocument() {
         return false;
     };
     hasModules_ = anyRow([](const OpRow& row) { return row.source && !row.source->module.empty(); });
-    view_->setColumnHidden(OpTableModel::Module, model_.grouping() == OpTableModel::Grouping::Module || !hasModules_);
+
     view_->setColumnHidden(OpTableModel::Change, document->comparison.times.empty());
     view_->setColumnHidden(OpTableModel::Snr, !anyRow([](const OpRow& row) { return row.tensors; }));
     view_->setColumnHidden(OpTableModel::Result,
@@ -83,7 +84,23 @@ void OpsPanel::showDocument() {
     fit(OpTableModel::Snr, "188.8 dB");
     fit(OpTableModel::Result, "unmatched");
     view_->header()->setSectionResizeMode(OpTableModel::Op, QHeaderView::Stretch);
-    fit(OpTableModel::Module, width() > 520 ? "block1.depthwise.conv" : "block1.expand");
+    fitModules();
+}
+
+void OpsPanel::fitModules() {
+    // The op's name comes first: the module gets most of what that leaves, or gives way altogether.
+    int spare = width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent) -
+                fontMetrics().horizontalAdvance("#100 convolution  ");
+    for (int column = OpTableModel::Time; column < OpTableModel::ColumnCount; ++column)
+        spare -= view_->columnWidth(column);
+    const int usual = fontMetrics().horizontalAdvance("block1.depthwise  ");
+    view_->setColumnHidden(OpTableModel::Module, !hasModules_ || model_.grouping() == OpTableModel::Grouping::Module ||
+                                                     spare < usual * 2 / 3);
+    if (spare > 0) view_->setColumnWidth(OpTableModel::Module, std::min(spare, (spare + usual) / 2));
+}
+
+void OpsPanel::resizeEvent(QResizeEvent* /*event*/) {
+    fitModules();
 }
 
 void OpsPanel::showRow() {

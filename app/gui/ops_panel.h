@@ -25,8 +25,12 @@ public:
     void askForMatch();
     void unmatch();
 
+protected:
+    void resizeEvent(QResizeEvent* event) override;
+
 private:
     void showDocument();
+    void fitModules();
     void showRow();
 
     Session& session_;

@@ -86,8 +86,10 @@ void Slice::layOut(const Profile& profile) {
             tileOf_[tiles_[tile]] = static_cast<std::int64_t>(tile);
         gap_ = std::max<std::int64_t>(1, std::min(tileWidth_, tileHeight_) / 12);
         header_ = tiles_.size() <= 256 ? (tileHeight_ + 3) / 4 : gap_;
-        const double across = 0.95 * std::sqrt(static_cast<double>(std::ssize(tiles_) * (tileHeight_ + header_)) /
-                                               static_cast<double>(tileWidth_ + gap_));
+        // A tensor by itself has the width of three panes.
+        const double across = (source_.reference ? 0.95 : 1.6) *
+                              std::sqrt(static_cast<double>(std::ssize(tiles_) * (tileHeight_ + header_)) /
+                                        static_cast<double>(tileWidth_ + gap_));
         tilesAcross_ = std::clamp<std::int64_t>(std::llround(across), 1, std::ssize(tiles_));
     }
     width_ = tilesAcross_ * (tileWidth_ + gap_) - gap_;
