@@ -9,6 +9,7 @@
 #include <random>
 
 #include "app/gui/main_window.h"
+#include "app/gui/pictures.h"
 #include "app/gui/tensor_panel.h"
 #include "app/gui/timeline_panel.h"
 #include "app/gui/workbench.h"
@@ -135,4 +136,9 @@ int main(int argc, char** argv) {
     printFrames("Timeline frames", frames(timeline), smallTimeline);
     open("Opening two 4096x4096 tensors", {pair(folder / "reference", folder / "target")});
     printFrames("Heatmap frames", frames(heatmap), smallHeatmap);
+
+    QElapsedTimer timer;
+    timer.start();
+    prepareReport(window.workbench(), {folder / "report"});
+    fmt::print("{:<44} the UI thread was busy for {} ms\n", "Drawing the pictures of their report", timer.elapsed());
 }
