@@ -25,6 +25,10 @@ if(ETSCOPE_SANITIZE)
     add_link_options(-fsanitize=${ETSCOPE_SANITIZE})
 endif()
 
+# Precompiled, since parsing these is much of a clean build's time.
+set(ETSCOPE_COMMON_HEADERS <algorithm> <array> <atomic> <cmath> <filesystem> <functional> <map> <memory> <mutex>
+    <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h>)
+
 find_package(FlatBuffers REQUIRED)
 find_package(hwy REQUIRED)
 find_package(Qt6 6.4 REQUIRED COMPONENTS Widgets Svg PrintSupport)

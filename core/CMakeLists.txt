@@ -1,7 +1,10 @@
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
+find_package(pugixml REQUIRED)
 find_package(RapidJSON REQUIRED)
 find_package(Threads REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(ZLIB REQUIRED)
 # libzip's own CMake package fails unless its command-line tools are installed too.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
@@ -12,4 +15,5 @@ target_include_directories(etscope_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(etscope_core PUBLIC ETSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(etscope_core
     PUBLIC fmt::fmt Threads::Threads
-    PRIVATE etscope_schema Eigen3::Eigen hwy::hwy PkgConfig::libzip)
+    PRIVATE etscope_schema Eigen3::Eigen hwy::hwy PkgConfig::libzip pugixml::pugixml yaml-cpp ZLIB::ZLIB)
+target_precompile_headers(etscope_core PRIVATE ${ETSCOPE_COMMON_HEADERS})
