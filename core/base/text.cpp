@@ -42,7 +42,7 @@ std::string printable(std::string_view text) {
 std::string grouped(std::int64_t count) {
     std::string text = std::to_string(count);
     const std::size_t sign = count < 0 ? 1 : 0;
-    for (std::size_t end = text.size(); end > sign + 3; end -= 3) text.insert(end - 3, ",");
+    for (std::size_t end = text.size(); end > sign + 3; end -= 3) text.insert(end - 3, 1, ',');
     return text;
 }
 
