@@ -17,7 +17,7 @@ configure:
 	@cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS)
 
 build: configure
-	cmake --build --preset $(PRESET) --target etscope
+	cmake --build --preset $(PRESET) --target etscope etscope-gui
 
 test: configure
 	cmake --build --preset $(PRESET)

@@ -2,11 +2,18 @@
 
 #include <QFrame>
 
-#include "core/analysis/compare/comparison.h"
+#include "core/gate/rules.h"
 
 class QLabel;
 
 namespace etscope {
+
+/// A known exception is neither green nor red.
+inline Verdict colourOf(CellVerdict verdict) {
+    return verdict == CellVerdict::Pass ? Verdict::Pass
+           : isAccepted(verdict)        ? Verdict::NothingCompared
+                                        : Verdict::Fail;
+}
 
 /// The verdict and its sentence.
 class Banner : public QFrame {

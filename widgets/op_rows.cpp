@@ -20,7 +20,8 @@ OpRows::OpRows(const Comparison& comparison)
     : comparison_(comparison),
       captures_{comparison.reference ? comparison.reference->capture.get() : nullptr,
                 comparison.target->capture.get()} {
-    addOps();
+    // Loose tensors are outputs, and nothing more.
+    if (captures_[1]->kind != Capture::Kind::Tensors) addOps();
     addOutputs();
     for (const WeightPair& weight : comparison.weights) {
         rows_.push_back({.kind = OpRow::Kind::Weight,
@@ -114,7 +115,7 @@ void OpRows::addOutputs() {
         OpRow row{.kind = OpRow::Kind::Output,
                   .ops = {OpRef{referenceRun}, OpRef{run, output ? output->targetStep : -1}},
                   .instruction = slot,
-                  .name = fmt::format("output {}{}", slot, of),
+                  .name = outputName(target, run, slot) + of,
                   .tensors = output ? &output->tensors : nullptr,
                   .output = output};
         row.key = row.name;
@@ -128,8 +129,9 @@ void OpRows::addOutputs() {
             entry->second = row;
     };
     for (const RunPair& pair : comparison_.runs) {
-        for (int slot = 0; slot < std::ssize(target.runs[pair.target].outputs); ++slot)
-            note(pair.reference, pair.target, slot, slot < std::ssize(pair.outputs) ? &pair.outputs[slot] : nullptr);
+        std::vector<const OutputPair*> bySlot(target.runs[pair.target].outputs.size());
+        for (const OutputPair& output : pair.outputs) bySlot[output.tensors.slot] = &output;
+        for (int slot = 0; slot < std::ssize(bySlot); ++slot) note(pair.reference, pair.target, slot, bySlot[slot]);
     }
     for (auto& entry : worst) rows_.push_back(std::move(entry.second));
 }

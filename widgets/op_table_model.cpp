@@ -25,11 +25,6 @@ int alignmentOf(int column) {
                                                                                  : Qt::AlignLeft));
 }
 
-std::string lowered(std::string text) {
-    for (char& letter : text) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    return text;
-}
-
 std::string moduleOf(const OpRow& row) {
     return row.source ? row.source->module : "";
 }
@@ -81,7 +76,7 @@ void OpTableModel::setRows(std::shared_ptr<const OpRows> rows) {
 
 void OpTableModel::setFilter(const QString& words) {
     words_.clear();
-    for (const QString& word : words.split(' ', Qt::SkipEmptyParts)) words_.push_back(lowered(word.toStdString()));
+    for (const QString& word : words.split(' ', Qt::SkipEmptyParts)) words_.push_back(lowerCase(word.toStdString()));
     rebuild();
 }
 
@@ -121,8 +116,8 @@ void OpTableModel::rebuild() {
         const OpRow& row = (*rows_)[index];
         if (!words_.empty()) {
             const std::string text =
-                lowered(fmt::format("{} {} {} {}", row.label(), row.backend == "CPU" ? "" : row.backend,
-                                    placeOf(row.source), resultOf(row, rows_->comparison())));
+                lowerCase(fmt::format("{} {} {} {}", row.label(), row.backend == "CPU" ? "" : row.backend,
+                                      placeOf(row.source), resultOf(row, rows_->comparison())));
             if (!std::all_of(words_.begin(), words_.end(),
                              [&](const std::string& word) { return contains(text, word); }))
                 continue;

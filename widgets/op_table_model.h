@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/report/table.h"
+#include "core/base/table.h"
 #include "widgets/op_rows.h"
 
 namespace etscope {

@@ -5,6 +5,7 @@
 #include <QLabel>
 #include <QPainter>
 #include <QPalette>
+#include <QPlainTextEdit>
 #include <QProxyStyle>
 #include <QStyleOption>
 
@@ -102,6 +103,29 @@ QLabel* plainLabel(const QString& text, QWidget* parent) {
 
 QString plainTip(const QString& text) {
     return "<p style='white-space:pre-wrap'>" + text.toHtmlEscaped() + "</p>";
+}
+
+QLabel* noteLabel() {
+    QLabel* label = plainLabel();
+    label->setWordWrap(true);
+    label->setMargin(6);
+    label->setMinimumWidth(1);
+    label->setForegroundRole(QPalette::PlaceholderText);
+    return label;
+}
+
+QPlainTextEdit* codeView(const QString& name) {
+    auto* view = new QPlainTextEdit;
+    view->setAccessibleName(name);
+    view->setReadOnly(true);
+    view->setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
+    view->setFrameShape(QFrame::NoFrame);
+    view->setLineWrapMode(QPlainTextEdit::NoWrap);
+    QFont fixed("monospace");
+    fixed.setStyleHint(QFont::Monospace);
+    fixed.setPointSizeF(view->font().pointSizeF() * 0.92);
+    view->setFont(fixed);
+    return view;
 }
 
 }  // namespace etscope

@@ -5,6 +5,7 @@
 #include <string_view>
 
 class QLabel;
+class QPlainTextEdit;
 class QWidget;
 
 namespace etscope {
@@ -36,7 +37,11 @@ inline QString toQt(std::string_view text) {
 
 /// A label that never takes its text for markup, as text from a file must not be.
 QLabel* plainLabel(const QString& text = {}, QWidget* parent = nullptr);
-/// The same for a tool tip.
+/// One that wraps, for a quiet remark above or in place of a view.
+QLabel* noteLabel();
+/// Read-only text in a fixed font.
+QPlainTextEdit* codeView(const QString& name);
+/// Plain text for a tool tip.
 QString plainTip(const QString& text);
 
 }  // namespace etscope

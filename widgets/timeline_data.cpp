@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/capture/backend_events.h"
 #include "core/report/wording.h"
 #include "widgets/theme.h"
 
@@ -11,20 +12,19 @@ namespace {
 
 constexpr int deepest = 8;
 
-/// Vulkan names a dispatch by a JSON object, of which the shader is what matters.
-QString labelOf(const std::string& name) {
-    constexpr std::string_view key = R"("kernel_name": ")";
-    const std::size_t at = name.starts_with('{') ? name.find(key) : std::string::npos;
-    if (at == std::string::npos) return toQt(name).left(200);
-    return toQt(name.substr(at + key.size(), name.find('"', at + key.size()) - at - key.size())).left(200);
-}
+/// After those of the dump come the kernels of separate traces.
+constexpr int tracedLane = 3 * deepest;
 
 class SideBuilder {
 public:
-    SideBuilder(TimelineData& data, const OpRows& rows, int side)
-        : data_(data), rows_(rows), side_(side), capture_(*rows.capture(side)), labels_(2 * capture_.names.size(), -1) {
-        const bool convertible = capture_.timeUnit != TimeUnit::Cycles && data.unit != TimeUnit::Cycles;
-        scale_ = convertible ? nanosecondsPerTick(capture_.timeUnit) / nanosecondsPerTick(data.unit) : 1;
+    SideBuilder(TimelineData& data, const OpRows& rows, int side, std::span<const PlacedKernel> kernels)
+        : data_(data),
+          kernels_(kernels),
+          rows_(rows),
+          side_(side),
+          capture_(*rows.capture(side)),
+          labels_(2 * capture_.names.size(), -1) {
+        scale_ = tickRatio(capture_.timeUnit, data.unit).value_or(1);
     }
 
     void addRun(const Run& run, int index, std::int64_t origin) {
@@ -39,11 +39,21 @@ public:
             const Event& event = run.events[at];
             if (event.track == Track::Counter || event.depth >= deepest) continue;
             const bool isCall = event.step >= 0 && run.steps[event.step].event == at;
-            lanes_[static_cast<int>(event.track) * deepest + event.depth].push_back(
-                {timeOf(event.start), timeOf(event.end), scale_ * static_cast<double>(event.self),
-                 event.step >= 0 ? rowOfStep_[event.step] : -1,
-                 labelFor(isCall ? run.steps[event.step].name : event.name, isCall), index, isCall});
+            const int lane = static_cast<int>(event.track) * deepest + event.depth;
+            if (event.track != Track::Host && lanes_[lane].empty()) meanings_[lane] = meaningOf(capture_, run, at);
+            lanes_[lane].push_back({timeOf(event.start), timeOf(event.end), scale_ * static_cast<double>(event.self),
+                                    event.step >= 0 ? rowOfStep_[event.step] : -1,
+                                    labelFor(isCall ? run.steps[event.step].name : event.name, isCall), index, isCall});
             data_.length = std::max(data_.length, timeOf(event.end));
+        }
+        for (const PlacedKernel& kernel : kernels_) {
+            if (kernel.run != index) continue;
+            const auto [label, isNew] = kernelLabels_.try_emplace(kernel.name, data_.labels.size());
+            if (isNew) data_.labels.push_back(toQt(kernel.name));
+            const double start = scale_ * (kernel.start - static_cast<double>(origin));
+            const double length = scale_ * (kernel.end - kernel.start);
+            lanes_[tracedLane].push_back(
+                {start, start + length, length, rowOfStep_[kernel.step], label->second, index});
         }
         for (const Allocation& allocation : run.allocations)
             memory_.steps.emplace_back(timeOf(allocation.time), static_cast<double>(allocation.bytes));
@@ -54,7 +64,18 @@ public:
             if (lanes_[i].empty()) continue;
             TimelineLane& lane = data_.lanes.emplace_back();
             lane.side = side_;
-            lane.track = static_cast<Track>(i / deepest);
+            lane.track = i == tracedLane ? Track::Device : static_cast<Track>(i / deepest);
+            if (i == tracedLane) {
+                lane.caption = QObject::tr("GPU trace");
+                lane.meaning = QObject::tr("From a separate trace. Its place on this clock is inferred.");
+            } else if (capture_.kind == Capture::Kind::Trace) {
+                lane.caption = "GPU";
+            } else if (lane.track != Track::Host) {
+                const bool moved = lane.track == Track::Device && meanings_[i] == EventMeaning::Measured;
+                lane.caption = moved ? QObject::tr("own clock") : toQt(captionOf(meanings_[i]));
+                lane.meaning = moved ? QObject::tr("On a clock of its own, and moved to start with its call.")
+                                     : toQt(describe(meanings_[i]));
+            }
             lane.depth = i % deepest;
             lane.slices = std::move(lanes_[i]);
             lane.index(urgency);
@@ -71,18 +92,21 @@ private:
         int& label = labels_[2 * name + (isCall ? 1 : 0)];
         if (label < 0) {
             label = static_cast<int>(data_.labels.size());
-            data_.labels.push_back(labelOf(isCall ? shortName(capture_.names[name]) : capture_.names[name]));
+            data_.labels.push_back(toQt(eventLabel(isCall ? shortName(capture_.names[name]) : capture_.names[name])));
         }
         return label;
     }
 
     TimelineData& data_;
+    std::span<const PlacedKernel> kernels_;
     const OpRows& rows_;
     int side_;
     const Capture& capture_;
     double scale_ = 1;
     std::vector<int> labels_;
-    std::array<std::vector<TimelineSlice>, 3 * deepest> lanes_;
+    std::array<std::vector<TimelineSlice>, tracedLane + 1> lanes_;
+    std::array<EventMeaning, tracedLane> meanings_{};
+    std::unordered_map<std::string, std::uint32_t> kernelLabels_;
     MemoryLane memory_;
     std::uint64_t structure_ = 0;
     std::vector<int> rowOfStep_;
@@ -158,9 +182,11 @@ std::size_t TimelineLane::worstIn(std::size_t first, std::size_t end) const {
     return worst;
 }
 
-TimelineData buildTimeline(const OpRows& rows, std::array<int, 2> runs, bool allRuns, const Progress& progress) {
+TimelineData buildTimeline(const OpRows& rows, std::array<int, 2> runs, bool allRuns,
+                           const std::array<std::span<const PlacedKernel>, 2>& kernels, const Progress& progress) {
     TimelineData data;
     data.unit = rows.capture(1)->timeUnit;
+    data.fromDump = rows.capture(1)->kind == Capture::Kind::Dump;
     std::vector<float> urgency(rows.size());
     for (int row = 0; row < rows.size(); ++row) {
         const double error = rows[row].relativeError();
@@ -169,7 +195,7 @@ TimelineData buildTimeline(const OpRows& rows, std::array<int, 2> runs, bool all
     for (const int side : {0, 1}) {
         const Capture* capture = rows.capture(side);
         if (!capture || (!allRuns && runs[side] < 0)) continue;
-        SideBuilder builder(data, rows, side);
+        SideBuilder builder(data, rows, side, kernels[side]);
         if (allRuns) {
             std::int64_t origin = capture->runs[0].start;
             for (const Run& load : capture->loads) origin = std::min(origin, load.start);

@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "core/artifacts/artifacts.h"
 #include "widgets/op_rows.h"
 
 namespace etscope {
@@ -25,6 +26,8 @@ public:
     int side = 1;
     Track track = Track::Host;
     int depth = 0;
+    QString caption;  ///< of a track other than the host's, with what its times mean
+    QString meaning;
     std::vector<TimelineSlice> slices;
 
     /// Call once the slices are there. `urgency` says, for each row, how much it needs to be seen.
@@ -67,11 +70,14 @@ struct TimelineData {
     std::array<QString, 2> titles;       ///< empty for a side that is not there
     std::array<int, 2> runs = {-1, -1};  ///< -1 if all are shown
     double length = 0;
+    bool fromDump = true;
     TimeUnit unit = TimeUnit::Nanoseconds;
 };
 
 /// One run of each side, both starting at 0; or with `allRuns` everything that each recorded.
+/// `kernels` are each side's from separate GPU traces.
 TimelineData buildTimeline(const OpRows& rows, std::array<int, 2> runs, bool allRuns,
+                           const std::array<std::span<const PlacedKernel>, 2>& kernels = {},
                            const Progress& progress = Progress::ignored());
 
 enum class Colouring { Error, OpType, Backend, TimeChange };

@@ -42,8 +42,11 @@ QColor TimelineView::colourOf(const TimelineSlice& slice) const {
 void TimelineView::draw(QPainter& painter) {
     if (!data_) return;
     if (data_->lanes.empty() || data_->length <= 0)
-        return drawMessage(painter, tr("This run has no timed events. Build the runtime with the event tracer on, and "
-                                       "give the platform a clock."));
+        return drawMessage(painter,
+                           data_->fromDump
+                               ? tr("This run has no timed events. Build the runtime with the event tracer on, and "
+                                    "give the platform a clock.")
+                               : tr("Only a dump has times."));
     const Layout places = layout();
     drawOverview(painter, places.overview);
     drawRuler(painter, places);
@@ -201,7 +204,7 @@ void TimelineView::drawNames(QPainter& painter, const Layout& places) const {
         } else if (places.lanes[i].height() < fontMetrics().height() - 5) {
             continue;
         } else if (lane.depth == 0 && lane.track != Track::Host) {
-            name(places.lanes[i], lane.track == Track::Backend ? tr("backend") : tr("own clock"), theme().faint, false);
+            name(places.lanes[i], lane.caption, theme().faint, false);
         } else if (lane.depth == 1 && lane.track == Track::Host) {
             name(places.lanes[i], run < 0 ? tr("all runs") : tr("run %1").arg(run), theme().faint, false);
         }

@@ -217,15 +217,18 @@ QString TimelineView::measurement() const {
 bool TimelineView::event(QEvent* event) {
     if (event->type() != QEvent::ToolTip) return Figure::event(event);
     const auto* help = static_cast<QHelpEvent*>(event);
-    const TimelineSlice* slice = hitAt(help->pos()).slice;
+    const Hit hit = hitAt(help->pos());
+    const TimelineSlice* slice = hit.slice;
     const QString text =
         !slice ? QString()
                : tr("%1\n%2 in all, %3 of it its own")
                      .arg(data_->labels[slice->label], toQt(formatTicks(slice->end - slice->start, data_->unit)),
                           toQt(formatTicks(slice->self, data_->unit)));
-    QToolTip::showText(
-        help->globalPos(),
-        slice ? plainTip(text + (slice->run >= 0 ? tr("\nrun %1").arg(slice->run) : QString())) : QString(), this);
+    QToolTip::showText(help->globalPos(),
+                       slice ? plainTip(text + (slice->run >= 0 ? tr("\nrun %1").arg(slice->run) : QString()) +
+                                        (hit.lane->meaning.isEmpty() ? QString() : "\n" + hit.lane->meaning))
+                             : QString(),
+                       this);
     return true;
 }
 

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/analysis/compare/comparison.h"
+#include <functional>
+#include "core/gate/matrix.h"
 
 namespace etscope {
 
@@ -14,7 +15,7 @@ constexpr int exitUnusable = 2;
 
 /// The command line, parsed.
 struct Arguments {
-    enum class Command { Window, Info, Ops, Compare, Verify, Replay, Screenshot, Report };
+    enum class Command { Window, Info, Ops, Compare, Verify, Replay, Screenshot, Report, Artifacts, Score, Matrix };
 
     Command command = Command::Window;
     std::optional<CaptureRequest> reference;
@@ -25,6 +26,16 @@ struct Arguments {
     bool all = false;
     Path saveTensors;
     Path trace;
+    bool swapped = false;  ///< for a failed Arm test's folder
+    Path checkout;
+
+    // For the gate.
+    Path rules;
+    Subject subject;
+    MatrixOptions matrix;
+    Path junit;
+    Path markdown;
+    Path saveBaseline;
 
     // For the commands that draw.
     bool againstReplay = false;
@@ -37,9 +48,15 @@ struct Arguments {
     std::string theme;
     bool reproducer = false;
     bool anonymous = false;
+    bool sample = false;
+
+    bool draws() const {
+        return command == Command::Window || command == Command::Screenshot || command == Command::Report;
+    }
 };
 
-/// Returns nothing if it has printed help or a usage error; `status` is then the exit status.
-std::optional<Arguments> parseArguments(int argc, char** argv, int& status);
+/// Parses the command line and calls `run`. Prints help, a usage error, or whatever `run` throws. Returns the exit
+/// status.
+int runProgram(int argc, char** argv, const std::function<int(const Arguments&)>& run);
 
 }  // namespace etscope

@@ -2,9 +2,15 @@
 
 #include <iostream>
 
+#include <algorithm>
 #include "core/analysis/health/health.h"
 #include "core/base/error.h"
 #include "core/base/parallel.h"
+#include "core/base/process.h"
+#include "core/base/text.h"
+#include "core/capture/arm_test.h"
+#include "core/gate/gate_report.h"
+#include "core/report/artifact_report.h"
 #include "core/report/csv_report.h"
 #include "core/report/json_report.h"
 #include "core/report/save_tensors.h"
@@ -44,33 +50,167 @@ int ops(const Arguments& arguments) {
     return finish(damageOf(*capture));
 }
 
-int check(const Arguments& arguments) {
+Comparison comparisonOf(Arguments arguments) {
+    if (arguments.command == Command::Compare && !arguments.reference) {
+        const auto test = findArmTest(*arguments.target, arguments.options.tolerance, arguments.swapped);
+        if (!test)
+            fail("{}: compare takes a reference and a target, or the folder of a failed Arm test, and this is none.",
+                 arguments.target->path.string());
+        arguments.reference = test->reference, arguments.target = test->target,
+        arguments.options.tolerance = test->tolerance;
+    }
     std::array<StudyHandle, 2> sides;
     const std::array requests = {&arguments.reference, &arguments.target};
     parallelFor(2, [&](std::size_t side) {
-        if (*requests[side]) sides[side] = openStudy(**requests[side]);
+        if (!*requests[side]) return;
+        sides[side] = arguments.command == Command::Compare ? openSide(**requests[side], (*requests[1 - side])->path)
+                                                            : openStudy(**requests[side]);
     });
-    const Comparison result = arguments.command == Command::Compare  ? compare(sides[0], sides[1], arguments.options)
-                              : arguments.command == Command::Verify ? verify(sides[1], arguments.options)
-                                                                     : replay(sides[1], arguments.options, sides[0]);
+    return arguments.command == Command::Compare  ? compare(sides[0], sides[1], arguments.options)
+           : arguments.command == Command::Verify ? verify(sides[1], arguments.options)
+                                                  : replay(sides[1], arguments.options, sides[0]);
+}
+
+int check(Arguments arguments) {
+    const bool ruled = !arguments.rules.empty();
+    const MatrixFile file = ruled ? loadMatrixFile(arguments.rules, true) : MatrixFile();
+    const Subject subject = file.subjectOf(arguments.target->path, arguments.subject);
+    if (const std::optional<Ruling> skip = skipOf(file.rules, subject)) {
+        std::cout << (!arguments.json ? rulingText(*skip, file, nullptr) : jsonDocument([&](JsonWriter& out) {
+            out.field("verdict", std::nullopt);
+            out.field("passed", true);
+            writeRuling(out, *skip, file, nullptr);
+        }));
+        return finish("");
+    }
+    arguments.options.tolerance = file.toleranceOf(subject, arguments.options.tolerance);
+    Comparison result = comparisonOf(arguments);
+    const Ruling ruling = applyRules(result, file.rules, subject);
+    const Capture& target = *result.target->capture;
     const std::vector<Path> saved =
         arguments.saveTensors.empty() ? std::vector<Path>() : saveFailingTensors(result, arguments.saveTensors);
-    std::cout << (arguments.json  ? comparisonJson(result)
-                  : arguments.csv ? comparisonCsv(result)
-                                  : comparisonText(result, arguments.all));
-    if (!arguments.saveTensors.empty() && !arguments.json && !arguments.csv) {
-        std::cout << (saved.empty() ? "\nNothing failed, so no tensors were saved.\n" : "\nSaved\n");
+    const std::vector<Lead> leads = arguments.csv ? std::vector<Lead>() : leadsOf(result, {arguments.checkout});
+    if (arguments.json) {
+        std::cout << comparisonJson(result, [&](JsonWriter& out) {
+            out.field("passed", isAccepted(ruling.verdict));
+            if (ruled) writeRuling(out, ruling, file, &target);
+            writeLeads(out, leads);
+        });
+    } else if (arguments.csv) {
+        std::cout << comparisonCsv(result);
+    } else {
+        if (ruled) std::cout << rulingText(ruling, file, &target) << "\nThe comparison itself: ";
+        std::cout << comparisonText(result, arguments.all) << leadsText(leads);
+        if (!arguments.saveTensors.empty())
+            std::cout << (saved.empty() ? "\nNothing failed, so no tensors were saved.\n" : "\nSaved\n");
         for (const Path& path : saved) std::cout << "  " << path.string() << '\n';
     }
-    return finish(result.shortfall(), result.verdict() == Verdict::Pass ? exitPassed : exitFailed);
+    return finish(result.shortfall(), isAccepted(ruling.verdict) ? exitPassed : exitFailed);
+}
+
+/// One file of a kind that is no part of a capture stands for itself, and so does a folder with no capture in it.
+Artifacts artifactsAt(const CaptureRequest& request, const ArtifactOptions& options, bool& oneFile) {
+    Artifacts alone = isFolder(request.path) ? Artifacts() : readArtifacts({request.path});
+    oneFile = !alone.items.empty();
+    if (oneFile && alone.items[0].kind != "runner-log") return alone;
+    CaptureHandle capture;
+    try {
+        capture = loadCapture(request);
+    } catch (const Error&) {
+        if (oneFile) return alone;
+        std::vector<Path> paths = request.artifacts;
+        paths.push_back(request.path);
+        if (isFolder(request.path)) alone = readArtifacts(paths);
+        if (alone.items.empty()) throw;
+        return alone;
+    }
+    Artifacts found = findArtifacts(*capture, options);
+    found.findings.insert(found.findings.begin(), capture->findings.begin(), capture->findings.end());
+    return found;
+}
+
+int artifacts(const Arguments& arguments) {
+    bool oneFile = false;
+    const Artifacts found = artifactsAt(*arguments.target, {arguments.checkout}, oneFile);
+    ArtifactListing listing{found, arguments.op, !arguments.reference && (oneFile || arguments.op || arguments.all),
+                            arguments.all};
+    if (arguments.reference) {
+        const Artifacts other = artifactsAt(*arguments.reference, {}, oneFile);
+        const auto layersIn = [](const Artifacts& side, const Path& path) {
+            const auto isTable = [](const Artifact& item) { return item.as<std::vector<VelaLayer>>() != nullptr; };
+            if (const auto count = std::ranges::count_if(side.items, isTable); count != 1)
+                fail("{}: there {} here. {}", path.string(),
+                     count == 0 ? "is no per-layer table of Vela's" : "are several per-layer tables",
+                     count == 0 ? "Give Vela --verbose-performance." : "Name one.");
+            return *std::ranges::find_if(side.items, isTable)->as<std::vector<VelaLayer>>();
+        };
+        listing.comparisons = {
+            compareVelaLayers(layersIn(other, arguments.reference->path), layersIn(found, arguments.target->path))};
+    }
+    std::cout << (arguments.json ? artifactsJson(listing) : artifactsText(listing));
+    const auto damaged = std::ranges::find(found.findings, "damaged-artifact", &Finding::code);
+    return finish(damaged == found.findings.end() ? "" : damaged->message);
+}
+
+int score(const Arguments& arguments) {
+    const MatrixOptions& gate = arguments.matrix;
+    if (!arguments.reference && (arguments.saveBaseline.empty() || gate.minScore || gate.failOnSlower))
+        fail("A score takes a baseline and a target. To make a baseline of one capture, give --save FILE.");
+    const Baseline target = loadBaseline(*arguments.target);
+    const Score result = scoreOf(arguments.reference ? loadBaseline(*arguments.reference) : target, target);
+    if (!arguments.saveBaseline.empty()) saveBaseline(arguments.saveBaseline, target);
+    const std::string refusal = gate.minScore && result.value < *gate.minScore
+                                    ? fmt::format("That is below {}.", *gate.minScore)
+                                : gate.failOnSlower && result.slowerOps() > 0
+                                    ? fmt::format("Slower by more than noise: {}.", counted(result.slowerOps(), "op"))
+                                    : "";
+    if (arguments.json) {
+        std::cout << scoreJson(result, refusal);
+    } else {
+        std::cout << (arguments.reference ? scoreText(result, refusal, arguments.all) : "")
+                  << (arguments.saveBaseline.empty() ? "" : fmt::format("Saved {}\n", arguments.saveBaseline.string()))
+                  << (arguments.reference ? "" : findingsText(result.findings));
+    }
+    return finish(gate.failOnSlower && result.opsJudged == 0
+                      ? "No op's time can be judged: that takes the same program, and five runs or more on both sides."
+                      : "",
+                  refusal.empty() ? exitPassed : exitFailed);
+}
+
+int matrix(const Arguments& arguments) {
+    MatrixOptions options = arguments.matrix;
+    const bool terminal = errorsGoToTerminal();
+    // A terminal gets one line that changes. A CI log gets a line for each cell, unless a script is reading.
+    if (terminal || !arguments.json) {
+        options.report = [terminal](const Cell& cell, std::size_t done, std::size_t total) {
+            const std::string line = fmt::format("[{}/{}] {} on {}: {}", done, total, cell.subject.model,
+                                                 cell.subject.device, nameOf(cell.verdict));
+            std::cerr << (!terminal ? line + "\n" : "\r\x1b[K" + (done < total ? line : ""));
+        };
+        if (options.execute) std::cerr << "Running the devices' commands\n";
+    }
+    const Matrix result = runMatrix(loadMatrixFile(arguments.rules), options);
+    if (!arguments.junit.empty()) writeFile(arguments.junit, matrixJunit(result));
+    if (!arguments.markdown.empty()) writeFile(arguments.markdown, matrixMarkdown(result));
+    std::cout << (arguments.json ? matrixJson(result) : matrixText(result, arguments.all));
+    const auto broken = std::ranges::find(result.cells, CellVerdict::Error, &Cell::verdict);
+    return finish(broken == result.cells.end()
+                      ? ""
+                      : fmt::format("{} on {}: {}", broken->subject.model, broken->subject.device, broken->summary),
+                  result.verdict() == CellVerdict::Pass ? exitPassed : exitFailed);
 }
 
 }  // namespace
 
 int runCommand(const Arguments& arguments) {
-    return arguments.command == Command::Info  ? info(arguments)
-           : arguments.command == Command::Ops ? ops(arguments)
-                                               : check(arguments);
+    switch (arguments.command) {
+    case Command::Info: return info(arguments);
+    case Command::Ops: return ops(arguments);
+    case Command::Artifacts: return artifacts(arguments);
+    case Command::Score: return score(arguments);
+    case Command::Matrix: return matrix(arguments);
+    default: return check(arguments);
+    }
 }
 
 }  // namespace etscope

@@ -23,22 +23,23 @@ QString joined(const std::vector<Path>& paths) {
 
 }  // namespace
 
-CaptureDialog::CaptureDialog(const Capture& capture, QWidget* parent)
+CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given, QWidget* parent)
     : QDialog(parent),
-      path_(capture.request.path),
+      path_(given.path),
+      tensors_(given.tensors),
       method_(makeCombo(tr("Method"), {tr("inferred")})),
       case_(new QSpinBox),
       unit_(makeCombo(tr("One tick"), {tr("assumed"), "ns", "µs", "ms", tr("cycles")})) {
     setWindowTitle(toQt(capture.label));
     setMinimumWidth(620);
-    const CaptureRequest& given = capture.request;
     auto* form = new QFormLayout(this);
     paths_ = {addPaths(form, tr("ETDump"), {given.files.dump}, {capture.files.dump}),
               addPaths(form, tr("Debug buffer"), {given.files.buffer}, {capture.files.buffer}),
               addPaths(form, tr("Program"), {given.files.program}, {capture.files.program}),
               addPaths(form, tr("ETRecord"), {given.files.record}, {capture.files.record}),
               addPaths(form, tr("Weights (.ptd)"), given.files.data, capture.files.data),
-              addPaths(form, tr("Inputs (.npy or raw)"), given.inputs, {})};
+              addPaths(form, tr("Inputs (.npy or raw)"), given.inputs, {}),
+              addPaths(form, tr("Artifacts"), given.artifacts, {capture.folder()})};
     int cases = 0;
     for (const MethodInfo& method : capture.methods) {
         method_->addItem(toQt(method.name));
@@ -65,7 +66,7 @@ QLineEdit* CaptureDialog::addPaths(QFormLayout* form, const QString& name, const
     edit->setPlaceholderText(joined(found).isEmpty() ? tr("none found") : joined(found));
     QToolButton* browse = makeButton("…", tr("Choose: %1").arg(name));
     connect(browse, &QToolButton::clicked, this, [=, this] {
-        const bool several = edit == paths_[4] || edit == paths_[5];
+        const bool several = edit == paths_[4] || edit == paths_[5] || edit == paths_[6];
         const QStringList chosen = several ? QFileDialog::getOpenFileNames(this, name, pathText(path_))
                                            : QStringList(QFileDialog::getOpenFileName(this, name, pathText(path_)));
         if (!chosen.join("").isEmpty()) edit->setText(chosen.join(separator));
@@ -89,7 +90,9 @@ CaptureRequest CaptureDialog::request() const {
             method_->currentIndex() > 0 ? method_->currentText().toStdString() : "",
             unit_->currentIndex() > 0 ? std::optional(static_cast<TimeUnit>(unit_->currentIndex() - 1)) : std::nullopt,
             case_->value() >= 0 ? std::optional(case_->value()) : std::nullopt,
-            several(5)};
+            several(5),
+            several(6),
+            tensors_};
 }
 
 }  // namespace etscope

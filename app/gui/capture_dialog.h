@@ -16,7 +16,7 @@ class CaptureDialog : public QDialog {
     Q_OBJECT
 
 public:
-    CaptureDialog(const Capture& capture, QWidget* parent);
+    CaptureDialog(const Capture& capture, const CaptureRequest& given, QWidget* parent);
 
     CaptureRequest request() const;
 
@@ -25,7 +25,8 @@ private:
                         const std::vector<Path>& found);
 
     Path path_;
-    std::array<QLineEdit*, 6> paths_{};
+    TensorOptions tensors_;
+    std::array<QLineEdit*, 7> paths_{};
     QComboBox* method_;
     QSpinBox* case_;
     QComboBox* unit_;

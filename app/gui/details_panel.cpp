@@ -162,6 +162,21 @@ QString DetailsPanel::compose() const {
         if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
         sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
     }
+    const Document& open = *selection.document;
+    for (const Ruling::OpVerdict& ruled : open.ruling ? open.ruling->ops : std::vector<Ruling::OpVerdict>()) {
+        if (open.rows.find(1, ruled.op) != selection.row) continue;
+        sheet.heading(tr("Rule: ") +
+                      escaped(ruled.verdict ? nameOf(*ruled.verdict) : nameOf(open.rules.rules[ruled.rule].action)));
+        sheet.paragraph(escaped(open.rules.rules[ruled.rule].reason + " " + open.rules.rules[ruled.rule].link));
+    }
+    if (row.ops[1].exists() && (row.suspect || (row.tensors && row.tensors->diff.fails())))
+        sheet.paragraph(link("rule", tr("Add a rule for this op…")));
+    if (const auto links = row.kind == OpRow::Kind::Op
+                               ? open.sides[row.side()]->artifacts.linksOf(capture.runs[row.ops[row.side()].run].method,
+                                                                           row.instruction)
+                               : std::vector<const ArtifactLink*>();
+        !links.empty())
+        sheet.paragraph(link("artifacts", escaped(counted(std::ssize(links), "artifact")) + tr(" of this op")));
     if (row.skipped)
         sheet.paragraph(tr("Not replayed, so not known to be healthy: ") + escaped(row.skipped->reason) + ".");
     if (row.tensors) addFigures(sheet, *row.tensors);

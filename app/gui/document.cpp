@@ -5,20 +5,20 @@
 namespace etscope {
 namespace {
 
-bool sameRequest(const CaptureRequest& a, const CaptureRequest& b) {
-    return a.path == b.path && a.files.listed() == b.files.listed() && a.method == b.method &&
-           a.timeUnit == b.timeUnit && a.testCase == b.testCase && a.inputs == b.inputs;
-}
-
-std::shared_ptr<const Side> loadSide(const CaptureRequest& request, std::vector<std::shared_ptr<const Side>>& known,
+std::shared_ptr<const Side> loadSide(const CaptureRequest& request, const Path& otherSide,
+                                     const ArtifactOptions& artifacts, std::vector<std::shared_ptr<const Side>>& known,
                                      Progress& progress) {
     for (const auto& side : known) {
-        if (side && sameRequest(side->study->capture->request, request)) return side;
+        if (side && side->request == request && side->checkout == artifacts.checkout) return side;
     }
     const auto side = std::make_shared<Side>();
-    side->study = openStudy(request, progress);
+    side->request = request;
+    side->checkout = artifacts.checkout;
+    side->study = openSide(request, otherSide, progress);
     side->study->capture->requireRuns();
     side->health = checkHealth(*side->study, progress);
+    side->artifacts = findArtifacts(*side->study->capture, artifacts, progress);
+    std::ranges::copy(side->artifacts.findings, std::back_inserter(side->health.findings));
     side->bars = runBars(*side->study->capture);
     for (const Finding& finding : side->health.findings) {
         if (finding.severity == Severity::Error && finding.run) side->bars[*finding.run].failed = true;
@@ -38,8 +38,14 @@ std::shared_ptr<const Graph> Side::graph(int run) const {
     return graphs_.emplace_back(run, std::make_shared<const Graph>(study->graph(run))).second;
 }
 
-Document::Document(Setup chosen, std::array<std::shared_ptr<const Side>, 2> loaded, Comparison compared)
-    : setup(std::move(chosen)), sides(std::move(loaded)), comparison(std::move(compared)), rows(comparison) {
+Document::Document(Setup chosen, std::array<std::shared_ptr<const Side>, 2> loaded, Comparison compared,
+                   MatrixFile exceptions, std::optional<Ruling> ruled)
+    : setup(std::move(chosen)),
+      sides(std::move(loaded)),
+      comparison(std::move(compared)),
+      rows(comparison),
+      rules(std::move(exceptions)),
+      ruling(std::move(ruled)) {
     for (const Finding& finding : comparison.findings) findings.push_back({-1, finding});
     for (const int side : {1, 0}) {
         if (!sides[side] || (side == 0 && sides[0] == sides[1])) continue;
@@ -83,18 +89,24 @@ std::array<int, 2> Document::runsOf(int row) const {
     return {runs[0], std::max(runs[1], 0)};
 }
 
-DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, Progress& progress) {
+DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, Progress& progress,
+                            const ArtifactOptions& artifacts) {
     using Kind = Comparison::Kind;
     std::vector<std::shared_ptr<const Side>> known;
     if (previous) known.assign(previous->sides.begin(), previous->sides.end());
     std::array<std::shared_ptr<const Side>, 2> sides;
-    if (setup.kind == Kind::Captures) sides[0] = loadSide(*setup.reference, known, progress);
-    sides[1] = loadSide(setup.target, known, progress);
+    if (setup.kind == Kind::Captures)
+        sides[0] = loadSide(*setup.reference, setup.target.path, artifacts, known, progress);
+    sides[1] = loadSide(setup.target, setup.reference ? setup.reference->path : Path(), artifacts, known, progress);
 
+    const MatrixFile file = setup.rules.empty() ? MatrixFile() : loadMatrixFile(setup.rules, true);
+    const Subject subject = file.subjectOf(setup.target.path, {setup.model, setup.device, setup.tags});
     CompareOptions options = setup.options;
+    options.tolerance = file.toleranceOf(subject, options.tolerance);
     options.keepReplayed = true;
     const auto compared = [&] {
-        if (previous && previous->sides == sides && previous->setup.kind == setup.kind) {
+        if (previous && previous->sides == sides && previous->setup.kind == setup.kind &&
+            previous->setup.rules == setup.rules) {
             CompareOptions before = previous->comparison.options;
             before.tolerance = options.tolerance;
             if (before == options) return withTolerance(previous->comparison, options.tolerance, progress);
@@ -102,7 +114,8 @@ DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, 
         if (setup.kind == Kind::Captures) return compare(sides[0]->study, sides[1]->study, options, progress);
         if (setup.kind == Kind::Bundled) return verify(sides[1]->study, options, progress);
         // The capture that was the reference lends its program to delegate calls that have no ETRecord.
-        const StudyHandle lender = setup.reference ? loadSide(*setup.reference, known, progress)->study : nullptr;
+        const StudyHandle lender =
+            setup.reference ? loadSide(*setup.reference, {}, artifacts, known, progress)->study : nullptr;
         const auto isPlain = [](const MethodInfo& method) {
             return method.plan && method.plan->delegates.empty() &&
                    std::none_of(method.plan->instructions.begin(), method.plan->instructions.end(),
@@ -111,7 +124,10 @@ DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, 
         const bool lends = lender && lender->capture->methods.size() == 1 && isPlain(lender->capture->methods[0]);
         return replay(sides[1]->study, options, lends ? lender : nullptr, progress);
     };
-    return std::make_shared<const Document>(setup, sides, compared());
+    Comparison comparison = compared();
+    std::optional<Ruling> ruling = skipOf(file.rules, subject);
+    if (!ruling && !setup.rules.empty()) ruling = applyRules(comparison, file.rules, subject, progress);
+    return std::make_shared<const Document>(setup, sides, std::move(comparison), file, ruling);
 }
 
 }  // namespace etscope

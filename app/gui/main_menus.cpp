@@ -11,9 +11,11 @@
 #include <QSettings>
 #include <QStatusBar>
 
+#include <QStackedWidget>
 #include "app/gui/controls.h"
 #include "app/gui/export_dialogs.h"
 #include "app/gui/main_window.h"
+#include "app/gui/matrix_page.h"
 #include "app/gui/ops_panel.h"
 #include "app/gui/setup_bar.h"
 #include "app/gui/tensor_panel.h"
@@ -48,6 +50,17 @@ void MainWindow::buildMenus() {
         setup.options.manualMatches.clear();
         session_.change(setup);
     });
+    compare->addSeparator();
+    addCommand(compare, tr("Add a &rule for the selected op…"), {}, [this] { askForRule(); });
+    // The rules may have changed since, so the matrix is run again.
+    backToMatrix_ = addCommand(
+        compare, tr("Back to the matri&x"), Qt::CTRL | Qt::Key_M, [this] { matrix_->reload(); }, false);
+    backToMatrix_->setVisible(false);
+    auto* back = new QPushButton(tr("Matrix"));
+    back->hide();
+    connect(back, &QPushButton::clicked, backToMatrix_, &QAction::trigger);
+    connect(backToMatrix_, &QAction::visibleChanged, back, &QWidget::show);
+    setup_->addTrailing(back);
     buildGoMenu();
     buildViewMenu();
     buildExportMenu();
@@ -75,9 +88,10 @@ void MainWindow::buildFileMenu() {
     addCommand(
         menu, tr("&Compare two captures…"), Qt::CTRL | Qt::SHIFT | Qt::Key_O, [this] { openTwo(); }, false);
     addCommand(
-        menu, tr("Open a &file or workspace…"), {},
+        menu, tr("Open a &file, workspace or matrix…"), {},
         [this] {
-            openPaths({QFileDialog::getOpenFileName(this, tr("Open a workspace, or any one file of a capture"))});
+            openPaths(
+                {QFileDialog::getOpenFileName(this, tr("Open tensors, a log, a trace, a workspace or a matrix"))});
         },
         false);
     QMenu* recent = menu->addMenu(tr("&Recent"));
@@ -90,7 +104,19 @@ void MainWindow::buildFileMenu() {
         menu, tr("Open the sa&mple"), {}, [this] { openPaths(WelcomePage::sample()); }, false)
         ->setEnabled(!WelcomePage::sample().isEmpty());
     menu->addSeparator();
-    addCommand(menu, tr("Re&load"), Qt::Key_F5, [this] { session_.reload(); });
+    addCommand(
+        menu, tr("Locate the &ExecuTorch checkout…"), {},
+        [this] {
+            const QString folder =
+                QFileDialog::getExistingDirectory(this, tr("The ExecuTorch checkout, for the sources of shaders"));
+            if (folder.isEmpty()) return;
+            QSettings().setValue("artifacts/checkout", folder);
+            session_.setCheckout(pathOf(folder));
+            session_.reload();
+        },
+        false);
+    reload_ = addCommand(menu, tr("Re&load"), Qt::Key_F5,
+                         [this] { pages_->currentWidget() == matrix_ ? matrix_->reload() : session_.reload(); });
     QAction* watch = menu->addAction(tr("Reload &when the files change"));
     watch->setCheckable(true);
     connect(watch, &QAction::toggled, &session_, &Session::setWatching);
@@ -140,7 +166,8 @@ void MainWindow::buildViewMenu() {
     for (QDockWidget* dock : workbench_->docks())
         addCommand(menu, dock->windowTitle(), Qt::CTRL | static_cast<Qt::Key>(digit++),
                    [this, dock] { workbench_->reveal(dock->widget()); });
-    addCommand(menu, tr("Heatmap"), Qt::CTRL | Qt::Key_0, [this] { workbench_->tensor->view().setFocus(); });
+    addCommand(menu, tr("Heatmap"), Qt::CTRL | Qt::Key_0, [this] { workbench_->showHeatmap(); });
+    addCommand(menu, tr("Artifacts"), Qt::CTRL | Qt::Key_I, [this] { workbench_->showArtifacts(); });
     menu->addSeparator();
     QAction* arrange = menu->addAction(tr("&Arrange the panels"));
     arrange->setCheckable(true);
@@ -262,6 +289,10 @@ void MainWindow::showKeys() {
           tr("Swap the sides"),
           "Ctrl+0 … Ctrl+9",
           tr("Go to a panel"),
+          "Ctrl+I",
+          tr("The op's artifacts"),
+          "Ctrl+M",
+          tr("Back to the matrix"),
           "Ctrl+E",
           tr("Export a picture"),
           "Ctrl+Shift+C",

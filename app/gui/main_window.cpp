@@ -14,11 +14,14 @@
 #include <QStatusBar>
 
 #include "app/gui/controls.h"
+#include "app/gui/matrix_page.h"
 #include "app/gui/pictures.h"
+#include "app/gui/rule_dialog.h"
 #include "app/gui/setup_bar.h"
 #include "app/gui/timeline_panel.h"
 #include "app/gui/welcome_page.h"
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/report/wording.h"
 #include "widgets/banner.h"
 #include "widgets/theme.h"
@@ -32,6 +35,7 @@ MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
     buildPages();
     buildStatusBar();
     buildMenus();
+    if (remembers_) session_.setCheckout(pathOf(QSettings().value("artifacts/checkout").toString()));
     if (remembers_) restoreGeometry(QSettings().value("window/geometry").toByteArray());
     connect(&session_, &Session::documentChanged, this, &MainWindow::showDocument);
     connect(&session_, &Session::failed, this, &MainWindow::showProblem);
@@ -62,6 +66,7 @@ void MainWindow::buildPages() {
     pages_ = new QStackedWidget;
     pages_->addWidget(welcome_);
     pages_->addWidget(page);
+    pages_->addWidget(matrix_ = new MatrixPage);
     setCentralWidget(new QWidget);
     QVBoxLayout* outer = makeColumn(centralWidget());
     centralWidget()->setBackgroundRole(QPalette::Window);
@@ -69,6 +74,12 @@ void MainWindow::buildPages() {
     outer->addWidget(pages_, 1);
 
     connect(dismiss, &QToolButton::clicked, problem_, &QWidget::hide);
+    connect(matrix_, &MatrixPage::failed, this, &MainWindow::showProblem);
+    connect(matrix_, &MatrixPage::opened, this, &MainWindow::showMatrix);
+    connect(matrix_, &MatrixPage::chosen, this, [this](const Setup& setup, int instruction) {
+        open({setup}, instruction < 0 ? std::nullopt : std::optional(instruction));
+    });
+    connect(workbench_, &Workbench::ruleRequested, this, &MainWindow::askForRule);
     connect(welcome_, &WelcomePage::openPaths, this, &MainWindow::openPaths);
     connect(welcome_, &WelcomePage::openTwo, this, &MainWindow::openTwo);
     connect(welcome_, &WelcomePage::openOne, this, [this] { openPaths({askForCapture(tr("Open a capture"))}); });
@@ -92,16 +103,20 @@ void MainWindow::buildStatusBar() {
     connect(cancel_, &QToolButton::clicked, this, [this] {
         session_.cancel();
         writing_.cancel();
+        matrix_->loading().cancel();
     });
     poll_.setInterval(120);  // work that is done by the first tick shows no bar
     connect(&poll_, &QTimer::timeout, this, &MainWindow::showProgress);
-    for (const Job* job : {&session_.loading(), static_cast<const Job*>(&writing_)})
+    for (const Job* job :
+         {&session_.loading(), static_cast<const Job*>(&writing_), static_cast<const Job*>(&matrix_->loading())})
         connect(job, &Job::runningChanged, this, [this](bool running) { running ? poll_.start() : showProgress(); });
     showProgress();
 }
 
 void MainWindow::showProgress() {
-    const Progress* running = session_.loading().progress() ? session_.loading().progress() : writing_.progress();
+    const Progress* running = session_.loading().progress() ? session_.loading().progress()
+                              : writing_.progress()         ? writing_.progress()
+                                                            : matrix_->loading().progress();
     for (QWidget* widget : std::initializer_list<QWidget*>{stage_, progress_, cancel_})
         widget->setVisible(running != nullptr);
     if (!running) return poll_.stop();
@@ -118,6 +133,8 @@ void MainWindow::showDocument(bool fresh) {
     setWindowTitle(
         toQt(document.target().label + (document.sides[0] ? " against " + referenceLabel(document.comparison) : "")) +
         " — etscope");
+    // A reload in the background must not take the user away from the matrix.
+    if (!fresh && pages_->currentWidget() == matrix_) return;
     for (QAction* action : documentActions_) action->setEnabled(true);
     pages_->setCurrentIndex(1);
     if (!std::exchange(laidOut_, true) &&
@@ -130,6 +147,31 @@ void MainWindow::showDocument(bool fresh) {
     WelcomePage::remember(std::exchange(opening_, {}));
     workbench_->timeline->view().setFocus();
     statusBar()->showMessage(tr("Press ? for the keys"), 8000);
+}
+
+void MainWindow::showMatrix() {
+    const Path& file = matrix_->matrix()->file.path;
+    for (QAction* action : documentActions_) action->setEnabled(action == reload_);
+    backToMatrix_->setVisible(true);
+    problem_->hide();
+    pages_->setCurrentWidget(matrix_);
+    setWindowTitle(pathText(file.filename()) + " — etscope");
+    if (remembers_) WelcomePage::remember({pathText(file)});
+}
+
+void MainWindow::askForRule() {
+    const DocumentHandle document = session_.document();
+    if (session_.row() < 0 || !document->rows[session_.row()].ops[1].exists())
+        return statusBar()->showMessage(tr("Select an op of the target first"), 5000);
+    RuleDialog dialog(*document, document->rows[session_.row()], this);
+    if (dialog.exec() != QDialog::Accepted) return;
+    // The names in the rule are those that this comparison goes by from now on.
+    Setup setup = session_.setup();
+    setup.rules = dialog.file();
+    if (setup.model.empty()) setup.model = dialog.rule().model;
+    if (setup.device.empty()) setup.device = dialog.rule().device;
+    session_.change(setup);
+    statusBar()->showMessage(tr("Added the rule to %1").arg(pathText(setup.rules)), 15000);
 }
 
 void MainWindow::showProblem(const QString& message) {
@@ -155,6 +197,7 @@ void MainWindow::openPaths(const QStringList& paths) {
         return showProblem(
             tr("Open one capture, or a reference and a target. The other files of a capture are found by themselves."));
     try {
+        if (paths.size() == 1 && isMatrixFile(pathOf(paths[0]))) return matrix_->open(pathOf(paths[0]));
         if (isWorkspace(pathOf(paths[0]))) {
             if (open(loadWorkspace(pathOf(paths[0])))) opening_ = {workspacePath_ = paths[0]};
             return;
@@ -162,9 +205,8 @@ void MainWindow::openPaths(const QStringList& paths) {
     } catch (const Error& error) {
         return showProblem(error.what());
     }
-    Setup setup{.target = {pathOf(paths.last())}};
-    if (paths.size() == 2) setup.kind = Comparison::Kind::Captures, setup.reference = {pathOf(paths[0])};
-    open({setup});
+    open({paths.size() == 2 ? Setup{Comparison::Kind::Captures, CaptureRequest{pathOf(paths[0])}, {pathOf(paths[1])}}
+                            : setupOf({pathOf(paths[0])})});
 }
 
 void MainWindow::openSide(int side, const QString& path) {
@@ -219,9 +261,11 @@ void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
 }
 
 void MainWindow::dropEvent(QDropEvent* event) {
-    // Several files of one folder are one capture, unless they are two dumps.
+    // Several files of one folder are one capture, unless each is a side by itself.
     QStringList paths;
-    const auto isDump = [](const QString& path) { return path.endsWith(".etdp"); };
+    const auto isDump = [](const QString& path) {
+        return isOneOf(QFileInfo(path).suffix().toStdString(), "etdp npy npz safetensors pt log");
+    };
     for (const QUrl& url : event->mimeData()->urls()) {
         const QFileInfo file(url.toLocalFile());
         const auto sibling = std::find_if(paths.begin(), paths.end(), [&](const QString& path) {
@@ -232,7 +276,8 @@ void MainWindow::dropEvent(QDropEvent* event) {
                                : void(*sibling = isDump(file.filePath()) ? file.filePath() : *sibling);
     }
     event->acceptProposedAction();
-    if (paths.size() != 1 || !session_.document() || paths[0].endsWith(".etscope")) return openPaths(paths);
+    if (paths.size() != 1 || !session_.document() || paths[0].endsWith(".etscope") || isMatrixFile(pathOf(paths[0])))
+        return openPaths(paths);
     auto* menu = new QMenu(this);
     menu->setAttribute(Qt::WA_DeleteOnClose);
     menu->addAction(tr("Open as the &target"), this, [=, this] { openSide(1, paths[0]); });

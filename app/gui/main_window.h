@@ -13,6 +13,7 @@ class QToolButton;
 namespace etscope {
 
 class Banner;
+class MatrixPage;
 class SetupBar;
 class WelcomePage;
 class Workbench;
@@ -28,7 +29,8 @@ public:
 
     Session& session() { return session_; }
     Workbench& workbench() const { return *workbench_; }
-    /// One capture, a reference and a target, or a workspace.
+    MatrixPage& matrixPage() const { return *matrix_; }
+    /// One capture, a reference and a target, a workspace, or a matrix file.
     void openPaths(const QStringList& paths);
     /// Returns false if the user would rather keep unsaved notes.
     bool open(const Workspace& workspace, std::optional<int> instruction = {});
@@ -47,6 +49,8 @@ private:
     void showDocument(bool fresh);
     void showProblem(const QString& message);
     void showProgress();
+    void showMatrix();
+    void askForRule();
     bool mayDropNotes();
     void openSide(int side, const QString& path);
     QString askForCapture(const QString& title);
@@ -79,6 +83,9 @@ private:
     Banner* banner_ = nullptr;
     Banner* problem_ = nullptr;
     Workbench* workbench_ = nullptr;
+    MatrixPage* matrix_ = nullptr;
+    QAction* backToMatrix_ = nullptr;
+    QAction* reload_ = nullptr;
     QProgressBar* progress_ = nullptr;
     QLabel* stage_ = nullptr;
     QToolButton* cancel_ = nullptr;

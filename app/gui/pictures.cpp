@@ -13,7 +13,9 @@
 #include "app/gui/timeline_panel.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/gate/gate_report.h"
 #include "core/report/wording.h"
+#include "widgets/banner.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -78,7 +80,7 @@ BannerText bannerOf(const Document& document) {
                std::any_of(capture->runs.begin(), capture->runs.end(), [](const Run& run) { return run.hasValues(); });
     };
     if (verdict == Verdict::NothingCompared && (!logs(&target) || !logs(document.rows.capture(0))) &&
-        !target.damage() && comparison.kind != Comparison::Kind::Replay) {
+        !target.damage() && !target.recovered && comparison.kind != Comparison::Kind::Replay) {
         // Timing is what such dumps are for.
         banner.word = QObject::tr("TIMING");
         const TimeChange* change = comparison.times.empty() ? nullptr : &comparison.times[0].whole;
@@ -93,6 +95,16 @@ BannerText bannerOf(const Document& document) {
     } else if (verdict == Verdict::NothingCompared && comparison.kind == Comparison::Kind::Bundled && !target.bundle) {
         banner.sentence = QObject::tr(
             "There are no expected outputs. Choose a reference above: another capture, another run, or Replay.");
+    }
+    if (verdict == Verdict::NothingCompared && comparison.kind == Comparison::Kind::Bundled &&
+        target.kind == Capture::Kind::Trace)
+        banner.sentence =
+            toQt(fmt::format("A GPU trace of {}. The Artifacts panel has its kernels.",
+                             formatTicks(static_cast<double>(target.runs[0].duration()), target.timeUnit)));
+    if (const std::string sentence = document.ruling ? rulingSentence(*document.ruling, document.rules.rules) : "";
+        !sentence.empty() && document.ruling->verdict != CellVerdict::Error) {
+        banner = {colourOf(document.ruling->verdict), toQt(verdictWord(document.ruling->verdict)),
+                  banner.sentence + " " + toQt(sentence)};
     }
     const Finding* grave =
         document.fault() || document.findings.empty() ? document.fault() : &document.findings[0].finding;
@@ -144,7 +156,11 @@ Picture pictureOf(Workbench& workbench, View view, QSize size) {
         return of(workbench.memory, {1100, 380}, {QObject::tr("Planned memory by op"), sides + selected});
     default: break;
     }
-    QWidget* window = workbench.window();
+    return windowPicture(*workbench.window(), size);
+}
+
+Picture windowPicture(QWidget& whole, QSize size) {
+    QWidget* window = &whole;
     return {size.isValid() ? size : window->size(), [window](QPainter& painter, QSize area) {
                 // A window has a least size, below which its picture shrinks instead.
                 const double shrink = std::min({1.0, area.width() / static_cast<double>(window->width()),

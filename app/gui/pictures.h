@@ -35,4 +35,6 @@ struct BannerText {
 
 BannerText bannerOf(const Document& document);
 
+Picture windowPicture(QWidget& whole, QSize size);
+
 }  // namespace etscope

@@ -53,7 +53,15 @@ public:
         addOutputs(graph, step);
         addInputs(graph, step);
         for (const BackendTensor& logged : graph.run->backendTensors) {
-            if (logged.step == step) addAlone("backend: " + logged.name, logged.tensor);
+            if (logged.step != step) continue;
+            const auto& pairs = document_.comparison.backendTensors;
+            const auto paired = std::ranges::find_if(pairs, [&](const BackendPair& pair) {
+                return side_ == 1 && pair.name == logged.name && pair.op.run == selection_.runs[1] &&
+                       pair.op.step == step;
+            });
+            paired == pairs.end() || selection_.tensors.size() >= mostTensors
+                ? addAlone("backend: " + logged.name, logged.tensor)
+                : addPair("backend: " + logged.name, paired->tensors);
         }
         selection_.producers = rowsOf(graph.producersOf(step));
         selection_.consumers = rowsOf(graph.consumersOf(step));
@@ -65,8 +73,9 @@ private:
     void addPair(std::string name, const TensorPair& pair) {
         selection_.tensors.push_back({std::move(name), pair, referenceName_});
     }
-    void addAlone(std::string name, const Tensor& tensor) {
-        if (selection_.tensors.size() < mostTensors) selection_.tensors.push_back({std::move(name), {{}, tensor}});
+    void addAlone(std::string name, const Tensor& tensor, Value::Origin origin = Value::Origin::Computed) {
+        if (selection_.tensors.size() < mostTensors)
+            selection_.tensors.push_back({.name = std::move(name), .tensors = {{}, tensor}, .origin = origin});
     }
 
     std::vector<int> rowsOf(const std::vector<int>& steps) const {
@@ -102,8 +111,12 @@ private:
             const bool first =
                 selection_.tensors.empty() || (!suspect->inReference && row_.relativeError() > 1.5 * suspect->error);
             const TensorChoice choice{
-                suspect->inReference ? "reference's output against replay" : "output against replay", suspect->tensors,
-                "replay", suspect->cause.region};
+                suspect->inReference ? "reference's output against replay" : "output against replay",
+                suspect->tensors,
+                "replay",
+                suspect->cause.region,
+                Value::Origin::Computed,
+                suspect->inReference};
             selection_.tensors.insert(first ? selection_.tensors.begin() : selection_.tensors.end(), choice);
         }
         for (int slot = 0; slot < std::ssize(outputs); ++slot) {
@@ -133,7 +146,7 @@ private:
                 nameOf(value.name.empty() && reference && reference->constant ? *reference : value, i);
             if (!reference || !reference->tensor.hasData() || reference->tensor.shape() != value.tensor.shape() ||
                 selection_.tensors.size() >= mostTensors) {
-                addAlone(name, value.tensor);
+                addAlone(name, value.tensor, graph.values[graph.viewSource(ports.inputs[i])].origin);
                 continue;
             }
             TensorPair pair{reference->tensor, value.tensor, value.quantisationStep};
@@ -185,17 +198,15 @@ private:
                               : side == 0     ? row_.timeGroup->reference
                                               : row_.timeGroup->target)
             instructions.insert(op.in(capture).instruction);
-        const TimeUnit unit = document_.target().timeUnit;
-        if ((unit == TimeUnit::Cycles) != (capture.timeUnit == TimeUnit::Cycles)) return;
-        const double scale =
-            unit == capture.timeUnit ? 1 : nanosecondsPerTick(capture.timeUnit) / nanosecondsPerTick(unit);
+        const std::optional<double> scale = tickRatio(capture.timeUnit, document_.target().timeUnit);
+        if (!scale) return;
         for (const int index : steadyRuns(capture, row_.ops[side].run)) {
             progress_.check();
             const Run& run = capture.runs[index];
             std::optional<double> total;
             for (const Step& step : run.steps) {
                 if (step.event >= 0 && instructions.contains(step.instruction))
-                    total = total.value_or(0) + scale * static_cast<double>(run.events[step.event].duration());
+                    total = total.value_or(0) + *scale * static_cast<double>(run.events[step.event].duration());
             }
             if (total) selection_.durations[side].push_back(*total);
         }

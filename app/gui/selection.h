@@ -13,6 +13,8 @@ struct TensorChoice {
     TensorPair tensors;  ///< the reference is unknown if there is none
     std::string referenceName;
     std::vector<Box> region;
+    Value::Origin origin = Value::Origin::Computed;
+    bool ofReference = false;  ///< it is the reference's own output that is held against replay
 };
 
 /// What there is to know about the selected row.

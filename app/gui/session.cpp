@@ -86,7 +86,9 @@ void Session::load(const Setup& setup, const DocumentHandle& previous, bool fres
     setup_ = setup;
     settle_.stop();
     loading_.start(
-        [setup, previous](Progress& progress) { return loadDocument(setup, previous, progress); },
+        [setup, previous, artifacts = artifacts_](Progress& progress) {
+            return loadDocument(setup, previous, progress, artifacts);
+        },
         [=, this](DocumentHandle document) {
             // Freeing a large capture takes long enough to be felt.
             QThreadPool::globalInstance()->start([old = std::exchange(document_, std::move(document))] {});

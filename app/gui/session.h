@@ -28,6 +28,8 @@ public:
     void cancel();
     void select(int row);
     void setWatching(bool watching);
+    /// An ExecuTorch checkout, for what is opened from now on.
+    void setCheckout(const Path& folder) { artifacts_.checkout = folder; }
 
     /// What was last asked for, which is the document's once that has loaded.
     const Setup& setup() const { return setup_; }
@@ -51,6 +53,7 @@ private:
     void watchFiles();
 
     Setup setup_;
+    ArtifactOptions artifacts_;
     DocumentHandle document_;
     int row_ = -1;
     SelectionHandle selection_;

@@ -162,7 +162,7 @@ void SetupBar::editTolerance() {
 void SetupBar::editCapture(int side) {
     const DocumentHandle document = session_.document();
     if (!document || !document->rows.capture(side)) return;
-    CaptureDialog dialog(*document->rows.capture(side), this);
+    CaptureDialog dialog(*document->rows.capture(side), document->sides[side]->request, this);
     if (dialog.exec() != QDialog::Accepted) return;
     Setup setup = session_.setup();
     (side == 0 ? *setup.reference : setup.target) = dialog.request();

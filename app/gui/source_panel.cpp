@@ -27,22 +27,9 @@ SourcePanel::SourcePanel(Session& session, QWidget* parent)
       session_(session),
       frames_(makeCombo(tr("Stack frame"))),
       locate_(makeButton(tr("Locate…"), tr("Show where this file is now"))),
-      note_(plainLabel()),
-      text_(new QPlainTextEdit) {
+      note_(noteLabel()),
+      text_(codeView(tr("Source"))) {
     frames_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-    note_->setWordWrap(true);
-    note_->setMargin(6);
-    note_->setMinimumWidth(1);
-    note_->setForegroundRole(QPalette::PlaceholderText);
-    text_->setAccessibleName(tr("Source"));
-    text_->setReadOnly(true);
-    text_->setTextInteractionFlags(Qt::TextSelectableByMouse | Qt::TextSelectableByKeyboard);
-    text_->setFrameShape(QFrame::NoFrame);
-    text_->setLineWrapMode(QPlainTextEdit::NoWrap);
-    QFont fixed("monospace");
-    fixed.setStyleHint(QFont::Monospace);
-    fixed.setPointSizeF(font().pointSizeF() * 0.92);
-    text_->setFont(fixed);
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(makeRow({frames_, locate_}));
     column->addWidget(note_);

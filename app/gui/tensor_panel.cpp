@@ -40,20 +40,21 @@ void reinterpret(ImageSource& source, DType dtype) {
 QString whyNoData(const Selection& selection, const TensorChoice& choice) {
     const Capture& capture = *selection.document->rows.capture(selection.op().side());
     const Run& run = capture.runs[selection.runs[selection.op().side()]];
-    if (choice.name.starts_with("method input"))
+    if (choice.origin == Value::Origin::Input)
         return TensorPanel::tr(
             "No data: a dump does not log a method's inputs. They come from the bundled test case once that is "
             "certain, or from files named in the capture's settings.");
-    if (choice.name.starts_with("state"))
+    if (choice.origin == Value::Origin::State)
         return TensorPanel::tr("No data: state that is kept between runs is not logged.");
+    const auto lacking = std::ranges::find(capture.findings, "missing-weights", &Finding::code);
+    if (const Finding* finding = choice.origin == Value::Origin::Constant && lacking != capture.findings.end()
+                                     ? &*lacking
+                                     : capture.whyNoData())
+        return TensorPanel::tr("No data. ") + toQt(finding->message + " " + finding->fix);
     if (run.tensors.empty())
         return TensorPanel::tr(
             "No data: this run logged no tensors of ops. Record with a debug buffer and the debug level "
             "kIntermediateOutputs.");
-    for (const Finding& finding : capture.findings) {
-        if (isOneOf(finding.code, "short-buffer no-buffer ambiguous-buffer damaged-tensor missing-weights"))
-            return TensorPanel::tr("No data. ") + toQt(finding.message + " " + finding.fix);
-    }
     return run.complete ? TensorPanel::tr("No data: this tensor was not logged.")
                         : TensorPanel::tr("No data: the run stopped at this op, so what it logged means nothing.");
 }
@@ -248,8 +249,7 @@ void TensorPanel::showMessage(const QString& message) {
 void TensorPanel::showSlice(const std::shared_ptr<const Slice>& slice) {
     const TensorChoice& chosen = *choice();
     const ImageSource& source = slice->source();
-    const Capture& capture =
-        *selection_->document->rows.capture(chosen.name.starts_with("reference's") ? 0 : selection_->op().side());
+    const Capture& capture = *selection_->document->rows.capture(chosen.ofReference ? 0 : selection_->op().side());
     QString title = toQt(capture.label);
     QString referenceTitle = toQt(chosen.referenceName);
     if (title == referenceTitle) {

@@ -99,7 +99,11 @@ void TimelinePanel::showRow() {
     builtFor_ = wanted;
     building_.start(
         [=](Progress& progress) {
-            return std::make_shared<const TimelineData>(buildTimeline(document->rows, runs, all, progress));
+            std::array<std::span<const PlacedKernel>, 2> kernels;
+            for (const int side : {0, 1}) {
+                if (document->sides[side]) kernels[side] = document->sides[side]->artifacts.kernels;
+            }
+            return std::make_shared<const TimelineData>(buildTimeline(document->rows, runs, all, kernels, progress));
         },
         [this, select](std::shared_ptr<const TimelineData> built) {
             view_->setData(std::move(built));

@@ -5,6 +5,8 @@
 #include <QSplitter>
 #include <QTabWidget>
 
+#include <QTabBar>
+#include "app/gui/artifacts_panel.h"
 #include "app/gui/charts.h"
 #include "app/gui/details_panel.h"
 #include "app/gui/ops_panel.h"
@@ -26,15 +28,22 @@ Workbench::Workbench(Session& shared, QWidget* parent)
       ops(new OpsPanel(shared)),
       timeline(new TimelinePanel(shared)),
       tensor(new TensorPanel(shared)),
+      artifacts(new ArtifactsPanel(shared)),
       errors(new Plot),
       memory(new Plot),
       durations(new Plot),
-      notes(new QPlainTextEdit) {
+      notes(new QPlainTextEdit),
+      centre_(new QTabWidget) {
     setWindowFlags(Qt::Widget);
     setDockNestingEnabled(true);
     setTabPosition(Qt::AllDockWidgetAreas, QTabWidget::North);
     setDocumentMode(true);
-    setCentralWidget(tensor);
+    // Artifacts are wide tables, so they share the heatmap's place. The tabs show only where there are any.
+    centre_->setDocumentMode(true);
+    centre_->setAccessibleName(tr("Tensor or artifacts"));
+    centre_->addTab(tensor, tr("Tensor"));
+    centre_->addTab(artifacts, tr("Artifacts"));
+    setCentralWidget(centre_);
     errors->setAccessibleName(tr("Error by op"));
     memory->setAccessibleName(tr("Planned memory by op"));
     durations->setAccessibleName(tr("Durations of the selected op"));
@@ -63,11 +72,20 @@ Workbench::Workbench(Session& shared, QWidget* parent)
     connect(&session, &Session::documentChanged, this, [this](bool fresh) {
         if (fresh && pendingNotes_) notes->setPlainText(*std::exchange(pendingNotes_, std::nullopt));
         showDocument();
+        const Document& open = *session.document();
+        const bool any =
+            std::ranges::any_of(open.sides, [](const auto& side) { return side && !side->artifacts.items.empty(); });
+        centre_->tabBar()->setVisible(any);
+        if (fresh || !any) centre_->setCurrentIndex(any && !open.target().runs[0].hasValues() ? 1 : 0);
     });
     connect(&session, &Session::rowChanged, this, &Workbench::showRow);
     connect(&session, &Session::selectionChanged, this, &Workbench::showSelection);
     connect(details, &TextPanel::requested, this, [this, source](const QString& action) {
-        action == "match" ? ops->askForMatch() : action == "unmatch" ? ops->unmatch() : reveal(source);
+        if (action == "match") ops->askForMatch();
+        if (action == "unmatch") ops->unmatch();
+        if (action == "source") reveal(source);
+        if (action == "artifacts") showArtifacts();
+        if (action == "rule") Q_EMIT ruleRequested();
     });
     connect(errors, &Plot::picked, this, [this](double x) {
         // The nearest op that has a point, other than the selected one when stepping by key.
@@ -101,6 +119,17 @@ QDockWidget* Workbench::addDock(const char* name, const QString& title, QWidget*
 
 void Workbench::raiseDetails() {
     docks_[DetailsDock]->raise();
+}
+
+void Workbench::showArtifacts() {
+    centre_->tabBar()->show();
+    centre_->setCurrentWidget(artifacts);
+    reveal(artifacts);
+}
+
+void Workbench::showHeatmap() {
+    centre_->setCurrentWidget(tensor);
+    tensor->view().setFocus();
 }
 
 void Workbench::resetLayout() {

@@ -5,9 +5,11 @@
 #include "app/gui/session.h"
 
 class QPlainTextEdit;
+class QTabWidget;
 
 namespace etscope {
 
+class ArtifactsPanel;
 class OpsPanel;
 class Plot;
 class TensorPanel;
@@ -24,6 +26,7 @@ public:
     OpsPanel* const ops;
     TimelinePanel* const timeline;
     TensorPanel* const tensor;
+    ArtifactsPanel* const artifacts;
     Plot* const errors;
     Plot* const memory;
     Plot* const durations;
@@ -33,12 +36,17 @@ public:
     /// Brings a panel into view and gives it the keyboard.
     void reveal(QWidget* panel);
     void raiseDetails();
+    void showArtifacts();
+    void showHeatmap();
     void resetLayout();
     /// Shows the docks' title bars, by which they are moved.
     void setArranging(bool arranging);
 
     Workspace workspace() const;
     void open(const Workspace& workspace, std::optional<int> instruction = {});
+
+Q_SIGNALS:
+    void ruleRequested();
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -49,6 +57,7 @@ private:
     void showRow();
     void showSelection();
 
+    QTabWidget* centre_;
     QList<QDockWidget*> docks_;
     QDockWidget* findings_ = nullptr;
     std::optional<QString> pendingNotes_;

@@ -36,7 +36,7 @@ double criticalValue(double probability, int freedom) {
 
 /// The squared standard error of a log median, from the medians of consecutive batches. Neighbouring runs share
 /// their machine's mood, so the runs themselves would understate it.
-std::pair<double, double> varianceOfLog(const std::vector<double>& samples) {
+double varianceOfLog(const std::vector<double>& samples) {
     const std::size_t batches = std::min(samples.size(), mostBatches);
     std::vector<double> logs;
     for (std::size_t i = 0; i < batches; ++i) {
@@ -49,7 +49,7 @@ std::pair<double, double> varianceOfLog(const std::vector<double>& samples) {
     double squares = 0;
     for (const double value : logs) squares += (value - mean) * (value - mean);
     // The median of all runs is a little less steady than the mean of the batches' medians.
-    return {std::numbers::pi / 2 * squares / (count - 1) / count, count - 1};
+    return std::numbers::pi / 2 * squares / (count - 1) / count;
 }
 
 }  // namespace
@@ -80,12 +80,24 @@ Distribution distributionOf(std::vector<double> samples) {
 
 TimeChange compareTimes(const std::vector<double>& reference, const std::vector<double>& target,
                         std::size_t comparisons, double averageOp) {
-    TimeChange result{.reference = median(reference), .target = median(target)};
+    return compareSummaries(summariseTimes(reference), summariseTimes(target), comparisons, averageOp);
+}
+
+TimeSummary summariseTimes(const std::vector<double>& samples) {
+    return {median(samples), samples.size() > 1 ? varianceOfLog(samples) : 0, std::ssize(samples)};
+}
+
+TimeChange compareSummaries(const TimeSummary& reference, const TimeSummary& target, std::size_t comparisons,
+                            double averageOp) {
+    TimeChange result{.reference = reference.median, .target = target.median};
     if (!(result.reference > 0 && result.target > 0)) return result;
     result.change = result.target / result.reference - 1;
-    if (std::min(reference.size(), target.size()) < 4) return result;
-    const auto [a, freedomA] = varianceOfLog(reference);
-    const auto [b, freedomB] = varianceOfLog(target);
+    if (std::min(reference.count, target.count) < 4) return result;
+    const auto freedomOf = [](const TimeSummary& side) { return std::min<double>(side.count, mostBatches) - 1; };
+    const double a = reference.variance;
+    const double b = target.variance;
+    const double freedomA = freedomOf(reference);
+    const double freedomB = freedomOf(target);
     const double freedom = a + b > 0 ? (a + b) * (a + b) / (a * a / freedomA + b * b / freedomB) : freedomA;  // Welch
     const double confidence = 1 - 0.05 / static_cast<double>(std::max<std::size_t>(comparisons, 1));
     const double between =

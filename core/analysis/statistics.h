@@ -40,4 +40,15 @@ struct TimeChange {
 TimeChange compareTimes(const std::vector<double>& reference, const std::vector<double>& target,
                         std::size_t comparisons = 1, double averageOp = 0);
 
+/// All that compareTimes needs of one series, so that it can be saved.
+struct TimeSummary {
+    double median = NAN;
+    double variance = 0;  ///< of the median's logarithm
+    std::int64_t count = 0;
+};
+
+TimeSummary summariseTimes(const std::vector<double>& samples);
+TimeChange compareSummaries(const TimeSummary& reference, const TimeSummary& target, std::size_t comparisons = 1,
+                            double averageOp = 0);
+
 }  // namespace etscope

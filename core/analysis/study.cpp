@@ -232,4 +232,14 @@ StudyHandle makeStudy(CaptureHandle capture, Progress& progress) {
     return std::make_shared<const Study>(std::move(study));
 }
 
+StudyHandle openSide(CaptureRequest request, const Path& otherSide, Progress& progress) {
+    request.tensors.otherSide = otherSide;
+    CaptureHandle capture = loadCapture(request, progress);
+    if (capture->files.dump.empty() && capture->record && capture->record->hasReferenceOutputs()) {
+        request.tensors.recordedOutputs = true;
+        capture = loadCapture(request, progress);
+    }
+    return makeStudy(std::move(capture), progress);
+}
+
 }  // namespace etscope

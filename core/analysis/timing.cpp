@@ -102,7 +102,7 @@ std::vector<std::pair<int, TimeSplit>> timeSplits(const Capture& capture) {
     std::vector<std::pair<int, TimeSplit>> splits;
     for (int index = 0; index < std::ssize(capture.runs) && splits.size() < mostKinds; ++index) {
         const Run& run = capture.runs[index];
-        if (run.complete && seen.emplace(run.method, run.method < 0 ? run.structure : 0).second)
+        if (run.complete && run.isTimed() && seen.emplace(run.method, run.method < 0 ? run.structure : 0).second)
             splits.emplace_back(run.method, splitTime(capture, steadyRuns(capture, index)));
     }
     return splits;

@@ -8,13 +8,28 @@
 #include <cerrno>
 #include <fstream>
 
+#include <algorithm>
 #include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace etscope {
 namespace {
 
 std::string lastError() {
     return std::generic_category().message(errno);
+}
+
+std::vector<Path> entriesIn(const Path& folder, std::filesystem::file_type type) {
+    std::error_code error;
+    std::vector<Path> paths;
+    for (std::filesystem::directory_iterator entry(folder.empty() ? "." : folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+        if (std::error_code ignored; entry->status(ignored).type() == type)
+            paths.push_back(folder / entry->path().filename());
+    }
+    std::sort(paths.begin(), paths.end(),
+              [](const Path& a, const Path& b) { return naturalLess(a.native(), b.native()); });
+    return paths;
 }
 
 }  // namespace
@@ -40,12 +55,47 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
     if (!problem.empty()) fail("{}: cannot be read: {}.", path_.string(), problem);
 }
 
+MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content)
+    : path_(std::move(path)), content_(std::move(content)), bytes_(content_) {}
+
 MappedFile::~MappedFile() {
-    if (!bytes_.empty()) ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
+    if (!bytes_.empty() && content_.empty()) ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
 }
 
 FileHandle mapFile(const Path& path) {
     return std::make_shared<const MappedFile>(path);
+}
+
+std::vector<Path> filesIn(const Path& folder) {
+    return entriesIn(folder, std::filesystem::file_type::regular);
+}
+
+std::vector<Path> foldersIn(const Path& folder) {
+    return entriesIn(folder, std::filesystem::file_type::directory);
+}
+
+bool isFolder(const Path& path) {
+    std::error_code error;
+    return std::filesystem::is_directory(path, error);
+}
+
+std::uint64_t changeStamp(const Path& path) {
+    std::uint64_t stamp = 0;
+    for (const Path& file : isFolder(path) ? filesIn(path) : std::vector{path}) {
+        struct stat status {};
+        if (::stat(file.c_str(), &status) != 0) continue;
+        stamp = mixHash(mixHash(mixHash(stamp, status.st_ino), status.st_size),
+                        status.st_ctim.tv_sec * 1'000'000'000ULL + status.st_ctim.tv_nsec);
+    }
+    return stamp;
+}
+
+FileHandle mapIfReadable(const Path& path) {
+    try {
+        return mapFile(path);
+    } catch (const Error&) {
+        return nullptr;
+    }
 }
 
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write) {

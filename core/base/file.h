@@ -6,9 +6,10 @@
 #include <memory>
 #include <string_view>
 
+#include <vector>
 #include "core/base/bytes.h"
 
-// All of the core's calls to the operating system are behind this header.
+// All of the core's calls to the operating system are behind this header and process.h.
 namespace etscope {
 
 using Path = std::filesystem::path;
@@ -18,6 +19,8 @@ class MappedFile {
 public:
     /// Throws an Error that names the file and the cause.
     explicit MappedFile(Path path);
+    /// A file that came out of the one at `path`, such as a dump out of a log.
+    MappedFile(Path path, std::vector<std::uint8_t> content);
     ~MappedFile();
     MappedFile(const MappedFile&) = delete;
     MappedFile& operator=(const MappedFile&) = delete;
@@ -27,12 +30,23 @@ public:
 
 private:
     Path path_;
+    std::vector<std::uint8_t> content_;
     Bytes bytes_;
 };
 
 using FileHandle = std::shared_ptr<const MappedFile>;
 
 FileHandle mapFile(const Path& path);
+
+/// The regular files in a folder, in natural order. What cannot be listed is left out.
+std::vector<Path> filesIn(const Path& folder);
+std::vector<Path> foldersIn(const Path& folder);
+bool isFolder(const Path& path);
+/// Null if it cannot be read: someone else's file in a shared folder is no reason to stop.
+FileHandle mapIfReadable(const Path& path);
+
+/// Changes whenever the file, or any file directly in the folder, is written.
+std::uint64_t changeStamp(const Path& path);
 
 /// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error.
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write);

@@ -11,8 +11,18 @@ constexpr std::int64_t elements = std::int64_t{1} << 48;
 constexpr std::size_t nameBytes = 1 << 16;
 /// A FlatBuffer can refer to one vector many times. Readers stop after this multiple of the file's size.
 constexpr std::size_t expansion = 16;
-/// The most that a compressed ZIP entry may grow.
+/// The most that a compressed ZIP entry or gzip file may grow, once it is past `smallFile`.
 constexpr std::size_t compressionRatio = 200;
+constexpr std::size_t smallFile = std::size_t{64} << 20U;
+/// Text is parsed in memory.
+constexpr std::size_t textBytes = std::size_t{1} << 30U;
+constexpr std::size_t yamlBytes = std::size_t{8} << 20U;
+constexpr std::size_t yamlCopies = 500'000;
+/// Of YAML and of pickles.
+constexpr std::size_t nesting = 32;
+/// How far the search for artifacts goes into a capture's folder.
+constexpr int artifactDepth = 3;
+constexpr std::size_t artifactFiles = 2000;
 constexpr std::size_t pickleObjects = 1 << 22;
 /// Replay holds a tensor as float64 values and their error estimates: 16 bytes an element.
 constexpr std::int64_t replayElements = std::int64_t{1} << 26;

@@ -6,6 +6,8 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 namespace etscope {
 namespace {
@@ -112,6 +114,77 @@ std::optional<std::int64_t> parseInteger(std::string_view text) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
     if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
     return value;
+}
+
+std::optional<double> parseReal(std::string_view text) {
+    double value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return value;
+}
+
+std::string lowerCase(std::string_view text) {
+    std::string result(text);
+    for (char& letter : result)
+        letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    return result;
+}
+
+bool naturalLess(std::string_view a, std::string_view b) {
+    const auto digits = [](std::string_view text) {
+        return std::min(text.find_first_not_of("0123456789"), text.size());
+    };
+    while (!a.empty() && !b.empty()) {
+        const bool numbers = digits(a) > 0 && digits(b) > 0;
+        if (numbers && digits(a) != digits(b)) return digits(a) < digits(b);
+        const std::size_t length = numbers ? digits(a) : 1;
+        if (a.substr(0, length) != b.substr(0, length)) return a.substr(0, length) < b.substr(0, length);
+        a.remove_prefix(length), b.remove_prefix(length);
+    }
+    return a.size() < b.size();
+}
+
+std::string elided(std::string_view text, std::size_t most) {
+    if (text.size() <= most) return std::string(text);
+    while (most > 0 && (static_cast<unsigned char>(text[most]) & 0xc0U) == 0x80) --most;
+    return std::string(text.substr(0, most)) + "…";
+}
+
+std::string didYouMean(std::string_view word, const std::vector<std::string>& known) {
+    const std::string typed = lowerCase(word.substr(0, 64));
+    std::size_t fewest = typed.size() / 3 + 2;
+    std::string best;
+    for (const std::string& candidate : known) {
+        const std::string other = lowerCase(std::string_view(candidate).substr(0, 64));
+        // Levenshtein's distance, one row at a time.
+        std::vector<std::size_t> row(other.size() + 1);
+        std::iota(row.begin(), row.end(), 0);
+        for (const char letter : typed) {
+            std::size_t diagonal = row[0]++;
+            for (std::size_t i = 1; i < row.size(); ++i)
+                diagonal = std::exchange(
+                    row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == other[i - 1] ? 0 : 1)}));
+        }
+        if (row.back() < fewest && row.back() < other.size()) fewest = row.back(), best = candidate;
+    }
+    return best.empty() ? "" : fmt::format(" Did you mean \"{}\"?", best);
+}
+
+bool matchesGlob(std::string_view text, std::string_view pattern) {
+    std::size_t at = 0;
+    std::optional<std::pair<std::size_t, std::size_t>> star;  // where to go on if what follows it does not match
+    for (std::size_t read = 0; read < text.size();) {
+        if (at < pattern.size() && pattern[at] == '*') {
+            star = {++at, read};
+        } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == text[read])) {
+            ++at, ++read;
+        } else if (star) {
+            at = star->first, read = ++star->second;
+        } else {
+            return false;
+        }
+    }
+    return pattern.find_first_not_of('*', at) == std::string_view::npos;
 }
 
 bool isOneOf(std::string_view word, std::string_view words) {

@@ -32,6 +32,20 @@ std::string_view trimmed(std::string_view text);
 /// The whole of `text` as a decimal integer.
 std::optional<std::int64_t> parseInteger(std::string_view text);
 
+/// The whole of `text` as a number with a decimal point, whatever the locale.
+std::optional<double> parseReal(std::string_view text);
+/// Changes ASCII letters only.
+std::string lowerCase(std::string_view text);
+/// Orders runs of digits by their value, so that "out2" comes before "out10".
+bool naturalLess(std::string_view a, std::string_view b);
+/// `text`, cut with an ellipsis if it has more than `most` bytes.
+std::string elided(std::string_view text, std::size_t most);
+
+/// " Did you mean \"x\"?" for the one of `known` that `word` is most likely a slip for; else empty.
+std::string didYouMean(std::string_view word, const std::vector<std::string>& known);
+/// "*" stands for any text, and "?" for one character.
+bool matchesGlob(std::string_view text, std::string_view pattern);
+
 inline bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
 }

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace etscope {
 
 std::vector<std::pair<std::string_view, Path>> CaptureFiles::listed() const {
     std::vector<std::pair<std::string_view, Path>> parts = {
-        {"dump", dump}, {"buffer", buffer}, {"program", program}, {"record", record}};
+        {mainRole, dump}, {"buffer", buffer}, {"program", program}, {"record", record}};
     for (const Path& path : data) parts.emplace_back("data", path);
     std::erase_if(parts, [](const auto& part) { return part.second.empty(); });
     return parts;
@@ -23,8 +24,14 @@ const Source* Capture::sourceOf(int method, int instruction) const {
 }
 
 const Finding* Capture::damage() const {
-    const auto found =
-        std::find_if(findings.begin(), findings.end(), [](const Finding& f) { return f.code == "damaged-dump"; });
+    const auto found = std::ranges::find(findings, "damaged-dump", &Finding::code);
+    return found == findings.end() || recovered ? nullptr : &*found;
+}
+
+const Finding* Capture::whyNoData() const {
+    const auto found = std::ranges::find_if(findings, [](const Finding& finding) {
+        return isOneOf(finding.code, "short-buffer no-buffer ambiguous-buffer damaged-tensor not-recovered");
+    });
     return found == findings.end() ? nullptr : &*found;
 }
 

@@ -23,10 +23,25 @@ struct CaptureFiles {
     Path buffer;
     Path program;  ///< a .pte or a bundled program
     Path record;
-    std::vector<Path> data;  ///< .ptd files
+    std::vector<Path> data;              ///< .ptd files
+    std::string_view mainRole = "dump";  ///< `dump` may also be a log, loose tensors or a GPU trace
 
+    bool operator==(const CaptureFiles&) const = default;
     /// Each part that is there, with a word for its role.
     std::vector<std::pair<std::string_view, Path>> listed() const;
+};
+
+/// How to read loose tensors.
+struct TensorOptions {
+    std::optional<DType> dtype;  ///< these two are for raw bytes
+    std::optional<Shape> shape;
+    std::optional<double> scale;  ///< integers are dequantised with it; floats only learn their step
+    double zeroPoint = 0;
+    bool nhwc = false;             ///< tensors of rank 4 are stored as N, H, W, C, and are shown as N, C, H, W
+    bool recordedOutputs = false;  ///< take the ETRecord's reference outputs in place of a dump
+    Path otherSide;                ///< lends a dtype and a shape to raw bytes that get none elsewhere
+
+    bool operator==(const TensorOptions&) const = default;
 };
 
 /// What to open, and the user's answers to what would otherwise be guessed.
@@ -36,7 +51,11 @@ struct CaptureRequest {
     std::string method;
     std::optional<TimeUnit> timeUnit;
     std::optional<int> testCase;
-    std::vector<Path> inputs;  ///< the method's inputs, as .npy or raw bytes
+    std::vector<Path> inputs;     ///< the method's inputs, as .npy or raw bytes
+    std::vector<Path> artifacts;  ///< files and folders to search besides the capture's own
+    TensorOptions tensors;
+
+    bool operator==(const CaptureRequest&) const = default;
 };
 
 /// What the ETRecord says of one instruction.
@@ -57,6 +76,15 @@ struct MethodInfo {
 
 /// Everything recorded for one model on one device. Any part may be missing. It never changes once loaded.
 struct Capture {
+    enum class Kind {
+        Dump,
+        Tensors,  ///< loose tensors: each is a step and an output
+        PyTorch,  ///< what PyTorch computed at each node of a graph
+        Trace,    ///< a GPU profiler's trace by itself
+    };
+
+    Kind kind = Kind::Dump;
+    bool recovered = false;  ///< it was pieced together from a damaged dump
     CaptureRequest request;
     std::string label;  ///< a short name for people
     CaptureFiles files;
@@ -68,9 +96,13 @@ struct Capture {
     std::shared_ptr<const Bundle> bundle;
     std::shared_ptr<const Record> record;
     std::vector<Tensor> givenInputs;
+    NamedTensors weights;                                     ///< of a PyTorch capture
+    std::vector<std::pair<std::string, std::string>> totals;  ///< from a runner's log: PMU counts and the like
     std::vector<MethodInfo> methods;
     Findings findings;  ///< about the files; analysis/health.h adds those about the values
 
+    /// Where its files are.
+    Path folder() const { return isFolder(request.path) ? request.path : request.path.parent_path(); }
     const std::string& nameOf(const Step& step) const { return names[step.name]; }
     /// Each of these is null if the capture does not say.
     const MethodInfo* methodOf(const Run& run) const { return run.method < 0 ? nullptr : &methods[run.method]; }
@@ -80,6 +112,12 @@ struct Capture {
 
     /// The finding that says why the dump cannot be read, or null.
     const Finding* damage() const;
+    /// The finding that says why tensors have no data, or null.
+    const Finding* whyNoData() const;
+    /// As the user knows it: loose tensors have none.
+    std::optional<int> instructionOf(const Step& step) const {
+        return kind == Kind::Tensors ? std::nullopt : std::optional(step.instruction);
+    }
     /// Throws an Error that says why there are none.
     void requireRuns() const;
 };

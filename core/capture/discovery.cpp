@@ -5,7 +5,11 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/npy.h"
+#include "core/formats/runner_log.h"
+#include "core/formats/safetensors.h"
 #include "core/formats/tensor_data.h"
+#include "core/formats/text_file.h"
+#include "core/formats/tosa.h"
 
 namespace etscope {
 namespace {
@@ -13,23 +17,7 @@ namespace {
 enum class FileKind { Dump, Program, Record, Data, Unrecognised, Foreign };
 
 std::string lowerCaseName(const Path& path) {
-    std::string name = path.filename().string();
-    for (char& letter : name) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-    return name;
-}
-
-bool hasBufferName(const Path& path) {
-    return isOneOf(lowerCaseName(path), "debug_output.bin debug_buffer.bin");
-}
-
-bool isText(Bytes bytes) {
-    const Bytes start = bytes.first(std::min<std::size_t>(bytes.size(), 512));
-    return std::all_of(start.begin(), start.end(),
-                       [](std::uint8_t byte) {
-                           return byte >= ' ' || byte == '\n' || byte == '\r' || byte == '\t' || byte == 0x1b;
-                       }) &&
-           std::count_if(start.begin(), start.end(), [](std::uint8_t byte) { return byte >= 0x7f; }) * 8 <=
-               std::ssize(start);
+    return lowerCase(path.filename().string());
 }
 
 FileKind kindOf(const MappedFile& file) {
@@ -43,34 +31,55 @@ FileKind kindOf(const MappedFile& file) {
     if (name.ends_with(".etdp") || name == "etdump.bin") return FileKind::Dump;
     if (name.ends_with(".pte") || name.ends_with(".bpte")) return FileKind::Program;
     if (name.ends_with(".ptd")) return FileKind::Data;
-    if (contains(name, "etrecord") && !isText(bytes)) return FileKind::Record;
+    if (contains(name, "etrecord") && !looksLikeText(bytes)) return FileKind::Record;
     if (hasBufferName(file.path())) return FileKind::Unrecognised;
-    const bool foreign = isText(bytes) || looksLikeZip(bytes) || looksLikeNpy(bytes) || hasMagic(bytes, 1, "PNG") ||
-                         hasMagic(bytes, 1, "ELF") || name.starts_with('.');
+    const bool foreign = looksLikeText(bytes) || looksLikeZip(bytes) || looksLikeNpy(bytes) ||
+                         looksLikeSafetensors(bytes) || looksLikeTosa(bytes) || looksLikeGzip(bytes) ||
+                         hasMagic(bytes, 1, "PNG") || hasMagic(bytes, 1, "ELF") || name.starts_with('.');
     return foreign ? FileKind::Foreign : FileKind::Unrecognised;
 }
 
-std::vector<FileHandle> filesIn(const Path& folder) {
-    std::error_code error;
-    std::vector<Path> paths;
-    for (std::filesystem::directory_iterator entry(folder.empty() ? "." : folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-        if (std::error_code ignored; entry->is_regular_file(ignored))
-            paths.push_back(folder / entry->path().filename());
+/// Puts the dump and the buffer that a runner printed into its log in the place of files.
+void unpackLog(const FileHandle& file, Candidates& result) {
+    RunnerLog log = readRunnerLog(readText(file->bytes()));
+    const std::string path = file->path().string();
+    if (!log.dump) {
+        fail("{}: {}.", path,
+             log.buffer ? "the log is cut short: it ends after the debug buffer began, and before the ETDump"
+                        : "the log holds no ETDump. Build the runner with the event tracer on");
     }
-    std::sort(paths.begin(), paths.end());
-    std::vector<FileHandle> files;
-    for (const Path& path : paths) {
-        try {
-            files.push_back(mapFile(path));
-        } catch (const Error&) {  // someone else's file in a shared folder is no reason to stop
-            continue;
+    const auto warn = [&](const char* code, const std::string& message, const char* fix) {
+        result.findings.push_back({Severity::Warning, code, fmt::format("{}: {}.", path, message), fix});
+    };
+    for (const auto& [name, payload] : {std::pair("ETDump", &log.dump), std::pair("debug buffer", &log.buffer)}) {
+        if (!*payload) continue;
+        if (!(*payload)->complete) {
+            warn("truncated-log",
+                 fmt::format("the log is cut short within the {}, after {}", name,
+                             formatBytes((*payload)->bytes.size())),
+                 "Capture the log again, up to #[END].");
+        } else if ((*payload)->interruptions > 0) {
+            warn("interleaved-log",
+                 fmt::format("other text cuts into the {} in {}, and is left out", name,
+                             counted((*payload)->interruptions, "place")),
+                 "If the values look wrong, capture the log with nothing else printing.");
         }
     }
-    return files;
+    if (log.dumpCount > 1)
+        warn("several-dumps", fmt::format("the log holds {} dumps, and the last whole one is used", log.dumpCount),
+             "Cut the log to open another.");
+    result.dump = std::make_shared<const MappedFile>(file->path(), std::move(log.dump->bytes));
+    if (log.buffer)
+        result.loggedBuffer = std::make_shared<const MappedFile>(file->path(), std::move(log.buffer->bytes));
+    result.totals = std::move(log.totals);
+    result.fromLog = true;
 }
 
 }  // namespace
+
+bool hasBufferName(const Path& path) {
+    return isOneOf(lowerCaseName(path), "debug_output.bin debug_buffer.bin");
+}
 
 bool Candidates::isNamed(const FileHandle& file) const {
     return std::find(named.begin(), named.end(), file->path()) != named.end();
@@ -84,26 +93,35 @@ std::string fileNames(const std::vector<FileHandle>& files) {
 }
 
 Candidates discover(const CaptureRequest& request) {
-    std::error_code error;
-    const bool isFolder = std::filesystem::is_directory(request.path, error);
     Candidates result;
-    result.folder = isFolder ? request.path : request.path.parent_path();
-    const FileHandle given = isFolder ? nullptr : mapFile(request.path);
+    const FileHandle given = isFolder(request.path) ? nullptr : mapFile(request.path);
+    result.folder = given ? request.path.parent_path() : request.path;
 
     std::map<FileKind, std::vector<FileHandle>> byKind;
-    for (const FileHandle& file : filesIn(result.folder)) byKind[kindOf(*file)].push_back(file);
+    for (const Path& path : filesIn(result.folder)) {
+        if (const FileHandle file = mapIfReadable(path)) byKind[kindOf(*file)].push_back(file);
+    }
     result.otherDumps = byKind[FileKind::Dump].size() > 1;
     const auto choose = [&](FileKind kind, const FileHandle& file) {
         byKind[kind] = {file};
         result.named.push_back(file->path());
     };
     if (given) {
-        const FileKind kind = kindOf(*given);
+        FileKind kind = kindOf(*given);
+        if ((kind == FileKind::Foreign || (kind == FileKind::Unrecognised && !hasBufferName(given->path()))) &&
+            looksLikeRunnerLog(given->bytes()))
+            kind = FileKind::Dump;
         if (given->bytes().empty() && kind != FileKind::Dump) fail("{}: the file is empty.", request.path.string());
         if (kind == FileKind::Foreign ||
             (kind == FileKind::Unrecognised && byKind[FileKind::Dump].empty() && request.files.dump.empty())) {
-            fail("{}: it is not an ETDump, a program, a bundled program or an ETRecord{}.", request.path.string(),
-                 kind == FileKind::Foreign ? "" : "; if it is a debug buffer, its dump is not beside it");
+            fail(
+                "{}: it is not an ETDump, a program, a bundled program or an ETRecord, nor tensors, a runner's log or "
+                "a GPU trace{}.",
+                request.path.string(),
+                kind == FileKind::Foreign
+                    ? ""
+                    : "; if it is a debug buffer, its dump is not beside it; if it is a raw tensor, "
+                      "give --dtype and --shape, or --program");
         }
         if (kind != FileKind::Data) choose(kind, given);
     }
@@ -119,10 +137,18 @@ Candidates discover(const CaptureRequest& request) {
         result.named.push_back(path);
     }
 
-    const auto& dumps = byKind[FileKind::Dump];
+    auto& dumps = byKind[FileKind::Dump];
+    if (dumps.empty()) {
+        std::ranges::copy_if(byKind[FileKind::Foreign], std::back_inserter(dumps), [](const FileHandle& file) {
+            return isOneOf(lowerCase(file->path().extension().string()), ".log .txt") &&
+                   looksLikeRunnerLog(file->bytes()) && readRunnerLog(readText(file->bytes())).dump;
+        });
+    }
     if (dumps.size() > 1)
         fail("{}: there are several dumps here ({}). Name the one to open.", result.folder.string(), fileNames(dumps));
     if (!dumps.empty()) result.dump = dumps.front();
+    if (result.dump && !looksLikeDump(result.dump->bytes()) && looksLikeRunnerLog(result.dump->bytes()))
+        unpackLog(FileHandle(result.dump), result);
     result.programs = byKind[FileKind::Program];
     result.records = byKind[FileKind::Record];
     result.data = byKind[FileKind::Data];
@@ -141,7 +167,7 @@ FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Find
     };
     if (const auto named = those([&](const auto& file) { return candidates.isNamed(file); }); !named.empty())
         return named.front();
-    if (needed == 0) return nullptr;
+    if (candidates.loggedBuffer || needed == 0) return candidates.loggedBuffer;
 
     const auto largeEnough = [&](const FileHandle& file) { return file->bytes().size() >= needed; };
     const std::string stem = candidates.dump->path().stem().string();
@@ -153,7 +179,7 @@ FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Find
     });
     if (fitting.empty()) {
         fitting = those([](const auto& file) { return hasBufferName(file->path()); });
-        if (fitting.size() == 1 && !candidates.otherDumps) return fitting.front();
+        if (fitting.size() == 1 && !candidates.otherDumps && !candidates.fromLog) return fitting.front();
         reason = "it has the usual name, but it may belong to another dump in the folder";
     }
     if (fitting.empty()) {

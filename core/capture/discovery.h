@@ -19,6 +19,10 @@ struct Candidates {
     std::vector<FileHandle> data;
     std::vector<FileHandle> unrecognised;
     std::vector<Path> named;  ///< those that the user chose
+    bool fromLog = false;     ///< the dump was printed into a runner's log
+    FileHandle loggedBuffer;  ///< and so was this, unless it is null
+    std::vector<std::pair<std::string, std::string>> totals;
+    Findings findings;
 
     bool isNamed(const FileHandle& file) const;
 };
@@ -30,6 +34,7 @@ Candidates discover(const CaptureRequest& request);
 /// Picks the debug buffer for a dump whose tensors need `needed` bytes, and reports any guess. May be null.
 FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Findings& findings);
 
+bool hasBufferName(const Path& path);
 /// "a.pte, b.pte".
 std::string fileNames(const std::vector<FileHandle>& files);
 

@@ -65,8 +65,8 @@ void placeBackendEvents(std::vector<Event>& events, const std::vector<int>& memb
     for (const int index : members) {
         const Event& event = events[index];
         // XNNPACK's made-up starts can run past the end of the call, so only the start is tested.
-        const bool sameClock =
-            event.start > 0 && event.start >= call.start && event.start <= call.end + call.duration();
+        const bool sameClock = event.track == Track::Backend && event.start > 0 && event.start >= call.start &&
+                               event.start <= call.end + call.duration();
         (sameClock ? inside : outside).push_back(index);
     }
     std::int64_t origin = INT64_MAX;
@@ -156,7 +156,7 @@ void buildEventTree(Run& run, std::span<const EventRole> roles) {
     bool hasBackendEvents = false;
     for (Event& event : events) {
         event.self = event.duration();
-        hasBackendEvents = hasBackendEvents || event.track == Track::Backend;
+        hasBackendEvents = hasBackendEvents || event.track != Track::Host;
         if (event.track != Track::Host) continue;
         whole.start = std::min(whole.start, event.start);
         whole.end = std::max(whole.end, event.end);
@@ -170,7 +170,7 @@ void buildEventTree(Run& run, std::span<const EventRole> roles) {
         const int step = events[i].step;
         std::vector<int> members;
         for (; i < std::ssize(events) && events[i].step == step; ++i) {
-            if (events[i].track == Track::Backend) members.push_back(i);
+            if (events[i].track == Track::Backend || events[i].track == Track::Device) members.push_back(i);
         }
         const int call = step >= 0 ? run.steps[step].event : -1;
         placeBackendEvents(events, members, call >= 0 ? events[call] : whole);

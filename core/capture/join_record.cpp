@@ -119,7 +119,6 @@ Source sourceOfPartition(const ExportGraph& graph, const std::vector<int>& nodes
     for (std::size_t i = 0; sources.size() > 3 && i < sources.size(); ++i) {
         while (!within(sources[i]->module, result.module)) {
             result.module.resize(contains(result.module, ".") ? result.module.rfind('.') : 0);
-            result.moduleClass.clear();
         }
     }
     return result;

@@ -1,12 +1,16 @@
 #include <algorithm>
 
+#include <numeric>
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/capture/capture.h"
 #include "core/capture/discovery.h"
 #include "core/capture/join_program.h"
 #include "core/capture/join_record.h"
+#include "core/capture/recovery.h"
 #include "core/capture/run_builder.h"
+#include "core/capture/tensor_capture.h"
+#include "core/capture/trace_capture.h"
 #include "core/formats/npy.h"
 #include "core/formats/tensor_data.h"
 
@@ -19,13 +23,16 @@ std::string about(const FileHandle& file, std::string_view cause) {
 
 class Loader {
 public:
-    explicit Loader(const CaptureRequest& request) : candidates_(discover(request)) {
+    explicit Loader(const CaptureRequest& request, bool mayGuessDamage = true) : candidates_(discover(request)), mayGuessDamage_(mayGuessDamage) {
         capture_.request = request;
         std::error_code error;
         const Path folder =
             std::filesystem::weakly_canonical(candidates_.folder.empty() ? "." : candidates_.folder, error);
-        capture_.label =
-            printable((candidates_.otherDumps ? candidates_.dump->path().stem() : folder.filename()).string());
+        const bool ownName = candidates_.otherDumps || candidates_.fromLog;
+        capture_.label = printable((ownName ? candidates_.dump->path().stem() : folder.filename()).string());
+        capture_.findings = candidates_.findings;
+        capture_.totals = candidates_.totals;
+        if (candidates_.fromLog) capture_.files.mainRole = "log";
     }
 
     Capture load(Progress& progress) {
@@ -33,10 +40,12 @@ public:
         if (candidates_.dump) loadDump();
         progress.begin("Reading the program");
         loadProgram();
+        if (unreadable_ && capture_.recovered && !hasStockDamage()) return Loader(capture_.request, false).load(progress);
         if (program_) loadExternalWeights();
         progress.begin("Reading the ETRecord");
         loadRecord();
         if (!candidates_.dump && !capture_.program && !capture_.record) fail("{}", capture_.findings.back().message);
+        if (capture_.recovered) recover();
         describeSteps(capture_);
         loadInputs();
         return std::move(capture_);
@@ -60,18 +69,12 @@ private:
         try {
             dump = readDump(file->bytes());
         } catch (const Error& error) {
-            capture_.findings.push_back(
-                {Severity::Error, "damaged-dump", about(file, error.what()), "Copy or record it again."});
-            return;
+            unreadable_ = {Severity::Error, "damaged-dump", about(file, error.what()), "Copy or record it again."};
+            if (!mayGuessDamage_ || !isWholeDump(file->bytes()) || !salvage(dump, "its tables fail the verifier")) return capture_.findings.push_back(*unreadable_);
         }
-        if (dump.brokenBlocks > 0) {
-            capture_.findings.push_back(
-                {Severity::Error, "damaged-dump",
-                 about(file, fmt::format("it passes the verifier but has {} in place of runs. A stock runtime writes "
-                                         "this once it has to log a float16 or bfloat16 tensor",
-                                         counted(dump.brokenBlocks, "nameless block"))),
-                 "Add those two dtypes to the runtime's ETDump writer, or record without logging tensors of them."});
-        }
+        if (const std::string symptom = fmt::format("it passes the verifier but has {} in place of runs", counted(dump.brokenBlocks, "nameless block"));
+            dump.brokenBlocks > 0 && !salvage(dump, symptom))
+            capture_.findings.push_back(stockDamage(Severity::Error, symptom, ""));
         for (Finding& finding : dump.findings)
             warn(finding.code, fmt::format("{}: {}", file->path().string(), finding.message));
         const std::uint64_t needed = bufferBytesNeeded(dump);
@@ -89,9 +92,67 @@ private:
         capture_.names = std::move(recording.names);
         capture_.runs = std::move(recording.runs);
         capture_.loads = std::move(recording.loads);
-        // Only cycle counters are known to wrap.
-        capture_.timeUnit =
-            capture_.request.timeUnit.value_or(recording.wrapped ? TimeUnit::Cycles : TimeUnit::Nanoseconds);
+        // Only cycle counters are known to wrap, and the Arm runner has no other clock.
+        const bool cycles =
+            recording.wrapped || candidates_.fromLog ||
+            std::ranges::any_of(capture_.names, [](const auto& name) { return name.starts_with("EthosUBackend::"); });
+        capture_.timeUnit = capture_.request.timeUnit.value_or(cycles ? TimeUnit::Cycles : TimeUnit::Nanoseconds);
+    }
+
+    /// Replaces a damaged dump by its events, and sets its values aside until the program is known.
+    /// Returns whether there were any.
+    bool salvage(Dump& dump, const std::string& symptom) {
+        Dump salvaged;
+        try {
+            salvaged = salvageDump(candidates_.dump->bytes());
+        } catch (const Error&) {  // then it is merely damaged
+            salvaged = {};
+        }
+        const auto events = [](const Dump& each) {
+            return std::accumulate(each.blocks.begin(), each.blocks.end(), std::size_t{0},
+                                   [](std::size_t sum, const DumpBlock& block) { return sum + block.events.size(); });
+        };
+        capture_.recovered = events(salvaged) > events(dump);
+        if (!capture_.recovered) return false;
+        capture_.findings.push_back(stockDamage(Severity::Warning, symptom, ". Its events were still in the file, and are recovered"));
+        dump = std::move(salvaged);
+        for (DumpBlock& block : dump.blocks)
+            std::ranges::move(std::exchange(block.values, {}), std::back_inserter(survivors_));
+        return true;
+    }
+
+    Finding stockDamage(Severity severity, const std::string& symptom, std::string_view outcome) const {
+        return {severity, "damaged-dump",
+                about(candidates_.dump, fmt::format("{}. A stock runtime writes this once it has to log a float16 or bfloat16 tensor{}", symptom, outcome)),
+                "For a sound dump, add those two dtypes to the runtime's ETDump writer."};
+    }
+
+    /// Any damage fails the verifier. It is the runtime's own if it had such tensors to log, or with no program to
+    /// ask, if it filled a buffer of which no table tells.
+    bool hasStockDamage() const {
+        if (!program_) return survivors_.empty() && std::ranges::any_of(candidates_.unrecognised, [](const FileHandle& file) { return hasBufferName(file->path()); });
+        return std::ranges::any_of(program_->methods, [](const Method& method) {
+            return std::ranges::any_of(method.values, [](const ProgramValue& value) { return !value.isConstant() && !stockRuntimeLogs(value.tensor.dtype()); });
+        });
+    }
+
+    void recover() {
+        Findings guesses;
+        const FileHandle buffer = chooseBuffer(candidates_, 1, guesses);
+        try {
+            recoverTensors(capture_, survivors_, buffer);
+        } catch (const Error& error) {
+            return warn(
+                "not-recovered",
+                about(candidates_.dump, fmt::format("its tensors cannot be recovered: {}", error.what())),
+                "Recovery needs the program and the whole debug buffer beside the dump, and tensors of fixed sizes.");
+        }
+        capture_.files.buffer = buffer->path();
+        capture_.findings.insert(capture_.findings.end(), guesses.begin(), guesses.end());
+        capture_.findings.push_back(
+            {Severity::Note, "recovered",
+             about(buffer,
+                   "its tensors are recovered with the program's help: their sizes add up in exactly one way")});
     }
 
     struct LoadedProgram {
@@ -262,14 +323,19 @@ private:
     }
 
     Candidates candidates_;
+    bool mayGuessDamage_;
+    std::optional<Finding> unreadable_;
     Capture capture_;
     std::shared_ptr<Program> program_;
+    std::vector<DumpValue> survivors_;
 };
 
 }  // namespace
 
 CaptureHandle loadCapture(const CaptureRequest& request, Progress& progress) {
-    return std::make_shared<const Capture>(Loader(request).load(progress));
+    std::optional<Capture> other = loadTensorCapture(request);
+    if (!other) other = loadTraceCapture(request);
+    return std::make_shared<const Capture>(other ? std::move(*other) : Loader(request).load(progress));
 }
 
 }  // namespace etscope

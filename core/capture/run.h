@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <algorithm>
 #include "core/formats/etdump.h"
 #include "core/formats/program.h"
 #include "core/tensor/tensor.h"
@@ -66,9 +67,11 @@ struct Run {
     std::vector<Event> events;
     std::vector<Step> steps;
     std::vector<Tensor> tensors;
+    std::vector<Tensor> inputs;   ///< the program's; no dump has them
     std::vector<Tensor> outputs;  ///< the program's
     std::vector<BackendTensor> backendTensors;
     std::vector<Allocation> allocations;
+    EventMetadata metadata;
     std::int64_t start = 0;
     std::int64_t end = 0;
     int executeEvent = -1;  ///< its Method::execute
@@ -85,6 +88,13 @@ struct Run {
         return std::span(tensors).subspan(step.firstTensor + step.inputCount, step.outputCount);
     }
     std::int64_t duration() const { return executeEvent >= 0 ? events[executeEvent].duration() : end - start; }
+    /// Empty if the event has none.
+    std::string_view metadataOf(std::size_t event) const {
+        const auto found = std::partition_point(metadata.begin(), metadata.end(),
+                                                [&](const auto& each) { return each.first < event; });
+        return found != metadata.end() && found->first == event ? std::string_view(found->second) : std::string_view();
+    }
+    bool isTimed() const { return !events.empty(); }
     bool hasValues() const { return !tensors.empty() || !outputs.empty(); }
 };
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include <array>
 #include "core/base/text.h"
+#include "core/capture/backend_events.h"
 #include "core/capture/event_tree.h"
 
 namespace etscope {
@@ -16,9 +18,14 @@ struct NameFacts {
     EventRole role = EventRole::Inner;
     OpKind kind = OpKind::Kernel;
     bool isExecute = false;
-    bool isCounter = false;
-    int opName = -1;  ///< the op that it names, as an index into the names
+    std::array<Track, 2> tracks{};  ///< of a backend's event with no metadata, and of one that also starts at 0
+    int opName = -1;                ///< the op that it names, as an index into the names
 };
+
+Track trackOf(EventMeaning meaning) {
+    if (meaning == EventMeaning::Count) return Track::Counter;
+    return meaning == EventMeaning::GpuClock || meaning == EventMeaning::Estimate ? Track::Device : Track::Backend;
+}
 
 std::vector<NameFacts> classify(std::vector<std::string>& names) {
     static const std::unordered_map<std::string_view, OpKind> calls = {{"OPERATOR_CALL", OpKind::Kernel},
@@ -41,7 +48,7 @@ std::vector<NameFacts> classify(std::vector<std::string>& names) {
         } else if (contains(name, "::") && !contains(name, "(")) {
             facts[i].opName = static_cast<int>(i);
         }
-        facts[i].isCounter = name.ends_with(" (bytes)") || name.ends_with(" (count)");
+        facts[i].tracks = {trackOf(meaningOf(name, {}, false)), trackOf(meaningOf(name, {}, true))};
     }
     return facts;
 }
@@ -123,7 +130,8 @@ void numberOccurrences(std::vector<Step>& steps) {
     for (Step& step : steps) step.occurrence = seen[step.instruction]++;
 }
 
-Run buildRun(DumpBlock& block, const std::vector<NameFacts>& facts, std::uint32_t unnamed) {
+Run buildRun(DumpBlock& block, const std::vector<NameFacts>& facts, const std::vector<std::string>& names) {
+    const auto unnamed = static_cast<std::uint32_t>(names.size() - 1);
     Run run{block.name};
     run.recordedCase = block.testCase;
     run.events.resize(block.events.size());
@@ -139,9 +147,7 @@ Run buildRun(DumpBlock& block, const std::vector<NameFacts>& facts, std::uint32_
         run.events[i] = {.start = source.start,
                          .end = std::max(source.start, source.end),
                          .name = source.name,
-                         .track = !source.fromBackend ? Track::Host
-                                  : name.isCounter    ? Track::Counter
-                                                      : Track::Backend};
+                         .track = source.fromBackend ? name.tracks[source.start == 0] : Track::Host};
         roles[i] = source.instruction == noInstruction ? EventRole::Outer : name.role;
         stepping = stepping || name.role == EventRole::Stepping;
         if (name.isExecute && !source.fromBackend) run.executeEvent = static_cast<int>(i);
@@ -149,6 +155,12 @@ Run buildRun(DumpBlock& block, const std::vector<NameFacts>& facts, std::uint32_
     }
     for (; value != block.values.end(); ++value) steps.addValue(*value);
     steps.finish();
+    run.metadata = std::move(block.metadata);
+    for (const auto& [index, metadata] : run.metadata) {
+        const DumpEvent& source = block.events[index];
+        if (source.fromBackend)
+            run.events[index].track = trackOf(meaningOf(names[source.name], metadata, source.start == 0));
+    }
     numberOccurrences(run.steps);
     run.complete = run.executeEvent >= 0 || stepping || !run.outputs.empty() || run.steps.empty();
     buildEventTree(run, roles);
@@ -177,7 +189,6 @@ std::uint64_t bufferBytesNeeded(const Dump& dump) {
 Recording buildRuns(Dump dump, const FileHandle& buffer) {
     Recording recording{std::move(dump.names)};
     const std::vector<NameFacts> facts = classify(recording.names);
-    const auto unnamed = static_cast<std::uint32_t>(recording.names.size());
     recording.names.emplace_back("unnamed");
     recording.wrapped = unwrapClock(dump.blocks);
     recording.runs.reserve(dump.blocks.size());
@@ -189,7 +200,7 @@ Recording buildRuns(Dump dump, const FileHandle& buffer) {
                 value.tensor.over(subrange(bytes, value.offset, value.tensor.extent()).value_or(Bytes()), buffer);
             recording.tensorsWithoutData += !value.tensor.hasData();
         }
-        Run run = buildRun(block, facts, unnamed);
+        Run run = buildRun(block, facts, recording.names);
         block = {};  // a large dump is not held twice
         const bool ran = run.executeEvent >= 0 || !run.steps.empty() || !run.outputs.empty();
         (ran ? recording.runs : recording.loads).push_back(std::move(run));

@@ -27,6 +27,12 @@ double nanosecondsPerTick(TimeUnit unit) {
     return std::array{1.0, 1e3, 1e6, 0.0}[static_cast<std::size_t>(unit)];
 }
 
+std::optional<double> tickRatio(TimeUnit from, TimeUnit to) {
+    if (from == to) return 1;
+    if (from == TimeUnit::Cycles || to == TimeUnit::Cycles) return std::nullopt;
+    return nanosecondsPerTick(from) / nanosecondsPerTick(to);
+}
+
 std::string formatTicks(double ticks, TimeUnit unit, int digits) {
     const bool cycles = unit == TimeUnit::Cycles;
     const auto suffixes =

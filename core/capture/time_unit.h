@@ -14,6 +14,8 @@ std::string_view nameOf(TimeUnit unit);
 std::optional<TimeUnit> timeUnitFromName(std::string_view name);
 /// 0 for cycles.
 double nanosecondsPerTick(TimeUnit unit);
+/// How many ticks of `to` one of `from` is; nothing between cycles and time.
+std::optional<double> tickRatio(TimeUnit from, TimeUnit to);
 /// "1.25 ms" or "310k cyc".
 std::string formatTicks(double ticks, TimeUnit unit, int digits = 3);
 

@@ -39,7 +39,44 @@ public:
         return std::move(dump_);
     }
 
+    /// The writer fills its file from the end, so going down through it meets the entries as they were recorded.
+    Dump salvage(Bytes bytes) {
+        bool ended = true;
+        for (std::size_t at = bytes.size() / 4 * 4; at > 12;) {
+            at -= 4;
+            const current::Entry* entry = entryAt(bytes, at);
+            using namespace std::string_view_literals;
+            const bool named = hasMagic(bytes, at, "\7\0\0\0Execute\0"sv) || hasMagic(bytes, at, "\7\0\0\0Default\0"sv);
+            const bool empty = !dump_.blocks.empty() && dump_.blocks.back().events.empty();
+            if ((named || (ended && entry && entry->span())) && !empty) {
+                dump_.blocks.push_back({named ? std::string(asText(bytes.subspan(at + 4, 7))) : "Execute"});
+                ended = false;
+            }
+            if (!entry || dump_.blocks.empty()) continue;
+            DumpBlock& block = dump_.blocks.back();
+            entry->span() ? readSpan(*entry->span(), block) : readLogged(*entry->logged(), block);
+            ended = ended || (entry->span() &&
+                              isOneOf(dump_.names[block.events.back().name], "Method::execute Program::load_method"));
+        }
+        std::erase_if(dump_.blocks, [](const DumpBlock& block) { return block.events.empty(); });
+        return std::move(dump_);
+    }
+
 private:
+    /// The table at that position, if it is a whole entry with a named span or a logged value.
+    static const current::Entry* entryAt(Bytes bytes, std::size_t at) {
+        const std::int64_t layout = static_cast<std::int64_t>(at) - load<std::int32_t>(&bytes[at]);
+        if (layout < 0 || layout + 10 > std::ssize(bytes) + 4 || layout % 2 != 0) return nullptr;
+        const auto layoutSize = load<std::uint16_t>(&bytes[layout]);
+        if ((layoutSize != 6 && layoutSize != 10) || load<std::uint16_t>(&bytes[layout + 2]) != 8) return nullptr;
+        const auto* entry = reinterpret_cast<const current::Entry*>(&bytes[at]);
+        flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 16, 1 << 16);
+        if (!entry->Verify(verifier) || entry->allocation() || !entry->span() == !entry->logged()) return nullptr;
+        if (const current::Span* span = entry->span())
+            return span->name() || span->backend_name() || span->backend_number() != -1 ? entry : nullptr;
+        return entry->logged()->payload() ? entry : nullptr;
+    }
+
     template <typename Block>
     void readBlock(const Block& source) {
         constexpr bool logsValues = std::is_same_v<Block, current::Block>;
@@ -81,6 +118,11 @@ private:
             event.name = entry->second;
         } else {
             event.name = intern(event.fromBackend ? backendName : copier_.view(span.name()), block.events.size());
+        }
+        if constexpr (std::is_same_v<Span, current::Span>) {
+            if (lengthOf(span.backend_metadata()) > 0)
+                block.metadata.emplace_back(block.events.size(),
+                                            asText(copier_.list<std::uint8_t>(span.backend_metadata())));
         }
         block.events.push_back(event);
     }
@@ -194,6 +236,18 @@ Dump readDump(Bytes bytes) {
     }
     if (!isCurrent) fail("it is damaged or cut short: its tables fail the FlatBuffers verifier");
     return DumpReader(bytes).read(rootOf<current::Dump>(bytes, prefixed));
+}
+
+Dump salvageDump(Bytes bytes) {
+    return bytes.size() < FLATBUFFERS_MAX_BUFFER_SIZE ? DumpReader(bytes).salvage(bytes) : Dump();
+}
+
+bool isWholeDump(Bytes bytes) {
+    return hasMagic(bytes, 8, "ED00") && std::uint64_t{load<std::uint32_t>(bytes.data())} + 4 == bytes.size();
+}
+
+bool stockRuntimeLogs(DType dtype) {
+    return isOneOf(nameOf(dtype), "uint8 int8 int16 int32 int64 float32 float64 bool bits16 uint16");
 }
 
 }  // namespace etscope

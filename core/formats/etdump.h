@@ -37,6 +37,9 @@ struct DumpAllocation {
     std::uint32_t eventsBefore = 0;
 };
 
+/// What backends attached to their events, by the event's index, in rising order.
+using EventMetadata = std::vector<std::pair<std::uint32_t, std::string>>;
+
 /// What was recorded for one method load or one inference. Events are in the order in which they ended.
 struct DumpBlock {
     std::string name;
@@ -44,6 +47,7 @@ struct DumpBlock {
     std::vector<DumpEvent> events;
     std::vector<DumpValue> values;
     std::vector<DumpAllocation> allocations;
+    EventMetadata metadata;
 };
 
 struct Dump {
@@ -57,5 +61,11 @@ struct Dump {
 bool looksLikeDump(Bytes bytes);
 /// Reads any release's layout, with or without the size prefix. Throws an Error that gives the cause.
 Dump readDump(Bytes bytes);
+/// Whether it is as long as its size prefix says.
+bool isWholeDump(Bytes bytes);
+bool stockRuntimeLogs(DType dtype);
+/// For a dump that a stock runtime damaged: collects the entries that nothing refers to any more. Its events are then whole.
+/// Of its values, those of a dtype that the runtime could not log are missing.
+Dump salvageDump(Bytes bytes);
 
 }  // namespace etscope

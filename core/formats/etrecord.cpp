@@ -9,6 +9,7 @@ namespace etscope {
 namespace {
 
 const char* const marker = "ETRECORD_V0";
+const char* const outputsEntry = "reference_outputs";
 
 /// Runs `read` on an entry's bytes, and names the entry in any error.
 template <typename Read>
@@ -55,6 +56,8 @@ Record::Record(Bytes bytes, std::shared_ptr<const void> owner) : owner_(std::mov
     forEachEntry("delegate_map", [](RecordedInstruction& instruction, const Json& entry) {
         instruction.isDelegate = true;
         instruction.backend = printable(entry["name"].text());
+        for (const auto& [id, handles] : entry["delegate_map"].members())
+            instruction.backendHandles.emplace(id, handles.integers());
     });
     forEachEntry("instruction_id_to_num_outs_map", [](RecordedInstruction& instruction, const Json& entry) {
         if (const auto count = entry.integer(); count && *count >= 0 && *count <= INT32_MAX)
@@ -92,12 +95,21 @@ std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) c
         for (const std::string& name : {entry + "_state_dict", entry + "_constants"}) {
             if (archive_.has(name))
                 all.merge(readEntry(archive_, name, [](Bytes saved) {
-                    return looksLikeZip(saved) ? readTorchSave(saved) : NamedTensors();
+                    return looksLikeTorchSave(saved) ? readTorchSave(saved) : NamedTensors();
                 }));
         }
         weights = std::make_shared<const NamedTensors>(std::move(all));
     }
     return weights;
+}
+
+bool Record::hasReferenceOutputs() const {
+    return archive_.has(outputsEntry);
+}
+
+NamedTensors Record::referenceOutputs() const {
+    const std::scoped_lock lock(mutex_);
+    return readEntry(archive_, outputsEntry, readTorchSave);
 }
 
 }  // namespace etscope

@@ -20,6 +20,8 @@ struct RecordedInstruction {
     bool isDelegate = false;
     std::string backend;
     std::optional<int> outputCount;
+    /// The handles that each of a backend's own ids stands for.
+    std::map<std::string, std::vector<std::int64_t>, std::less<>> backendHandles;
 };
 
 /// An ETRecord. Opening reads its small maps; graphs and weights are read when first asked for, from any thread.
@@ -35,6 +37,9 @@ public:
     std::shared_ptr<const ExportGraph> graph(const std::string& method) const;
     /// The weights of that graph, by key. Throws an Error if they are damaged.
     std::shared_ptr<const NamedTensors> weights(const std::string& method) const;
+    bool hasReferenceOutputs() const;
+    /// Named "method.case.output". Throws an Error if they are damaged.
+    NamedTensors referenceOutputs() const;
 
 private:
     std::string graphEntry(const std::string& method) const;

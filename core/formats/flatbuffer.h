@@ -25,6 +25,19 @@ bool verifies(Bytes bytes, bool sizePrefixed = false) {
     return sizePrefixed ? verifier.VerifySizePrefixedBuffer<Root>(nullptr) : verifier.VerifyBuffer<Root>(nullptr);
 }
 
+/// A copy that is aligned as the verifier wants it, for a buffer that lies anywhere within another file.
+class AlignedCopy {
+public:
+    explicit AlignedCopy(Bytes bytes) : words_(bytes.size() / 8 + 1), size_(bytes.size()) {
+        std::copy(bytes.begin(), bytes.end(), reinterpret_cast<std::uint8_t*>(words_.data()));
+    }
+    Bytes bytes() const { return {reinterpret_cast<const std::uint8_t*>(words_.data()), size_}; }
+
+private:
+    std::vector<std::uint64_t> words_;
+    std::size_t size_;
+};
+
 template <typename T>
 std::uint32_t lengthOf(const flatbuffers::Vector<T>* vector) {
     return vector ? vector->size() : 0;
@@ -53,7 +66,7 @@ public:
 
     std::string_view view(const flatbuffers::String* text) {
         if (!text) return {};
-        spend(text->size());
+        spend(text->size() + 1);
         return {text->c_str(), std::min<std::size_t>(text->size(), limits::nameBytes)};
     }
     std::string text(const flatbuffers::String* text) { return printable(view(text)); }

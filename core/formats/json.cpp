@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 
 namespace etscope {
 namespace {
@@ -73,6 +74,22 @@ std::vector<std::pair<std::string_view, Json>> Json::members() const {
         result.emplace_back(Json(&member.name).text(), Json(&member.value));
     }
     return result;
+}
+
+std::vector<std::int64_t> Json::integers(std::int64_t otherwise) const {
+    std::vector<std::int64_t> result;
+    for (const Json& item : items()) result.push_back(item.integer().value_or(otherwise));
+    return result;
+}
+
+std::optional<double> Json::looseNumber() const {
+    const std::optional<double> value = number() ? number() : parseReal(text());
+    return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string Json::looseText() const {
+    if (boolean()) return *boolean() ? "true" : "false";
+    return integer() ? std::to_string(*integer()) : number() ? fmt::format("{}", *number()) : printable(text());
 }
 
 std::string_view Json::text() const {

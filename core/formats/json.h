@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -22,11 +23,17 @@ public:
     Json operator[](std::string_view key) const;
     std::vector<Json> items() const;
     std::vector<std::pair<std::string_view, Json>> members() const;
+    /// The items as integers, with `otherwise` for those that are not.
+    std::vector<std::int64_t> integers(std::int64_t otherwise = 0) const;
     /// Empty unless it is a string.
     std::string_view text() const;
     std::optional<std::int64_t> integer() const;
     std::optional<double> number() const;
     std::optional<bool> boolean() const;
+    /// A finite number, or a string that holds one, as some profilers write.
+    std::optional<double> looseNumber() const;
+    /// A string, number or bool as text; else empty.
+    std::string looseText() const;
 
 private:
     const rapidjson::Value* value_;

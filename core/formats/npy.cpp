@@ -6,7 +6,9 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/formats/zip.h"
 #include "core/tensor/summary.h"
+#include "core/formats/text_file.h"
 
 namespace etscope {
 namespace {
@@ -74,6 +76,32 @@ Tensor readNpy(Bytes bytes, const std::shared_ptr<const void>& owner) {
     for (std::size_t at = 0; at < layout.extent(); at += size)
         std::reverse(swapped->data() + at, swapped->data() + at + size);
     return layout.over(*swapped, swapped);
+}
+
+bool looksLikeNpz(Bytes bytes) {
+    const auto name =
+        looksLikeZip(bytes) && bytes.size() > 30 ? subrange(bytes, 30, load<std::uint16_t>(&bytes[26])) : std::nullopt;
+    return name && asText(*name).ends_with(".npy");
+}
+
+NamedTensors readNpz(Bytes bytes) {
+    const ZipArchive archive(bytes);
+    NamedTensors tensors;
+    for (const std::string& name : archive.names()) {
+        if (!name.ends_with(".npy")) continue;
+        const auto member = std::make_shared<const std::vector<std::uint8_t>>(archive.read(name));
+        const std::string_view start = asText(*member).substr(0, 100);
+        if (const auto size = parseInteger(textAfter(start, "'|S", "'")); size && *size >= 0 && *size < std::ssize(*member) && contains(start, "'shape': ()")) {
+            tensors.emplace(printable(name.substr(0, name.size() - 4)), Tensor(DType::UInt8, {*size}).over(Bytes(*member).last(*size), member));
+        }
+        if (contains(start, "'|O") || contains(start, "'<U") || contains(start, "'|S")) continue;
+        try {
+            tensors.emplace(printable(name.substr(0, name.size() - 4)), readNpy(*member, member));
+        } catch (const Error& error) {
+            fail("in its member {}, {}", printable(name), error.what());
+        }
+    }
+    return tensors;
 }
 
 void writeNpy(std::ostream& out, const Tensor& tensor) {

@@ -4,13 +4,16 @@
 #include <memory>
 
 #include "core/base/bytes.h"
-#include "core/tensor/tensor.h"
+#include "core/formats/tensor_data.h"
 
 namespace etscope {
 
 bool looksLikeNpy(Bytes bytes);
 /// The tensor views `bytes`, which `owner` keeps alive. Throws an Error that gives the cause.
 Tensor readNpy(Bytes bytes, const std::shared_ptr<const void>& owner);
+bool looksLikeNpz(Bytes bytes);
+/// Members that hold objects or text are left out; one string of bytes becomes uint8. Throws an Error that gives the cause.
+NamedTensors readNpz(Bytes bytes);
 /// Writes row-major. Floats that NumPy lacks become float32, which is exact; quantised tensors become their real
 /// values in float64. The tensor must have data.
 void writeNpy(std::ostream& out, const Tensor& tensor);

@@ -14,7 +14,8 @@ using Ids = std::vector<std::uint32_t>;
 
 class PickleReader {
 public:
-    explicit PickleReader(Bytes bytes) : rest_(bytes), copyBudget_(limits::expansion * bytes.size()) {}
+    explicit PickleReader(Bytes bytes)
+        : rest_(bytes), size_(bytes.size()), copyBudget_(limits::expansion * bytes.size()) {}
 
     Pickle read() {
         for (auto opcode = number<std::uint8_t>(); opcode != '.'; opcode = number<std::uint8_t>()) {
@@ -22,6 +23,7 @@ public:
                 fail("its pickle uses the opcode 0x{:02x}, which tensors do not need", opcode);
         }
         pickle_.root = top();
+        pickle_.size = size_ - rest_.size();
         return std::move(pickle_);
     }
 
@@ -170,6 +172,7 @@ private:
     }
 
     Bytes rest_;
+    std::size_t size_;
     std::size_t copyBudget_;
     Pickle pickle_;
     Ids stack_;

@@ -32,6 +32,7 @@ struct Pickle {
 
     std::vector<Object> objects;
     std::uint32_t root = 0;
+    std::size_t size = 0;  ///< how many bytes it took
 };
 
 /// Reads protocols 2 to 5. Throws an Error that gives the cause.

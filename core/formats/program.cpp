@@ -17,6 +17,7 @@ public:
 
     Program read() {
         forEachTable(root_.plans(), [&](const stored::Plan& plan) { program_.methods.push_back(readMethod(plan)); });
+        program_.owner = owner_;
         return std::move(program_);
     }
 
@@ -30,6 +31,16 @@ private:
         const Bytes rest = tail(segments_, segment.offset());
         return tail(rest.first(std::min<std::uint64_t>(rest.size(), segment.size())),
                     load<std::uint64_t>(index.offsets()->Data() + std::size_t{8} * entry));
+    }
+
+    Bytes blobOf(const stored::BlobRef& blob) const {
+        if (blob.in_segment() == 0) {
+            const auto* blobs = root_.inline_delegate_blobs();
+            return blob.index() < lengthOf(blobs) ? bytesOf(blobs->Get(blob.index())->bytes()) : Bytes();
+        }
+        if (blob.index() >= lengthOf(root_.segments())) return {};
+        const stored::Segment& segment = *root_.segments()->Get(blob.index());
+        return subrange(segments_, segment.offset(), segment.size()).value_or(Bytes());
     }
 
     Bytes storedBytes(const stored::TensorSlot& slot) const {
@@ -133,6 +144,7 @@ private:
         forEachTable(plan.delegates(), [&](const stored::Delegate& source) {
             Delegate& delegate = method.delegates.emplace_back();
             delegate.backend = copier_.text(source.backend());
+            if (source.blob()) delegate.blob = blobOf(*source.blob());
             forEachTable(source.options(), [&](const stored::Option& option) {
                 delegate.compileSpecs.emplace_back(copier_.text(option.key()),
                                                    asText(copier_.list<std::uint8_t>(option.value())));

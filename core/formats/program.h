@@ -57,6 +57,7 @@ struct Instruction {
     std::vector<int> inputs;   ///< value ids, in the order of the signature, without the out arguments
     std::vector<int> outputs;  ///< value ids, with lists expanded
     bool inPlace = false;      ///< it also overwrites its first input
+    bool returnsList = false;  ///< its outputs are one list, which the runtime logs as one value
     int delegate = -1;         ///< index into Method::delegates
     Source source;             ///< only if the program was exported with stack traces
 
@@ -66,6 +67,7 @@ struct Instruction {
 
 struct Delegate {
     std::string backend;
+    Bytes blob;                                                     ///< empty if it lies beyond the end of the file
     std::vector<std::pair<std::string, std::string>> compileSpecs;  ///< the values are raw bytes
 };
 
@@ -86,6 +88,7 @@ struct Method {
 };
 
 struct Program {
+    std::shared_ptr<const void> owner;  ///< of the delegates' blobs
     std::vector<Method> methods;
     int missingConstants = 0;  ///< whose bytes lie beyond the end of the file
 };

@@ -25,6 +25,7 @@ void separateKernel(const Method& method, Instruction& call) {
     if (call.inPlace || args.empty()) return;
     const auto count = std::ssize(call.outputs);
     if (method.expanded({args.back()}) == call.outputs) {
+        call.returnsList = method.values[args.back()].kind == ProgramValue::Kind::TensorList;
         args.pop_back();
     } else if (count <= std::ssize(args) && std::equal(call.outputs.begin(), call.outputs.end(), args.end() - count)) {
         args.erase(args.end() - count, args.end());

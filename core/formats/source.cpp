@@ -12,9 +12,9 @@ namespace {
 
 bool isFrameworkFile(std::string path) {
     std::replace(path.begin(), path.end(), '\\', '/');
-    constexpr std::array marks = {"-packages/torch/", "-packages/torchao/", "/executorch/exir/",
-                                  "/torch/nn/",       "/torch/_",           "/torch/fx/",
-                                  "/torch/export/",   "/torch/utils/",      "/torch/functional.py"};
+    constexpr std::array marks = {
+        "-packages/torch/", "-packages/torchao/", "/executorch/exir/", "/executorch/backends/", "/torch/nn/",
+        "/torch/_",         "/torch/fx/",         "/torch/export/",    "/torch/utils/",         "/torch/functional.py"};
     return path.starts_with("<eval_with_key>") || path.starts_with("<string>") ||
            std::any_of(marks.begin(), marks.end(), [&](const char* mark) { return contains(path, mark); });
 }
@@ -79,7 +79,6 @@ void parseModuleStack(std::string_view text, Source& source) {
         path.remove_prefix(std::min(path.size(), root.size() + 1));
     source.hasModule = true;
     source.module = printable(path);
-    source.moduleClass = printable(fields.back());
 }
 
 }  // namespace etscope

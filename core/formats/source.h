@@ -20,8 +20,7 @@ struct SourceFrame {
 /// Where in the user's model an op comes from.
 struct Source {
     bool hasModule = false;
-    std::string module;  ///< empty for the root
-    std::string moduleClass;
+    std::string module;              ///< empty for the root
     std::vector<SourceFrame> stack;  ///< outermost first
 
     /// The innermost frame outside PyTorch's own files and generated code, or null.

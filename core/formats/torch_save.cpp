@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <optional>
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
@@ -33,17 +34,64 @@ DType dtypeOfGlobal(const std::string& global) {
     fail("a tensor has the unknown type {}", printable(global));
 }
 
+using Storage = std::shared_ptr<const std::vector<std::uint8_t>>;
+
+/// The stream that torch.save wrote before 1.6: five pickles, then each storage after its count of elements.
+struct LegacyStream {
+    Pickle pickle;
+    std::map<std::string, Storage> storages;
+
+    static bool startsIn(Bytes bytes) { return hasMagic(bytes, 2, "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"); }
+
+    explicit LegacyStream(Bytes rest) {
+        const auto next = [&] {
+            Pickle read = readPickle(rest);
+            rest = rest.subspan(read.size);
+            return read;
+        };
+        for (int i = 0; i < 4; ++i) pickle = next();
+        std::map<std::string, std::size_t> elementSizes;
+        for (const Pickle::Object& id : pickle.objects) {
+            if (id.kind == Kind::Persistent && id.items.size() > 2)
+                elementSizes[pickle.objects[id.items[2]].text] =
+                    sizeOf(dtypeOfGlobal(pickle.objects[id.items[1]].text));
+        }
+        const Pickle keys = next();
+        for (const std::uint32_t key : keys.objects[keys.root].items) {
+            const std::string& name = keys.objects[key].text;
+            const std::uint64_t count = rest.size() < 8 ? UINT64_MAX : load<std::uint64_t>(rest.data());
+            const auto data = count > rest.size() ? std::nullopt : subrange(rest, 8, count * elementSizes[name]);
+            if (!data) fail("it is cut short within a tensor");
+            storages[name] = std::make_shared<const std::vector<std::uint8_t>>(data->begin(), data->end());
+            rest = rest.subspan(8 + data->size());
+        }
+    }
+};
+
+std::string mainEntry(const ZipArchive& archive) {
+    const auto names = archive.names();
+    const auto main =
+        std::find_if(names.begin(), names.end(), [](const auto& name) { return name.ends_with("/data.pkl"); });
+    return main == names.end() ? "" : *main;
+}
+
 class TensorCollector {
 public:
-    explicit TensorCollector(Bytes bytes) : archive_(bytes) {
-        const auto names = archive_.names();
-        const auto main =
-            std::find_if(names.begin(), names.end(), [](const auto& name) { return name.ends_with("/data.pkl"); });
-        if (main == names.end()) fail("it was not written by torch.save: it has no data.pkl");
-        folder_ = main->substr(0, main->rfind('/') + 1);
-        if (archive_.has(folder_ + "byteorder") && asText(archive_.read(folder_ + "byteorder")) == "big")
-            fail("its tensors are big-endian");
-        pickle_ = readPickle(archive_.read(*main));
+    explicit TensorCollector(Bytes bytes) {
+        if (looksLikeZip(bytes)) {
+            const std::string main = mainEntry(archive_.emplace(bytes));
+            if (main.empty()) fail("it was not written by torch.save: it has no data.pkl");
+            folder_ = main.substr(0, main.rfind('/') + 1);
+            if (archive_->has(folder_ + "byteorder") && asText(archive_->read(folder_ + "byteorder")) == "big")
+                fail("its tensors are big-endian");
+            pickle_ = readPickle(archive_->read(main));
+        } else if (LegacyStream::startsIn(bytes)) {
+            LegacyStream stream(bytes);
+            pickle_ = std::move(stream.pickle);
+            storages_ = std::move(stream.storages);
+        } else {
+            pickle_ = readPickle(bytes);
+        }
     }
 
     NamedTensors collect() {
@@ -66,13 +114,27 @@ private:
         return result;
     }
 
-    Tensor rebuild(const Pickle::Object& call) {
-        const Pickle::Object& id = item(call, 0);
-        const DType dtype = dtypeOfGlobal(call.text.ends_with("v3") ? item(call, 6).text : item(id, 1).text);
-        auto& storage = storages_[item(id, 2).text];
+    /// A storage is named by a persistent id; in a plain pickle it is a whole old-style stream of its own.
+    std::pair<Storage, std::string> storageOf(const Pickle::Object& id) {
+        if (id.kind == Kind::Call && id.text == "torch.storage _load_from_bytes") {
+            auto& known = embedded_[&item(id, 0)];
+            if (known.first) return known;
+            const LegacyStream stream(asBytes(item(id, 0).text));
+            const Pickle::Object& inner = stream.pickle.objects[stream.pickle.root];
+            if (stream.storages.size() != 1 || inner.items.size() < 2) fail("a tensor's storage cannot be read");
+            return known = {stream.storages.begin()->second, stream.pickle.objects[inner.items[1]].text};
+        }
+        Storage& storage = storages_[item(id, 2).text];
+        if (!storage && !archive_) fail("a tensor's storage is missing");
         if (!storage)
             storage =
-                std::make_shared<const std::vector<std::uint8_t>>(archive_.read(folder_ + "data/" + item(id, 2).text));
+                std::make_shared<const std::vector<std::uint8_t>>(archive_->read(folder_ + "data/" + item(id, 2).text));
+        return {storage, item(id, 1).text};
+    }
+
+    Tensor rebuild(const Pickle::Object& call) {
+        const auto [storage, type] = storageOf(item(call, 0));
+        const DType dtype = dtypeOfGlobal(call.text.ends_with("v3") ? item(call, 6).text : type);
         const std::int64_t offset = item(call, 1).integer;
         const Tensor layout(dtype, integers(item(call, 2)), integers(item(call, 3)));
         if (offset < 0 || static_cast<std::uint64_t>(offset) > storage->size() / sizeOf(dtype))
@@ -85,8 +147,8 @@ private:
         return tensor;
     }
 
-    void visit(std::uint32_t id, const std::string& path, int depth) {
-        if (depth > 32 || ++visits_ > limits::pickleObjects || path.size() > 1024)
+    void visit(std::uint32_t id, const std::string& path, std::size_t depth) {
+        if (depth > limits::nesting || ++visits_ > limits::pickleObjects || path.size() > 1024)
             fail("its pickle is nested too deeply, or contains itself");
         const Pickle::Object& object = pickle_.objects[id];
         const std::string prefix = path.empty() ? "" : path + ".";
@@ -113,15 +175,24 @@ private:
         }
     }
 
-    ZipArchive archive_;
+    std::optional<ZipArchive> archive_;
     std::string folder_;
     Pickle pickle_;
-    std::map<std::string, std::shared_ptr<const std::vector<std::uint8_t>>> storages_;
+    std::map<std::string, Storage> storages_;
+    std::map<const Pickle::Object*, std::pair<Storage, std::string>> embedded_;
     NamedTensors tensors_;
     std::size_t visits_ = 0;
 };
 
 }  // namespace
+
+bool looksLikeTorchSave(Bytes bytes) {
+    if (!looksLikeZip(bytes))
+        return LegacyStream::startsIn(bytes) ||
+               (bytes.size() > 2 && bytes[0] == 0x80 && bytes[1] >= 2 && bytes[1] <= 5 && bytes.back() == '.');
+    // The first entry's name shows it even where the directory is cut off.
+    return contains(asText(bytes).substr(0, 400), "/data.pkl");
+}
 
 NamedTensors readTorchSave(Bytes bytes) {
     return TensorCollector(bytes).collect();

@@ -5,8 +5,10 @@
 
 namespace etscope {
 
-/// Reads the tensors that `torch.save` wrote into a ZIP, without running anything. A tensor's name is its path
-/// through dicts and lists, joined by dots. Other objects are left out. Throws an Error that gives the cause.
+/// True for the ZIP that `torch.save` writes, for its older stream, and for any plain pickle.
+bool looksLikeTorchSave(Bytes bytes);
+/// Reads the tensors of any of those, without running anything. A tensor's name is its path through dicts and lists,
+/// joined by dots. Other objects are left out. Throws an Error that gives the cause.
 NamedTensors readTorchSave(Bytes bytes);
 
 }  // namespace etscope

@@ -36,8 +36,10 @@ std::vector<std::uint8_t> ZipArchive::read(const std::string& name) const {
     zip_stat_t status;
     if (entry == entries_.end() || zip_stat_index(archive_.get(), entry->second, 0, &status) != 0)
         fail("it has no entry {}", printable(name));
-    const std::size_t ratio = status.comp_method == ZIP_CM_STORE ? 1 : limits::compressionRatio;
-    if (status.size > ratio * archiveBytes_)
+    // Entries can overlap, so the limit is on all of them together.
+    if (counted_.insert(entry->second).second) expanded_ += std::min<std::uint64_t>(status.size, limits::elements);
+    if ((status.comp_method == ZIP_CM_STORE && status.size > archiveBytes_) ||
+        expanded_ > std::max(limits::smallFile, limits::compressionRatio * archiveBytes_))
         fail("its entry {} claims {}, far more than the file can hold", printable(name), formatBytes(status.size));
     const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive_.get(), entry->second, 0),
                                                                  zip_fclose);

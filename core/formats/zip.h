@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "core/base/bytes.h"
 
 struct zip;
@@ -26,6 +27,8 @@ private:
     std::unique_ptr<zip, void (*)(zip*)> archive_;
     std::size_t archiveBytes_;
     std::map<std::string, std::uint64_t> entries_;
+    mutable std::set<std::uint64_t> counted_;
+    mutable std::uint64_t expanded_ = 0;
 };
 
 inline bool looksLikeZip(Bytes bytes) {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "core/base/table.h"
 #include "core/base/text.h"
-#include "core/report/table.h"
 #include "core/report/text_report.h"
 #include "core/report/wording.h"
 

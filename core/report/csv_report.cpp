@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/report/table.h"
+#include "core/base/table.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -10,6 +10,11 @@ namespace {
 
 std::string exactly(double number, bool known = true) {
     return known ? fmt::format("{}", number) : "";
+}
+
+std::string idOf(const Capture& capture, OpRef op) {
+    const std::optional<int> id = capture.instructionOf(op.in(capture));
+    return id ? std::to_string(*id) : "";
 }
 
 void addSource(std::vector<std::string>& row, const Source* source) {
@@ -40,12 +45,9 @@ std::string comparisonCsv(const Comparison& comparison) {
     Table table{{"reference", "target", "name", "reference_run", "target_run", "basis", "module", "file", "line",
                  "output", "max_abs", "mean_abs", "max_rel", "mse", "snr_db", "cosine", "mismatches", "elements"}};
     for (const OpPair& op : comparison.ops) {
-        std::vector<std::string> start = {std::to_string(op.reference.in(reference).instruction),
-                                          std::to_string(op.target.in(target).instruction),
-                                          target.nameOf(op.target.in(target)),
-                                          std::to_string(op.reference.run),
-                                          std::to_string(op.target.run),
-                                          std::string(nameOf(op.basis))};
+        std::vector<std::string> start = {idOf(reference, op.reference),       idOf(target, op.target),
+                                          target.nameOf(op.target.in(target)), std::to_string(op.reference.run),
+                                          std::to_string(op.target.run),       std::string(nameOf(op.basis))};
         addSource(start,
                   sourceOf(reference, op.reference) ? sourceOf(reference, op.reference) : sourceOf(target, op.target));
         if (op.tensors.empty()) table.rows.emplace_back(start).resize(table.headings.size());

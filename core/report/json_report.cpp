@@ -9,16 +9,6 @@
 namespace etscope {
 namespace {
 
-template <typename Body>
-std::string document(Body body) {
-    JsonWriter out;
-    out.object([&] {
-        out.field("schema", 1);
-        body(out);
-    });
-    return out.text();
-}
-
 std::vector<int> indices(std::size_t count) {
     std::vector<int> all(count);
     std::iota(all.begin(), all.end(), 0);
@@ -33,23 +23,13 @@ std::optional<std::string_view> verdictName(Verdict verdict) {
     return when<std::string_view>(verdict != Verdict::NothingCompared, verdict == Verdict::Pass ? "pass" : "fail");
 }
 
-void writeFindings(JsonWriter& out, const Findings& findings) {
-    out.objects("findings", findings, [&](const Finding& finding) {
-        out.field("code", finding.code);
-        out.field("severity", nameOf(finding.severity));
-        out.field("message", finding.message);
-        if (!finding.fix.empty()) out.field("fix", finding.fix);
-        if (finding.run) out.field("run", *finding.run);
-        if (finding.instruction) out.field("instruction", *finding.instruction);
-    });
-}
-
 void writeCapture(JsonWriter& out, const Capture& capture) {
     out.field("label", capture.label);
     out.objects("files", capture.files.listed(), [&](const auto& file) {
         out.field("role", file.first);
         out.field("path", file.second.string());
     });
+    out.field("recovered", capture.recovered);
     out.field("time_unit", nameOf(capture.timeUnit));
     out.field("time_unit_guessed", !capture.request.timeUnit);
 }
@@ -66,7 +46,7 @@ void writeSource(JsonWriter& out, const Source* source) {
 
 void writeOp(JsonWriter& out, const Capture& capture, OpRef op) {
     out.field("method", methodName(capture, capture.runs[op.run].method));
-    out.field("instruction", op.in(capture).instruction);
+    out.field("instruction", capture.instructionOf(op.in(capture)));
     out.field("name", capture.nameOf(op.in(capture)));
     writeSource(out, sourceOf(capture, op));
 }
@@ -139,6 +119,7 @@ void writeRuns(JsonWriter& out, const Comparison& comparison) {
         out.field("verdict", verdictName(pair.verdict));
         if (!pair.problem.empty()) out.field("problem", pair.problem);
         out.objects("outputs", pair.outputs, [&](const OutputPair& output) {
+            out.field("name", outputName(target, pair.target, output.tensors.slot));
             writeTensorPair(out, output.tensors);
             if (!output.agreement) return;
             const Agreement& agreement = *output.agreement;
@@ -174,24 +155,12 @@ void writeSuspects(JsonWriter& out, const Comparison& comparison) {
     });
 }
 
-void writeChange(JsonWriter& out, const TimeChange& change) {
-    const auto figure = [&](std::string_view name, double content) {
-        out.field(name, when(!std::isnan(content), content));
-    };
-    out.field("verdict", nameOf(change.verdict));
-    figure("reference_p50", change.reference);
-    figure("target_p50", change.target);
-    figure("change", change.change);
-    figure("low", change.low);
-    figure("high", change.high);
-}
-
 void writePairs(JsonWriter& out, const Comparison& comparison) {
     const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
     out.objects("ops", comparison.ops, [&](const OpPair& op) {
         out.field("method", methodName(*sides[1], sides[1]->runs[op.target.run].method));
-        out.field("reference", op.reference.in(*sides[0]).instruction);
-        out.field("target", op.target.in(*sides[1]).instruction);
+        out.field("reference", sides[0]->instructionOf(op.reference.in(*sides[0])));
+        out.field("target", sides[1]->instructionOf(op.target.in(*sides[1])));
         out.field("occurrence", op.target.in(*sides[1]).occurrence);
         out.field("reference_name", sides[0]->nameOf(op.reference.in(*sides[0])));
         out.field("target_name", sides[1]->nameOf(op.target.in(*sides[1])));
@@ -216,6 +185,12 @@ void writePairs(JsonWriter& out, const Comparison& comparison) {
         out.field("change", weight.change);
         writeTensorPair(out, weight.tensors);
     });
+    out.objects("backend_tensors", comparison.backendTensors, [&](const BackendPair& pair) {
+        out.field("name", pair.name);
+        out.field("instruction", pair.op.in(*sides[1]).instruction);
+        out.field("run", pair.op.run);
+        writeTensorPair(out, pair.tensors);
+    });
     const auto instructions = [&](int side, const std::vector<OpRef>& ops) {
         std::vector<int> ids;
         ids.reserve(ops.size());
@@ -238,9 +213,41 @@ void writePairs(JsonWriter& out, const Comparison& comparison) {
 
 }  // namespace
 
+std::string jsonDocument(const JsonFields& body) {
+    JsonWriter out;
+    out.object([&] {
+        out.field("schema", 1);
+        body(out);
+    });
+    return out.text();
+}
+
+void writeFindings(JsonWriter& out, const Findings& findings) {
+    out.objects("findings", findings, [&](const Finding& finding) {
+        out.field("code", finding.code);
+        out.field("severity", nameOf(finding.severity));
+        out.field("message", finding.message);
+        if (!finding.fix.empty()) out.field("fix", finding.fix);
+        if (finding.run) out.field("run", *finding.run);
+        if (finding.instruction) out.field("instruction", *finding.instruction);
+    });
+}
+
+void writeChange(JsonWriter& out, const TimeChange& change) {
+    const auto figure = [&](std::string_view name, double content) {
+        out.field(name, when(!std::isnan(content), content));
+    };
+    out.field("verdict", nameOf(change.verdict));
+    figure("reference_p50", change.reference);
+    figure("target_p50", change.target);
+    figure("change", change.change);
+    figure("low", change.low);
+    figure("high", change.high);
+}
+
 std::string infoJson(const Study& study, const Health& health) {
     const Capture& capture = *study.capture;
-    return document([&](JsonWriter& out) {
+    return jsonDocument([&](JsonWriter& out) {
         writeCapture(out, capture);
         out.objects("methods", capture.methods, [&](const MethodInfo& method) {
             out.field("name", method.name);
@@ -256,23 +263,27 @@ std::string infoJson(const Study& study, const Health& health) {
             out.field("method_guessed", run.methodGuessed);
             writeCase(out, study.cases[index]);
             out.field("complete", run.complete);
-            out.field("duration", run.duration());
+            out.field("duration", when(run.isTimed(), run.duration()));
             out.field("ops", run.steps.size());
             out.field("tensors", run.tensors.size());
             out.field("outputs", run.outputs.size());
             out.field("equal_to", when(health.equalTo[index] >= 0, health.equalTo[index]));
         });
         out.objects("loads", capture.loads, [&](const Run& load) { out.field("duration", load.duration()); });
+        out.objects("totals", capture.totals, [&](const auto& total) {
+            out.field("name", total.first);
+            out.field("value", total.second);
+        });
         writeFindings(out, health.findings);
     });
 }
 
 std::string opsJson(const Capture& capture) {
-    return document([&](JsonWriter& out) {
+    return jsonDocument([&](JsonWriter& out) {
         writeCapture(out, capture);
         out.objects("ops", opTimings(capture), [&](const OpTiming& op) {
             out.field("method", methodName(capture, op.method));
-            out.field("instruction", op.instruction);
+            out.field("instruction", when(capture.kind != Capture::Kind::Tensors, op.instruction));
             out.field("name", op.name);
             out.field("kind", nameOf(op.kind));
             out.field("count", op.time.count);
@@ -295,8 +306,8 @@ std::string opsJson(const Capture& capture) {
     });
 }
 
-std::string comparisonJson(const Comparison& comparison) {
-    return document([&](JsonWriter& out) {
+std::string comparisonJson(const Comparison& comparison, const JsonFields& more) {
+    return jsonDocument([&](JsonWriter& out) {
         out.field("verdict", verdictName(comparison.verdict()));
         out.field("summary", headline(comparison));
         if (!comparison.shortfall().empty()) out.field("error", comparison.shortfall());
@@ -305,7 +316,8 @@ std::string comparisonJson(const Comparison& comparison) {
         if (comparison.kind != Comparison::Kind::Replay)
             out.field("preset", nameOf(comparison.options.tolerance.preset));
         writeRuns(out, comparison);
-        if (comparison.kind != Comparison::Kind::Bundled) writeSuspects(out, comparison);
+        if (comparison.kind != Comparison::Kind::Bundled || !comparison.suspects.empty())
+            writeSuspects(out, comparison);
         if (comparison.reference) writePairs(out, comparison);
         if (comparison.kind == Comparison::Kind::Replay) {
             out.field("replayed", comparison.replay.replayed);
@@ -316,12 +328,13 @@ std::string comparisonJson(const Comparison& comparison) {
                 out.field("reason", skipped.reason);
             });
         }
+        if (more) more(out);
         writeFindings(out, findingsOf(comparison));
     });
 }
 
 std::string errorJson(std::string_view message) {
-    return document([&](JsonWriter& out) { out.field("error", message); });
+    return jsonDocument([&](JsonWriter& out) { out.field("error", message); });
 }
 
 }  // namespace etscope

@@ -11,37 +11,16 @@
 namespace etscope {
 namespace {
 
-std::string section(std::string_view title, const std::string& body) {
-    return body.empty() ? "" : fmt::format("\n{}\n{}", title, body);
-}
-
-/// Cuts a table to its first rows, and says so.
-std::string firstRows(Table table, std::size_t most, std::string_view hint = "--all lists them") {
-    if (table.rows.empty()) return {};
-    const std::size_t hidden = table.rows.size() - std::min(most, table.rows.size());
-    table.rows.resize(table.rows.size() - hidden);
-    return table.text() +
-           (hidden > 0 ? fmt::format("  and {} more; {}\n", grouped(static_cast<std::int64_t>(hidden)), hint) : "");
-}
-
-std::string findingsText(const Findings& findings) {
-    std::string text;
-    for (const Finding& finding : findings) {
-        text += fmt::format("  {} [{}] {}\n", nameOf(finding.severity), finding.code, finding.message);
-        if (!finding.fix.empty()) text += fmt::format("    {}\n", finding.fix);
-    }
-    return section("Findings", text);
-}
-
 void addFiles(Table& table, std::string_view side, const Capture& capture) {
     for (const auto& [role, path] : capture.files.listed())
         table.rows.push_back({std::string(side), std::string(role), printable(path.string())});
 }
 
 std::string unitNote(const Capture& capture) {
-    return capture.request.timeUnit ? ""
-                                    : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
-                                                  capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
+    return capture.request.timeUnit || capture.kind != Capture::Kind::Dump
+               ? ""
+               : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
+                             capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
 }
 
 std::string splitText(const TimeSplit& split, TimeUnit unit) {
@@ -69,10 +48,10 @@ std::string suspectsText(const Comparison& comparison, std::size_t most) {
     return section("Suspects", text);
 }
 
-std::string outputText(const OutputPair& output) {
+std::string outputText(const std::string& name, const OutputPair& output) {
     const TensorPair& pair = output.tensors;
     const TensorDiff& diff = pair.diff;
-    std::string text = fmt::format("    output {}, {}: {}", pair.slot, pair.target.describe(), diffSentence(pair));
+    std::string text = fmt::format("    {}, {}: {}", name, pair.target.describe(), diffSentence(pair));
     text += diff.passes() ? fmt::format("; {}\n", diff.maxAbs == 0 ? "exact"
                                                                    : fmt::format("SNR {}, max abs {}", formatSnr(diff),
                                                                                  formatNumber(diff.maxAbs)))
@@ -111,7 +90,8 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
         text +=
             fmt::format("  {}  {}{}\n", verdictWord(pair->verdict), runs, choice.index ? ", " + describe(choice) : "");
         if (pair->unmatchable) text += fmt::format("    {}\n", pair->problem);
-        for (const OutputPair& output : pair->outputs) text += outputText(output);
+        for (const OutputPair& output : pair->outputs)
+            text += outputText(outputName(*comparison.target->capture, pair->target, output.tensors.slot), output);
     }
     if (shown.size() > most)
         text += fmt::format("  and {}; --all lists them\n",
@@ -185,6 +165,21 @@ std::string weightsText(const Comparison& comparison, bool everything) {
                                               (parts.empty() ? "" : "  " + join(parts, ", ") + "\n"));
 }
 
+std::string backendText(const Comparison& comparison, bool everything) {
+    Table table{{"logged by", "tensor", ">SNR", ">max abs", ""}};
+    for (const BackendPair& pair : comparison.backendTensors) {
+        const TensorDiff& diff = pair.tensors.diff;
+        if (everything || !diff.passes())
+            table.rows.push_back({opLabel(*comparison.target->capture, pair.op), pair.name, formatSnr(diff),
+                                  diff.compared() ? formatNumber(diff.maxAbs) : "", diffSentence(pair.tensors)});
+    }
+    if (comparison.backendTensors.empty()) return {};
+    return fmt::format("\nInside partitions: {} compared by name{}\n{}",
+                       counted(std::ssize(comparison.backendTensors), "tensor"),
+                       everything || table.rows.empty() ? "" : "; those that differ, in order",
+                       firstRows(table, everything ? SIZE_MAX : 5));
+}
+
 std::string timeText(const Comparison& comparison, bool everything) {
     const Capture& target = *comparison.target->capture;
     std::string text;
@@ -205,6 +200,27 @@ std::string timeText(const Comparison& comparison, bool everything) {
 }
 
 }  // namespace
+
+std::string section(std::string_view title, const std::string& body) {
+    return body.empty() ? "" : fmt::format("\n{}\n{}", title, body);
+}
+
+std::string firstRows(Table table, std::size_t most, std::string_view hint) {
+    if (table.rows.empty()) return {};
+    const std::size_t hidden = table.rows.size() - std::min(most, table.rows.size());
+    table.rows.resize(table.rows.size() - hidden);
+    return table.text() +
+           (hidden > 0 ? fmt::format("  and {} more; {}\n", grouped(static_cast<std::int64_t>(hidden)), hint) : "");
+}
+
+std::string findingsText(const Findings& findings) {
+    std::string text;
+    for (const Finding& finding : findings) {
+        text += fmt::format("  {} [{}] {}\n", nameOf(finding.severity), finding.code, finding.message);
+        if (!finding.fix.empty()) text += fmt::format("    {}\n", finding.fix);
+    }
+    return section("Findings", text);
+}
 
 Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, std::size_t most, bool everything) {
     const Capture& target = *comparison.target->capture;
@@ -247,13 +263,15 @@ std::string infoText(const Study& study, const Health& health) {
         runs.rows.push_back(
             {std::to_string(index),
              run.method < 0 ? "" : capture.methods[run.method].name + (run.methodGuessed ? " (a guess)" : ""),
-             formatTicks(static_cast<double>(run.duration()), capture.timeUnit), std::to_string(run.steps.size()),
-             std::to_string(run.tensors.size()), std::to_string(run.outputs.size()),
+             run.isTimed() ? formatTicks(static_cast<double>(run.duration()), capture.timeUnit) : "",
+             std::to_string(run.steps.size()), std::to_string(run.tensors.size()), std::to_string(run.outputs.size()),
              choice.index ? fmt::format("{} ({})", *choice.index, describe(choice.basis)) : "",
              !run.complete                ? "stopped early"
              : twin >= 0 && twin != index ? fmt::format("same values as run {}", twin)
                                           : ""});
     }
+    Table totals{{"", ""}};
+    for (const auto& [name, value] : capture.totals) totals.rows.push_back({name, value});
     std::vector<std::string> loads;
     for (const Run& load : capture.loads)
         loads.push_back(formatTicks(static_cast<double>(load.duration()), capture.timeUnit));
@@ -262,7 +280,7 @@ std::string infoText(const Study& study, const Health& health) {
            section("Runs" + unitNote(capture),
                    firstRows(std::move(runs), 16, "--json lists them") +
                        (loads.empty() ? "" : "  loading took " + joinSome(loads, 4) + "\n")) +
-           findingsText(health.findings);
+           section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) + findingsText(health.findings);
 }
 
 std::string opsText(const Capture& capture) {
@@ -278,7 +296,7 @@ std::string opsText(const Capture& capture) {
             return op.time.count > 0 ? formatTicks(figure, capture.timeUnit) : "";
         };
         table.rows.push_back({severalMethods && op.method >= 0 ? capture.methods[op.method].name : "",
-                              fmt::format("#{}", op.instruction), op.name,
+                              capture.kind == Capture::Kind::Tensors ? "" : fmt::format("#{}", op.instruction), op.name,
                               op.time.count > 0 ? grouped(op.time.count) : "", ticks(op.time.p50), ticks(op.time.p10),
                               ticks(op.time.p90), total > 0 ? formatPercent(op.total / total) : "",
                               source ? source->module : "",
@@ -290,7 +308,8 @@ std::string opsText(const Capture& capture) {
             splits += fmt::format("  {}{}\n", method < 0 ? "" : capture.methods[method].name + ": ",
                                   splitText(split, capture.timeUnit));
     }
-    if (std::any_of(capture.runs.begin(), capture.runs.end(), [](const Run& run) { return !run.tensors.empty(); }))
+    if (std::any_of(capture.runs.begin(), capture.runs.end(),
+                    [](const Run& run) { return run.isTimed() && !run.tensors.empty(); }))
         splits += "  Runs that log tensors are slower than real ones. For timing, record without them.\n";
     return (ops.empty() ? "The dump records no ops: it was profiled at the level of whole methods.\n"
                         : table.text("")) +
@@ -312,7 +331,8 @@ std::string comparisonText(const Comparison& comparison, bool everything) {
     } else {
         text += runsText(comparison, everything ? SIZE_MAX : 3);
     }
-    if (comparison.reference && !comparison.runs.empty())
+    text += backendText(comparison, everything);
+    if (comparison.reference && !comparison.runs.empty() && !comparison.isLoose())
         text +=
             pairsText(comparison, everything) + weightsText(comparison, everything) + timeText(comparison, everything);
     text += findingsText(findingsOf(comparison));

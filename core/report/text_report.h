@@ -4,7 +4,7 @@
 
 #include "core/analysis/compare/comparison.h"
 #include "core/analysis/health/health.h"
-#include "core/report/table.h"
+#include "core/base/table.h"
 
 // What the commands print for people. Scripts should ask for JSON.
 namespace etscope {
@@ -16,5 +16,11 @@ std::string comparisonText(const Comparison& comparison, bool everything);
 
 /// The groups of ops whose time changed most, largest first. Unless `everything`, only measurable changes.
 Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, std::size_t most, bool everything);
+
+// The parts that all text is made of. Each gives nothing for no content.
+std::string section(std::string_view title, const std::string& body);
+/// Cuts a table to its first rows, and says so.
+std::string firstRows(Table table, std::size_t most, std::string_view hint = "--all lists them");
+std::string findingsText(const Findings& findings);
 
 }  // namespace etscope

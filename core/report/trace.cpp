@@ -7,6 +7,7 @@
 #include <numeric>
 #include <ostream>
 
+#include "core/capture/backend_events.h"
 #include "core/report/json_writer.h"
 #include "core/report/wording.h"
 
@@ -20,7 +21,7 @@ public:
           capture_(capture),
           process_(process),
           microseconds_(std::max(1.0, nanosecondsPerTick(capture.timeUnit)) / 1000) {
-        for (const std::string& name : capture.names) names_.push_back(quoteJson(name));
+        for (const std::string& name : capture.names) names_.push_back(quoteJson(eventLabel(name)));
         for (const auto* runs : {&capture.loads, &capture.runs}) {
             for (const Run& run : *runs) origin_ = std::min(origin_, run.start);
         }

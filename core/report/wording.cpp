@@ -16,7 +16,7 @@ namespace {
 
 /// Why the two sides may not be comparable at all, with a space before it; or nothing.
 std::string caveat(const Comparison& comparison) {
-    if (!comparison.reference) return {};
+    if (!comparison.reference || comparison.isLoose()) return {};
     const auto mostlyUnmatched = [&](int side) {
         return std::ssize(comparison.unmatched[side]) * 2 > comparison.opCounts[side];
     };
@@ -37,6 +37,7 @@ std::string shortName(std::string_view name) {
 
 std::string opLabel(const Capture& capture, OpRef op) {
     const Step& step = op.in(capture);
+    if (!capture.instructionOf(step)) return capture.nameOf(step);
     return fmt::format("#{} {}{}", step.instruction, shortName(capture.nameOf(step)),
                        step.occurrence > 0 ? fmt::format(" (turn {})", step.occurrence + 1) : "");
 }
@@ -83,6 +84,11 @@ std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops) {
     const OpRef main =
         *std::max_element(ops.begin(), ops.end(), [&](OpRef a, OpRef b) { return weight(a) < weight(b); });
     return opLabel(capture, main) + (ops.size() > 1 ? fmt::format(" +{}", ops.size() - 1) : "");
+}
+
+std::string outputName(const Capture& capture, int run, int slot) {
+    return capture.kind == Capture::Kind::Tensors ? capture.nameOf(capture.runs[run].steps[slot])
+                                                  : fmt::format("output {}", slot);
 }
 
 std::string_view verdictWord(Verdict verdict) {
@@ -143,7 +149,7 @@ std::string blameSentence(const Comparison& comparison) {
                            suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence);
     }
     if (comparison.kind != Comparison::Kind::Captures || comparison.verdict() != Verdict::Fail ||
-        !comparison.options.findSuspects)
+        !comparison.options.findSuspects || comparison.isLoose())
         return {};
     if (!caveat(comparison).empty()) return {};
     const auto logged = [](const StudyHandle& study, int run) { return !study->capture->runs[run].tensors.empty(); };
@@ -160,7 +166,11 @@ std::string blameSentence(const Comparison& comparison) {
 
 std::string headline(const Comparison& comparison) {
     const std::string blame = blameSentence(comparison);
-    return outcomeSentence(comparison) + caveat(comparison) + (blame.empty() ? "" : " " + blame);
+    const auto recovered = [](const StudyHandle& study) { return study && study->capture->recovered; };
+    const bool labelled = (recovered(comparison.reference) || recovered(comparison.target)) &&
+                          comparison.verdict() != Verdict::NothingCompared;
+    return outcomeSentence(comparison) + caveat(comparison) + (blame.empty() ? "" : " " + blame) +
+           (labelled ? " Values are recovered from a damaged dump." : "");
 }
 
 std::string_view nameOf(Suspect::Basis basis) {

@@ -23,6 +23,8 @@ std::string parameterName(const Node& node, std::size_t position);
 std::string opTitle(const Comparison& comparison, OpRef op);
 /// The target's ops in a group: its main one, and how many more.
 std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops);
+/// "output 0", or a loose tensor's own name.
+std::string outputName(const Capture& capture, int run, int slot);
 
 /// "PASS", "FAIL" or "NO VERDICT".
 std::string_view verdictWord(Verdict verdict);

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/capture/arm_test.h"
 #include "core/formats/json.h"
 #include "core/report/json_writer.h"
 
@@ -20,12 +21,14 @@ std::vector<std::pair<const char*, Path CaptureFiles::*>> namedParts() {
             {"record", &CaptureFiles::record}};
 }
 
+std::string relativeTo(const Path& folder, const Path& path) {
+    std::error_code error;
+    const Path result = std::filesystem::proximate(path, folder, error);
+    return (error ? path : result).generic_string();
+}
+
 void writeRequest(JsonWriter& out, std::string_view name, const CaptureRequest& request, const Path& folder) {
-    const auto relative = [&](const Path& path) {
-        std::error_code error;
-        const Path result = std::filesystem::proximate(path, folder, error);
-        return (error ? path : result).generic_string();
-    };
+    const auto relative = [&](const Path& path) { return relativeTo(folder, path); };
     const auto writeAll = [&](std::string_view field, const std::vector<Path>& paths) {
         std::vector<std::string> texts(paths.size());
         std::transform(paths.begin(), paths.end(), texts.begin(), relative);
@@ -38,6 +41,16 @@ void writeRequest(JsonWriter& out, std::string_view name, const CaptureRequest& 
         }
         writeAll("data", request.files.data);
         writeAll("inputs", request.inputs);
+        writeAll("artifacts", request.artifacts);
+        out.object("tensors", [&] {
+            const TensorOptions& options = request.tensors;
+            if (options.dtype) out.field("dtype", nameOf(*options.dtype));
+            out.field("shape", options.shape);
+            out.field("scale", options.scale);
+            out.field("zero_point", static_cast<std::int64_t>(options.zeroPoint));
+            out.field("nhwc", options.nhwc);
+            out.field("recorded_outputs", options.recordedOutputs);
+        });
         out.field("method", request.method);
         out.field("case", request.testCase);
         if (request.timeUnit) out.field("time_unit", nameOf(*request.timeUnit));
@@ -115,6 +128,14 @@ CaptureRequest readRequest(const Fields& fields, const Path& folder) {
     for (const auto& [field, part] : namedParts()) request.files.*part = resolve(fields.text(field));
     for (const Json& item : fields.list("data")) request.files.data.push_back(resolve(item.text()));
     for (const Json& item : fields.list("inputs")) request.inputs.push_back(resolve(item.text()));
+    for (const Json& item : fields.list("artifacts")) request.artifacts.push_back(resolve(item.text()));
+    const Fields tensors = fields["tensors"];
+    request.tensors = {tensors.word("dtype", dtypeFromName),
+                       tensors.integers("shape"),
+                       tensors.amount("scale"),
+                       static_cast<double>(tensors.index("zero_point", INT32_MIN).value_or(0)),
+                       tensors.flag("nhwc"),
+                       tensors.flag("recorded_outputs")};
     request.method = fields.text("method");
     request.testCase = fields.index("case");
     request.timeUnit = fields.word("time_unit", timeUnitFromName);
@@ -144,6 +165,11 @@ Setup readSetup(const Fields& root, const Path& folder) {
         setup.options.manualMatches.push_back(
             {*match.index("reference"), *match.index("target"), match.flag("matched")});
     }
+    const Fields rules = root["rules"];
+    if (!rules.text("path").empty()) setup.rules = (folder / rules.text("path")).lexically_normal();
+    setup.model = rules.text("model");
+    setup.device = rules.text("device");
+    for (const Json& tag : rules.list("tags")) setup.tags.emplace_back(tag.text());
     return setup;
 }
 
@@ -171,6 +197,14 @@ Path folderOf(const Path& file) {
 
 }  // namespace
 
+Setup setupOf(const CaptureRequest& target, const CompareOptions& options, bool swapped) {
+    const std::optional<ArmTest> test = findArmTest(target, options.tolerance, swapped);
+    if (!test) return {Comparison::Kind::Bundled, std::nullopt, target, options};
+    Setup setup{Comparison::Kind::Captures, test->reference, test->target, options};
+    setup.options.tolerance = test->tolerance;
+    return setup;
+}
+
 void saveWorkspace(const Path& path, const Workspace& workspace) {
     const Setup& setup = workspace.setup;
     const HeatmapState& heatmap = workspace.heatmap;
@@ -193,6 +227,12 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
             out.field("reference", match.reference);
             out.field("target", match.target);
             out.field("matched", match.matched);
+        });
+        out.object("rules", [&] {
+            if (!setup.rules.empty()) out.field("path", relativeTo(folderOf(path), setup.rules));
+            out.field("model", setup.model);
+            out.field("device", setup.device);
+            out.field("tags", setup.tags);
         });
         out.field("selection", workspace.selection);
         out.object("timeline", [&] {

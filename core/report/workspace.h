@@ -15,7 +15,14 @@ struct Setup {
     std::optional<CaptureRequest> reference;  ///< kept while another kind of reference is chosen
     CaptureRequest target;
     CompareOptions options;
+    Path rules;  ///< a matrix or rules file; the names below choose among its rules
+    std::string model;
+    std::string device;
+    std::vector<std::string> tags;
 };
+
+/// A capture by itself, or a failed Arm test's folder as its two sides.
+Setup setupOf(const CaptureRequest& target, const CompareOptions& options = {}, bool swapped = false);
 
 struct TimelineState {
     std::optional<std::array<double, 2>> range;  ///< in ticks; none fits everything
@@ -38,7 +45,7 @@ struct HeatmapState {
 
 /// The state of the window, as it is saved. docs/window.md describes the file.
 struct Workspace {
-    static constexpr int version = 1;
+    static constexpr int version = 2;
 
     Setup setup;
     std::string selection;  ///< a row's key; empty opens on the answer

@@ -145,6 +145,14 @@ public:
         progress_.begin("Matching ops");
         const Graph reference = result_.reference->graph(runs.reference);
         const Graph target = result_.target->graph(runs.target);
+        compareBackendTensors(result_, runs, reference, target, progress_);
+        if (result_.isLoose()) {
+            progress_.begin("Comparing tensors");
+            std::vector<OpPair> ops = compareLoose(result_, runs, reference, target, progress_);
+            noteCoverage({result_, runs, reference, target, Alignment(), ops});
+            for (OpPair& op : ops) keepWorst(std::move(op));
+            return;
+        }
         const Alignment alignment = align(reference, target);
         std::vector<OpPair> ops = pairOps(runs, reference, target, alignment, result_.options.manualMatches);
         progress_.begin("Comparing tensors", ops.size());
@@ -169,7 +177,7 @@ public:
         if (seenMethods_.emplace(a.method, b.method, a.method < 0 || b.method < 0 ? b.structure : 0).second) {
             const std::vector<WeightPair> weights = changedWeights(pair, progress_);
             result_.weights.insert(result_.weights.end(), weights.begin(), weights.end());
-            if (a.complete && b.complete) addTime(pair);
+            if (a.complete && b.complete && a.isTimed() && b.isTimed()) addTime(pair);
         }
         if (result_.options.findSuspects) {
             for (Suspect& suspect : findSuspects(pair, result_.weights, progress_))
@@ -197,8 +205,7 @@ private:
     };
 
     void addTime(const PairedRun& pair) {
-        if ((sides_[0]->timeUnit == TimeUnit::Cycles) == (sides_[1]->timeUnit == TimeUnit::Cycles))
-            return result_.times.push_back(compareTime(pair));
+        if (tickRatio(sides_[0]->timeUnit, sides_[1]->timeUnit)) return result_.times.push_back(compareTime(pair));
         result_.findings.push_back({Severity::Warning, "time-units",
                                     "Times are not compared, because one side counts cycles and the other does not.",
                                     "If that is wrong, give the unit with --time-unit."});
@@ -219,10 +226,9 @@ private:
         }
         for (const OpPair& op : pair.ops) note(0, op.reference.step, true), note(1, op.target.step, true);
         for (const Match& match : pair.alignment.nodes) {
-            const Node& a = pair.reference.nodes[match.reference];
-            const Node& b = pair.target.nodes[match.target];
-            if (match.folded || a.role == Node::Role::Inner || b.role == Node::Role::Inner)
-                note(0, a.step, true), note(1, b.step, true);
+            if (isHidden(match, pair.reference, pair.target))
+                note(0, pair.reference.nodes[match.reference].step, true),
+                    note(1, pair.target.nodes[match.target].step, true);
         }
     }
 

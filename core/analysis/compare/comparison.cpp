@@ -68,6 +68,11 @@ std::string Comparison::shortfall() const {
     return {};
 }
 
+bool Comparison::isLoose() const {
+    return target->capture->kind == Capture::Kind::Tensors ||
+           (reference && reference->capture->kind == Capture::Kind::Tensors);
+}
+
 std::pair<const RunPair*, const OutputPair*> Comparison::worstOutput() const {
     std::pair<const RunPair*, const OutputPair*> worst;
     const auto rank = [](const OutputPair& output) {
@@ -93,6 +98,7 @@ Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance
     }
     for (Suspect& suspect : comparison.suspects) all.push_back(&suspect.tensors);
     for (WeightPair& weight : comparison.weights) all.push_back(&weight.tensors);
+    for (BackendPair& pair : comparison.backendTensors) all.push_back(&pair.tensors);
     progress.begin("Comparing tensors", all.size());
     parallelFor(all.size(), [&](std::size_t i) {
         all[i]->measure(tolerance, progress);

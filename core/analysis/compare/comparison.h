@@ -109,6 +109,13 @@ struct WeightPair {
     std::string change;
 };
 
+/// A tensor that the target's backend logged from inside a partition, and the reference's of that name.
+struct BackendPair {
+    std::string name;
+    OpRef op;  ///< the target's delegate call
+    TensorPair tensors;
+};
+
 /// Ops of the two sides that do the same work, with how their time changed.
 struct TimeGroup {
     std::vector<OpRef> reference;
@@ -170,8 +177,9 @@ struct Comparison {
     std::vector<OpPair> ops;                       ///< in the target's order
     std::array<std::vector<OpRef>, 2> unmatched;
     std::array<int, 2> opCounts{};
-    std::vector<WeightPair> weights;  ///< those that differ
-    std::vector<Suspect> suspects;    ///< likeliest first
+    std::vector<WeightPair> weights;          ///< those that differ
+    std::vector<BackendPair> backendTensors;  ///< each in the pair of runs where it differs most
+    std::vector<Suspect> suspects;            ///< likeliest first
     std::vector<TimeComparison> times;
     ReplayCoverage replay;
     Findings findings;
@@ -180,6 +188,8 @@ struct Comparison {
     Verdict verdict() const;
     /// Why the verdict cannot be trusted to be whole, or why there is none. Empty if all is well.
     std::string shortfall() const;
+    /// Whether a side is loose tensors, which have no ops behind them.
+    bool isLoose() const;
     /// The output that fails by most, or else differs most. Both are null if there is none.
     std::pair<const RunPair*, const OutputPair*> worstOutput() const;
 };

@@ -62,9 +62,7 @@ const Value* outputValue(const Graph* graph, std::size_t index) {
 }
 
 std::string whyNoData(const Capture& capture) {
-    for (const Finding& finding : capture.findings) {
-        if (isOneOf(finding.code, "short-buffer no-buffer ambiguous-buffer damaged-tensor")) return finding.message;
-    }
+    if (const Finding* finding = capture.whyNoData()) return finding->message;
     return fmt::format("{}: an output has no data.", capture.request.path.string());
 }
 
@@ -74,6 +72,9 @@ void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Gr
                     const Graph& target, const TolerancePolicy& tolerance, const Progress& progress) {
     const std::vector<Tensor>& actual = target.run->outputs;
     const auto unlogged = [](const Graph& graph, int run) {
+        if (graph.capture->recovered && graph.capture->whyNoData()) return whyNoData(*graph.capture);
+        if (graph.capture->kind == Capture::Kind::Trace)
+            return fmt::format("{}: a GPU trace holds no tensors.", graph.capture->files.dump.string());
         return fmt::format(
             "{}: run {} {}, so there is nothing to compare.{}", graph.capture->files.dump.string(), run,
             graph.run->complete ? "logged no outputs" : "stopped before it gave outputs",
@@ -91,29 +92,33 @@ void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Gr
             fmt::format("Run {} has {} where {} expected.", pair.target, counted(std::ssize(actual), "output"),
                         expected.size() == 1 ? "1 was" : fmt::format("{} were", expected.size()));
     }
-    for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
-        OutputPair& output = pair.outputs.emplace_back(OutputPair{{expected[i], actual[i], 0, static_cast<int>(i)}});
-        TensorPair& tensors = output.tensors;
-        const Value* own = outputValue(&target, i);
-        const Value* other = outputValue(referenceGraph, i);
-        if (own) output.targetStep = target.values[target.viewSource(target.outputs[i])].step;
-        tensors.step = own && own->quantisationStep > 0 ? own->quantisationStep : other ? other->quantisationStep : 0;
-        if (own && own->tensor.quantisation()) {
-            tensors.target = tensors.target.withQuantisation(own->tensor.quantisation());
-            // Stored integers that come with no parameters of their own are on the target's grid.
-            if (!isFloat(expected[i].dtype()) && expected[i].shape() == actual[i].shape())
-                tensors.reference = expected[i].withQuantisation(own->tensor.quantisation());
-        }
-        if (other && other->tensor.quantisation() && (isFloat(actual[i].dtype()) || tensors.target.quantisation()))
-            tensors.reference = expected[i].withQuantisation(other->tensor.quantisation());
-        tensors.measure(tolerance, progress);
-        if (tensors.diff.compared() && looksLikeScores(tensors.target))
-            output.agreement = agreementOf(tensors.reference, tensors.target);
-        if (tensors.diff.status == TensorDiff::Status::NoData)
-            pair.problem =
-                whyNoData(actual[i].hasData() && referenceGraph ? *referenceGraph->capture : *target.capture);
-    }
+    for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i)
+        compareOutput(pair, expected[i], {i, i}, referenceGraph, target, tolerance, progress);
     pair.decide();
+}
+
+void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t, 2> slots, const Graph* referenceGraph,
+                   const Graph& target, const TolerancePolicy& tolerance, const Progress& progress) {
+    const Tensor& actual = target.run->outputs[slots[1]];
+    OutputPair& output = pair.outputs.emplace_back(OutputPair{{expected, actual, 0, static_cast<int>(slots[1])}});
+    TensorPair& tensors = output.tensors;
+    const Value* own = outputValue(&target, slots[1]);
+    const Value* other = outputValue(referenceGraph, slots[0]);
+    if (own) output.targetStep = target.values[target.viewSource(target.outputs[slots[1]])].step;
+    tensors.step = own && own->quantisationStep > 0 ? own->quantisationStep : other ? other->quantisationStep : 0;
+    if (own && own->tensor.quantisation()) {
+        tensors.target = actual.withQuantisation(own->tensor.quantisation());
+        // Stored integers that come with no parameters of their own are on the target's grid.
+        if (!isFloat(expected.dtype()) && expected.shape() == actual.shape())
+            tensors.reference = expected.withQuantisation(own->tensor.quantisation());
+    }
+    if (other && other->tensor.quantisation() && (isFloat(actual.dtype()) || tensors.target.quantisation()))
+        tensors.reference = expected.withQuantisation(other->tensor.quantisation());
+    tensors.measure(tolerance, progress);
+    if (tensors.diff.compared() && looksLikeScores(tensors.target))
+        output.agreement = agreementOf(tensors.reference, tensors.target);
+    if (tensors.diff.status == TensorDiff::Status::NoData)
+        pair.problem = whyNoData(actual.hasData() && referenceGraph ? *referenceGraph->capture : *target.capture);
 }
 
 Comparison verify(StudyHandle target, const CompareOptions& options, Progress& progress) {

@@ -19,6 +19,18 @@ void pairRuns(Comparison& comparison);
 void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Graph* referenceGraph,
                     const Graph& target, const TolerancePolicy& tolerance, const Progress& progress);
 
+/// Adds one pair of outputs. `slots` are the reference's and the target's.
+void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t, 2> slots, const Graph* referenceGraph,
+                   const Graph& target, const TolerancePolicy& tolerance, const Progress& progress);
+
+/// For a side that is loose tensors: pairs the outputs by name, else by order, decides the verdict, and returns the
+/// same pairs as ops.
+std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Graph& reference, const Graph& target,
+                                 const Progress& progress);
+/// Adds what the target's backends logged, where the reference has a tensor of that name.
+void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Graph& reference, const Graph& target,
+                           const Progress& progress);
+
 /// Names an op across the runs of a capture.
 using OpKey = std::tuple<int, int, std::uint32_t, std::uint32_t>;
 OpKey keyOf(const Capture& capture, OpRef op);

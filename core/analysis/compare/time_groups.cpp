@@ -38,10 +38,8 @@ std::vector<TimeGroup> groupSteps(const PairedRun& pair) {
     StepSets sets(pair);
     for (const OpPair& op : pair.ops) sets.unite(0, op.reference.step, 1, op.target.step);
     for (const Match& match : pair.alignment.nodes) {
-        const Node& a = pair.reference.nodes[match.reference];
-        const Node& b = pair.target.nodes[match.target];
-        if (match.folded || a.role == Node::Role::Inner || b.role == Node::Role::Inner)
-            sets.unite(0, a.step, 1, b.step);
+        if (isHidden(match, pair.reference, pair.target))
+            sets.unite(0, pair.reference.nodes[match.reference].step, 1, pair.target.nodes[match.target].step);
     }
     const std::array graphs = {&pair.reference, &pair.target};
     std::map<int, TimeGroup> bySet;
@@ -118,9 +116,7 @@ TimeComparison compareTime(const PairedRun& pair) {
                           groupSteps(pair),
                           !pair.reference.run->tensors.empty() || !pair.target.run->tensors.empty()};
     // Everything is given in the target's ticks.
-    const double scale = reference.timeUnit == target.timeUnit
-                             ? 1
-                             : nanosecondsPerTick(reference.timeUnit) / nanosecondsPerTick(target.timeUnit);
+    const double scale = *tickRatio(reference.timeUnit, target.timeUnit);
     for (double& part : result.splits[0].parts) part *= scale;
     result.splits[0].total *= scale;
     const auto before = samplesOf(reference, left, result.groups, &TimeGroup::reference, scale);

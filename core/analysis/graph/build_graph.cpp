@@ -51,7 +51,10 @@ void buildFlat(Graph& graph) {
         Node node = nodeFor(graph, index);
         for (const Tensor& tensor : run.outputsOf(run.steps[index])) {
             node.outputs.push_back(
-                graph.addValue({.tensor = tensor, .step = index, .slot = static_cast<int>(node.outputs.size())}));
+                graph.addValue({.tensor = tensor,
+                                .step = index,
+                                .slot = static_cast<int>(node.outputs.size()),
+                                .quantisationStep = graph.capture->request.tensors.scale.value_or(0)}));
         }
         if (node.outputs.empty()) node.outputs.push_back(graph.addValue({.step = index}));
         graph.steps[index].outputs = node.outputs;
@@ -59,12 +62,52 @@ void buildFlat(Graph& graph) {
         graph.steps[index].node = graph.addNode(std::move(node));
     }
     for (const Tensor& output : run.outputs) {
+        if (graph.capture->kind == Capture::Kind::Tensors) {
+            graph.outputs.push_back(static_cast<int>(graph.outputs.size()));
+            continue;
+        }
         const auto same = std::find_if(graph.values.rbegin(), graph.values.rend(), [&](const Value& value) {
             return output.count() > 0 && value.tensor.count() == output.count() &&
                    identical(value.tensor.reshaped(output.shape()), output);
         });
         graph.outputs.push_back(static_cast<int>(graph.values.rend() - same) - 1);
     }
+}
+
+/// A run in PyTorch has the exported graph's own dataflow, by the names of its tensors.
+void buildExported(Graph& graph) {
+    const Run& run = *graph.run;
+    const ExportGraph& exported = *graph.capture->methodOf(run)->graph;
+    graph.hasDataflow = true;
+    std::unordered_map<std::string, int> named;
+    for (std::size_t i = 0; i < run.inputs.size(); ++i)
+        graph.inputs.push_back(named[exported.inputs[i]] =
+                                   graph.addValue({run.inputs[i], Value::Origin::Input, fmt::format("input {}", i)}));
+    const auto read = [&](const std::string& name) {
+        const auto [entry, isNew] = named.try_emplace(name, -1);
+        if (!isNew || name.empty()) return entry->second;
+        const std::string& key = exported.weights.contains(name) ? exported.weights.at(name) : name;
+        const auto weight = graph.capture->weights.find(key);
+        return entry->second = graph.addValue(weight == graph.capture->weights.end()
+                                                  ? Value{{}, Value::Origin::State, key}
+                                                  : Value{weight->second, Value::Origin::Constant, key});
+    };
+    for (int index = 0; index < std::ssize(run.steps); ++index) {
+        Node node = nodeFor(graph, index);
+        for (const ExportArgument& source : node.recorded->arguments) {
+            Argument& argument =
+                node.arguments.emplace_back(Argument{source.name, source.literal, {}, source.isTensorList});
+            std::ranges::transform(source.tensors, std::back_inserter(argument.values), read);
+        }
+        for (const Tensor& tensor : run.outputsOf(run.steps[index])) {
+            const auto slot = static_cast<int>(node.outputs.size());
+            node.outputs.push_back(named[node.recorded->outputs[slot]] =
+                                       graph.addValue({.tensor = tensor, .step = index, .slot = slot}));
+        }
+        const int added = graph.addNode(std::move(node));
+        graph.steps[index] = {graph.nodes[added].inputs, graph.nodes[added].outputs, added};
+    }
+    std::ranges::transform(exported.outputs, std::back_inserter(graph.outputs), read);
 }
 
 /// Follows a run through its method, keeping track of what each value id and each address holds.
@@ -319,6 +362,9 @@ Graph buildGraph(const Capture& capture, const Run& run, const GraphOptions& opt
     graph.nodes.reserve(run.steps.size());
     if (const Method* plan = capture.planOf(run)) {
         DataflowBuilder(graph, *plan, options).build();
+        attachQuantisation(graph);
+    } else if (capture.kind == Capture::Kind::PyTorch) {
+        buildExported(graph);
         attachQuantisation(graph);
     } else {
         buildFlat(graph);

@@ -44,7 +44,8 @@ void checkConstantOutputs(const Graph& graph, int run, Findings& findings) {
 
 void checkWhatWasLogged(const Capture& capture, Findings& findings) {
     const auto any = [&](auto test) { return std::any_of(capture.runs.begin(), capture.runs.end(), test); };
-    if (capture.runs.empty()) return;
+    if (capture.runs.empty() || capture.kind != Capture::Kind::Dump || (capture.recovered && capture.whyNoData()))
+        return;
     const std::string fix = "Record with a debug buffer and the debug level kIntermediateOutputs.";
     if (!any([](const Run& run) { return run.hasValues(); })) {
         findings.push_back({Severity::Note, "no-tensors", "The dump holds timings but no tensors.", fix});
@@ -65,6 +66,20 @@ void checkWhatWasLogged(const Capture& capture, Findings& findings) {
     }
 }
 
+/// Only an ETRecord says where a delegate call's inputs end and its outputs begin.
+void checkArgumentSplit(const Capture& capture, Findings& findings) {
+    for (const Run& run : std::span(capture.runs).first(std::min<std::size_t>(capture.runs.size(), 8))) {
+        const MethodInfo* method = capture.methodOf(run);
+        const auto inDoubt = std::ranges::find_if(run.steps, [](const Step& step) {
+            return step.kind == OpKind::Delegate && step.inputCount + step.outputCount > 2;
+        });
+        if (inDoubt == run.steps.end() || (method && method->outputCountsKnown)) continue;
+        return findings.push_back({Severity::Note, "outputs-guessed",
+                                   "Which of a delegate call's arguments are outputs is inferred.",
+                                   "An ETRecord states it.", std::nullopt, inDoubt->instruction});
+    }
+}
+
 /// A finding that many runs share is listed for the first few.
 void limitRepeats(Findings& findings) {
     constexpr int most = 12;
@@ -80,6 +95,7 @@ void limitRepeats(Findings& findings) {
 }  // namespace
 
 std::string describeStep(const Capture& capture, const Run& run, int step) {
+    if (capture.kind == Capture::Kind::Tensors) return capture.nameOf(run.steps[step]);
     return fmt::format("#{} {}", run.steps[step].instruction, withoutNamespace(capture.nameOf(run.steps[step])));
 }
 
@@ -134,6 +150,7 @@ Health checkHealth(const Study& study, Progress& progress) {
     repeats.report(health);
     checkWhatWasLogged(capture, health.findings);
     checkPartitions(capture, health.findings);
+    checkArgumentSplit(capture, health.findings);
     limitRepeats(health.findings);
     return health;
 }

@@ -399,14 +399,15 @@ private:
     Alignment result_;
 };
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 7> basisWords = {
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> basisWords = {
     {{"manual", "your choice"},
      {"instruction", "the same instruction of the same op list"},
      {"handle", "the same debug handle, module and source line"},
      {"source", "the same module and source line"},
      {"dataflow", "the same place in the dataflow"},
      {"order", "name, shape and order (a guess)"},
-     {"values", "shape and dataflow, with the tie broken by values (a guess)"}}};
+     {"values", "shape and dataflow, with the tie broken by values (a guess)"},
+     {"name", "the same name"}}};
 
 }  // namespace
 

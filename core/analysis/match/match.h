@@ -8,7 +8,7 @@
 namespace etscope {
 
 /// Why two ops are taken to be the same, from surest to least sure.
-enum class MatchBasis { Manual, Instruction, Handle, Source, Dataflow, Order, Values };
+enum class MatchBasis { Manual, Instruction, Handle, Source, Dataflow, Order, Values, Name };
 
 std::string_view nameOf(MatchBasis basis);
 /// "the same module and source line", and so on.
@@ -30,6 +30,13 @@ struct Alignment {
     /// For each target value, the reference value that it stands for, seen or not; else -1.
     std::vector<int> counterparts;
 };
+
+/// Whether two matched nodes do the same work though no tensor of theirs can be compared: one is inside a partition,
+/// or has a batch norm folded in.
+inline bool isHidden(const Match& nodes, const Graph& reference, const Graph& target) {
+    return nodes.folded || reference.nodes[nodes.reference].role == Node::Role::Inner ||
+           target.nodes[nodes.target].role == Node::Role::Inner;
+}
 
 /// Takes time about linear in the size of the graphs. docs/matching.md gives the method.
 Alignment align(const Graph& reference, const Graph& target);

@@ -176,22 +176,21 @@ Skeleton::Skeleton(const Graph& source, const Graph& other)
       basis(source.values.size()) {
     std::iota(root.begin(), root.end(), 0);
     stage = root;
-    const bool useDataflow = hasDataflow;
     // A partition may end before a batch norm or after it, so then both results must stay to be found.
     const bool folds = !hasPartitions(source) && !hasPartitions(other);
     for (int index = 0; index < std::ssize(graph.nodes); ++index) {
         const Node& node = graph.nodes[index];
-        if (node.outputs.empty() || (!useDataflow && node.role == Node::Role::View)) continue;
+        if (node.outputs.empty() || (!hasDataflow && node.role == Node::Role::View)) continue;
         const int output = node.outputs[0];
         // A bare dump may show casts of its own, but never those inside the other side's partitions.
-        if ((useDataflow || node.role == Node::Role::Inner) && passesThrough(graph, node)) {
+        if ((hasDataflow || node.role == Node::Role::Inner) && passesThrough(graph, node)) {
             root[output] = root[node.inputs[0]];
             stage[output] = stage[node.inputs[0]];
             continue;
         }
         // Without dataflow, a batch norm is taken to read the op just before it.
         const int input = !folds || !isBatchNorm(node.op)       ? -1
-                          : useDataflow && !node.inputs.empty() ? root[node.inputs[0]]
+                          : hasDataflow && !node.inputs.empty() ? root[node.inputs[0]]
                           : core.empty()                        ? -1
                                                                 : graph.nodes[core.back()].outputs[0];
         const int before = input < 0 ? -1 : graph.values[input].producer;

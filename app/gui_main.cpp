@@ -1,12 +1,12 @@
-#include "app/cli/drawing.h"
-
 #include <QApplication>
 #include <QIcon>
 #include <QSettings>
 #include <iostream>
 
+#include "app/cli/arguments.h"
 #include "app/gui/main_window.h"
 #include "app/gui/pictures.h"
+#include "app/gui/welcome_page.h"
 #include "core/base/error.h"
 #include "widgets/theme.h"
 
@@ -19,13 +19,22 @@ bool namesWorkspace(const Arguments& arguments) {
     return arguments.target && !arguments.reference && isWorkspace(arguments.target->path);
 }
 
+bool namesMatrix(const Arguments& arguments) {
+    return arguments.target && !arguments.reference && isMatrixFile(arguments.target->path);
+}
+
 Workspace workspaceOf(const Arguments& arguments) {
     using Kind = Comparison::Kind;
-    if (!namesWorkspace(arguments))
-        return {{arguments.againstReplay ? Kind::Replay
-                 : arguments.reference   ? Kind::Captures
-                                         : Kind::Bundled,
-                 arguments.reference, *arguments.target, arguments.options}};
+    if (!namesWorkspace(arguments)) {
+        Setup setup = arguments.reference
+                          ? Setup{Kind::Captures, arguments.reference, *arguments.target, arguments.options}
+                          : setupOf(*arguments.target, arguments.options, arguments.swapped);
+        if (arguments.againstReplay) setup.kind = Kind::Replay;
+        setup.rules = arguments.rules;
+        setup.model = arguments.subject.model, setup.device = arguments.subject.device,
+        setup.tags = arguments.subject.tags;
+        return {setup};
+    }
     Workspace workspace = loadWorkspace(arguments.target->path);
     if (arguments.op) workspace.selection.clear(), workspace.heatmap = {};
     if (arguments.againstReplay) workspace.setup.kind = Kind::Replay;
@@ -42,7 +51,11 @@ int showWindow(const Arguments& arguments) {
     QApplication::setWindowIcon(QIcon(":/etscope.svg"));
     surviveTruncatedFiles();
     MainWindow window;
-    if (namesWorkspace(arguments) && !arguments.op) {
+    if (!arguments.checkout.empty()) window.session().setCheckout(arguments.checkout);
+    if (arguments.sample) {
+        if (WelcomePage::sample().isEmpty()) fail("The sample is not installed.");
+        window.openPaths(WelcomePage::sample());
+    } else if ((namesWorkspace(arguments) && !arguments.op) || namesMatrix(arguments)) {
         window.openPaths({pathText(arguments.target->path)});
     } else if (arguments.target) {
         window.open(workspaceOf(arguments), arguments.op);
@@ -59,7 +72,12 @@ int draw(const Arguments& arguments) {
     window.resize(size.width() >= least.width() && size.height() >= least.height()
                       ? size
                       : size.scaled(least, Qt::KeepAspectRatioByExpanding).boundedTo({4096, 4096}));
-    window.open(workspaceOf(arguments), arguments.op);
+    window.session().setCheckout(arguments.checkout);
+    if (namesMatrix(arguments) && (arguments.command == Command::Report || arguments.view != "window"))
+        fail("{}: a matrix has only the view of the window. `etscope matrix --markdown` writes its report.",
+             arguments.target->path.string());
+    namesMatrix(arguments) ? window.openPaths({pathText(arguments.target->path)})
+                           : void(window.open(workspaceOf(arguments), arguments.op));
     window.show();
     Job::waitForAll();
     if (!window.problem().isEmpty()) fail("{}", window.problem().toStdString());
@@ -70,17 +88,19 @@ int draw(const Arguments& arguments) {
         std::cout << (arguments.output / "report.md").string() << '\n';
         return exitPassed;
     }
+    if (arguments.view == "artifacts") window.workbench().showArtifacts(), Job::waitForAll();
     const View view = arguments.view == "timeline"  ? View::Timeline
                       : arguments.view == "heatmap" ? View::Heatmap
                       : arguments.view == "errors"  ? View::Errors
                                                     : View::Window;
-    savePicture(pictureOf(window.workbench(), view, size), arguments.output, arguments.scale);
+    savePicture(view == View::Window ? windowPicture(window, size) : pictureOf(window.workbench(), view, size),
+                arguments.output, arguments.scale);
     return exitPassed;
 }
 
-}  // namespace
-
+/// Opens the window, or runs `screenshot` or `report` with one that nobody sees.
 int runDrawing(const Arguments& arguments, char* program) {
+    if (!arguments.draws()) fail("This program only draws. Run that command with etscope.");
     const bool interactive = arguments.command == Command::Window;
     for (const auto& request : {arguments.reference, arguments.target}) {
         if (std::error_code error; request && !std::filesystem::exists(request->path, error)) {
@@ -110,4 +130,10 @@ int runDrawing(const Arguments& arguments, char* program) {
     return interactive ? showWindow(arguments) : draw(arguments);
 }
 
+}  // namespace
 }  // namespace etscope
+
+int main(int argc, char** argv) {
+    return etscope::runProgram(
+        argc, argv, [argv](const etscope::Arguments& arguments) { return etscope::runDrawing(arguments, argv[0]); });
+}

@@ -1,4 +1,4 @@
-#include "core/report/table.h"
+#include "core/base/table.h"
 
 #include <fmt/core.h>
 
@@ -12,11 +12,6 @@ namespace {
 
 bool isNumeric(const std::string& heading) {
     return heading.starts_with('>');
-}
-
-std::vector<std::string> titles(std::vector<std::string> headings) {
-    for (std::string& heading : headings) heading.erase(0, isNumeric(heading) ? 1 : 0);
-    return headings;
 }
 
 std::size_t widthOf(std::string_view text) {
@@ -83,7 +78,7 @@ std::string escapeHtml(std::string_view text) {
 }
 
 std::string Table::text(std::string_view indent) const {
-    const std::vector<std::string> header = titles(headings);
+    const std::vector<std::string> header = titles();
     std::vector<std::size_t> widths(header.size());
     for (const auto& row : rows) {
         for (std::size_t i = 0; i < row.size(); ++i)
@@ -105,7 +100,7 @@ std::string Table::text(std::string_view indent) const {
 }
 
 std::string Table::markdown() const {
-    std::string result = "| " + line(titles(headings), " | ", escapeMarkdown) + " |\n";
+    std::string result = "| " + line(titles(), " | ", escapeMarkdown) + " |\n";
     result += "| " +
               line(headings, " | ", [](const std::string& heading) { return isNumeric(heading) ? "---:" : "---"; }) +
               " |\n";
@@ -122,15 +117,21 @@ std::string Table::html() const {
                                   escapeHtml(cells[i]));
         result += "</tr>\n";
     };
-    add(titles(headings), "th");
+    add(titles(), "th");
     for (const auto& row : rows) add(row, "td");
     return result + "</table>\n";
 }
 
 std::string Table::csv() const {
-    std::string result = line(titles(headings), ",", escapeCsv) + "\r\n";
+    std::string result = line(titles(), ",", escapeCsv) + "\r\n";
     for (const auto& row : rows) result += line(row, ",", escapeCsv) + "\r\n";
     return result;
+}
+
+std::vector<std::string> Table::titles() const {
+    std::vector<std::string> plain = headings;
+    for (std::string& heading : plain) heading.erase(0, isNumeric(heading) ? 1 : 0);
+    return plain;
 }
 
 }  // namespace etscope

@@ -12,6 +12,8 @@ struct Table {
     std::vector<std::string> headings;
     std::vector<std::vector<std::string>> rows;
 
+    /// The headings without their marks.
+    std::vector<std::string> titles() const;
     /// Columns with nothing in them are left out.
     std::string text(std::string_view indent = "  ") const;
     std::string markdown() const;

@@ -1,0 +1,379 @@
+#include <fmt/core.h>
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <set>
+#include "core/artifacts/parts.h"
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+const char* const estimates = "Cycles are Vela's estimates.";
+
+/// A TOSA graph with all that other files say of each operator of its main block.
+struct JoinedGraph {
+    std::vector<const TosaDebugRecord*> records;
+    std::vector<std::optional<double>> cycles;
+    std::vector<std::optional<double>> simulated;
+};
+
+/// Vela's layers, each with its TOSA operator where that is known.
+struct JoinedLayers {
+    std::vector<VelaLayer> layers;
+    std::vector<bool> exact;
+    std::vector<std::optional<double>> simulated;
+};
+
+void addTo(std::optional<double>& sum, std::optional<double> amount) {
+    if (amount) sum = sum.value_or(0) + *amount;
+}
+
+/// A command has ended once the NPU reads the one after it.
+std::map<std::int64_t, double> simulatedTimes(const VelaDatabase& database, const PmuTrace& trace) {
+    std::map<std::int64_t, double> times;
+    auto position = trace.positions.begin();
+    double start = position->time;
+    for (std::size_t i = 0; i < database.queue.size(); ++i) {
+        const bool last = i + 1 == database.queue.size();
+        position = std::find_if(position, trace.positions.end(),
+                                [&](const auto& each) { return !last && each.offset >= database.queue[i + 1].offset; });
+        if (position == trace.positions.end() && !last) return {};  // the trace is of another stream, or is cut short
+        const double end = last ? trace.end : position->time;
+        times[database.queue[i].layer] += end - std::exchange(start, end);
+    }
+    return times;
+}
+
+JoinedLayers joinLayers(const Artifacts& artifacts, const VelaRun& run, const PmuTrace* trace) {
+    const VelaDatabase* database = run.database < 0 ? nullptr : artifacts.items[run.database].as<VelaDatabase>();
+    JoinedLayers joined;
+    if (run.layers >= 0) joined.layers = *artifacts.items[run.layers].as<std::vector<VelaLayer>>();
+    if (run.layers < 0 && database) joined.layers = database->layers;
+    const bool sameRows =
+        database && std::ranges::equal(joined.layers, database->layers, {}, &VelaLayer::name, &VelaLayer::name);
+    const auto times = sameRows && trace ? simulatedTimes(*database, *trace) : std::map<std::int64_t, double>();
+    std::map<std::string, std::int64_t, std::less<>> byOutput;
+    const auto& operators =
+        run.tosa < 0 ? std::vector<TosaOperator>() : artifacts.items[run.tosa].as<TosaGraph>()->blocks[0].operators;
+    for (std::int64_t i = 0; i < std::ssize(operators); ++i) {
+        if (!operators[i].outputs.empty()) byOutput[operators[i].outputs[0]] = i;
+    }
+    for (std::size_t i = 0; i < joined.layers.size(); ++i) {
+        VelaLayer& layer = joined.layers[i];
+        if (sameRows) layer.tosaOperator = database->layers[i].tosaOperator, layer.id = database->layers[i].id;
+        if (run.tosa >= 0 && layer.tosaOperator >= std::ssize(operators)) layer.tosaOperator = -1;
+        joined.exact.push_back(layer.tosaOperator >= 0);
+        // Vela adds to some names.
+        for (std::string_view name = layer.name; layer.tosaOperator < 0 && !name.empty();) {
+            if (const auto found = byOutput.find(name); found != byOutput.end()) layer.tosaOperator = found->second;
+            const std::size_t last = name.rfind('_');
+            name = last == std::string_view::npos || parseInteger(name.substr(last + 1)) ? "" : name.substr(0, last);
+        }
+        joined.simulated.push_back(times.contains(layer.id) ? std::optional(times.at(layer.id)) : std::nullopt);
+    }
+    return joined;
+}
+
+JoinedGraph joinGraph(const Artifacts& artifacts, int tosa, const JoinedLayers* layers) {
+    const std::vector<TosaOperator>& operators = artifacts.items[tosa].as<TosaGraph>()->blocks[0].operators;
+    std::map<std::string_view, const TosaDebugRecord*> byOutput;
+    if (const int file = debugRecordsOf(artifacts, tosa); file >= 0) {
+        for (const TosaDebugRecord& record : *artifacts.items[file].as<std::vector<TosaDebugRecord>>())
+            byOutput[record.output] = &record;
+    }
+    JoinedGraph joined;
+    for (const TosaOperator& op : operators)
+        joined.records.push_back(op.record ? &*op.record : op.outputs.empty() ? nullptr : byOutput[op.outputs[0]]);
+    joined.cycles.resize(operators.size());
+    joined.simulated.resize(operators.size());
+    for (std::size_t i = 0; layers && i < layers->layers.size(); ++i) {
+        const std::int64_t op = layers->layers[i].tosaOperator;
+        if (op < 0 || !layers->exact[i]) continue;
+        addTo(joined.cycles[op], layers->layers[i].cycles);
+        addTo(joined.simulated[op], layers->simulated[i]);
+    }
+    return joined;
+}
+
+void describeTosa(Artifact& artifact, const JoinedGraph& joined) {
+    const TosaGraph& graph = *artifact.as<TosaGraph>();
+    std::int64_t constants = 0;
+    for (const TosaBlock& block : graph.blocks) {
+        const bool isMain = &block == graph.blocks.data();
+        Table operators{
+            {">index", "operator", "type", "module", "source", "from", ">cycles", ">simulated", "output", "inputs"}};
+        for (std::size_t i = 0; i < block.operators.size(); ++i) {
+            const TosaOperator& op = block.operators[i];
+            if (op.name.starts_with("CONST")) {
+                ++constants;
+                continue;
+            }
+            const TosaDebugRecord* record = isMain ? joined.records[i] : op.record ? &*op.record : nullptr;
+            const auto output = op.outputs.empty() ? block.tensors.end() : block.tensors.find(op.outputs[0]);
+            const auto [module, source] = sourceCells(record ? &record->source : nullptr);
+            operators.rows.push_back(
+                {std::to_string(i), op.name, output == block.tensors.end() ? "" : output->second.describe(), module,
+                 source, record ? record->op : "", isMain ? wholeNumber(joined.cycles[i]) : "",
+                 isMain ? wholeNumber(joined.simulated[i]) : "", join(op.outputs, ", "), joinSome(op.inputs, 3)});
+        }
+        Table tensors{{"tensor", "type", "role"}};
+        for (const auto& [name, tensor] : block.tensors) {
+            tensors.rows.push_back({name, tensor.describe(),
+                                    std::ranges::count(block.inputs, name) > 0    ? "input"
+                                    : std::ranges::count(block.outputs, name) > 0 ? "output"
+                                    : tensor.isConstant                           ? "constant"
+                                                                                  : ""});
+        }
+        const std::string of = graph.blocks.size() > 1 ? " of " + block.name : "";
+        std::vector<std::string> notes = {"Constants are listed with the tensors."};
+        if (isMain && std::ranges::any_of(joined.cycles, [](const auto& cycles) { return cycles.has_value(); }))
+            notes.emplace_back("Cycles are Vela's estimates; an operator that it fused has none of its own.");
+        if (graph.namesUncertain) notes.emplace_back("This version's numbering of operators and types is not certain.");
+        artifact.entries += std::ssize(block.operators);
+        artifact.sections.push_back({"Operators" + of, std::move(operators), join(notes, " ")});
+        artifact.sections.push_back({"Tensors" + of, std::move(tensors)});
+    }
+    artifact.summary = fmt::format("TOSA {}, {} and {}", graph.version,
+                                   counted(artifact.entries - constants, "operator"), counted(constants, "constant"));
+}
+
+Section layerSection(const JoinedLayers& joined, const JoinedGraph* graph) {
+    double total = 0;
+    for (const VelaLayer& layer : joined.layers) total += layer.cycles.value_or(0);
+    Section section{"Layers",
+                    {{"operator", "runs on", ">cycles", ">share", ">simulated", "module", "source", ">TOSA index",
+                      "link", ">MACs", ">staging bytes", "from", "name"}},
+                    estimates};
+    for (std::size_t i = 0; i < joined.layers.size(); ++i) {
+        const VelaLayer& layer = joined.layers[i];
+        const bool linked = layer.tosaOperator >= 0;
+        const TosaDebugRecord* record = linked && graph ? graph->records[layer.tosaOperator] : nullptr;
+        const auto [module, source] = sourceCells(record ? &record->source : nullptr);
+        section.table.rows.push_back(
+            {layer.op, layer.onCpu ? "CPU" : "", wholeNumber(layer.cycles),
+             layer.cycles && total > 0 ? formatPercent(*layer.cycles / total) : "", wholeNumber(joined.simulated[i]),
+             module, source, linked ? std::to_string(layer.tosaOperator) : "",
+             !linked           ? ""
+             : joined.exact[i] ? "exact"
+                               : "inferred",
+             wholeNumber(layer.macs), wholeNumber(layer.stagingBytes), layer.original, layer.name});
+    }
+    if (std::ranges::any_of(joined.simulated, [](const auto& time) { return time.has_value(); }))
+        section.note +=
+            " Simulated times are from the FVP's trace, on its own clock; that the trace is of this stream is "
+            "inferred.";
+    return section;
+}
+
+std::string layerSummary(const std::vector<VelaLayer>& layers) {
+    std::optional<double> cycles;
+    std::vector<std::string> fallbacks;
+    for (const VelaLayer& layer : layers) {
+        addTo(cycles, layer.cycles);
+        if (layer.onCpu) fallbacks.push_back(layer.op);
+    }
+    return counted(std::ssize(layers), "layer") + (cycles ? fmt::format(", {:.0f} cycles estimated", *cycles) : "") +
+           (fallbacks.empty() ? "" : "; on the CPU: " + joinSome(fallbacks, 4));
+}
+
+void describeAlone(Artifact& artifact) {
+    if (const auto* summary = artifact.as<VelaSummary>()) {
+        Table table{{"figure", "value"}};
+        for (const auto& [name, value] : summary->figures) table.rows.push_back({name, value});
+        artifact.entries = 1;
+        artifact.summary =
+            summary->accelerator + ", " + summary->memoryMode +
+            (summary->cycles ? fmt::format(", {:.0f} cycles estimated", *summary->cycles) : "") +
+            (summary->seconds ? " (" + formatTicks(1e9 * *summary->seconds, TimeUnit::Nanoseconds) + ")" : "");
+        artifact.sections = {{"Summary", table, estimates}};
+    } else if (const auto* records = artifact.as<std::vector<TosaDebugRecord>>()) {
+        Table table{{"from", "module", "source", "output"}};
+        for (const TosaDebugRecord& record : *records) {
+            const auto [module, source] = sourceCells(&record.source);
+            table.rows.push_back({record.op, module, source, record.output});
+        }
+        artifact.entries = std::ssize(*records);
+        artifact.summary = counted(artifact.entries, "debug record");
+        artifact.sections = {{"Records", table}};
+    } else if (const auto* trace = artifact.as<PmuTrace>()) {
+        Table table{{">time", ">offset in the stream"}};
+        for (const PmuTrace::Position& position : trace->positions)
+            table.rows.push_back({fmt::format("{}", position.time), std::to_string(position.offset)});
+        artifact.entries = static_cast<std::int64_t>(trace->events);
+        artifact.summary =
+            counted(artifact.entries, "event") + ", " + counted(std::ssize(trace->positions), "stream position");
+        artifact.sections = {
+            {"Positions", table, "Times are on the FVP's own clock. With Vela's debug database they show by layer."}};
+    }
+}
+
+void describeVelaRun(Artifacts& artifacts, const VelaRun& run, const JoinedLayers& layers, const JoinedGraph* graph) {
+    for (const int index : {run.layers, run.database}) {
+        if (index < 0) continue;
+        Artifact& artifact = artifacts.items[index];
+        artifact.entries = std::ssize(layers.layers);
+        artifact.summary = layerSummary(layers.layers);
+        artifact.sections = {layerSection(layers, graph)};
+        const VelaDatabase* database = artifact.as<VelaDatabase>();
+        if (!database) continue;
+        Table table{{"table", ">rows"}};
+        for (const auto& [name, rows] : database->tables) table.rows.push_back({name, std::to_string(rows)});
+        artifact.sections.push_back({"Tables", table});
+        artifact.entries = std::ssize(database->layers.empty() ? table.rows : artifact.sections[0].table.rows);
+    }
+}
+
+/// "out" for "out_per-layer.csv" and the others.
+std::string stemOfVelaFile(const Path& path) {
+    const std::string name = path.filename().string();
+    std::size_t end = name.size();
+    for (const char* mark : {"_summary_", "_per-layer", "_debug.", "_sg0_", "_vela."})
+        end = std::min(end, lowerCase(name).find(mark));
+    return name.substr(0, end);
+}
+
+}  // namespace
+
+std::vector<VelaRun> velaRuns(const Artifacts& artifacts) {
+    std::map<Path, VelaRun> runs;
+    for (int i = 0; i < std::ssize(artifacts.items); ++i) {
+        const Artifact& item = artifacts.items[i];
+        if (!item.kind.starts_with("vela-") || !item.problem.empty()) continue;
+        VelaRun& run = runs[item.path.parent_path() / stemOfVelaFile(item.path)];
+        if (item.as<VelaSummary>()) run.summaries.push_back(i);
+        if (item.as<VelaDatabase>()) run.database = i;
+        if (item.as<std::vector<VelaLayer>>()) run.layers = i;
+        if (item.as<Artifact::VelaCommands>()) run.commands = i;
+    }
+    std::vector<VelaRun> result;
+    for (auto& [stem, run] : runs) {
+        const std::string name = stem.filename().string() + ".tosa";
+        for (int i = 0; i < std::ssize(artifacts.items); ++i) {
+            const Path& path = artifacts.items[i].path;
+            if (artifacts.items[i].as<TosaGraph>() &&
+                (path == stem.parent_path() / name || path == stem.parent_path().parent_path() / name))
+                run.tosa = i;
+        }
+        result.push_back(run);
+    }
+    return result;
+}
+
+int debugRecordsOf(const Artifacts& artifacts, int tosa) {
+    const TosaGraph& graph = *artifacts.items[tosa].as<TosaGraph>();
+    std::set<std::string_view> outputs;
+    for (const TosaBlock& block : graph.blocks) {
+        for (const TosaOperator& op : block.operators) outputs.insert(op.outputs.begin(), op.outputs.end());
+    }
+    const auto coverage = [&](const Artifact& item) {
+        const auto* records = item.as<std::vector<TosaDebugRecord>>();
+        return records && !records->empty() && item.path.parent_path() == artifacts.items[tosa].path.parent_path() &&
+               std::ranges::all_of(*records,
+                                   [&](const TosaDebugRecord& record) { return outputs.contains(record.output); });
+    };
+    const auto found = std::ranges::find_if(artifacts.items, coverage);
+    if (found == artifacts.items.end()) return -1;
+    // Every partition counts its names from the start, so another one may have them all too. Then only Vela's input,
+    // which the last partition wrote as well, tells which graph is meant.
+    const auto same = [&](const Artifact& other) {
+        return asText(other.file->bytes()) == asText(artifacts.items[tosa].file->bytes());
+    };
+    bool rival = false;
+    for (const Artifact& other : artifacts.items) {
+        if (!other.as<TosaGraph>() || other.path.parent_path() != found->path.parent_path()) continue;
+        if (other.path.filename() == "out.tosa")
+            return same(other) ? static_cast<int>(found - artifacts.items.begin()) : -1;
+        const auto& tensors = other.as<TosaGraph>()->blocks[0].tensors;
+        rival = rival || (!same(other) &&
+                          std::ranges::all_of(*found->as<std::vector<TosaDebugRecord>>(),
+                                              [&](const auto& record) { return tensors.contains(record.output); }));
+    }
+    return rival ? -1 : static_cast<int>(found - artifacts.items.begin());
+}
+
+void describeArmFiles(Artifacts& artifacts) {
+    std::vector<Artifact>& items = artifacts.items;
+    const std::vector<VelaRun> runs = velaRuns(artifacts);
+    const auto isTrace = [](const Artifact& item) { return item.as<PmuTrace>() != nullptr; };
+    // With several partitions the trace runs through several streams, and no file says which is which.
+    const auto partitions = std::ranges::count_if(items, [](const Artifact& item) {
+        return item.as<TosaGraph>() && item.path.filename().string().starts_with("output_tag");
+    });
+    const PmuTrace* trace = runs.size() == 1 && partitions <= 1 && std::ranges::count_if(items, isTrace) == 1
+                                ? std::ranges::find_if(items, isTrace)->as<PmuTrace>()
+                                : nullptr;
+    std::map<std::string_view, JoinedLayers> byGraph;
+    for (const VelaRun& run : runs) {
+        const JoinedLayers layers = joinLayers(artifacts, run, trace);
+        const JoinedGraph graph = run.tosa < 0 ? JoinedGraph() : joinGraph(artifacts, run.tosa, nullptr);
+        describeVelaRun(artifacts, run, layers, run.tosa < 0 ? nullptr : &graph);
+        if (run.tosa >= 0) byGraph[asText(items[run.tosa].file->bytes())] = layers;
+    }
+    for (int i = 0; i < std::ssize(items); ++i) {
+        describeAlone(items[i]);
+        if (!items[i].as<TosaGraph>()) continue;
+        const auto layers = byGraph.find(asText(items[i].file->bytes()));
+        describeTosa(items[i], joinGraph(artifacts, i, layers == byGraph.end() ? nullptr : &layers->second));
+    }
+}
+
+void describeTosaBlob(Artifact& artifact) {
+    const std::vector<TosaOperator>& operators = artifact.as<TosaGraph>()->blocks[0].operators;
+    JoinedGraph joined{
+        {}, std::vector<std::optional<double>>(operators.size()), std::vector<std::optional<double>>(operators.size())};
+    for (const TosaOperator& op : operators) joined.records.push_back(op.record ? &*op.record : nullptr);
+    describeTosa(artifact, joined);
+}
+
+Section compareVelaLayers(const std::vector<VelaLayer>& reference, const std::vector<VelaLayer>& target) {
+    Section section{"Vela by layer",
+                    {{"operator", ">reference", ">target", ">change", "runs on", "paired by", "name"}}};
+    // Names that are only numbers differ from one compilation to the next.
+    const auto keyOf = [](const VelaLayer& layer, bool byName) {
+        return layer.op + "\n" + (byName ? layer.name : layer.original);
+    };
+    std::vector<int> twins(target.size(), -1);
+    std::vector<bool> named(target.size());
+    std::vector<bool> taken(reference.size());
+    for (const bool byName : {true, false}) {
+        std::map<std::string, std::deque<int>> waiting;
+        for (int i = 0; i < std::ssize(reference); ++i) {
+            if (!taken[i] && !(byName && reference[i].name.starts_with('#')))
+                waiting[keyOf(reference[i], byName)].push_back(i);
+        }
+        for (std::size_t i = 0; i < target.size(); ++i) {
+            std::deque<int>& queue = waiting[keyOf(target[i], byName)];
+            if (twins[i] >= 0 || queue.empty()) continue;
+            twins[i] = queue.front(), named[i] = byName, taken[queue.front()] = true;
+            queue.pop_front();
+        }
+    }
+    std::array<std::optional<double>, 2> totals;
+    const auto addRow = [&](const VelaLayer* a, const VelaLayer* b, const char* basis) {
+        const VelaLayer& either = b ? *b : *a;
+        const auto place = [](const VelaLayer* layer) { return layer->onCpu ? "CPU" : "NPU"; };
+        const bool both = a && b && a->cycles && b->cycles;
+        if (a) addTo(totals[0], a->cycles);
+        if (b) addTo(totals[1], b->cycles);
+        section.table.rows.push_back({either.op, a ? wholeNumber(a->cycles) : "", b ? wholeNumber(b->cycles) : "",
+                                      both ? fmt::format("{:+.0f}", *b->cycles - *a->cycles) : "",
+                                      a && b && a->onCpu != b->onCpu ? fmt::format("{} to {}", place(a), place(b))
+                                      : either.onCpu                 ? "CPU"
+                                                                     : "",
+                                      basis, either.name});
+    };
+    for (std::size_t i = 0; i < target.size(); ++i)
+        addRow(twins[i] < 0 ? nullptr : &reference[twins[i]], &target[i],
+               twins[i] < 0 ? "target only"
+               : named[i]   ? "name"
+                            : "order (inferred)");
+    for (std::size_t i = 0; i < reference.size(); ++i) {
+        if (!taken[i]) addRow(&reference[i], nullptr, "reference only");
+    }
+    section.note = estimates;
+    if (totals[0] && totals[1]) section.note += fmt::format(" In all, {:.0f} against {:.0f}.", *totals[0], *totals[1]);
+    return section;
+}
+
+}  // namespace etscope

@@ -1,0 +1,236 @@
+#include <fmt/core.h>
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include "core/artifacts/parts.h"
+#include "core/base/text.h"
+#include "core/formats/op_name.h"
+
+namespace etscope {
+namespace {
+
+using Kind = GpuTrace::Kind;
+using Span = GpuTrace::Span;
+
+std::string timeText(double nanoseconds) {
+    return formatTicks(nanoseconds, TimeUnit::Nanoseconds);
+}
+
+std::vector<int> spansWhere(const GpuTrace& trace, auto test) {
+    std::vector<int> chosen;
+    for (int i = 0; i < std::ssize(trace.spans); ++i) {
+        if (test(trace.spans[i])) chosen.push_back(i);
+    }
+    return chosen;
+}
+
+/// Kineto comes from PyTorch, not from this program: its aten ops stand for those of the same name, in order.
+void linkByOps(const Capture& capture, Artifacts& artifacts, int item) {
+    const GpuTrace& trace = *artifacts.items[item].as<GpuTrace>();
+    std::map<std::string_view, std::vector<int>> theirs;
+    std::map<int, std::vector<int>> kernels;
+    for (int i = 0; i < std::ssize(trace.spans); ++i) {
+        const Span& span = trace.spans[i];
+        bool outermost = span.kind == Kind::Op && span.name.starts_with("aten::");
+        for (int above = span.parent; above >= 0; above = trace.spans[above].parent) {
+            if (span.onDevice()) kernels[above].push_back(i);
+            outermost = outermost && baseName(trace.spans[above].name) != baseName(span.name);
+        }
+        if (outermost) theirs[baseName(span.name)].push_back(i);
+    }
+    const Run& run = capture.runs[0];
+    const Method* plan = capture.planOf(run);
+    std::map<std::string_view, std::vector<int>> ours;
+    for (int step = 0; step < std::ssize(run.steps); ++step) {
+        if (run.steps[step].kind == OpKind::Kernel) ours[baseName(capture.nameOf(run.steps[step]))].push_back(step);
+    }
+    for (const auto& [name, steps] : ours) {
+        const std::vector<int>& ops = theirs[name];
+        if (ops.empty() || ops.size() % steps.size() != 0) continue;
+        // The last pass through the model is the one that has warmed up.
+        const auto last = std::span(ops).last(steps.size());
+        const bool shapesAgree = std::ranges::equal(steps, last, [&](int step, int op) {
+            const std::vector<int> inputs =
+                plan ? plan->instructions[run.steps[step].instruction].inputs : std::vector<int>();
+            const std::optional<Shape>& shape = trace.spans[op].inputShape;
+            return !shape || inputs.empty() || !plan->values[inputs[0]].tensor.isKnown() ||
+                   plan->values[inputs[0]].tensor.shape() == *shape;
+        });
+        for (std::size_t i = 0; shapesAgree && i < steps.size(); ++i) {
+            if (!kernels.contains(last[i])) continue;
+            const Step& step = run.steps[steps[i]];
+            artifacts.links.push_back(
+                {item,
+                 run.method,
+                 step.instruction,
+                 false,
+                 fmt::format("PyTorch's {} at the same place among the ops of that name", trace.spans[last[i]].name),
+                 {kernelSection(trace, kernels[last[i]], "Kernels that PyTorch launched for this op")}});
+        }
+    }
+}
+
+/// Cuts the launches at their widest gaps.
+std::vector<std::vector<int>> burstsOf(const GpuTrace& trace, const std::vector<int>& launches, std::size_t count) {
+    std::vector<std::pair<std::int64_t, std::size_t>> gaps;
+    std::int64_t reach = 0;
+    for (std::size_t i = 0; i < launches.size(); ++i) {
+        const Span& span = trace.spans[launches[i]];
+        if (i > 0) gaps.emplace_back(reach - *span.start, i);
+        reach = std::max(i > 0 ? reach : *span.start, *span.start + span.duration);
+    }
+    std::ranges::sort(gaps);
+    std::vector<bool> starts(launches.size());
+    for (std::size_t i = 0; i + 1 < count; ++i) starts[gaps[i].second] = true;
+    std::vector<std::vector<int>> bursts(1);
+    for (std::size_t i = 0; i < launches.size(); ++i)
+        (starts[i] ? bursts.emplace_back() : bursts.back()).push_back(launches[i]);
+    return bursts;
+}
+
+/// A profiler around the same process saw one burst of launches in each delegate call, perhaps after one while loading.
+/// That holds only if one offset between the clocks puts every burst inside its call.
+bool linkByBursts(const Capture& capture, Artifacts& artifacts, int item) {
+    const GpuTrace& trace = *artifacts.items[item].as<GpuTrace>();
+    std::vector<std::pair<int, int>> calls;
+    for (int index = 0; index < std::ssize(capture.runs); ++index) {
+        const Run& run = capture.runs[index];
+        for (int step = 0; step < std::ssize(run.steps); ++step) {
+            const std::string& backend = capture.nameOf(run.steps[step]);
+            if (run.steps[step].event >= 0 && isOneOf(backend, "DELEGATE_CALL CudaBackend RocmBackend"))
+                calls.emplace_back(index, step);
+        }
+    }
+    const std::vector<int> launches = spansWhere(trace, [](const Span& span) { return span.onDevice() && span.start; });
+    const double tick = nanosecondsPerTick(capture.timeUnit);
+    if (calls.empty() || launches.empty()) return true;
+    const auto eventOf = [&](std::size_t call) {
+        const Run& run = capture.runs[calls[call].first];
+        return run.events[run.steps[calls[call].second].event];
+    };
+    // Times count from the first launch, since a double cannot hold the profiler's own.
+    const auto since = [&](int span) {
+        return static_cast<double>(*trace.spans[span].start) - static_cast<double>(*trace.spans[launches[0]].start);
+    };
+    for (std::size_t loading = 0; loading < 2 && tick > 0 && launches.size() >= calls.size() + loading; ++loading) {
+        const auto bursts = burstsOf(trace, launches, calls.size() + loading);
+        double lowest = -INFINITY;
+        double highest = INFINITY;
+        for (std::size_t call = 0; call < calls.size(); ++call) {
+            for (const int span : bursts[call + loading]) {
+                lowest = std::max(lowest, tick * static_cast<double>(eventOf(call).start) - since(span));
+                highest = std::min(highest, tick * static_cast<double>(eventOf(call).end) - since(span) -
+                                                static_cast<double>(trace.spans[span].duration));
+            }
+        }
+        if (lowest > highest) continue;
+        std::map<std::pair<int, int>, std::vector<int>> byOp;
+        for (std::size_t call = 0; call < calls.size(); ++call) {
+            const auto [run, step] = calls[call];
+            for (const int span : bursts[call + loading]) {
+                byOp[{capture.runs[run].method, capture.runs[run].steps[step].instruction}].push_back(span);
+                const double start = since(span) + (lowest + highest) / 2;
+                artifacts.kernels.push_back({run, step, start / tick,
+                                             (start + static_cast<double>(trace.spans[span].duration)) / tick,
+                                             shortKernelName(trace.spans[span].name)});
+            }
+        }
+        for (const auto& [op, spans] : byOp) {
+            artifacts.links.push_back(
+                {item,
+                 op.first,
+                 op.second,
+                 false,
+                 "one offset between the clocks puts a burst of launches inside each call",
+                 {kernelSection(trace, spans, "Kernels launched during this call, in all runs")}});
+        }
+        return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+Section kernelSection(const GpuTrace& trace, const std::vector<int>& chosen, std::string title) {
+    struct Sum {
+        const Span* first = nullptr;
+        std::int64_t calls = 0;
+        double duration = 0;
+        bool oneSize = true;
+        bool oneOp = true;
+    };
+    const auto opOf = [&](const Span& span) { return span.parent < 0 ? "" : trace.spans[span.parent].name; };
+    std::map<std::string_view, Sum> byName;
+    double total = 0;
+    for (const int index : chosen) {
+        const Span& span = trace.spans[index];
+        Sum& sum = byName.try_emplace(span.name, Sum{&span}).first->second;
+        ++sum.calls;
+        sum.duration += static_cast<double>(span.duration);
+        sum.oneSize = sum.oneSize && span.grid == sum.first->grid && span.block == sum.first->block;
+        sum.oneOp = sum.oneOp && opOf(span) == opOf(*sum.first);
+        total += static_cast<double>(span.duration);
+    }
+    std::vector<Sum> sums;
+    sums.reserve(byName.size());
+    for (const auto& entry : byName) sums.push_back(entry.second);
+    std::ranges::stable_sort(sums, std::greater(), &Sum::duration);
+    Section section{std::move(title), {{"name", ">calls", ">total", ">mean", ">share", "grid", "block", "op"}}};
+    for (const Sum& sum : sums) {
+        const Span& first = *sum.first;
+        section.table.rows.push_back(
+            {shortKernelName(first.name), std::to_string(sum.calls), first.start ? timeText(sum.duration) : "",
+             first.start ? timeText(sum.duration / static_cast<double>(sum.calls)) : "",
+             total > 0 ? formatPercent(sum.duration / total) : "", sum.oneSize ? first.grid : "varies",
+             sum.oneSize ? first.block : "varies", sum.oneOp ? opOf(first) : "several"});
+    }
+    return section;
+}
+
+void describeGpuTrace(Artifact& artifact) {
+    const GpuTrace& trace = *artifact.as<GpuTrace>();
+    artifact.kind = trace.tool;
+    std::vector<std::string> parts;
+    for (const auto& [kind, title, noun] : {std::tuple(Kind::Kernel, "Kernels", "kernel launch"),
+                                            {Kind::Copy, "Copies", "memory operation"},
+                                            {Kind::Call, "Driver calls", "driver call"}}) {
+        const std::vector<int> chosen =
+            spansWhere(trace, [wanted = kind](const Span& span) { return span.kind == wanted; });
+        if (chosen.empty()) continue;
+        if (artifact.entries == 0) artifact.entries = std::ssize(chosen);
+        parts.push_back(kind == Kind::Kernel && chosen.size() > 1 ? grouped(std::ssize(chosen)) + " kernel launches"
+                                                                  : counted(std::ssize(chosen), noun));
+        artifact.sections.push_back(kernelSection(trace, chosen, title));
+    }
+    if (!trace.totals.empty()) {
+        Table table{{"name", ">calls", ">total", ">mean"}};
+        for (const GpuTrace::Total& row : trace.totals) {
+            const auto duration = static_cast<double>(row.duration);
+            table.rows.push_back({shortKernelName(row.name), std::to_string(row.calls), timeText(duration),
+                                  row.calls > 0 ? timeText(duration / static_cast<double>(row.calls)) : ""});
+        }
+        artifact.entries = std::ssize(trace.totals);
+        parts.push_back("totals of " + counted(artifact.entries, "name"));
+        artifact.sections.push_back({"Totals", table});
+    }
+    artifact.summary =
+        (parts.empty() ? "no launches" : join(parts, ", ")) + (trace.device.empty() ? "" : " on " + trace.device);
+}
+
+void linkGpuTraces(const Capture& capture, Artifacts& artifacts) {
+    for (int item = 0;
+         capture.kind != Capture::Kind::Trace && !capture.runs.empty() && item < std::ssize(artifacts.items); ++item) {
+        const GpuTrace* trace = artifacts.items[item].as<GpuTrace>();
+        if (trace && trace->tool == "kineto") {
+            linkByOps(capture, artifacts, item);
+        } else if (trace && trace->count(Kind::Kernel) > 0 && !linkByBursts(capture, artifacts, item)) {
+            artifacts.findings.push_back({Severity::Note, "unlinked-artifacts",
+                                          fmt::format("{}: no offset between the clocks puts a burst of its launches "
+                                                      "inside each delegate call, so it is linked to none.",
+                                                      artifacts.items[item].path.string()),
+                                          "Profile the same process that writes the dump."});
+        }
+    }
+}
+
+}  // namespace etscope

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include "core/artifacts/artifacts.h"
+
+namespace etscope {
+
+// What the files of this folder share.
+
+/// Recognises a file by its content and reads it. Nothing if it is no artifact.
+std::optional<Artifact> readArtifact(const FileHandle& file);
+/// The same for a delegate's blob, which lies in `file`.
+std::optional<Artifact> readBlob(Bytes blob, const Path& file);
+
+/// The files that one run of Vela wrote, and the TOSA graph that it was given. Each is an item's index, or -1.
+struct VelaRun {
+    int commands = -1;
+    int layers = -1;
+    int database = -1;
+    int tosa = -1;
+    std::vector<int> summaries;
+};
+
+std::vector<VelaRun> velaRuns(const Artifacts& artifacts);
+/// The debug.json that is about this TOSA graph, or -1.
+int debugRecordsOf(const Artifacts& artifacts, int tosa);
+/// Joins the Arm files to each other, and gives them their sections.
+void describeArmFiles(Artifacts& artifacts);
+void describeTosaBlob(Artifact& artifact);
+void linkArmFiles(const Capture& capture, Artifacts& artifacts);
+
+/// Launches by kernel, the costliest first. `chosen` are indices into the trace's spans.
+Section kernelSection(const GpuTrace& trace, const std::vector<int>& chosen, std::string title);
+void describeGpuTrace(Artifact& artifact);
+void linkGpuTraces(const Capture& capture, Artifacts& artifacts);
+
+/// Adds what each delegate call's backend logged into the dump.
+void addBackendEvents(const Capture& capture, const ArtifactOptions& options, Artifacts& artifacts);
+
+/// Each instruction that calls a delegate, once.
+struct DelegateCall {
+    int method = -1;
+    int instruction = 0;
+    const Delegate* delegate = nullptr;  ///< null without a program
+};
+
+std::vector<DelegateCall> delegateCalls(const Capture& capture);
+
+/// "block1.expand" and "models.py:17", either of which may be empty.
+std::array<std::string, 2> sourceCells(const Source* source);
+/// Empty for nothing, so that a missing figure never shows as 0.
+std::string wholeNumber(std::optional<double> number);
+
+}  // namespace etscope

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <optional>
+#include "core/capture/capture.h"
+
+namespace etscope {
+
+/// Opens loose tensors, an ETRecord's reference outputs, or what PyTorch computed. Nothing if the request is for none
+/// of those. Throws an Error that names the file and the cause.
+std::optional<Capture> loadTensorCapture(const CaptureRequest& request);
+
+}  // namespace etscope

@@ -1,0 +1,80 @@
+#include "core/capture/trace_capture.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/text_file.h"
+
+namespace etscope {
+namespace {
+
+using Kind = GpuTrace::Kind;
+
+Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
+    const bool hasOps = trace.count(Kind::Op) > 0;
+    const bool hasKernels = trace.count(Kind::Kernel) + trace.count(Kind::Copy) > 0;
+    std::unordered_map<std::string, std::uint32_t> known;
+    std::unordered_map<std::string, std::size_t> lanes;
+    std::unordered_map<std::uint32_t, std::pair<int, std::uint32_t>> ops;  // by name: an id, and the calls so far
+    Run run{.start = INT64_MAX, .end = INT64_MIN};
+    for (const GpuTrace::Span& span : trace.spans) {
+        if (!span.start) fail("it holds no times. Record with timestamps on");
+        const auto [name, isNew] = known.try_emplace(span.name, names.size());
+        if (isNew) names.push_back(span.onDevice() ? shortKernelName(span.name) : span.name);
+        Event event{*span.start, *span.start + span.duration, span.duration, name->second};
+        if (span.onDevice()) {
+            event.track = Track::Device;
+            event.depth = static_cast<std::uint16_t>(lanes.try_emplace(span.lane, lanes.size()).first->second % 8);
+        } else if (span.parent >= 0) {
+            Event& parent = run.events[event.parent = span.parent];
+            event.depth = parent.depth + 1;
+            event.step = parent.step;
+            parent.self = std::max<std::int64_t>(0, parent.self - span.duration);
+        }
+        if (hasOps ? span.kind == Kind::Op && span.parent < 0 : span.onDevice() == hasKernels) {
+            auto& [id, calls] = ops.try_emplace(event.name, static_cast<int>(ops.size()), 0).first->second;
+            event.step = static_cast<int>(run.steps.size());
+            run.steps.push_back({id, calls++, event.name, static_cast<int>(run.events.size())});
+            run.structure = mixHash(run.structure, event.name);
+        }
+        run.start = std::min(run.start, event.start);
+        run.end = std::max(run.end, event.end);
+        run.events.push_back(event);
+    }
+    for (std::size_t i = 0; i < run.events.size(); ++i) {
+        if (trace.spans[i].onDevice() && trace.spans[i].parent >= 0)
+            run.events[i].step = run.events[trace.spans[i].parent].step;
+    }
+    return run;
+}
+
+}  // namespace
+
+std::optional<GpuTrace> readGpuTrace(Bytes bytes) {
+    if (!looksLikeGzip(bytes) && !looksLikeText(bytes)) return std::nullopt;
+    const std::string start = readTextStart(bytes, 1 << 14);
+    if (looksLikeKineto(start)) return readKineto(readText(bytes));
+    return looksLikeGpuTable(start) ? std::optional(readGpuTable(readText(bytes))) : std::nullopt;
+}
+
+std::optional<Capture> loadTraceCapture(const CaptureRequest& request) {
+    if (isFolder(request.path)) return std::nullopt;
+    const MappedFile file(request.path);
+    Capture capture{
+        .kind = Capture::Kind::Trace, .request = request, .label = printable(request.path.filename().string())};
+    capture.files.dump = request.path;
+    capture.files.mainRole = "trace";
+    capture.request.timeUnit = TimeUnit::Nanoseconds;
+    try {
+        const std::optional<GpuTrace> trace = readGpuTrace(file.bytes());
+        if (!trace) return std::nullopt;
+        if (trace->spans.empty()) fail("it holds no launches to lay out; `etscope artifacts` shows what it does hold");
+        capture.runs.push_back(runOf(*trace, capture.names));
+    } catch (const Error& error) {
+        fail("{}: {}.", request.path.string(), error.what());
+    }
+    return capture;
+}
+
+}  // namespace etscope

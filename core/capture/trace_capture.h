@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include "core/capture/capture.h"
+#include "core/formats/gpu_trace.h"
+
+namespace etscope {
+
+/// Nothing if the bytes are no GPU profiler's file. Throws an Error that gives the cause.
+std::optional<GpuTrace> readGpuTrace(Bytes bytes);
+
+/// Opens such a file by itself, as one run. Its ops are PyTorch's outermost ones if it has any, and else its kernels.
+/// Nothing if the request is for something else. Throws an Error that names the file and the cause.
+std::optional<Capture> loadTraceCapture(const CaptureRequest& request);
+
+}  // namespace etscope

@@ -1,0 +1,173 @@
+#include "core/formats/runner_log.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include "core/base/limits.h"
+#include "core/base/text.h"
+#include "core/formats/text_file.h"
+
+namespace etscope {
+namespace {
+
+constexpr auto none = std::string_view::npos;
+constexpr std::string_view alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
+constexpr std::string_view logMark = " [executorch:";
+
+constexpr std::array<std::int8_t, 256> digitValues = [] {
+    std::array<std::int8_t, 256> values{};
+    values.fill(-1);
+    for (std::size_t i = 0; i < alphabet.size(); ++i)
+        values[static_cast<std::uint8_t>(alphabet[i])] = static_cast<std::int8_t>(i);
+    return values;
+}();
+
+int digitOf(char letter) {
+    return digitValues[static_cast<std::uint8_t>(letter)];
+}
+
+std::string withoutColours(std::string_view text) {
+    std::string plain;
+    for (std::size_t at = text.find("\x1b["); at != none; at = text.find("\x1b[")) {
+        plain += text.substr(0, at);
+        text.remove_prefix(std::min(text.find_first_not_of("0123456789;?", at + 2), text.size() - 1) + 1);
+    }
+    return plain.append(text);
+}
+
+/// Reads from just after an opening quote up to the closing one. Terminals wrap the text, and other output cuts in.
+RunnerLog::Payload takePayload(std::string_view& text) {
+    RunnerLog::Payload payload;
+    unsigned bits = 0;
+    unsigned held = 0;
+    for (bool first = true; !text.empty() && !payload.complete; first = false) {
+        const std::string_view whole = text.substr(0, text.find('\n'));
+        if (!first && (contains(whole, "#[") || contains(whole, "#---") || contains(whole, "echo \""))) break;
+        text.remove_prefix(std::min(whole.size() + 1, text.size()));
+        const std::size_t logged = whole.find(logMark);
+        std::string_view line =
+            trimmed(whole.substr(0, logged == none ? none : logged - std::min<std::size_t>(logged, 1)));
+        const std::size_t quote = line.find('"');
+        payload.complete =
+            quote != none && (contains(line.substr(quote), "base64") || contains(line.substr(quote), ">"));
+        if (payload.complete) {
+            text = {line.data() + quote, text.data() + text.size()};
+            line = line.substr(0, quote);
+        }
+        // A line may begin with the time at which it arrived.
+        if (!first && line.starts_with('[') && contains(line, "]")) line = trimmed(line.substr(line.find(']') + 1));
+        if (line.ends_with('\\')) line.remove_suffix(1);
+        const bool foreign = std::any_of(line.begin(), line.end(), [](char letter) { return digitOf(letter) < 0; }) ||
+                             (!first && !payload.complete && !line.empty() && line.size() < 16 &&
+                              !whole.ends_with('\\') && logged == none && !text.empty() && !text.starts_with('"'));
+        payload.interruptions += foreign || logged != none ? 1 : 0;
+        for (const char letter : foreign ? "" : line.substr(0, line.find('='))) {
+            bits = bits << 6U | static_cast<unsigned>(digitOf(letter));
+            if ((held += 6) >= 8) payload.bytes.push_back(static_cast<std::uint8_t>(bits >> (held -= 8)));
+        }
+    }
+    return payload;
+}
+
+void readPayloads(std::string_view text, RunnerLog& log) {
+    std::optional<RunnerLog::Payload> buffer;
+    for (std::size_t at = text.find('"'); at != none; at = text.find('"')) {
+        const std::string_view before = text.substr(0, at);
+        text.remove_prefix(at + 1);
+        const bool encoded = text.size() >= 16 && text.substr(0, 16).find_first_not_of(alphabet) == none;
+        if (!before.ends_with("<<<") && !(before.ends_with("echo ") && encoded)) continue;
+        RunnerLog::Payload payload = takePayload(text);
+        const std::string_view command = payload.complete ? text.substr(0, text.find('\n')) : "";
+        text.remove_prefix(command.size());
+        if (contains(command, "etdump") || (!payload.complete && hasMagic(payload.bytes, 8, "ED00"))) {
+            ++log.dumpCount;
+            if (payload.complete || !log.dump || !log.dump->complete)
+                log.dump = std::move(payload), log.buffer = buffer;
+            buffer.reset();
+        } else if (contains(command, "debug_buffer") || !payload.complete) {
+            buffer = std::move(payload);
+        }
+    }
+    if (!log.dump) log.buffer = std::move(buffer);
+}
+
+constexpr std::array totalNames = {"NPU Inferences",        "NPU delegations",       "ethos-u : cycle_cnt",
+                                   "Inference runtime",     "Inference CPU ratio",   "Inference NPU ratio",
+                                   "cpu_wait_for_npu_cntr", "ethosu_pmu_cycle_cntr", "ethosu_pmu_cntr",
+                                   "mean_absolute_error",   "max_absolute_error",    "mean_relative_error",
+                                   "max_relative_error",    "TEST: BundleIO index"};
+
+void readTotals(std::string_view text, RunnerLog& log) {
+    const std::size_t named = text.rfind("Ethos-U PMU Events:");
+    const auto counters = split(named == none ? "" : textAfter(text.substr(named), "[", "]\n"), ',');
+    std::map<std::string, std::size_t> places;
+    for (const std::string_view line : split(text, '\n')) {
+        if (line.size() > 1000) continue;
+        for (const std::string_view start : totalNames) {
+            const std::size_t at = line.find(start);
+            const std::size_t colon = at == none ? none : line.find(':', at + start.size());
+            if (colon == none) continue;
+            std::string name = printable(trimmed(line.substr(at, colon - at)));
+            const auto counter = start == "ethosu_pmu_cntr" ? parseInteger(name.substr(start.size())) : std::nullopt;
+            if (counter && *counter >= 0 && *counter < std::ssize(counters))
+                name = printable(trimmed(counters[*counter]));
+            // A log of several starts of the runner gives the last one's figures.
+            const auto [place, isNew] = places.try_emplace(name, log.totals.size());
+            if (isNew) log.totals.emplace_back(name, "");
+            log.totals[place->second].second = printable(trimmed(line.substr(colon + 1)));
+            break;
+        }
+    }
+}
+
+/// The number after `key`, if that is there just once.
+std::optional<double> onlyNumber(std::string_view line, std::string_view key) {
+    const auto value = line.find(key) == line.rfind(key) ? parseReal(textAfter(line, key, ",)}\n")) : std::nullopt;
+    return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+}  // namespace
+
+bool looksLikeRunnerLog(Bytes bytes) {
+    // A serial line often starts with noise, so it need not look like text.
+    const bool wide = hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
+    if (bytes.size() > limits::textBytes) return false;
+    const std::string converted = wide ? readText(bytes) : "";
+    const std::string_view text = wide ? converted : asText(bytes);
+    if (!wide && !looksLikeText(bytes.last(std::min<std::size_t>(bytes.size(), 256))) && !looksLikeText(bytes))
+        return false;
+    return std::ranges::any_of(std::array{"#[RUN THIS]", ">etdump.bin", "#---\r", "#---\n", "ethosu_pmu_cycle_cntr"},
+                               [&](std::string_view mark) {
+                                   return contains(text, mark) && (!mark.starts_with("#-") || contains(text, logMark));
+                               });
+}
+
+RunnerLog readRunnerLog(std::string_view text) {
+    const std::string plain = withoutColours(text);
+    RunnerLog log;
+    readPayloads(plain, log);
+    readTotals(plain, log);
+    return log;
+}
+
+std::optional<MismatchLog> readMismatchLog(std::string_view text) {
+    const std::size_t at = text.rfind("TOSA debug info");
+    if (at == none) return std::nullopt;
+    MismatchLog log;
+    for (const std::string_view line : split(text.substr(at), '\n')) {
+        if (contains(line, "self.qp_output=") || contains(line, "Output QuantArgs:")) {
+            if (const auto scale = onlyNumber(line, "scale="); scale && *scale > 0) log.scale = scale;
+            log.zeroPoint = onlyNumber(line, "zp=").value_or(0);
+        } else if (contains(line, "Output Quant scales:")) {
+            if (const auto scale = onlyNumber(line, "': "); scale && *scale > 0) log.scale = scale;
+        } else if (contains(line, "atol=") && contains(line, "qtol=")) {
+            log.atol = onlyNumber(line, "atol="), log.rtol = onlyNumber(line, "rtol="),
+            log.qtol = onlyNumber(line, "qtol=");
+            break;
+        }
+    }
+    return log;
+}
+
+}  // namespace etscope

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+#include "core/base/bytes.h"
+
+namespace etscope {
+
+/// What the Arm runner prints over a serial line or in the FVP. It has the form of a shell script, and is never run.
+struct RunnerLog {
+    /// A file that was printed as base64.
+    struct Payload {
+        std::vector<std::uint8_t> bytes;
+        bool complete = false;
+        int interruptions = 0;  ///< how often other text came in between
+    };
+
+    std::optional<Payload> dump;  ///< of several, the last that is complete, or else the last
+    std::optional<Payload> buffer;
+    int dumpCount = 0;
+    /// PMU counts and the other figures of the whole run, as printed, each counter under its own name.
+    std::vector<std::pair<std::string, std::string>> totals;
+};
+
+/// Whether it holds a dump, a debug buffer or totals.
+bool looksLikeRunnerLog(Bytes bytes);
+RunnerLog readRunnerLog(std::string_view text);
+
+/// What Arm's test harness logs when outputs differ.
+struct MismatchLog {
+    std::optional<double> scale;  ///< these two are of the output, if there is just one
+    double zeroPoint = 0;
+    std::optional<double> atol;
+    std::optional<double> rtol;
+    std::optional<double> qtol;
+};
+
+/// Of the last mismatch in `text`; nothing if there is none.
+std::optional<MismatchLog> readMismatchLog(std::string_view text);
+
+}  // namespace etscope

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+#include "core/base/bytes.h"
+
+namespace etscope {
+
+/// Whether the start of a file is text, in UTF-8 or, with a byte-order mark, UTF-16.
+bool looksLikeText(Bytes bytes);
+bool looksLikeGzip(Bytes bytes);
+
+/// A file's text as UTF-8: gzip is undone, UTF-16 converted, a byte-order mark dropped, and every line end made "\n".
+/// Throws an Error that gives the cause.
+std::string readText(Bytes bytes);
+/// The same for about the first `size` bytes of the text. It never throws.
+std::string readTextStart(Bytes bytes, std::size_t size);
+
+/// The text between `before` and the next of the characters in `ends`, trimmed; empty if `before` is not there.
+std::string_view textAfter(std::string_view text, std::string_view before, std::string_view ends);
+
+}  // namespace etscope

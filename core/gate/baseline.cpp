@@ -1,0 +1,177 @@
+#include "core/gate/baseline.h"
+
+#include <algorithm>
+#include <map>
+#include "core/analysis/timing.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/json.h"
+#include "core/formats/text_file.h"
+#include "core/formats/yaml.h"
+#include "core/report/json_writer.h"
+
+namespace etscope {
+namespace {
+
+constexpr std::string_view formatName = "etscope-baseline";
+
+std::vector<Baseline::Op> opsOf(const Capture& capture, const std::vector<int>& runs) {
+    struct Samples {
+        std::uint32_t name = 0;
+        int lastRun = -1;
+        std::vector<double> times;
+    };
+    std::map<int, Samples> byInstruction;
+    for (const int index : runs) {
+        const Run& run = capture.runs[index];
+        for (const Step& step : run.steps) {
+            if (step.event < 0 || !step.isOp()) continue;
+            Samples& samples = byInstruction.try_emplace(step.instruction, Samples{step.name}).first->second;
+            if (std::exchange(samples.lastRun, index) != index) samples.times.push_back(0);
+            samples.times.back() += static_cast<double>(run.events[step.event].duration());
+        }
+    }
+    std::vector<Baseline::Op> ops;
+    ops.reserve(byInstruction.size());
+    for (const auto& [instruction, samples] : byInstruction)
+        ops.push_back({instruction, capture.names[samples.name], summariseTimes(samples.times)});
+    return ops;
+}
+
+double positive(std::optional<double> time, std::string_view name, std::string_view written) {
+    if (!time || !std::isfinite(*time) || *time <= 0)
+        fail("the time of {} is \"{}\", which is not a number above 0", printable(name),
+             printable(elided(written, 40)));
+    return *time;
+}
+
+Baseline readSaved(const Json& root) {
+    const std::int64_t version = root["version"].integer().value_or(0);
+    if (version < 1 || version > Baseline::version)
+        fail("it has version {}, and this etscope reads up to version {}", root["version"].looseText(),
+             Baseline::version);
+    Baseline baseline{{}, timeUnitFromName(root["time_unit"].text()), root["logs_tensors"].boolean().value_or(false)};
+    if (!baseline.unit && root["time_unit"].text() != "torchbench") fail("its time unit is not a known one");
+    for (const Json& stored : root["entries"].items()) {
+        Baseline::Entry& entry = baseline.entries.emplace_back(Baseline::Entry{stored["name"].looseText()});
+        entry.median = positive(stored["median"].number(), entry.name, stored["median"].looseText());
+        entry.runs = stored["runs"].integer().value_or(0);
+        for (const Json& op : stored["ops"].items()) {
+            const TimeSummary time{op["median"].number().value_or(NAN), op["variance"].number().value_or(NAN),
+                                   op["runs"].integer().value_or(0)};
+            if (!(time.median >= 0 && time.median < 1e19 && time.variance >= 0 && time.variance < 1e6) ||
+                !op["instruction"].integer())
+                fail("an op of {} lacks its instruction, median or variance", entry.name);
+            entry.ops.push_back({static_cast<int>(*op["instruction"].integer()), op["name"].looseText(), time});
+        }
+    }
+    return baseline;
+}
+
+Baseline readMetrics(const Json& metrics) {
+    Baseline baseline;
+    for (const auto& [key, value] : metrics.members()) {
+        if (key.ends_with("_latency"))
+            baseline.entries.push_back({printable(key), positive(value.looseNumber(), key, value.looseText())});
+    }
+    return baseline;
+}
+
+Baseline readConfig(const Yaml& root) {
+    if (const Yaml& version = root["metadata"]["score_version"]; lowerCase(version.text) != "v3")
+        fail("its score_version is \"{}\", and only v3 is known", printable(version.text));
+    Baseline baseline;
+    for (const Yaml& device : root["metadata"]["devices"].items) {
+        for (const Yaml& test : root[device.text].items) {
+            if (!isOneOf(lowerCase(test["stable"].text), "true false yes no"))
+                fail("line {}: \"stable\" must be true or false", test.line);
+            if (!isOneOf(lowerCase(test["stable"].text), "true yes")) continue;
+            const std::string name = printable(
+                fmt::format("test_{}[{}-{}-eager]_latency", test["test"].text, test["model"].text, device.text));
+            baseline.entries.push_back(
+                {name, positive(parseReal(test["median_latency"].text), name, test["median_latency"].text)});
+        }
+    }
+    return baseline;
+}
+
+std::optional<Baseline> readFile(Bytes bytes) {
+    if (!looksLikeText(bytes)) return std::nullopt;
+    const std::string text = readText(bytes);
+    if (contains(text, "score_version") && !contains(text, "\"metrics\"")) return readConfig(readYaml(text));
+    if (!trimmed(text).starts_with('{') || (!contains(text, formatName) && !contains(text, "\"metrics\"")))
+        return std::nullopt;
+    const JsonDocument document(text);
+    return document.root()["format"].text() == formatName ? readSaved(document.root())
+                                                          : readMetrics(document.root()["metrics"]);
+}
+
+}  // namespace
+
+Baseline baselineOf(const Capture& capture) {
+    if (capture.damage()) fail("{}", capture.damage()->message);
+    capture.requireRuns();
+    Baseline baseline{capture.request.path, capture.timeUnit};
+    // With no program, runs that do the same are taken for one method.
+    std::map<std::pair<int, std::uint64_t>, std::size_t> places;
+    std::vector<std::vector<int>> groups;
+    for (int index = 0; index < std::ssize(capture.runs); ++index) {
+        const Run& run = capture.runs[index];
+        if (!run.complete)
+            fail("{}: run {} stopped early, so its time means nothing.", capture.files.dump.string(), index);
+        const auto [place, isNew] = places.try_emplace({run.method, run.method < 0 ? run.structure : 0}, groups.size());
+        (isNew ? groups.emplace_back() : groups[place->second]).push_back(index);
+        baseline.logsTensors = baseline.logsTensors || !run.tensors.empty();
+    }
+    for (const std::vector<int>& runs : groups) {
+        const MethodInfo* method = capture.methodOf(capture.runs[runs[0]]);
+        std::vector<double> times;
+        times.reserve(runs.size());
+        for (const int run : runs) times.push_back(static_cast<double>(capture.runs[run].duration()));
+        baseline.entries.push_back({method               ? method->name
+                                    : groups.size() == 1 ? ""
+                                                         : fmt::format("method {}", baseline.entries.size() + 1),
+                                    median(times), std::ssize(runs), opsOf(capture, steadyRuns(capture, runs[0]))});
+        if (!(baseline.entries.back().median > 0)) fail("{}: it holds no times.", capture.files.dump.string());
+    }
+    return baseline;
+}
+
+Baseline loadBaseline(const CaptureRequest& request) {
+    const FileHandle file = isFolder(request.path) ? nullptr : mapFile(request.path);
+    std::optional<Baseline> baseline;
+    try {
+        if (file) baseline = readFile(file->bytes());
+        if (baseline && baseline->entries.empty()) fail("it holds no time that counts towards a score");
+    } catch (const Error& error) {
+        fail("{}: {}.", request.path.string(), error.what());
+    }
+    if (!baseline) return baselineOf(*loadCapture(request));
+    baseline->path = request.path;
+    return *baseline;
+}
+
+void saveBaseline(const Path& path, const Baseline& baseline) {
+    JsonWriter out;
+    out.object([&] {
+        out.field("format", formatName);
+        out.field("version", Baseline::version);
+        out.field("time_unit", baseline.unit ? nameOf(*baseline.unit) : "torchbench");
+        out.field("logs_tensors", baseline.logsTensors);
+        out.objects("entries", baseline.entries, [&](const Baseline::Entry& entry) {
+            out.field("name", entry.name);
+            out.field("median", entry.median);
+            out.field("runs", entry.runs);
+            out.objects("ops", entry.ops, [&](const Baseline::Op& op) {
+                out.field("instruction", op.instruction);
+                out.field("name", op.name);
+                out.field("median", op.time.median);
+                out.field("variance", op.time.variance);
+                out.field("runs", op.time.count);
+            });
+        });
+    });
+    writeFile(path, out.text());
+}
+
+}  // namespace etscope

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+#include "core/analysis/statistics.h"
+#include "core/capture/capture.h"
+
+namespace etscope {
+
+/// The times that a score is made of. docs/ci.md describes its file.
+struct Baseline {
+    static constexpr int version = 1;
+
+    struct Op {
+        int instruction = 0;
+        std::string name;
+        TimeSummary time;  ///< over the steady runs, with the turns of a loop added up
+    };
+    /// A method, or one of TorchBench's tests.
+    struct Entry {
+        std::string name;  ///< empty if the capture does not know its only method's
+        double median = 0;
+        std::int64_t runs = 0;
+        std::vector<Op> ops;
+    };
+
+    Path path;
+    std::optional<TimeUnit> unit;  ///< none for TorchBench's files
+    bool logsTensors = false;
+    std::vector<Entry> entries;
+};
+
+/// Each throws an Error that names the file and the cause.
+Baseline baselineOf(const Capture& capture);
+/// A saved baseline, a TorchBench config or metrics file, or else a capture.
+Baseline loadBaseline(const CaptureRequest& request);
+void saveBaseline(const Path& path, const Baseline& baseline);
+
+}  // namespace etscope

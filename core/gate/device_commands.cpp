@@ -1,0 +1,109 @@
+#include "core/gate/device_commands.h"
+
+#include <algorithm>
+#include <future>
+#include "core/base/error.h"
+#include "core/base/process.h"
+#include "core/base/text.h"
+#include "core/formats/text_file.h"
+
+namespace etscope {
+namespace {
+
+/// In one pass, so that a name with braces in it stays as it is.
+std::string filledIn(std::string_view word, const std::map<std::string_view, std::string>& values) {
+    std::string result;
+    while (!word.empty()) {
+        const auto found =
+            std::ranges::find_if(values, [&](const auto& entry) { return word.starts_with(entry.first); });
+        result += found == values.end() ? word.substr(0, 1) : found->second;
+        word.remove_prefix(found == values.end() ? 1 : found->first.size());
+    }
+    return result;
+}
+
+std::string lastLineOf(const Path& log) {
+    const FileHandle file = mapIfReadable(log);
+    const Bytes end = file ? file->bytes().last(std::min<std::size_t>(file->bytes().size(), 400)) : Bytes();
+    const std::string_view text = trimmed(asText(end));
+    return printable(text.substr(text.find_last_of("\r\n") + 1));
+}
+
+void produce(const MatrixFile& file, const MatrixFile::Model& model, const MatrixFile::Device& device, const Path& log,
+             const Progress& progress) {
+    const auto absolute = [](const Path& path) { return std::filesystem::absolute(path).string(); };
+    const Path& capture = model.captures.at(device.name);
+    const std::map<std::string_view, std::string> values = {
+        {"{model}", model.name},
+        {"{device}", device.name},
+        {"{capture}", absolute(capture)},
+        {"{reference}", file.reference.empty() ? "" : absolute(model.captures.at(file.reference))}};
+    std::vector<std::string> arguments;
+    arguments.reserve(device.command.size());
+    for (const std::string& word : device.command) arguments.push_back(filledIn(word, values));
+    createFolder(log.parent_path());
+    if (std::error_code error; !std::filesystem::exists(capture, error))
+        createFolder(capture.has_extension() ? std::filesystem::absolute(capture).parent_path() : capture);
+    const std::uint64_t before = changeStamp(capture);
+    const ProcessResult result = runProcess(arguments, file.path.parent_path(), log, device.timeout, progress);
+    const bool succeeded = result.end == ProcessResult::End::Exited && result.code == 0;
+    // An old capture must not pass for a new one.
+    if (succeeded && changeStamp(capture) != before) return;
+    const std::string last = lastLineOf(log);
+    fail("{} {}. Its log is {}{}", printable(arguments[0]),
+         succeeded ? "wrote nothing to " + capture.string()
+         : result.end == ProcessResult::End::TimedOut
+             ? fmt::format("was stopped after {} s", device.timeout)
+             : fmt::format("{} {}", result.end == ProcessResult::End::Killed ? "was killed by signal" : "exited with",
+                           result.code),
+         log.string(), last.empty() ? "." : ", which ends: " + last);
+}
+
+}  // namespace
+
+std::string fileNameOf(const std::string& model, const std::string& device) {
+    const auto escaped = [](const std::string& name) {
+        std::string result;
+        for (const char letter : name)
+            result += contains("/\\:*?\"<>|%.", {&letter, 1}) ? fmt::format("%{:02X}", static_cast<int>(letter))
+                                                              : std::string(1, letter);
+        return result;
+    };
+    return escaped(model) + "." + escaped(device);
+}
+
+std::map<std::pair<std::string, std::string>, Production> produceCaptures(const MatrixFile& file,
+                                                                          const std::vector<Subject>& cells,
+                                                                          const Path& logs, Progress& progress) {
+    std::map<std::pair<std::string, std::string>, Production> productions;
+    for (const Subject& cell : cells) {
+        for (const std::string& device : {file.reference, cell.device}) {
+            if (!file.device(device).command.empty())
+                productions[{cell.model, device}] = {logs / (fileNameOf(cell.model, device) + ".log")};
+        }
+    }
+    progress.begin("Running the devices' commands", productions.size());
+    const auto runAll = [&](const MatrixFile::Device& device) {
+        for (const MatrixFile::Model& model : file.models) {
+            const auto found = productions.find({model.name, device.name});
+            if (found == productions.end()) continue;
+            try {
+                produce(file, model, device, found->second.log, progress);
+            } catch (const Error& error) {
+                found->second.problem = error.what();
+            }
+            progress.advance();
+        }
+    };
+    // The reference's first, since the others may read its capture.
+    if (!file.reference.empty()) runAll(file.device(file.reference));
+    std::vector<std::future<void>> running;
+    for (const MatrixFile::Device& device : file.devices) {
+        if (device.name != file.reference && !device.command.empty())
+            running.push_back(std::async(std::launch::async, runAll, std::cref(device)));
+    }
+    for (std::future<void>& each : running) each.get();
+    return productions;
+}
+
+}  // namespace etscope

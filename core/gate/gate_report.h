@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include "core/gate/matrix.h"
+#include "core/gate/score.h"
+#include "core/report/json_writer.h"
+
+namespace etscope {
+
+/// "EXPECTED FAIL", and so on.
+std::string verdictWord(CellVerdict verdict);
+/// "3 cells: 2 pass, 1 skip". Skips are always given.
+std::string tally(const Matrix& matrix);
+/// "58.3 dB, score 1012", or as much of it as is known.
+std::string figuresOf(const Cell& cell);
+/// Why the cell has its verdict: the rules' reasons, then what was found.
+std::string explanationOf(const Matrix& matrix, const Cell& cell);
+
+std::string matrixText(const Matrix& matrix, bool everything);
+std::string matrixJson(const Matrix& matrix);
+std::string matrixJunit(const Matrix& matrix);
+std::string matrixMarkdown(const Matrix& matrix);
+
+/// `refusal` says why the gate is closed; empty if it is not.
+std::string scoreText(const Score& score, const std::string& refusal, bool everything);
+std::string scoreJson(const Score& score, const std::string& refusal);
+
+/// The reasons of the rules that shaped the verdict, and what the others leave standing. May be empty.
+std::string rulingSentence(const Ruling& ruling, const std::vector<Rule>& rules);
+/// `target` is null if it was skipped.
+std::string rulingText(const Ruling& ruling, const MatrixFile& file, const Capture* target);
+void writeRuling(JsonWriter& out, const Ruling& ruling, const MatrixFile& file, const Capture* target);
+
+}  // namespace etscope

@@ -1,0 +1,279 @@
+#include "core/gate/matrix.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <mutex>
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+#include "core/base/text.h"
+#include "core/gate/device_commands.h"
+#include "core/gate/score.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+/// A model's reference is loaded for the first of its cells, and let go after the last.
+class SharedReference {
+public:
+    int users = 0;
+
+    template <typename Load>
+    StudyHandle get(Load load) {
+        const std::scoped_lock lock(mutex_);
+        try {
+            if (!study_ && problem_.empty()) study_ = load();
+        } catch (const Error& error) {
+            problem_ = fmt::format("The reference cannot be used. {}", error.what());
+        }
+        if (!study_) fail("{}", problem_);
+        return study_;
+    }
+
+    void release() {
+        const std::scoped_lock lock(mutex_);
+        if (--users == 0) study_.reset();
+    }
+
+private:
+    std::mutex mutex_;
+    StudyHandle study_;
+    std::string problem_;
+};
+
+std::vector<OpFigure> figuresOf(const Comparison& comparison) {
+    const Capture& target = *comparison.target->capture;
+    const Capture& keyed = comparison.reference ? *comparison.reference->capture : target;
+    std::map<std::pair<int, int>, double> medians;
+    for (const OpTiming& op : opTimings(target)) medians[{op.method, op.instruction}] = op.time.p50;
+    std::map<std::tuple<int, int>, OpFigure> worst;
+    for (const OpPair& op : comparison.ops) {
+        if (!op.worst()) continue;
+        const int instruction = op.target.in(target).instruction;
+        const double time = medians[{target.runs[op.target.run].method, instruction}];
+        const OpFigure figure{{keyed.runs[op.reference.run].method, op.reference.in(keyed).instruction},
+                              opLabel(keyed, op.reference),
+                              placeOf(sourceOf(keyed, op.reference)),
+                              instruction,
+                              formatSnr(op.worst()->diff),
+                              op.relativeError(),
+                              op.worst()->diff.fails(),
+                              std::ranges::any_of(comparison.suspects,
+                                                  [&](const Suspect& suspect) {
+                                                      return suspect.op.in(target).instruction == instruction;
+                                                  }),
+                              time > 0 ? formatTicks(time, target.timeUnit) : ""};
+        // Of several that stand for one op, such as a kernel and the casts after it, the first does its work.
+        const auto [entry, isNew] = worst.try_emplace(figure.key, figure);
+        if (!isNew && figure.suspect && !entry->second.suspect) entry->second = figure;
+    }
+    std::vector<OpFigure> figures;
+    figures.reserve(worst.size());
+    for (auto& entry : worst) figures.push_back(std::move(entry.second));
+    return figures;
+}
+
+class MatrixRunner {
+public:
+    MatrixRunner(Matrix& matrix, const MatrixOptions& options, Progress& progress)
+        : matrix_(matrix),
+          file_(matrix.file),
+          options_(options),
+          progress_(progress),
+          references_(file_.models.size()) {}
+
+    void run() {
+        std::vector<Subject> wanted;
+        std::vector<std::size_t> modelOf;
+        for (const MatrixFile::Model& model : file_.models) {
+            for (const MatrixFile::Device& device : file_.devices) {
+                const Subject subject{model.name, device.name, device.tags};
+                if (device.name == file_.reference || !model.captures.contains(device.name) ||
+                    !Rule{.model = options_.model, .device = options_.device}.appliesTo(subject))
+                    continue;
+                matrix_.cells.push_back({subject, model.captures.at(device.name)});
+                ++references_[modelOf.emplace_back(&model - file_.models.data())].users;
+                if (!skipOf(file_.rules, subject)) wanted.push_back(subject);
+            }
+        }
+        if (matrix_.cells.empty()) fail("{}: no cell has that model and device.", file_.path.string());
+        if (options_.saveBaselines && file_.baselines.empty())
+            fail("{}: it names no folder for baselines. Add \"baselines: FOLDER\".", file_.path.string());
+        if (options_.execute)
+            productions_ = produceCaptures(
+                file_, wanted, options_.logs.empty() ? file_.path.parent_path() / "etscope-logs" : options_.logs,
+                progress_);
+        progress_.begin("Comparing the cells", matrix_.cells.size());
+        parallelFor(matrix_.cells.size(), [&](std::size_t index) {
+            finish(matrix_.cells[index], modelOf[index]);
+            references_[modelOf[index]].release();
+            progress_.advance();
+        });
+        matrix_.findings = file_.findings;
+        if (options_.model.empty() && options_.device.empty())
+            std::ranges::copy(file_.unusedRules(matched_), std::back_inserter(matrix_.findings));
+    }
+
+private:
+    void finish(Cell& cell, std::size_t model) {
+        const auto start = std::chrono::steady_clock::now();
+        std::optional<Ruling> ruling = skipOf(file_.rules, cell.subject);
+        try {
+            if (!ruling) ruling = judge(cell, model);
+        } catch (const Error& error) {
+            cell.summary = error.what();
+        } catch (const std::bad_alloc&) {
+            cell.summary = fmt::format("{}: there is not enough memory for it.", cell.capture.string());
+        }
+        if (ruling) cell.verdict = ruling->verdict, cell.rules = ruling->applied;
+        if (cell.summary.empty()) cell.summary = "Not compared.";
+        cell.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        const std::scoped_lock lock(mutex_);
+        for (int rule = 0; rule < std::ssize(file_.rules); ++rule) {
+            const bool matches =
+                ruling ? std::ranges::count(ruling->matched, rule) > 0 : file_.rules[rule].appliesTo(cell.subject);
+            if (matches && std::ranges::count(matched_, rule) == 0) matched_.push_back(rule);
+        }
+        if (options_.report) options_.report(cell, ++done_, matrix_.cells.size());
+    }
+
+    StudyHandle open(const MatrixFile::Model& model, const std::string& device, const Path& otherSide,
+                     Progress& progress) const {
+        const Path& path = model.captures.at(device);
+        if (const auto made = productions_.find({model.name, device});
+            made != productions_.end() && !made->second.problem.empty())
+            fail("{}", made->second.problem);
+        if (std::error_code error; !std::filesystem::exists(path, error))
+            fail("{}: there is no such capture.{}", path.string(),
+                 file_.device(device).command.empty() ? "" : " With --execute, the device's command makes it.");
+        return openSide({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
+    }
+
+    Ruling judge(Cell& cell, std::size_t index) {
+        const MatrixFile::Model& model = file_.models[index];
+        if (const auto made = productions_.find({model.name, cell.subject.device}); made != productions_.end())
+            cell.log = made->second.log;
+        Progress own;  // the stages of one cell are not the matrix's
+        const StudyHandle target = open(model, cell.subject.device,
+                                        file_.reference.empty() ? Path() : model.captures.at(file_.reference), own);
+        const StudyHandle reference =
+            file_.reference.empty() ? nullptr
+                                    : references_[index].get([&] { return open(model, file_.reference, {}, own); });
+        const CompareOptions options{.tolerance = file_.toleranceOf(cell.subject), .keepReplayed = options_.keepOps};
+        Comparison comparison = reference ? compare(reference, target, options, own) : verify(target, options, own);
+        Ruling ruling = applyRules(comparison, file_.rules, cell.subject, own);
+        const std::string shortfall = comparison.shortfall();
+        cell.summary =
+            shortfall.empty() ? headline(comparison) + (ruling.note.empty() ? "" : " " + ruling.note) : shortfall;
+        cell.runs = static_cast<int>(comparison.runs.size());
+        cell.skippedOps =
+            static_cast<int>(std::ranges::count(ruling.ops, CellVerdict::Skip, &Ruling::OpVerdict::verdict));
+        for (const RunPair& pair : comparison.runs) {
+            for (const OutputPair& output : pair.outputs) {
+                const TensorDiff& diff = output.tensors.diff;
+                const double snr = diff.maxAbs == 0 ? INFINITY : diff.snrDb;
+                if (diff.compared() && (!cell.snrDb || std::isnan(snr) || snr < *cell.snrDb)) cell.snrDb = snr;
+            }
+        }
+        if (!comparison.suspects.empty()) {
+            cell.suspect = comparison.suspects[0].op.in(*target->capture).instruction;
+            cell.cause = comparison.suspects[0].cause.name;
+        }
+        if (options_.keepOps) cell.ops = figuresOf(reference ? comparison : replay(target, options, nullptr, own));
+        addScore(cell, ruling, reference, *target->capture);
+        return ruling;
+    }
+
+    void addScore(Cell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) const {
+        bool judgedOps = false;
+        try {
+            const Baseline measured = baselineOf(target);
+            const Path saved = file_.baselines / (fileNameOf(cell.subject.model, cell.subject.device) + ".json");
+            if (options_.saveBaselines) createFolder(file_.baselines), saveBaseline(saved, measured);
+            if (file_.baselines.empty() && !reference)
+                fail("Bundled outputs have no times. Name a folder of baselines in the file.");
+            if (std::error_code error; !file_.baselines.empty() && !std::filesystem::exists(saved, error))
+                fail("{}: there is no such baseline. --save-baselines writes it.", saved.string());
+            const Score score =
+                scoreOf(file_.baselines.empty() ? baselineOf(*reference->capture) : loadBaseline({saved}), measured);
+            cell.score = score.value;
+            judgedOps = score.opsJudged > 0;
+            for (const Score::OpChange& op : score.ops) {
+                if (op.time.verdict == TimeChange::Verdict::Slower)
+                    cell.slower.push_back(
+                        fmt::format("#{} {} {}", op.instruction, shortName(op.name), describe(op.time)));
+            }
+        } catch (const Error& error) {
+            cell.whyNoScore = error.what();
+        }
+        const auto overrule = [&](CellVerdict verdict, const std::string& why) {
+            if (ruling.verdict == CellVerdict::Error) return;
+            ruling.verdict = verdict;
+            cell.summary = why + " " + cell.summary;
+        };
+        if ((options_.minScore || options_.saveBaselines || options_.failOnSlower) && !cell.score) {
+            overrule(CellVerdict::Error, "It has no score. " + cell.whyNoScore);
+        } else if (options_.failOnSlower && !judgedOps) {
+            overrule(CellVerdict::Error,
+                     "No op's time can be judged: that takes the same program, and five runs or more on both sides.");
+        } else if (options_.minScore && *cell.score < *options_.minScore) {
+            overrule(CellVerdict::Fail,
+                     fmt::format("Its score, {:.1f}, is below {}.", *cell.score, *options_.minScore));
+        } else if (options_.failOnSlower && !cell.slower.empty()) {
+            overrule(CellVerdict::Fail, fmt::format("Slower: {}.", joinSome(cell.slower, 3)));
+        }
+    }
+
+    Matrix& matrix_;
+    const MatrixFile& file_;
+    const MatrixOptions& options_;
+    Progress& progress_;
+    std::deque<SharedReference> references_;
+    std::map<std::pair<std::string, std::string>, Production> productions_;
+    std::mutex mutex_;
+    std::vector<int> matched_;
+    std::size_t done_ = 0;
+};
+
+}  // namespace
+
+int Matrix::count(CellVerdict verdict) const {
+    return static_cast<int>(std::ranges::count(cells, verdict, &Cell::verdict));
+}
+
+CellVerdict Matrix::verdict() const {
+    if (count(CellVerdict::Error) > 0) return CellVerdict::Error;
+    return std::ranges::all_of(cells, isAccepted, &Cell::verdict) ? CellVerdict::Pass : CellVerdict::Fail;
+}
+
+std::vector<std::string> Matrix::devices() const {
+    std::vector<std::string> names;
+    for (const MatrixFile::Device& device : file.devices) {
+        if (std::ranges::any_of(cells, [&](const Cell& each) { return each.subject.device == device.name; }))
+            names.push_back(device.name);
+    }
+    return names;
+}
+
+std::vector<std::string> Matrix::models() const {
+    std::vector<std::string> names;
+    for (const Cell& each : cells) {
+        if (names.empty() || names.back() != each.subject.model) names.push_back(each.subject.model);
+    }
+    return names;
+}
+
+const Cell* Matrix::cell(const std::string& model, const std::string& device) const {
+    const auto found = std::ranges::find_if(
+        cells, [&](const Cell& each) { return each.subject.model == model && each.subject.device == device; });
+    return found == cells.end() ? nullptr : &*found;
+}
+
+Matrix runMatrix(MatrixFile file, const MatrixOptions& options, Progress& progress) {
+    Matrix matrix{std::move(file)};
+    MatrixRunner(matrix, options, progress).run();
+    return matrix;
+}
+
+}  // namespace etscope

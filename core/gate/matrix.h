@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+#include "core/gate/matrix_file.h"
+
+namespace etscope {
+
+/// How one op of the reference fares on one device.
+struct OpFigure {
+    std::tuple<int, int> key;  ///< the reference's method and instruction; against bundled outputs, the target's
+    std::string label;
+    std::string place;
+    int instruction = 0;  ///< the target's
+    std::string snr;
+    double error = NAN;
+    bool fails = false;
+    bool suspect = false;
+    std::string time;
+};
+
+/// One model on one device. It holds no capture, so that a large matrix takes little memory.
+struct Cell {
+    Subject subject;
+    Path capture;
+    CellVerdict verdict = CellVerdict::Error;
+    std::string summary;
+    int runs = 0;                 ///< pairs that were compared
+    std::optional<double> snrDb;  ///< of the worst output
+    std::optional<double> score;
+    std::string whyNoScore;
+    std::vector<std::string> slower;  ///< ops, against the baseline
+    std::optional<int> suspect;
+    std::string cause;
+    std::vector<int> rules;  ///< those that shaped the verdict
+    int skippedOps = 0;
+    Path log;
+    double seconds = 0;
+    std::vector<OpFigure> ops;  ///< only if asked for
+};
+
+struct MatrixOptions {
+    bool execute = false;
+    Path logs;  ///< if empty, etscope-logs beside the file
+    bool saveBaselines = false;
+    std::optional<double> minScore;
+    bool failOnSlower = false;
+    std::string model;  ///< these two are patterns, which choose some of the cells
+    std::string device;
+    bool keepOps = false;
+    /// Called once for each cell as it is done, never from two threads at once.
+    std::function<void(const Cell& cell, std::size_t done, std::size_t total)> report;
+};
+
+struct Matrix {
+    MatrixFile file;
+    std::vector<Cell> cells;  ///< by model, then by device
+    Findings findings;
+
+    int count(CellVerdict verdict) const;
+    /// Error if any cell is one; else Fail if any cell closes the gate; else Pass.
+    CellVerdict verdict() const;
+    /// Those that have a cell, in order.
+    std::vector<std::string> devices() const;
+    std::vector<std::string> models() const;
+    /// Null if there is none.
+    const Cell* cell(const std::string& model, const std::string& device) const;
+};
+
+/// Whatever goes wrong with one cell is that cell's verdict. Throws an Error only if no cell is chosen.
+Matrix runMatrix(MatrixFile file, const MatrixOptions& options = {}, Progress& progress = Progress::ignored());
+
+}  // namespace etscope

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+#include "core/gate/baseline.h"
+
+namespace etscope {
+
+/// TorchBench's score, version 3: 1000 times the geometric mean of the speed-ups, where a change of up to 7% counts as
+/// none.
+struct Score {
+    struct Entry {
+        std::string name;
+        double baseline = 0;
+        double target = 0;
+        double factor = 1;  ///< the score is 1000 times the product of these
+    };
+    struct OpChange {
+        std::string method;
+        int instruction = 0;
+        std::string name;
+        TimeChange time;
+    };
+
+    double value = 1000;
+    std::optional<TimeUnit> unit;
+    std::vector<Entry> entries;
+    std::vector<OpChange> ops;  ///< those that changed by more than noise, the largest loss first
+    int opsJudged = 0;
+    Findings findings;
+
+    int slowerOps() const;
+};
+
+/// Throws an Error unless both have the same entries, in the same unit.
+Score scoreOf(const Baseline& baseline, const Baseline& target);
+
+}  // namespace etscope

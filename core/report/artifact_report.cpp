@@ -1,0 +1,168 @@
+#include "core/report/artifact_report.h"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <set>
+#include "core/base/text.h"
+#include "core/capture/arm_test.h"
+#include "core/report/json_report.h"
+#include "core/report/text_report.h"
+
+namespace etscope {
+namespace {
+
+const char* strength(bool exact) {
+    return exact ? "exact" : "inferred";
+}
+
+std::vector<const ArtifactLink*> linksTo(const ArtifactListing& listing, int item) {
+    std::vector<const ArtifactLink*> links;
+    for (const ArtifactLink& link : listing.artifacts.links) {
+        if (link.artifact == item && link.instruction == listing.instruction.value_or(link.instruction))
+            links.push_back(&link);
+    }
+    return links;
+}
+
+std::vector<int> shownItems(const ArtifactListing& listing) {
+    std::vector<int> items;
+    for (int item = 0; item < std::ssize(listing.artifacts.items); ++item) {
+        if (!listing.instruction || !linksTo(listing, item).empty()) items.push_back(item);
+    }
+    return items;
+}
+
+std::string sectionText(const Section& part, bool everything) {
+    Table table = part.table;
+    for (auto& row : table.rows) {
+        for (std::string& cell : row) cell = everything ? cell : elided(cell, 44);
+    }
+    return section(part.title, (part.note.empty() ? "" : "  " + part.note + "\n") +
+                                   firstRows(std::move(table), everything ? SIZE_MAX : 20));
+}
+
+void writeSections(JsonWriter& out, std::string_view name, const std::vector<Section>& sections) {
+    out.objects(name, sections, [&](const Section& part) {
+        out.field("title", part.title);
+        if (!part.note.empty()) out.field("note", part.note);
+        out.field("columns", part.table.titles());
+        out.field("rows", part.table.rows);
+    });
+}
+
+std::vector<int> stepsBehind(const Comparison& comparison, int& run) {
+    if (!comparison.suspects.empty())
+        return run = comparison.suspects[0].op.run, std::vector{comparison.suspects[0].op.step};
+    const auto [pair, output] = comparison.worstOutput();
+    if (!pair) return {};
+    run = pair->target;
+    const Graph graph = comparison.target->graph(run, false);
+    std::vector<bool> feeds(graph.steps.size(), output->targetStep < 0 || !graph.hasDataflow);
+    if (output->targetStep >= 0) feeds[output->targetStep] = true;
+    std::vector<int> steps;
+    for (int step = static_cast<int>(feeds.size()); step-- > 0;) {
+        if (!feeds[step]) continue;
+        for (const int producer : graph.producersOf(step)) feeds[producer] = true;
+        if (graph.run->steps[step].kind == OpKind::Delegate) steps.insert(steps.begin(), step);
+    }
+    return steps;
+}
+
+}  // namespace
+
+std::string titleOf(const Artifact& artifact) {
+    return printable(artifact.path.filename().string()) + (artifact.part.empty() ? "" : ", " + artifact.part);
+}
+
+std::string artifactsText(const ArtifactListing& listing) {
+    std::string text;
+    for (const int index : shownItems(listing)) {
+        const Artifact& item = listing.artifacts.items[index];
+        text += fmt::format("{}{}{}\n  {}: {}\n", listing.tables && !text.empty() ? "\n" : "",
+                            printable(item.path.string()), item.part.empty() ? "" : ", " + item.part, item.kind,
+                            item.problem.empty() ? item.summary : "cannot be read");
+        std::map<std::pair<bool, std::string>, std::vector<std::string>> ops;
+        std::vector<Section> sections;
+        for (const ArtifactLink* link : linksTo(listing, index)) {
+            ops[{link->exact, link->basis}].push_back(fmt::format("#{}", link->instruction));
+            if (listing.instruction) sections.insert(sections.end(), link->sections.begin(), link->sections.end());
+        }
+        for (const auto& [how, ids] : ops)
+            text += fmt::format("  {}, {}: {}\n", joinSome(ids, 8), strength(how.first), how.second);
+        for (const Section& part : !listing.tables    ? std::vector<Section>()
+                                   : sections.empty() ? item.sections
+                                                      : sections)
+            text += sectionText(part, listing.everything);
+    }
+    if (text.empty() && listing.comparisons.empty())
+        text = listing.instruction ? fmt::format("Nothing is linked to #{}.\n", *listing.instruction)
+                                   : "No artifacts were found.\n";
+    for (const Section& part : listing.comparisons) text += sectionText(part, true);
+    if (!listing.tables && !listing.artifacts.items.empty() && listing.comparisons.empty())
+        text += "\nFor the tables, name one file, or give --op N or --all.\n";
+    return text + findingsText(listing.artifacts.findings);
+}
+
+std::string artifactsJson(const ArtifactListing& listing) {
+    return jsonDocument([&](JsonWriter& out) {
+        out.objects("artifacts", shownItems(listing), [&](int index) {
+            const Artifact& item = listing.artifacts.items[index];
+            out.field("kind", item.kind);
+            out.field("path", item.path.string());
+            if (!item.part.empty()) out.field("part", item.part);
+            out.field("entries", item.entries);
+            item.problem.empty() ? out.field("summary", item.summary) : out.field("error", item.problem);
+            out.objects("links", linksTo(listing, index), [&](const ArtifactLink* link) {
+                out.field("instruction", link->instruction);
+                out.field("strength", strength(link->exact));
+                out.field("basis", link->basis);
+                if (!link->sections.empty()) writeSections(out, "tables", link->sections);
+            });
+            writeSections(out, "tables", item.sections);
+        });
+        if (!listing.comparisons.empty()) writeSections(out, "comparisons", listing.comparisons);
+        writeFindings(out, listing.artifacts.findings);
+    });
+}
+
+std::vector<Lead> leadsOf(const Comparison& comparison, const ArtifactOptions& options) {
+    if (comparison.verdict() != Verdict::Fail) return {};
+    const Capture& capture = *comparison.target->capture;
+    int run = 0;
+    const std::vector<int> steps = stepsBehind(comparison, run);
+    if (steps.empty() && !isArmTestResult(capture.request)) return {};
+    const Artifacts artifacts = findArtifacts(capture, options);
+    std::vector<Lead> leads;
+    for (const int step : steps) {
+        const int instruction = capture.runs[run].steps[step].instruction;
+        for (const ArtifactLink* link : artifacts.linksOf(capture.runs[run].method, instruction)) {
+            // The dump and the program are listed anyway.
+            if (const Artifact& item = artifacts.items[link->artifact]; item.part.empty())
+                leads.push_back({item.path, item.kind, instruction, link->exact});
+        }
+    }
+    for (const Artifact& item : steps.empty() ? std::span(artifacts.items) : std::span<const Artifact>())
+        leads.push_back({item.path, item.kind});
+    return leads;
+}
+
+std::string leadsText(const std::vector<Lead>& leads) {
+    Table table{{"", "", "", ""}};
+    for (const Lead& lead : leads) {
+        table.rows.push_back({lead.instruction ? fmt::format("#{}", *lead.instruction) : "", lead.kind,
+                              lead.instruction ? strength(lead.exact) : "in the test's folder",
+                              printable(lead.path.string())});
+    }
+    return section("Artifacts that bear on this", firstRows(std::move(table), 24, "`etscope artifacts` lists them"));
+}
+
+void writeLeads(JsonWriter& out, const std::vector<Lead>& leads) {
+    out.objects("artifacts", leads, [&](const Lead& lead) {
+        out.field("kind", lead.kind);
+        out.field("path", lead.path.string());
+        out.field("instruction", lead.instruction);
+        out.field("strength", strength(lead.exact));
+    });
+}
+
+}  // namespace etscope

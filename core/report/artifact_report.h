@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include "core/analysis/compare/comparison.h"
+#include "core/artifacts/artifacts.h"
+#include "core/report/json_writer.h"
+
+namespace etscope {
+
+struct ArtifactListing {
+    const Artifacts& artifacts;
+    std::optional<int> instruction;  ///< only what is linked to this op
+    bool tables = false;
+    bool everything = false;  ///< every row of them
+    std::vector<Section> comparisons;
+};
+
+std::string artifactsText(const ArtifactListing& listing);
+std::string artifactsJson(const ArtifactListing& listing);
+
+/// "debug.json", or "model.pte, the blob of #3".
+std::string titleOf(const Artifact& artifact);
+
+/// A file that bears on a failure.
+struct Lead {
+    Path path;
+    std::string kind;
+    std::optional<int> instruction;  ///< none for a file about the whole model
+    bool exact = false;
+};
+
+/// The target's files that are linked to the first suspect, or with no suspect to any delegate call that feeds the
+/// worst output. Nothing if the comparison passes.
+std::vector<Lead> leadsOf(const Comparison& comparison, const ArtifactOptions& options);
+std::string leadsText(const std::vector<Lead>& leads);
+void writeLeads(JsonWriter& out, const std::vector<Lead>& leads);
+
+}  // namespace etscope

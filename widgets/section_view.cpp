@@ -1,0 +1,133 @@
+#include "widgets/section_view.h"
+
+#include <QAbstractTableModel>
+#include <QHeaderView>
+#include <QLabel>
+#include <QPlainTextEdit>
+#include <QTabBar>
+#include <QTreeView>
+#include <QVBoxLayout>
+#include <algorithm>
+#include <numeric>
+#include "core/base/text.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+/// "1.5 ms" sorts after "900 µs". Cells that are no figure come last.
+double figureIn(std::string_view cell) {
+    const std::size_t end = std::min(cell.find_first_not_of("+-.0123456789"), cell.size());
+    const std::string_view unit = cell.substr(end);
+    const double scale = unit == " µs" || unit == "k cyc"   ? 1e3
+                         : unit == " ms" || unit == "M cyc" ? 1e6
+                         : unit == " s" || unit == "G cyc"  ? 1e9
+                                                            : 1;
+    return scale * parseReal(cell.substr(0, end).substr(cell.starts_with('+') ? 1 : 0)).value_or(-INFINITY);
+}
+
+class TableModel : public QAbstractTableModel {
+public:
+    TableModel(const Table& table, QObject* parent)
+        : QAbstractTableModel(parent), table_(table), titles_(table.titles()), order_(table.rows.size()) {
+        std::iota(order_.begin(), order_.end(), 0);
+    }
+
+    int rowCount(const QModelIndex& parent) const override {
+        return parent.isValid() ? 0 : static_cast<int>(order_.size());
+    }
+    int columnCount(const QModelIndex& /*parent*/) const override { return static_cast<int>(titles_.size()); }
+
+    QVariant data(const QModelIndex& index, int role) const override {
+        const std::string& cell = table_.rows[order_[index.row()]][index.column()];
+        if (role == Qt::ToolTipRole && cell.size() > 24) return plainTip(toQt(cell));
+        return role == Qt::DisplayRole ? toQt(cell) : alignment(index.column(), role);
+    }
+
+    QVariant headerData(int column, Qt::Orientation /*orientation*/, int role) const override {
+        return role == Qt::DisplayRole ? toQt(titles_[column]) : alignment(column, role);
+    }
+
+    void sort(int column, Qt::SortOrder order) override {
+        beginResetModel();
+        std::iota(order_.begin(), order_.end(), 0);
+        const auto precedes = [&](int a, int b) {
+            const std::string& left = table_.rows[order == Qt::AscendingOrder ? a : b][column];
+            const std::string& right = table_.rows[order == Qt::AscendingOrder ? b : a][column];
+            return isNumeric(column) ? figureIn(left) < figureIn(right) : naturalLess(left, right);
+        };
+        if (column >= 0) std::ranges::stable_sort(order_, precedes);
+        endResetModel();
+    }
+
+private:
+    bool isNumeric(int column) const { return table_.headings[column].starts_with('>'); }
+    QVariant alignment(int column, int role) const {
+        return role == Qt::TextAlignmentRole
+                   ? QVariant(Qt::AlignVCenter | (isNumeric(column) ? Qt::AlignRight : Qt::AlignLeft))
+                   : QVariant();
+    }
+
+    Table table_;
+    std::vector<std::string> titles_;
+    std::vector<int> order_;
+};
+
+}  // namespace
+
+SectionView::SectionView(QWidget* parent)
+    : QWidget(parent),
+      tabs_(new QTabBar),
+      note_(noteLabel()),
+      table_(new QTreeView),
+      text_(codeView(tr("The artifact's text"))) {
+    tabs_->setAccessibleName(tr("Tables of the artifact"));
+    tabs_->setExpanding(false);
+    tabs_->setDocumentMode(true);
+    table_->setAccessibleName(tr("Table"));
+    table_->setFrameShape(QFrame::NoFrame);
+    table_->setRootIsDecorated(false);
+    table_->setUniformRowHeights(true);
+    table_->header()->setResizeContentsPrecision(200);
+    auto* column = new QVBoxLayout(this);
+    column->setContentsMargins({});
+    column->setSpacing(0);
+    for (QWidget* widget : std::initializer_list<QWidget*>{tabs_, note_, table_, text_}) column->addWidget(widget);
+    connect(tabs_, &QTabBar::currentChanged, this, &SectionView::showCurrent);
+    setContent({});
+}
+
+void SectionView::setContent(std::vector<Section> sections, const std::string& text) {
+    const QSignalBlocker quiet(tabs_);
+    sections_ = std::move(sections);
+    while (tabs_->count() > 0) tabs_->removeTab(0);
+    for (const Section& section : sections_) tabs_->addTab(toQt(section.title).replace('&', "&&"));
+    tabs_->setVisible(!sections_.empty());
+    text_->setPlainText(toQt(text));
+    text_->setVisible(!text.empty());
+    table_->setVisible(text.empty());
+    showCurrent();
+}
+
+const Section* SectionView::current() const {
+    return sections_.empty() ? nullptr : &sections_[tabs_->currentIndex()];
+}
+
+void SectionView::showCurrent() {
+    const Section* section = current();
+    note_->setText(section ? toQt(section->note) : QString());
+    note_->setVisible(!note_->text().isEmpty());
+    const std::unique_ptr<QAbstractItemModel> old(table_->model());
+    table_->setModel(new TableModel(section ? section->table : Table(), table_));
+    table_->sortByColumn(-1, Qt::DescendingOrder);
+    table_->setSortingEnabled(true);
+    for (int column = 0; section && column < std::ssize(section->table.headings); ++column) {
+        table_->setColumnHidden(
+            column, std::ranges::all_of(section->table.rows, [&](const auto& row) { return row[column].empty(); }));
+        table_->resizeColumnToContents(column);
+        table_->setColumnWidth(column,
+                               std::min(table_->columnWidth(column) + 8, fontMetrics().averageCharWidth() * 48));
+    }
+}
+
+}  // namespace etscope
