@@ -16,38 +16,52 @@ HWY_BEFORE_NAMESPACE();
 namespace etscope::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <typename T, typename Widen>
-std::size_t decodeWith(const std::uint8_t* elements, double* out, std::size_t count, Widen widen) {
-    const hn::CappedTag<double, 8> wide;
+/// `widen` gives float32, which holds all these dtypes exactly.
+template <typename T, typename Out, typename Widen>
+std::size_t decodeWith(const std::uint8_t* elements, Out* out, std::size_t count, Widen widen) {
+    const hn::CappedTag<Out, 8> wide;
     const hn::Rebind<T, decltype(wide)> narrow;
+    const hn::Rebind<float, decltype(wide)> floats;
     const std::size_t lanes = hn::Lanes(wide);
     std::size_t done = 0;
     for (; done + lanes <= count; done += lanes) {
-        T aligned[8];  // NOLINT(*-c-arrays): the copy compiles to an unaligned load
-        std::memcpy(aligned, elements + done * sizeof(T), lanes * sizeof(T));
-        hn::StoreU(hn::PromoteTo(wide, widen(wide, hn::LoadU(narrow, aligned))), wide, out + done);
+#if HWY_TARGET == HWY_SCALAR
+        const auto stored = hn::Set(narrow, load<T>(elements + done * sizeof(T)));
+#else
+        const auto stored = hn::BitCast(
+            narrow, hn::LoadU(hn::Repartition<std::uint8_t, decltype(narrow)>(), elements + done * sizeof(T)));
+#endif
+        if constexpr (std::is_same_v<Out, float>) {
+            hn::StoreU(widen(floats, stored), wide, out + done);
+        } else {
+            hn::StoreU(hn::PromoteTo(wide, widen(floats, stored)), wide, out + done);
+        }
     }
     return done;
 }
 
 /// Decodes as many whole vectors as it can, and returns how many elements that was.
-std::size_t decodeVectors(DType dtype, const std::uint8_t* elements, double* out, std::size_t count) {
-    const auto toInt = [](auto wide, auto v)
-                           HWY_ATTR { return hn::PromoteTo(hn::Rebind<std::int32_t, decltype(wide)>(), v); };
+template <typename Out>
+std::size_t decodeTo(DType dtype, const std::uint8_t* elements, Out* out, std::size_t count) {
+    const auto toInt = [](auto floats, auto v)
+                           HWY_ATTR { return hn::PromoteTo(hn::Rebind<std::int32_t, decltype(floats)>(), v); };
+    const auto fromInt = [&](auto floats, auto v) HWY_ATTR { return hn::ConvertTo(floats, toInt(floats, v)); };
     switch (dtype) {
     case DType::Float32: return decodeWith<float>(elements, out, count, [](auto, auto v) HWY_ATTR { return v; });
-    case DType::Int8: return decodeWith<std::int8_t>(elements, out, count, toInt);
-    case DType::UInt8: return decodeWith<std::uint8_t>(elements, out, count, toInt);
+    case DType::Int8: return decodeWith<std::int8_t>(elements, out, count, fromInt);
+    case DType::UInt8: return decodeWith<std::uint8_t>(elements, out, count, fromInt);
     case DType::BFloat16:
-        return decodeWith<std::uint16_t>(elements, out, count, [&](auto wide, auto v) HWY_ATTR {
-            return hn::BitCast(hn::Rebind<float, decltype(wide)>(), hn::ShiftLeft<16>(toInt(wide, v)));
+        return decodeWith<std::uint16_t>(elements, out, count, [&](auto floats, auto v) HWY_ATTR {
+            return hn::BitCast(floats, hn::ShiftLeft<16>(toInt(floats, v)));
         });
     case DType::Float16:
-        // By hand, because Highway's portable conversion loses infinities and NaN.
-        return decodeWith<std::uint16_t>(elements, out, count, [&](auto wide, auto v) HWY_ATTR {
-            const hn::Rebind<std::int32_t, decltype(wide)> ints;
-            const hn::Rebind<float, decltype(wide)> floats;
-            const auto bits = toInt(wide, v);
+        return decodeWith<std::uint16_t>(elements, out, count, [&](auto floats, auto v) HWY_ATTR {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C)
+            return hn::PromoteTo(floats, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(floats)>(), v));
+#else
+            // By hand, because Highway's portable conversion loses infinities and NaN.
+            const hn::Rebind<std::int32_t, decltype(floats)> ints;
+            const auto bits = toInt(floats, v);
             const auto size = hn::And(bits, hn::Set(ints, 0x7fff));
             const auto bias =
                 hn::IfThenElse(hn::Gt(size, hn::Set(ints, 0x7bff)), hn::Set(ints, 224 << 23), hn::Set(ints, 112 << 23));
@@ -55,9 +69,18 @@ std::size_t decodeVectors(DType dtype, const std::uint8_t* elements, double* out
             const auto tiny = hn::BitCast(ints, hn::Mul(hn::ConvertTo(floats, size), hn::Set(floats, 0x1p-24F)));
             const auto magnitude = hn::IfThenElse(hn::Lt(size, hn::Set(ints, 0x400)), tiny, normal);
             return hn::BitCast(floats, hn::Or(magnitude, hn::ShiftLeft<16>(hn::Xor(bits, size))));
+#endif
         });
     default: return 0;
     }
+}
+
+std::size_t decodeVectors(DType dtype, const std::uint8_t* elements, double* out, std::size_t count) {
+    return decodeTo(dtype, elements, out, count);
+}
+
+std::size_t decodeFloats(DType dtype, const std::uint8_t* elements, float* out, std::size_t count) {
+    return decodeTo(dtype, elements, out, count);
 }
 
 }  // namespace etscope::HWY_NAMESPACE
@@ -68,6 +91,7 @@ namespace etscope {
 namespace {
 
 HWY_EXPORT(decodeVectors);
+HWY_EXPORT(decodeFloats);
 
 /// A float of 8 or 16 bits.
 double smallFloat(DType dtype, unsigned bits) {
@@ -89,6 +113,15 @@ void convert(const std::uint8_t* elements, std::span<double> out) {
 }
 
 }  // namespace
+
+bool decodesToFloat(DType dtype) {
+    using enum DType;
+    return dtype == Float32 || dtype == Float16 || dtype == BFloat16 || dtype == Int8 || dtype == UInt8;
+}
+
+void decode(DType dtype, const std::uint8_t* elements, std::span<float> out) {
+    HWY_DYNAMIC_DISPATCH(decodeFloats)(dtype, elements, out.data(), out.size());
+}
 
 void decode(DType dtype, const std::uint8_t* elements, std::span<double> out) {
     const std::size_t done = HWY_DYNAMIC_DISPATCH(decodeVectors)(dtype, elements, out.data(), out.size());

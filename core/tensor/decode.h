@@ -11,4 +11,9 @@ namespace etscope {
 /// Dtypes that pack several values into a byte give the byte.
 void decode(DType dtype, const std::uint8_t* elements, std::span<double> out);
 
+/// Whether it is one of the common dtypes whose values float32 holds exactly.
+bool decodesToFloat(DType dtype);
+/// For those. `out.size()` must be a multiple of 8.
+void decode(DType dtype, const std::uint8_t* elements, std::span<float> out);
+
 }  // namespace etscope

@@ -4,15 +4,19 @@
 #include <array>
 
 #include "core/base/parallel.h"
+#include "core/tensor/decode.h"
 #include "core/tensor/diff_kernel.h"
+#include "core/tensor/tiles.h"
 
 namespace etscope {
 namespace {
 
 // A block of both sides fits the first-level cache. Sums go from lanes to blocks to tasks to the whole, which keeps
 // their rounding error near that of pairwise summation, in an order that the thread count does not change.
-constexpr std::int64_t blockSize = 1024;
+constexpr std::int64_t blockSize = Tiling::tileColumns;
 constexpr std::int64_t taskSize = 256 * blockSize;
+/// Smaller tensors take no time anyway, so they keep every digit.
+constexpr std::int64_t quickFrom = std::int64_t{1} << 16;
 
 __extension__ using Int128 = __int128;
 
@@ -27,7 +31,6 @@ struct Totals : BlockTotals {
     std::int64_t firstNanMismatch = -1;
     std::int64_t firstInfMismatch = -1;
 
-    /// `later` must cover later positions.
     void add(const Totals& later) {
         absError += later.absError;
         squaredError += later.squaredError;
@@ -35,8 +38,11 @@ struct Totals : BlockTotals {
         squaredReference += later.squaredReference;
         squaredTarget += later.squaredTarget;
         product += later.product;
-        if (later.maxAbs > maxAbs) maxAbs = later.maxAbs, maxAbsAt = later.maxAbsAt;
-        if (later.maxRel > maxRel) maxRel = later.maxRel, maxRelAt = later.maxRelAt;
+        const auto keepLarger = [](double& value, std::int64_t& at, double other, std::int64_t otherAt) {
+            if (other > value || (other == value && otherAt >= 0 && otherAt < at)) value = other, at = otherAt;
+        };
+        keepLarger(maxAbs, maxAbsAt, later.maxAbs, later.maxAbsAt);
+        keepLarger(maxRel, maxRelAt, later.maxRel, later.maxRelAt);
         passingAtol = std::max(passingAtol, later.passingAtol);
         passingRtol = std::max(passingRtol, later.passingRtol);
         mismatches += later.mismatches;
@@ -45,8 +51,9 @@ struct Totals : BlockTotals {
         for (const int side : {0, 1}) nans[side] += later.nans[side], infs[side] += later.infs[side];
         nonFiniteMismatches += later.nonFiniteMismatches;
         refusedNonFinite += later.refusedNonFinite;
-        if (firstNanMismatch < 0) firstNanMismatch = later.firstNanMismatch;
-        if (firstInfMismatch < 0) firstInfMismatch = later.firstInfMismatch;
+        for (const auto first : {&Totals::firstNanMismatch, &Totals::firstInfMismatch}) {
+            if (later.*first >= 0 && (this->*first < 0 || later.*first < this->*first)) this->*first = later.*first;
+        }
     }
 };
 
@@ -60,7 +67,8 @@ public:
           wideIntegers_(isPlainInteger(reference) && isPlainInteger(target) &&
                         std::max(sizeOf(reference.dtype()), sizeOf(target.dtype())) == 8) {}
 
-    void addTo(Totals& totals, std::int64_t first, std::int64_t count) {
+    /// Unless `locates`, the largest errors are given the position of the block.
+    void addTo(Totals& totals, std::int64_t first, std::int64_t count, bool locates) {
         reference_.read(first, std::span(r_).first(count));
         target_.read(first, std::span(t_).first(count));
         Totals block;
@@ -87,8 +95,9 @@ public:
             while (i + 1 < count && std::abs(t_[i] - r_[i]) / (relative ? std::abs(r_[i]) : 1) != wanted) ++i;
             return first + i;
         };
-        if (block.maxAbs > totals.maxAbs) block.maxAbsAt = firstWith(block.maxAbs, false);
-        if (block.maxRel > totals.maxRel) block.maxRelAt = firstWith(block.maxRel, true);
+        if (!locates) block.maxAbsAt = block.maxRelAt = first;
+        if (locates && block.maxAbs > totals.maxAbs) block.maxAbsAt = firstWith(block.maxAbs, false);
+        if (locates && block.maxRel > totals.maxRel) block.maxRelAt = firstWith(block.maxRel, true);
         totals.add(block);
     }
 
@@ -146,6 +155,84 @@ private:
     alignas(64) std::array<double, blockSize> t_{};
 };
 
+Totals compareExactly(const Tensor& reference, const Tensor& target, const Tolerance& tolerance,
+                      const Progress& progress) {
+    std::vector<Totals> parts((reference.count() + taskSize - 1) / taskSize);
+    parallelFor(parts.size(), [&](std::size_t task) {
+        progress.check();
+        BlockComparer comparer(reference, target, tolerance);
+        const std::int64_t begin = static_cast<std::int64_t>(task) * taskSize;
+        const std::int64_t end = std::min(reference.count(), begin + taskSize);
+        Totals part;
+        for (std::int64_t first = begin; first < end; first += blockSize)
+            comparer.addTo(part, first, std::min(blockSize, end - first), true);
+        parts[task] = part;
+    });
+    Totals totals;
+    for (const Totals& part : parts) totals.add(part);
+    return totals;
+}
+
+/// In float32 and by tiles, but for the blocks where that will not do.
+Totals compareQuickly(const Tensor& reference, const Tensor& target, const Tolerance& tolerance,
+                      const Progress& progress) {
+    const Tiling tiling = Tiling::of(reference).rows > 1 ? Tiling::of(reference) : Tiling::of(target);
+    // A task is a band of columns of one matrix.
+    const std::int64_t width = std::max<std::int64_t>(1, taskSize / blockSize / tiling.rows) * blockSize;
+    const std::int64_t bands = (tiling.columns + width - 1) / width;
+    std::vector<Totals> parts(reference.count() / (tiling.rows * tiling.columns) * bands);
+    parallelFor(parts.size(), [&](std::size_t task) {
+        std::optional<BlockComparer> exact;
+        std::array readers = {TileReader(reference, tiling), TileReader(target, tiling)};
+        const std::int64_t matrix = static_cast<std::int64_t>(task) / bands * tiling.rows * tiling.columns;
+        const std::int64_t begin = static_cast<std::int64_t>(task) % bands * width;
+        Totals part;
+        for (std::int64_t column = begin; column < std::min(tiling.columns, begin + width); column += blockSize) {
+            progress.check();
+            const std::int64_t count = std::min(blockSize, tiling.columns - column);
+            const std::size_t padded = (count + quickLanes - 1) / quickLanes * quickLanes;
+            for (std::int64_t first = matrix + column; first < matrix + tiling.rows * tiling.columns;
+                 first += tiling.columns) {
+                const auto sums =
+                    quickDiffBlock(readers[0].row(first, count), readers[1].row(first, count), padded, tolerance);
+                if (!sums) {
+                    (exact ? *exact : exact.emplace(reference, target, tolerance)).addTo(part, first, count, false);
+                    continue;
+                }
+                Totals block{*sums, count, first, first};
+                block.zeroReferences -= static_cast<std::int64_t>(padded) - count;
+                part.add(block);
+            }
+        }
+        parts[task] = part;
+    });
+    Totals totals;
+    for (const Totals& part : parts) totals.add(part);
+    // The largest errors are found again within their blocks, exactly.
+    const auto again = [&](std::int64_t first) {
+        Totals block;
+        if (first >= 0)
+            BlockComparer(reference, target, tolerance)
+                .addTo(block, first, std::min(blockSize, tiling.columns - first % tiling.columns), true);
+        return block;
+    };
+    const Totals absolute = again(totals.maxAbsAt);
+    const Totals relative = again(totals.maxRelAt);
+    totals.maxAbs = absolute.maxAbs, totals.maxAbsAt = absolute.maxAbsAt;
+    totals.maxRel = relative.maxRel, totals.maxRelAt = relative.maxRelAt;
+    return totals;
+}
+
+bool suitsFloat32(const Tensor& tensor) {
+    return tensor.count() >= quickFrom && decodesToFloat(tensor.dtype()) && !tensor.quantisation();
+}
+
+bool suitsFloat32(const Tolerance& tolerance) {
+    const auto inRange = [](double amount) { return amount == 0 || (amount > 1e-12 && amount < 1e12); };
+    return !tolerance.scalesWithTarget && !tolerance.differenceInFloat32 && inRange(tolerance.atol) &&
+           inRange(tolerance.rtol);
+}
+
 void finish(const Totals& totals, TensorDiff& result) {
     const auto mean = [](double sum, std::int64_t count) { return count > 0 ? sum / static_cast<double>(count) : 0; };
     result.mismatches = totals.mismatches;
@@ -202,20 +289,8 @@ TensorDiff diff(const Tensor& reference, const Tensor& target, const Tolerance& 
     result.status = TensorDiff::Status::Compared;
     result.dtypeRefused = tolerance.sameDtypeOnly && reference.dtype() != target.dtype();
 
-    std::vector<Totals> parts((result.count + taskSize - 1) / taskSize);
-    parallelFor(parts.size(), [&](std::size_t task) {
-        progress.check();
-        BlockComparer comparer(reference, target, tolerance);
-        const std::int64_t begin = static_cast<std::int64_t>(task) * taskSize;
-        const std::int64_t end = std::min(result.count, begin + taskSize);
-        Totals part;
-        for (std::int64_t first = begin; first < end; first += blockSize)
-            comparer.addTo(part, first, std::min(blockSize, end - first));
-        parts[task] = part;
-    });
-    Totals totals;
-    for (const Totals& part : parts) totals.add(part);
-    finish(totals, result);
+    const bool quick = suitsFloat32(reference) && suitsFloat32(target) && suitsFloat32(tolerance);
+    finish((quick ? compareQuickly : compareExactly)(reference, target, tolerance, progress), result);
     return result;
 }
 

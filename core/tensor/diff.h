@@ -55,6 +55,7 @@ struct TensorDiff {
 };
 
 /// Compares values by logical index, whatever the dtypes and layouts, in one vectorised and threaded pass.
+/// From 65,536 elements of float32 or a narrower dtype, counts stay exact and other figures keep six digits.
 /// The result does not depend on the thread count or the instruction set.
 TensorDiff diff(const Tensor& reference, const Tensor& target, const Tolerance& tolerance = {},
                 const Progress& progress = Progress::ignored());
