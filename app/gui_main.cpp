@@ -65,6 +65,7 @@ int showWindow(const Arguments& arguments) {
 }
 
 int draw(const Arguments& arguments) {
+    stopAtTruncatedFiles("etscope: a file was cut short while it was being read.\n", exitUnusable);
     applyTheme(arguments.theme == "dark");
     MainWindow window(false);
     const QSize size(arguments.width, arguments.height);
@@ -127,6 +128,7 @@ int runDrawing(const Arguments& arguments, char* program) {
     const QApplication application(count, &program);
     QApplication::setOrganizationName("etscope");
     QApplication::setApplicationName("etscope");
+    QApplication::setDesktopFileName("etscope");
     return interactive ? showWindow(arguments) : draw(arguments);
 }
 

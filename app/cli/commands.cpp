@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include <algorithm>
+#include "app/cli/progress_line.h"
 #include "core/analysis/health/health.h"
 #include "core/base/error.h"
 #include "core/base/parallel.h"
@@ -59,16 +60,19 @@ Comparison comparisonOf(Arguments arguments) {
         arguments.reference = test->reference, arguments.target = test->target,
         arguments.options.tolerance = test->tolerance;
     }
+    ProgressLine line;
+    Progress& progress = line.progress;
     std::array<StudyHandle, 2> sides;
     const std::array requests = {&arguments.reference, &arguments.target};
     parallelFor(2, [&](std::size_t side) {
         if (!*requests[side]) return;
-        sides[side] = arguments.command == Command::Compare ? openSide(**requests[side], (*requests[1 - side])->path)
-                                                            : openStudy(**requests[side]);
+        sides[side] = arguments.command == Command::Compare
+                          ? openSide(**requests[side], (*requests[1 - side])->path, progress)
+                          : openStudy(**requests[side], progress);
     });
-    return arguments.command == Command::Compare  ? compare(sides[0], sides[1], arguments.options)
-           : arguments.command == Command::Verify ? verify(sides[1], arguments.options)
-                                                  : replay(sides[1], arguments.options, sides[0]);
+    return arguments.command == Command::Compare  ? compare(sides[0], sides[1], arguments.options, progress)
+           : arguments.command == Command::Verify ? verify(sides[1], arguments.options, progress)
+                                                  : replay(sides[1], arguments.options, sides[0], progress);
 }
 
 int check(Arguments arguments) {
@@ -182,7 +186,7 @@ int matrix(const Arguments& arguments) {
     const bool terminal = errorsGoToTerminal();
     // A terminal gets one line that changes. A CI log gets a line for each cell, unless a script is reading.
     if (terminal || !arguments.json) {
-        options.report = [terminal](const Cell& cell, std::size_t done, std::size_t total) {
+        options.report = [terminal](const MatrixCell& cell, std::size_t done, std::size_t total) {
             const std::string line = fmt::format("[{}/{}] {} on {}: {}", done, total, cell.subject.model,
                                                  cell.subject.device, nameOf(cell.verdict));
             std::cerr << (!terminal ? line + "\n" : "\r\x1b[K" + (done < total ? line : ""));
@@ -193,7 +197,7 @@ int matrix(const Arguments& arguments) {
     if (!arguments.junit.empty()) writeFile(arguments.junit, matrixJunit(result));
     if (!arguments.markdown.empty()) writeFile(arguments.markdown, matrixMarkdown(result));
     std::cout << (arguments.json ? matrixJson(result) : matrixText(result, arguments.all));
-    const auto broken = std::ranges::find(result.cells, CellVerdict::Error, &Cell::verdict);
+    const auto broken = std::ranges::find(result.cells, CellVerdict::Error, &MatrixCell::verdict);
     return finish(broken == result.cells.end()
                       ? ""
                       : fmt::format("{} on {}: {}", broken->subject.model, broken->subject.device, broken->summary),

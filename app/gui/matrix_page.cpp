@@ -106,7 +106,7 @@ void MatrixPage::reload() {
     if (matrix_) open(matrix_->file.path);
 }
 
-const Cell* MatrixPage::cellAt(int row, int column) const {
+const MatrixCell* MatrixPage::cellAt(int row, int column) const {
     const QTableWidgetItem* item = cells_->item(row, column);
     return item ? &matrix_->cells[item->data(Qt::UserRole).toInt()] : nullptr;
 }
@@ -128,7 +128,7 @@ void MatrixPage::showMatrix() {
     cells_->setHorizontalHeaderLabels(devices);
     QTableWidgetItem* first = nullptr;
     for (int index = 0; index < std::ssize(matrix_->cells); ++index) {
-        const Cell& cell = matrix_->cells[index];
+        const MatrixCell& cell = matrix_->cells[index];
         const QColor colour = cell.verdict == CellVerdict::Pass           ? theme().pass
                               : cell.verdict == CellVerdict::ExpectedFail ? theme().warning
                               : cell.verdict == CellVerdict::Skip         ? theme().faint
@@ -150,7 +150,7 @@ void MatrixPage::showMatrix() {
 }
 
 void MatrixPage::showCell() {
-    const Cell* cell = cellAt(cells_->currentRow(), cells_->currentColumn());
+    const MatrixCell* cell = cellAt(cells_->currentRow(), cells_->currentColumn());
     explanation_->setText(!cell ? tr("The file names no capture of this model on this device.")
                                 : toQt(cell->subject.model + " on " + cell->subject.device + ": " +
                                        explanationOf(*matrix_, *cell) +
@@ -172,7 +172,7 @@ void MatrixPage::showOps() {
     if (!model_) return;
     opsTitle_->setText(tr("Ops of %1").arg(toQt(model_->cells[0].subject.model)));
     std::map<std::tuple<int, int>, QString> labels;
-    for (const Cell& cell : model_->cells) {
+    for (const MatrixCell& cell : model_->cells) {
         for (const OpFigure& op : cell.ops) {
             const QString label = toQt(op.label + "   " + op.place);
             if (label.contains(filter_->text(), Qt::CaseInsensitive)) labels.try_emplace(op.key, label);
@@ -203,7 +203,7 @@ void MatrixPage::showOps() {
     }
 }
 
-void MatrixPage::choose(const Cell* cell, int instruction) {
+void MatrixPage::choose(const MatrixCell* cell, int instruction) {
     if (!cell) return;
     const MatrixFile& file = matrix_->file;
     Setup setup{.target = {.path = cell->capture, .timeUnit = file.device(cell->subject.device).timeUnit},

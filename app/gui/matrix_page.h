@@ -39,8 +39,8 @@ private:
     void showMatrix();
     void showCell();
     void showOps();
-    void choose(const Cell* cell, int instruction);
-    const Cell* cellAt(int row, int column) const;
+    void choose(const MatrixCell* cell, int instruction);
+    const MatrixCell* cellAt(int row, int column) const;
 
     std::shared_ptr<const Matrix> matrix_;
     std::shared_ptr<const Matrix> model_;  ///< the selected one's cells, with their ops

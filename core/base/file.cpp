@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include <algorithm>
+#include <atomic>
 #include "core/base/error.h"
 #include "core/base/text.h"
 
@@ -102,14 +103,20 @@ void writeFile(const Path& path, const std::function<void(std::ostream&)>& write
     std::error_code error;
     // Renaming over /dev/stdout or a pipe would replace it.
     const bool special = std::filesystem::is_other(path, error);
-    const Path scratch = special ? path : Path(fmt::format("{}.{}.part", path.string(), ::getpid()));
+    // Through a link to the file itself. The count keeps two threads from sharing a scratch file.
+    static std::atomic<int> count = 0;
+    const Path real =
+        !special && std::filesystem::is_symlink(path, error) ? std::filesystem::weakly_canonical(path, error) : path;
+    const Path scratch = special ? path : real.parent_path() / fmt::format(".etscope-{}-{}.part", ::getpid(), count++);
     try {
         std::ofstream out(scratch, std::ios::binary);
         if (out) write(out);
         out.close();
         if (!out) fail("{}: cannot be written: {}.", path.string(), lastError());
         if (special) return;
-        std::filesystem::rename(scratch, path, error);
+        if (const auto before = std::filesystem::status(real, error); std::filesystem::is_regular_file(before))
+            std::filesystem::permissions(scratch, before.permissions(), error);
+        std::filesystem::rename(scratch, real, error);
         if (error) fail("{}: cannot be written: {}.", path.string(), error.message());
     } catch (...) {
         if (!special) std::filesystem::remove(scratch, error);

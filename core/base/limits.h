@@ -18,6 +18,8 @@ constexpr std::size_t smallFile = std::size_t{64} << 20U;
 constexpr std::size_t textBytes = std::size_t{1} << 30U;
 constexpr std::size_t yamlBytes = std::size_t{8} << 20U;
 constexpr std::size_t yamlCopies = 500'000;
+/// Exported graphs nest about ten levels for each branch within a branch.
+constexpr int jsonNesting = 256;
 /// Of YAML and of pickles.
 constexpr std::size_t nesting = 32;
 /// How far the search for artifacts goes into a capture's folder.
@@ -26,6 +28,8 @@ constexpr std::size_t artifactFiles = 2000;
 constexpr std::size_t pickleObjects = 1 << 22;
 /// Replay holds a tensor as float64 values and their error estimates: 16 bytes an element.
 constexpr std::int64_t replayElements = std::int64_t{1} << 26;
+/// An error that was not replayed is searched for a pattern up to this size, which takes about 40 bytes an element.
+constexpr std::int64_t patternElements = std::int64_t{1} << 22;
 constexpr double replayMultiplications = 2e11;
 
 }  // namespace etscope::limits

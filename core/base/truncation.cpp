@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include <tuple>
 #include "core/base/file.h"
 
 namespace etscope {
@@ -17,7 +18,28 @@ void mapZeros(int signal, siginfo_t* info, void* /*context*/) {
     if (!mended) std::signal(signal, SIG_DFL);
 }
 
+const char* lastWords = "";
+int lastStatus = 0;
+
+void stop(int /*signal*/) {
+    std::ignore = ::write(STDERR_FILENO, lastWords, std::strlen(lastWords));
+    ::_exit(lastStatus);
+}
+
 }  // namespace
+
+void stopAtTruncatedFiles(const char* message, int status) {
+    lastWords = message;
+    lastStatus = status;
+    std::signal(SIGBUS, stop);
+}
+
+FileHandle steady(const FileHandle& file) {
+    constexpr std::size_t largest = std::size_t{256} << 20U;
+    const Bytes bytes = file->bytes();
+    if (pageSize == 0 || bytes.size() > largest) return file;
+    return std::make_shared<const MappedFile>(file->path(), std::vector(bytes.begin(), bytes.end()));
+}
 
 void surviveTruncatedFiles() {
     pageSize = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));

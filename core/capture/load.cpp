@@ -23,7 +23,8 @@ std::string about(const FileHandle& file, std::string_view cause) {
 
 class Loader {
 public:
-    explicit Loader(const CaptureRequest& request, bool mayGuessDamage = true) : candidates_(discover(request)), mayGuessDamage_(mayGuessDamage) {
+    explicit Loader(const CaptureRequest& request, bool mayGuessDamage = true)
+        : candidates_(discover(request)), mayGuessDamage_(mayGuessDamage) {
         capture_.request = request;
         std::error_code error;
         const Path folder =
@@ -40,7 +41,8 @@ public:
         if (candidates_.dump) loadDump();
         progress.begin("Reading the program");
         loadProgram();
-        if (unreadable_ && capture_.recovered && !hasStockDamage()) return Loader(capture_.request, false).load(progress);
+        if (unreadable_ && capture_.recovered && !hasStockDamage())
+            return Loader(capture_.request, false).load(progress);
         if (program_) loadExternalWeights();
         progress.begin("Reading the ETRecord");
         loadRecord();
@@ -63,16 +65,18 @@ private:
     }
 
     void loadDump() {
-        const FileHandle& file = candidates_.dump;
+        const FileHandle file = candidates_.dump = steady(candidates_.dump);
         capture_.files.dump = file->path();
         Dump dump;
         try {
             dump = readDump(file->bytes());
         } catch (const Error& error) {
             unreadable_ = {Severity::Error, "damaged-dump", about(file, error.what()), "Copy or record it again."};
-            if (!mayGuessDamage_ || !isWholeDump(file->bytes()) || !salvage(dump, "its tables fail the verifier")) return capture_.findings.push_back(*unreadable_);
+            if (!mayGuessDamage_ || !isWholeDump(file->bytes()) || !salvage(dump, "its tables fail the verifier"))
+                return capture_.findings.push_back(*unreadable_);
         }
-        if (const std::string symptom = fmt::format("it passes the verifier but has {} in place of runs", counted(dump.brokenBlocks, "nameless block"));
+        if (const std::string symptom = fmt::format("it passes the verifier but has {} in place of runs",
+                                                    counted(dump.brokenBlocks, "nameless block"));
             dump.brokenBlocks > 0 && !salvage(dump, symptom))
             capture_.findings.push_back(stockDamage(Severity::Error, symptom, ""));
         for (Finding& finding : dump.findings)
@@ -114,7 +118,8 @@ private:
         };
         capture_.recovered = events(salvaged) > events(dump);
         if (!capture_.recovered) return false;
-        capture_.findings.push_back(stockDamage(Severity::Warning, symptom, ". Its events were still in the file, and are recovered"));
+        capture_.findings.push_back(
+            stockDamage(Severity::Warning, symptom, ". Its events were still in the file, and are recovered"));
         dump = std::move(salvaged);
         for (DumpBlock& block : dump.blocks)
             std::ranges::move(std::exchange(block.values, {}), std::back_inserter(survivors_));
@@ -123,16 +128,23 @@ private:
 
     Finding stockDamage(Severity severity, const std::string& symptom, std::string_view outcome) const {
         return {severity, "damaged-dump",
-                about(candidates_.dump, fmt::format("{}. A stock runtime writes this once it has to log a float16 or bfloat16 tensor{}", symptom, outcome)),
+                about(candidates_.dump,
+                      fmt::format("{}. A stock runtime writes this once it has to log a float16 or bfloat16 tensor{}",
+                                  symptom, outcome)),
                 "For a sound dump, add those two dtypes to the runtime's ETDump writer."};
     }
 
     /// Any damage fails the verifier. It is the runtime's own if it had such tensors to log, or with no program to
     /// ask, if it filled a buffer of which no table tells.
     bool hasStockDamage() const {
-        if (!program_) return survivors_.empty() && std::ranges::any_of(candidates_.unrecognised, [](const FileHandle& file) { return hasBufferName(file->path()); });
+        if (!program_)
+            return survivors_.empty() && std::ranges::any_of(candidates_.unrecognised, [](const FileHandle& file) {
+                       return hasBufferName(file->path());
+                   });
         return std::ranges::any_of(program_->methods, [](const Method& method) {
-            return std::ranges::any_of(method.values, [](const ProgramValue& value) { return !value.isConstant() && !stockRuntimeLogs(value.tensor.dtype()); });
+            return std::ranges::any_of(method.values, [](const ProgramValue& value) {
+                return !value.isConstant() && !stockRuntimeLogs(value.tensor.dtype());
+            });
         });
     }
 
@@ -180,7 +192,7 @@ private:
         for (const FileHandle& file : candidates_.programs) {
             std::string code = "damaged-program";
             try {
-                LoadedProgram loaded = readProgramFile(file);
+                LoadedProgram loaded = readProgramFile(steady(file));
                 code = "program-mismatch";
                 if (const std::string reason = programMisfit(capture_, *loaded.program); !reason.empty())
                     fail("it is not the program that wrote the dump: {}", reason);
@@ -230,7 +242,8 @@ private:
         std::map<ProgramValue*, std::vector<std::pair<FileHandle, Tensor>>> offers;
         for (const FileHandle& file : candidates_.data) {
             try {
-                const NamedTensors tensors = readTensorData(file->bytes(), file);
+                const FileHandle copy = steady(file);
+                const NamedTensors tensors = readTensorData(copy->bytes(), copy);
                 for (ProgramValue* value : wanted) {
                     const auto found = tensors.find(value->text);
                     if (found != tensors.end() && found->second.dtype() == value->tensor.dtype() &&

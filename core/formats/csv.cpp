@@ -36,7 +36,7 @@ Csv::Row takeRow(std::string_view& text, char separator) {
 
 Csv::Row keysOf(Csv::Row headings) {
     for (std::string& key : headings) {
-        if (const std::size_t micro = key.find("µ"); micro != std::string::npos) key.replace(micro, 2, "u");
+        if (const std::size_t micro = key.find("µ"); micro != std::string::npos) key[micro] = 'u';
         key = lowerCase(key);
         std::erase_if(key, [](char c) { return c != '%' && (c < 'a' || c > 'z') && (c < '0' || c > '9'); });
     }

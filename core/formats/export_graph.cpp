@@ -141,7 +141,8 @@ void readSignature(const Json& module, ExportGraph& graph) {
     }
     for (const Json& entry : signature["output_specs"].items()) {
         const auto [kind, spec] = chosen(entry);
-        if (kind == "user_output") {
+        // The runtime returns an input that the model wrote to, but not a buffer.
+        if (kind == "user_output" || kind == "user_input_mutation") {
             graph.outputs.push_back(tensorName(spec["arg"]));
         } else {
             graph.mutations.insert(tensorName(spec["arg"]));

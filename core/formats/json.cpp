@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/base/text.h"
 
 namespace etscope {
@@ -17,6 +18,7 @@ namespace {
 /// number is too small for a double.
 struct DocumentFiller : rapidjson::BaseReaderHandler<> {
     rapidjson::Document& document;
+    int depth = 0;
 
     bool RawNumber(const char* text, rapidjson::SizeType length, bool) {
         const char* end = text + length;
@@ -35,10 +37,10 @@ struct DocumentFiller : rapidjson::BaseReaderHandler<> {
     bool Bool(bool value) { return document.Bool(value); }
     bool String(const char* text, rapidjson::SizeType length, bool copy) { return document.String(text, length, copy); }
     bool Key(const char* text, rapidjson::SizeType length, bool copy) { return document.Key(text, length, copy); }
-    bool StartObject() { return document.StartObject(); }
-    bool EndObject(rapidjson::SizeType count) { return document.EndObject(count); }
-    bool StartArray() { return document.StartArray(); }
-    bool EndArray(rapidjson::SizeType count) { return document.EndArray(count); }
+    bool StartObject() { return ++depth <= limits::jsonNesting && document.StartObject(); }
+    bool EndObject(rapidjson::SizeType count) { return --depth, document.EndObject(count); }
+    bool StartArray() { return ++depth <= limits::jsonNesting && document.StartArray(); }
+    bool EndArray(rapidjson::SizeType count) { return --depth, document.EndArray(count); }
 };
 
 }  // namespace
@@ -123,6 +125,8 @@ JsonDocument::JsonDocument(std::string_view text) : document_(std::make_shared<r
     document_->Populate(parse);
     if (result.IsError()) {
         const std::string_view before = text.substr(0, result.Offset());
+        if (result.Code() == rapidjson::kParseErrorTermination)
+            fail("its JSON is nested more than {} deep", limits::jsonNesting);
         std::string_view reason = rapidjson::GetParseError_En(result.Code());
         reason.remove_suffix(1);  // its full stop
         fail("line {} is not valid JSON ({})", std::count(before.begin(), before.end(), '\n') + 1, reason);

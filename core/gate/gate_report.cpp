@@ -40,7 +40,7 @@ Table grid(const Matrix& matrix) {
     for (const std::string& model : matrix.models()) {
         auto& row = table.rows.emplace_back(std::vector{model});
         for (const std::string& device : devices) {
-            const Cell* cell = matrix.cell(model, device);
+            const MatrixCell* cell = matrix.cell(model, device);
             const std::string word = !cell                       ? "-"
                                      : isAccepted(cell->verdict) ? std::string(nameOf(cell->verdict))
                                                                  : verdictWord(cell->verdict);
@@ -51,14 +51,15 @@ Table grid(const Matrix& matrix) {
 }
 
 /// Those that need a word, the gravest first.
-std::vector<const Cell*> remarkable(const Matrix& matrix, bool everything) {
-    std::vector<const Cell*> cells;
-    for (const Cell& cell : matrix.cells) {
+std::vector<const MatrixCell*> remarkable(const Matrix& matrix, bool everything) {
+    std::vector<const MatrixCell*> cells;
+    for (const MatrixCell& cell : matrix.cells) {
         if (everything || cell.verdict != CellVerdict::Pass || !cell.rules.empty() || cell.skippedOps > 0 ||
             (!cell.slower.empty() && !matrix.file.baselines.empty()))
             cells.push_back(&cell);
     }
-    std::stable_partition(cells.begin(), cells.end(), [](const Cell* cell) { return !isAccepted(cell->verdict); });
+    std::stable_partition(cells.begin(), cells.end(),
+                          [](const MatrixCell* cell) { return !isAccepted(cell->verdict); });
     return cells;
 }
 
@@ -95,12 +96,12 @@ std::string tally(const Matrix& matrix) {
             parts.push_back(fmt::format("{} {}", matrix.count(verdict), nameOf(verdict)));
     }
     int ops = 0;
-    for (const Cell& cell : matrix.cells) ops += cell.skippedOps;
+    for (const MatrixCell& cell : matrix.cells) ops += cell.skippedOps;
     return fmt::format("{}: {}{}.", counted(std::ssize(matrix.cells), "cell"), join(parts, ", "),
                        ops > 0 ? "; " + counted(ops, "op") + " skipped" : "");
 }
 
-std::string figuresOf(const Cell& cell) {
+std::string figuresOf(const MatrixCell& cell) {
     std::vector<std::string> parts;
     if (cell.snrDb)
         parts.push_back(*cell.snrDb == INFINITY   ? "exact"
@@ -110,7 +111,7 @@ std::string figuresOf(const Cell& cell) {
     return join(parts, ", ");
 }
 
-std::string explanationOf(const Matrix& matrix, const Cell& cell) {
+std::string explanationOf(const Matrix& matrix, const MatrixCell& cell) {
     std::vector<std::string> parts = {reasonsOf(cell.rules, matrix.file.rules), cell.summary};
     if (cell.verdict == CellVerdict::UnexpectedPass) parts.emplace_back("It no longer fails, so take the rule out.");
     if (cell.skippedOps > 0) parts.push_back(counted(cell.skippedOps, "op") + " skipped.");
@@ -122,7 +123,7 @@ std::string explanationOf(const Matrix& matrix, const Cell& cell) {
 
 std::string matrixText(const Matrix& matrix, bool everything) {
     std::string details;
-    for (const Cell* cell : remarkable(matrix, everything)) {
+    for (const MatrixCell* cell : remarkable(matrix, everything)) {
         details += fmt::format("  {}  {} on {}\n    {}\n", verdictWord(cell->verdict), cell->subject.model,
                                cell->subject.device, explanationOf(matrix, *cell));
         if (everything && !cell->whyNoScore.empty()) details += fmt::format("    No score: {}\n", cell->whyNoScore);
@@ -139,7 +140,7 @@ std::string matrixJson(const Matrix& matrix) {
         out.object("counts", [&] {
             for (const CellVerdict verdict : allVerdicts) out.field(nameOf(verdict), matrix.count(verdict));
         });
-        out.objects("cells", matrix.cells, [&](const Cell& cell) {
+        out.objects("cells", matrix.cells, [&](const MatrixCell& cell) {
             out.field("model", cell.subject.model);
             out.field("device", cell.subject.device);
             out.field("verdict", nameOf(cell.verdict));
@@ -168,7 +169,7 @@ std::string matrixJunit(const Matrix& matrix) {
     const auto count = [&](pugi::xml_node node, const std::string& name, const std::string& model) {
         std::map<CellVerdict, int> counts;
         int total = 0;
-        for (const Cell& cell : matrix.cells) {
+        for (const MatrixCell& cell : matrix.cells) {
             if (model.empty() || cell.subject.model == model) ++counts[cell.verdict], ++total;
         }
         using enum CellVerdict;
@@ -184,7 +185,7 @@ std::string matrixJunit(const Matrix& matrix) {
     for (const std::string& model : matrix.models()) {
         pugi::xml_node suite = root.append_child("testsuite");
         count(suite, model, model);
-        for (const Cell& cell : matrix.cells) {
+        for (const MatrixCell& cell : matrix.cells) {
             if (cell.subject.model != model) continue;
             pugi::xml_node test = suite.append_child("testcase");
             set(test, "classname", model);
@@ -210,8 +211,8 @@ std::string matrixMarkdown(const Matrix& matrix) {
     std::string text = fmt::format("### etscope: {}\n\n{}\n\n{}\n{}\n", verdictWord(matrix.verdict()), tally(matrix),
                                    grid(matrix).markdown(), escapeMarkdown(basisOf(matrix)));
     std::string items;
-    for (const Cell* cell : remarkable(matrix, false)) {
-        Cell plain = *cell;
+    for (const MatrixCell* cell : remarkable(matrix, false)) {
+        MatrixCell plain = *cell;
         plain.rules.clear();
         items +=
             fmt::format("- **{}** {} on {}: {}\n", verdictWord(cell->verdict), escapeMarkdown(cell->subject.model),

@@ -12,9 +12,9 @@ std::string verdictWord(CellVerdict verdict);
 /// "3 cells: 2 pass, 1 skip". Skips are always given.
 std::string tally(const Matrix& matrix);
 /// "58.3 dB, score 1012", or as much of it as is known.
-std::string figuresOf(const Cell& cell);
+std::string figuresOf(const MatrixCell& cell);
 /// Why the cell has its verdict: the rules' reasons, then what was found.
-std::string explanationOf(const Matrix& matrix, const Cell& cell);
+std::string explanationOf(const Matrix& matrix, const MatrixCell& cell);
 
 std::string matrixText(const Matrix& matrix, bool everything);
 std::string matrixJson(const Matrix& matrix);

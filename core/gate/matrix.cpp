@@ -116,7 +116,7 @@ public:
     }
 
 private:
-    void finish(Cell& cell, std::size_t model) {
+    void finish(MatrixCell& cell, std::size_t model) {
         const auto start = std::chrono::steady_clock::now();
         std::optional<Ruling> ruling = skipOf(file_.rules, cell.subject);
         try {
@@ -150,7 +150,7 @@ private:
         return openSide({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
     }
 
-    Ruling judge(Cell& cell, std::size_t index) {
+    Ruling judge(MatrixCell& cell, std::size_t index) {
         const MatrixFile::Model& model = file_.models[index];
         if (const auto made = productions_.find({model.name, cell.subject.device}); made != productions_.end())
             cell.log = made->second.log;
@@ -185,7 +185,7 @@ private:
         return ruling;
     }
 
-    void addScore(Cell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) const {
+    void addScore(MatrixCell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) const {
         bool judgedOps = false;
         try {
             const Baseline measured = baselineOf(target);
@@ -239,18 +239,18 @@ private:
 }  // namespace
 
 int Matrix::count(CellVerdict verdict) const {
-    return static_cast<int>(std::ranges::count(cells, verdict, &Cell::verdict));
+    return static_cast<int>(std::ranges::count(cells, verdict, &MatrixCell::verdict));
 }
 
 CellVerdict Matrix::verdict() const {
     if (count(CellVerdict::Error) > 0) return CellVerdict::Error;
-    return std::ranges::all_of(cells, isAccepted, &Cell::verdict) ? CellVerdict::Pass : CellVerdict::Fail;
+    return std::ranges::all_of(cells, isAccepted, &MatrixCell::verdict) ? CellVerdict::Pass : CellVerdict::Fail;
 }
 
 std::vector<std::string> Matrix::devices() const {
     std::vector<std::string> names;
     for (const MatrixFile::Device& device : file.devices) {
-        if (std::ranges::any_of(cells, [&](const Cell& each) { return each.subject.device == device.name; }))
+        if (std::ranges::any_of(cells, [&](const MatrixCell& each) { return each.subject.device == device.name; }))
             names.push_back(device.name);
     }
     return names;
@@ -258,15 +258,15 @@ std::vector<std::string> Matrix::devices() const {
 
 std::vector<std::string> Matrix::models() const {
     std::vector<std::string> names;
-    for (const Cell& each : cells) {
+    for (const MatrixCell& each : cells) {
         if (names.empty() || names.back() != each.subject.model) names.push_back(each.subject.model);
     }
     return names;
 }
 
-const Cell* Matrix::cell(const std::string& model, const std::string& device) const {
+const MatrixCell* Matrix::cell(const std::string& model, const std::string& device) const {
     const auto found = std::ranges::find_if(
-        cells, [&](const Cell& each) { return each.subject.model == model && each.subject.device == device; });
+        cells, [&](const MatrixCell& each) { return each.subject.model == model && each.subject.device == device; });
     return found == cells.end() ? nullptr : &*found;
 }
 

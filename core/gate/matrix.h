@@ -22,7 +22,7 @@ struct OpFigure {
 };
 
 /// One model on one device. It holds no capture, so that a large matrix takes little memory.
-struct Cell {
+struct MatrixCell {
     Subject subject;
     Path capture;
     CellVerdict verdict = CellVerdict::Error;
@@ -51,12 +51,12 @@ struct MatrixOptions {
     std::string device;
     bool keepOps = false;
     /// Called once for each cell as it is done, never from two threads at once.
-    std::function<void(const Cell& cell, std::size_t done, std::size_t total)> report;
+    std::function<void(const MatrixCell& cell, std::size_t done, std::size_t total)> report;
 };
 
 struct Matrix {
     MatrixFile file;
-    std::vector<Cell> cells;  ///< by model, then by device
+    std::vector<MatrixCell> cells;  ///< by model, then by device
     Findings findings;
 
     int count(CellVerdict verdict) const;
@@ -66,7 +66,7 @@ struct Matrix {
     std::vector<std::string> devices() const;
     std::vector<std::string> models() const;
     /// Null if there is none.
-    const Cell* cell(const std::string& model, const std::string& device) const;
+    const MatrixCell* cell(const std::string& model, const std::string& device) const;
 };
 
 /// Whatever goes wrong with one cell is that cell's verdict. Throws an Error only if no cell is chosen.

@@ -217,7 +217,8 @@ std::string findingsText(const Findings& findings) {
     std::string text;
     for (const Finding& finding : findings) {
         text += fmt::format("  {} [{}] {}\n", nameOf(finding.severity), finding.code, finding.message);
-        if (!finding.fix.empty()) text += fmt::format("    {}\n", finding.fix);
+        // A fix that several in a row share is given after the last.
+        if (!finding.fix.empty() && (&finding == &findings.back() || (&finding + 1)->fix != finding.fix)) text += fmt::format("    {}\n", finding.fix);
     }
     return section("Findings", text);
 }

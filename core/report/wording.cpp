@@ -151,7 +151,7 @@ std::string blameSentence(const Comparison& comparison) {
     if (comparison.kind != Comparison::Kind::Captures || comparison.verdict() != Verdict::Fail ||
         !comparison.options.findSuspects || comparison.isLoose())
         return {};
-    if (!caveat(comparison).empty()) return {};
+    if (!caveat(comparison).empty() || std::ranges::any_of(comparison.runs, &RunPair::unmatchable)) return {};
     const auto logged = [](const StudyHandle& study, int run) { return !study->capture->runs[run].tensors.empty(); };
     if (!logged(comparison.reference, comparison.runs[0].reference) ||
         !logged(comparison.target, comparison.runs[0].target)) {

@@ -183,7 +183,7 @@ private:
     std::optional<Suspect> guess(int step) const {
         const TensorPair& tensors = *worst_[step]->worst();
         Cause cause;
-        if (tensors.target.count() <= limits::replayElements) {
+        if (tensors.target.count() <= limits::patternElements) {
             Array expected = toArray(tensors.reference);
             expected.noise.assign(expected.values.size(),
                                   std::max(inherited_[step], floorOf(step)) * tensors.diff.referenceRms);

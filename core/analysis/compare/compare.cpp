@@ -6,6 +6,7 @@
 #include "core/analysis/compare/paired_run.h"
 #include "core/analysis/compare/runs.h"
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/tensor/summary.h"
@@ -119,7 +120,7 @@ std::string inputDifference(const PairedRun& pair) {
         if (!(first.diff.mse > 0) || first.diff.nonFiniteMismatches > 0) break;
         const TensorSummary summary = summarise(first.reference);
         const bool unrelated = first.diff.mse > 0.1 * (summary.rms * summary.rms - summary.mean * summary.mean);
-        if (unrelated && first.target.count() <= (1 << 22) &&
+        if (unrelated && first.target.count() <= limits::patternElements &&
             nameCause(toArray(first.reference), first.target.values(), first.target.dtype()).name == "unknown")
             return "already the first op's results are unrelated";
         break;

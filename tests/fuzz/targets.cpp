@@ -1,0 +1,241 @@
+#include "tests/fuzz/targets.h"
+
+#include <fstream>
+
+#include "core/analysis/health/health.h"
+#include "core/artifacts/parts.h"
+#include "core/capture/run_builder.h"
+#include "core/formats/runner_log.h"
+#include "core/formats/text_file.h"
+#include "core/formats/torch_save.h"
+#include "core/formats/vulkan.h"
+#include "core/formats/zip.h"
+#include "core/gate/matrix_file.h"
+#include "core/gate/score.h"
+#include "core/report/artifact_report.h"
+#include "core/report/json_report.h"
+#include "core/report/text_report.h"
+#include "core/report/workspace.h"
+#include "core/tensor/summary.h"
+#include "tests/support/data.h"
+#include "tests/support/serial_log.h"
+#include "tests/support/temp_folder.h"
+
+namespace etscope::test {
+namespace {
+
+using Seeds = std::vector<std::string>;
+
+/// Each path is a file, or a folder of them.
+auto files(std::vector<std::string> paths) {
+    return [all = std::move(paths)] {
+        Seeds seeds;
+        for (const std::string& name : all) {
+            for (const Path& path : isFolder(dataPath(name)) ? filesIn(dataPath(name)) : std::vector{dataPath(name)})
+                seeds.push_back(contentOf(path));
+        }
+        return seeds;
+    };
+}
+
+const TempFolder& scratch() {
+    static const TempFolder folder;
+    return folder;
+}
+
+Path saved(const std::string& name, Bytes bytes) {
+    scratch().remove(name);
+    std::ofstream(scratch() / name, std::ios::binary) << asText(bytes);
+    return scratch() / name;
+}
+
+/// On the heap, where a read past the end shows.
+FileHandle inMemory(Bytes bytes) {
+    return std::make_shared<const MappedFile>("input", std::vector(bytes.begin(), bytes.end()));
+}
+
+void touch(const Tensor& tensor) {
+    if (tensor.hasData() && tensor.count() < 1 << 16) summarise(tensor);
+}
+
+void touch(const NamedTensors& tensors) {
+    for (const auto& entry : tensors) touch(entry.second);
+}
+
+void readAsDump(Bytes bytes) {
+    const FileHandle file = inMemory(bytes);
+    buildRuns(salvageDump(file->bytes()), file);
+    for (const Run& run : buildRuns(readDump(file->bytes()), file).runs) {
+        for (const Tensor& tensor : run.tensors) touch(tensor);
+    }
+}
+
+void readAsProgram(Bytes bytes) {
+    const FileHandle file = inMemory(bytes);
+    if (looksLikeTensorData(bytes)) return touch(readTensorData(file->bytes(), file));
+    const Bundle bundle = looksLikeBundle(bytes) ? readBundle(file->bytes(), file) : Bundle{{}, file->bytes()};
+    for (const Method& method : readProgram(bundle.program, file).methods) {
+        for (const ProgramValue& value : method.values) touch(value.tensor);
+    }
+}
+
+void readAsRecord(Bytes bytes) {
+    if (!looksLikeZip(bytes)) return void(readExportGraph(asText(bytes)));
+    const Record record(bytes, nullptr);
+    for (const auto& method : record.methods()) record.graph(method.first), touch(*record.weights(method.first));
+    if (record.hasReferenceOutputs()) touch(record.referenceOutputs());
+}
+
+void readAsArtifact(Bytes bytes) {
+    std::optional<Artifact> artifact = readArtifact(inMemory(bytes));
+    if (!artifact || !artifact->problem.empty()) fail("refused");
+    Artifacts artifacts{{std::move(*artifact)}};
+    describeArmFiles(artifacts);
+    artifactsText({artifacts, {}, true});
+    if (artifacts.items[0].as<GpuTrace>() && !artifacts.items[0].as<GpuTrace>()->spans.empty())
+        opsText(*loadCapture({saved("trace", bytes)}));
+}
+
+void examine(const StudyHandle& reference, const StudyHandle& target) {
+    infoText(*target, checkHealth(*target));
+    opsJson(*target->capture);
+    artifactsJson({findArtifacts(*target->capture)});
+    comparisonText(compare(reference, target), true);
+    comparisonJson(compare(target, reference));
+    comparisonJson(verify(target));
+    comparisonJson(replay(target));
+}
+
+void readAsTensors(Bytes bytes) {
+    static const StudyHandle loose = openStudy({dataPath("tensors/ref.npz")});
+    static const StudyHandle small = study("small");
+    const StudyHandle target = openStudy({saved("tensors", bytes)});
+    examine(target->capture->kind == Capture::Kind::PyTorch ? small : loose, target);
+}
+
+// A whole capture is a byte that chooses the ETRecord, then the dump, the program and the buffer, each after its
+// length.
+constexpr std::array joined = {"small", "small-fp16-xnnpack", "branch", "kv-cache", "per-channel", "loop"};
+constexpr std::array parts = {"etdump.etdp", "model.bpte", "debug_output.bin"};
+
+Seeds wholeCaptures() {
+    Seeds seeds;
+    for (const char* name : joined) {
+        const CaptureFiles found = study(name)->capture->files;
+        std::string& seed = seeds.emplace_back(1, static_cast<char>(seeds.size()));
+        for (const Path& path : {found.dump, found.program, found.buffer}) {
+            const std::string content = contentOf(path);
+            const auto size = static_cast<std::uint32_t>(content.size());
+            seed.append(reinterpret_cast<const char*>(&size), 4).append(content);
+        }
+    }
+    return seeds;
+}
+
+void readAsCapture(Bytes bytes) {
+    static std::array<StudyHandle, joined.size()> sound;
+    if (bytes.empty()) fail("empty");
+    StudyHandle& reference = sound[bytes[0] % joined.size()];
+    if (!reference) reference = study(joined[bytes[0] % joined.size()]);
+    createFolder(scratch() / "capture");
+    const Path record = bytes[0] < 128 ? reference->capture->files.record : Path();
+    record.empty() ? scratch().remove("capture/etrecord.bin")
+                   : void(saved("capture/etrecord.bin", mapFile(record)->bytes()));
+    bytes = bytes.subspan(1);
+    for (const std::string part : parts) {
+        if (bytes.size() < 4) fail("cut short");
+        const std::size_t size = std::min<std::size_t>(load<std::uint32_t>(bytes.data()), bytes.size() - 4);
+        saved("capture/" + part, bytes.subspan(4, size));
+        bytes = bytes.subspan(4 + size);
+    }
+    examine(reference, openStudy({scratch() / "capture"}));
+}
+
+Seeds blobsOf(const Path& path) {
+    Seeds seeds;
+    const CaptureHandle capture = loadCapture({path});
+    for (const Delegate& delegate : capture->program->methods[0].delegates) seeds.emplace_back(asText(delegate.blob));
+    return seeds;
+}
+
+Seeds armBlobs() {
+    Seeds seeds = blobsOf(dataPath("arm/u55"));
+    seeds.push_back("VGF1" + std::string(140, '\0'));
+    return seeds;
+}
+
+void readAsBackendData(Bytes bytes) {
+    const std::string_view text = asText(bytes);
+    if (contains(text, "neural_statistics")) return void(readVgfStatistics(text));
+    if (!readVulkanDispatch(text, text.substr(0, 24))) readVulkanCalls(bytes);
+}
+
+Seeds backendData() {
+    Seeds seeds = blobsOf(capturePath("cnn-vulkan"));
+    std::ranges::copy_if(study("cnn-vulkan")->capture->names, std::back_inserter(seeds), namesVulkanDispatch);
+    seeds.emplace_back(
+        R"({"schema": "executorch.vgf.neural_statistics", "segments": [{"statistics_info": {"available": true, "size": 4}}]})");
+    return seeds;
+}
+
+Seeds logs() {
+    Seeds seeds = {contentOf(dataPath("arm/failed-test/test.log"))};
+    for (const auto framing : {Framing::V06, Framing::V07, Framing::V10})
+        seeds.push_back(serialLog(capturePath("kv-cache"), framing));
+    return seeds;
+}
+
+void readAsMatrix(Bytes bytes) {
+    const Path path = saved("matrix.yaml", bytes);
+    loadMatrixFile(path).unusedRules({});
+    addRule(path, {.reason = "r", .op = "*"});
+}
+
+void readAsStored(Bytes bytes) {
+    const Path path = saved("stored", bytes);
+    if (isWorkspace(path)) return void(loadWorkspace(path));
+    scoreOf(loadBaseline({path}), loadBaseline({path}));
+}
+
+}  // namespace
+
+bool FuzzTarget::run(Bytes input) const {
+    try {
+        read(input);
+        return true;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
+const std::vector<FuzzTarget>& fuzzTargets() {
+    static const std::vector<FuzzTarget> targets = {
+        {"dump", readAsDump,
+         files({"runs/small/etdump.etdp", "runs/oddities/etdump.etdp", "runs/oddities-stock/etdump.etdp",
+                "runs/cnn-xnnpack/etdump.etdp"})},
+        {"program", readAsProgram,
+         files({"runs/small/model.bpte", "runs/external", "runs/branch", "runs/small-fp16-xnnpack/model.bpte"})},
+        {"record", readAsRecord, files({"graphs", "runs/small/etrecord.bin", "tensors/outputs.etrecord"})},
+        {"pickle", [](Bytes bytes) { touch(readTorchSave(bytes)); },
+         files({"tensors/out.pickle", "tensors/out-legacy.pt", "tensors/out.pt"})},
+        {"tensors", readAsTensors,
+         files({"tensors/out.npy", "tensors/out.npz", "tensors/out.safetensors", "tensors/small.safetensors"})},
+        {"tosa", readAsArtifact,
+         files({"arm/failed-test/output_tag0_TOSA-1.0+INT.tosa", "arm/u85/intermediates",
+                "arm/u55/intermediates/debug.json"})},
+        {"vela", readAsArtifact, files({"arm/u55/intermediates/output", "traces/pmu.json"})},
+        {"arm-blob", readAsArtifact, armBlobs},
+        {"backend-data", readAsBackendData, backendData},
+        {"gpu-trace", readAsArtifact, files({"traces"})},
+        {"log",
+         [](Bytes bytes) {
+             readRunnerLog(readText(bytes)), readMismatchLog(readText(bytes)), looksLikeRunnerLog(bytes);
+         },
+         logs},
+        {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml"})},
+        {"stored", readAsStored, files({"workspaces", "gate"})},
+        {"capture", readAsCapture, wholeCaptures}};
+    return targets;
+}
+
+}  // namespace etscope::test
