@@ -32,6 +32,9 @@ OpRows::OpRows(const Comparison& comparison)
                          .tensors = &weight.tensors,
                          .weight = &weight});
     }
+    for (const OpRef op : comparison.unmatched[0]) {
+        if (!comparison.isLoose()) add({.ops = {op, OpRef()}, .unmatched = true});
+    }
     for (const Suspect& suspect : comparison.suspects) {
         if (const int row = find(1, suspect.op); row >= 0) rows_[row].suspect = &suspect;
     }
@@ -96,6 +99,8 @@ void OpRows::addOps() {
         if (!seen.insert(target.runs[run].structure).second) continue;
         for (int step = 0; step < std::ssize(target.runs[run].steps); ++step) {
             const OpRef op{run, step};
+            // A trace calls the same op or kernel over and over, and one row stands for all of that.
+            if (target.kind == Capture::Kind::Trace && op.in(target).occurrence > 0) continue;
             if (op.in(target).isOp() && !inOrder.contains(keyOf(target, op)))
                 inOrder[keyOf(target, op)].push_back({.ops = {OpRef(), op}});
         }
@@ -103,7 +108,6 @@ void OpRows::addOps() {
     for (auto& entry : inOrder) {
         for (OpRow& row : entry.second) add(std::move(row));
     }
-    for (const OpRef op : comparison_.unmatched[0]) add({.ops = {op, OpRef()}, .unmatched = true});
 }
 
 void OpRows::addOutputs() {

@@ -23,7 +23,7 @@ namespace etscope {
 ArtifactsPanel::ArtifactsPanel(Session& session, QWidget* parent)
     : QWidget(parent),
       session_(session),
-      all_(new QCheckBox(tr("All of the capture's"))),
+      all_(new QCheckBox(tr("Unlinked files too"))),
       list_(new QTreeWidget),
       about_(noteLabel()),
       preview_(new SectionView),
@@ -31,6 +31,7 @@ ArtifactsPanel::ArtifactsPanel(Session& session, QWidget* parent)
     list_->setAccessibleName(tr("Artifacts"));
     list_->setHeaderLabels({tr("File"), tr("Link"), tr("Holds")});
     list_->setRootIsDecorated(false);
+    list_->setIconSize({8, 8});
     list_->setFrameShape(QFrame::NoFrame);
     list_->setTextElideMode(Qt::ElideMiddle);
     about_->setTextInteractionFlags(Qt::TextSelectableByMouse);
@@ -135,8 +136,7 @@ void ArtifactsPanel::showEntry() {
         const auto count = document_ ? document_->sides[1]->artifacts.items.size() : 0;
         about_->setText(
             count > 0
-                ? tr("Nothing is linked to this op. Select a delegate call, or tick the box for the capture's %1.")
-                      .arg(count)
+                ? tr("Nothing is linked to this op. Select a delegate call, or tick the box above.")
                 : tr("No artifacts were found. For Arm, export with dump_intermediate_artifacts_to() and put that "
                      "folder beside "
                      "the dump. For a GPU, put the profiler's trace there."));

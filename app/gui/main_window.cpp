@@ -140,6 +140,7 @@ void MainWindow::showDocument(bool fresh) {
     if (!std::exchange(laidOut_, true) &&
         !(remembers_ && workbench_->restoreState(QSettings().value("window/docks").toByteArray())))
         workbench_->resetLayout();
+    workbench_->fitToCapture();
     if (!fresh || !remembers_) return;
     workbench_->raiseDetails();
     if (opening_.isEmpty() && document.sides[0]) opening_ << pathText(document.setup.reference->path);
@@ -249,7 +250,7 @@ void MainWindow::closeEvent(QCloseEvent* event) {
     if (remembers_) {
         QSettings settings;
         settings.setValue("window/geometry", saveGeometry());
-        if (laidOut_) settings.setValue("window/docks", workbench_->saveState());
+        if (laidOut_) settings.setValue("window/docks", workbench_->layoutToKeep());
     }
     QMainWindow::closeEvent(event);
 }

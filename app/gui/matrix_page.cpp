@@ -4,7 +4,9 @@
 #include <QHeaderView>
 #include <QLabel>
 #include <QLineEdit>
+#include <QPainter>
 #include <QSplitter>
+#include <QStyledItemDelegate>
 #include <QTableWidget>
 #include "app/gui/controls.h"
 #include "core/gate/gate_report.h"
@@ -14,9 +16,27 @@
 namespace etscope {
 namespace {
 
+/// The selection is an outline, since a fill would hide the verdict's colour.
+class Outliner : public QStyledItemDelegate {
+public:
+    using QStyledItemDelegate::QStyledItemDelegate;
+
+    void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+        QStyleOptionViewItem plain = option;
+        plain.state &= ~(QStyle::State_Selected | QStyle::State_HasFocus);
+        QStyledItemDelegate::paint(painter, plain, index);
+        if (!option.state.testFlag(QStyle::State_Selected)) return;
+        painter->save();
+        painter->setPen(QPen(theme().text, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
+        painter->drawRect(option.rect.adjusted(1, 1, -1, -1));
+        painter->restore();
+    }
+};
+
 QTableWidget* makeGrid(const QString& name) {
     auto* grid = new QTableWidget;
     grid->setAccessibleName(name);
+    grid->setItemDelegate(new Outliner(grid));
     grid->setFrameShape(QFrame::NoFrame);
     grid->setEditTriggers(QAbstractItemView::NoEditTriggers);
     grid->setSelectionMode(QAbstractItemView::SingleSelection);
@@ -66,13 +86,15 @@ MatrixPage::MatrixPage(QWidget* parent)
     top->addWidget(explanation_);
     auto* lower = new QWidget;
     QVBoxLayout* bottom = makeColumn(lower);
-    bottom->addLayout(makeRow(
-        {opsTitle_, makeCaption(tr("SNR and time. Enter or a double click opens the comparison.")), nullptr, filter_}));
+    bottom->addLayout(makeRow({opsTitle_,
+                               makeCaption(tr("SNR and time; blank where a device logged no such tensor. Enter or a "
+                                              "double click opens the comparison.")),
+                               nullptr, filter_}));
     bottom->addWidget(ops_, 1);
     auto* split = new QSplitter(Qt::Vertical);
     split->addWidget(upper);
     split->addWidget(lower);
-    split->setSizes({340, 500});
+    split->setStretchFactor(1, 1);
     QVBoxLayout* column = makeColumn(this);
     column->addWidget(banner_);
     column->addWidget(split, 1);
@@ -116,7 +138,7 @@ void MatrixPage::showMatrix() {
         toQt(tally(*matrix_)) + tr(" The reference is %1.")
                                     .arg(matrix_->file.reference.empty() ? tr("each capture's bundled outputs")
                                                                          : toQt(matrix_->file.reference));
-    for (const Finding& finding : matrix_->findings) sentence += " " + toQt(finding.message);
+    for (const Finding& finding : matrix_->findings) sentence += "\n" + toQt(finding.message);
     banner_->show(colourOf(matrix_->verdict()), toQt(verdictWord(matrix_->verdict())), sentence);
     const QStringList models = labelsOf(matrix_->models());
     const QStringList devices = labelsOf(matrix_->devices());
@@ -145,6 +167,9 @@ void MatrixPage::showMatrix() {
             first = item;
     }
     cells_->setCurrentItem(first);
+    const int needed =
+        std::min(cells_->verticalHeader()->length() + 6 * fontMetrics().lineSpacing(), window()->height() / 2);
+    findChild<QSplitter*>()->setSizes({needed, window()->height() - needed});
     quiet.unblock();
     showCell();
 }

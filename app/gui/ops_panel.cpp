@@ -108,6 +108,8 @@ void OpsPanel::showRow() {
     if (!index.isValid()) return view_->clearSelection();
     view_->setCurrentIndex(index);
     view_->scrollTo(index);
+    // Again once the docks have their sizes.
+    QTimer::singleShot(0, view_, [this] { view_->scrollTo(view_->currentIndex()); });
 }
 
 void OpsPanel::focusFilter() {

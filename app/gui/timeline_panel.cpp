@@ -75,7 +75,7 @@ void TimelinePanel::showDocument(bool fresh) {
     for (const int side : {0, 1})
         strips_[side]->setRuns(document.sides[side] ? document.sides[side]->bars : std::vector<RunBar>(),
                                document.sides[side] ? document.rows.capture(side)->timeUnit : TimeUnit::Nanoseconds);
-    const std::optional<TimeUnit> given = document.setup.target.timeUnit;
+    const std::optional<TimeUnit> given = document.target().request.timeUnit;
     unit_->setItemText(
         0, given ? tr("assume")
                  : tr("%1 (assumed)").arg(unit_->itemText(1 + static_cast<int>(document.target().timeUnit))));

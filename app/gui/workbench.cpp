@@ -127,6 +127,22 @@ void Workbench::showArtifacts() {
     reveal(artifacts);
 }
 
+void Workbench::fitToCapture() {
+    // Loose tensors have no times and no ops, so the heatmap gets that room.
+    const bool loose = session.document()->target().kind == Capture::Kind::Tensors;
+    if (std::exchange(fitsLoose_, loose) == loose) return;
+    for (const Dock dock : {TimelineDock, ErrorsDock, MemoryDock}) docks_[dock]->setVisible(!loose);
+    if (!loose) docks_[ErrorsDock]->raise();
+}
+
+QByteArray Workbench::layoutToKeep() {
+    for (const Dock dock : {TimelineDock, ErrorsDock, MemoryDock}) {
+        if (fitsLoose_) docks_[dock]->show();
+    }
+    fitsLoose_ = false;
+    return saveState();
+}
+
 void Workbench::showHeatmap() {
     centre_->setCurrentWidget(tensor);
     tensor->view().setFocus();

@@ -39,6 +39,10 @@ public:
     void showArtifacts();
     void showHeatmap();
     void resetLayout();
+    /// Hides the panels that the open capture has nothing for, and brings them back.
+    void fitToCapture();
+    /// The docks' state, with those panels back.
+    QByteArray layoutToKeep();
     /// Shows the docks' title bars, by which they are moved.
     void setArranging(bool arranging);
 
@@ -59,6 +63,7 @@ private:
 
     QTabWidget* centre_;
     QList<QDockWidget*> docks_;
+    bool fitsLoose_ = false;
     QDockWidget* findings_ = nullptr;
     std::optional<QString> pendingNotes_;
 };

@@ -152,7 +152,7 @@ std::string elided(std::string_view text, std::size_t most) {
 
 std::string didYouMean(std::string_view word, const std::vector<std::string>& known) {
     const std::string typed = lowerCase(word.substr(0, 64));
-    std::size_t fewest = typed.size() / 3 + 2;
+    std::size_t fewest = (typed.size() + 1) / 3 + (typed.size() > 4 ? 2 : 1);
     std::string best;
     for (const std::string& candidate : known) {
         const std::string other = lowerCase(std::string_view(candidate).substr(0, 64));

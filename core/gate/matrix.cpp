@@ -111,6 +111,13 @@ public:
             progress_.advance();
         });
         matrix_.findings = file_.findings;
+        if (inflated_ > 0) {
+            matrix_.findings.push_back(
+                {Severity::Note, "logging-overhead",
+                 fmt::format("Runs that log tensors are slower than real ones, which affects {}.",
+                             counted(inflated_, "score")),
+                 "For scores, record at the debug level kProgramOutputs."});
+        }
         if (options_.model.empty() && options_.device.empty())
             std::ranges::copy(file_.unusedRules(matched_), std::back_inserter(matrix_.findings));
     }
@@ -185,7 +192,7 @@ private:
         return ruling;
     }
 
-    void addScore(MatrixCell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) const {
+    void addScore(MatrixCell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) {
         bool judgedOps = false;
         try {
             const Baseline measured = baselineOf(target);
@@ -198,6 +205,7 @@ private:
             const Score score =
                 scoreOf(file_.baselines.empty() ? baselineOf(*reference->capture) : loadBaseline({saved}), measured);
             cell.score = score.value;
+            if (std::ranges::count(score.findings, "logging-overhead", &Finding::code) > 0) ++inflated_;
             judgedOps = score.opsJudged > 0;
             for (const Score::OpChange& op : score.ops) {
                 if (op.time.verdict == TimeChange::Verdict::Slower)
@@ -234,6 +242,7 @@ private:
     std::mutex mutex_;
     std::vector<int> matched_;
     std::size_t done_ = 0;
+    std::atomic<int> inflated_ = 0;
 };
 
 }  // namespace

@@ -102,6 +102,14 @@ void writeTensor(const Path& folder, float noise) {
 int main(int argc, char** argv) {
     TimedApplication application(argc, argv);
     applyTheme(false);
+    if (argc > 1) {
+        // Up to the first full picture: of an empty window for "empty", or else of two captures.
+        MainWindow first(false);
+        first.show();
+        if (argc > 2) first.openPaths({argv[1], argv[2]});
+        Job::waitForAll();
+        std::_Exit(first.grab().isNull() || !first.problem().isEmpty() ? 2 : 0);
+    }
     const QTemporaryDir scratch;
     const Path folder = pathOf(scratch.path());
     writeEvents(folder / "events");

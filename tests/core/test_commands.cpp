@@ -13,32 +13,6 @@ using namespace etscope::test;
 
 namespace {
 
-struct Result {
-    int status = -1;
-    std::string out;
-    std::string err;
-};
-
-/// Runs the program with no display. A word that starts with @ is a capture's name.
-Result run(const std::string& words, const Path& last = {}) {
-    QStringList arguments;
-    for (const std::string_view word : split(words, ' '))
-        arguments << (word.starts_with('@') ? capturePath(std::string(word.substr(1))) : Path(word)).c_str();
-    if (!last.empty()) arguments << last.c_str();
-    QProcess process;
-    QProcessEnvironment environment = QProcessEnvironment::systemEnvironment();
-    for (const char* name : {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"}) environment.remove(name);
-    process.setProcessEnvironment(environment);
-    process.start(ETSCOPE_PROGRAM, arguments);
-    if (!process.waitForFinished(300000) || process.exitStatus() != QProcess::NormalExit) return {};
-    return {process.exitCode(), process.readAllStandardOutput().toStdString(),
-            process.readAllStandardError().toStdString()};
-}
-
-JsonDocument json(const std::string& words) {
-    return JsonDocument(run(words + " --json").out);
-}
-
 JsonDocument expected(const std::string& name) {
     return JsonDocument(contentOf(dataPath("expected/" + name + ".json")));
 }
@@ -78,7 +52,7 @@ private slots:
                                                                 {"verify @cnn-fp32-one-case --case 0", 1},
                                                                 {"replay @cnn-fp16", 0},
                                                                 {"replay @01", 1},
-                                                                {"info @cnn-fp16-stock", 2},
+                                                                {"info @cnn-fp16-stock", 0},
                                                                 {"info @absent", 2},
                                                                 {"verify @cnn-timing-a", 2},
                                                                 {"verify @cnn-fp32 --case 3", 2},
@@ -187,3 +161,4 @@ private slots:
 
 QTEST_GUILESS_MAIN(TestCommands)
 #include "test_commands.moc"
+#include "tests/support/command.h"

@@ -207,6 +207,69 @@ private slots:
         }
     }
 
+    /// A quantisation of scale 1 changes no value, but keeps a tensor on the float64 path.
+    void largeTensorsKeepSixDigitsAndExactCounts() {
+        test::Seeded random(3);
+        const auto unit = std::make_shared<const Quantisation>(Quantisation{{1}, {0}});
+        const Shape shape = {2, 19, 3, 701};
+        int turn = 0;
+        for (const DType dtype : {DType::Float32, DType::Float16, DType::BFloat16, DType::Int8}) {
+            for (const double noise : {1e-3, 2.0}) {
+                const auto layout = [&](bool last) {
+                    return Tensor(dtype, shape,
+                                  stridesForOrder(shape, last ? std::vector<std::uint8_t>{0, 2, 3, 1}
+                                                              : std::vector<std::uint8_t>()));
+                };
+                const std::array layouts = {layout(turn % 4 >= 2), layout(turn % 2 == 1)};
+                std::array<std::vector<std::uint8_t>, 2> bytes;
+                for (auto& each : bytes) each.resize(layouts[0].extent() + 1);
+                for (std::int64_t i = 0; i < layouts[0].count(); ++i) {
+                    const double value = i % 11 == 0 ? 0 : 8 * random.normal();
+                    const Shape index = unravel(i, shape);
+                    for (const int side : {0, 1}) {
+                        const auto at = std::inner_product(index.begin(), index.end(), layouts[side].strides().begin(),
+                                                           std::int64_t{0});
+                        const double odd = turn == 1 && i == 50'000 ? NAN : turn == 0 && i == 9 ? 1e30 : 0;
+                        store(dtype,
+                              roundTo(dtype, isFloat(dtype) ? value + side * (noise * random.normal() + odd)
+                                                            : std::round(value + side * noise * random.normal())),
+                              &bytes[side][1 + at * sizeOf(dtype)]);
+                    }
+                }
+                const Tensor a = layouts[0].over(Bytes(bytes[0]).subspan(1), nullptr),
+                             b = layouts[1].over(Bytes(bytes[1]).subspan(1), nullptr);
+                const Tolerance tolerance{turn % 3 == 0 ? 0 : 1e-4, noise};
+                const auto figures = [](const TensorDiff& d) {
+                    return std::vector{d.maxAbs,      d.meanAbs, d.maxRel,       d.meanRel,     d.mse,
+                                       d.finiteSnrDb, d.cosine,  d.referenceRms, d.passingAtol, d.passingRtol};
+                };
+                const TensorDiff exact = diff(a.withQuantisation(unit), b, tolerance);
+                const TensorDiff quick = diff(a, b, tolerance);
+                QCOMPARE(std::tie(quick.mismatches, quick.maxAbsAt, quick.maxRelAt, quick.targetNans),
+                         std::tie(exact.mismatches, exact.maxAbsAt, exact.maxRelAt, exact.targetNans));
+                for (std::size_t i = 0; i < figures(exact).size(); ++i) {
+                    const double x = figures(exact)[i], y = figures(quick)[i];
+                    QVERIFY2(x == y || (std::isnan(x) && std::isnan(y)) || std::abs(x - y) <= 3e-6 * std::abs(x),
+                             qPrintable(QString("turn %1, figure %2: %3, %4")
+                                            .arg(turn)
+                                            .arg(i)
+                                            .arg(x, 0, 'g', 12)
+                                            .arg(y, 0, 'g', 12)));
+                }
+                QVERIFY(!(quick.passingAtol < exact.passingAtol));
+                for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+                    hwy::SetSupportedTargetsForTest(target);
+                    setThreadCount(1 + target % 3);
+                    const std::vector<double> again = figures(diff(a, b, tolerance));
+                    QVERIFY2(std::memcmp(again.data(), figures(quick).data(), 8 * again.size()) == 0,
+                             hwy::TargetName(target));
+                }
+                hwy::SetSupportedTargetsForTest(0);
+                ++turn;
+            }
+        }
+    }
+
     void theSmallestPassingTolerancesAreJustEnough() {
         int finite = 0;
         for (unsigned seed = 0; seed < 200; ++seed) {
@@ -318,3 +381,4 @@ private slots:
 
 QTEST_GUILESS_MAIN(TestDiff)
 #include "test_diff.moc"
+#include "tests/support/seeded.h"

@@ -27,10 +27,10 @@ const char* backendName(const Entry& entry) {
 }
 
 /// Both layouts have a span with the same fields.
-template <typename Create>
-auto writeSpan(FlatBufferBuilder& out, const Entry& entry, Create create) {
+template <typename Create, typename Metadata = std::nullptr_t>
+auto writeSpan(FlatBufferBuilder& out, const Entry& entry, Create create, Metadata metadata = nullptr) {
     return create(out, entry.name.empty() ? nullptr : entry.name.c_str(), chainOf(entry),
-                  std::max(entry.instruction, 0), backendNumber(entry), backendName(entry), nullptr, entry.start,
+                  std::max(entry.instruction, 0), backendNumber(entry), backendName(entry), metadata, entry.start,
                   entry.end);
 }
 
@@ -54,7 +54,10 @@ Offset<fb::Payload> writePayload(FlatBufferBuilder& out, const Entry& entry) {
 }
 
 Offset<fb::Entry> writeEntry(FlatBufferBuilder& out, const Entry& entry) {
-    if (entry.kind == Kind::Span) return fb::CreateEntry(out, writeSpan(out, entry, fb::CreateSpanDirect));
+    const std::vector<std::uint8_t> metadata(entry.metadata.begin(), entry.metadata.end());
+    if (entry.kind == Kind::Span)
+        return fb::CreateEntry(out,
+                               writeSpan(out, entry, fb::CreateSpanDirect, metadata.empty() ? nullptr : &metadata));
     if (entry.kind == Kind::Allocation)
         return fb::CreateEntry(out, 0, fb::CreateAllocation(out, entry.instruction, entry.end));
     return fb::CreateEntry(out, 0, 0,
@@ -95,8 +98,9 @@ DumpBuilder& DumpBuilder::span(std::string name, int instruction, std::uint64_t 
     return add({Kind::Span, instruction, std::move(name), "", start, end});
 }
 
-DumpBuilder& DumpBuilder::backendSpan(std::string id, int instruction, std::uint64_t start, std::uint64_t end) {
-    return add({Kind::Span, instruction, "", std::move(id), start, end});
+DumpBuilder& DumpBuilder::backendSpan(std::string id, int instruction, std::uint64_t start, std::uint64_t end,
+                                      std::string metadata) {
+    return add({Kind::Span, instruction, "", std::move(id), start, end, {}, {}, std::move(metadata)});
 }
 
 DumpBuilder& DumpBuilder::allocation(int allocator, std::uint64_t bytes) {

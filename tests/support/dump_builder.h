@@ -18,7 +18,8 @@ public:
     DumpBuilder& block(std::string name = "Execute", int testCase = -1, std::vector<std::string> allocators = {});
     DumpBuilder& span(std::string name, int instruction, std::uint64_t start, std::uint64_t end);
     /// An id that is a number is stored as one.
-    DumpBuilder& backendSpan(std::string id, int instruction, std::uint64_t start, std::uint64_t end);
+    DumpBuilder& backendSpan(std::string id, int instruction, std::uint64_t start, std::uint64_t end,
+                             std::string metadata = {});
     DumpBuilder& allocation(int allocator, std::uint64_t bytes);
     DumpBuilder& tensor(int instruction, const Tensor& tensor, std::string backendId = {});
     DumpBuilder& list(int instruction, const std::vector<Tensor>& tensors);
@@ -55,6 +56,7 @@ public:
         std::uint64_t end = 0;  ///< or the bytes allocated
         std::vector<Reference> tensors;
         Tensor scalar;
+        std::string metadata;
     };
 
 private:

@@ -22,8 +22,7 @@ public:
     }
     /// Starts with a copy of the files in `source`.
     explicit TempFolder(const Path& source) : TempFolder() {
-        for (const auto& entry : std::filesystem::directory_iterator(source))
-            write(entry.path().filename().string(), contentOf(entry.path()));
+        std::filesystem::copy(source, path_, std::filesystem::copy_options::recursive);
     }
     ~TempFolder() {
         std::error_code ignored;
@@ -49,5 +48,11 @@ public:
 private:
     Path path_;
 };
+
+inline std::string replaced(std::string text, std::string_view from, std::string_view to) {
+    for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size()))
+        text.replace(at, from.size(), to);
+    return text;
+}
 
 }  // namespace etscope::test

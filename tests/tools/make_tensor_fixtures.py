@@ -49,13 +49,18 @@ def write_runs(folder: Path) -> None:
     record.update_reference_outputs({"forward": [[model(x).detach()] for x in (first, second)]})
     record.save(str(folder / "whole.bin"))
     # Its graphs are the capture's own, so only the entries that matter here are kept.
-    with zipfile.ZipFile(folder / "whole.bin") as whole, zipfile.ZipFile(folder / "tensors/outputs.etrecord", "w") as cut:
+    with (
+        zipfile.ZipFile(folder / "whole.bin") as whole,
+        zipfile.ZipFile(folder / "tensors/outputs.etrecord", "w") as cut,
+    ):
         for name in ("ETRECORD_V0", "reference_outputs"):
             cut.writestr(name, whole.read(name))
     (folder / "whole.bin").unlink()
     half = copy.deepcopy(model).half()
     for name, partitioner in (("portable", None), ("xnnpack", XnnpackPartitioner(per_op_mode=True))):
-        made = etscope.record(half, first.half(), folder / f"runs/small-fp16-{name}", partitioner, more_inputs=[second.half()])
+        made = etscope.record(
+            half, first.half(), folder / f"runs/small-fp16-{name}", partitioner, more_inputs=[second.half()]
+        )
         (made / "etrecord.bin").unlink()
 
 

@@ -266,7 +266,7 @@ private Q_SLOTS:
         QTest::addColumn<QByteArray>("from");
         QTest::addColumn<QByteArray>("to");
         QTest::addColumn<QString>("cause");
-        QTest::newRow("newer") << QByteArray("\"version\": 1") << QByteArray("\"version\": 2") << "it has version 2";
+        QTest::newRow("newer") << QByteArray("\"version\": 1") << QByteArray("\"version\": 99") << "it has version 99";
         QTest::newRow("decimal comma") << QByteArray("0.02") << QByteArray("\"0,02\"") << "\"atol\" is not a number";
         QTest::newRow("unknown preset") << QByteArray("torch") << QByteArray("jax") << "\"preset\" is not a known name";
         QTest::newRow("not JSON") << QByteArray("\"notes\":") << QByteArray("notes") << "line 33 is not valid JSON";

@@ -119,10 +119,11 @@ void checkPartitions(const Capture& capture, Findings& findings) {
                 continue;
             findings.push_back(
                 {Severity::Note, "opaque-partition",
-                 listed ? fmt::format("{} logged nothing inside. It holds {}: {}.", describeStep(capture, run, index),
-                                      counted(std::ssize(ops), "op"), joinSome(ops, 8))
-                        : fmt::format("{} logged nothing inside. An ETRecord would list the ops that it holds.",
-                                      describeStep(capture, run, index)),
+                 listed
+                     ? fmt::format("{} logged no tensors inside. It holds {}: {}.", describeStep(capture, run, index),
+                                   counted(std::ssize(ops), "op"), joinSome(ops, 8))
+                     : fmt::format("{} logged no tensors inside. An ETRecord would list the ops that it holds.",
+                                   describeStep(capture, run, index)),
                  backend == "XnnpackBackend"
                      ? "To narrow an error down, export with XnnpackPartitioner(per_op_mode=True)."
                      : "To narrow an error down, export with smaller partitions: keep an op in the middle from being "

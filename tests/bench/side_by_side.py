@@ -1,0 +1,212 @@
+"""Measures etscope against its goals, whole process against whole process. docs/performance.md gives the method.
+
+PEER_PYTHON names a Python that has the executorch package. CAPTURE names a MobileNetV2 capture; without it, that Python
+records one. The inputs take 16 GiB of the temporary folder at most.
+"""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+GIB = 1 << 30
+
+
+@dataclass
+class Measured:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def measure(*words: object, turns: int = 5, heap: int | None = None) -> Measured:
+    """The best of several turns. With `heap`, the process gets no more than that many bytes of heap and stacks."""
+
+    def limit() -> None:
+        if heap:
+            resource.setrlimit(resource.RLIMIT_DATA, (heap, heap))
+
+    results = []
+    for _ in range(turns):
+        with tempfile.TemporaryFile("w+") as output:
+            start = time.perf_counter()
+            child = subprocess.Popen(list(map(str, words)), stdout=output, preexec_fn=limit if heap else None)  # noqa: PLW1509
+            _, status, usage = os.wait4(child.pid, 0)
+            seconds = time.perf_counter() - start
+            if os.waitstatus_to_exitcode(status) not in (0, 1):
+                sys.exit(f"This failed: {words}")
+            output.seek(0)
+            results.append(Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output.read(1 << 16)))
+    return min(results, key=lambda result: result.seconds)
+
+
+def row(what: str, seconds: float, notes: str = "", holds: bool | None = None) -> None:
+    verdict = "" if holds is None else "  [holds]" if holds else "  [MISSED]"
+    print(f"{what:<44} {1000 * seconds:9.1f} ms  {notes}{verdict}", flush=True)
+
+
+class Bench:
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.etscope, self.tools, self.scratch = build / "bin/etscope", build / "tests", scratch
+        self.peer: str | None = os.environ.get("PEER_PYTHON", sys.executable)
+        probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('executorch'))"
+        if subprocess.run([str(self.peer), "-c", probe], check=False).returncode != 0:
+            print("The executorch package was not found, so the peer's rows are skipped. Set PEER_PYTHON.")
+            self.peer = None
+
+    def write(self, *words: object) -> None:
+        subprocess.run([self.tools / "bench_files", *map(str, words)], check=True)
+        os.sync()
+
+    def folder(self, name: str) -> Path:
+        shutil.rmtree(self.scratch / name, ignore_errors=True)
+        (self.scratch / name).mkdir()
+        return self.scratch / name
+
+    def against_peer(self, what: str, ours: Measured, goal: int, *words: object) -> None:
+        row(what, ours.seconds, f"{ours.megabytes:.0f} MB")
+        if self.peer:
+            peer = measure(self.peer, "-W", "ignore", TESTS / "bench/peer.py", *words, turns=1)
+            bare, times = float(peer.output.split()[-1]), peer.seconds / ours.seconds
+            notes = f"{peer.megabytes:.0f} MB; {times:.0f}x ours, goal {goal}x; {bare:.2f} s without imports"
+            row("  the Inspector", peer.seconds, f"{notes}, {bare / ours.seconds:.0f}x", times >= goal)
+
+    def tenfold(self, what: str, small: float, large: float) -> None:
+        row(f"  ten times the {what}", large, f"{large / small:.1f}x the time, goal 12x", large <= 12 * small)
+
+    def events(self) -> None:
+        times = []
+        for count, goal in ((100_000, 150), (1_000_000, 200)):
+            capture = self.folder("a")
+            self.write("events", capture, count)
+            ours = measure(self.etscope, "ops", capture, "--json")
+            self.against_peer(f"ops, {count:,} events", ours, goal, "ops", capture)
+            times.append(ours.seconds)
+        self.tenfold("events", *times)
+
+    def mobilenet(self) -> None:
+        whole = Path(os.environ["CAPTURE"]) if os.environ.get("CAPTURE") else self.scratch / "mobilenet"
+        if not whole.exists() and self.peer:
+            subprocess.run(
+                [self.peer, "-B", TESTS / "tools/record_mobilenet.py", whole], check=True, capture_output=True
+            )
+        if not whole.exists():
+            return print("There is no MobileNetV2 capture, so its rows are skipped. Set CAPTURE or PEER_PYTHON.")
+        a, b = self.folder("a"), self.folder("b")
+        for path in (a, b):
+            shutil.copy(whole / "etdump.etdp", path)
+        shutil.copy(whole / "debug_output.bin", a)
+        self.write("disturb", a / "debug_output.bin", b / "debug_output.bin")
+        ours = measure(self.etscope, "compare", a, b, "--json")
+        self.against_peer("compare, two MobileNetV2 captures", ours, 60, "compare", a, b)
+        empty, full = (measure(self.tools / "bench_window", *words).seconds for words in (["empty"], [a, b]))
+        row(
+            "the window's first picture of them",
+            full,
+            f"{full - empty:.2f} s after an empty one, goal 0.3 s",
+            full - empty <= 0.3,
+        )
+        row("replay, MobileNetV2", measure(self.etscope, "replay", whole, turns=3).seconds)
+
+    def tensors(self) -> None:
+        a, b = self.scratch / "a.safetensors", self.scratch / "b.safetensors"
+        times = []
+        for dtype, size, goal in (
+            ("F32", GIB // 10 >> 18 << 18, 0),
+            ("F32", GIB, 2),
+            ("F16", GIB, 3),
+            ("BF16", GIB, 3),
+            ("I8", GIB, 3),
+        ):
+            for seed, path in enumerate((a, b)):
+                path.unlink(missing_ok=True)
+                self.write("tensor", path, dtype, size, seed)
+            read = measure(self.tools / "bench_files", "read", a, b).seconds
+            times.append(measure(self.etscope, "compare", a, b, "--json").seconds)
+            if goal:
+                notes = f"{times[-1] / read:.2f}x a read of {1000 * read:.0f} ms, goal {goal}x"
+                row(f"compare, two 1 GiB tensors, {dtype}", times[-1], notes, times[-1] <= goal * read)
+        self.tenfold("bytes", *times[:2])
+        a.unlink()
+        b.unlink()
+
+    def pair(self, ops: int, elements: int) -> list[Path]:
+        sides = [self.folder("a"), self.folder("b")]
+        for seed, path in enumerate(sides):
+            self.write("ops", path, ops, elements, seed)
+        return sides
+
+    def ops(self) -> None:
+        times = [measure(self.etscope, "compare", *self.pair(ops, 256), turns=3).seconds for ops in (5_000, 50_000)]
+        row("compare, 5,000 small ops", times[0])
+        self.tenfold("ops", *times)
+
+    def buffers(self) -> None:
+        sides = self.pair(512, 4 << 20)
+        ours = measure(self.etscope, "compare", *sides, "--json", turns=1, heap=500_000_000)
+        row(
+            "compare, two 8 GiB buffers",
+            ours.seconds,
+            "with the heap limited to 500 MB",
+            '"verdict": "fail"' in ours.output,
+        )
+        child = subprocess.Popen([self.etscope, "compare", *sides], stdout=subprocess.DEVNULL)
+        time.sleep(ours.seconds / 4)
+        start = time.perf_counter()
+        child.send_signal(signal.SIGINT)
+        child.wait()
+        row("  from Ctrl+C to its end", time.perf_counter() - start)
+
+    def matrix(self) -> None:
+        names = ["runs/cnn-fp16", "runs/cnn-int8", "runs/cnn-vulkan", "runs/cnn-xnnpack", "runs/cnn-xnnpack-int8"]
+        names += [
+            "runs/cnn-xnnpack-per-op",
+            "runs/cnn-vulkan-fp16",
+            "faults/01",
+            "faults/02",
+            "faults/03",
+            "runs/cnn-fp32",
+        ]
+        for models in (2, 20, 80):
+            file = self.scratch / "matrix.yaml"
+            captures = {name: str(TESTS / "data" / name) for name in names}
+            file.write_text(json.dumps({"reference": names[-1], "models": {f"m{i}": captures for i in range(models)}}))
+            ours = measure(self.etscope, "matrix", file, "--json", turns=1)
+            row(
+                f"matrix, {10 * models} cells",
+                ours.seconds,
+                f"{ours.megabytes:.0f} MB",
+                ours.seconds < 5 if models == 20 else None,
+            )
+
+    def parts(self) -> None:
+        for name in ("bench_core", "bench_window"):
+            subprocess.run([self.tools / name], check=True)
+
+
+def main() -> None:
+    groups = ["events", "mobilenet", "tensors", "ops", "matrix", "parts", "buffers"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(groups):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    with tempfile.TemporaryDirectory(prefix="etscope-bench-") as scratch:
+        bench = Bench(arguments.build, Path(scratch))
+        for group in arguments.groups or groups:
+            getattr(bench, group)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+#include <QTest>
+#include "tests/support/command.h"
+#include "tests/support/expect.h"
+#include "tests/support/temp_folder.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+class TestManual : public QObject {
+    Q_OBJECT
+
+private slots:
+    /// Runs each line of a `sh` block that starts with a command of etscope's, among real captures with the manual's
+    /// names. It must exit as its comment says, or else with 0. A block after "<!-- file: NAME -->" is saved under that
+    /// name.
+    void everyCommandOfTheManualWorks() {
+        const TempFolder folder;
+        for (const auto& [name, source] : {std::pair("cpu", "runs/cnn-fp32"),
+                                           {"phone", "faults/01"},
+                                           {"gpu", "runs/cnn-vulkan"},
+                                           {"before", "runs/cnn-timing-a"},
+                                           {"after", "runs/cnn-timing-b"},
+                                           {"runs", "runs"},
+                                           {"u55", "arm/u55"},
+                                           {"u85", "arm/u85"},
+                                           {"failed-test", "arm/failed-test"},
+                                           {"ref.npy", "tensors/ref.npy"},
+                                           {"out.npy", "tensors/out.npy"},
+                                           {"out.bin", "tensors/out.bin"},
+                                           {"trace.json", "traces/kineto.json"},
+                                           {"pytorch.safetensors", "tensors/small.safetensors"},
+                                           {"xnnpack", "runs/small"}})
+            std::filesystem::create_symlink(dataPath(source), folder / name);
+        std::vector<Path> pages = filesIn(dataPath("../../docs"));
+        pages.push_back(dataPath("../../README.md"));
+        int commands = 0;
+        for (const Path& page : pages) {
+            const std::string text = page.extension() == ".md" ? contentOf(page) : "";
+            std::string_view fence;
+            std::string file;
+            std::string content;
+            for (const std::string_view line : split(text, '\n')) {
+                if (line.starts_with("<!-- file: ")) file = split(line, ' ')[2];
+                if (line.starts_with("```")) {
+                    if (!fence.empty() && !file.empty()) folder.write(std::exchange(file, {}), content);
+                    fence = fence.empty() ? line : "";
+                    content.clear();
+                    continue;
+                }
+                content.append(line).push_back('\n');
+                std::string words =
+                    QString(std::string(line.substr(0, line.find(" #"))).c_str()).simplified().toStdString();
+                if (fence != "```sh" || !words.starts_with("etscope ")) continue;
+                words.erase(0, 8);
+                // With no display the window cannot open, so its picture is taken.
+                if (!isOneOf(
+                        split(words, ' ')[0],
+                        "info ops compare verify replay artifacts score matrix screenshot report --help --version"))
+                    words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);
+                const Result result = run(words, {}, folder.path());
+                QVERIFY2(result.status == (contains(line, "exits with 1") ? 1 : 0),
+                         fmt::format("{}: {}\n{}{}", page.string(), line, result.out, result.err).c_str());
+                ++commands;
+            }
+        }
+        QVERIFY(commands >= 20);
+        VERIFY_CONTAINS(contentOf(folder / "etscope.xml"), "failures=\"0\"");
+        VERIFY_CONTAINS(contentOf(folder / "etscope.md"), "expected-fail");
+    }
+};
+
+QTEST_GUILESS_MAIN(TestManual)
+#include "test_manual.moc"
