@@ -101,10 +101,12 @@ void ArtifactsPanel::addLinked(int side, std::array<const std::vector<VelaLayer>
                 add(artifacts.items[link->artifact], link);
         }
     }
-    // Loose tensors and traces have no ops that a file could be linked to.
-    for (int i = 0; (all_->isChecked() || capture.kind != Capture::Kind::Dump) && i < std::ssize(artifacts.items);
-         ++i) {
-        if (std::ranges::count(links, i, &ArtifactLink::artifact) == 0) add(artifacts.items[i], nullptr);
+    // Loose tensors and traces have no ops that a file could be linked to, and a log's totals bear on every op.
+    for (int i = 0; i < std::ssize(artifacts.items); ++i) {
+        const Artifact& item = artifacts.items[i];
+        const bool wanted = all_->isChecked() || capture.kind != Capture::Kind::Dump ||
+                            (item.path == capture.files.dump && item.part.empty());
+        if (wanted && std::ranges::count(links, i, &ArtifactLink::artifact) == 0) add(item, nullptr);
     }
 }
 

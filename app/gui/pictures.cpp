@@ -221,7 +221,8 @@ std::function<void(Progress&)> prepareReport(Workbench& workbench, const ReportO
     }
     add(workbench, View::Heatmap, elsewhere ? "selected.png" : "heatmap.png", "Heatmap");
     if (!workbench.errors->data().series.isEmpty()) add(workbench, View::Errors, "errors.png", "Error by op");
-    add(workbench, View::Timeline, "timeline.png", "Timeline");
+    if (document->target().runs[0].isTimed() || (document->sides[0] && document->rows.capture(0)->runs[0].isTimed()))
+        add(workbench, View::Timeline, "timeline.png", "Timeline");
 
     return [=](Progress& progress) mutable {
         const auto save = [&](const std::string& name, std::string_view bytes) {

@@ -213,6 +213,7 @@ void describeGpuTrace(Artifact& artifact) {
         parts.push_back("totals of " + counted(artifact.entries, "name"));
         artifact.sections.push_back({"Totals", table});
     }
+    if (trace.untimed > 0) parts.push_back(counted(trace.untimed, "event") + " with no time left out");
     artifact.summary =
         (parts.empty() ? "no launches" : join(parts, ", ")) + (trace.device.empty() ? "" : " on " + trace.device);
 }

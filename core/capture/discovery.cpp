@@ -153,6 +153,9 @@ Candidates discover(const CaptureRequest& request) {
     result.records = byKind[FileKind::Record];
     result.data = byKind[FileKind::Data];
     result.unrecognised = byKind[FileKind::Unrecognised];
+    // A log that starts with noise passes for binary.
+    std::erase_if(result.unrecognised,
+                  [&](const FileHandle& file) { return result.fromLog && file->path() == result.dump->path(); });
     if (!result.dump && result.programs.empty() && result.records.empty()) {
         fail("{}: there is no ETDump, program or ETRecord in this folder.", result.folder.string());
     }

@@ -183,6 +183,7 @@ std::optional<Tensor> layoutOfRaw(Capture& capture, const MappedFile& file) {
 bool readInto(Capture& capture, const FileHandle& file) {
     const Bytes bytes = file->bytes();
     NamedTensors tensors;
+    std::vector<std::string> leftOut;
     if (capture.request.tensors.recordedOutputs) {
         addRecordedOutputs(capture, file);
         return true;
@@ -193,13 +194,13 @@ bool readInto(Capture& capture, const FileHandle& file) {
     if (looksLikeNpy(bytes)) {
         tensors[""] = readNpy(bytes, file);
     } else if (looksLikeNpz(bytes)) {
-        tensors = readNpz(bytes);
+        tensors = readNpz(bytes, &leftOut);
     } else if (looksLikeSafetensors(bytes)) {
         Safetensors content = readSafetensors(bytes, file);
         if (content.metadata["format"] == pytorchFormat) return readPyTorch(capture, content), true;
         tensors = std::move(content.tensors);
     } else if (looksLikeTorchSave(bytes) && (looksLikeZip(bytes) || !capture.request.tensors.dtype)) {
-        tensors = readTorchSave(bytes);
+        tensors = readTorchSave(bytes, &leftOut);
     } else {
         const bool plausible =
             capture.request.tensors.dtype || isOneOf(lowerCase(file->path().extension().string()), ".bin .raw .dat");
@@ -207,7 +208,13 @@ bool readInto(Capture& capture, const FileHandle& file) {
         if (!layout) return false;
         tensors[""] = layout->over(bytes, file);
     }
-    if (tensors.empty()) fail("it holds no tensors that can be read as data");
+    if (tensors.empty())
+        fail("it holds no tensors that can be read as data{}", leftOut.empty() ? "" : ", only " + joinSome(leftOut, 3));
+    if (!leftOut.empty()) {
+        capture.findings.push_back({Severity::Warning, "left-out",
+                                    fmt::format("{}: these are not plain tensors, and are not compared: {}.",
+                                                file->path().string(), joinSome(leftOut, 4))});
+    }
     addRun(capture, tensors);
     return true;
 }

@@ -89,14 +89,20 @@ Csv::Csv(std::string_view text, std::string_view keys, bool looseEnd) {
         const std::size_t at = line;
         line += std::count(before.begin(), before.end() - static_cast<std::ptrdiff_t>(rest.size()), '\n');
         const auto filled = std::ranges::count_if(row, [](const std::string& cell) { return !cell.empty(); });
-        // Blank rows, notes and a header that is repeated where two files were joined hold no data.
+        // Blank rows, notes, a spreadsheet's total and a header that is repeated where two files were joined hold no
+        // data.
         if (filled == 0 || (filled == 1 && keys_.size() > 3 && !rest.empty() && !parseReal(row[0])) ||
-            row[0].starts_with('#') || (row[0] == headings_[0] && keysOf(row) == keys_))
+            row[0].starts_with("# ") || isOneOf(lowerCase(row[0]), "total total: totals") ||
+            (row[0] == headings_[0] && keysOf(row) == keys_))
             continue;
         while (row.size() > keys_.size() && row.back().empty()) row.pop_back();
         for (; looseEnd && row.size() > keys_.size(); row.pop_back()) row[row.size() - 2] += separator_ + row.back();
         if (row.size() != keys_.size())
             fail("line {} has {} where the header has {}", at, counted(std::ssize(row), "column"), stored);
+        decimalCommas_ = decimalCommas_ || (separator_ != ',' && std::ranges::any_of(row, [](const std::string& cell) {
+                                                return contains(cell, ",") &&
+                                                       cell.find_first_not_of("0123456789,.-") == std::string::npos;
+                                            }));
         rows_.push_back(std::move(row));
         lines_.push_back(at);
     }
@@ -121,6 +127,8 @@ void Csv::refuse(std::size_t row, int column, std::string_view why) const {
 std::optional<double> Csv::number(std::size_t row, int column) const {
     std::string cell = lowerCase(text(row, column));
     if (cell.empty() || isOneOf(cell, "none nan n/a")) return std::nullopt;
+    if (decimalCommas_ && contains(cell, "."))
+        refuse(row, column, "has a point among decimal commas; save it with plain numbers");
     if (const std::size_t comma = cell.find(','); comma != std::string::npos) {
         if (comma > 0 && comma <= 3 && cell.size() == comma + 4 && cell[0] != '0')
             refuse(row, column, "has either a decimal comma or a thousands separator; save it with plain numbers");

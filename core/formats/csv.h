@@ -35,6 +35,7 @@ private:
     [[noreturn]] void refuse(std::size_t row, int column, std::string_view why) const;
 
     char separator_ = ',';
+    bool decimalCommas_ = false;
     Row headings_;
     Row keys_;
     std::vector<Row> rows_;

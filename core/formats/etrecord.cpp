@@ -109,7 +109,7 @@ bool Record::hasReferenceOutputs() const {
 
 NamedTensors Record::referenceOutputs() const {
     const std::scoped_lock lock(mutex_);
-    return readEntry(archive_, outputsEntry, readTorchSave);
+    return readEntry(archive_, outputsEntry, [](Bytes saved) { return readTorchSave(saved); });
 }
 
 }  // namespace etscope

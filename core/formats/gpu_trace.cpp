@@ -170,7 +170,11 @@ GpuTrace readKineto(std::string_view text) {
         const auto kind = kinds.find(lowerCase(event["cat"].text()));
         const auto start = fromMicroseconds(event["ts"]);
         const auto duration = fromMicroseconds(event["dur"]);
-        if (event["ph"].text() != "X" || kind == kinds.end() || !start || !duration) continue;
+        if (event["ph"].text() != "X" || kind == kinds.end()) continue;
+        if (!start || !duration) {
+            ++trace.untimed;
+            continue;
+        }
         const Json arguments = event["args"];
         Span& span = trace.spans.emplace_back(Span{
             kind->second, event["name"].looseText(), start, *duration, event["tid"].looseText(),

@@ -39,6 +39,7 @@ struct GpuTrace {
     std::string device;
     std::vector<Span> spans;  ///< by their start, with a parent before its children
     std::vector<Total> totals;
+    int untimed = 0;  ///< events that were left out, because their time is no number
 
     std::int64_t count(Kind kind) const;
 };

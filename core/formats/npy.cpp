@@ -6,9 +6,9 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/formats/text_file.h"
 #include "core/formats/zip.h"
 #include "core/tensor/summary.h"
-#include "core/formats/text_file.h"
 
 namespace etscope {
 namespace {
@@ -84,19 +84,24 @@ bool looksLikeNpz(Bytes bytes) {
     return name && asText(*name).ends_with(".npy");
 }
 
-NamedTensors readNpz(Bytes bytes) {
+NamedTensors readNpz(Bytes bytes, std::vector<std::string>* leftOut) {
     const ZipArchive archive(bytes);
     NamedTensors tensors;
     for (const std::string& name : archive.names()) {
         if (!name.ends_with(".npy")) continue;
+        const std::string key = printable(name.substr(0, name.size() - 4));
         const auto member = std::make_shared<const std::vector<std::uint8_t>>(archive.read(name));
         const std::string_view start = asText(*member).substr(0, 100);
-        if (const auto size = parseInteger(textAfter(start, "'|S", "'")); size && *size >= 0 && *size < std::ssize(*member) && contains(start, "'shape': ()")) {
-            tensors.emplace(printable(name.substr(0, name.size() - 4)), Tensor(DType::UInt8, {*size}).over(Bytes(*member).last(*size), member));
-        }
-        if (contains(start, "'|O") || contains(start, "'<U") || contains(start, "'|S")) continue;
+        const std::int64_t size =
+            contains(start, "'shape': ()") ? parseInteger(textAfter(start, "'|S", "'")).value_or(-1) : -1;
         try {
-            tensors.emplace(printable(name.substr(0, name.size() - 4)), readNpy(*member, member));
+            if (size >= 0 && size < std::ssize(*member)) {
+                tensors.emplace(key, Tensor(DType::UInt8, {size}).over(Bytes(*member).last(size), member));
+            } else if (!contains(start, "'|O") && !contains(start, "'<U") && !contains(start, "'|S")) {
+                tensors.emplace(key, readNpy(*member, member));
+            } else if (leftOut) {
+                leftOut->push_back(key);
+            }
         } catch (const Error& error) {
             fail("in its member {}, {}", printable(name), error.what());
         }

@@ -35,7 +35,8 @@ DType dtypeOfCode(std::string_view code) {
 }  // namespace
 
 bool looksLikeSafetensors(Bytes bytes) {
-    return hasMagic(bytes, 8, "{\"") && load<std::uint64_t>(bytes.data()) >> 32U == 0;
+    return (hasMagic(bytes, 8, "{\"") || hasMagic(bytes, 8, "{ ") || hasMagic(bytes, 8, "{\n")) &&
+           load<std::uint64_t>(bytes.data()) >> 32U == 0;
 }
 
 Safetensors readSafetensors(Bytes bytes, const std::shared_ptr<const void>& owner) {
@@ -57,7 +58,8 @@ Safetensors readSafetensors(Bytes bytes, const std::shared_ptr<const void>& owne
             fail("the bytes of its tensor {} do not fit {}", printable(key), layout.describe());
         const auto stored = subrange(data, range[0], layout.extent());
         if (!stored) fail("it is cut short before the end of its tensor {}", printable(key));
-        result.tensors.emplace(printable(key), layout.over(*stored, owner));
+        if (!result.tensors.emplace(printable(key), layout.over(*stored, owner)).second)
+            fail("it has {} twice", printable(key));
     }
     return result;
 }

@@ -73,9 +73,14 @@ bool looksLikeText(Bytes bytes) {
         return text.size() < start.size() && looksLikeText(asBytes(text));
     }
     const auto isControl = [](std::uint8_t byte) { return byte < ' ' && !contains("\n\r\t\x1b", asText({&byte, 1})); };
-    return std::none_of(start.begin(), start.end(), isControl) &&
-           std::count_if(start.begin(), start.end(), [](std::uint8_t byte) { return byte >= 0x7f; }) * 8 <=
-               std::ssize(start) + 24;
+    // A few bytes of another encoding are fine.
+    std::size_t odd = 0;
+    for (std::size_t at = 0; at < start.size(); ++at) {
+        const bool leads = start[at] >= 0xc2 && start[at] <= 0xf4 && at + 1 < start.size() && start[at + 1] >> 6U == 2;
+        at += leads ? (start[at] >= 0xf0 ? 3 : start[at] >= 0xe0 ? 2 : 1) : 0;
+        odd += !leads && start[at] >= 0x7f ? 1 : 0;
+    }
+    return std::none_of(start.begin(), start.end(), isControl) && odd * 8 <= start.size();
 }
 
 bool looksLikeGzip(Bytes bytes) {

@@ -94,7 +94,8 @@ public:
         }
     }
 
-    NamedTensors collect() {
+    NamedTensors collect(std::vector<std::string>* leftOut) {
+        leftOut_ = leftOut;
         visit(pickle_.root, "", 0);
         return std::move(tensors_);
     }
@@ -172,6 +173,9 @@ private:
         } else if (object.kind == Kind::Call && (object.text == "torch._utils _rebuild_tensor_v2" ||
                                                  object.text == "torch._utils _rebuild_tensor_v3")) {
             tensors_[path] = rebuild(object);
+        } else if (object.kind == Kind::Call && leftOut_ && leftOut_->size() < 100 && object.text != "torch Size") {
+            leftOut_->push_back(
+                printable(fmt::format("{}{}{}", path, path.empty() ? "" : ": ", elided(object.text, 80))));
         }
     }
 
@@ -181,6 +185,7 @@ private:
     std::map<std::string, Storage> storages_;
     std::map<const Pickle::Object*, std::pair<Storage, std::string>> embedded_;
     NamedTensors tensors_;
+    std::vector<std::string>* leftOut_ = nullptr;
     std::size_t visits_ = 0;
 };
 
@@ -194,8 +199,8 @@ bool looksLikeTorchSave(Bytes bytes) {
     return contains(asText(bytes).substr(0, 400), "/data.pkl");
 }
 
-NamedTensors readTorchSave(Bytes bytes) {
-    return TensorCollector(bytes).collect();
+NamedTensors readTorchSave(Bytes bytes, std::vector<std::string>* leftOut) {
+    return TensorCollector(bytes).collect(leftOut);
 }
 
 }  // namespace etscope

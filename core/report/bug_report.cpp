@@ -1,6 +1,6 @@
 #include "core/report/bug_report.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -225,6 +225,12 @@ std::string reproducingCommand(const Comparison& comparison, bool strip) {
         for (const Path& input : request.inputs) files.emplace_back("input", input);
         for (const auto& [role, path] : files)
             flags += fmt::format("{}{} {}", prefix, role, shellWord((strip ? path.filename() : path).string()));
+        const TensorOptions& tensors = request.tensors;
+        if (tensors.dtype) flags += fmt::format("{}dtype {}", prefix, nameOf(*tensors.dtype));
+        if (tensors.shape) flags += fmt::format("{}shape '{}'", prefix, fmt::join(*tensors.shape, ","));
+        if (tensors.scale) flags += fmt::format("{}quantised {},{}", prefix, *tensors.scale, tensors.zeroPoint);
+        if (tensors.nhwc) flags += prefix + "nhwc";
+        if (tensors.recordedOutputs) flags += prefix + "recorded-outputs";
         if (request.timeUnit) flags += fmt::format("{}time-unit {}", prefix, nameOf(*request.timeUnit));
     }
     const CaptureRequest& request = comparison.target->capture->request;

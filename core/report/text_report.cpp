@@ -108,15 +108,16 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
 
 std::string pairsText(const Comparison& comparison, bool everything) {
     const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
-    std::vector<const OpPair*> shown;
+    std::vector<std::pair<double, const OpPair*>> shown;
     for (const OpPair& op : comparison.ops) {
-        if (everything || op.relativeError() > 0) shown.push_back(&op);
+        if (const double error = op.relativeError(); everything || error > 0)
+            shown.emplace_back(everything ? 0 : -error, &op);
     }
-    if (!everything)
-        std::stable_sort(shown.begin(), shown.end(),
-                         [](const OpPair* a, const OpPair* b) { return a->relativeError() > b->relativeError(); });
+    const std::size_t most = std::min<std::size_t>(shown.size(), everything ? SIZE_MAX : 5);
+    std::partial_sort(shown.begin(), shown.begin() + static_cast<std::ptrdiff_t>(most), shown.end());
     Table table{{"reference", "target", "module", ">SNR", ">max abs", ">steps", ">outside", "matched by"}};
-    for (const OpPair* op : shown) {
+    for (const auto& entry : std::span(shown).first(most)) {
+        const OpPair* op = entry.second;
         const TensorPair* worst = op->worst();
         const bool compared = worst && worst->diff.compared();
         const Source* source =
@@ -128,7 +129,8 @@ std::string pairsText(const Comparison& comparison, bool everything) {
                               compared ? fmt::format("{}/{}", worst->diff.mismatches, worst->diff.count) : "",
                               std::string(nameOf(op->basis))});
     }
-    std::string text = firstRows(std::move(table), everything ? SIZE_MAX : 5);
+    table.rows.resize(shown.size());
+    std::string text = firstRows(std::move(table), most);
     std::array<std::int64_t, 2> matched{};
     for (const int side : {0, 1}) {
         std::vector<std::string> labels;
@@ -218,7 +220,8 @@ std::string findingsText(const Findings& findings) {
     for (const Finding& finding : findings) {
         text += fmt::format("  {} [{}] {}\n", nameOf(finding.severity), finding.code, finding.message);
         // A fix that several in a row share is given after the last.
-        if (!finding.fix.empty() && (&finding == &findings.back() || (&finding + 1)->fix != finding.fix)) text += fmt::format("    {}\n", finding.fix);
+        if (!finding.fix.empty() && (&finding == &findings.back() || (&finding + 1)->fix != finding.fix))
+            text += fmt::format("    {}\n", finding.fix);
     }
     return section("Findings", text);
 }

@@ -293,6 +293,9 @@ private slots:
                   replaced(plain, ",", ";"), lowerCase(plain), "Report, of today\n\n" + plain + "\n\n", wide})
                 QCOMPARE(figures(variant), figures(plain));
         }
+        VERIFY_FAILS(readVelaLayers("NNG Operator;Op Cycles;Peak%;Name\nAdd;1.376;8,5;a\n"),
+                     "a point among decimal commas");
+        QCOMPARE(readVelaLayers("Name,NNG Operator,Op Cycles\n#460,Add,3\n胺江孵含,Add,4\nTotal,,7\n").size(), 2U);
         VERIFY_FAILS(readGpuTable("Name;Calls;TotalDurationNs\nk;2;1,234\n"), "line 2, TotalDurationNs is \"1,234\"");
         VERIFY_FAILS(readGpuTable("Name,Calls,TotalDurationNs\nk,2,3.6E+15\n"), "a spreadsheet has rounded");
     }

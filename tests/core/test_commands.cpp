@@ -4,6 +4,7 @@
 #include "core/formats/json.h"
 #include "core/formats/npy.h"
 #include "core/tensor/summary.h"
+#include "tests/support/command.h"
 #include "tests/support/data.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_folder.h"
@@ -161,4 +162,3 @@ private slots:
 
 QTEST_GUILESS_MAIN(TestCommands)
 #include "test_commands.moc"
-#include "tests/support/command.h"

@@ -43,7 +43,7 @@ class TestCompare : public QObject {
 private slots:
     void aFailureSaysHowToLookInsideAPartition() {
         const std::string text = comparisonText(compare(study("cnn-fp32"), study("cnn-xnnpack-int8")), false);
-        QVERIFY2(contains(text, "#0 XnnpackBackend logged nothing inside. It holds 17 ops: convolution, relu"),
+        QVERIFY2(contains(text, "#0 XnnpackBackend logged no tensors inside. It holds 17 ops: convolution, relu"),
                  text.c_str());
         QVERIFY(contains(text, "per_op_mode=True"));
     }

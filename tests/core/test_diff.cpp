@@ -8,6 +8,7 @@
 #include "core/base/parallel.h"
 #include "core/tensor/diff.h"
 #include "tests/support/dump_builder.h"
+#include "tests/support/seeded.h"
 
 using namespace etscope;
 using test::floats;
@@ -381,4 +382,3 @@ private slots:
 
 QTEST_GUILESS_MAIN(TestDiff)
 #include "test_diff.moc"
-#include "tests/support/seeded.h"

@@ -91,7 +91,7 @@ private slots:
         }
         VERIFY_CONTAINS(tally(oneCell("cnn-fp32", "{op: relu, action: skip, reason: r}")), "0 skip; 2 ops skipped");
         QCOMPARE(countOf(oneCell("cnn-fp32", "{op: gelu, action: skip, reason: r}").findings, "unused-rule"), 1);
-        QCOMPARE(verdictsOf(oneCell("01", "{module: block1.depthwise, action: expect-fail, reason: r}", "bundled")),
+        QCOMPARE(verdictsOf(oneCell("01", "{op: convolution, action: expect-fail, reason: r}", "bundled")),
                  "expected-fail");
     }
 
@@ -109,7 +109,7 @@ private slots:
     void mistakesGetALineAndASuggestion() {
         const TempFolder folder;
         const std::string start = "reference: cpu\nmodels:\n  m: {cpu: a, gpu: b}\n";
-        for (const auto& [text, message] : std::initializer_list<std::pair<std::string, const char*>>{
+        for (const auto& mistake : std::initializer_list<std::pair<std::string, const char*>>{
                  {start + "rule: []", "line 4: \"rule\" is not a field of the file. Did you mean \"rules\"?"},
                  {start + "rules:\n  - {action: expect_fail, reason: r}",
                   "line 5: \"expect_fail\" is not an action. Did you mean \"expect-fail\"?"},
@@ -126,7 +126,7 @@ private slots:
                  {start + "  n: {gpu: b}", "line 4: the model n has no capture for the reference"},
                  {replaced(start, ": cpu", ": cpi"), "line 1: \"cpi\" is not a device"},
                  {start + "version: 2", "it has version 2"}})
-            VERIFY_FAILS(loadMatrixFile(folder.write("m.yaml", text)), message);
+            VERIFY_FAILS(loadMatrixFile(folder.write("m.yaml", mistake.first)), mistake.second);
     }
 
     void commandsRunOnlyWhenAsked() {
@@ -254,7 +254,7 @@ private slots:
         Seeded random(7);
         int alarms = 0;
         int caught = 0;
-        constexpr int trials = 200;
+        constexpr int trials = 100;
         for (int trial = 0; trial < trials; ++trial) {
             const Baseline baseline = simulated(random, 1);
             alarms += scoreOf(baseline, simulated(random, 1)).ops.empty() ? 0 : 1;

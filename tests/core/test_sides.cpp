@@ -28,11 +28,13 @@ std::string asNpy(const Tensor& tensor) {
     return out.str();
 }
 
+bool sameValues(const Run& a, const Run& b) {
+    return !a.tensors.empty() && std::ranges::equal(a.tensors, b.tensors, identical) &&
+           std::ranges::equal(a.outputs, b.outputs, identical);
+}
+
 bool sameValues(const Capture& a, const Capture& b) {
-    return std::ranges::equal(a.runs, b.runs, [](const Run& x, const Run& y) {
-        return !x.tensors.empty() && std::ranges::equal(x.tensors, y.tensors, identical) &&
-               std::ranges::equal(x.outputs, y.outputs, identical);
-    });
+    return std::ranges::equal(a.runs, b.runs, [](const Run& x, const Run& y) { return sameValues(x, y); });
 }
 
 }  // namespace
@@ -55,6 +57,7 @@ private slots:
                             unravel(pair.diff.maxAbsAt, pair.target.shape()) == Shape({0, 1, 2, 3}),
                         "{}: {}", target, diffSentence(pair));
         }
+        VERIFY_CONTAINS(findingOf(loadCapture(loose("out.npz"))->findings, "left-out").message, "not compared: notes");
         const JsonDocument result = json("compare %tensors/ref.npy %tensors/out.npy");
         const Json op = result.root()["ops"].items().at(0);
         QVERIFY(op["reference"].isNull() && op["target"].isNull() &&
@@ -168,8 +171,8 @@ private slots:
         const CaptureHandle patched = study("cnn-fp16")->capture;
         const CaptureHandle recovered = study("cnn-fp16-stock")->capture;
         QVERIFY(recovered->recovered && !recovered->damage() && recovered->loads.size() == 1);
-        QVERIFY(sameValues(*recovered, *patched));
-        QCOMPARE(recovered->runs[2].events.size(), patched->runs[2].events.size());
+        QVERIFY(recovered->runs.size() == 1 && sameValues(recovered->runs[0], patched->runs[0]));
+        QCOMPARE(recovered->runs[0].events.size(), patched->runs[0].events.size());
         // These have aligned buffers with room to spare, and their dumps fail the verifier.
         for (const char* name : {"small-fp16-portable", "small-fp16-xnnpack"}) {
             const Comparison result = compare(study("small"), study(name));
@@ -189,7 +192,7 @@ private slots:
             const CaptureHandle capture = loadCapture({folder.path()});
             VERIFY_CONTAINS(findingOf(capture->findings, "not-recovered").message,
                             change == 0 ? "only the program" : "do not add up");
-            QVERIFY(capture->runs.size() == 3 && capture->runs[0].duration() > 0 && !capture->runs[0].hasValues());
+            QVERIFY(capture->runs.size() == 1 && capture->runs[0].duration() > 0 && !capture->runs[0].hasValues());
             QCOMPARE(run("compare @cnn-fp32", folder.path()).status, 2);
         }
     }

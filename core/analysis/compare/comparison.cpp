@@ -15,8 +15,9 @@ void TensorPair::measure(const TolerancePolicy& policy, const Progress& progress
 }
 
 const TensorPair* OpPair::worst() const {
-    const TensorPair* result = tensors.empty() ? nullptr : tensors.data();
-    for (const TensorPair& pair : tensors) {
+    if (tensors.empty()) return nullptr;
+    const TensorPair* result = tensors.data();
+    for (const TensorPair& pair : std::span(tensors).subspan(1)) {
         if (pair.diff.relativeError() > result->diff.relativeError() || (!result->diff.compared() && pair.diff.fails()))
             result = &pair;
     }
