@@ -3,8 +3,10 @@ PRESET ?= release
 BUILD := build/$(PRESET)
 ETSCOPE := $(BUILD)/bin/etscope
 SAMPLE := resources/sample/cpu-fp32 resources/sample/device-fp16
+PREFIX ?= /usr/local
+VENV ?= build/python
 
-.PHONY: run build test bench lint format pictures configure clean
+.PHONY: run build install package test test-python fuzz bench lint format pictures configure clean
 
 # Opens the sample. With no display, prints the comparison, whose failure is the point, and saves a picture.
 run: build
@@ -19,15 +21,38 @@ configure:
 build: configure
 	cmake --build --preset $(PRESET) --target etscope etscope-gui
 
+install: configure
+	cmake --build --preset $(PRESET) --target etscope_man etscope-gui etscope_api
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+package: configure
+	@packaging/setup package
+	cmake --build --preset $(PRESET) --target etscope_man etscope-gui
+	packaging/deb/build $(BUILD) build/packages
+	packaging/archive/build $(BUILD) build/packages
+	tests/package/validate build/packages
+
 test: configure
 	cmake --build --preset $(PRESET)
 	ctest --preset $(PRESET)
 
+# VENV may name an environment that already has executorch, safetensors, transformers and pytest.
+test-python: build $(VENV)/bin/pytest
+	ETSCOPE="$(abspath $(ETSCOPE))" $(VENV)/bin/python -m pytest packaging/python
+
+build/python/bin/pytest: packaging/python/pyproject.toml
+	@packaging/setup python
+	python3 -m venv build/python
+	build/python/bin/pip install --quiet --editable 'packaging/python[test]'
+	touch $@
+
+fuzz:
+	tests/fuzz/run $(SECONDS)
+
 # CAPTURE names a large capture to replay, such as the one that tests/tools/record_mobilenet.py makes.
 bench: configure
-	cmake --build --preset $(PRESET) --target bench_core bench_window
-	$(BUILD)/tests/bench_core $(CAPTURE)
-	QT_QPA_PLATFORM=offscreen $(BUILD)/tests/bench_window
+	cmake --build --preset $(PRESET) --target etscope etscope-gui bench_core bench_window
+	tests/bench/run $(BUILD)
 
 lint: configure
 	cmake --build --preset $(PRESET)

@@ -53,10 +53,10 @@ def _run(program: Any, cases: list[list[Any]], folder: Path, buffer_bytes: int) 
     loaded = runtime.load_program(program.buffer, enable_etdump=True, debug_buffer_size=buffer_bytes)
     method = loaded.load_method("forward")
     for inputs in cases:
-        method.execute(inputs)
+        method.execute(flat(inputs))  # a copy, since a method may write to its inputs
     loaded.write_etdump_result_to_file(str(folder / "etdump.etdp"), str(folder / "debug_output.bin"))
     if not (folder / "etdump.etdp").exists():
-        raise EtscopeError("This executorch package was built without the event tracer. Take version 1.5 or later.")
+        raise EtscopeError("This executorch package was built without the event tracer. Take version 1.6 or later.")
     if buffer_bytes == 0:
         (folder / "debug_output.bin").unlink(missing_ok=True)
 
@@ -110,7 +110,9 @@ def record(
     for name in ("etdump.etdp", "debug_output.bin"):
         (path / name).unlink(missing_ok=True)
     (path / "model.bpte").write_bytes(bundle)
-    program.get_etrecord().save(str(path / "etrecord.bin"))
+    etrecord = program.get_etrecord()
+    etrecord.update_representative_inputs(cases[0])
+    etrecord.save(str(path / "etrecord.bin"))
     if run:
         needed = _logged_bytes(program.executorch_program.execution_plan[0]) * len(cases) * repeats + _ALIGNMENT
         _run(program, cases * repeats, path, (buffer_bytes or needed) if tensors else 0)

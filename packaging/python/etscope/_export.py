@@ -2,32 +2,42 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._command import EtscopeError
 
 # One call's arguments: positional, by keyword, or a lone tensor.
-Inputs = Sequence[Any] | dict[str, Any] | torch.Tensor
+Inputs = Sequence[Any] | Mapping[str, Any] | torch.Tensor
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
-def as_call(inputs: Inputs) -> Call:
+def _packed(tensor: torch.Tensor) -> torch.Tensor:
+    """The runtime takes only contiguous and channels-last tensors, and a view would drag its whole storage along."""
+    last = not tensor.is_contiguous() and tensor.is_contiguous(memory_format=torch.channels_last)
+    return tensor.detach().clone(memory_format=torch.channels_last if last else torch.contiguous_format)
+
+
+def _as_call(inputs: Inputs) -> Call:
+    call: Call
     if isinstance(inputs, torch.Tensor):
-        return (inputs,), {}
-    # A tokeniser's result is a mapping but not a dict.
-    return ((), dict(inputs)) if hasattr(inputs, "keys") else (tuple(inputs), {})
+        call = (inputs,), {}
+    elif isinstance(inputs, Mapping):
+        call = (), dict(inputs)
+    else:
+        call = tuple(inputs), {}
+    return tree_map_only(torch.Tensor, _packed, call)
 
 
 def calls_of(inputs: Inputs, more_inputs: Sequence[Inputs]) -> list[Call]:
     """Keywords take the first call's order, since the exported method takes them by position."""
-    calls = [as_call(each) for each in (inputs, *more_inputs)]
+    calls = [_as_call(each) for each in (inputs, *more_inputs)]
     if any(kwargs.keys() != calls[0][1].keys() for _, kwargs in calls):
         raise EtscopeError("Every set of inputs must have the same keywords.")
     return [(args, {name: kwargs[name] for name in calls[0][1]}) for args, kwargs in calls]
