@@ -5,24 +5,15 @@ Needs the executorch and torchvision packages. The weights are random, so nothin
 
 import argparse
 import math
-import os
 import sys
 from pathlib import Path
 
 import torch
 import torchvision
-from executorch.devtools import BundledProgram
-from executorch.devtools.bundled_program.config import MethodTestCase, MethodTestSuite
-from executorch.devtools.bundled_program.serialize import (
-    serialize_from_bundled_program_to_flatbuffer,
-)
-from executorch.devtools.etdump.serialize import deserialize_from_etdump_flatcc
-from executorch.exir import to_edge_transform_and_lower
-from executorch.exir.tensor import get_scalar_type
-from executorch.extension.pybindings import portable_lib
 from torch import nn
 
-BUFFER_BYTES = 256 << 20
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "packaging" / "python"))
+import etscope
 
 
 def images(count: int) -> torch.Tensor:
@@ -45,43 +36,12 @@ def build_model() -> nn.Module:
     return model.eval()
 
 
-def used_bytes(dump: Path) -> int:
-    """How much of the debug buffer the dump refers to."""
-    end = 0
-    for run in deserialize_from_etdump_flatcc(dump.read_bytes()).run_data:
-        for event in run.events or []:
-            if event.debug_event:
-                value = event.debug_event.debug_entry
-                for tensor in filter(None, value.tensor_list.tensors if value.tensor_list else [value.tensor]):
-                    size = math.prod(tensor.sizes) * get_scalar_type(tensor.scalar_type).itemsize
-                    end = max(end, tensor.offset + size)
-    return end
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder: Path = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
-    # The serialisers look for flatc, which the wheel installs beside python.
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-
+    folder = parser.parse_args().folder
     torch.manual_seed(0)
-    model = build_model()
-    inputs = (images(1),)
-    program = to_edge_transform_and_lower(torch.export.export(model, inputs), generate_etrecord=True).to_executorch()
-    with torch.no_grad():
-        suite = MethodTestSuite("forward", [MethodTestCase(inputs, [model(*inputs)])])
-    (folder / "model.bpte").write_bytes(serialize_from_bundled_program_to_flatbuffer(BundledProgram(program, [suite])))
-    program.get_etrecord().save(str(folder / "etrecord.bin"))
-
-    module = portable_lib._load_for_executorch_from_buffer(
-        program.buffer, enable_etdump=True, debug_buffer_size=BUFFER_BYTES
-    )
-    module.forward(inputs)
-    dump, buffer = folder / "etdump.etdp", folder / "debug_output.bin"
-    module.write_etdump_result_to_file(str(dump), str(buffer))
-    os.truncate(buffer, used_bytes(dump))
+    etscope.record(build_model(), images(1), folder)
 
 
 if __name__ == "__main__":

@@ -10,13 +10,13 @@ import torch
 from executorch.devtools import BundledProgram
 from executorch.devtools.bundled_program.config import MethodTestCase, MethodTestSuite
 from executorch.devtools.bundled_program.serialize import serialize_from_bundled_program_to_flatbuffer
-from executorch.exir import EdgeCompileConfig, schema, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, schema, to_edge_transform_and_lower
 from executorch.exir.tensor import get_scalar_type
 from executorch.runtime import Runtime
 from torch.export import ExportedProgram
 
 from ._command import EtscopeError, PathLike
-from ._export import Inputs, calls_of, exported, flat, flatc_on_path
+from ._export import Call, Inputs, calls_of, exported, flat, flatc_on_path
 
 _ALIGNMENT = 64
 # How often the instructions of a method with control flow are allowed to repeat, unless the caller says otherwise.
@@ -39,6 +39,16 @@ def _logged_bytes(plan: schema.ExecutionPlan) -> int:
     total += sum(size(call.args[-1]) for call in calls if isinstance(call, schema.KernelCall) and call.args)
     total += sum(size(index) for call in calls if isinstance(call, schema.DelegateCall) for index in call.args)
     return total * (_LOOP_ALLOWANCE if any(isinstance(call, schema.JumpFalseCall) for call in calls) else 1)
+
+
+def _expected(eager: torch.nn.Module, call: Call, lowered: ExportedProgram) -> list[Any]:
+    """PyTorch's outputs, as the runtime lists them: first the inputs that the method writes to."""
+    args, kwargs = copy.deepcopy(call)
+    with torch.no_grad():
+        results = flat(eager(*args, **kwargs))
+    signature = lowered.graph_signature
+    after = dict(zip(signature.user_inputs, flat((args, kwargs))))
+    return [after[name] for name in signature.user_inputs_to_mutate.values()] + results
 
 
 def _run(program: Any, cases: list[list[Any]], folder: Path, buffer_bytes: int) -> None:
@@ -72,6 +82,7 @@ def record(
     repeats: int = 1,
     run: bool = True,
     dynamic_shapes: Any = None,
+    config: ExecutorchBackendConfig | None = None,
     buffer_bytes: int | None = None,
 ) -> Path:
     """Writes a whole capture into `folder`, and returns that: model.bpte, etrecord.bin, etdump.etdp, debug_output.bin.
@@ -82,6 +93,7 @@ def record(
     tensors       log every op's outputs; turn it off for true timings
     repeats       how often each case runs
     run           if false, only the program and the ETRecord are written, for a run on a device
+    config        for to_executorch(), as dynamic_shapes is for torch.export.export()
     buffer_bytes  the size of the debug buffer, for a method whose loops repeat more than 64 times
     """
     if repeats < 1:
@@ -91,8 +103,6 @@ def record(
     # A copy, because running a model with state changes it.
     eager = copy.deepcopy(graph.module())
     cases = [flat(call) for call in calls]
-    with torch.no_grad():
-        expected = [flat(eager(*args, **kwargs)) for args, kwargs in copy.deepcopy(calls)]
 
     partitioners = partitioner if isinstance(partitioner, list | tuple) else [partitioner] if partitioner else []
     path = Path(folder)
@@ -102,7 +112,8 @@ def record(
             partitioner=list(partitioners),
             compile_config=EdgeCompileConfig(_check_ir_validity=False),
             generate_etrecord=True,
-        ).to_executorch()
+        ).to_executorch(config)
+        expected = [_expected(eager, call, program.exported_program()) for call in calls]
         suite = MethodTestSuite("forward", [MethodTestCase(*case) for case in zip(cases, expected)])
         bundle = serialize_from_bundled_program_to_flatbuffer(BundledProgram(program, [suite]))
     path.mkdir(parents=True, exist_ok=True)

@@ -61,6 +61,15 @@ def report(reference: PathLike | None, target: PathLike, folder: PathLike, **opt
     return Path(folder) / "report.md"
 
 
+def _replay_suspects(capture: PathLike) -> list[dict[str, Any]]:
+    """Bundled outputs cannot say which op went wrong, but replay may."""
+    try:
+        suspects: list[dict[str, Any]] = json.loads(_run("replay", [capture], {"json": True}))["suspects"]
+    except EtscopeError:
+        return []
+    return suspects
+
+
 def assert_close(
     reference: PathLike | None, target: PathLike, *, report_folder: PathLike | None = None, **options: Any
 ) -> dict[str, Any]:
@@ -73,7 +82,7 @@ def assert_close(
     if result["passed"]:
         return result
     lines = [result["summary"]]
-    for suspect in result.get("suspects", [])[:1]:
+    for suspect in (result.get("suspects") or (_replay_suspects(target) if reference is None else []))[:1]:
         source = suspect.get("source")
         where = f" at {source['file']}:{source['line']}" if source else ""
         lines.append(f"Suspect: #{suspect['instruction']} {suspect['name']}{where} ({suspect['cause']})")

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch.export import ExportedProgram
@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from ._command import EtscopeError
 
 # One call's arguments: positional, by keyword, or a lone tensor.
-Inputs = Sequence[Any] | Mapping[str, Any] | torch.Tensor
+Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | torch.Tensor
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
@@ -46,7 +46,9 @@ def calls_of(inputs: Inputs, more_inputs: Sequence[Inputs]) -> list[Call]:
 def exported(model: torch.nn.Module | ExportedProgram, call: Call, dynamic_shapes: Any) -> ExportedProgram:
     if isinstance(model, ExportedProgram):
         return model
-    if any(type(module).__name__.startswith(("Dropout", "BatchNorm")) and module.training for module in model.modules()):
+    if any(
+        type(module).__name__.startswith(("Dropout", "BatchNorm")) and module.training for module in model.modules()
+    ):
         raise EtscopeError("The model is in training mode, so no two runs would agree. Call model.eval() first.")
     return torch.export.export(model, *call, dynamic_shapes=dynamic_shapes)
 

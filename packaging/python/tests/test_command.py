@@ -5,9 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import etscope
+import pytest
 
 SAMPLE = Path(__file__).resolve().parents[3] / "resources" / "sample"
 GOOD, FAULTY = SAMPLE / "cpu-fp32", SAMPLE / "device-fp16"

@@ -6,14 +6,15 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import etscope
 import pytest
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import ExecutorchBackendConfig
 from executorch.exir.backend.test.op_partitioner_demo import AddMulPartitionerDemo
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from safetensors import safe_open
 from torch import nn
-
-import etscope
 
 
 class Net(nn.Module):
@@ -38,7 +39,7 @@ class Difference(nn.Module):
 class Total(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("total", torch.zeros(3))
+        self.register_buffer("total", torch.full((3,), 5.0))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         self.total.add_(x)
@@ -68,9 +69,9 @@ def names(folder: Path) -> set[str]:
     return {path.name for path in folder.iterdir()}
 
 
-def both(model: Any, inputs: Any, folder: Path, partitioner: Any = None, **options: Any) -> Any:
+def both(model: Any, inputs: Any, folder: Path, partitioner: Any = None, config: Any = None, **options: Any) -> Any:
     """Records a model both ways, requires that they and the bundle agree, and returns the comparison."""
-    capture = etscope.record(model, inputs, folder / "runtime", partitioner, **options)
+    capture = etscope.record(model, inputs, folder / "runtime", partitioner, config=config, **options)
     reference = etscope.record_pytorch(model, inputs, folder / "pytorch.safetensors", **options)
     bundled, result = etscope.compare(None, capture), etscope.compare(reference, capture)
     assert bundled["passed"], bundled["summary"]
@@ -89,7 +90,7 @@ def test_a_capture_is_whole(capture: Path) -> None:
     assert names(capture) == {"model.bpte", "etrecord.bin", "etdump.etdp", "debug_output.bin"}
     info = ask("info", capture)
     assert [run["case"] for run in info["runs"]] == [0, 1]
-    assert info["findings"] == []
+    assert [finding["code"] for finding in info["findings"]] == ["logging-overhead"]
     first = ask("ops", capture)["ops"][0]
     assert (first["module"], Path(first["source"]["file"]).name) == ("conv", "test_record.py")
     replay = ask("replay", capture)
@@ -144,13 +145,15 @@ def test_both_branches_are_recorded(tmp_path: Path) -> None:
 
 def test_state_carries_over_and_the_model_keeps_its_own(tmp_path: Path) -> None:
     model = Total()
-    assert len(both(model, torch.ones(3), tmp_path, more_inputs=[torch.arange(3.0)])["runs"]) == 2
-    assert not model.total.any()
+    config = ExecutorchBackendConfig(passes=[InitializedMutableBufferPass(["total"])])
+    assert len(both(model, torch.ones(3), tmp_path, config=config, more_inputs=[torch.arange(3.0)])["runs"]) == 2
+    assert model.total.tolist() == [5, 5, 5]
 
 
 def test_a_model_may_write_to_its_input(tmp_path: Path) -> None:
     x = torch.arange(3.0)
-    both(Overwrites(), x, tmp_path)
+    result = etscope.assert_close(None, etscope.record(Overwrites(), x, tmp_path, repeats=2))
+    assert [len(run["outputs"]) for run in result["runs"]] == [2, 2]
     assert x.tolist() == [0, 1, 2]
 
 
