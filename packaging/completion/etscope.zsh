@@ -8,7 +8,7 @@ commands=(${(f)"$(sed -n '/^Subcommands:/,/^$/s/^  \([a-z]*\)  */\1:/p' <<<$help
 
 if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
     _describe command commands
-elif ((${${commands%%:*}[(Ie)$words[2]]})); then
+elif ((CURRENT > 2)) && [[ -n ${(M)commands:#${words[2]}:*} ]]; then
     help=$($program $words[2] --help)
     shift words
     ((CURRENT--))
