@@ -7,8 +7,8 @@ target_link_libraries(test_api PRIVATE etscope::etscope Qt6::Test)
 add_test(NAME test_api COMMAND test_api)
 
 # Never built here: this only gives clang-tidy the example's compile command.
-add_library(example OBJECT EXCLUDE_FROM_ALL example/main.cpp)
-target_link_libraries(example PRIVATE etscope::etscope)
+add_library(package_example OBJECT EXCLUDE_FROM_ALL example/main.cpp)
+target_link_libraries(package_example PRIVATE etscope::etscope)
 
 # A sanitized library cannot be loaded by an ordinary program.
 if(NOT ETSCOPE_SANITIZE)

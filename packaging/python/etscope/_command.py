@@ -82,11 +82,15 @@ def assert_close(
     if result["passed"]:
         return result
     lines = [result["summary"]]
-    for suspect in (result.get("suspects") or (_replay_suspects(target) if reference is None else []))[:1]:
+    drawn = {name: value for name, value in options.items() if name not in ("no_suspects", "save_tensors", "all")}
+    suspects = result.get("suspects", [])
+    if reference is None and not suspects:
+        suspects = _replay_suspects(target)
+        drawn["replay"] = bool(suspects)
+    for suspect in suspects[:1]:
         source = suspect.get("source")
         where = f" at {source['file']}:{source['line']}" if source else ""
         lines.append(f"Suspect: #{suspect['instruction']} {suspect['name']}{where} ({suspect['cause']})")
-    drawn = {name: value for name, value in options.items() if name not in ("no_suspects", "save_tensors", "all")}
     try:
         folder = report_folder or tempfile.mkdtemp(prefix="etscope-")
         lines.append(f"Report: {report(reference, target, folder, **drawn)}")
