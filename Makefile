@@ -16,6 +16,7 @@ run: build
 
 configure:
 	@packaging/setup build
+	@case $(PRESET) in *san) packaging/setup fuzz ;; esac
 	@cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS)
 
 build: configure
@@ -49,7 +50,7 @@ build/python/bin/pytest: packaging/python/pyproject.toml
 fuzz:
 	tests/fuzz/run $(SECONDS)
 
-# CAPTURE names a large capture to replay, such as the one that tests/tools/record_mobilenet.py makes.
+# PEER_PYTHON names a Python with executorch and torchvision; see docs/performance.md.
 bench: configure
 	cmake --build --preset $(PRESET) --target etscope etscope-gui bench_core bench_window
 	tests/bench/run $(BUILD)

@@ -33,3 +33,9 @@ set_target_properties(etscope_api PROPERTIES
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
+
+# RapidJSON adds to a null pointer to learn that an empty stack must grow.
+if(ETSCOPE_SANITIZE MATCHES undefined)
+    set_source_files_properties(formats/json.cpp report/json_writer.cpp PROPERTIES
+        COMPILE_OPTIONS -fno-sanitize=pointer-overflow SKIP_PRECOMPILE_HEADERS ON)
+endif()
