@@ -76,6 +76,10 @@ HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
         return std::max(fit * zoom_, std::min(40.0, space) / number);
     };
     Frame frame{{}, {}, {along(cells.width(), room.width()), along(cells.height(), room.height())}};
+    // A few rows of many columns, such as tokens by features, are each given room to be seen.
+    if (slice.spec().sheet < 0 && cells.width() > 8 * cells.height())
+        frame.cell.setHeight(
+            std::max(frame.cell.height(), std::min(24.0, std::min(240.0, room.height()) / cells.height())));
     // A short vector reads best as a table of numbers.
     if (slice.spec().rows < 0 && slice.width() <= 5)
         frame.cell.setWidth(std::max(frame.cell.width(), std::min(largestCell / 2, room.width() / cells.width())));

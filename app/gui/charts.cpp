@@ -77,7 +77,8 @@ PlotData errorByOp(const DocumentHandle& document) {
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isnan(snrOf(row))) continue;
         const double y = std::clamp(snrOf(row), lowest - margin, highest + margin);
-        add(line, row, y);
+        // An exact op after the first error is on weights or masks, and no part of that error's course.
+        if (y <= highest || line.y.isEmpty() || line.y.last() > highest) add(line, row, y);
         add(rows[row].suspect ? suspects : std::isfinite(snrOf(row)) ? measured : y > highest ? exact : broken, row, y);
     }
     PlotData plot{.xLabel = tr("op of the target"), .yLabel = tr("SNR (dB)"), .wholeX = true};

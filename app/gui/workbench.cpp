@@ -89,7 +89,8 @@ Workbench::Workbench(Session& shared, QWidget* parent)
     });
     connect(errors, &Plot::picked, this, [this](double x) {
         // The nearest op that has a point, other than the selected one when stepping by key.
-        const QList<double>& rows = errors->data().series[0].x;
+        QList<double> rows;
+        for (const PlotSeries& series : errors->data().series) rows << series.x;
         const bool stepping = std::abs(x - session.row()) == 1;
         const auto distance = [&](double row) {
             return stepping && row == session.row()
