@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/analysis/compare/runs.h"
+#include "core/analysis/graph/partition.h"
 #include "core/base/text.h"
-#include "core/formats/op_name.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -53,15 +53,10 @@ OpRow& OpRows::add(OpRow row) {
     row.name = shortName(capture.nameOf(step));
     row.backend = step.kind == OpKind::Delegate ? row.name : "CPU";
     row.source = sourceOf(capture, row.ops[side]);
-    if (step.kind == OpKind::Delegate && method && method->origins.contains(step.instruction)) {
-        // A partition of one op, perhaps with its activation, is best known by that op.
-        std::vector<std::string> inner;
-        for (const int node : method->origins.at(step.instruction).nodes) {
-            if (!preservesValues(baseName(method->graph->nodes[node].op)))
-                inner.push_back(shortName(method->graph->nodes[node].op));
-        }
-        if (!inner.empty() && inner.size() <= 2) row.name = "[" + join(inner, ", ") + "]";
-    }
+    // A partition of one op, perhaps with its activation, is best known by that op.
+    if (const auto inner = opsInside(capture, capture.runs[row.ops[side].run], step);
+        !inner.empty() && inner.size() <= 2)
+        row.name = "[" + shortName(inner[0]) + (inner.size() > 1 ? ", " + shortName(inner[1]) : "") + "]";
     if (side == 1 && row.ops[0].exists() && (!row.source || step.kind == OpKind::Delegate) &&
         sourceOf(*captures_[0], row.ops[0]))
         row.source = sourceOf(*captures_[0], row.ops[0]);

@@ -162,12 +162,8 @@ int score(const Arguments& arguments) {
         fail("A score takes a baseline and a target. To make a baseline of one capture, give --save FILE.");
     const Baseline target = loadBaseline(*arguments.target);
     const Score result = scoreOf(arguments.reference ? loadBaseline(*arguments.reference) : target, target);
+    const std::string refusal = result.refusal(gate.minScore, gate.failOnSlower);
     if (!arguments.saveBaseline.empty()) saveBaseline(arguments.saveBaseline, target);
-    const std::string refusal = gate.minScore && result.value < *gate.minScore
-                                    ? fmt::format("That is below {}.", *gate.minScore)
-                                : gate.failOnSlower && result.slowerOps() > 0
-                                    ? fmt::format("Slower by more than noise: {}.", counted(result.slowerOps(), "op"))
-                                    : "";
     if (arguments.json) {
         std::cout << scoreJson(result, refusal);
     } else {
@@ -175,10 +171,7 @@ int score(const Arguments& arguments) {
                   << (arguments.saveBaseline.empty() ? "" : fmt::format("Saved {}\n", arguments.saveBaseline.string()))
                   << (arguments.reference ? "" : findingsText(result.findings));
     }
-    return finish(gate.failOnSlower && result.opsJudged == 0
-                      ? "No op's time can be judged: that takes the same program, and five runs or more on both sides."
-                      : "",
-                  refusal.empty() ? exitPassed : exitFailed);
+    return finish("", refusal.empty() ? exitPassed : exitFailed);
 }
 
 int matrix(const Arguments& arguments) {

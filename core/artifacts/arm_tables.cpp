@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 #include <algorithm>
-#include <deque>
 #include <map>
 #include <set>
 #include "core/artifacts/parts.h"
@@ -8,8 +7,6 @@
 
 namespace etscope {
 namespace {
-
-const char* const estimates = "Cycles are Vela's estimates.";
 
 /// A TOSA graph with all that other files say of each operator of its main block.
 struct JoinedGraph {
@@ -24,10 +21,6 @@ struct JoinedLayers {
     std::vector<bool> exact;
     std::vector<std::optional<double>> simulated;
 };
-
-void addTo(std::optional<double>& sum, std::optional<double> amount) {
-    if (amount) sum = sum.value_or(0) + *amount;
-}
 
 /// A command has ended once the NPU reads the one after it.
 std::map<std::int64_t, double> simulatedTimes(const VelaDatabase& database, const PmuTrace& trace) {
@@ -128,7 +121,7 @@ void describeTosa(Artifact& artifact, const JoinedGraph& joined) {
         const std::string of = graph.blocks.size() > 1 ? " of " + block.name : "";
         std::vector<std::string> notes = {"Constants are listed with the tensors."};
         if (isMain && std::ranges::any_of(joined.cycles, [](const auto& cycles) { return cycles.has_value(); }))
-            notes.emplace_back("Cycles are Vela's estimates; an operator that it fused has none of its own.");
+            notes.emplace_back("Cycles are Vela's velaEstimates; an operator that it fused has none of its own.");
         if (graph.namesUncertain) notes.emplace_back("This version's numbering of operators and types is not certain.");
         artifact.entries += std::ssize(block.operators);
         artifact.sections.push_back({"Operators" + of, std::move(operators), join(notes, " ")});
@@ -144,7 +137,7 @@ Section layerSection(const JoinedLayers& joined, const JoinedGraph* graph) {
     Section section{"Layers",
                     {{"operator", "runs on", ">cycles", ">share", ">simulated", "module", "source", ">TOSA index",
                       "link", ">MACs", ">staging bytes", "from", "name"}},
-                    estimates};
+                    velaEstimates};
     for (std::size_t i = 0; i < joined.layers.size(); ++i) {
         const VelaLayer& layer = joined.layers[i];
         const bool linked = layer.tosaOperator >= 0;
@@ -186,7 +179,7 @@ void describeAlone(Artifact& artifact) {
             summary->accelerator + ", " + summary->memoryMode +
             (summary->cycles ? fmt::format(", {:.0f} cycles estimated", *summary->cycles) : "") +
             (summary->seconds ? " (" + formatTicks(1e9 * *summary->seconds, TimeUnit::Nanoseconds) + ")" : "");
-        artifact.sections = {{"Summary", table, estimates}};
+        artifact.sections = {{"Summary", table, velaEstimates}};
     } else if (const auto* records = artifact.as<std::vector<TosaDebugRecord>>()) {
         Table table{{"from", "module", "source", "output"}};
         for (const TosaDebugRecord& record : *records) {
@@ -324,56 +317,6 @@ void describeTosaBlob(Artifact& artifact) {
         {}, std::vector<std::optional<double>>(operators.size()), std::vector<std::optional<double>>(operators.size())};
     for (const TosaOperator& op : operators) joined.records.push_back(op.record ? &*op.record : nullptr);
     describeTosa(artifact, joined);
-}
-
-Section compareVelaLayers(const std::vector<VelaLayer>& reference, const std::vector<VelaLayer>& target) {
-    Section section{"Vela by layer",
-                    {{"operator", ">reference", ">target", ">change", "runs on", "paired by", "name"}}};
-    // Names that are only numbers differ from one compilation to the next.
-    const auto keyOf = [](const VelaLayer& layer, bool byName) {
-        return layer.op + "\n" + (byName ? layer.name : layer.original);
-    };
-    std::vector<int> twins(target.size(), -1);
-    std::vector<bool> named(target.size());
-    std::vector<bool> taken(reference.size());
-    for (const bool byName : {true, false}) {
-        std::map<std::string, std::deque<int>> waiting;
-        for (int i = 0; i < std::ssize(reference); ++i) {
-            if (!taken[i] && !(byName && reference[i].name.starts_with('#')))
-                waiting[keyOf(reference[i], byName)].push_back(i);
-        }
-        for (std::size_t i = 0; i < target.size(); ++i) {
-            std::deque<int>& queue = waiting[keyOf(target[i], byName)];
-            if (twins[i] >= 0 || queue.empty()) continue;
-            twins[i] = queue.front(), named[i] = byName, taken[queue.front()] = true;
-            queue.pop_front();
-        }
-    }
-    std::array<std::optional<double>, 2> totals;
-    const auto addRow = [&](const VelaLayer* a, const VelaLayer* b, const char* basis) {
-        const VelaLayer& either = b ? *b : *a;
-        const auto place = [](const VelaLayer* layer) { return layer->onCpu ? "CPU" : "NPU"; };
-        const bool both = a && b && a->cycles && b->cycles;
-        if (a) addTo(totals[0], a->cycles);
-        if (b) addTo(totals[1], b->cycles);
-        section.table.rows.push_back({either.op, a ? wholeNumber(a->cycles) : "", b ? wholeNumber(b->cycles) : "",
-                                      both ? fmt::format("{:+.0f}", *b->cycles - *a->cycles) : "",
-                                      a && b && a->onCpu != b->onCpu ? fmt::format("{} to {}", place(a), place(b))
-                                      : either.onCpu                 ? "CPU"
-                                                                     : "",
-                                      basis, either.name});
-    };
-    for (std::size_t i = 0; i < target.size(); ++i)
-        addRow(twins[i] < 0 ? nullptr : &reference[twins[i]], &target[i],
-               twins[i] < 0 ? "target only"
-               : named[i]   ? "name"
-                            : "order (inferred)");
-    for (std::size_t i = 0; i < reference.size(); ++i) {
-        if (!taken[i]) addRow(&reference[i], nullptr, "reference only");
-    }
-    section.note = estimates;
-    if (totals[0] && totals[1]) section.note += fmt::format(" In all, {:.0f} against {:.0f}.", *totals[0], *totals[1]);
-    return section;
 }
 
 }  // namespace etscope

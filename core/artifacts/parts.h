@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include "core/artifacts/artifacts.h"
 
@@ -50,5 +51,12 @@ std::vector<DelegateCall> delegateCalls(const Capture& capture);
 std::array<std::string, 2> sourceCells(const Source* source);
 /// Empty for nothing, so that a missing figure never shows as 0.
 std::string wholeNumber(std::optional<double> number);
+
+/// A sum of no figures is no figure.
+inline void addTo(std::optional<double>& sum, std::optional<double> amount) {
+    if (amount) sum = sum.value_or(0) + *amount;
+}
+
+constexpr const char* velaEstimates = "Cycles are Vela's estimates.";
 
 }  // namespace etscope

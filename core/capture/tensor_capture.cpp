@@ -157,7 +157,7 @@ std::optional<Tensor> layoutOfRaw(Capture& capture, const MappedFile& file) {
     if (size == 0 || hasBufferName(file.path()) || !capture.request.files.dump.empty() ||
         (hasDump && !(stem.starts_with("out") && std::ranges::any_of(beside, hasBufferName))))
         return std::nullopt;
-    const auto number = parseInteger(std::string_view(stem).substr(stem.find_last_not_of("0123456789") + 1));
+    const auto number = outputNumberOf(file.path());
     for (const Path& source :
          {capture.request.files.program, capture.folder().empty() ? "." : capture.folder(), options.otherSide}) {
         std::vector<Tensor> layouts = outputLayouts(source);
@@ -238,6 +238,11 @@ std::optional<Capture> loadTensorCapture(const CaptureRequest& request) {
     }
     if (const std::optional<Finding> caveat = armTestCaveat(request)) capture.findings.push_back(*caveat);
     return capture;
+}
+
+std::optional<std::int64_t> outputNumberOf(const Path& file) {
+    const std::string stem = file.stem().string();
+    return parseInteger(std::string_view(stem).substr(stem.find_last_not_of("0123456789") + 1));
 }
 
 }  // namespace etscope

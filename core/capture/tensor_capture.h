@@ -9,4 +9,7 @@ namespace etscope {
 /// of those. Throws an Error that names the file and the cause.
 std::optional<Capture> loadTensorCapture(const CaptureRequest& request);
 
+/// Which output a file is named after: 1 for "out-1.bin".
+std::optional<std::int64_t> outputNumberOf(const Path& file);
+
 }  // namespace etscope

@@ -115,8 +115,7 @@ std::string explanationOf(const Matrix& matrix, const MatrixCell& cell) {
     std::vector<std::string> parts = {reasonsOf(cell.rules, matrix.file.rules), cell.summary};
     if (cell.verdict == CellVerdict::UnexpectedPass) parts.emplace_back("It no longer fails, so take the rule out.");
     if (cell.skippedOps > 0) parts.push_back(counted(cell.skippedOps, "op") + " skipped.");
-    if (!cell.slower.empty() && !cell.summary.starts_with("Slower"))
-        parts.push_back("Slower: " + joinSome(cell.slower, 3) + ".");
+    if (!cell.slower.empty()) parts.push_back("Slower: " + joinSome(cell.slower, 3) + ".");
     std::erase(parts, "");
     return join(parts, " ");
 }

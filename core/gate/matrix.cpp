@@ -193,7 +193,8 @@ private:
     }
 
     void addScore(MatrixCell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) {
-        bool judgedOps = false;
+        std::string refusal;
+        CellVerdict verdict = CellVerdict::Fail;
         try {
             const Baseline measured = baselineOf(target);
             const Path saved = file_.baselines / (fileNameOf(cell.subject.model, cell.subject.device) + ".json");
@@ -206,31 +207,20 @@ private:
                 scoreOf(file_.baselines.empty() ? baselineOf(*reference->capture) : loadBaseline({saved}), measured);
             cell.score = score.value;
             if (std::ranges::count(score.findings, "logging-overhead", &Finding::code) > 0) ++inflated_;
-            judgedOps = score.opsJudged > 0;
             for (const Score::OpChange& op : score.ops) {
                 if (op.time.verdict == TimeChange::Verdict::Slower)
                     cell.slower.push_back(
                         fmt::format("#{} {} {}", op.instruction, shortName(op.name), describe(op.time)));
             }
+            refusal = score.refusal(options_.minScore, options_.failOnSlower);
         } catch (const Error& error) {
-            cell.whyNoScore = error.what();
+            if (!cell.score) cell.whyNoScore = error.what();
+            if (options_.minScore || options_.saveBaselines || options_.failOnSlower)
+                refusal = error.what(), verdict = CellVerdict::Error;
         }
-        const auto overrule = [&](CellVerdict verdict, const std::string& why) {
-            if (ruling.verdict == CellVerdict::Error) return;
-            ruling.verdict = verdict;
-            cell.summary = why + " " + cell.summary;
-        };
-        if ((options_.minScore || options_.saveBaselines || options_.failOnSlower) && !cell.score) {
-            overrule(CellVerdict::Error, "It has no score. " + cell.whyNoScore);
-        } else if (options_.failOnSlower && !judgedOps) {
-            overrule(CellVerdict::Error,
-                     "No op's time can be judged: that takes the same program, and five runs or more on both sides.");
-        } else if (options_.minScore && *cell.score < *options_.minScore) {
-            overrule(CellVerdict::Fail,
-                     fmt::format("Its score, {:.1f}, is below {}.", *cell.score, *options_.minScore));
-        } else if (options_.failOnSlower && !cell.slower.empty()) {
-            overrule(CellVerdict::Fail, fmt::format("Slower: {}.", joinSome(cell.slower, 3)));
-        }
+        if (refusal.empty() || ruling.verdict == CellVerdict::Error) return;
+        ruling.verdict = verdict;
+        cell.summary = refusal + " " + cell.summary;
     }
 
     Matrix& matrix_;

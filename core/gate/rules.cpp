@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include "core/analysis/compare/runs.h"
+#include "core/analysis/graph/partition.h"
 #include "core/base/text.h"
 #include "core/formats/op_name.h"
 #include "core/report/wording.h"
@@ -25,15 +26,9 @@ OpFacts factsOf(const Comparison& comparison, OpRef op) {
     const Step& step = op.in(capture);
     OpFacts facts{{capture.nameOf(step)}, bestSourceOf(comparison, op)};
     const MethodInfo* method = capture.methodOf(run);
-    if (step.kind == OpKind::Delegate && method && method->origins.contains(step.instruction)) {
-        // A partition of one op, perhaps with its activation, goes by that op too. A larger one could hide any fault.
-        std::vector<std::string> inner;
-        for (const int node : method->origins.at(step.instruction).nodes) {
-            if (!preservesValues(baseName(method->graph->nodes[node].op)))
-                inner.push_back(method->graph->nodes[node].op);
-        }
-        if (inner.size() <= 2) facts.names.insert(facts.names.end(), inner.begin(), inner.end());
-    }
+    // A partition of one op, perhaps with its activation, goes by that op too. A larger one could hide any fault.
+    if (const auto inner = opsInside(capture, run, step); inner.size() <= 2)
+        facts.names.insert(facts.names.end(), inner.begin(), inner.end());
     for (const Tensor& output : run.outputsOf(step)) facts.dtypes.push_back(output.dtype());
     for (const int id :
          method && method->plan ? method->plan->instructions[step.instruction].outputs : std::vector<int>()) {

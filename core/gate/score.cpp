@@ -82,6 +82,15 @@ int Score::slowerOps() const {
         std::ranges::count_if(ops, [](const OpChange& op) { return op.time.verdict == TimeChange::Verdict::Slower; }));
 }
 
+std::string Score::refusal(std::optional<double> minScore, bool failOnSlower) const {
+    if (failOnSlower && opsJudged == 0)
+        fail("No op's time can be judged: that takes the same program, and five runs or more on both sides.");
+    if (minScore && value < *minScore) return fmt::format("The score is below {}.", *minScore);
+    return failOnSlower && slowerOps() > 0
+               ? fmt::format("By more than noise, {} slowed down.", counted(slowerOps(), "op"))
+               : "";
+}
+
 Score scoreOf(const Baseline& baseline, const Baseline& target) {
     if (baseline.unit != target.unit) {
         const auto unitOf = [](const Baseline& side) {

@@ -30,6 +30,8 @@ struct Score {
     Findings findings;
 
     int slowerOps() const;
+    /// Why it closes the gate; empty if it does not. Throws an Error if ops are to be judged and none can be.
+    std::string refusal(std::optional<double> minScore, bool failOnSlower) const;
 };
 
 /// Throws an Error unless both have the same entries, in the same unit.

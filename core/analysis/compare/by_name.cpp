@@ -3,6 +3,7 @@
 #include <utility>
 #include "core/analysis/compare/runs.h"
 #include "core/base/text.h"
+#include "core/capture/tensor_capture.h"
 
 namespace etscope {
 namespace {
@@ -37,8 +38,7 @@ Slots slotOfLone(const Graph& reference, const Graph& target) {
     const Graph& lone = side == 1 ? target : reference;
     const std::vector<Tensor>& others = (side == 1 ? reference : target).run->outputs;
     if (!isLoose(lone) || lone.run->outputs.size() != 1 || others.size() < 2) return {};
-    const std::string stem = lone.capture->files.dump.stem().string();
-    const auto number = parseInteger(std::string_view(stem).substr(stem.find_last_not_of("0123456789") + 1));
+    const auto number = outputNumberOf(lone.capture->files.dump);
     Slots slots;
     for (std::size_t slot = 0; slot < others.size(); ++slot) {
         if (others[slot].shape() == lone.run->outputs[0].shape())

@@ -191,4 +191,14 @@ std::optional<std::vector<int>> PartitionExpander::expand(int step, const std::v
     return values;
 }
 
+std::vector<std::string> opsInside(const Capture& capture, const Run& run, const Step& step) {
+    const MethodInfo* method = capture.methodOf(run);
+    if (step.kind != OpKind::Delegate || !method || !method->origins.contains(step.instruction)) return {};
+    std::vector<std::string> ops;
+    for (const int node : method->origins.at(step.instruction).nodes) {
+        if (const std::string& op = method->graph->nodes[node].op; !preservesValues(baseName(op))) ops.push_back(op);
+    }
+    return ops;
+}
+
 }  // namespace etscope

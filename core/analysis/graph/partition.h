@@ -43,4 +43,7 @@ private:
     std::shared_ptr<const NamedTensors> weights_;
 };
 
+/// The ops that an ETRecord lists for a delegate call, without those that only pass values on. Empty if it lists none.
+std::vector<std::string> opsInside(const Capture& capture, const Run& run, const Step& step);
+
 }  // namespace etscope

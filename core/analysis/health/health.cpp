@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/analysis/graph/partition.h"
 #include "core/analysis/health/checks.h"
 #include "core/base/text.h"
 #include "core/formats/op_name.h"
@@ -110,10 +111,7 @@ void checkPartitions(const Capture& capture, Findings& findings) {
             const std::string& backend = capture.nameOf(step);
             std::vector<std::string> ops;
             const bool listed = method && method->origins.contains(step.instruction);
-            for (const int node : listed ? method->origins.at(step.instruction).nodes : std::vector<int>()) {
-                if (const std::string_view op = baseName(method->graph->nodes[node].op); !preservesValues(op))
-                    ops.emplace_back(op);
-            }
+            for (const std::string& op : opsInside(capture, run, step)) ops.emplace_back(baseName(op));
             if ((listed && ops.size() <= 2) ||
                 !reported.emplace(run.method, listed ? std::to_string(step.instruction) : backend).second)
                 continue;
