@@ -82,7 +82,15 @@ private slots:
         QVERIFY(items[2].integer() == INT64_MAX && items[3].integer() == INT64_MIN);
         QVERIFY(items[4].number() == 5e-324 && items[5].number() == 1e-5);
         VERIFY_FAILS(JsonDocument("[1,\n2,,]"), "line 2");
-        VERIFY_FAILS(JsonDocument(std::string(1000000, '[')), "not valid JSON");
+        VERIFY_FAILS(JsonDocument(std::string(1000000, '[')), "nested more than");
+    }
+
+    void anInputThatTheModelWritesToIsAnOutput() {
+        const ExportGraph graph = readExportGraph(
+            R"({"graph_module": {"graph": {"nodes": []}, "signature": {"input_specs": [], "output_specs": [
+            {"buffer_mutation": {"arg": {"name": "a"}, "buffer_name": "state"}}, {"user_input_mutation": {"arg": {"name": "b"}}},
+            {"user_output": {"arg": {"as_tensor": {"name": "c"}}}}]}}})");
+        QCOMPARE(graph.outputs, std::vector<std::string>({"b", "c"}));
     }
 
     void readsNumbersBeyondTheRangeOfDoubles() {

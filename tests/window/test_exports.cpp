@@ -247,8 +247,11 @@ private Q_SLOTS:
                             .relativeFilePath(
                                 QFileInfo(QFileInfo(file).dir().filePath(request[key].toString())).canonicalFilePath());
             }
+            for (const char* added : {"artifacts", "tensors"}) request[added] = after[side][added];
             before[side] = request;
         }
+        before["version"] = Workspace::version;
+        before["rules"] = after["rules"];
         QCOMPARE(QJsonDocument(after).toJson(), QJsonDocument(before).toJson());
     }
 

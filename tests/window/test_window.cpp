@@ -15,6 +15,7 @@
 #include "app/gui/tensor_panel.h"
 #include "app/gui/timeline_panel.h"
 #include "app/gui/welcome_page.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/window.h"
 #include "widgets/plot.h"
 #include "widgets/theme.h"
@@ -255,9 +256,10 @@ private Q_SLOTS:
     void aBadCaptureIsExplainedAndWhatWasOpenStays() {
         MainWindow window(false);
         openIn(window, faulty_);
-        openIn(window, {captureText("cnn-fp16-stock")});
-        QVERIFY(window.problem().contains("cnn-fp16-stock/etdump.etdp"));
-        QVERIFY(window.problem().contains("float16"));
+        const TempFolder damaged(capturePath("cnn-fp32"));
+        damaged.cut("etdump.etdp", 1000);
+        openIn(window, {pathText(damaged.path())});
+        QVERIFY(window.problem().contains("etdump.etdp: it is cut short"));
         QCOMPARE(selected(window), "#4 convolution");
         window.openPaths({captureText("gpt-fp32")});
         window.session().cancel();
