@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <optional>
@@ -23,12 +24,27 @@ public:
     Diagnosis(const Array& expected, std::span<const double> actual, DType dtype)
         : expected_(expected), actual_(actual), dtype_(dtype) {
         double squares = 0;
+        finite_.reserve(actual.size());
         for (std::size_t i = 0; i < actual.size(); ++i) {
             if (!std::isfinite(expected.values[i]) || !std::isfinite(actual[i])) continue;
             finite_.push_back(i);
             squares += expected.values[i] * expected.values[i];
         }
         rms_ = std::sqrt(squares / std::max(1.0, static_cast<double>(finite_.size())));
+        const bool floating = isFloat(dtype);
+        const double roundoff = unitRoundoff(dtype);
+        noise_.resize(actual.size());
+        for (std::size_t i = 0; i < actual.size(); ++i) {
+            // Even an exact op's wrong output has been rounded once more.
+            const double own = expected.noiseAt(i);
+            const double last = floating ? roundoff * std::abs(actual[i]) / 2 + 1e-9 * rms_ + 1e-150 : 0.2;
+            noise_[i] = std::max(std::isfinite(own) ? own : 0, last);
+        }
+        double noiseSquares = 0;
+        double errorSquares = 0;
+        for (const std::size_t i : finite_)
+            noiseSquares += noise_[i] * noise_[i], errorSquares += residual(i) * residual(i);
+        noiseSquares_ = noiseSquares, errorSquares_ = errorSquares;
         loss_ = lossOf([&](std::size_t i) { return expected.values[i]; });
     }
 
@@ -46,50 +62,46 @@ public:
     }
 
 private:
-    /// Even an exact op's wrong output has been rounded once more.
-    double noiseAt(std::size_t i) const {
-        const double own = expected_.noiseAt(i);
-        const double last =
-            isFloat(dtype_) ? unitRoundoff(dtype_) * std::abs(actual_[i]) / 2 + 1e-9 * rms_ + 1e-150 : 0.2;
-        return std::max(std::isfinite(own) ? own : 0, last);
-    }
+    double noiseAt(std::size_t i) const { return noise_[i]; }
     double residual(std::size_t i) const { return actual_[i] - expected_.values[i]; }
     bool isBad(std::size_t i) const { return std::abs(residual(i)) > badLimit * noiseAt(i); }
 
-    /// The mean squared misfit in units of noise, capped so that a few elements cannot decide.
+    /// The mean squared misfit in units of noise, capped so that a few elements cannot decide. It is infinite as soon
+    /// as it must pass `limit`, which for a wrong model is after a small part of the tensor.
     template <typename Model>
-    double lossOf(Model model, double extraNoise = 0) const {
+    double lossOf(Model model, double extraNoise = 0, double limit = INFINITY) const {
+        const double count = std::max(1.0, static_cast<double>(finite_.size()));
         double total = 0;
         for (const std::size_t i : finite_) {
             const double z = (actual_[i] - model(i)) / (noiseAt(i) + extraNoise);
             total += std::isfinite(z) ? std::min(z * z, 100.0) : 100;
+            if (total > limit * count) return INFINITY;
         }
-        return total / std::max(1.0, static_cast<double>(finite_.size()));
+        return total / count;
     }
 
     /// Whether a model leaves only rounding, and removes most of the error.
     template <typename Model>
     bool fits(Model model, double extraNoise = 0) const {
-        return lossOf(model, extraNoise) <= std::min(2.0, loss_) && unexplained(model) < 0.5;
+        return lossOf(model, extraNoise, 2) <= std::min(2.0, loss_) && unexplained(model, 0.5) < 0.5;
     }
 
+    /// The share of the squared error that a model leaves; infinite as soon as it passes `limit`.
     template <typename Model>
-    double unexplained(Model model) const {
-        double before = 0;
+    double unexplained(Model model, double limit) const {
         double after = 0;
         for (const std::size_t i : finite_) {
-            before += residual(i) * residual(i);
-            after += (actual_[i] - model(i)) * (actual_[i] - model(i));
+            const double left = actual_[i] - model(i);
+            after += left * left;
+            if (after > limit * errorSquares_) return INFINITY;
         }
-        return after / before;
+        return after / errorSquares_;
     }
 
     /// A moved element brings its own noise along, so the typical noise is allowed everywhere.
-    bool fitsMoved(const Array& moved) const {
-        double squares = 0;
-        for (const std::size_t i : finite_) squares += noiseAt(i) * noiseAt(i);
-        return fits([&](std::size_t i) { return moved.values[i]; },
-                    std::sqrt(squares / static_cast<double>(finite_.size())));
+    template <typename Model>
+    bool fitsMoved(Model moved) const {
+        return fits(moved, std::sqrt(noiseSquares_ / static_cast<double>(finite_.size())));
     }
 
     std::optional<Cause> nonFinite() const {
@@ -110,19 +122,18 @@ private:
 
     std::optional<Cause> shifted() const {
         const Shape strides = rowMajorStrides(expected_.shape);
-        Array moved(expected_.shape);
         for (int axis = expected_.rank() - 1; axis >= 0; --axis) {
             const std::int64_t size = expected_.shape[axis];
             for (const std::int64_t by : {1, -1, 2, -2}) {
                 for (const bool wraps : {true, false}) {
                     if (size < (wraps ? 1 : 4) * std::abs(by) + 1) continue;
-                    for (std::int64_t i = 0; i < moved.count(); ++i) {
+                    const auto moved = [&](std::int64_t i) {
                         const std::int64_t own = i / strides[axis] % size;
                         const bool enters = own - by < 0 || own - by >= size;
-                        moved.values[i] = enters && !wraps
-                                              ? actual_[i]
-                                              : expected_.values[i + ((own - by + size) % size - own) * strides[axis]];
-                    }
+                        return enters && !wraps
+                                   ? actual_[i]
+                                   : expected_.values[i + ((own - by + size) % size - own) * strides[axis]];
+                    };
                     // Excusing the edge must not excuse a fault that lies only there.
                     if (fitsMoved(moved))
                         return Cause{"shift",
@@ -133,14 +144,25 @@ private:
         return std::nullopt;
     }
 
-    std::optional<Cause> rearranged() const {
-        Shape axes;
-        Array squeezed = expected_;
-        squeezed.shape.clear();
-        for (int axis = 0; axis < expected_.rank(); ++axis) {
-            if (expected_.shape[axis] > 1) axes.push_back(axis), squeezed.shape.push_back(expected_.shape[axis]);
+    /// A lower bound on the squared distance between the two sides' sorted values, which needs no sorting.
+    double leastMisfit() const {
+        std::array<double, 2> squares = {}, low = {INFINITY, INFINITY}, high = {-INFINITY, -INFINITY};
+        for (const std::size_t i : finite_) {
+            const std::array values = {expected_.values[i], actual_[i]};
+            for (const int side : {0, 1}) {
+                squares[side] += values[side] * values[side];
+                low[side] = std::min(low[side], values[side]), high[side] = std::max(high[side], values[side]);
+            }
         }
+        const double most = std::max({std::abs(std::sqrt(squares[0]) - std::sqrt(squares[1])),
+                                      std::abs(low[0] - low[1]), std::abs(high[0] - high[1])});
+        return most * most;
+    }
+
+    std::optional<Cause> rearranged() const {
         // No order of the axes can fit unless the same values are all there.
+        const double allowed = std::min(2 * noiseSquares_, 1e-3 * errorSquares_);
+        if (leastMisfit() > allowed) return std::nullopt;
         const auto sorted = [&](std::span<const double> values) {
             std::vector<double> result;
             result.reserve(finite_.size());
@@ -151,24 +173,25 @@ private:
         const std::vector<double> wanted = sorted(expected_.values);
         const std::vector<double> found = sorted(actual_);
         double misfit = 0;
-        double noise = 0;
-        double error = 0;
-        for (std::size_t k = 0; k < finite_.size(); ++k) {
-            misfit += (found[k] - wanted[k]) * (found[k] - wanted[k]);
-            noise += noiseAt(finite_[k]) * noiseAt(finite_[k]);
-            error += residual(finite_[k]) * residual(finite_[k]);
+        for (std::size_t k = 0; k < finite_.size(); ++k) misfit += (found[k] - wanted[k]) * (found[k] - wanted[k]);
+        if (misfit > allowed) return std::nullopt;
+        Shape axes;
+        Array squeezed = expected_;
+        squeezed.shape.clear();
+        for (int axis = 0; axis < expected_.rank(); ++axis) {
+            if (expected_.shape[axis] > 1) axes.push_back(axis), squeezed.shape.push_back(expected_.shape[axis]);
         }
-        if (misfit > 2 * noise || misfit > 1e-3 * error) return std::nullopt;
         Shape order(axes.size());
         std::iota(order.begin(), order.end(), 0);
         while (order.size() <= 5 && std::next_permutation(order.begin(), order.end())) {
             Shape named;
             for (const std::int64_t i : order) named.push_back(axes[i]);
-            if (fitsMoved(permuted(squeezed, order)))
+            const Array moved = permuted(squeezed, order);
+            if (fitsMoved([&](std::size_t i) { return moved.values[i]; }))
                 return Cause{"permuted", fmt::format("the values are right, but stored with the axes in the order {}",
                                                      formatList(named))};
         }
-        if (error < 400 * noise) return std::nullopt;
+        if (errorSquares_ < 400 * noiseSquares_) return std::nullopt;
         return Cause{"permuted", "the right values are all there, in other places"};
     }
 
@@ -220,8 +243,8 @@ private:
             along += way * residual(i), length += way * way;
         }
         const double share = along / length;
-        const auto model = [&](std::size_t i) { return std::lerp(expected_.values[i], whole(i), share); };
-        return share > 0 && share < 1 && unexplained(model) < 0.02 ? std::optional(share) : std::nullopt;
+        // The best share removes share x along of the squared error.
+        return share > 0 && share < 1 && share * along > 0.98 * errorSquares_ ? std::optional(share) : std::nullopt;
     }
 
     /// The faults that change values all over, mixed in with the right result.
@@ -244,8 +267,10 @@ private:
                                                  formatNumber(limit))};
         const auto width = static_cast<std::size_t>(expected_.shape.back());
         for (const int by : {1, -1}) {
-            if (const auto share =
-                    shareOf([&](std::size_t i) { return wanted[i - i % width + (i + width - by) % width]; }))
+            std::vector<double> moved(wanted.size());
+            for (std::size_t row = 0; row < wanted.size(); row += width)
+                std::rotate_copy(&wanted[row], &wanted[row] + (width - by) % width, &wanted[row] + width, &moved[row]);
+            if (const auto share = shareOf([&](std::size_t i) { return moved[i]; }))
                 return Cause{"shift", fmt::format("{} of each value is moved by {} along axis {}",
                                                   formatPercent(*share), by, expected_.rank() - 1)};
         }
@@ -277,7 +302,7 @@ private:
         std::vector<Line> lines = {{1 + xy / xx, 0}, {1, y / weights}, {1 + slope, (y - slope * x) / weights}};
         for (Line& fit : lines) {
             const auto model = [&](std::size_t i) { return fit.scale * expected_.values[i] + fit.offset; };
-            const double share = unexplained(model);
+            const double share = unexplained(model, exact ? 0.5 : 0.1);
             fit.left = !std::isfinite(share) ? INFINITY
                        : exact               ? (fits(model, isFloat(dtype_) ? 0 : 0.2) ? lossOf(model) : INFINITY)
                                              : (share < 0.1 ? share : INFINITY);
@@ -331,20 +356,22 @@ private:
 
     std::optional<Cause> local() const {
         const std::size_t wholeFrom = lastRowIsBad() ? actual_.size() - expected_.shape.back() : actual_.size();
+        const auto counts = [&](std::size_t i) { return isBad(i) || i >= wholeFrom; };
+        if (!mayBeLocal(std::count_if(finite_.begin(), finite_.end(), counts), expected_.count())) return std::nullopt;
         std::vector<BadElement> bad;
         for (const std::size_t i : finite_) {
-            if (isBad(i) || i >= wholeFrom)
-                bad.push_back({static_cast<std::int64_t>(i), residual(i) * residual(i), actual_[i] == 0});
+            if (counts(i)) bad.push_back({static_cast<std::int64_t>(i), residual(i) * residual(i), actual_[i] == 0});
         }
-        double total = 0;
-        for (const std::size_t i : finite_) total += residual(i) * residual(i);
-        return locateFault(expected_.shape, bad, total);
+        return locateFault(expected_.shape, bad, errorSquares_);
     }
 
     const Array& expected_;
     std::span<const double> actual_;
     DType dtype_;
     std::vector<std::size_t> finite_;
+    std::vector<double> noise_;
+    double noiseSquares_ = 0;
+    double errorSquares_ = 0;
     double rms_ = 0;
     double loss_ = 0;
 };

@@ -10,6 +10,8 @@
 namespace etscope {
 namespace {
 
+constexpr double leastShareInside = 0.8;
+
 struct Candidate {
     Cause cause;  ///< its evidence is only the subject and verb
     double size = 0;
@@ -62,7 +64,8 @@ private:
             ++members;
             candidate.error += element.squaredError;
         }
-        const bool holds = candidate.error >= 0.95 * error_ && members >= 0.8 * static_cast<double>(bad_.size()) &&
+        const bool holds = candidate.error >= 0.95 * error_ &&
+                           members >= leastShareInside * static_cast<double>(bad_.size()) &&
                            members >= fill * candidate.size;
         return holds ? std::optional(candidate) : std::nullopt;
     }
@@ -158,30 +161,40 @@ private:
     std::optional<Candidate> tiles() const {
         std::optional<Candidate> best;
         std::int64_t bestArea = 0;
-        for (std::int64_t height = 2; rank_ >= 2 && height <= std::min<std::int64_t>(64, shape_[rank_ - 2]);
-             height *= 2) {
+        if (rank_ < 2) return best;
+        std::vector<std::pair<std::int64_t, std::int64_t>> places;
+        places.reserve(bad_.size());
+        for (const BadElement& element : bad_)
+            places.emplace_back(indexOf(element, rank_ - 2), indexOf(element, rank_ - 1));
+        std::vector<std::uint16_t> filled(count_);  // at each tile's corner
+        for (std::int64_t height = 2; height <= std::min<std::int64_t>(64, shape_[rank_ - 2]); height *= 2) {
             for (std::int64_t width = 2; width <= std::min<std::int64_t>(64, shape_[rank_ - 1]); width *= 2) {
                 if (height * width <= std::max<std::int64_t>(bestArea, 4)) continue;
                 const auto corner = [&](const BadElement& element) {
-                    return element.position - indexOf(element, rank_ - 2) % height * strides_[rank_ - 2] -
-                           indexOf(element, rank_ - 1) % width;
+                    const auto [row, column] = places[&element - bad_.data()];
+                    return element.position - (row & (height - 1)) * strides_[rank_ - 2] - (column & (width - 1));
                 };
-                std::map<std::int64_t, std::int64_t> members;
-                for (const BadElement& element : bad_) ++members[corner(element)];
-                std::erase_if(members, [&](const auto& entry) { return 4 * entry.second < 3 * height * width; });
+                const auto enough = static_cast<int>(3 * height * width / 4);
+                std::vector<std::int64_t> members;
+                std::ranges::fill(filled, 0);
+                for (const BadElement& element : bad_) {
+                    if (++filled[corner(element)] == enough) members.push_back(corner(element));
+                }
+                if (members.empty()) continue;
+                std::ranges::sort(members);
                 Candidate candidate{{"tiles", fmt::format("{} of {}x{} elements, aligned to that size, hold{}",
                                                           counted(std::ssize(members), "tile"), height, width,
                                                           members.size() == 1 ? "s" : "")},
                                     static_cast<double>(std::ssize(members) * height * width)};
                 if (2 * candidate.size > static_cast<double>(count_)) continue;
-                for (const auto& entry : members) {
-                    Box box = elementBox(unravel(entry.first, shape_));
+                for (const std::int64_t position : members) {
+                    Box box = elementBox(unravel(position, shape_));
                     box.end[rank_ - 2] = std::min(box.begin[rank_ - 2] + height, shape_[rank_ - 2]);
                     box.end[rank_ - 1] = std::min(box.begin[rank_ - 1] + width, shape_[rank_ - 1]);
                     if (candidate.cause.region.size() < 1024) candidate.cause.region.push_back(box);
                 }
                 if (auto found =
-                        tested(candidate, [&](const BadElement& element) { return members.contains(corner(element)); }))
+                        tested(candidate, [&](const BadElement& element) { return filled[corner(element)] >= enough; }))
                     best = found, bestArea = height * width;
             }
         }
@@ -202,6 +215,10 @@ Box elementBox(const Shape& index) {
     Box box{index, index};
     for (std::int64_t& end : box.end) ++end;
     return box;
+}
+
+bool mayBeLocal(std::int64_t bad, std::int64_t count) {
+    return leastShareInside * static_cast<double>(bad) <= static_cast<double>(count) / 2;
 }
 
 std::optional<Cause> locateFault(const Shape& shape, const std::vector<BadElement>& bad, double totalError) {
