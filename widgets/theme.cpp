@@ -8,6 +8,8 @@
 #include <QPlainTextEdit>
 #include <QProxyStyle>
 #include <QStyleOption>
+#include <map>
+#include <tuple>
 
 namespace etscope {
 namespace {
@@ -20,6 +22,26 @@ Theme makeTheme(bool dark) {
     return {false,    0xf1f3f6, 0xffffff, 0xe8ebf0, 0xd3d8e0, 0x1d2330, 0x626c7d,
             0x1f66d6, 0x1a6fb5, 0xc2610a, 0x17794a, 0xc62b36, 0x946300, 0xccd2dc};
 }
+
+/// QLabel lays out its text anew for every question about its height, and each change to a dock asks several.
+class Label : public QLabel {
+public:
+    using QLabel::QLabel;
+
+    int heightForWidth(int width) const override {
+        if (auto now = std::tuple(text(), font(), margin(), wordWrap()); now != measured_) {
+            measured_ = std::move(now);
+            heights_.clear();
+        }
+        const auto [entry, isNew] = heights_.try_emplace(width);
+        if (isNew) entry->second = QLabel::heightForWidth(width);
+        return entry->second;
+    }
+
+private:
+    mutable std::tuple<QString, QFont, int, bool> measured_;
+    mutable std::map<int, int> heights_;
+};
 
 /// Fusion, with tabs that fit a narrow dock and check boxes that show on a dark ground.
 class Style : public QProxyStyle {
@@ -95,7 +117,7 @@ QColor blend(const QColor& a, const QColor& b, double share) {
 }
 
 QLabel* plainLabel(const QString& text, QWidget* parent) {
-    auto* label = new QLabel(parent);
+    auto* label = new Label(parent);
     label->setTextFormat(Qt::PlainText);
     label->setText(text);
     return label;

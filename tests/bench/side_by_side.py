@@ -160,7 +160,9 @@ class Bench:
             '"verdict": "fail"' in ours.output,
         )
         child = subprocess.Popen([self.etscope, "compare", *sides], stdout=subprocess.DEVNULL)
-        time.sleep(ours.seconds / 4)
+        time.sleep(0.3)
+        if child.poll() is not None:
+            sys.exit("The comparison ended before it could be interrupted.")
         start = time.perf_counter()
         child.send_signal(signal.SIGINT)
         child.wait()
@@ -201,7 +203,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - set(groups):
         parser.error(f"no such group: {', '.join(unknown)}")
-    os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    os.environ.update(QT_QPA_PLATFORM="offscreen", QT_LOGGING_RULES="default.warning=false")
     with tempfile.TemporaryDirectory(prefix="etscope-bench-") as scratch:
         bench = Bench(arguments.build, Path(scratch))
         for group in arguments.groups or groups:
