@@ -100,8 +100,18 @@ HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
 }
 
 int HeatmapView::levelFor(const Frame& frame, double pixelRatio) const {
-    const double pixels = std::min(frame.cell.width(), frame.cell.height()) * pixelRatio;
-    return std::clamp(static_cast<int>(std::ceil(-std::log2(pixels))), 0, content_.slice->target.depth() - 1);
+    const Pyramid& plane = content_.slice->target;
+    const auto levelOf = [&](double size) {
+        return std::clamp(static_cast<int>(std::ceil(-std::log2(size * pixelRatio))), 0, plane.depth() - 1);
+    };
+    // A level merges rows and columns alike. Where only one of them is crowded, a finer level keeps the other apart,
+    // as long as a frame can afford to read it.
+    constexpr std::int64_t affordable = 1 << 20;
+    int level = levelOf(std::max(frame.cell.width(), frame.cell.height()));
+    while (level < levelOf(std::min(frame.cell.width(), frame.cell.height())) &&
+           plane.level(level).width * plane.level(level).height > affordable)
+        ++level;
+    return level;
 }
 
 QRectF HeatmapView::cellRect(Pane pane, Cell cell) const {

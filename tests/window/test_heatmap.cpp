@@ -127,6 +127,21 @@ private Q_SLOTS:
         QCOMPARE(colour(HeatmapView::Reference, {4, 2}), valueScale()(50));
     }
 
+    void crowdedColumnsDoNotMergeRows() {
+        HeatmapView view;
+        const Shape shape = {9, 3000};
+        present(view, sliceOf({counting(shape), counting(shape, {{2 * 3000 + 1500, 0}})}));
+        const auto rowShowsError = [&](std::int64_t row) {
+            const QPoint middle = middleOf(view, HeatmapView::Error, {row, 1500});
+            return std::ranges::any_of(std::array{-1, 0, 1}, [&](int by) {
+                return pixelAt(view, middle + QPoint(by, 0)) != errorScale().at(0);
+            });
+        };
+        QVERIFY(rowShowsError(2));
+        QVERIFY(!rowShowsError(1));
+        QVERIFY(!rowShowsError(3));
+    }
+
     void clicksAndArrowsPickElements() {
         HeatmapView view;
         const Shape shape = {3, 4, 5};
