@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "tests/support/answers.h"
 #include "tests/support/seeded.h"
+#include "tests/support/turns.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -186,7 +187,7 @@ private slots:
         std::vector<std::string> misses;
         for (const auto& [dtype, strength] :
              {std::pair(DType::Float32, 1.0), std::pair(DType::Float32, 0.1), std::pair(DType::Float16, 1.0)}) {
-            for (int trial = 0; trial < 48; ++trial) {
+            for (int trial = 0; trial < turns(48); ++trial) {
                 const int rank = std::max(fault.leastRank, 1 + trial % 4);
                 Sample sample(random, rank, static_cast<Data>(trial % 3), dtype);
                 const std::vector<double> healthy = sample.actual;

@@ -7,6 +7,7 @@
 #include "tests/support/data.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/turns.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -38,8 +39,8 @@ private slots:
     void throwsOnlyErrors_data() {
         QTest::addColumn<int>("rounds");
         for (const char* name : {"branch", "loop", "kv-cache", "external", "per-channel", "oddities"})
-            QTest::newRow(name) << 200;
-        QTest::newRow("cnn-xnnpack") << 15;
+            QTest::newRow(name) << turns(200);
+        QTest::newRow("cnn-xnnpack") << turns(15);
     }
 
     void throwsOnlyErrors() {

@@ -7,6 +7,7 @@
 #include "tests/support/answers.h"
 #include "tests/support/chain_model.h"
 #include "tests/support/seeded.h"
+#include "tests/support/turns.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -164,7 +165,7 @@ private slots:
 
     void shortSequencesAlignAsALongestCommonSubsequence() {
         Seeded random(1);
-        for (int trial = 0; trial < 300; ++trial) {
+        for (int trial = 0; trial < turns(300); ++trial) {
             Keys a(random.between(0, 200));
             Keys b(random.between(0, 200));
             const std::int64_t kinds = random.between(1, 12);
@@ -178,7 +179,7 @@ private slots:
 
     void longSequencesWithShortEditsDoToo() {
         Seeded random(2);
-        for (int trial = 0; trial < 10; ++trial) {
+        for (int trial = 0; trial < turns(10); ++trial) {
             Keys a(3000);
             std::generate(a.begin(), a.end(), [&] { return random.between(0, 20); });
             Keys b;

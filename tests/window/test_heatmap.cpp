@@ -2,6 +2,7 @@
 #include <numeric>
 #include <random>
 
+#include "tests/support/turns.h"
 #include "tests/support/window.h"
 #include "widgets/heatmap_view.h"
 #include "widgets/theme.h"
@@ -176,9 +177,9 @@ private Q_SLOTS:
     }
 
     void oneBadElementInAHundredMillionShowsAtEveryZoom() {
-        const Shape shape = {10000, 10000};
+        const Shape shape = {turns(10000), 10000};
         std::vector<std::uint8_t> values(elementCount(shape));
-        const Shape bad = {9999, 4321};
+        const Shape bad = {shape[0] - 1, 4321};
         const Tensor zeros = Tensor::owning(DType::UInt8, shape, values);
         values[positionOf(bad, shape)] = 10;
         HeatmapView view;
