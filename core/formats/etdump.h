@@ -64,8 +64,8 @@ Dump readDump(Bytes bytes);
 /// Whether it is as long as its size prefix says.
 bool isWholeDump(Bytes bytes);
 bool stockRuntimeLogs(DType dtype);
-/// For a dump that a stock runtime damaged: collects the entries that nothing refers to any more. Its events are then whole.
-/// Of its values, those of a dtype that the runtime could not log are missing.
+/// For a dump that a stock runtime damaged: collects the entries that nothing refers to any more. Its events are then
+/// whole. Of its values, those of a dtype that the runtime could not log are missing.
 Dump salvageDump(Bytes bytes);
 
 }  // namespace etscope
