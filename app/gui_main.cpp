@@ -6,6 +6,7 @@
 #include "app/cli/arguments.h"
 #include "app/gui/main_window.h"
 #include "app/gui/pictures.h"
+#include "app/gui/report_export.h"
 #include "app/gui/welcome_page.h"
 #include "core/base/error.h"
 #include "widgets/theme.h"
@@ -43,7 +44,7 @@ Workspace workspaceOf(const Arguments& arguments) {
 }
 
 int showWindow(const Arguments& arguments) {
-    const QVariant chosen = QSettings().value("dark");
+    const QVariant chosen = QSettings().value(darkSetting);
     const bool systemIsDark = QApplication::palette().window().color().lightness() < 128;
     applyTheme(!arguments.theme.empty() ? arguments.theme == "dark"
                : chosen.isValid()       ? chosen.toBool()
@@ -65,7 +66,7 @@ int showWindow(const Arguments& arguments) {
 }
 
 int draw(const Arguments& arguments) {
-    stopAtTruncatedFiles("etscope: a file was cut short while it was being read.\n", exitUnusable);
+    stopAtTruncatedFiles(cutShortMessage, exitUnusable);
     applyTheme(arguments.theme == "dark");
     MainWindow window(false);
     const QSize size(arguments.width, arguments.height);

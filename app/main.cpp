@@ -6,8 +6,7 @@ int main(int argc, char** argv) {
     using namespace etscope;
     return runProgram(argc, argv, [argv](const Arguments& arguments) {
         if (arguments.draws()) becomeProgram(ownProgram().replace_filename("etscope-gui"), argv);
-        stopAtTruncatedFiles("etscope: a file was cut short while it was being read. Is the runner still writing?\n",
-                             exitUnusable);
+        stopAtTruncatedFiles(cutShortMessage, exitUnusable);
         return runCommand(arguments);
     });
 }

@@ -36,6 +36,7 @@ struct OpRow {
     /// The side that stands for it: the target if it has one.
     int side() const { return ops[1].exists() || kind == Kind::Output ? 1 : 0; }
     double relativeError() const { return tensors ? tensors->diff.relativeError() : NAN; }
+    double decibels() const { return -20 * std::log10(relativeError()); }
     /// "#4 convolution", "output 0" or a weight's name.
     std::string label() const;
 };

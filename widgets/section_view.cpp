@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <numeric>
 #include "core/base/text.h"
+#include "core/capture/time_unit.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -18,11 +19,7 @@ namespace {
 /// "1.5 ms" sorts after "900 µs". Cells that are no figure come last.
 double figureIn(std::string_view cell) {
     const std::size_t end = std::min(cell.find_first_not_of("+-.0123456789"), cell.size());
-    const std::string_view unit = cell.substr(end);
-    const double scale = unit == " µs" || unit == "k cyc"   ? 1e3
-                         : unit == " ms" || unit == "M cyc" ? 1e6
-                         : unit == " s" || unit == "G cyc"  ? 1e9
-                                                            : 1;
+    const double scale = scaleOfSuffix(cell.substr(end));
     return scale * parseReal(cell.substr(0, end).substr(cell.starts_with('+') ? 1 : 0)).value_or(-INFINITY);
 }
 

@@ -60,10 +60,9 @@ TimelineColours colourRows(const OpRows& rows, Colouring colouring) {
                                        ? theme().neutral
                                        : changeColour(time.change));
         } else {
-            colours.rows.push_back(row.suspect ? alarm
-                                   : std::isnan(row.relativeError())
-                                       ? theme().neutral
-                                       : errorColour(-20 * std::log10(row.relativeError())));
+            colours.rows.push_back(row.suspect                       ? alarm
+                                   : std::isnan(row.relativeError()) ? theme().neutral
+                                                                     : errorColour(row.decibels()));
         }
     }
     if (colouring == Colouring::TimeChange) {

@@ -4,7 +4,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <algorithm>
 #include <iostream>
+#include <span>
+
+#include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/report/json_report.h"
 
@@ -24,6 +28,10 @@ std::pair<int, int> parsePair(const std::string& flag, const std::string& text, 
         return static_cast<int>(*value);
     };
     return {number(0), number(1)};
+}
+
+CLI::IsMember oneOf(std::span<const std::string_view> names) {
+    return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
 }
 
 class Parser {
@@ -107,6 +115,8 @@ public:
             app_.parse(argc, argv);
         } catch (const CLI::ParseError& error) {
             status = app_.exit(error) == 0 ? exitPassed : exitUnusable;
+            if (status != exitPassed && std::find(argv, argv + argc, std::string_view("--json")) != argv + argc)
+                std::cout << errorJson(error.what());
             return std::nullopt;
         }
         if (result_.command == Command::Compare && target_.path.empty()) std::swap(reference_.path, target_.path);
@@ -198,7 +208,7 @@ private:
             ->add_option_function<std::string>(
                 prefix + "time-unit",
                 [&request](const std::string& name) { request.timeUnit = timeUnitFromName(name); }, "What one tick is")
-            ->check(CLI::IsMember({"ns", "us", "ms", "cycles"}))
+            ->check(oneOf(timeUnitNames))
             ->type_name("")
             ->group(group);
         addPaths(command, prefix + "artifacts", request.artifacts,
@@ -360,7 +370,7 @@ private:
             ->add_option_function<std::string>(
                 "--preset", [&policy](const std::string& name) { policy.preset = *presetFromName(name); },
                 "Whose rule and defaults to use (backend)")
-            ->check(CLI::IsMember({"backend", "torch", "runtime"}))
+            ->check(oneOf(presetNames))
             ->type_name("")
             ->group("Tolerances");
         const auto add = [&](const std::string& name, auto& field, const char* help) {
@@ -441,8 +451,7 @@ int runProgram(int argc, char** argv, const std::function<int(const Arguments&)>
         json = arguments->json;
         return run(*arguments);
     } catch (const std::exception& error) {
-        const char* message =
-            dynamic_cast<const std::bad_alloc*>(&error) ? "There is not enough memory for these files." : error.what();
+        const char* message = dynamic_cast<const std::bad_alloc*>(&error) ? outOfMemory : error.what();
         if (json) std::cout << errorJson(message);
         std::cerr << "etscope: " << message << '\n';
         return exitUnusable;

@@ -55,6 +55,9 @@ struct Arguments {
     }
 };
 
+constexpr const char* cutShortMessage =
+    "etscope: a file was cut short while it was being read. Is the runner still writing?\n";
+
 /// Parses the command line and calls `run`. Prints help, a usage error, or whatever `run` throws. Returns the exit
 /// status.
 int runProgram(int argc, char** argv, const std::function<int(const Arguments&)>& run);

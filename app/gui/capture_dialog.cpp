@@ -29,7 +29,7 @@ CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given
       tensors_(given.tensors),
       method_(makeCombo(tr("Method"), {tr("inferred")})),
       case_(new QSpinBox),
-      unit_(makeCombo(tr("One tick"), {tr("assumed"), "ns", "µs", "ms", tr("cycles")})) {
+      unit_(makeTimeUnitCombo(tr("One tick"), tr("assumed"))) {
     setWindowTitle(toQt(capture.label));
     setMinimumWidth(620);
     auto* form = new QFormLayout(this);

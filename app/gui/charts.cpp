@@ -60,9 +60,7 @@ PlotData errorByOp(const DocumentHandle& document) {
     const OpRows& rows = document->rows;
     double lowest = INFINITY;
     double highest = -INFINITY;
-    const auto snrOf = [&](int row) {
-        return rows[row].kind == OpRow::Kind::Op ? -20 * std::log10(rows[row].relativeError()) : NAN;
-    };
+    const auto snrOf = [&](int row) { return rows[row].kind == OpRow::Kind::Op ? rows[row].decibels() : NAN; };
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isfinite(snrOf(row))) lowest = std::min(lowest, snrOf(row)), highest = std::max(highest, snrOf(row));
     }

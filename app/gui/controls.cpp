@@ -15,6 +15,10 @@ QComboBox* makeCombo(const QString& name, const QStringList& items) {
     return combo;
 }
 
+QComboBox* makeTimeUnitCombo(const QString& name, const QString& first) {
+    return makeCombo(name, {first, "ns", "µs", "ms", QObject::tr("cycles")});
+}
+
 QToolButton* makeButton(const QString& text, const QString& tip) {
     auto* button = new QToolButton;
     button->setText(text);

@@ -8,6 +8,8 @@
 namespace etscope {
 
 QComboBox* makeCombo(const QString& name, const QStringList& items = {});
+/// `first`, then each TimeUnit in order.
+QComboBox* makeTimeUnitCombo(const QString& name, const QString& first);
 QToolButton* makeButton(const QString& text, const QString& tip);
 /// A quiet label for the control beside it.
 QWidget* makeCaption(const QString& text);

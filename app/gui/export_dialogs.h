@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "app/gui/pictures.h"
+#include "app/gui/report_export.h"
 
 class QCheckBox;
 class QComboBox;

@@ -1,6 +1,7 @@
 #include "app/gui/job.h"
 
 #include <QCoreApplication>
+#include "core/base/error.h"
 
 namespace etscope {
 namespace {
@@ -42,7 +43,7 @@ void Job::launch(std::function<std::function<void()>(Progress&)> work) {
         } catch (const Cancelled&) {
             return;
         } catch (const std::bad_alloc&) {
-            finish = [this] { Q_EMIT failed(tr("There is not enough memory for these files.")); };
+            finish = [this] { Q_EMIT failed(outOfMemory); };
         } catch (const std::exception& error) {
             finish = [this, message = QString::fromUtf8(error.what())] { Q_EMIT failed(message); };
         }

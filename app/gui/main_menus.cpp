@@ -110,7 +110,7 @@ void MainWindow::buildFileMenu() {
             const QString folder =
                 QFileDialog::getExistingDirectory(this, tr("The ExecuTorch checkout, for the sources of shaders"));
             if (folder.isEmpty()) return;
-            QSettings().setValue("artifacts/checkout", folder);
+            QSettings().setValue(checkoutSetting, folder);
             session_.setCheckout(pathOf(folder));
             session_.reload();
         },
@@ -175,7 +175,7 @@ void MainWindow::buildViewMenu() {
     addCommand(menu, tr("&Reset the layout"), {}, [this] { workbench_->resetLayout(); });
     dark_ = menu->addAction(tr("&Dark theme"), Qt::CTRL | Qt::Key_T, this, [this](bool dark) {
         setDark(dark);
-        if (remembers_) QSettings().setValue("dark", dark);
+        if (remembers_) QSettings().setValue(darkSetting, dark);
     });
     dark_->setCheckable(true);
     dark_->setChecked(theme().dark);

@@ -13,6 +13,7 @@
 #include <QStackedWidget>
 #include <QStatusBar>
 
+#include "app/gui/banner_text.h"
 #include "app/gui/controls.h"
 #include "app/gui/matrix_page.h"
 #include "app/gui/pictures.h"
@@ -35,7 +36,7 @@ MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
     buildPages();
     buildStatusBar();
     buildMenus();
-    if (remembers_) session_.setCheckout(pathOf(QSettings().value("artifacts/checkout").toString()));
+    if (remembers_) session_.setCheckout(pathOf(QSettings().value(checkoutSetting).toString()));
     if (remembers_) restoreGeometry(QSettings().value("window/geometry").toByteArray());
     connect(&session_, &Session::documentChanged, this, &MainWindow::showDocument);
     connect(&session_, &Session::failed, this, &MainWindow::showProblem);

@@ -12,6 +12,10 @@ class QToolButton;
 
 namespace etscope {
 
+// Keys of QSettings.
+constexpr const char* checkoutSetting = "artifacts/checkout";
+constexpr const char* darkSetting = "dark";
+
 class Banner;
 class MatrixPage;
 class SetupBar;

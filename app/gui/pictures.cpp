@@ -3,19 +3,16 @@
 #include <fmt/core.h>
 
 #include <QApplication>
-#include <QCryptographicHash>
 #include <QPainter>
-#include <QPlainTextEdit>
 
 #include "app/gui/axes_bar.h"
+#include "app/gui/banner_text.h"
 #include "app/gui/tensor_panel.h"
 #include "app/gui/tensor_plots.h"
 #include "app/gui/timeline_panel.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/gate/gate_report.h"
 #include "core/report/wording.h"
-#include "widgets/banner.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -57,66 +54,7 @@ QStringList tensorCaption(const TensorPanel& panel, const Selection& selection, 
     return lines;
 }
 
-std::string hashOf(const Path& path, const Progress& progress) {
-    const MappedFile file(path);
-    QCryptographicHash hash(QCryptographicHash::Sha256);
-    for (Bytes rest = file.bytes(); !rest.empty(); progress.check()) {
-        const Bytes part = rest.first(std::min<std::size_t>(rest.size(), 1 << 22));
-        hash.addData(QByteArrayView(part.data(), std::ssize(part)));
-        rest = rest.subspan(part.size());
-    }
-    return hash.result().toHex().toStdString();
-}
-
 }  // namespace
-
-BannerText bannerOf(const Document& document) {
-    const Comparison& comparison = document.comparison;
-    const Verdict verdict = comparison.verdict();
-    BannerText banner{verdict, toQt(verdictWord(verdict)), toQt(headline(comparison))};
-    const Capture& target = document.target();
-    const auto logs = [](const Capture* capture) {
-        return !capture ||
-               std::any_of(capture->runs.begin(), capture->runs.end(), [](const Run& run) { return run.hasValues(); });
-    };
-    if (verdict == Verdict::NothingCompared && (!logs(&target) || !logs(document.rows.capture(0))) &&
-        !target.damage() && !target.recovered && comparison.kind != Comparison::Kind::Replay) {
-        // Timing is what such dumps are for.
-        banner.word = QObject::tr("TIMING");
-        const TimeChange* change = comparison.times.empty() ? nullptr : &comparison.times[0].whole;
-        const TimeSplit split = change ? TimeSplit() : splitTime(target, steadyRuns(target, 0));
-        banner.sentence =
-            toQt(change ? fmt::format("A run went from {} to {}: {}.", formatTicks(change->reference, target.timeUnit),
-                                      formatTicks(change->target, target.timeUnit), describe(*change))
-                        : fmt::format("{}, of {} on average without warm-up.", counted(std::ssize(target.runs), "run"),
-                                      formatTicks(split.total, target.timeUnit)));
-        banner.sentence += QObject::tr(" No outputs were logged%1, so values are not compared.")
-                               .arg(logs(&target) ? QObject::tr(" by the reference") : QString());
-    } else if (verdict == Verdict::NothingCompared && comparison.kind == Comparison::Kind::Bundled && !target.bundle) {
-        banner.sentence = QObject::tr(
-            "There are no expected outputs. Choose a reference above: another capture, another run, or Replay.");
-    }
-    if (verdict == Verdict::NothingCompared && comparison.kind == Comparison::Kind::Bundled &&
-        target.kind == Capture::Kind::Trace)
-        banner.sentence =
-            toQt(fmt::format("A GPU trace of {}. The Artifacts panel has its kernels.",
-                             formatTicks(static_cast<double>(target.runs[0].duration()), target.timeUnit)));
-    if (const std::string sentence = document.ruling ? rulingSentence(*document.ruling, document.rules.rules) : "";
-        !sentence.empty() && document.ruling->verdict != CellVerdict::Error) {
-        banner = {colourOf(document.ruling->verdict), toQt(verdictWord(document.ruling->verdict)),
-                  banner.sentence + " " + toQt(sentence)};
-    }
-    const Finding* grave =
-        document.fault() || document.findings.empty() ? document.fault() : &document.findings[0].finding;
-    if (grave && grave->severity == Severity::Error && comparison.suspects.empty() &&
-        !banner.sentence.contains(toQt(grave->message))) {
-        // With no verdict to give, what is wrong comes first.
-        banner.sentence = verdict == Verdict::NothingCompared ? toQt(grave->message) + " " + banner.sentence
-                                                              : banner.sentence + " " + toQt(grave->message);
-        if (verdict == Verdict::NothingCompared) banner = {Verdict::Fail, QObject::tr("PROBLEM"), banner.sentence};
-    }
-    return banner;
-}
 
 Picture pictureOf(Workbench& workbench, View view, QSize size) {
     const Document& document = *workbench.session.document();
@@ -189,64 +127,6 @@ void savePicture(const Picture& picture, const Path& path, double scale) {
         pathText(path).endsWith(".svg", Qt::CaseInsensitive) ? picture.toSvg() : encodePng(picture.toImage(scale));
     if (bytes.isEmpty()) fail("{}: the picture is too large to make.", path.string());
     writeFile(path, {bytes.data(), static_cast<std::size_t>(bytes.size())});
-}
-
-std::function<void(Progress&)> prepareReport(Workbench& workbench, const ReportOptions& options) {
-    const DocumentHandle document = workbench.session.document();
-    ReportContent content{.notes = workbench.notes->toPlainText().toStdString(), .strip = options.strip};
-    for (const auto& [side, finding] : document->findings) {
-        content.findings.push_back(finding);
-        if (side >= 0 && document->sides[0])
-            content.findings.back().message.insert(0, side == 0 ? "Reference: " : "Target: ");
-    }
-    QList<QImage> images;
-    const auto add = [&](Workbench& source, View view, const char* fileName, const char* title) {
-        if (view == View::Heatmap && !source.tensor->view().content().slice) return;
-        Picture picture = pictureOf(source, view);
-        for (QString& line : picture.caption)
-            line = options.strip ? toQt(withoutFolders(document->comparison, line.toStdString())) : line;
-        images << picture.toImage(1.5);
-        content.images.push_back({fileName, title});
-    };
-    // Wherever the user has gone since, the report shows the whole of the suspect's tensor.
-    const bool elsewhere = !document->comparison.suspects.empty() &&
-                           (workbench.session.row() != document->answer() || workbench.tensor->view().zoom() > 1 ||
-                            !workbench.tensor->state().tensor.empty());
-    if (elsewhere) {
-        Session session;
-        Workbench unseen(session);
-        session.adopt(document);
-        Job::waitForAll();
-        add(unseen, View::Heatmap, "heatmap.png", "The suspect");
-    }
-    add(workbench, View::Heatmap, elsewhere ? "selected.png" : "heatmap.png", "Heatmap");
-    if (!workbench.errors->data().series.isEmpty()) add(workbench, View::Errors, "errors.png", "Error by op");
-    if (document->target().runs[0].isTimed() || (document->sides[0] && document->rows.capture(0)->runs[0].isTimed()))
-        add(workbench, View::Timeline, "timeline.png", "Timeline");
-
-    return [=](Progress& progress) mutable {
-        const auto save = [&](const std::string& name, std::string_view bytes) {
-            writeFile(options.folder / name, bytes);
-        };
-        progress.begin("Hashing the files");
-        for (const int side : {0, 1}) {
-            if (!document->rows.capture(side)) continue;
-            for (const auto& file : document->rows.capture(side)->files.listed())
-                content.hashes[file.second] = hashOf(file.second, progress);
-        }
-        progress.begin("Writing the report");
-        createFolder(options.folder);
-        for (int i = 0; i < images.size(); ++i) {
-            const QByteArray png = encodePng(images[i]);
-            save(content.images[i].fileName, png.toStdString());
-            content.images[i].dataUri = "data:image/png;base64," + png.toBase64().toStdString();
-        }
-        if (options.reproducer)
-            content.attachments = writeReproducer(document->comparison, options.folder / "reproducer");
-        const BugReport report = composeReport(document->comparison, content);
-        save("report.html", report.html);
-        save("report.md", report.markdown);
-    };
 }
 
 }  // namespace etscope

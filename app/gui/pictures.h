@@ -1,9 +1,6 @@
 #pragma once
 
-#include <functional>
-
 #include "app/gui/workbench.h"
-#include "core/report/bug_report.h"
 #include "widgets/picture.h"
 
 namespace etscope {
@@ -16,24 +13,6 @@ Picture pictureOf(Workbench& workbench, View view, QSize size = {});
 View focusedView(const Workbench& workbench);
 /// As SVG if the name ends in .svg, else as PNG. Throws an Error.
 void savePicture(const Picture& picture, const Path& path, double scale);
-
-struct ReportOptions {
-    Path folder;
-    bool reproducer = false;
-    bool strip = false;
-};
-
-/// Draws the report's pictures, and returns the rest of the work, which any thread can do. That throws an Error.
-std::function<void(Progress&)> prepareReport(Workbench& workbench, const ReportOptions& options);
-
-/// The banner's word and sentence.
-struct BannerText {
-    Verdict verdict = Verdict::NothingCompared;
-    QString word;
-    QString sentence;
-};
-
-BannerText bannerOf(const Document& document);
 
 Picture windowPicture(QWidget& whole, QSize size);
 

@@ -23,8 +23,9 @@ SetupBar::SetupBar(Session& session, QWidget* parent)
       menus_{new QMenu(tr("&Reference"), this), new QMenu(tr("&Target"), this)},
       runs_{new QSpinBox, new QSpinBox},
       swap_(makeButton("⇄", tr("Swap the sides (X)"))),
-      preset_(makeCombo(tr("Tolerance preset"), {"backend", "torch", "runtime"})),
+      preset_(makeCombo(tr("Tolerance preset"))),
       tolerances_{new QLineEdit, new QLineEdit, new QLineEdit} {
+    for (const std::string_view name : presetNames) preset_->addItem(toQt(name));
     for (const int side : {0, 1}) {
         sides_[side]->setMenu(menus_[side]);
         sides_[side]->setAccessibleName(side == 0 ? tr("Reference") : tr("Target"));

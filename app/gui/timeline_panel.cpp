@@ -19,7 +19,7 @@ TimelinePanel::TimelinePanel(Session& session, QWidget* parent)
       strips_{new RunStrip(0), new RunStrip(1)},
       colouring_(
           makeCombo(tr("Colour the timeline by"), {tr("Error"), tr("Op type"), tr("Backend"), tr("Time change")})),
-      unit_(makeCombo(tr("What one tick of the dumps is"), {"", "ns", "µs", "ms", tr("cycles")})),
+      unit_(makeTimeUnitCombo(tr("What one tick of the dumps is"), {})),
       allRuns_(new QCheckBox(tr("Whole capture"))) {
     allRuns_->setToolTip(tr("Show every run, and the loading of the method"));
     QHBoxLayout* row = makeRow({makeCaption(tr("Runs")), strips_[0], strips_[1], nullptr, allRuns_,

@@ -7,14 +7,10 @@
 #include "core/base/limits.h"
 #include "core/base/text.h"
 #include "core/capture/arm_test.h"
+#include "core/capture/discovery.h"
 
 namespace etscope {
 namespace {
-
-bool holdsCapture(const Path& folder) {
-    return std::ranges::any_of(filesIn(folder),
-                               [](const Path& path) { return isOneOf(path.extension().string(), ".etdp .bpte"); });
-}
 
 class Search {
 public:
@@ -125,10 +121,6 @@ std::vector<DelegateCall> delegateCalls(const Capture& capture) {
     result.reserve(calls.size());
     for (const auto& [key, delegate] : calls) result.push_back({key.first, key.second, delegate});
     return result;
-}
-
-std::array<std::string, 2> sourceCells(const Source* source) {
-    return {source ? source->module : "", source && source->userFrame() ? source->userFrame()->location() : ""};
 }
 
 std::string wholeNumber(std::optional<double> number) {

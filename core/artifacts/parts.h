@@ -47,8 +47,6 @@ struct DelegateCall {
 
 std::vector<DelegateCall> delegateCalls(const Capture& capture);
 
-/// "block1.expand" and "models.py:17", either of which may be empty.
-std::array<std::string, 2> sourceCells(const Source* source);
 /// Empty for nothing, so that a missing figure never shows as 0.
 std::string wholeNumber(std::optional<double> number);
 

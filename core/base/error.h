@@ -13,6 +13,8 @@ public:
     using std::runtime_error::runtime_error;
 };
 
+constexpr const char* outOfMemory = "There is not enough memory for these files.";
+
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
     throw Error(fmt::format(format, std::forward<Args>(args)...));

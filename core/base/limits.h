@@ -22,6 +22,9 @@ constexpr std::size_t yamlCopies = 500'000;
 constexpr int jsonNesting = 256;
 /// Of YAML and of pickles.
 constexpr std::size_t nesting = 32;
+/// The lines that may stand above a CSV file's header.
+constexpr int csvLinesAbove = 60;
+constexpr std::size_t csvColumns = 4096;
 /// How far the search for artifacts goes into a capture's folder.
 constexpr int artifactDepth = 3;
 constexpr std::size_t artifactFiles = 2000;
@@ -31,5 +34,8 @@ constexpr std::int64_t replayElements = std::int64_t{1} << 26;
 /// An error that was not replayed is searched for a pattern up to this size, which takes about 40 bytes an element.
 constexpr std::int64_t patternElements = std::int64_t{1} << 22;
 constexpr double replayMultiplications = 2e11;
+constexpr std::int64_t heatmapCells = std::int64_t{1} << 28;
+/// The window copies a file up to this size, so that a runner may write it again meanwhile.
+constexpr std::size_t copiedBytes = std::size_t{256} << 20U;
 
 }  // namespace etscope::limits

@@ -5,6 +5,7 @@
 
 #include <tuple>
 #include "core/base/file.h"
+#include "core/base/limits.h"
 
 namespace etscope {
 namespace {
@@ -35,9 +36,8 @@ void stopAtTruncatedFiles(const char* message, int status) {
 }
 
 FileHandle steady(const FileHandle& file) {
-    constexpr std::size_t largest = std::size_t{256} << 20U;
     const Bytes bytes = file->bytes();
-    if (pageSize == 0 || bytes.size() > largest) return file;
+    if (pageSize == 0 || bytes.size() > limits::copiedBytes) return file;
     return std::make_shared<const MappedFile>(file->path(), std::vector(bytes.begin(), bytes.end()));
 }
 

@@ -77,6 +77,13 @@ void unpackLog(const FileHandle& file, Candidates& result) {
 
 }  // namespace
 
+bool holdsCapture(const Path& folder) {
+    return std::ranges::any_of(filesIn(folder), [](const Path& path) {
+        const FileHandle file = mapIfReadable(path);
+        return file && (kindOf(*file) == FileKind::Dump || looksLikeBundle(file->bytes()));
+    });
+}
+
 bool hasBufferName(const Path& path) {
     return isOneOf(lowerCaseName(path), "debug_output.bin debug_buffer.bin");
 }

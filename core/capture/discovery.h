@@ -34,6 +34,8 @@ Candidates discover(const CaptureRequest& request);
 /// Picks the debug buffer for a dump whose tensors need `needed` bytes, and reports any guess. May be null.
 FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Findings& findings);
 
+/// Whether a dump or a bundled program lies directly in it.
+bool holdsCapture(const Path& folder);
 bool hasBufferName(const Path& path);
 /// "a.pte, b.pte".
 std::string fileNames(const std::vector<FileHandle>& files);

@@ -36,7 +36,7 @@ std::string stepMisfit(const Capture& capture, const Run& run, const Step& step,
     }
     const Instruction& planned = method.instructions[step.instruction];
     const std::string& name = capture.nameOf(step);
-    const bool named = step.kind == OpKind::Kernel && !isOneOf(name, "OPERATOR_CALL unnamed");
+    const bool named = step.kind == OpKind::Kernel && !isPlaceholder(name);
     if (step.event >= 0 &&
         (step.kind != planned.kind || (named && withoutNamespace(name) != withoutNamespace(planned.name)))) {
         return fmt::format("#{} is {} in the dump and {} in the program", step.instruction, name, planned.name);

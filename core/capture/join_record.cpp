@@ -38,8 +38,7 @@ KnownOps opsOf(const Capture& capture, const Run& run) {
     for (const Step& step : run.steps) {
         const std::string& name = capture.nameOf(step);
         const bool logged = step.kind == OpKind::Kernel && step.outputCount > 0;
-        ops[step.instruction] = {step.kind == OpKind::Delegate,
-                                 isOneOf(name, "OPERATOR_CALL DELEGATE_CALL unnamed") ? "" : name,
+        ops[step.instruction] = {step.kind == OpKind::Delegate, isPlaceholder(name) ? "" : name,
                                  logged ? run.outputsOf(step)[0] : Tensor()};
     }
     return ops;

@@ -98,4 +98,9 @@ struct Run {
     bool hasValues() const { return !tensors.empty() || !outputs.empty(); }
 };
 
+/// Whether a step has this name only because the dump does not say which op or backend it ran.
+inline bool isPlaceholder(std::string_view name) {
+    return name == "OPERATOR_CALL" || name == "DELEGATE_CALL" || name == "unnamed";
+}
+
 }  // namespace etscope

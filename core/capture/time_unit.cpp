@@ -8,17 +8,18 @@
 namespace etscope {
 namespace {
 
-constexpr std::array<std::string_view, 4> unitNames = {"ns", "us", "ms", "cycles"};
+constexpr std::array timeSuffixes = {" ns", " µs", " ms", " s"};
+constexpr std::array cycleSuffixes = {" cyc", "k cyc", "M cyc", "G cyc"};
 
 }  // namespace
 
 std::string_view nameOf(TimeUnit unit) {
-    return unitNames[static_cast<std::size_t>(unit)];
+    return timeUnitNames[static_cast<std::size_t>(unit)];
 }
 
 std::optional<TimeUnit> timeUnitFromName(std::string_view name) {
-    for (std::size_t i = 0; i < unitNames.size(); ++i) {
-        if (unitNames[i] == name) return static_cast<TimeUnit>(i);
+    for (std::size_t i = 0; i < timeUnitNames.size(); ++i) {
+        if (timeUnitNames[i] == name) return static_cast<TimeUnit>(i);
     }
     return std::nullopt;
 }
@@ -35,12 +36,18 @@ std::optional<double> tickRatio(TimeUnit from, TimeUnit to) {
 
 std::string formatTicks(double ticks, TimeUnit unit, int digits) {
     const bool cycles = unit == TimeUnit::Cycles;
-    const auto suffixes =
-        cycles ? std::array{" cyc", "k cyc", "M cyc", "G cyc"} : std::array{" ns", " µs", " ms", " s"};
+    const auto& suffixes = cycles ? cycleSuffixes : timeSuffixes;
     double value = cycles ? ticks : ticks * nanosecondsPerTick(unit);
     std::size_t scale = 0;
     for (; std::abs(value) >= 1000 && scale + 1 < suffixes.size(); ++scale) value /= 1000;
     return formatNumber(value, digits) + suffixes[scale];
+}
+
+double scaleOfSuffix(std::string_view suffix) {
+    for (std::size_t i = 0; i < timeSuffixes.size(); ++i) {
+        if (suffix == timeSuffixes[i] || suffix == cycleSuffixes[i]) return std::pow(1000, i);
+    }
+    return 1;
 }
 
 }  // namespace etscope

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,7 +10,9 @@ namespace etscope {
 /// What one tick of a dump is. No dump records it.
 enum class TimeUnit { Nanoseconds, Microseconds, Milliseconds, Cycles };
 
-/// "ns", "us", "ms" or "cycles".
+/// In the order of the enum.
+constexpr std::array<std::string_view, 4> timeUnitNames = {"ns", "us", "ms", "cycles"};
+
 std::string_view nameOf(TimeUnit unit);
 std::optional<TimeUnit> timeUnitFromName(std::string_view name);
 /// 0 for cycles.
@@ -18,5 +21,7 @@ double nanosecondsPerTick(TimeUnit unit);
 std::optional<double> tickRatio(TimeUnit from, TimeUnit to);
 /// "1.25 ms" or "310k cyc".
 std::string formatTicks(double ticks, TimeUnit unit, int digits = 3);
+/// How many nanoseconds or cycles a suffix of formatTicks() stands for; 1 for any other text.
+double scaleOfSuffix(std::string_view suffix);
 
 }  // namespace etscope

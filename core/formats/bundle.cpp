@@ -31,8 +31,7 @@ Bundle readBundle(Bytes bytes, const std::shared_ptr<const void>& owner) {
     if (const auto version = asText(bytes.subspan(4, 4)); !isOneOf(version, "BP06 BP07 BP08")) {
         fail("it is a bundled program of version {}, and only BP06 to BP08 can be read", printable(version));
     }
-    if (!verifies<wire::bundle::Bundle>(bytes))
-        fail("it is damaged or cut short: its tables fail the FlatBuffers verifier");
+    if (!verifies<wire::bundle::Bundle>(bytes)) failUnverified();
     const auto& root = *flatbuffers::GetRoot<wire::bundle::Bundle>(bytes.data());
     FieldCopier copier(bytes);
     Bundle bundle;

@@ -4,13 +4,11 @@
 #include <cctype>
 #include <cmath>
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/base/text.h"
 
 namespace etscope {
 namespace {
-
-constexpr int mostLinesAbove = 60;
-constexpr std::size_t mostColumns = 4096;
 
 /// Takes one record from the start of `text`.
 Csv::Row takeRow(std::string_view& text, char separator) {
@@ -23,7 +21,7 @@ Csv::Row takeRow(std::string_view& text, char separator) {
             cells.back() += text[at++];
         } else if (letter == '"' && (quoted || trimmed(cells.back()).empty())) {
             quoted = !quoted;
-        } else if (letter == separator && !quoted && cells.size() < mostColumns) {
+        } else if (letter == separator && !quoted && cells.size() < limits::csvColumns) {
             cells.emplace_back();
         } else {
             cells.back() += letter;
@@ -53,7 +51,7 @@ int findKey(const Csv::Row& keys, std::string_view wanted) {
 /// Moves `text` on to the header, and returns its separator.
 std::optional<char> findHeader(std::string_view& text, std::string_view keys) {
     const auto wanted = split(keys, ' ');
-    for (int skipped = 0; skipped < mostLinesAbove && !text.empty(); ++skipped) {
+    for (int skipped = 0; skipped < limits::csvLinesAbove && !text.empty(); ++skipped) {
         const std::size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
         for (const char separator : {',', ';', '\t', '|'}) {
             std::string_view line = text.substr(0, std::min<std::size_t>(end, 1 << 16));

@@ -234,7 +234,7 @@ Dump readDump(Bytes bytes) {
     if (!hasEvents && verifies<wire::dump01::Dump>(bytes, prefixed)) {
         return DumpReader(bytes).read(rootOf<wire::dump01::Dump>(bytes, prefixed));
     }
-    if (!isCurrent) fail("it is damaged or cut short: its tables fail the FlatBuffers verifier");
+    if (!isCurrent) failUnverified();
     return DumpReader(bytes).read(rootOf<current::Dump>(bytes, prefixed));
 }
 

@@ -25,6 +25,10 @@ bool verifies(Bytes bytes, bool sizePrefixed = false) {
     return sizePrefixed ? verifier.VerifySizePrefixedBuffer<Root>(nullptr) : verifier.VerifyBuffer<Root>(nullptr);
 }
 
+[[noreturn]] inline void failUnverified() {
+    fail("it is damaged or cut short: its tables fail the FlatBuffers verifier");
+}
+
 /// A copy that is aligned as the verifier wants it, for a buffer that lies anywhere within another file.
 class AlignedCopy {
 public:

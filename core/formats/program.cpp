@@ -231,8 +231,7 @@ Program readProgram(Bytes bytes, const std::shared_ptr<const void>& owner) {
         if (const auto base = load<std::uint64_t>(&bytes[24]); base > 0 && base <= bytes.size())
             segments = bytes.subspan(base);
     }
-    if (!verifies<stored::Program>(tables))
-        fail("it is damaged or cut short: its tables fail the FlatBuffers verifier");
+    if (!verifies<stored::Program>(tables)) failUnverified();
     return ProgramReader(*stored::GetProgram(tables.data()), tables, segments, owner).read();
 }
 

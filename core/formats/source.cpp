@@ -50,6 +50,10 @@ const SourceFrame* Source::userFrame() const {
     return found == stack.rend() ? nullptr : &*found;
 }
 
+std::array<std::string, 2> sourceCells(const Source* source) {
+    return {source ? source->module : "", source && source->userFrame() ? source->userFrame()->location() : ""};
+}
+
 std::vector<SourceFrame> parseTraceback(std::string_view text) {
     constexpr std::string_view opening = "File \"";
     constexpr std::string_view middle = "\", line ";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,8 @@ struct Source {
     const SourceFrame* userFrame() const;
 };
 
+/// "block1.expand" and "models.py:17", either of which may be empty.
+std::array<std::string, 2> sourceCells(const Source* source);
 /// Parses the text of a Python traceback.
 std::vector<SourceFrame> parseTraceback(std::string_view text);
 /// Takes the innermost module of an `nn_module_stack` entry.

@@ -49,7 +49,7 @@ NamedTensors readTensorData(Bytes bytes, const std::shared_ptr<const void>& owne
                     copier.orderedTensor(*entry.layout()).over(segmentOf(archive, entry.segment(), segments), owner);
         });
     } else {
-        fail("it is damaged: its tables fail the FlatBuffers verifier");
+        failUnverified();
     }
     return tensors;
 }

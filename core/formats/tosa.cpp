@@ -105,8 +105,7 @@ bool looksLikeTosa(Bytes bytes) {
 TosaGraph readTosa(Bytes bytes) {
     // Constants that would not fit a FlatBuffer follow it.
     const AlignedCopy copy(bytes.first(std::min<std::size_t>(bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1)));
-    if (!looksLikeTosa(bytes) || !verifies<stored::Graph>(copy.bytes()))
-        fail("it is damaged or cut short: its tables fail the FlatBuffers verifier");
+    if (!looksLikeTosa(bytes) || !verifies<stored::Graph>(copy.bytes())) failUnverified();
     const stored::Graph& root = *stored::GetGraph(copy.bytes().data());
     if (!root.release()) fail("it does not say which version of TOSA it is");
     const stored::Release& release = *root.release();

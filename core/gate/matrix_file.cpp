@@ -134,7 +134,8 @@ private:
             for (const Yaml& tag :
                  fields["tags"].kind == Kind::Text ? std::vector{fields["tags"]} : fields["tags"].items)
                 own.tags.push_back(text(tag, "a tag"));
-            own.timeUnit = timeUnitFromName(word(fields["time-unit"], "a time unit", wordsOf("ns us ms cycles")));
+            own.timeUnit = timeUnitFromName(
+                word(fields["time-unit"], "a time unit", {timeUnitNames.begin(), timeUnitNames.end()}));
             own.timeout = amount(fields["timeout"], "timeout, in seconds,").value_or(own.timeout);
             if (fields["command"]) own.command = readCommand(fields["command"]);
         }
@@ -187,7 +188,7 @@ private:
     void readTolerance(const Yaml& node) {
         if (!node) return;
         requireKeys(node, "the tolerance", "preset rtol atol qtol");
-        file_.tolerance = {presetFromName(word(node["preset"], "a preset", wordsOf("backend torch runtime")))
+        file_.tolerance = {presetFromName(word(node["preset"], "a preset", {presetNames.begin(), presetNames.end()}))
                                .value_or(Preset::Backend),
                            amount(node["rtol"], "rtol"), amount(node["atol"], "atol"),
                            amount(node["qtol"], "qtol").value_or(0)};

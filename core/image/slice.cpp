@@ -4,13 +4,13 @@
 #include <numeric>
 
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 
 namespace etscope {
 namespace {
 
-constexpr std::int64_t mostCells = std::int64_t{1} << 28;
 constexpr std::int64_t mostTiles = 4096;
 constexpr std::int64_t runLength = 4096;
 
@@ -94,7 +94,7 @@ void Slice::layOut(const Profile& profile) {
     }
     width_ = tilesAcross_ * (tileWidth_ + gap_) - gap_;
     height_ = (std::ssize(tiles_) + tilesAcross_ - 1) / tilesAcross_ * (tileHeight_ + header_);
-    if (width_ > mostCells / height_)
+    if (width_ > limits::heatmapCells / height_)
         fail("A picture of {} by {} elements is too large to draw. Choose other axes.", grouped(height_),
              grouped(width_));
 }

@@ -299,12 +299,11 @@ std::string opsText(const Capture& capture) {
         const auto ticks = [&](double figure) {
             return op.time.count > 0 ? formatTicks(figure, capture.timeUnit) : "";
         };
+        const auto [module, location] = sourceCells(source);
         table.rows.push_back({severalMethods && op.method >= 0 ? capture.methods[op.method].name : "",
                               capture.kind == Capture::Kind::Tensors ? "" : fmt::format("#{}", op.instruction), op.name,
                               op.time.count > 0 ? grouped(op.time.count) : "", ticks(op.time.p50), ticks(op.time.p10),
-                              ticks(op.time.p90), total > 0 ? formatPercent(op.total / total) : "",
-                              source ? source->module : "",
-                              source && source->userFrame() ? source->userFrame()->location() : ""});
+                              ticks(op.time.p90), total > 0 ? formatPercent(op.total / total) : "", module, location});
     }
     std::string splits;
     for (const auto& [method, split] : timeSplits(capture)) {

@@ -38,7 +38,7 @@ std::string Tolerance::describe() const {
 }
 
 std::string_view nameOf(Preset preset) {
-    return preset == Preset::Backend ? "backend" : preset == Preset::Torch ? "torch" : "runtime";
+    return presetNames[static_cast<std::size_t>(preset)];
 }
 
 std::optional<Preset> presetFromName(std::string_view name) {

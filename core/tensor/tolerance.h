@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ enum class Preset {
     Torch,    ///< torch.testing.assert_close
     Runtime,  ///< the runtime's verifier for bundled programs
 };
+
+/// In the order of the enum.
+constexpr std::array<std::string_view, 3> presetNames = {"backend", "torch", "runtime"};
 
 std::string_view nameOf(Preset preset);
 std::optional<Preset> presetFromName(std::string_view name);

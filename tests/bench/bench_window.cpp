@@ -10,6 +10,7 @@
 
 #include "app/gui/main_window.h"
 #include "app/gui/pictures.h"
+#include "app/gui/report_export.h"
 #include "app/gui/tensor_panel.h"
 #include "app/gui/timeline_panel.h"
 #include "app/gui/workbench.h"
