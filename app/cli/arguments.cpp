@@ -368,7 +368,10 @@ private:
         TolerancePolicy& policy = result_.options.tolerance;
         command
             ->add_option_function<std::string>(
-                "--preset", [&policy](const std::string& name) { policy.preset = *presetFromName(name); },
+                "--preset",
+                [&policy](const std::string& name) {
+                    policy.preset = *presetFromName(name), policy.presetChosen = true;
+                },
                 "Whose rule and defaults to use (backend)")
             ->check(oneOf(presetNames))
             ->type_name("")

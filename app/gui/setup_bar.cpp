@@ -130,7 +130,7 @@ void SetupBar::showSetup() {
     const TolerancePolicy& policy = setup.options.tolerance;
     preset_->setCurrentIndex(static_cast<int>(policy.preset));
     const Tolerance defaults = TolerancePolicy{policy.preset}.resolve(DType::Float32, DType::Float32);
-    const std::array given = {policy.rtol, policy.atol, policy.qtol > 0 ? std::optional(policy.qtol) : std::nullopt};
+    const std::array given = {policy.rtol, policy.atol, policy.qtol};
     const std::array usual = {defaults.rtol, defaults.atol, 0.0};
     for (std::size_t i = 0; i < given.size(); ++i) {
         tolerances_[i]->setPlaceholderText(policy.preset == Preset::Torch && i < 2 ? tr("by dtype")
@@ -155,8 +155,9 @@ void SetupBar::editTolerance() {
         valid = valid && parsed;
     }
     Setup setup = session_.setup();
-    setup.options.tolerance = {static_cast<Preset>(preset_->currentIndex()), numbers[0], numbers[1],
-                               numbers[2].value_or(0)};
+    TolerancePolicy& policy = setup.options.tolerance;
+    const auto preset = static_cast<Preset>(preset_->currentIndex());
+    policy = {preset, numbers[0], numbers[1], numbers[2], policy.presetChosen || preset != policy.preset};
     if (valid) session_.change(setup);
 }
 

@@ -22,7 +22,7 @@ CompareOptions optionsOf(const CheckOptions& given) {
     CompareOptions options;
     options.tolerance.rtol = given.rtol;
     options.tolerance.atol = given.atol;
-    options.tolerance.qtol = given.qtol;
+    if (given.qtol > 0) options.tolerance.qtol = given.qtol;
     return options;
 }
 

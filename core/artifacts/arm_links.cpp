@@ -28,6 +28,7 @@ public:
 
     void run() {
         std::vector<std::pair<DelegateCall, int>> unplaced;
+        std::vector<DelegateCall> withoutVela;
         for (const DelegateCall& call : delegateCalls(capture_)) {
             std::optional<Artifact> blob =
                 call.delegate ? readBlob(call.delegate->blob, capture_.files.program) : std::nullopt;
@@ -45,12 +46,14 @@ public:
             const EthosStream* stream = artifacts_.items[index].as<EthosStream>();
             if (!stream) {
                 linkCopies(call.delegate->blob, true, "the same bytes as the blob");
+                withoutVela.push_back(call);
             } else if (!linkVelaRun(*stream)) {
                 unplaced.emplace_back(call, index);
             }
         }
         for (const auto& [call, index] : unplaced)
             call_ = call, inferGraph(*artifacts_.items[index].as<EthosStream>(), unplaced);
+        warnOfOverwritten(withoutVela);
         if (!capture_.program && capture_.kind == Capture::Kind::Dump && !delegateCalls(capture_).empty() &&
             std::ranges::any_of(artifacts_.items,
                                 [](const Artifact& item) { return item.kind == "tosa" || item.kind == "vgf"; })) {
@@ -80,8 +83,10 @@ private:
             for (int other = 0; item.kind == "vgf" && other < files_; ++other) {
                 const Path& path = artifacts_.items[other].path;
                 if (artifacts_.items[other].as<TosaGraph>() && path.parent_path() == item.path.parent_path() &&
-                    (path.stem() == tag || path.stem().string().starts_with(tag + "_")))
+                    (path.stem() == tag || path.stem().string().starts_with(tag + "_"))) {
                     link(other, false, "the same tag in its name as the VGF file");
+                    link(debugRecordsOf(artifacts_, other), false, "its records name that graph's operators");
+                }
             }
         }
     }
@@ -107,9 +112,31 @@ private:
                 link(summary, run.summaries.size() == 1,
                      run.summaries.size() == 1 ? basis : "one of several summaries in that folder");
             link(run.commands, true, "the same command stream as the blob");
+            link(pmuTraceOf(artifacts_, runs_), false, "the only trace, beside the only partition's files");
             winner_ = call_.instruction;
         }
         return found;
+    }
+
+    /// For TOSA and VGF partitions, which share debug.json, and in 2024 shared the graph's file.
+    void warnOfOverwritten(const std::vector<DelegateCall>& calls) {
+        for (const auto& [kind, name] : {std::pair("tosa-debug", "debug.json"), std::pair("tosa", "TOSA file")}) {
+            const auto has = [&, wanted = kind](const DelegateCall& call) {
+                return std::ranges::any_of(artifacts_.linksOf(call.method, call.instruction), [&](const auto* each) {
+                    return each->artifact < files_ && artifacts_.items[each->artifact].kind == wanted;
+                });
+            };
+            const auto winner = std::ranges::find_if(calls, has);
+            for (const DelegateCall& call : calls) {
+                if (winner == calls.end() || has(call)) continue;
+                artifacts_.findings.push_back(
+                    {Severity::Warning, "artifacts-overwritten",
+                     fmt::format("The {} for #{} is gone: the partition of #{} has probably overwritten it.", name,
+                                 call.instruction, winner->instruction),
+                     "To keep the records of every partition, use the debug mode TOSA.", std::nullopt,
+                     call.instruction});
+            }
+        }
     }
 
     /// Of the graphs that are no other partition's, the only one with this stream's inputs and outputs.

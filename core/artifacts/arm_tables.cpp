@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <map>
-#include <set>
 #include "core/artifacts/parts.h"
 #include "core/base/text.h"
 
@@ -22,18 +21,21 @@ struct JoinedLayers {
     std::vector<std::optional<double>> simulated;
 };
 
-/// A command has ended once the NPU reads the one after it.
+/// In the first inference. A command has ended once the NPU reads the one after it, or reads past the last.
 std::map<std::int64_t, double> simulatedTimes(const VelaDatabase& database, const PmuTrace& trace) {
     std::map<std::int64_t, double> times;
     auto position = trace.positions.begin();
     double start = position->time;
     for (std::size_t i = 0; i < database.queue.size(); ++i) {
         const bool last = i + 1 == database.queue.size();
-        position = std::find_if(position, trace.positions.end(),
-                                [&](const auto& each) { return !last && each.offset >= database.queue[i + 1].offset; });
+        const std::int64_t next = last ? database.queue[i].offset + 1 : database.queue[i + 1].offset;
+        position = std::find_if(position, trace.positions.end(), [&](const auto& each) { return each.offset >= next; });
         if (position == trace.positions.end() && !last) return {};  // the trace is of another stream, or is cut short
-        const double end = last ? trace.end : position->time;
-        times[database.queue[i].layer] += end - std::exchange(start, end);
+        if (position == trace.positions.end()) {
+            times.erase(database.queue[i].layer);
+        } else {
+            times[database.queue[i].layer] += position->time - std::exchange(start, position->time);
+        }
     }
     return times;
 }
@@ -56,6 +58,10 @@ JoinedLayers joinLayers(const Artifacts& artifacts, const VelaRun& run, const Pm
         VelaLayer& layer = joined.layers[i];
         if (sameRows) layer.tosaOperator = database->layers[i].tosaOperator, layer.id = database->layers[i].id;
         if (run.tosa >= 0 && layer.tosaOperator >= std::ssize(operators)) layer.tosaOperator = -1;
+        // With control flow, the index may be into another block than the main one.
+        if (run.tosa >= 0 && layer.tosaOperator >= 0 && artifacts.items[run.tosa].as<TosaGraph>()->blocks.size() > 1 &&
+            std::ranges::count(operators[layer.tosaOperator].outputs, layer.name) == 0)
+            layer.tosaOperator = -1;
         joined.exact.push_back(layer.tosaOperator >= 0);
         // Vela adds to some names.
         for (std::string_view name = layer.name; layer.tosaOperator < 0 && !name.empty();) {
@@ -121,7 +127,7 @@ void describeTosa(Artifact& artifact, const JoinedGraph& joined) {
         const std::string of = graph.blocks.size() > 1 ? " of " + block.name : "";
         std::vector<std::string> notes = {"Constants are listed with the tensors."};
         if (isMain && std::ranges::any_of(joined.cycles, [](const auto& cycles) { return cycles.has_value(); }))
-            notes.emplace_back("Cycles are Vela's velaEstimates; an operator that it fused has none of its own.");
+            notes.emplace_back("Cycles are Vela's estimates; an operator that it fused has none of its own.");
         if (graph.namesUncertain) notes.emplace_back("This version's numbering of operators and types is not certain.");
         artifact.entries += std::ssize(block.operators);
         artifact.sections.push_back({"Operators" + of, std::move(operators), join(notes, " ")});
@@ -154,8 +160,8 @@ Section layerSection(const JoinedLayers& joined, const JoinedGraph* graph) {
     }
     if (std::ranges::any_of(joined.simulated, [](const auto& time) { return time.has_value(); }))
         section.note +=
-            " Simulated times are from the FVP's trace, on its own clock; that the trace is of this stream is "
-            "inferred.";
+            " Simulated times are of the first inference in the FVP's trace, on its own clock; that the trace is of "
+            "this stream is inferred.";
     return section;
 }
 
@@ -217,90 +223,25 @@ void describeVelaRun(Artifacts& artifacts, const VelaRun& run, const JoinedLayer
     }
 }
 
-/// "out" for "out_per-layer.csv" and the others.
-std::string stemOfVelaFile(const Path& path) {
-    const std::string name = path.filename().string();
-    std::size_t end = name.size();
-    for (const char* mark : {"_summary_", "_per-layer", "_debug.", "_sg0_", "_vela."})
-        end = std::min(end, lowerCase(name).find(mark));
-    return name.substr(0, end);
-}
-
 }  // namespace
-
-std::vector<VelaRun> velaRuns(const Artifacts& artifacts) {
-    std::map<Path, VelaRun> runs;
-    for (int i = 0; i < std::ssize(artifacts.items); ++i) {
-        const Artifact& item = artifacts.items[i];
-        if (!item.kind.starts_with("vela-") || !item.problem.empty()) continue;
-        VelaRun& run = runs[item.path.parent_path() / stemOfVelaFile(item.path)];
-        if (item.as<VelaSummary>()) run.summaries.push_back(i);
-        if (item.as<VelaDatabase>()) run.database = i;
-        if (item.as<std::vector<VelaLayer>>()) run.layers = i;
-        if (item.as<Artifact::VelaCommands>()) run.commands = i;
-    }
-    std::vector<VelaRun> result;
-    for (auto& [stem, run] : runs) {
-        const std::string name = stem.filename().string() + ".tosa";
-        for (int i = 0; i < std::ssize(artifacts.items); ++i) {
-            const Path& path = artifacts.items[i].path;
-            if (artifacts.items[i].as<TosaGraph>() &&
-                (path == stem.parent_path() / name || path == stem.parent_path().parent_path() / name))
-                run.tosa = i;
-        }
-        result.push_back(run);
-    }
-    return result;
-}
-
-int debugRecordsOf(const Artifacts& artifacts, int tosa) {
-    const TosaGraph& graph = *artifacts.items[tosa].as<TosaGraph>();
-    std::set<std::string_view> outputs;
-    for (const TosaBlock& block : graph.blocks) {
-        for (const TosaOperator& op : block.operators) outputs.insert(op.outputs.begin(), op.outputs.end());
-    }
-    const auto coverage = [&](const Artifact& item) {
-        const auto* records = item.as<std::vector<TosaDebugRecord>>();
-        return records && !records->empty() && item.path.parent_path() == artifacts.items[tosa].path.parent_path() &&
-               std::ranges::all_of(*records,
-                                   [&](const TosaDebugRecord& record) { return outputs.contains(record.output); });
-    };
-    const auto found = std::ranges::find_if(artifacts.items, coverage);
-    if (found == artifacts.items.end()) return -1;
-    // Every partition counts its names from the start, so another one may have them all too. Then only Vela's input,
-    // which the last partition wrote as well, tells which graph is meant.
-    const auto same = [&](const Artifact& other) {
-        return asText(other.file->bytes()) == asText(artifacts.items[tosa].file->bytes());
-    };
-    bool rival = false;
-    for (const Artifact& other : artifacts.items) {
-        if (!other.as<TosaGraph>() || other.path.parent_path() != found->path.parent_path()) continue;
-        if (other.path.filename() == "out.tosa")
-            return same(other) ? static_cast<int>(found - artifacts.items.begin()) : -1;
-        const auto& tensors = other.as<TosaGraph>()->blocks[0].tensors;
-        rival = rival || (!same(other) &&
-                          std::ranges::all_of(*found->as<std::vector<TosaDebugRecord>>(),
-                                              [&](const auto& record) { return tensors.contains(record.output); }));
-    }
-    return rival ? -1 : static_cast<int>(found - artifacts.items.begin());
-}
 
 void describeArmFiles(Artifacts& artifacts) {
     std::vector<Artifact>& items = artifacts.items;
     const std::vector<VelaRun> runs = velaRuns(artifacts);
-    const auto isTrace = [](const Artifact& item) { return item.as<PmuTrace>() != nullptr; };
-    // With several partitions the trace runs through several streams, and no file says which is which.
-    const auto partitions = std::ranges::count_if(items, [](const Artifact& item) {
-        return item.as<TosaGraph>() && item.path.filename().string().starts_with("output_tag");
-    });
-    const PmuTrace* trace = runs.size() == 1 && partitions <= 1 && std::ranges::count_if(items, isTrace) == 1
-                                ? std::ranges::find_if(items, isTrace)->as<PmuTrace>()
-                                : nullptr;
+    const int traceItem = pmuTraceOf(artifacts, runs);
+    const PmuTrace* trace = traceItem < 0 ? nullptr : items[traceItem].as<PmuTrace>();
     std::map<std::string_view, JoinedLayers> byGraph;
     for (const VelaRun& run : runs) {
-        const JoinedLayers layers = joinLayers(artifacts, run, trace);
+        const JoinedLayers layers = joinLayers(artifacts, run, run.leftOver ? nullptr : trace);
         const JoinedGraph graph = run.tosa < 0 ? JoinedGraph() : joinGraph(artifacts, run.tosa, nullptr);
         describeVelaRun(artifacts, run, layers, run.tosa < 0 ? nullptr : &graph);
+        if (run.leftOver) {
+            artifacts.findings.push_back({Severity::Warning, "artifacts-mismatch",
+                                          fmt::format("{}: it does not agree with Vela's other files there, so it is "
+                                                      "taken to be an earlier run's, and is linked to nothing.",
+                                                      items[std::max(run.layers, run.database)].path.string()),
+                                          "Export again into an empty folder."});
+        }
         if (run.tosa >= 0) byGraph[asText(items[run.tosa].file->bytes())] = layers;
     }
     for (int i = 0; i < std::ssize(items); ++i) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include "core/artifacts/parts.h"
 #include "core/base/text.h"
 #include "core/formats/op_name.h"
@@ -25,7 +26,8 @@ std::vector<int> spansWhere(const GpuTrace& trace, auto test) {
 }
 
 /// Kineto comes from PyTorch, not from this program: its aten ops stand for those of the same name, in order.
-void linkByOps(const Capture& capture, Artifacts& artifacts, int item) {
+/// Returns false if the trace does not seem to be of this model.
+bool linkByOps(const Capture& capture, Artifacts& artifacts, int item) {
     const GpuTrace& trace = *artifacts.items[item].as<GpuTrace>();
     std::map<std::string_view, std::vector<int>> theirs;
     std::map<int, std::vector<int>> kernels;
@@ -44,19 +46,37 @@ void linkByOps(const Capture& capture, Artifacts& artifacts, int item) {
     for (int step = 0; step < std::ssize(run.steps); ++step) {
         if (run.steps[step].kind == OpKind::Kernel) ours[baseName(capture.nameOf(run.steps[step]))].push_back(step);
     }
-    for (const auto& [name, steps] : ours) {
-        const std::vector<int>& ops = theirs[name];
-        if (ops.empty() || ops.size() % steps.size() != 0) continue;
-        // The last pass through the model is the one that has warmed up.
-        const auto last = std::span(ops).last(steps.size());
-        const bool shapesAgree = std::ranges::equal(steps, last, [&](int step, int op) {
+    // How often the trace goes through the model, judged by one name; 0 if counts or shapes do not fit.
+    const auto passesBy = [&](std::string_view name) -> std::size_t {
+        const std::vector<int>& steps = ours.at(name);
+        const std::vector<int>& ops = theirs.at(name);
+        const auto sameShape = [&](int step, int op) {
             const std::vector<int> inputs =
                 plan ? plan->instructions[run.steps[step].instruction].inputs : std::vector<int>();
             const std::optional<Shape>& shape = trace.spans[op].inputShape;
             return !shape || inputs.empty() || !plan->values[inputs[0]].tensor.isKnown() ||
                    plan->values[inputs[0]].tensor.shape() == *shape;
-        });
-        for (std::size_t i = 0; shapesAgree && i < steps.size(); ++i) {
+        };
+        const bool fits =
+            ops.size() % steps.size() == 0 && std::ranges::equal(steps, std::span(ops).last(steps.size()), sameShape);
+        return fits ? ops.size() / steps.size() : 0;
+    };
+    std::erase_if(ours, [&](const auto& entry) { return !theirs.contains(entry.first); });
+    // Export adds and removes small ops, but keeps the heavy ones: those must all tell of the same number of passes.
+    const auto isHeavy = [](const auto& entry) {
+        return isOneOf(entry.first, "convolution addmm linear bmm embedding");
+    };
+    const bool anyHeavy = std::ranges::any_of(ours, isHeavy);
+    std::set<std::size_t> passes;
+    for (const auto& entry : ours) {
+        if (!anyHeavy || isHeavy(entry)) passes.insert(passesBy(entry.first));
+    }
+    if (passes.size() != 1 || passes.contains(0)) return false;
+    for (const auto& [name, steps] : ours) {
+        if (!passes.contains(passesBy(name))) continue;
+        // The last pass through the model is the one that has warmed up.
+        const auto last = std::span(theirs.at(name)).last(steps.size());
+        for (std::size_t i = 0; i < steps.size(); ++i) {
             if (!kernels.contains(last[i])) continue;
             const Step& step = run.steps[steps[i]];
             artifacts.links.push_back(
@@ -68,6 +88,7 @@ void linkByOps(const Capture& capture, Artifacts& artifacts, int item) {
                  {kernelSection(trace, kernels[last[i]], "Kernels that PyTorch launched for this op")}});
         }
     }
+    return true;
 }
 
 /// Cuts the launches at their widest gaps.
@@ -95,9 +116,16 @@ bool linkByBursts(const Capture& capture, Artifacts& artifacts, int item) {
     std::vector<std::pair<int, int>> calls;
     for (int index = 0; index < std::ssize(capture.runs); ++index) {
         const Run& run = capture.runs[index];
+        // The CUDA and ROCm backends log nothing, which tells them from others where no program names them.
+        std::set<int> logging;
+        for (int event = 0; event < std::ssize(run.events); ++event) {
+            if (const int step = run.events[event].step; step >= 0 && run.events[event].track != Track::Host)
+                logging.insert(step);
+        }
         for (int step = 0; step < std::ssize(run.steps); ++step) {
             const std::string& backend = capture.nameOf(run.steps[step]);
-            if (run.steps[step].event >= 0 && isOneOf(backend, "DELEGATE_CALL CudaBackend RocmBackend"))
+            if (run.steps[step].event >= 0 && !logging.contains(step) &&
+                isOneOf(backend, "DELEGATE_CALL CudaBackend RocmBackend"))
                 calls.emplace_back(index, step);
         }
     }
@@ -223,7 +251,12 @@ void linkGpuTraces(const Capture& capture, Artifacts& artifacts) {
          capture.kind != Capture::Kind::Trace && !capture.runs.empty() && item < std::ssize(artifacts.items); ++item) {
         const GpuTrace* trace = artifacts.items[item].as<GpuTrace>();
         if (trace && trace->tool == "kineto") {
-            linkByOps(capture, artifacts, item);
+            if (linkByOps(capture, artifacts, item)) continue;
+            artifacts.findings.push_back(
+                {Severity::Note, "unlinked-artifacts",
+                 fmt::format("{}: the counts or shapes of its ops are not this program's, so it is linked to none.",
+                             artifacts.items[item].path.string()),
+                 "Profile the same model in PyTorch. Ops inside delegate calls are not linked."});
         } else if (trace && trace->count(Kind::Kernel) > 0 && !linkByBursts(capture, artifacts, item)) {
             artifacts.findings.push_back({Severity::Note, "unlinked-artifacts",
                                           fmt::format("{}: no offset between the clocks puts a burst of its launches "

@@ -20,9 +20,12 @@ struct VelaRun {
     int database = -1;
     int tosa = -1;
     std::vector<int> summaries;
+    bool leftOver = false;  ///< a lone table that an earlier run left among the files of a later one
 };
 
 std::vector<VelaRun> velaRuns(const Artifacts& artifacts);
+/// The PMU trace, if it can be of only one stream; else -1.
+int pmuTraceOf(const Artifacts& artifacts, const std::vector<VelaRun>& runs);
 /// The debug.json that is about this TOSA graph, or -1.
 int debugRecordsOf(const Artifacts& artifacts, int tosa);
 /// Joins the Arm files to each other, and gives them their sections.

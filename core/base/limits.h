@@ -22,8 +22,8 @@ constexpr std::size_t yamlCopies = 500'000;
 constexpr int jsonNesting = 256;
 /// Of YAML and of pickles.
 constexpr std::size_t nesting = 32;
-/// The lines that may stand above a CSV file's header.
-constexpr int csvLinesAbove = 60;
+/// The lines that may stand above a CSV file's header. A progress bar that redraws itself makes a hundred.
+constexpr int csvLinesAbove = 300;
 constexpr std::size_t csvColumns = 4096;
 /// How far the search for artifacts goes into a capture's folder.
 constexpr int artifactDepth = 3;

@@ -19,15 +19,22 @@ bool isRawResult(const Path& path) {
     return path.filename().string().starts_with("ref-") && path.extension() == ".npy";
 }
 
-std::optional<MismatchLog> findLog(const CaptureRequest& request) {
+/// One log may tell of many tests. Of those, only the one that names this folder will do, unless they all agree.
+MismatchLog findLog(const CaptureRequest& request) {
+    std::vector<MismatchLog> logs;
     std::vector<Path> paths = request.artifacts;
     for (const Path& path : filesIn(request.path)) paths.push_back(path);
     for (const Path& path : paths) {
         const FileHandle file = mapIfReadable(path);
         if (!file || !looksLikeText(file->bytes()) || file->bytes().size() > limits::textBytes) continue;
-        if (auto log = readMismatchLog(readText(file->bytes()))) return log;
+        std::ranges::copy(readMismatchLogs(readText(file->bytes())), std::back_inserter(logs));
     }
-    return std::nullopt;
+    std::error_code error;
+    const std::string folder = std::filesystem::canonical(request.path, error).filename().string();
+    const auto own = std::ranges::find(logs.rbegin(), logs.rend(), folder, &MismatchLog::folder);
+    if (own != logs.rend()) return *own;
+    for (MismatchLog& log : logs) log.folder.clear();
+    return !logs.empty() && std::ranges::count(logs, logs[0]) == std::ssize(logs) ? logs[0] : MismatchLog();
 }
 
 /// The harness of 2024 kept the TOSA result in NHWC unless its permute option was off.
@@ -53,14 +60,15 @@ std::optional<ArmTest> findArmTest(const CaptureRequest& request, const Toleranc
     ArmTest test{{request.path / referenceName}, request, given};
     test.target.path = has(resultName) ? request.path / resultName : *std::ranges::find_if(files, isRawResult);
     if (swapped && has(resultName)) std::swap(test.reference.path, test.target.path);
-    const MismatchLog log = findLog(request).value_or(MismatchLog());
+    const MismatchLog log = findLog(request);
     TensorOptions& options = test.target.tensors;
     if (!options.scale) options.scale = log.scale, options.zeroPoint = log.zeroPoint;
+    if (test.reference.path.filename() == resultName) test.reference.tensors.scale = options.scale;
     if (!has(resultName)) options.nhwc = options.nhwc || isTransposed(test.reference.path, test.target.path);
     if (given.preset == Preset::Backend) {
         if (!given.atol) test.tolerance.atol = log.atol;
         if (!given.rtol) test.tolerance.rtol = log.rtol;
-        if (given.qtol == 0) test.tolerance.qtol = log.qtol.value_or(0);
+        if (!given.qtol) test.tolerance.qtol = log.qtol;
     }
     return test;
 }
@@ -71,7 +79,7 @@ bool isArmTestResult(const CaptureRequest& request) {
 }
 
 std::optional<Finding> armTestCaveat(const CaptureRequest& request) {
-    if (!isArmTestResult(request)) return std::nullopt;
+    if (!isArmTestResult(request) || request.path.filename() == referenceName) return std::nullopt;
     std::string message = isRawResult(request.path)
                               ? fmt::format("The TOSA result is taken to be in {} order, as a guess from the shapes.",
                                             request.tensors.nhwc ? "NHWC" : "the reference's")
@@ -80,7 +88,8 @@ std::optional<Finding> armTestCaveat(const CaptureRequest& request) {
     std::string fix =
         isRawResult(request.path) ? "" : "For those releases give --swapped, or swap the sides in the window.";
     if (!request.tensors.scale) {
-        message += " No log gives the output's scale, so a quantisation step is not known and qtol does nothing.";
+        message +=
+            " No log gives the scale of this test's output, so a quantisation step is not known and qtol does nothing.";
         fix += std::string(fix.empty() ? "" : " ") +
                "Name the test's log with --artifacts, or give --quantised SCALE,ZERO.";
     }

@@ -58,6 +58,11 @@ void unpackLog(const FileHandle& file, Candidates& result) {
                  fmt::format("the log is cut short within the {}, after {}", name,
                              formatBytes((*payload)->bytes.size())),
                  "Capture the log again, up to #[END].");
+        } else if ((*payload)->garbled) {
+            warn("interleaved-log",
+                 fmt::format("other text cuts into the {} and cannot be told from it, so only its first {} are read",
+                             name, formatBytes((*payload)->bytes.size())),
+                 "Capture the log with nothing else printing.");
         } else if ((*payload)->interruptions > 0) {
             warn("interleaved-log",
                  fmt::format("other text cuts into the {} in {}, and is left out", name,

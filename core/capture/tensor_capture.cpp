@@ -42,15 +42,20 @@ Tensor asAsked(Tensor tensor, const TensorOptions& options) {
         std::make_shared<const Quantisation>(Quantisation{{*options.scale}, {options.zeroPoint}}));
 }
 
-/// Each tensor is a step and an output. One with no name, or only a position, is named as an output.
-void addRun(Capture& capture, const NamedTensors& tensors) {
-    std::vector<std::pair<std::string, Tensor>> sorted(tensors.begin(), tensors.end());
-    std::ranges::sort(sorted, naturalLess, &std::pair<std::string, Tensor>::first);
+/// Each tensor is a step and an output. One with no name, or only a position, is named as an output. They keep the
+/// order in which they were saved, if that is known and their names do not number them.
+void addRun(Capture& capture, const NamedTensors& tensors, std::vector<std::string> order = {}) {
+    const auto stem = [](std::string_view name) { return name.substr(0, name.find_last_not_of("0123456789") + 1); };
+    if (std::ranges::all_of(order, [&](const std::string& name) { return stem(name) == stem(order[0]); })) {
+        order.clear();
+        for (const auto& entry : tensors) order.push_back(entry.first);
+        std::ranges::sort(order, naturalLess);
+    }
     Run& run = capture.runs.emplace_back();
-    for (const auto& [name, tensor] : sorted) {
+    for (const std::string& name : order) {
         capture.names.push_back(name.empty() || parseInteger(name) ? fmt::format("output {}", run.outputs.size())
                                                                    : name);
-        run.outputs.push_back(asAsked(tensor, capture.request.tensors));
+        run.outputs.push_back(asAsked(tensors.at(name), capture.request.tensors));
         addStep(capture, run, static_cast<int>(run.steps.size()), static_cast<std::uint32_t>(capture.names.size() - 1),
                 {run.outputs.back()});
     }
@@ -124,8 +129,12 @@ std::vector<Tensor> outputLayouts(const Path& path) {
     } catch (const Error&) {  // it only might have helped
         return {};
     }
-    if (capture && !capture->runs.empty() && !capture->runs[0].outputs.empty()) return capture->runs[0].outputs;
-    std::vector<Tensor> layouts;
+    std::vector<Tensor> layouts = capture && !capture->runs.empty() ? capture->runs[0].outputs : std::vector<Tensor>();
+    // How another tool happened to store a tensor says nothing of the runner's order.
+    for (Tensor& layout : layouts) {
+        if (capture->kind != Capture::Kind::Dump && layout.isKnown()) layout = Tensor(layout.dtype(), layout.shape());
+    }
+    if (!layouts.empty()) return layouts;
     for (const MethodInfo& method : capture && capture->program ? capture->methods : std::vector<MethodInfo>()) {
         if (!layouts.empty() && method.name != "forward") continue;
         layouts.clear();
@@ -183,7 +192,8 @@ std::optional<Tensor> layoutOfRaw(Capture& capture, const MappedFile& file) {
 bool readInto(Capture& capture, const FileHandle& file) {
     const Bytes bytes = file->bytes();
     NamedTensors tensors;
-    std::vector<std::string> leftOut;
+    Listing listing;
+    const std::vector<std::string>& leftOut = listing.leftOut;
     if (capture.request.tensors.recordedOutputs) {
         addRecordedOutputs(capture, file);
         return true;
@@ -194,13 +204,13 @@ bool readInto(Capture& capture, const FileHandle& file) {
     if (looksLikeNpy(bytes)) {
         tensors[""] = readNpy(bytes, file);
     } else if (looksLikeNpz(bytes)) {
-        tensors = readNpz(bytes, &leftOut);
+        tensors = readNpz(bytes, &listing);
     } else if (looksLikeSafetensors(bytes)) {
         Safetensors content = readSafetensors(bytes, file);
         if (content.metadata["format"] == pytorchFormat) return readPyTorch(capture, content), true;
         tensors = std::move(content.tensors);
     } else if (looksLikeTorchSave(bytes) && (looksLikeZip(bytes) || !capture.request.tensors.dtype)) {
-        tensors = readTorchSave(bytes, &leftOut);
+        tensors = readTorchSave(bytes, &listing);
     } else {
         const bool plausible =
             capture.request.tensors.dtype || isOneOf(lowerCase(file->path().extension().string()), ".bin .raw .dat");
@@ -215,7 +225,7 @@ bool readInto(Capture& capture, const FileHandle& file) {
                                     fmt::format("{}: these are not plain tensors, and are not compared: {}.",
                                                 file->path().string(), joinSome(leftOut, 4))});
     }
-    addRun(capture, tensors);
+    addRun(capture, tensors, listing.order);
     return true;
 }
 

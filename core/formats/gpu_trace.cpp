@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <set>
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/csv.h"
@@ -134,7 +135,12 @@ GpuTrace readGpuTable(std::string_view text) {
     if (!layout) fail("it has none of the headers that rocprof and Nsight Systems write");
     const Csv table(text, layout->keys);
     GpuTrace trace{layout->tool};
+    std::set<std::array<std::string_view, 3>> dispatches;
+    const bool rowPerCounter = table.column("countername") >= 0;
     for (std::size_t row = 0; row < table.size(); ++row) {
+        const auto cell = [&](std::string_view keys) { return table.text(row, table.column(keys)); };
+        if (rowPerCounter && !dispatches.insert({cell("processid"), cell("dispatchid"), cell("starttimestamp")}).second)
+            continue;
         if (layout->kind) {
             trace.spans.push_back(spanIn(table, row, *layout->kind));
             continue;

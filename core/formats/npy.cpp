@@ -84,7 +84,7 @@ bool looksLikeNpz(Bytes bytes) {
     return name && asText(*name).ends_with(".npy");
 }
 
-NamedTensors readNpz(Bytes bytes, std::vector<std::string>* leftOut) {
+NamedTensors readNpz(Bytes bytes, Listing* listing) {
     const ZipArchive archive(bytes);
     NamedTensors tensors;
     for (const std::string& name : archive.names()) {
@@ -99,12 +99,13 @@ NamedTensors readNpz(Bytes bytes, std::vector<std::string>* leftOut) {
                 tensors.emplace(key, Tensor(DType::UInt8, {size}).over(Bytes(*member).last(size), member));
             } else if (!contains(start, "'|O") && !contains(start, "'<U") && !contains(start, "'|S")) {
                 tensors.emplace(key, readNpy(*member, member));
-            } else if (leftOut) {
-                leftOut->push_back(key);
+            } else if (listing) {
+                listing->leftOut.push_back(key);
             }
         } catch (const Error& error) {
             fail("in its member {}, {}", printable(name), error.what());
         }
+        if (listing && tensors.size() > listing->order.size()) listing->order.push_back(key);
     }
     return tensors;
 }

@@ -12,9 +12,9 @@ bool looksLikeNpy(Bytes bytes);
 /// The tensor views `bytes`, which `owner` keeps alive. Throws an Error that gives the cause.
 Tensor readNpy(Bytes bytes, const std::shared_ptr<const void>& owner);
 bool looksLikeNpz(Bytes bytes);
-/// Members that hold objects or text are left out, and named in `leftOut`; one string of bytes becomes uint8. Throws an
+/// Members that hold objects or text are left out; one string of bytes becomes uint8. Throws an
 /// Error that gives the cause.
-NamedTensors readNpz(Bytes bytes, std::vector<std::string>* leftOut = nullptr);
+NamedTensors readNpz(Bytes bytes, Listing* listing = nullptr);
 /// Writes row-major. Floats that NumPy lacks become float32, which is exact; quantised tensors become their real
 /// values in float64. The tensor must have data.
 void writeNpy(std::ostream& out, const Tensor& tensor);

@@ -14,6 +14,7 @@ namespace {
 constexpr auto none = std::string_view::npos;
 constexpr std::string_view alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=";
 constexpr std::string_view logMark = " [executorch:";
+constexpr std::string_view mismatchMark = "TOSA debug info";
 
 constexpr std::array<std::int8_t, 256> digitValues = [] {
     std::array<std::int8_t, 256> values{};
@@ -36,18 +37,30 @@ std::string withoutColours(std::string_view text) {
     return plain.append(text);
 }
 
+/// Longer than any word that other text might start with.
+constexpr std::size_t longestWord = 32;
+
+/// Where a message of the runner's or of the FVP's starts in a line.
+std::size_t startOfMessage(std::string_view line) {
+    if (const std::size_t mark = line.find(logMark); mark != none) return mark - std::min<std::size_t>(mark, 1);
+    const std::size_t word = std::min(line.find("Info: "), line.find("Warning: "));
+    return word == 0 || (word != none && line.find_first_not_of(alphabet) > std::max(word, longestWord)) ? word : none;
+}
+
 /// Reads from just after an opening quote up to the closing one. Terminals wrap the text, and other output cuts in.
 RunnerLog::Payload takePayload(std::string_view& text) {
     RunnerLog::Payload payload;
     unsigned bits = 0;
     unsigned held = 0;
+    std::size_t letters = 0;
+    std::size_t beforeOtherText = none;
+    std::size_t beforeLoss = none;
     for (bool first = true; !text.empty() && !payload.complete; first = false) {
         const std::string_view whole = text.substr(0, text.find('\n'));
         if (!first && (contains(whole, "#[") || contains(whole, "#---") || contains(whole, "echo \""))) break;
         text.remove_prefix(std::min(whole.size() + 1, text.size()));
-        const std::size_t logged = whole.find(logMark);
-        std::string_view line =
-            trimmed(whole.substr(0, logged == none ? none : logged - std::min<std::size_t>(logged, 1)));
+        const std::size_t logged = startOfMessage(whole);
+        std::string_view line = trimmed(whole.substr(0, logged));
         const std::size_t quote = line.find('"');
         payload.complete =
             quote != none && (contains(line.substr(quote), "base64") || contains(line.substr(quote), ">"));
@@ -58,15 +71,27 @@ RunnerLog::Payload takePayload(std::string_view& text) {
         // A line may begin with the time at which it arrived.
         if (!first && line.starts_with('[') && contains(line, "]")) line = trimmed(line.substr(line.find(']') + 1));
         if (line.ends_with('\\')) line.remove_suffix(1);
-        const bool foreign = std::any_of(line.begin(), line.end(), [](char letter) { return digitOf(letter) < 0; }) ||
-                             (!first && !payload.complete && !line.empty() && line.size() < 16 &&
+        const std::size_t stray = line.find_first_not_of(alphabet);
+        const bool foreign =
+            stray != none || (!first && !payload.complete && !line.empty() && line.size() < 16 &&
                               !whole.ends_with('\\') && logged == none && !text.empty() && !text.starts_with('"'));
-        payload.interruptions += foreign || logged != none ? 1 : 0;
-        for (const char letter : foreign ? "" : line.substr(0, line.find('='))) {
+        // Where unknown text follows base64 in one line, nothing shows at which letter it starts.
+        const bool mixed = stray != none && (first || stray > longestWord);
+        if (foreign) line = line.substr(0, mixed ? stray - std::min(stray, longestWord) : 0);
+        letters += line.size();
+        for (const char letter : line.substr(0, line.find('='))) {
             bits = bits << 6U | static_cast<unsigned>(digitOf(letter));
             if ((held += 6) >= 8) payload.bytes.push_back(static_cast<std::uint8_t>(bits >> (held -= 8)));
         }
+        if (mixed) beforeLoss = std::min(beforeLoss, payload.bytes.size());
+        if ((foreign || logged != none) && payload.interruptions++ == 0) beforeOtherText = payload.bytes.size();
     }
+    // A debug buffer has no header to give its size away, but it is always padded.
+    if (payload.complete && contains(text.substr(0, text.find('\n')), "debug_buffer") && letters % 4 != 0 &&
+        beforeLoss == none)
+        beforeLoss = beforeOtherText;
+    payload.garbled = beforeLoss != none;
+    if (payload.garbled) payload.bytes.resize(beforeLoss);
     return payload;
 }
 
@@ -151,12 +176,18 @@ RunnerLog readRunnerLog(std::string_view text) {
     return log;
 }
 
-std::optional<MismatchLog> readMismatchLog(std::string_view text) {
-    const std::size_t at = text.rfind("TOSA debug info");
-    if (at == none) return std::nullopt;
-    MismatchLog log;
-    for (const std::string_view line : split(text.substr(at), '\n')) {
-        if (contains(line, "self.qp_output=") || contains(line, "Output QuantArgs:")) {
+std::vector<MismatchLog> readMismatchLogs(std::string_view text) {
+    std::vector<MismatchLog> logs;
+    bool open = false;
+    for (const std::string_view line : split(text.substr(std::min(text.find(mismatchMark), text.size())), '\n')) {
+        if (contains(line, mismatchMark)) logs.emplace_back(), open = true;
+        if (!open) continue;
+        MismatchLog& log = logs.back();
+        if (contains(line, "path_to_tosa_files=")) {
+            std::string_view path = textAfter(line, "'", "'");
+            if (path.ends_with('/')) path.remove_suffix(1);
+            log.folder = path.substr(path.find_last_of("/\\") + 1);
+        } else if (contains(line, "self.qp_output=") || contains(line, "Output QuantArgs:")) {
             if (const auto scale = onlyNumber(line, "scale="); scale && *scale > 0) log.scale = scale;
             log.zeroPoint = onlyNumber(line, "zp=").value_or(0);
         } else if (contains(line, "Output Quant scales:")) {
@@ -164,10 +195,10 @@ std::optional<MismatchLog> readMismatchLog(std::string_view text) {
         } else if (contains(line, "atol=") && contains(line, "qtol=")) {
             log.atol = onlyNumber(line, "atol="), log.rtol = onlyNumber(line, "rtol="),
             log.qtol = onlyNumber(line, "qtol=");
-            break;
+            open = false;
         }
     }
-    return log;
+    return logs;
 }
 
 }  // namespace etscope

@@ -16,6 +16,7 @@ struct RunnerLog {
         std::vector<std::uint8_t> bytes;
         bool complete = false;
         int interruptions = 0;  ///< how often other text came in between
+        bool garbled = false;   ///< some of that could not be told from it, so `bytes` ends there
     };
 
     std::optional<Payload> dump;  ///< of several, the last that is complete, or else the last
@@ -31,14 +32,16 @@ RunnerLog readRunnerLog(std::string_view text);
 
 /// What Arm's test harness logs when outputs differ.
 struct MismatchLog {
+    std::string folder;           ///< the last part of the test's path
     std::optional<double> scale;  ///< these two are of the output, if there is just one
     double zeroPoint = 0;
     std::optional<double> atol;
     std::optional<double> rtol;
     std::optional<double> qtol;
+
+    bool operator==(const MismatchLog&) const = default;
 };
 
-/// Of the last mismatch in `text`; nothing if there is none.
-std::optional<MismatchLog> readMismatchLog(std::string_view text);
+std::vector<MismatchLog> readMismatchLogs(std::string_view text);
 
 }  // namespace etscope

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/base/bytes.h"
 #include "core/tensor/tensor.h"
@@ -10,6 +11,12 @@
 namespace etscope {
 
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// What a file of loose tensors holds, by name.
+struct Listing {
+    std::vector<std::string> order;  ///< the tensors, as they were saved
+    std::vector<std::string> leftOut;
+};
 
 bool looksLikeTensorData(Bytes bytes);
 /// Reads the tensors of a .ptd, and leaves out its opaque blobs. They view `bytes`, which `owner` keeps alive.

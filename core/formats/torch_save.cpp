@@ -94,9 +94,9 @@ public:
         }
     }
 
-    NamedTensors collect(std::vector<std::string>* leftOut) {
-        leftOut_ = leftOut;
+    NamedTensors collect(Listing* listing) {
         visit(pickle_.root, "", 0);
+        if (listing) *listing = std::move(listing_);
         return std::move(tensors_);
     }
 
@@ -148,6 +148,10 @@ private:
         return tensor;
     }
 
+    void add(const std::string& path, const Pickle::Object& call) {
+        if (tensors_.insert_or_assign(path, rebuild(call)).second) listing_.order.push_back(path);
+    }
+
     void visit(std::uint32_t id, const std::string& path, std::size_t depth) {
         if (depth > limits::nesting || ++visits_ > limits::pickleObjects || path.size() > 1024)
             fail("its pickle is nested too deeply, or contains itself");
@@ -169,12 +173,12 @@ private:
             // A tensor with attributes: the function that rebuilds it, its class, and that function's arguments.
             if (const std::string& function = item(object, 0).text;
                 function.starts_with("torch._utils _rebuild_tensor_v"))
-                tensors_[path] = rebuild({.kind = Kind::Call, .text = function, .items = item(object, 2).items});
+                add(path, {.kind = Kind::Call, .text = function, .items = item(object, 2).items});
         } else if (object.kind == Kind::Call && (object.text == "torch._utils _rebuild_tensor_v2" ||
                                                  object.text == "torch._utils _rebuild_tensor_v3")) {
-            tensors_[path] = rebuild(object);
-        } else if (object.kind == Kind::Call && leftOut_ && leftOut_->size() < 100 && object.text != "torch Size") {
-            leftOut_->push_back(
+            add(path, object);
+        } else if (object.kind == Kind::Call && listing_.leftOut.size() < 100 && object.text != "torch Size") {
+            listing_.leftOut.push_back(
                 printable(fmt::format("{}{}{}", path, path.empty() ? "" : ": ", elided(object.text, 80))));
         }
     }
@@ -185,7 +189,7 @@ private:
     std::map<std::string, Storage> storages_;
     std::map<const Pickle::Object*, std::pair<Storage, std::string>> embedded_;
     NamedTensors tensors_;
-    std::vector<std::string>* leftOut_ = nullptr;
+    Listing listing_;
     std::size_t visits_ = 0;
 };
 
@@ -199,8 +203,8 @@ bool looksLikeTorchSave(Bytes bytes) {
     return contains(asText(bytes).substr(0, 400), "/data.pkl");
 }
 
-NamedTensors readTorchSave(Bytes bytes, std::vector<std::string>* leftOut) {
-    return TensorCollector(bytes).collect(leftOut);
+NamedTensors readTorchSave(Bytes bytes, Listing* listing) {
+    return TensorCollector(bytes).collect(listing);
 }
 
 }  // namespace etscope

@@ -2,6 +2,7 @@
 
 #include "core/formats/flatbuffer.h"
 #include "core/formats/json.h"
+#include "core/formats/text_file.h"
 #include "schema/tosa_generated.h"
 
 namespace etscope {
@@ -36,9 +37,10 @@ constexpr std::string_view newOperators =
 TosaDebugRecord recordOf(const Json& entry) {
     const Json torch = entry["torch_info"];
     const std::vector<Json> ancestors = torch["node_trace"].items();
-    TosaDebugRecord record{
-        printable(entry["tosa_info"]["node_name"].text()),
-        printable((ancestors.empty() ? entry["aten_info"]["operator_name"] : ancestors.back()["target"]).text())};
+    std::string_view op = (ancestors.empty() ? entry["aten_info"]["operator_name"] : ancestors.back()["target"]).text();
+    // An edge op is printed as "<EdgeOpOverload: NAME>: schema = ...".
+    if (op.starts_with('<') && contains(op, ": ")) op = textAfter(op, ": ", ">");
+    TosaDebugRecord record{printable(entry["tosa_info"]["node_name"].text()), printable(op)};
     std::string trace;
     for (const Json& line : torch["stack_trace"].items()) trace.append(line.text()).push_back('\n');
     record.source.stack = parseTraceback(trace);

@@ -110,7 +110,6 @@ PmuTrace readPmuTrace(std::string_view text) {
         const auto time = event["ts"].looseNumber();
         if (!time) continue;
         ++trace.events;
-        trace.end = std::max(trace.end, *time + event["dur"].looseNumber().value_or(0));
         const auto words = event["args"]["qread"].looseNumber();
         if (event["tid"].text() == "qread" && words && *words >= 0 && *words < 0x1p32)
             trace.positions.push_back({*time, 4 * static_cast<std::int64_t>(*words)});

@@ -29,7 +29,7 @@ struct VelaLayer {
     std::optional<double> stagingBytes;
     // From the debug database.
     std::int64_t id = -1;
-    std::int64_t tosaOperator = -1;  ///< an index into the main block
+    std::int64_t tosaOperator = -1;  ///< an index into its block, which is not named
 };
 
 struct VelaDatabase {
@@ -51,7 +51,6 @@ struct PmuTrace {
     };
 
     std::vector<Position> positions;  ///< by time
-    double end = 0;
     std::size_t events = 0;
 };
 

@@ -28,6 +28,7 @@ std::vector<std::string> ZipArchive::names() const {
     std::vector<std::string> result;
     result.reserve(entries_.size());
     for (const auto& entry : entries_) result.push_back(entry.first);
+    std::ranges::sort(result, {}, [&](const std::string& name) { return entries_.at(name); });
     return result;
 }
 

@@ -18,6 +18,7 @@ public:
     /// `bytes` must outlive the archive. Throws an Error that gives the cause.
     explicit ZipArchive(Bytes bytes);
 
+    /// In the archive's order.
     std::vector<std::string> names() const;
     bool has(const std::string& name) const { return entries_.contains(name); }
     /// Throws an Error if the entry is missing, fails its checksum, or expands beyond the limit.

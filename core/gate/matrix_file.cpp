@@ -190,8 +190,7 @@ private:
         requireKeys(node, "the tolerance", "preset rtol atol qtol");
         file_.tolerance = {presetFromName(word(node["preset"], "a preset", {presetNames.begin(), presetNames.end()}))
                                .value_or(Preset::Backend),
-                           amount(node["rtol"], "rtol"), amount(node["atol"], "atol"),
-                           amount(node["qtol"], "qtol").value_or(0)};
+                           amount(node["rtol"], "rtol"), amount(node["atol"], "atol"), amount(node["qtol"], "qtol")};
     }
 
     Rule readRule(const Yaml& node) const {
@@ -284,10 +283,10 @@ Subject MatrixFile::subjectOf(const Path& target, Subject given) const {
 }
 
 TolerancePolicy MatrixFile::toleranceOf(const Subject& subject, const TolerancePolicy& given) const {
-    return toleranceFor(
-        rules, subject,
-        {given.preset == Preset::Backend ? tolerance.preset : given.preset, given.rtol ? given.rtol : tolerance.rtol,
-         given.atol ? given.atol : tolerance.atol, given.qtol > 0 ? given.qtol : tolerance.qtol});
+    return toleranceFor(rules, subject,
+                        {given.preset == Preset::Backend && !given.presetChosen ? tolerance.preset : given.preset,
+                         given.rtol ? given.rtol : tolerance.rtol, given.atol ? given.atol : tolerance.atol,
+                         given.qtol ? given.qtol : tolerance.qtol});
 }
 
 Findings MatrixFile::unusedRules(const std::vector<int>& matched) const {

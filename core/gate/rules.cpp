@@ -60,7 +60,7 @@ TolerancePolicy withRules(TolerancePolicy policy, const std::vector<Rule>& rules
             widest.*field = std::max(widest.*field, rules[index].*field);
     }
     return {policy.preset, widest.rtol ? widest.rtol : policy.rtol, widest.atol ? widest.atol : policy.atol,
-            widest.qtol.value_or(policy.qtol)};
+            widest.qtol ? widest.qtol : policy.qtol};
 }
 
 std::vector<int> rulesWhere(const std::vector<Rule>& rules, const Subject& subject, bool forOps,

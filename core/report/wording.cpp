@@ -281,10 +281,12 @@ std::string describe(const CaseChoice& choice) {
 }
 
 std::string toleranceFlags(const TolerancePolicy& policy) {
-    std::string flags = policy.preset == Preset::Backend ? "" : fmt::format(" --preset {}", nameOf(policy.preset));
+    std::string flags = policy.preset == Preset::Backend && !policy.presetChosen
+                            ? ""
+                            : fmt::format(" --preset {}", nameOf(policy.preset));
     if (policy.rtol) flags += fmt::format(" --rtol {}", *policy.rtol);
     if (policy.atol) flags += fmt::format(" --atol {}", *policy.atol);
-    if (policy.qtol > 0) flags += fmt::format(" --qtol {}", policy.qtol);
+    if (policy.qtol) flags += fmt::format(" --qtol {}", *policy.qtol);
     return flags;
 }
 

@@ -155,8 +155,10 @@ Setup readSetup(const Fields& root, const Path& folder) {
     if (setup.kind == Comparison::Kind::Captures && !setup.reference) fail("it names no reference to compare against");
     const Fields tolerance = root["tolerance"];
     setup.options.tolerance = {tolerance.word("preset", presetFromName).value_or(Preset::Backend),
-                               tolerance.amount("rtol"), tolerance.amount("atol"),
-                               tolerance.amount("qtol").value_or(0)};
+                               tolerance.amount("rtol"), tolerance.amount("atol"), tolerance.amount("qtol"),
+                               tolerance.has("preset_chosen") && tolerance.flag("preset_chosen")};
+    // Version 1 wrote 0 for a qtol that was not given.
+    if (root.index("version", 1) == 1 && setup.options.tolerance.qtol == 0) setup.options.tolerance.qtol.reset();
     setup.options.referenceRun = root.index("reference_run");
     setup.options.targetRun = root.index("target_run");
     for (const Json& item : root.list("matches")) {
@@ -220,6 +222,7 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
             out.field("rtol", setup.options.tolerance.rtol);
             out.field("atol", setup.options.tolerance.atol);
             out.field("qtol", setup.options.tolerance.qtol);
+            out.field("preset_chosen", setup.options.tolerance.presetChosen);
         });
         out.field("reference_run", setup.options.referenceRun);
         out.field("target_run", setup.options.targetRun);

@@ -60,7 +60,7 @@ Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) c
         exact = target != DType::Float16 && target != DType::Float32 && target != DType::Float64;
     }
     result.rtol = exact ? 0 : rtol.value_or(result.rtol);
-    result.atol = (exact ? 0 : atol.value_or(result.atol)) + qtol * step;
+    result.atol = (exact ? 0 : atol.value_or(result.atol)) + qtol.value_or(0) * step;
     return result;
 }
 

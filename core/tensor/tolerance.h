@@ -39,7 +39,8 @@ struct TolerancePolicy {
     Preset preset = Preset::Backend;
     std::optional<double> rtol;
     std::optional<double> atol;
-    double qtol = 0;  ///< quantisation steps added to atol
+    std::optional<double> qtol;  ///< quantisation steps added to atol
+    bool presetChosen = false;   ///< so that even the default one overrides a file's
 
     /// `step` is the tensor's quantisation step, or 0.
     Tolerance resolve(DType reference, DType target, double step = 0) const;

@@ -6,6 +6,7 @@
 #include "tests/support/command.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
+#include "tests/support/program_builder.h"
 #include "tests/support/temp_folder.h"
 
 using namespace etscope;
@@ -111,6 +112,37 @@ private slots:
         QCOMPARE(countOf(found.findings, "artifacts-mismatch"), 2);
     }
 
+    void neverLinksATableThatAnEarlierRunLeft() {
+        for (const auto& [name, kind] :
+             {std::pair("out_per-layer.csv", "vela-layers"), {"out_debug.xml", "vela-database"}}) {
+            const TempFolder folder(dataPath("arm/u55"));
+            const std::string file = std::string("intermediates/output/") + name;
+            folder.write(file, contentOf(dataPath("arm/u85/" + file)));
+            const Artifacts found = artifactsOf(folder.path());
+            QVERIFY(!linksOf(found, 5).contains(kind) && linksOf(found, 5).count("vela-") == 3);
+            VERIFY_CONTAINS(findingOf(found.findings, "artifacts-mismatch").message, name);
+            QCOMPARE(std::ranges::count(found.items, "25 layers, 9483 cycles estimated", &Artifact::summary), 1);
+        }
+        QCOMPARE(countOf(artifactsOf(dataPath("arm/u85")).findings, "artifacts-mismatch"), 0);
+    }
+
+    void warnsWhereTosaPartitionsShareTheirRecords() {
+        const TempFolder folder(dataPath("arm/u55/intermediates"));
+        MethodBuilder method;
+        const Tensor layout(DType::Int8, {1});
+        for (const Path& path : filesIn(folder.path())) {
+            if (!path.filename().string().starts_with("output_tag")) continue;
+            method.delegate("TOSABackend", {method.planned(layout), method.planned(layout)}, contentOf(path));
+        }
+        folder.write("model.pte", buildProgram({method}));
+        const Artifacts found = artifactsOf(folder.path());
+        const int loser = findingOf(found.findings, "artifacts-overwritten").instruction.value();
+        QVERIFY(!linksOf(found, loser).contains("tosa-debug") &&
+                linksOf(found, 1 - loser).contains("tosa-debug exact"));
+        QCOMPARE(countOf(found.findings, "artifacts-overwritten"), 1);
+        QVERIFY(!column(itemOf(found, "tosa-debug").sections[0], "from").contains("schema"));
+    }
+
     void comparesVelaByLayer() {
         const std::vector<VelaLayer> before = {
             {"Conv2D", "Conv2D", "a", false, 100}, {"Add", "Add", "#1", false, 10}, {"Mul", "Mul", "m", false, 5}};
@@ -143,7 +175,22 @@ private slots:
             "<debug source='x'><table name='perf'>id,source_id,name,op_cycles\n7,1,a,3\n8,2,b,4</table>"
             "<table name='group'>id,group_id\n9,8</table><table name='queue'>offset,optimised_id,scheduled_id\n"
             "256,1,7\n464,2,8\n600,3,9</table></debug>");
-        QCOMPARE(column(itemOf(readArtifacts({folder.path()}), "vela-database").sections[0], "simulated"), "30 110");
+        QCOMPARE(column(itemOf(readArtifacts({folder.path()}), "vela-database").sections[0], "simulated"), "30 60");
+        // A later inference adds nothing to the last layer, and a trace that ends within that gives it no time.
+        const std::string trace = contentOf(folder / "pmu.json");
+        for (const auto& [text, times] : {std::pair(replaced(trace, "}}\n]", "}}, {\"ts\": 9000}]"), "30 60"),
+                                          {replaced(trace, "900", "150"), "30"}}) {
+            folder.write("pmu.json", text);
+            QCOMPARE(column(itemOf(readArtifacts({folder.path()}), "vela-database").sections[0], "simulated"), times);
+        }
+    }
+
+    void linksAPmuTraceOnlyToALonePartition() {
+        const TempFolder folder(dataPath("arm/u55"));
+        folder.write("pmu.json", contentOf(dataPath("traces/pmu.json")));
+        QVERIFY(!linksOf(artifactsOf(folder.path()), 5).contains("pmu-trace"));
+        folder.remove("intermediates/output_tag1_TOSA-1.0+INT+int16+int4+u55.tosa");
+        QVERIFY(linksOf(artifactsOf(folder.path()), 5).contains("pmu-trace inferred"));
     }
 
     void readsVgf() {
@@ -223,12 +270,14 @@ private slots:
         DumpBuilder()
             .block()
             .tensor(0, floats({3, 5}), "output_y@0")
-            .tensor(0, floats({1, 2}), "x@0")
+            .tensor(0, floats({1, 2}), "x_0")
             .tensor(0, floats({0}), "z@0")
             .delegate(0, {floats({1})})
             .finishRun({floats({1})})
             .save(b.path());
-        const auto pairs = compare(openStudy({a.path()}), openStudy({b.path()})).backendTensors;
+        const Comparison result = compare(openStudy({a.path()}), openStudy({b.path()}));
+        VERIFY_CONTAINS(findingOf(result.findings, "unmatched-backend-tensors").message, "logged: z@0.");
+        const auto& pairs = result.backendTensors;
         QCOMPARE(pairs.size(), 2U);
         QVERIFY(pairs[0].name == "output_y@0" && pairs[0].tensors.diff.maxAbs == 1 &&
                 pairs[1].tensors.diff.maxAbs == 0);
@@ -245,6 +294,11 @@ private slots:
         const JsonDocument ops = json("ops %traces/nsight-trace.csv");
         QCOMPARE(ops.root()["ops"].items().at(1)["name"].text(), "scale");
         QCOMPARE(ops.root()["ops"].items()[1]["mean"].number(), 31000);
+        QCOMPARE(
+            readGpuTable(
+                "Dispatch_Id,Kernel_Name,Counter_Name,Start_Timestamp,End_Timestamp\n1,k,A,1,5\n1,k,B,1,5\n2,k,A,6,9\n")
+                .spans.size(),
+            2U);
     }
 
     void linksKinetoByOpAndShape() {
@@ -256,7 +310,9 @@ private slots:
         QCOMPARE(column(found.linksOf(0, 2)[0]->sections[0], "name"), "conv_kernel_2");
         QCOMPARE(linksOf(found, 6), "");
         folder.write("trace.json", replaced(trace, "[1, 2, 6, 6]", "[1, 2, 7, 7]"));
-        QCOMPARE(linksOf(artifactsOf(folder.path()), 2), "");
+        // The clamps still fit, but with other convolutions it is another model.
+        const Artifacts other = artifactsOf(folder.path());
+        QVERIFY(other.links.empty() && countOf(other.findings, "unlinked-artifacts") == 1);
     }
 
     void linksBurstsOnlyIfOneOffsetFits() {
@@ -277,6 +333,19 @@ private slots:
         }
     }
 
+    void linksNoBurstsToABackendThatLogsItsOwnEvents() {
+        for (const bool logs : {false, true}) {
+            const TempFolder folder;
+            DumpBuilder dump;
+            if (dump.block(); logs) dump.backendSpan("Add (ND) #1", 0, 2000, 3000);
+            dump.span("DELEGATE_CALL", 0, 1000, 900'000)
+                .span("Method::execute", noInstruction, 900, 901'000)
+                .save(folder.path());
+            folder.write("gpu.csv", contentOf(dataPath("traces/nsight-trace.csv")));
+            QCOMPARE(artifactsOf(folder.path()).kernels.empty(), logs);
+        }
+    }
+
     void tablesSurviveHowTheyAreSaved() {
         const TempFolder folder;
         for (const char* name :
@@ -288,9 +357,12 @@ private slots:
             };
             std::string wide = "\xff\xfe";
             for (const char letter : plain) wide += {letter, '\0'};
+            std::string progress;
+            for (int done = 1; done <= 100; ++done) progress += fmt::format("\rExporting 5000 events: [{}%]", done);
             for (const std::string& variant :
                  {"\xef\xbb\xbf" + plain, replaced(plain, "\n", "\r\n"), replaced(plain, "\n", "\r\r\n"),
-                  replaced(plain, ",", ";"), lowerCase(plain), "Report, of today\n\n" + plain + "\n\n", wide})
+                  replaced(plain, ",", ";"), lowerCase(plain), "Report, of today\n\n" + plain + "\n\n",
+                  progress + "\n" + plain, wide})
                 QCOMPARE(figures(variant), figures(plain));
         }
         VERIFY_FAILS(readVelaLayers("NNG Operator;Op Cycles;Peak%;Name\nAdd;1.376;8,5;a\n"),

@@ -6,6 +6,7 @@
 #include "tests/support/data.h"
 #include "tests/support/expect.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/zip_builder.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -15,33 +16,9 @@ namespace {
 
 using Entries = std::map<std::string, std::string>;
 
-std::string little(std::uint64_t value, std::size_t bytes) {
-    return {reinterpret_cast<const char*>(&value), bytes};
-}
-
-/// A ZIP of stored entries.
-std::string zipOf(const Entries& entries) {
-    std::string body;
-    std::string directory;
-    for (const auto& [name, content] : entries) {
-        std::uint32_t crc = ~0U;
-        for (const std::uint8_t byte : asBytes(content)) {
-            crc ^= byte;
-            for (int bit = 0; bit < 8; ++bit) crc = crc >> 1U ^ (crc & 1U) * 0xedb88320U;
-        }
-        const std::string common = little(20, 2) + little(0, 8) + little(~crc, 4) + little(content.size(), 4) +
-                                   little(content.size(), 4) + little(name.size(), 4);
-        directory +=
-            fmt::format("PK\1\2{}{}{}{}{}", little(20, 2), common, std::string(10, '\0'), little(body.size(), 4), name);
-        body += fmt::format("PK\3\4{}{}{}", common, name, content);
-    }
-    return body + directory + "PK\5\6" + little(0, 4) + little(entries.size(), 2) + little(entries.size(), 2) +
-           little(directory.size(), 4) + little(body.size(), 4) + little(0, 2);
-}
-
 std::shared_ptr<Record> recordOf(Entries entries) {
     entries["ETRECORD_V0"];
-    const auto file = std::make_shared<const std::string>(zipOf(entries));
+    const auto file = std::make_shared<const std::string>(zipOf({entries.begin(), entries.end()}));
     return std::make_shared<Record>(asBytes(*file), file);
 }
 
@@ -109,7 +86,8 @@ private slots:
         for (const std::string& name : archive.names()) {
             Entries rest = all;
             if (name != "ETRECORD_V0") rest.erase(name);
-            QVERIFY2(openStudy({folder.write("etrecord.bin", zipOf(rest))})->capture->record, name.c_str());
+            QVERIFY2(openStudy({folder.write("etrecord.bin", zipOf({rest.begin(), rest.end()}))})->capture->record,
+                     name.c_str());
         }
         VERIFY_FAILS(recordOf({{"debug_handle_map", "{"}}), "in its entry debug_handle_map");
     }

@@ -7,6 +7,7 @@
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
 #include "tests/support/serial_log.h"
+#include "tests/support/zip_builder.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -50,9 +51,9 @@ private slots:
                                                 {"ref.npz", "out.npz"},
                                                 {"ref.npz", "out.safetensors"},
                                                 {"ref.npz", "out-legacy.pt"},
-                                                {"ref.npz", "out.pickle"}}) {
+                                                {"ref.npy", "out.pickle"}}) {
             const Comparison result = compared(loose(reference), loose(target));
-            const TensorPair& pair = result.runs.at(0).outputs.at(0).tensors;
+            const TensorPair& pair = result.runs.at(0).outputs.back().tensors;  // ref.npz holds b, then a
             VERIFY_THAT(result.verdict() == Verdict::Fail && pair.diff.mismatches == 1 && pair.diff.maxAbs == 0.5 &&
                             unravel(pair.diff.maxAbsAt, pair.target.shape()) == Shape({0, 1, 2, 3}),
                         "{}: {}", target, diffSentence(pair));
@@ -83,6 +84,27 @@ private slots:
         const Comparison result = compared({capturePath("cnn-fp32")}, {raw});
         QCOMPARE(result.verdict(), Verdict::Pass);
         QCOMPARE(countOf(findingsOf(result), "layout-guessed") + countOf(findingsOf(result), "one-output"), 2);
+    }
+
+    void rawBytesAreRowMajorHoweverTheOtherSideIsStored() {
+        const TempFolder a, b;
+        const Tensor columns = Tensor::owning(DType::Float32, {2, 3}, std::vector<float>{0, 3, 1, 4, 2, 5});
+        const Tensor rows = Tensor::owning(DType::Float32, {2, 3}, std::vector<float>{0, 1, 2, 3, 4, 5});
+        QCOMPARE(compared({a.write("ref.npy", replaced(asNpy(columns), "False", "True "))},
+                          {b.write("out.bin", asText(rows.bytes()))})
+                     .verdict(),
+                 Verdict::Pass);
+    }
+
+    void tensorsThatShareNoNamesPairAsTheyWereSaved() {
+        const TempFolder folder;
+        const std::string first = asNpy(Tensor::owning(DType::Float32, {1}, std::vector<float>{1}));
+        const std::string second = asNpy(Tensor::owning(DType::Float32, {1}, std::vector<float>{7}));
+        const Comparison result =
+            compared({folder.write("ref.npz", zipOf({{"logits.npy", first}, {"hidden.npy", second}}))},
+                     {folder.write("out.npz", zipOf({{"arr_1.npy", second}, {"arr_0.npy", first}}))});
+        QCOMPARE(result.verdict(), Verdict::Pass);
+        VERIFY_CONTAINS(findingOf(result.findings, "paired-by-order").message, "logits with arr_0");
     }
 
     void aRecordStandsForItsReferenceOutputs() {
@@ -117,6 +139,22 @@ private slots:
         QCOMPARE(run("compare %arm/failed-test --qtol 1 --atol 1e-5").status, 0);
         QCOMPARE(findArmTest({dataPath("arm/failed-test")}, {}, true)->reference.path, test.target.path);
         QCOMPARE(run("compare @cnn-fp32").status, 2);
+    }
+
+    void aFailedArmTestTakesOnlyItsOwnPartOfALog() {
+        const TempFolder folder(dataPath("arm/failed-test"));
+        const std::string own = contentOf(folder / "test.log");
+        const std::string loose = replaced(own, "atol=0, rtol=0, qtol=0", "atol=0.001, rtol=0, qtol=1");
+        const std::string other = replaced(loose, "'.'", "'/ci/other'");
+        folder.write("test.log", replaced(own, "'.'", "'/ci/" + folder.path().filename().string() + "/'") + other);
+        QCOMPARE(findArmTest({folder.path()})->tolerance.qtol, 0);
+        folder.write("test.log", own + other);
+        QVERIFY(!findArmTest({folder.path()})->target.tensors.scale);
+        folder.write("test.log", loose + other);
+        QCOMPARE(run("compare", folder.path()).status, 0);
+        QCOMPARE(run("compare --qtol 0", folder.path()).status, 1);
+        const Result swapped = run("compare --swapped", folder.path());
+        QVERIFY(swapped.status == 0 && !contains(swapped.out, "No log gives"));
     }
 
     void theFolderOf2024HasAQuantisedResultInNhwc() {
@@ -165,6 +203,27 @@ private slots:
         QCOMPARE(cut.status, 2);
         VERIFY_CONTAINS(cut.out, "the log is cut short within the ETDump");
         VERIFY_FAILS(loadCapture({folder.write("a.log", whole.substr(0, 3000))}), "cut short");
+    }
+
+    void textWithinALineNeverShiftsALogsTensors() {
+        const TempFolder folder;
+        const std::string whole = serialLog(capturePath("small"), Framing::V10);
+        const Run& real = study("small")->capture->runs[0];
+        for (std::size_t at = 2000; at < 2004; ++at) {
+            const auto with = [&](const char* text) {
+                return loadCapture({folder.write("a.log", std::string(whole).insert(at, text))});
+            };
+            QVERIFY(sameValues(with("Info: /OSCI/SystemC: tick\n")->runs.at(0), real));
+            for (const char* text : {"watchdog: barks\n", "\nabcde: b\nI [executorch:a.cpp:1] c\nA"}) {
+                const CaptureHandle capture = with(text);
+                VERIFY_CONTAINS(findingOf(capture->findings, "interleaved-log").message, "cannot be told from it");
+                const std::vector<Tensor>& tensors = capture->runs.at(0).tensors;
+                QVERIFY(tensors.front().hasData() && !tensors.back().hasData());
+                QVERIFY(std::ranges::equal(tensors, real.tensors, [](const Tensor& a, const Tensor& b) {
+                    return !a.hasData() || identical(a, b);
+                }));
+            }
+        }
     }
 
     void recoversWhatAStockRuntimeDamaged() {

@@ -229,7 +229,7 @@ const std::vector<FuzzTarget>& fuzzTargets() {
         {"gpu-trace", readAsArtifact, files({"traces"})},
         {"log",
          [](Bytes bytes) {
-             readRunnerLog(readText(bytes)), readMismatchLog(readText(bytes)), looksLikeRunnerLog(bytes);
+             readRunnerLog(readText(bytes)), readMismatchLogs(readText(bytes)), looksLikeRunnerLog(bytes);
          },
          logs},
         {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml"})},

@@ -49,10 +49,31 @@ Slots slotOfLone(const Graph& reference, const Graph& target) {
     return slots;
 }
 
-/// QNN may put "output_" before a node's name, and puts the output's position after it.
+/// Says which went with which, if either side has names that played no part.
+void noteOrder(Comparison& comparison, const Slots& slots, const Graph& reference, const Graph& target) {
+    std::vector<std::string> pairs;
+    bool named = false;
+    for (const auto& each : slots) {
+        const auto nameIn = [&](const Graph& side) {
+            const std::string position = fmt::format("output {}", each[0]);
+            const std::string name = isLoose(side) ? nameOfSlot(side, each[0]) : position;
+            named = named || name != position;
+            return name;
+        };
+        pairs.push_back(nameIn(reference) + " with " + nameIn(target));
+    }
+    if (!named || pairs.size() < 2) return;
+    comparison.findings.push_back(
+        {Severity::Warning, "paired-by-order",
+         fmt::format("The sides share no names, so they are paired in order, as a guess: {}.", joinSome(pairs, 4)),
+         "If that is wrong, save both under the same names, or in the same order."});
+}
+
+/// QNN may put "output_" before a node's name, and puts the output's position after it: after "@", or in 1.0 after "_".
+/// No node's own name ends in "_0".
 std::pair<std::string_view, std::size_t> nodeAndSlot(std::string_view name) {
     if (name.starts_with("output_")) name.remove_prefix(7);
-    const std::size_t at = name.rfind('@');
+    const std::size_t at = name.ends_with("_0") ? name.size() - 2 : name.rfind('@');
     const auto slot = at == std::string_view::npos ? std::nullopt : parseInteger(name.substr(at + 1));
     return slot ? std::pair(name.substr(0, at), static_cast<std::size_t>(*slot)) : std::pair(name, std::size_t{0});
 }
@@ -70,6 +91,7 @@ std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Gr
     if (slots.empty()) {
         compareOutputs(pair, expected, &reference, target, tolerance, progress);
         for (std::size_t slot = 0; slot < pair.outputs.size(); ++slot) slots.push_back({slot, slot});
+        if (&pair == comparison.runs.data()) noteOrder(comparison, slots, reference, target);
     } else {
         for (const auto& each : slots)
             compareOutput(pair, expected[each[0]], each, &reference, target, tolerance, progress);
@@ -118,10 +140,14 @@ void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Gr
         places[{comparison.backendTensors[i].op.in(capture).instruction, comparison.backendTensors[i].name}] = i;
     std::map<std::string_view, std::size_t> seen;
     std::vector<std::string> unscaled;
+    std::vector<std::string> unmatched;
     for (const BackendTensor& logged : target.run->backendTensors) {
         const std::vector<Tensor>& twins = known[nodeAndSlot(logged.name)];
         const std::size_t turn = seen[logged.name]++;
-        if (turn >= twins.size() || !twins[turn].hasData() || logged.step >= std::ssize(target.steps)) continue;
+        if (turn >= twins.size() || !twins[turn].hasData() || logged.step >= std::ssize(target.steps)) {
+            unmatched.push_back(logged.name);
+            continue;
+        }
         BackendPair fresh{
             logged.name, {pair.target, logged.step}, {twins[turn].withQuantisation(nullptr), logged.tensor}};
         if (isFloat(twins[turn].dtype()) != isFloat(logged.tensor.dtype())) {
@@ -137,6 +163,12 @@ void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Gr
                    comparison.backendTensors[place->second].tensors.diff.relativeError()) {
             comparison.backendTensors[place->second] = std::move(fresh);
         }
+    }
+    if (!unmatched.empty() && &pair == comparison.runs.data()) {
+        comparison.findings.push_back(
+            {Severity::Note, "unmatched-backend-tensors",
+             fmt::format("The reference has no tensor of the same name for these, which the backend logged: {}.",
+                         joinSome(unmatched, 4))});
     }
     if (!unscaled.empty() && &pair == comparison.runs.data()) {
         comparison.findings.push_back(
