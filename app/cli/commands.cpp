@@ -163,12 +163,15 @@ int score(const Arguments& arguments) {
     const Baseline target = loadBaseline(*arguments.target);
     const Score result = scoreOf(arguments.reference ? loadBaseline(*arguments.reference) : target, target);
     const std::string refusal = result.refusal(gate.minScore, gate.failOnSlower);
-    if (!arguments.saveBaseline.empty()) saveBaseline(arguments.saveBaseline, target);
+    const bool saves = !arguments.saveBaseline.empty() && refusal.empty();
+    if (saves) saveBaseline(arguments.saveBaseline, target);
     if (arguments.json) {
         std::cout << scoreJson(result, refusal);
     } else {
         std::cout << (arguments.reference ? scoreText(result, refusal, arguments.all) : "")
-                  << (arguments.saveBaseline.empty() ? "" : fmt::format("Saved {}\n", arguments.saveBaseline.string()))
+                  << (arguments.saveBaseline.empty()
+                          ? ""
+                          : fmt::format("{} {}\n", saves ? "Saved" : "Did not save", arguments.saveBaseline.string()))
                   << (arguments.reference ? "" : findingsText(result.findings));
     }
     return finish("", refusal.empty() ? exitPassed : exitFailed);

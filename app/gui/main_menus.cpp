@@ -119,9 +119,9 @@ void MainWindow::buildFileMenu() {
                          [this] { pages_->currentWidget() == matrix_ ? matrix_->reload() : session_.reload(); });
     QAction* watch = menu->addAction(tr("Reload &when the files change"));
     watch->setCheckable(true);
-    connect(watch, &QAction::toggled, &session_, &Session::setWatching);
+    connect(watch, &QAction::toggled, &session_, &Session::setReloading);
     connect(watch, &QAction::triggered, this, [](bool on) { QSettings().setValue("watch", on); });
-    session_.setWatching(false);
+    session_.setReloading(false);
     watch->setChecked(remembers_ && QSettings().value("watch", true).toBool());
     menu->addSeparator();
     addCommand(menu, tr("&Save the workspace"), QKeySequence::Save, [this] { saveWorkspaceFile(false); });

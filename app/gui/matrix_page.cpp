@@ -196,14 +196,14 @@ void MatrixPage::showCell() {
 void MatrixPage::showOps() {
     if (!model_) return;
     opsTitle_->setText(tr("Ops of %1").arg(toQt(model_->cells[0].subject.model)));
-    std::map<std::tuple<int, int>, QString> labels;
+    std::map<OpFigure::Key, QString> labels;
     for (const MatrixCell& cell : model_->cells) {
         for (const OpFigure& op : cell.ops) {
             const QString label = toQt(op.label + "   " + op.place);
             if (label.contains(filter_->text(), Qt::CaseInsensitive)) labels.try_emplace(op.key, label);
         }
     }
-    std::map<std::tuple<int, int>, int> rows;
+    std::map<OpFigure::Key, int> rows;
     QStringList titles;
     for (const auto& [key, label] : labels) rows[key] = static_cast<int>(titles.size()), titles << label;
     ops_->clear();

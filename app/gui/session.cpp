@@ -29,7 +29,10 @@ Session::Session(QObject* parent) : QObject(parent) {
         watchFiles();
         if (watcher_.files().size() > before) settle_.start();
     });
-    connect(&settle_, &QTimer::timeout, this, &Session::reload);
+    connect(&settle_, &QTimer::timeout, this, [this] {
+        if (reloads_) return reload();
+        Q_EMIT failed(tr("The files have changed, so the values shown may be wrong. Reload them from the File menu."));
+    });
 }
 
 std::string Session::selectedKey() const {
@@ -118,15 +121,10 @@ void Session::select(int row) {
                      });
 }
 
-void Session::setWatching(bool watching) {
-    watching_ = watching;
-    watchFiles();
-}
-
 void Session::watchFiles() {
     QStringList wanted;
     for (const int side : {0, 1}) {
-        const Capture* capture = document_ && watching_ ? document_->rows.capture(side) : nullptr;
+        const Capture* capture = document_ ? document_->rows.capture(side) : nullptr;
         for (const auto& file : capture ? capture->files.listed() : decltype(capture->files.listed())()) {
             for (const Path& path : {file.second, file.second.parent_path()}) {
                 if (QFile::exists(pathText(path)) && !wanted.contains(pathText(path))) wanted << pathText(path);

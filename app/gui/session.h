@@ -27,7 +27,8 @@ public:
     void setMatch(ManualMatch match);
     void cancel();
     void select(int row);
-    void setWatching(bool watching);
+    /// Whether files that change are read again. If not, the change is reported as a failure.
+    void setReloading(bool reloads) { reloads_ = reloads; }
     /// An ExecuTorch checkout, for what is opened from now on.
     void setCheckout(const Path& folder) { artifacts_.checkout = folder; }
 
@@ -57,7 +58,7 @@ private:
     DocumentHandle document_;
     int row_ = -1;
     SelectionHandle selection_;
-    bool watching_ = true;
+    bool reloads_ = true;
     QFileSystemWatcher watcher_;
     QTimer settle_;
     Job loading_;

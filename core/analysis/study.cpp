@@ -235,7 +235,9 @@ StudyHandle makeStudy(CaptureHandle capture, Progress& progress) {
 StudyHandle openSide(CaptureRequest request, const Path& otherSide, Progress& progress) {
     request.tensors.otherSide = otherSide;
     CaptureHandle capture = loadCapture(request, progress);
-    if (capture->files.dump.empty() && capture->record && capture->record->hasReferenceOutputs()) {
+    // A folder with no dump is that of a run that failed, whose place the record must not take.
+    if (capture->files.dump.empty() && capture->record && capture->record->hasReferenceOutputs() &&
+        capture->files.record == request.path) {
         request.tensors.recordedOutputs = true;
         capture = loadCapture(request, progress);
     }

@@ -49,8 +49,8 @@ inline StudyHandle openStudy(const CaptureRequest& request, Progress& progress =
     return makeStudy(loadCapture(request, progress), progress);
 }
 
-/// For a side of a comparison: an ETRecord with no dump then stands for its reference outputs, and raw bytes may take
-/// their dtype and shape from whatever is at `otherSide`.
+/// For a side of a comparison: the path of an ETRecord with no dump then stands for its reference outputs, and raw
+/// bytes may take their dtype and shape from whatever is at `otherSide`.
 StudyHandle openSide(CaptureRequest request, const Path& otherSide, Progress& progress = Progress::ignored());
 
 }  // namespace etscope

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <iostream>
 
 #include <algorithm>
 #include <atomic>
@@ -81,14 +82,10 @@ bool isFolder(const Path& path) {
 }
 
 std::uint64_t changeStamp(const Path& path) {
-    std::uint64_t stamp = 0;
-    for (const Path& file : isFolder(path) ? filesIn(path) : std::vector{path}) {
-        struct stat status {};
-        if (::stat(file.c_str(), &status) != 0) continue;
-        stamp = mixHash(mixHash(mixHash(stamp, status.st_ino), status.st_size),
-                        status.st_ctim.tv_sec * 1'000'000'000ULL + status.st_ctim.tv_nsec);
-    }
-    return stamp;
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0) return 0;
+    return mixHash(mixHash(mixHash(0, status.st_ino), status.st_size),
+                   status.st_ctim.tv_sec * 1'000'000'000ULL + status.st_ctim.tv_nsec);
 }
 
 FileHandle mapIfReadable(const Path& path) {
@@ -100,8 +97,19 @@ FileHandle mapIfReadable(const Path& path) {
 }
 
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write) {
+    // Where the program's output is redirected to a file, /dev/stdout leads there, and that file must be added to.
+    for (const auto& [descriptor, stream] : {std::pair(STDOUT_FILENO, &std::cout), {STDERR_FILENO, &std::cerr}}) {
+        struct stat named {};
+        struct stat open {};
+        if (::stat(path.c_str(), &named) != 0 || ::fstat(descriptor, &open) != 0 || named.st_dev != open.st_dev ||
+            named.st_ino != open.st_ino)
+            continue;
+        write(*stream);
+        if (!stream->flush()) fail("{}: cannot be written: {}.", path.string(), lastError());
+        return;
+    }
     std::error_code error;
-    // Renaming over /dev/stdout or a pipe would replace it.
+    // Renaming over a device or a pipe would replace it.
     const bool special = std::filesystem::is_other(path, error);
     // Through a link to the file itself. The count keeps two threads from sharing a scratch file.
     static std::atomic<int> count = 0;

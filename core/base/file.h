@@ -45,7 +45,7 @@ bool isFolder(const Path& path);
 /// Null if it cannot be read: someone else's file in a shared folder is no reason to stop.
 FileHandle mapIfReadable(const Path& path);
 
-/// Changes whenever the file, or any file directly in the folder, is written.
+/// Changes whenever the file is written or replaced; 0 if there is none.
 std::uint64_t changeStamp(const Path& path);
 
 /// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error.

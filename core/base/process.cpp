@@ -93,6 +93,9 @@ ProcessResult runProcess(const std::vector<std::string>& arguments, const Path& 
                          const Progress& progress) {
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = Clock::now();
+    // Where whoever started this program ignores SIGCHLD, no child's status could be had.
+    if (struct sigaction current{}; ::sigaction(SIGCHLD, nullptr, &current) == 0 && current.sa_handler == SIG_IGN)
+        std::signal(SIGCHLD, SIG_DFL);
     Child child(spawn(arguments, folder, log));
     while (!child.poll()) {
         progress.check();

@@ -50,12 +50,21 @@ std::string escapeMarkdown(std::string_view text) {
     };
     for (std::size_t i = 0; i < text.size(); ++i) {
         const char letter = text[i];
+        // On a tracker "#4" links to an issue and "@" mentions someone, and no backslash stops either.
+        const std::size_t digits = letter == '#' && (i == 0 || text[i - 1] == ' ' || text[i - 1] == '(')
+                                       ? std::min(text.find_first_not_of("0123456789", i + 1), text.size()) - i - 1
+                                       : 0;
+        if (digits > 0 || letter == '@') {
+            result += digits > 0 ? "`" + std::string(text.substr(i, digits + 1)) + "`" : "@&#8203;";
+            i += digits;
+            continue;
+        }
         const bool inWord = letter == '_' && isWord(i - 1) && isWord(i + 1);
-        // Trackers turn "www.", "://" and "@" into links and mentions.
+        // Trackers turn "www." and "://" into links.
         const bool links = (letter == ':' && text.substr(i + 1, 2) == "//") ||
                            (letter == '.' && i >= 3 && text.substr(i - 3, 3) == "www") ||
                            (letter == '(' && i > 0 && text[i - 1] == ']');
-        if (links || (contains("\\`*_[]<>|~&!$@", {&letter, 1}) && !inWord) ||
+        if (links || (contains("\\`*_[]<>|~&!$", {&letter, 1}) && !inWord) ||
             (i == 0 && contains("#-+=", {&letter, 1}) && !isWord(1)))
             result += '\\';
         result += letter == '\n' || letter == '\r' ? ' ' : letter;

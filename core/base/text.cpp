@@ -25,6 +25,7 @@ std::size_t characterLength(std::string_view text) {
         code = code << 6U | (next & 0x3fU);
     }
     constexpr std::array<unsigned, 5> lowest = {0, 0, 0xa0, 0x800, 0x10000};
+    if (code == 0xfffe || code == 0xffff) return 0;  // XML forbids these
     return code >= lowest[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
 }
 

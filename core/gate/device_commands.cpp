@@ -29,8 +29,9 @@ std::string lastLineOf(const Path& log) {
     return printable(text.substr(text.find_last_of("\r\n") + 1));
 }
 
-void produce(const MatrixFile& file, const MatrixFile::Model& model, const MatrixFile::Device& device, const Path& log,
-             const Progress& progress) {
+void produce(const MatrixFile& file, const MatrixFile::Model& model, const MatrixFile::Device& device,
+             Production& production, const Progress& progress) {
+    const Path& log = production.log;
     const auto absolute = [](const Path& path) { return std::filesystem::absolute(path).string(); };
     const Path& capture = model.captures.at(device.name);
     const std::map<std::string_view, std::string> values = {
@@ -42,13 +43,22 @@ void produce(const MatrixFile& file, const MatrixFile::Model& model, const Matri
     arguments.reserve(device.command.size());
     for (const std::string& word : device.command) arguments.push_back(filledIn(word, values));
     createFolder(log.parent_path());
-    if (std::error_code error; !std::filesystem::exists(capture, error))
-        createFolder(capture.has_extension() ? std::filesystem::absolute(capture).parent_path() : capture);
-    const std::uint64_t before = changeStamp(capture);
+    std::error_code error;
+    const bool isFile = std::filesystem::exists(capture, error)
+                            ? !isFolder(capture)
+                            : isOneOf(lowerCase(capture.extension().string()),
+                                      ".etdp .bin .raw .dat .log .txt .npy .npz .safetensors .pt .pth");
+    const Path folder = isFile ? Path(absolute(capture)).parent_path() : capture;
+    createFolder(folder);
+    std::map<Path, std::uint64_t> before;
+    for (const Path& path : filesIn(folder)) before[path] = changeStamp(path);
     const ProcessResult result = runProcess(arguments, file.path.parent_path(), log, device.timeout, progress);
     const bool succeeded = result.end == ProcessResult::End::Exited && result.code == 0;
-    // An old capture must not pass for a new one.
-    if (succeeded && changeStamp(capture) != before) return;
+    const std::vector<Path> after = filesIn(folder);
+    for (const Path& path : after) {
+        if (before.contains(path) && before[path] == changeStamp(path)) production.untouched.push_back(path.filename());
+    }
+    if (succeeded && production.untouched.size() < after.size()) return;
     const std::string last = lastLineOf(log);
     fail("{} {}. Its log is {}{}", printable(arguments[0]),
          succeeded ? "wrote nothing to " + capture.string()
@@ -60,6 +70,14 @@ void produce(const MatrixFile& file, const MatrixFile::Model& model, const Matri
 }
 
 }  // namespace
+
+void Production::requireFresh(const CaptureFiles& files) const {
+    for (const Path& path : {files.dump, files.buffer}) {
+        if (std::ranges::count(untouched, path.filename()) > 0)
+            fail("{}: the device's command did not write it, so it is from an earlier run. Its log is {}.",
+                 path.string(), log.string());
+    }
+}
 
 std::string fileNameOf(const std::string& model, const std::string& device) {
     const auto escaped = [](const std::string& name) {
@@ -88,7 +106,7 @@ std::map<std::pair<std::string, std::string>, Production> produceCaptures(const 
             const auto found = productions.find({model.name, device.name});
             if (found == productions.end()) continue;
             try {
-                produce(file, model, device, found->second.log, progress);
+                produce(file, model, device, found->second, progress);
             } catch (const Error& error) {
                 found->second.problem = error.what();
             }

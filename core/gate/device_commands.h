@@ -9,7 +9,11 @@ namespace etscope {
 /// What came of the command that makes one capture.
 struct Production {
     Path log;
-    std::string problem;  ///< empty if it went well
+    std::string problem;          ///< empty if it went well
+    std::vector<Path> untouched;  ///< the names of the files that lay there before, and that it did not write
+
+    /// Throws an Error if the dump or the buffer is one of those: an old capture must not pass for a new one.
+    void requireFresh(const CaptureFiles& files) const;
 };
 
 /// Runs the commands for these cells and their references: each device's one after another, since a board does one

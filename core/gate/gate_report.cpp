@@ -55,7 +55,7 @@ std::vector<const MatrixCell*> remarkable(const Matrix& matrix, bool everything)
     std::vector<const MatrixCell*> cells;
     for (const MatrixCell& cell : matrix.cells) {
         if (everything || cell.verdict != CellVerdict::Pass || !cell.rules.empty() || cell.skippedOps > 0 ||
-            (!cell.slower.empty() && !matrix.file.baselines.empty()))
+            !cell.caveats.empty() || (!cell.slower.empty() && !matrix.file.baselines.empty()))
             cells.push_back(&cell);
     }
     std::stable_partition(cells.begin(), cells.end(),
@@ -114,6 +114,7 @@ std::string figuresOf(const MatrixCell& cell) {
 std::string explanationOf(const Matrix& matrix, const MatrixCell& cell) {
     std::vector<std::string> parts = {reasonsOf(cell.rules, matrix.file.rules), cell.summary};
     if (cell.verdict == CellVerdict::UnexpectedPass) parts.emplace_back("It no longer fails, so take the rule out.");
+    parts.insert(parts.end(), cell.caveats.begin(), cell.caveats.end());
     if (cell.skippedOps > 0) parts.push_back(counted(cell.skippedOps, "op") + " skipped.");
     if (!cell.slower.empty()) parts.push_back("Slower: " + joinSome(cell.slower, 3) + ".");
     std::erase(parts, "");
@@ -150,6 +151,7 @@ std::string matrixJson(const Matrix& matrix) {
             out.field("score", cell.score);
             if (!cell.whyNoScore.empty()) out.field("why_no_score", cell.whyNoScore);
             out.field("slower", cell.slower);
+            out.field("caveats", cell.caveats);
             out.field("suspect", cell.suspect);
             out.field("cause", when(cell.suspect.has_value(), cell.cause));
             out.field("skipped_ops", cell.skippedOps);

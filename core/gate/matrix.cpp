@@ -4,6 +4,7 @@
 #include <chrono>
 #include <deque>
 #include <mutex>
+#include <set>
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
@@ -47,14 +48,17 @@ std::vector<OpFigure> figuresOf(const Comparison& comparison) {
     const Capture& keyed = comparison.reference ? *comparison.reference->capture : target;
     std::map<std::pair<int, int>, double> medians;
     for (const OpTiming& op : opTimings(target)) medians[{op.method, op.instruction}] = op.time.p50;
-    std::map<std::tuple<int, int>, OpFigure> worst;
+    std::map<OpFigure::Key, OpFigure> worst;
     for (const OpPair& op : comparison.ops) {
         if (!op.worst()) continue;
         const int instruction = op.target.in(target).instruction;
         const double time = medians[{target.runs[op.target.run].method, instruction}];
-        const OpFigure figure{{keyed.runs[op.reference.run].method, op.reference.in(keyed).instruction},
-                              opLabel(keyed, op.reference),
-                              placeOf(sourceOf(keyed, op.reference)),
+        const std::string label = opLabel(keyed, op.reference);
+        const std::string place = placeOf(sourceOf(keyed, op.reference));
+        const OpFigure figure{{keyed.runs[op.reference.run].method, op.reference.in(keyed).instruction,
+                               comparison.reference ? "" : label + place},
+                              label,
+                              place,
                               instruction,
                               formatSnr(op.worst()->diff),
                               op.relativeError(),
@@ -72,6 +76,49 @@ std::vector<OpFigure> figuresOf(const Comparison& comparison) {
     figures.reserve(worst.size());
     for (auto& entry : worst) figures.push_back(std::move(entry.second));
     return figures;
+}
+
+/// None where an output fails with nothing to measure, since the others' figure would then mislead.
+std::optional<double> worstSnr(const Comparison& comparison) {
+    std::optional<double> worst;
+    for (const RunPair& pair : comparison.runs) {
+        if (pair.unmatchable) return std::nullopt;
+        for (const OutputPair& output : pair.outputs) {
+            const TensorDiff& diff = output.tensors.diff;
+            if (!diff.compared() && diff.fails()) return std::nullopt;
+            const double snr = diff.maxAbs == 0 ? INFINITY : diff.snrDb;
+            if (diff.compared() && (!worst || std::isnan(snr) || snr < *worst)) worst = snr;
+        }
+    }
+    return worst;
+}
+
+std::vector<std::string> caveatsOf(const Comparison& comparison, const Ruling& ruling) {
+    const Study& target = *comparison.target;
+    std::vector<std::string> caveats;
+    for (const int side : {0, 1}) {
+        if (!comparison.unpairedRuns[side].empty())
+            caveats.push_back(fmt::format("Not compared: {} of the {}.",
+                                          counted(std::ssize(comparison.unpairedRuns[side]), "run"),
+                                          side == 0 ? "reference" : "device"));
+    }
+    std::map<const TestSuite*, std::set<const TestCase*>> ran;
+    for (const RunPair& pair : comparison.runs) {
+        if (const TestCase* test = comparison.reference ? nullptr : target.testCase(pair.target))
+            ran[target.capture->suiteOf(target.capture->runs[pair.target])].insert(test);
+    }
+    std::int64_t idle = 0;
+    for (const auto& [suite, cases] : ran) idle += std::ssize(suite->cases) - std::ssize(cases);
+    if (idle > 0) caveats.push_back(fmt::format("Not run: {}.", counted(idle, "test case")));
+    for (const Finding& finding : comparison.findings) {
+        if (finding.severity != Severity::Note) caveats.push_back(finding.message);
+    }
+    std::vector<std::string> outside;
+    for (const Ruling::OpVerdict& op : ruling.ops) {
+        if (op.verdict == CellVerdict::Fail) outside.push_back(opLabel(*target.capture, op.op));
+    }
+    if (!outside.empty()) caveats.push_back(fmt::format("Outside their rule's tolerance: {}.", joinSome(outside, 4)));
+    return caveats;
 }
 
 class MatrixRunner {
@@ -148,13 +195,14 @@ private:
     StudyHandle open(const MatrixFile::Model& model, const std::string& device, const Path& otherSide,
                      Progress& progress) const {
         const Path& path = model.captures.at(device);
-        if (const auto made = productions_.find({model.name, device});
-            made != productions_.end() && !made->second.problem.empty())
-            fail("{}", made->second.problem);
+        const auto made = productions_.find({model.name, device});
+        if (made != productions_.end() && !made->second.problem.empty()) fail("{}", made->second.problem);
         if (std::error_code error; !std::filesystem::exists(path, error))
             fail("{}: there is no such capture.{}", path.string(),
                  file_.device(device).command.empty() ? "" : " With --execute, the device's command makes it.");
-        return openSide({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
+        StudyHandle study = openSide({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
+        if (made != productions_.end()) made->second.requireFresh(study->capture->files);
+        return study;
     }
 
     Ruling judge(MatrixCell& cell, std::size_t index) {
@@ -176,13 +224,8 @@ private:
         cell.runs = static_cast<int>(comparison.runs.size());
         cell.skippedOps =
             static_cast<int>(std::ranges::count(ruling.ops, CellVerdict::Skip, &Ruling::OpVerdict::verdict));
-        for (const RunPair& pair : comparison.runs) {
-            for (const OutputPair& output : pair.outputs) {
-                const TensorDiff& diff = output.tensors.diff;
-                const double snr = diff.maxAbs == 0 ? INFINITY : diff.snrDb;
-                if (diff.compared() && (!cell.snrDb || std::isnan(snr) || snr < *cell.snrDb)) cell.snrDb = snr;
-            }
-        }
+        cell.snrDb = worstSnr(comparison);
+        cell.caveats = caveatsOf(comparison, ruling);
         if (!comparison.suspects.empty()) {
             cell.suspect = comparison.suspects[0].op.in(*target->capture).instruction;
             cell.cause = comparison.suspects[0].cause.name;
@@ -198,10 +241,13 @@ private:
         try {
             const Baseline measured = baselineOf(target);
             const Path saved = file_.baselines / (fileNameOf(cell.subject.model, cell.subject.device) + ".json");
-            if (options_.saveBaselines) createFolder(file_.baselines), saveBaseline(saved, measured);
+            std::error_code error;
+            // A gate holds the capture against the old baseline, which gives way only to one that passes.
+            const bool gated = (options_.minScore || options_.failOnSlower) && std::filesystem::exists(saved, error);
+            if (options_.saveBaselines && !gated) createFolder(file_.baselines), saveBaseline(saved, measured);
             if (file_.baselines.empty() && !reference)
                 fail("Bundled outputs have no times. Name a folder of baselines in the file.");
-            if (std::error_code error; !file_.baselines.empty() && !std::filesystem::exists(saved, error))
+            if (!file_.baselines.empty() && !std::filesystem::exists(saved, error))
                 fail("{}: there is no such baseline. --save-baselines writes it.", saved.string());
             const Score score =
                 scoreOf(file_.baselines.empty() ? baselineOf(*reference->capture) : loadBaseline({saved}), measured);
@@ -213,6 +259,7 @@ private:
                         fmt::format("#{} {} {}", op.instruction, shortName(op.name), describe(op.time)));
             }
             refusal = score.refusal(options_.minScore, options_.failOnSlower);
+            if (options_.saveBaselines && gated && refusal.empty()) saveBaseline(saved, measured);
         } catch (const Error& error) {
             if (!cell.score) cell.whyNoScore = error.what();
             if (options_.minScore || options_.saveBaselines || options_.failOnSlower)

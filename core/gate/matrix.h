@@ -10,7 +10,11 @@ namespace etscope {
 
 /// How one op of the reference fares on one device.
 struct OpFigure {
-    std::tuple<int, int> key;  ///< the reference's method and instruction; against bundled outputs, the target's
+    /// The reference's method and instruction. Against bundled outputs they are the target's, and since each device may
+    /// have another program, the op's name and place are added.
+    using Key = std::tuple<int, int, std::string>;
+
+    Key key;
     std::string label;
     std::string place;
     int instruction = 0;  ///< the target's
@@ -31,7 +35,8 @@ struct MatrixCell {
     std::optional<double> snrDb;  ///< of the worst output
     std::optional<double> score;
     std::string whyNoScore;
-    std::vector<std::string> slower;  ///< ops, against the baseline
+    std::vector<std::string> slower;   ///< ops, against the baseline
+    std::vector<std::string> caveats;  ///< what the verdict leaves out, or rests on a guess for
     std::optional<int> suspect;
     std::string cause;
     std::vector<int> rules;  ///< those that shaped the verdict

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <map>
+#include <set>
 #include "core/analysis/compare/runs.h"
 #include "core/analysis/graph/partition.h"
 #include "core/base/text.h"
@@ -107,6 +108,11 @@ public:
             ruling_.applied.insert(ruling_.applied.begin(), expected.begin(), expected.end());
             ruling_.note.clear();
         }
+        if (!needless_.empty() && isAccepted(ruling_.verdict)) {
+            ruling_.verdict = CellVerdict::UnexpectedPass;
+            ruling_.applied = needless_;
+            ruling_.note = "Other rules cover that failure; these rules' ops pass.";
+        }
         return ruling_;
     }
 
@@ -119,6 +125,12 @@ private:
                              [&](int rule) { return matches(rules_[rule], facts); });
         std::ranges::stable_sort(chosen, {}, [&](int rule) { return rules_[rule].action; });
         return chosen;
+    }
+
+    /// The subject's own tolerances are among those of which the largest holds.
+    TolerancePolicy policyWith(std::vector<int> chosen) const {
+        std::ranges::copy(rulesWhere(rules_, subject_, false, Action::Tolerance), std::back_inserter(chosen));
+        return withRules(policy_, rules_, chosen);
     }
 
     void coverSuspects() {
@@ -136,7 +148,7 @@ private:
             }
             for (const int rule : own) addOnce(covering, rule);
             TensorPair tensors = suspect.tensors;
-            tensors.measure(withRules(policy_, rules_, own), progress_);
+            tensors.measure(policyWith(own), progress_);
             tolerable = tolerable && tensors.diff.passes();
         }
         if (covering.empty()) {
@@ -148,7 +160,7 @@ private:
         };
         ruling_.applied.insert(ruling_.applied.begin(), covering.begin(), covering.end());
         if (has(Action::Tolerance))
-            comparison_ = withTolerance(std::move(comparison_), withRules(policy_, rules_, covering), progress_);
+            comparison_ = withTolerance(std::move(comparison_), policyWith(covering), progress_);
         if (comparison_.verdict() == Verdict::Pass) {
             ruling_.verdict = CellVerdict::Pass;
         } else if (tolerable && (has(Action::ExpectFail) || has(Action::Skip))) {
@@ -156,6 +168,10 @@ private:
         } else {
             ruling_.note = "It is outside the rule's tolerance too.";
         }
+        if (isAccepted(ruling_.verdict) &&
+            std::ranges::count(comparison_.suspects, Suspect::Basis::Growth, &Suspect::basis) > 0)
+            ruling_.note =
+                "The suspect is a guess, so a small fault after it would go unseen. With the program it would not.";
     }
 
     void judgeOps() {
@@ -176,12 +192,13 @@ private:
                 ops.try_emplace(keyOf(target_, {pair.target, step}), Sighting{{pair.target, step}});
         }
         std::map<int, bool> borneOut;  // by rule that expects a failure: whether one of its ops does fail
+        std::set<int> unproven;        // those with an op that could not be judged
         for (const auto& entry : ops) {
             const Sighting& seen = entry.second;
             const std::vector<int> own = rulesOf(seen.op);
             if (own.empty()) continue;
             for (const int rule : own) addOnce(ruling_.matched, rule);
-            const TolerancePolicy policy = withRules(policy_, rules_, own);
+            const TolerancePolicy policy = policyWith(own);
             for (TensorPair* tensors : seen.tensors) tensors->measure(policy, progress_);
             const Action action = rules_[own[0]].action;
             const bool fails =
@@ -197,13 +214,17 @@ private:
             ruling_.ops.push_back(
                 {seen.op, own[0], judged || action == Action::Skip ? std::optional(verdict) : std::nullopt});
             if (action == Action::ExpectFail) borneOut[own[0]] |= fails;
+            if (!judged) unproven.insert(own[0]);
         }
         if (ruling_.ops.empty()) ruling_.note.clear();
         for (const auto& [rule, fails] : borneOut) {
-            if (fails || (ruling_.verdict != CellVerdict::Pass && ruling_.verdict != CellVerdict::UnexpectedPass))
-                continue;
-            ruling_.verdict = CellVerdict::UnexpectedPass;
-            ruling_.applied.insert(ruling_.applied.begin(), rule);
+            if (fails) continue;
+            if (ruling_.verdict == CellVerdict::Pass || ruling_.verdict == CellVerdict::UnexpectedPass) {
+                ruling_.verdict = CellVerdict::UnexpectedPass;
+                ruling_.applied.insert(ruling_.applied.begin(), rule);
+            } else if (!unproven.contains(rule)) {
+                needless_.push_back(rule);
+            }
         }
     }
 
@@ -214,6 +235,7 @@ private:
     Progress& progress_;
     TolerancePolicy policy_;
     std::vector<int> forOps_;
+    std::vector<int> needless_;  ///< in a failing comparison, those that expect a failure of ops that all pass
     Ruling ruling_;
 };
 

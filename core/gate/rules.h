@@ -57,7 +57,7 @@ struct Ruling {
     std::vector<int> applied;  ///< those that shaped the verdict
     std::vector<int> matched;  ///< those too that only matched
     std::vector<OpVerdict> ops;
-    std::string note;  ///< why rules that match ops leave the failure standing
+    std::string note;  ///< why rules that match ops leave the failure standing, or what else to know of them
 };
 
 /// The ruling if a rule skips the whole subject, so that nothing need be read.

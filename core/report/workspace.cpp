@@ -156,7 +156,7 @@ Setup readSetup(const Fields& root, const Path& folder) {
     const Fields tolerance = root["tolerance"];
     setup.options.tolerance = {tolerance.word("preset", presetFromName).value_or(Preset::Backend),
                                tolerance.amount("rtol"), tolerance.amount("atol"), tolerance.amount("qtol"),
-                               tolerance.has("preset_chosen") && tolerance.flag("preset_chosen")};
+                               tolerance.flag("preset_chosen")};
     // Version 1 wrote 0 for a qtol that was not given.
     if (root.index("version", 1) == 1 && setup.options.tolerance.qtol == 0) setup.options.tolerance.qtol.reset();
     setup.options.referenceRun = root.index("reference_run");

@@ -93,6 +93,15 @@ private slots:
         QVERIFY(column(operators, "module").contains("block1.depthwise"));
     }
 
+    void leavesOutAnotherCapturesSubfolder() {
+        const TempFolder folder(capturePath("small"));
+        createFolder(folder / "other");
+        folder.write("other/gpu.csv", contentOf(dataPath("traces/nsight-trace.csv")));
+        QCOMPARE(artifactsOf(folder.path()).items.size(), 1U);
+        folder.write("other/etdump.bin", contentOf(folder / "etdump.etdp"));
+        QVERIFY(artifactsOf(folder.path()).items.empty());
+    }
+
     void findsTheFolderThatTheCompileSpecNames() {
         const TempFolder folder(dataPath("arm/u85"));
         createFolder(folder / "run");

@@ -1,5 +1,6 @@
 #include <QTest>
 #include <QXmlStreamReader>
+#include <csignal>
 #include "core/gate/gate_report.h"
 #include "tests/support/command.h"
 #include "tests/support/dump_builder.h"
@@ -85,6 +86,9 @@ private slots:
                  {"01", "{op: convolution, dtype: float32, action: skip, reason: r}", "fail"},
                  {"cnn-int8", "{op: '*', action: expect-fail, reason: it has no suspect}", "fail"},
                  {"cnn-fp32", "{op: relu, action: expect-fail, reason: r}", "unexpected-pass"},
+                 {"01",
+                  "{module: block1, action: expect-fail, reason: r}, {module: stem, action: expect-fail, reason: r}",
+                  "unexpected-pass"},
                  {"cnn-fp32", "{op: relu, action: skip, reason: r}", "pass"}}) {
             const QString found = verdictsOf(oneCell(target, rules));
             QVERIFY2(found == verdict, qPrintable(found + " for " + rules));
@@ -93,6 +97,64 @@ private slots:
         QCOMPARE(countOf(oneCell("cnn-fp32", "{op: gelu, action: skip, reason: r}").findings, "unused-rule"), 1);
         QCOMPARE(verdictsOf(oneCell("01", "{op: convolution, action: expect-fail, reason: r}", "bundled")),
                  "expected-fail");
+    }
+
+    void theLargestToleranceHoldsForOpsToo() {
+        const std::string tight = "{op: add, action: tolerance, atol: 1e-9, reason: r}";
+        VERIFY_CONTAINS(matrixText(oneCell("01", tight), false), "Outside their rule's tolerance: #");
+        const Matrix loose = oneCell("01", tight + ", {action: tolerance, atol: 100, reason: r}");
+        QCOMPARE(verdictsOf(loose), "pass");
+        QVERIFY(!contains(matrixText(loose, false), "Outside their rule's tolerance"));
+    }
+
+    void flagsOverrideTheFileEvenWithDefaults() {
+        const TempFolder folder;
+        const Path file = folder.write("rules.yaml", "tolerance: {preset: torch, qtol: 50}");
+        const TolerancePolicy policy = loadMatrixFile(file, true).toleranceOf({});
+        QVERIFY(policy.preset == Preset::Torch && policy.qtol == 50);
+        QCOMPARE(run("compare @cnn-fp32 @cnn-int8 --qtol 0 --preset backend --csv --rules", file).out,
+                 run("compare @cnn-fp32 @cnn-int8 --csv").out);
+        VERIFY_CONTAINS(run("compare @cnn-fp32 @cnn-int8 --preset backend --rules", file).out, "preset backend");
+    }
+
+    void aCellSaysWhatItDidNotCompare() {
+        VERIFY_CONTAINS(matrixMarkdown(oneCell("cnn-fp32-one-case", "")), "Not compared: 2 runs of the reference.");
+        VERIFY_CONTAINS(matrixText(oneCell("cnn-fp32-one-case", "", "bundled"), false), "Not run: 2 test cases.");
+        QVERIFY(oneCell("cnn-xnnpack", "").cells[0].caveats.empty());
+    }
+
+    void aRecordDoesNotStandInForAMissingDump() {
+        const TempFolder folder;
+        folder.write("etrecord.bin", contentOf(dataPath("tensors/outputs.etrecord")));
+        QCOMPARE(run("compare @small", folder.path()).status, 2);
+        QCOMPARE(run("compare @small --recorded-outputs", folder.path()).status, 0);
+    }
+
+    void anOldCaptureNeverPassesForANewOne() {
+        const TempFolder folder;
+        const auto after = [&](const std::string& script) {
+            const Path file = folder.write(
+                "m.yaml", fmt::format("reference: cpu\ndevices: {{d: {{command: [sh, -c, '{}', '{{reference}}', "
+                                      "'{{capture}}']}}}}\nmodels: {{m: {{cpu: {}, d: net-3.2}}}}",
+                                      script, capturePath("small").string()));
+            return runMatrix(loadMatrixFile(file), {.execute = true}).cells[0];
+        };
+        QCOMPARE(after("cp $0/* $1").verdict, CellVerdict::Pass);
+        VERIFY_CONTAINS(after("date >$1/run.txt").summary, "etdump.etdp: the device's command did not write it");
+        VERIFY_CONTAINS(after("cp $0/*.etdp $1").summary, "debug_output.bin: the device's command did not write it");
+        std::signal(SIGCHLD, SIG_IGN);
+        VERIFY_CONTAINS(after("cp $0/* $1; exit 3").summary, "exited with 3");
+    }
+
+    void aReportToRedirectedOutputAddsToIt() {
+        const TempFolder folder;
+        QProcess process;
+        process.setStandardOutputFile(folder.write("summary.md", "earlier\n").c_str(), QIODevice::Append);
+        process.start(ETSCOPE_PROGRAM, {"matrix", dataPath("gate/matrix-version-1.yaml").c_str(), "--device", "npu",
+                                        "--markdown", "/dev/stdout"});
+        QVERIFY(process.waitForFinished(300000));
+        VERIFY_CONTAINS(contentOf(folder / "summary.md"), "earlier\n### etscope: PASS");
+        VERIFY_CONTAINS(contentOf(folder / "summary.md"), "PASS  1 cell");
     }
 
     void compareAndVerifyTakeTheSameRules() {
@@ -164,7 +226,7 @@ private slots:
 
     void reportsKeepNamesAsText() {
         Matrix matrix = runMatrix(loadMatrixFile(dataPath("gate/matrix-version-1.yaml")), {.model = "digits"});
-        matrix.cells[3].summary = "<b>|\"&\x01";
+        matrix.cells[3].summary = "<b>|\"&\x01\uFFFF #4 @name";
         QXmlStreamReader xml(matrixJunit(matrix).c_str());
         QStringList seen;
         while (!xml.atEnd()) {
@@ -178,6 +240,7 @@ private slots:
         QCOMPARE(seen, QStringList({"4", "1", "Rule i", "<b>|\"&"}));
         const std::string markdown = matrixMarkdown(matrix);
         VERIFY_CONTAINS(markdown, "expect-fail: not calibrated yet");
+        VERIFY_CONTAINS(markdown, " `#4` @&#8203;name");
         QVERIFY(!contains(replaced(markdown, "\\<", ""), "<b"));
     }
 
@@ -219,6 +282,8 @@ private slots:
 
     void aSavedBaselineStandsForItsCapture() {
         const TempFolder folder;
+        QCOMPARE(run("score @cnn-timing-a @cnn-timing-b --min-score 2000 --save", folder / "a.json").status, 1);
+        QVERIFY(filesIn(folder.path()).empty());
         QCOMPARE(run("score @cnn-timing-a --save", folder / "a.json").status, 0);
         const Baseline target = loadBaseline({capturePath("cnn-timing-b")});
         const std::string wanted = scoreJson(scoreOf(loadBaseline({capturePath("cnn-timing-a")}), target), "");
@@ -248,6 +313,10 @@ private slots:
         const Matrix slower = runMatrix(file, {.minScore = 900});
         QCOMPARE(verdictsOf(slower), "fail");
         QCOMPARE(slower.cells[0].score.value_or(0), 800.0);
+        for (int attempt = 0; attempt < 2; ++attempt)
+            QCOMPARE(verdictsOf(runMatrix(file, {.saveBaselines = true, .minScore = 900})), "fail");
+        QCOMPARE(runMatrix(file, {.saveBaselines = true, .minScore = 700}).cells[0].score.value_or(0), 800.0);
+        QCOMPARE(runMatrix(file).cells[0].score.value_or(0), 1000.0);
     }
 
     void regressionsRespectNoise() {

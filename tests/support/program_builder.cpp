@@ -66,7 +66,9 @@ Offset<fb::Slot> writeSlot(FlatBufferBuilder& out, const ProgramValue& value, st
                                                                     0, static_cast<std::int8_t>(value.sizes), extras));
 }
 
-Offset<fb::Plan> writePlan(FlatBufferBuilder& out, const Method& method, std::vector<Bytes>& constants) {
+Offset<fb::Plan> writePlan(FlatBufferBuilder& out, const MethodBuilder& builder, std::vector<Bytes>& constants,
+                           std::vector<Offset<fb::Blob>>& blobs) {
+    const Method& method = builder.method;
     std::vector<Offset<fb::Slot>> slots(method.values.size());
     for (std::size_t i = 0; i < slots.size(); ++i) slots[i] = writeSlot(out, method.values[i], constants);
     std::vector<Offset<fb::Step>> steps;
@@ -76,7 +78,11 @@ Offset<fb::Plan> writePlan(FlatBufferBuilder& out, const Method& method, std::ve
         if (call.kind == OpKind::Delegate) {
             steps.push_back(fb::CreateStep(out, fb::Action::RunDelegate,
                                            fb::CreateRunDelegateDirect(out, delegates.size(), &call.inputs).Union()));
-            delegates.push_back(fb::CreateDelegateDirect(out, call.name.c_str()));
+            const std::string& text = builder.blobs.at(delegates.size());
+            const std::vector<std::uint8_t> bytes(text.begin(), text.end());
+            blobs.push_back(fb::CreateBlobDirect(out, &bytes));
+            delegates.push_back(
+                fb::CreateDelegateDirect(out, call.name.c_str(), fb::CreateBlobRef(out, 0, blobs.size() - 1)));
         } else {
             const std::size_t dot = call.name.find('.');
             steps.push_back(fb::CreateStep(out, fb::Action::RunKernel,
@@ -147,7 +153,8 @@ int MethodBuilder::kernel(const std::string& op, std::vector<int> inputs, const 
     return output;
 }
 
-void MethodBuilder::delegate(const std::string& backend, std::vector<int> arguments) {
+void MethodBuilder::delegate(const std::string& backend, std::vector<int> arguments, std::string blob) {
+    blobs.push_back(std::move(blob));
     method.instructions.push_back({OpKind::Delegate, backend, std::move(arguments)});
 }
 
@@ -155,14 +162,15 @@ std::string buildProgram(const std::vector<MethodBuilder>& methods, Constants co
     FlatBufferBuilder out;
     std::vector<Bytes> stored(1);
     std::vector<Offset<fb::Plan>> plans(methods.size());
-    for (std::size_t i = 0; i < plans.size(); ++i) plans[i] = writePlan(out, methods[i].method, stored);
+    std::vector<Offset<fb::Blob>> delegated;
+    for (std::size_t i = 0; i < plans.size(); ++i) plans[i] = writePlan(out, methods[i], stored, delegated);
     if (constants == Constants::Inline) {
         std::vector<Offset<fb::Blob>> blobs(stored.size());
         for (std::size_t i = 0; i < blobs.size(); ++i) {
             const std::vector bytes(stored[i].begin(), stored[i].end());
             blobs[i] = fb::CreateBlobDirect(out, &bytes);
         }
-        fb::FinishProgramBuffer(out, fb::CreateProgramDirect(out, 0, &plans, &blobs));
+        fb::FinishProgramBuffer(out, fb::CreateProgramDirect(out, 0, &plans, &blobs, &delegated));
         return finished(out);
     }
     std::string segment;
@@ -172,7 +180,7 @@ std::string buildProgram(const std::vector<MethodBuilder>& methods, Constants co
         segment += asText(bytes);
     }
     const std::vector segments = {fb::CreateSegment(out, 0, segment.size())};
-    fb::FinishProgramBuffer(out, fb::CreateProgramDirect(out, 0, &plans, nullptr, nullptr, &segments,
+    fb::FinishProgramBuffer(out, fb::CreateProgramDirect(out, 0, &plans, nullptr, &delegated, &segments,
                                                          fb::CreateSegmentIndexDirect(out, 0, &offsets)));
     const std::uint64_t size = out.GetSize() + 32;
     return withHeader(finished(out), "eh00", {size, size, segment.size()}) + segment;

@@ -13,6 +13,7 @@ namespace etscope::test {
 struct MethodBuilder {
     /// As stored: `Instruction::inputs` holds all the arguments.
     Method method;
+    std::vector<std::string> blobs;  ///< one for each delegate call
 
     explicit MethodBuilder(std::string name = "forward") { method.name = std::move(name); }
 
@@ -28,7 +29,7 @@ struct MethodBuilder {
 
     /// Calls "aten::`op`" with one new out tensor, and returns that.
     int kernel(const std::string& op, std::vector<int> inputs, const Tensor& layout);
-    void delegate(const std::string& backend, std::vector<int> arguments);
+    void delegate(const std::string& backend, std::vector<int> arguments, std::string blob = {});
 };
 
 enum class Constants { Inline, Segment };

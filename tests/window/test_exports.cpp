@@ -252,6 +252,9 @@ private Q_SLOTS:
         }
         before["version"] = Workspace::version;
         before["rules"] = after["rules"];
+        QJsonObject tolerance = before["tolerance"].toObject();
+        tolerance["preset_chosen"] = false;
+        before["tolerance"] = tolerance;
         QCOMPARE(QJsonDocument(after).toJson(), QJsonDocument(before).toJson());
     }
 

@@ -101,6 +101,7 @@ private Q_SLOTS:
 
     void aWorkspaceOfVersion2OpensWhole() {
         const Workspace workspace = loadWorkspace(dataPath("workspaces/version-2.etscope"));
+        QVERIFY(workspace.setup.options.tolerance.presetChosen && workspace.setup.options.tolerance.qtol == 0);
         const TempFolder folder;
         saveWorkspace(folder / "copy.etscope", workspace);
         const Setup setup = loadWorkspace(folder / "copy.etscope").setup;

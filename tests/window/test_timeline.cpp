@@ -165,7 +165,7 @@ private Q_SLOTS:
             toQt(formatTicks((*rows)[12].time[1] + (*rows)[14].time[1] + (*rows)[16].time[1], TimeUnit::Nanoseconds)));
         model.setGrouping(OpTableModel::Grouping::Module);
         QCOMPARE(text(1, OpTableModel::Op), "block2.depthwise (1)");
-        QVERIFY(contains(model.table().markdown(), "| #14 convolution | block2.depthwise |"));
+        QVERIFY(contains(model.table().markdown(), "| `#14` convolution | block2.depthwise |"));
     }
 };
 

@@ -292,6 +292,9 @@ private Q_SLOTS:
         copyCapture("06", folder.path());
         QTRY_VERIFY(verdictOf(window).contains("Error enters at #6"));
         QCOMPARE(selected(window), "#10 convolution");
+        window.session().setReloading(false);
+        QFile(folder.filePath("debug_output.bin")).resize(0);
+        QTRY_VERIFY(window.problem().contains("The files have changed"));
     }
 
     void aMovedProjectIsFoundOnceItHasBeenLocated() {
