@@ -68,6 +68,10 @@ private slots:
         }
     }
 
+    void badUsageIsAnErrorInJsonToo() {
+        VERIFY_CONTAINS(json("verify @loop --preset other").root()["error"].text(), "--preset");
+    }
+
     void help() {
         for (const std::string command : {"info", "ops", "compare", "verify", "replay"}) {
             VERIFY_CONTAINS(run("--help").out, command);
