@@ -4,6 +4,7 @@
 #include <QHeaderView>
 #include <QLabel>
 #include <QPlainTextEdit>
+#include <QStyledItemDelegate>
 #include <QTabBar>
 #include <QTreeView>
 #include <QVBoxLayout>
@@ -22,6 +23,20 @@ double figureIn(std::string_view cell) {
     const double scale = scaleOfSuffix(cell.substr(end));
     return scale * parseReal(cell.substr(0, end).substr(cell.starts_with('+') ? 1 : 0)).value_or(-INFINITY);
 }
+
+/// Keeps a figure apart from the text in the next column.
+constexpr QChar gap(0x2003);
+
+class FigureDelegate : public QStyledItemDelegate {
+public:
+    using QStyledItemDelegate::QStyledItemDelegate;
+
+protected:
+    void initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const override {
+        QStyledItemDelegate::initStyleOption(option, index);
+        if (option->displayAlignment.testFlag(Qt::AlignRight)) option->text += gap;
+    }
+};
 
 class TableModel : public QAbstractTableModel {
 public:
@@ -42,7 +57,8 @@ public:
     }
 
     QVariant headerData(int column, Qt::Orientation /*orientation*/, int role) const override {
-        return role == Qt::DisplayRole ? toQt(titles_[column]) : alignment(column, role);
+        if (role != Qt::DisplayRole) return alignment(column, role);
+        return isNumeric(column) ? toQt(titles_[column]) + gap : toQt(titles_[column]);
     }
 
     void sort(int column, Qt::SortOrder order) override {
@@ -83,6 +99,7 @@ SectionView::SectionView(QWidget* parent)
     tabs_->setDocumentMode(true);
     table_->setAccessibleName(tr("Table"));
     table_->setFrameShape(QFrame::NoFrame);
+    table_->setItemDelegate(new FigureDelegate(table_));
     table_->setRootIsDecorated(false);
     table_->setUniformRowHeights(true);
     table_->header()->setResizeContentsPrecision(200);
@@ -118,12 +135,19 @@ void SectionView::showCurrent() {
     table_->setModel(new TableModel(section ? section->table : Table(), table_));
     table_->sortByColumn(-1, Qt::DescendingOrder);
     table_->setSortingEnabled(true);
+    table_->header()->setStretchLastSection(false);
     for (int column = 0; section && column < std::ssize(section->table.headings); ++column) {
         table_->setColumnHidden(
             column, std::ranges::all_of(section->table.rows, [&](const auto& row) { return row[column].empty(); }));
         table_->resizeColumnToContents(column);
         table_->setColumnWidth(column,
                                std::min(table_->columnWidth(column) + 8, fontMetrics().averageCharWidth() * 48));
+    }
+    // A stretched column would carry its figures far from their rows.
+    for (int column = table_->header()->count() - 1; column >= 0; --column) {
+        if (table_->isColumnHidden(column)) continue;
+        table_->header()->setStretchLastSection(!section->table.headings[column].starts_with('>'));
+        break;
     }
 }
 
