@@ -4,11 +4,13 @@
 #include <iostream>
 
 #include "app/cli/arguments.h"
+#include "app/gui/artifacts_page.h"
 #include "app/gui/main_window.h"
 #include "app/gui/pictures.h"
 #include "app/gui/report_export.h"
 #include "app/gui/welcome_page.h"
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -84,13 +86,17 @@ int draw(const Arguments& arguments) {
     Job::waitForAll();
     if (!window.problem().isEmpty()) fail("{}", window.problem().toStdString());
     if (QWidget* focus = QApplication::focusWidget()) focus->clearFocus();
+    const bool unrun = window.artifactsPage().isVisible();
+    if (unrun && (arguments.command == Command::Report || arguments.op || !isOneOf(arguments.view, "window artifacts")))
+        fail("{}: there is no ETDump here, so only the window with all its artifacts can be drawn.",
+             arguments.target->path.string());
     if (arguments.command == Command::Report) {
         prepareReport(window.workbench(),
                       {arguments.output, arguments.reproducer, arguments.anonymous})(Progress::ignored());
         std::cout << (arguments.output / "report.md").string() << '\n';
         return exitPassed;
     }
-    if (arguments.view == "artifacts") window.workbench().showArtifacts(), Job::waitForAll();
+    if (arguments.view == "artifacts" && !unrun) window.workbench().showArtifacts(), Job::waitForAll();
     const View view = arguments.view == "timeline"  ? View::Timeline
                       : arguments.view == "heatmap" ? View::Heatmap
                       : arguments.view == "errors"  ? View::Errors

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include "app/cli/progress_line.h"
 #include "core/analysis/health/health.h"
+#include "core/artifacts/lookup.h"
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/base/process.h"
@@ -112,34 +113,12 @@ int check(Arguments arguments) {
     return finish(result.shortfall(), isAccepted(ruling.verdict) ? exitPassed : exitFailed);
 }
 
-/// One file of a kind that is no part of a capture stands for itself, and so does a folder with no capture in it.
-Artifacts artifactsAt(const CaptureRequest& request, const ArtifactOptions& options, bool& oneFile) {
-    Artifacts alone = isFolder(request.path) ? Artifacts() : readArtifacts({request.path});
-    oneFile = !alone.items.empty();
-    if (oneFile && alone.items[0].kind != "runner-log") return alone;
-    CaptureHandle capture;
-    try {
-        capture = loadCapture(request);
-    } catch (const Error&) {
-        if (oneFile) return alone;
-        std::vector<Path> paths = request.artifacts;
-        paths.push_back(request.path);
-        if (isFolder(request.path)) alone = readArtifacts(paths);
-        if (alone.items.empty()) throw;
-        return alone;
-    }
-    Artifacts found = findArtifacts(*capture, options);
-    found.findings.insert(found.findings.begin(), capture->findings.begin(), capture->findings.end());
-    return found;
-}
-
 int artifacts(const Arguments& arguments) {
-    bool oneFile = false;
-    const Artifacts found = artifactsAt(*arguments.target, {arguments.checkout}, oneFile);
+    const auto [found, capture, oneFile] = artifactsAt(*arguments.target, {arguments.checkout});
     ArtifactListing listing{found, arguments.op, !arguments.reference && (oneFile || arguments.op || arguments.all),
                             arguments.all};
     if (arguments.reference) {
-        const Artifacts other = artifactsAt(*arguments.reference, {}, oneFile);
+        const Artifacts other = artifactsAt(*arguments.reference).artifacts;
         const auto layersIn = [](const Artifacts& side, const Path& path) {
             const auto isTable = [](const Artifact& item) { return item.as<std::vector<VelaLayer>>() != nullptr; };
             if (const auto count = std::ranges::count_if(side.items, isTable); count != 1)

@@ -115,8 +115,7 @@ void MainWindow::buildFileMenu() {
             session_.reload();
         },
         false);
-    reload_ = addCommand(menu, tr("Re&load"), Qt::Key_F5,
-                         [this] { pages_->currentWidget() == matrix_ ? matrix_->reload() : session_.reload(); });
+    reload_ = addCommand(menu, tr("Re&load"), Qt::Key_F5, [this] { reloadPage(); });
     QAction* watch = menu->addAction(tr("Reload &when the files change"));
     watch->setCheckable(true);
     connect(watch, &QAction::toggled, &session_, &Session::setReloading);

@@ -13,6 +13,7 @@
 #include <QStackedWidget>
 #include <QStatusBar>
 
+#include "app/gui/artifacts_page.h"
 #include "app/gui/banner_text.h"
 #include "app/gui/controls.h"
 #include "app/gui/matrix_page.h"
@@ -40,6 +41,9 @@ MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
     if (remembers_) restoreGeometry(QSettings().value("window/geometry").toByteArray());
     connect(&session_, &Session::documentChanged, this, &MainWindow::showDocument);
     connect(&session_, &Session::failed, this, &MainWindow::showProblem);
+    connect(&session_, &Session::notOpened, this, [this](const Setup& setup, const QString& message) {
+        artifacts_->open(setup, message, session_.artifactOptions());
+    });
     connect(&writing_, &Job::failed, this, &MainWindow::showProblem);
 }
 
@@ -68,6 +72,7 @@ void MainWindow::buildPages() {
     pages_->addWidget(welcome_);
     pages_->addWidget(page);
     pages_->addWidget(matrix_ = new MatrixPage);
+    pages_->addWidget(artifacts_ = new ArtifactsPage);
     setCentralWidget(new QWidget);
     QVBoxLayout* outer = makeColumn(centralWidget());
     centralWidget()->setBackgroundRole(QPalette::Window);
@@ -80,6 +85,9 @@ void MainWindow::buildPages() {
     connect(matrix_, &MatrixPage::chosen, this, [this](const Setup& setup, int instruction) {
         open({setup}, instruction < 0 ? std::nullopt : std::optional(instruction));
     });
+    connect(artifacts_, &ArtifactsPage::failed, this, &MainWindow::showProblem);
+    connect(artifacts_, &ArtifactsPage::opened, this,
+            [this](const QStringList& paths) { showPage(artifacts_, paths); });
     connect(workbench_, &Workbench::ruleRequested, this, &MainWindow::askForRule);
     connect(welcome_, &WelcomePage::openPaths, this, &MainWindow::openPaths);
     connect(welcome_, &WelcomePage::openTwo, this, &MainWindow::openTwo);
@@ -105,19 +113,22 @@ void MainWindow::buildStatusBar() {
         session_.cancel();
         writing_.cancel();
         matrix_->loading().cancel();
+        artifacts_->loading().cancel();
     });
     poll_.setInterval(120);  // work that is done by the first tick shows no bar
     connect(&poll_, &QTimer::timeout, this, &MainWindow::showProgress);
-    for (const Job* job :
-         {&session_.loading(), static_cast<const Job*>(&writing_), static_cast<const Job*>(&matrix_->loading())})
+    for (const Job* job : jobs())
         connect(job, &Job::runningChanged, this, [this](bool running) { running ? poll_.start() : showProgress(); });
     showProgress();
 }
 
+std::array<const Job*, 4> MainWindow::jobs() const {
+    return {&session_.loading(), &writing_, &matrix_->loading(), &artifacts_->loading()};
+}
+
 void MainWindow::showProgress() {
-    const Progress* running = session_.loading().progress() ? session_.loading().progress()
-                              : writing_.progress()         ? writing_.progress()
-                                                            : matrix_->loading().progress();
+    const Progress* running = nullptr;
+    for (const Job* job : jobs()) running = running ? running : job->progress();
     for (QWidget* widget : std::initializer_list<QWidget*>{stage_, progress_, cancel_})
         widget->setVisible(running != nullptr);
     if (!running) return poll_.stop();
@@ -130,12 +141,12 @@ void MainWindow::showDocument(bool fresh) {
     const Document& document = *session_.document();
     const BannerText text = bannerOf(document);
     banner_->show(text.verdict, text.word, text.sentence);
+    // A reload in the background must not take the user away from another page.
+    if (!fresh && (pages_->currentWidget() == matrix_ || pages_->currentWidget() == artifacts_)) return;
     problem_->hide();
     setWindowTitle(
         toQt(document.target().label + (document.sides[0] ? " against " + referenceLabel(document.comparison) : "")) +
         " — etscope");
-    // A reload in the background must not take the user away from the matrix.
-    if (!fresh && pages_->currentWidget() == matrix_) return;
     for (QAction* action : documentActions_) action->setEnabled(true);
     pages_->setCurrentIndex(1);
     if (!std::exchange(laidOut_, true) &&
@@ -152,13 +163,23 @@ void MainWindow::showDocument(bool fresh) {
 }
 
 void MainWindow::showMatrix() {
-    const Path& file = matrix_->matrix()->file.path;
-    for (QAction* action : documentActions_) action->setEnabled(action == reload_);
     backToMatrix_->setVisible(true);
+    showPage(matrix_, {pathText(matrix_->matrix()->file.path)});
+}
+
+void MainWindow::showPage(QWidget* page, const QStringList& paths) {
+    for (QAction* action : documentActions_) action->setEnabled(action == reload_);
     problem_->hide();
-    pages_->setCurrentWidget(matrix_);
-    setWindowTitle(pathText(file.filename()) + " — etscope");
-    if (remembers_) WelcomePage::remember({pathText(file)});
+    pages_->setCurrentWidget(page);
+    QStringList names;
+    for (const QString& path : paths) names.prepend(QDir(QDir(path).absolutePath()).dirName());
+    setWindowTitle(names.join(" against ") + " — etscope");
+    if (remembers_) WelcomePage::remember(paths);
+}
+
+void MainWindow::reloadPage() {
+    if (pages_->currentWidget() == matrix_) return matrix_->reload();
+    pages_->currentWidget() == artifacts_ ? artifacts_->reload() : session_.reload();
 }
 
 void MainWindow::askForRule() {
@@ -189,6 +210,7 @@ bool MainWindow::open(const Workspace& workspace, std::optional<int> instruction
     if (!mayDropNotes()) return false;
     workspacePath_.clear();
     opening_.clear();
+    artifacts_->loading().cancel();
     workbench_->open(workspace, instruction);
     return true;
 }

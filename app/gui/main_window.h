@@ -16,6 +16,7 @@ namespace etscope {
 constexpr const char* checkoutSetting = "artifacts/checkout";
 constexpr const char* darkSetting = "dark";
 
+class ArtifactsPage;
 class Banner;
 class MatrixPage;
 class SetupBar;
@@ -34,7 +35,8 @@ public:
     Session& session() { return session_; }
     Workbench& workbench() const { return *workbench_; }
     MatrixPage& matrixPage() const { return *matrix_; }
-    /// One capture, a reference and a target, a workspace, or a matrix file.
+    ArtifactsPage& artifactsPage() const { return *artifacts_; }
+    /// One capture, a reference and a target, a workspace, a matrix file, or artifacts with no dump.
     void openPaths(const QStringList& paths);
     /// Returns false if the user would rather keep unsaved notes.
     bool open(const Workspace& workspace, std::optional<int> instruction = {});
@@ -54,6 +56,10 @@ private:
     void showProblem(const QString& message);
     void showProgress();
     void showMatrix();
+    /// A page that has no document.
+    void showPage(QWidget* page, const QStringList& paths);
+    void reloadPage();
+    std::array<const Job*, 4> jobs() const;
     void askForRule();
     bool mayDropNotes();
     void openSide(int side, const QString& path);
@@ -88,6 +94,7 @@ private:
     Banner* problem_ = nullptr;
     Workbench* workbench_ = nullptr;
     MatrixPage* matrix_ = nullptr;
+    ArtifactsPage* artifacts_ = nullptr;
     QAction* backToMatrix_ = nullptr;
     QAction* reload_ = nullptr;
     QProgressBar* progress_ = nullptr;

@@ -14,9 +14,10 @@ Path pathOf(const QString& text) {
 
 Session::Session(QObject* parent) : QObject(parent) {
     connect(&loading_, &Job::failed, this, [this](const QString& message) {
+        const Setup wanted = setup_;
         if (document_) setup_ = document_->setup;
         watchFiles();
-        Q_EMIT failed(message);
+        opening_ ? Q_EMIT notOpened(wanted, message) : Q_EMIT failed(message);
     });
     connect(&selecting_, &Job::failed, this, &Session::failed);
     // A runner writes its files one after another, so a reload waits until they have been still for a moment.
@@ -87,6 +88,7 @@ void Session::cancel() {
 void Session::load(const Setup& setup, const DocumentHandle& previous, bool fresh, const std::string& key,
                    std::optional<int> instruction) {
     setup_ = setup;
+    opening_ = fresh;
     settle_.stop();
     loading_.start(
         [setup, previous, artifacts = artifacts_](Progress& progress) {

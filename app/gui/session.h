@@ -31,6 +31,7 @@ public:
     void setReloading(bool reloads) { reloads_ = reloads; }
     /// An ExecuTorch checkout, for what is opened from now on.
     void setCheckout(const Path& folder) { artifacts_.checkout = folder; }
+    const ArtifactOptions& artifactOptions() const { return artifacts_; }
 
     /// What was last asked for, which is the document's once that has loaded.
     const Setup& setup() const { return setup_; }
@@ -45,6 +46,8 @@ Q_SIGNALS:
     void documentChanged(bool fresh);
     void rowChanged();
     void selectionChanged();
+    /// In place of failed(), if open() fails.
+    void notOpened(const etscope::Setup& setup, const QString& message);
     void failed(const QString& message);
 
 private:
@@ -59,6 +62,7 @@ private:
     int row_ = -1;
     SelectionHandle selection_;
     bool reloads_ = true;
+    bool opening_ = false;  ///< the last load was of other captures
     QFileSystemWatcher watcher_;
     QTimer settle_;
     Job loading_;

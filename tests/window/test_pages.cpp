@@ -1,4 +1,5 @@
 #include <QClipboard>
+#include <QLabel>
 #include <QLineEdit>
 #include <QSettings>
 #include <QTableWidget>
@@ -6,6 +7,7 @@
 #include <QToolButton>
 #include <QTreeWidget>
 #include <fstream>
+#include "app/gui/artifacts_page.h"
 #include "app/gui/artifacts_panel.h"
 #include "app/gui/matrix_page.h"
 #include "app/gui/open_with.h"
@@ -13,6 +15,7 @@
 #include "app/gui/tensor_panel.h"
 #include "app/gui/timeline_panel.h"
 #include "app/gui/workbench.h"
+#include "tests/support/expect.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/window.h"
 #include "widgets/banner.h"
@@ -43,6 +46,41 @@ private Q_SLOTS:
         QVERIFY(!panel.preview().current() && !named<QToolButton>(panel, "Copy the file's path")->isEnabled());
         Job::waitForAll();
         QCOMPARE(window.workbench().timeline->view().data()->lanes.back().caption, "GPU clock");
+    }
+
+    void anExportThatWasNotRunOpensOnItsArtifacts() {
+        const auto arm = [](const char* name) { return pathText(dataPath("arm") / name); };
+        MainWindow window(false);
+        ArtifactsPage& page = window.artifactsPage();
+        auto* list = named<QTreeWidget>(page, "Artifacts");
+        openIn(window, {arm("u55")});
+        QVERIFY(page.isVisible() && window.problem().isEmpty());
+        QCOMPARE(list->findItems("#5, exact", Qt::MatchExactly, 1).size(), 8);
+        QCOMPARE(list->findItems("#1, inferred", Qt::MatchExactly, 1).size(), 1);
+        QVERIFY(named<QLabel>(page, "About the artifacts")->text().contains("debug.json for #1 are gone"));
+
+        openIn(window, {arm("u55/intermediates/out.tosa")});
+        QCOMPARE(list->topLevelItemCount(), 1);
+        QCOMPARE(page.browser().preview().current()->table.rows.size(), 38U);
+        openIn(window, {arm("u55/intermediates"), arm("u85")});
+        QCOMPARE(list->currentItem()->text(0), "Vela by layer");
+        QCOMPARE(window.windowTitle(), "u85 against intermediates — etscope");
+        openIn(window, {captureText("small")});
+        QVERIFY(!page.isVisible() && window.workbench().isVisible());
+    }
+
+    void artifactsDoNotHideWhyARunWillNotOpen() {
+        const TempFolder folder(dataPath("arm/u55"));
+        MainWindow window(false);
+        const auto refusal = [&](const QStringList& paths) {
+            openIn(window, paths);
+            return window.artifactsPage().isVisible() ? std::string() : window.problem().toStdString();
+        };
+        VERIFY_CONTAINS(refusal({captureText("small"), pathText(folder.path())}), "there is no ETDump here");
+        folder.write("a.etdp", "damaged");
+        VERIFY_CONTAINS(refusal({pathText(folder.path())}), "a.etdp");
+        folder.write("b.etdp", "damaged");
+        VERIFY_CONTAINS(refusal({pathText(folder.path())}), "several dumps");
     }
 
     void anotherProgramGetsTheFileAsOneArgument() {
