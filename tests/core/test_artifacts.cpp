@@ -371,7 +371,7 @@ private slots:
             for (const std::string& variant :
                  {"\xef\xbb\xbf" + plain, replaced(plain, "\n", "\r\n"), replaced(plain, "\n", "\r\r\n"),
                   replaced(plain, ",", ";"), lowerCase(plain), "Report, of today\n\n" + plain + "\n\n",
-                  progress + "\n" + plain, wide})
+                  fmt::format("{}\n{}", progress, plain), wide})
                 QCOMPARE(figures(variant), figures(plain));
         }
         VERIFY_FAILS(readVelaLayers("NNG Operator;Op Cycles;Peak%;Name\nAdd;1.376;8,5;a\n"),

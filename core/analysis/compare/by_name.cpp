@@ -56,7 +56,7 @@ void noteOrder(Comparison& comparison, const Slots& slots, const Graph& referenc
     for (const auto& each : slots) {
         const auto nameIn = [&](const Graph& side) {
             const std::string position = fmt::format("output {}", each[0]);
-            const std::string name = isLoose(side) ? nameOfSlot(side, each[0]) : position;
+            std::string name = isLoose(side) ? nameOfSlot(side, each[0]) : position;
             named = named || name != position;
             return name;
         };
