@@ -208,7 +208,8 @@ private slots:
     void textWithinALineNeverShiftsALogsTensors() {
         const TempFolder folder;
         const std::string whole = serialLog(capturePath("small"), Framing::V10);
-        const Run& real = study("small")->capture->runs[0];
+        const StudyHandle small = study("small");
+        const Run& real = small->capture->runs[0];
         for (std::size_t at = 2000; at < 2004; ++at) {
             const auto with = [&](const char* text) {
                 return loadCapture({folder.write("a.log", std::string(whole).insert(at, text))});
