@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/report/text_report.h"
 #include "tests/support/answers.h"
+#include "tests/support/turns.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -200,12 +201,16 @@ private slots:
     }
 
     void roundingAloneMakesNoSuspect() {
+        int turn = 0;
         for (const std::string name : {"cnn-fp16", "cnn-int8", "cnn-xnnpack", "cnn-xnnpack-per-op", "cnn-xnnpack-int8",
                                        "cnn-vulkan", "cnn-vulkan-fp16", "gpt-fp16", "gpt-bf16"}) {
             const std::string reference = name.substr(0, 4) + "fp32";
-            for (const Comparison& result : {between(reference, name), between(name, reference),
-                                             compare(withoutRecord(reference), withoutRecord(name))})
+            for (int way = 0; way < turns(3); ++way, ++turn) {
+                const Comparison result = turn % 3 == 0   ? between(reference, name)
+                                          : turn % 3 == 1 ? between(name, reference)
+                                                          : compare(withoutRecord(reference), withoutRecord(name));
                 VERIFY_THAT(result.suspects.empty(), "{}: {}", name, suspectsOf(result).toStdString());
+            }
         }
         QCOMPARE(between("cnn-fp32", "cnn-fp16").verdict(), Verdict::Fail);
     }

@@ -9,6 +9,7 @@
 #include "core/tensor/diff.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/seeded.h"
+#include "tests/support/turns.h"
 
 using namespace etscope;
 using test::floats;
@@ -168,8 +169,8 @@ private slots:
     }
 
     void agreesWithThePlainVersion() {
-        for (unsigned seed = 0; seed < 400; ++seed) {
-            const Pair pair = seed < 4 ? makePair(seed, {3, 331, 557}) : makePair(seed);
+        for (int seed = 0; seed < test::turns(400); ++seed) {
+            const Pair pair = seed < 4 ? makePair(seed, {test::turns(3), 331, 557}) : makePair(seed);
             const TensorDiff fused = diff(pair.reference, pair.target, pair.tolerance);
             const TensorDiff plain = plainDiff(pair);
             QVERIFY2(countsOf(fused) == countsOf(plain), qPrintable(QString("seed %1").arg(seed)));
@@ -198,7 +199,7 @@ private slots:
 
     void givesTheSameBitsOnAnyNumberOfThreads() {
         for (const unsigned seed : {4, 7}) {
-            const Pair pair = makePair(seed, {7, 331, 557});
+            const Pair pair = makePair(seed, {1 + test::turns(6), 331, 557});
             setThreadCount(1);
             const Shape wanted = bitsOf(pair);
             for (const unsigned threads : {2, 3, 8}) {

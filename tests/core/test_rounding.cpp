@@ -6,6 +6,7 @@
 #include "tests/support/answers.h"
 #include "tests/support/one_op.h"
 #include "tests/support/seeded.h"
+#include "tests/support/turns.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -143,6 +144,7 @@ private slots:
         for (const DType dtype : {DType::Float16, DType::BFloat16, DType::Float32}) {
             for (int data = 0; data < std::ssize(dataNames); ++data) {
                 for (const std::int64_t length : {4, 9, 27, 64, 150, 400, 1000, 2304, 4096}) {
+                    if (length > turns(4096)) break;
                     const std::int64_t rows = std::clamp<std::int64_t>(12000 / length, 6, 60);
                     Outcome outcome = kernels[kernel].second({dtype, static_cast<Data>(data), rows, length, random});
                     const Judgement judgement = judge(outcome.expected, outcome.actual, {dtype});
