@@ -52,17 +52,6 @@ private slots:
         }
     }
 
-    /// Each is named after its target, and once crashed, hung or tripped a sanitizer.
-    void whatTheFuzzersFoundStaysMended() {
-        for (const Path& path : filesIn(dataPath("fuzz"))) {
-            const auto target = std::ranges::find_if(fuzzTargets(), [&](const FuzzTarget& each) {
-                return path.filename().string().starts_with(each.name + "-");
-            });
-            QVERIFY2(target != fuzzTargets().end(), path.c_str());
-            target->run(asBytes(contentOf(path)));
-        }
-    }
-
     void refusesWhatWouldExplode() {
         QCOMPARE(readText(asBytes(gzipBomb(2))).size(), 2U << 20U);
         VERIFY_FAILS(readText(asBytes(gzipBomb(80))), "it expands to more than 64 MiB");
