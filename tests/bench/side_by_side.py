@@ -159,13 +159,15 @@ class Bench:
             "with the heap limited to 500 MB",
             '"verdict": "fail"' in ours.output,
         )
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on that it is ignored
         child = subprocess.Popen([self.etscope, "compare", *sides], stdout=subprocess.DEVNULL)
         time.sleep(0.3)
         if child.poll() is not None:
             sys.exit("The comparison ended before it could be interrupted.")
         start = time.perf_counter()
         child.send_signal(signal.SIGINT)
-        child.wait()
+        if child.wait() in (0, 1):
+            sys.exit("Ctrl+C did not stop the comparison.")
         row("  from Ctrl+C to its end", time.perf_counter() - start)
 
     def matrix(self) -> None:
