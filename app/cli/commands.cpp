@@ -120,12 +120,12 @@ int artifacts(const Arguments& arguments) {
     if (arguments.reference) {
         const Artifacts other = artifactsAt(*arguments.reference).artifacts;
         const auto layersIn = [](const Artifacts& side, const Path& path) {
-            const auto isTable = [](const Artifact& item) { return item.as<std::vector<VelaLayer>>() != nullptr; };
-            if (const auto count = std::ranges::count_if(side.items, isTable); count != 1)
+            const auto tables = velaTablesOf(side);
+            if (tables.size() != 1)
                 fail("{}: there {} here. {}", path.string(),
-                     count == 0 ? "is no per-layer table of Vela's" : "are several per-layer tables",
-                     count == 0 ? "Give Vela --verbose-performance." : "Name one.");
-            return *std::ranges::find_if(side.items, isTable)->as<std::vector<VelaLayer>>();
+                     tables.empty() ? "is no per-layer table of Vela's" : "are several per-layer tables",
+                     tables.empty() ? "Give Vela --verbose-performance." : "Name one.");
+            return *tables[0];
         };
         listing.comparisons = {
             compareVelaLayers(layersIn(other, arguments.reference->path), layersIn(found, arguments.target->path))};

@@ -4,6 +4,7 @@
 #include "app/gui/controls.h"
 #include "app/gui/session.h"
 #include "core/base/error.h"
+#include "core/report/artifact_report.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -16,20 +17,12 @@ Entry entryOf(const Artifacts& artifacts, int index, int side) {
     QStringList bases;
     for (const ArtifactLink& link : artifacts.links) {
         if (link.artifact != index) continue;
-        const QString strength = link.exact ? ArtifactsPage::tr("exact") : ArtifactsPage::tr("inferred");
+        const QString strength = strengthOf(link.exact);
         links << QString("#%1, %2").arg(link.instruction).arg(strength);
         bases << ArtifactsPage::tr("The link to #%1 is %2: %3.").arg(link.instruction).arg(strength, toQt(link.basis));
     }
     return {&artifacts.items[index], side, links.isEmpty() ? ArtifactsPage::tr("none") : links.join("; "),
             bases.join(' ')};
-}
-
-/// Null unless there is just one.
-const std::vector<VelaLayer>* layersIn(const Artifacts& artifacts) {
-    const auto isTable = [](const Artifact& item) { return item.as<std::vector<VelaLayer>>() != nullptr; };
-    return std::ranges::count_if(artifacts.items, isTable) == 1
-               ? std::ranges::find_if(artifacts.items, isTable)->as<std::vector<VelaLayer>>()
-               : nullptr;
 }
 
 }  // namespace
@@ -81,9 +74,10 @@ void ArtifactsPage::showSides(const std::shared_ptr<const std::vector<FoundArtif
     QStringList paths;
     QStringList lines = {tr("There is no dump, so only the artifacts are shown.")};
     std::vector<Entry> entries;
-    const auto* reference = two ? layersIn(sides->front().artifacts) : nullptr;
-    if (const auto* target = layersIn(sides->back().artifacts); reference && target)
-        entries.push_back(ArtifactBrowser::velaComparison(*reference, *target));
+    const auto reference = velaTablesOf(sides->front().artifacts);
+    const auto target = velaTablesOf(sides->back().artifacts);
+    if (two && reference.size() == 1 && target.size() == 1)
+        entries.push_back(ArtifactBrowser::velaComparison(*reference[0], *target[0]));
     for (int side = 0; side < std::ssize(*sides); ++side) {
         const Artifacts& artifacts = (*sides)[side].artifacts;
         paths << pathText(requests_[side].path);

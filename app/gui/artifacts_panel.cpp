@@ -1,6 +1,7 @@
 #include "app/gui/artifacts_panel.h"
 
 #include <QCheckBox>
+#include "core/report/artifact_report.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -29,7 +30,7 @@ std::vector<ArtifactBrowser::Entry> ArtifactsPanel::entriesOf(int side) const {
         for (const ArtifactLink* link : links) {
             const Artifact& item = artifacts.items[link->artifact];
             if ((item.kind == "ethos-u-stream") != blobs) continue;
-            const QString strength = link->exact ? tr("exact") : tr("inferred");
+            const QString strength = strengthOf(link->exact);
             entries.push_back(
                 {&item, mark, strength, tr("The link is %1: %2.").arg(strength, toQt(link->basis)), link->sections});
         }

@@ -46,4 +46,12 @@ std::optional<FoundArtifacts> artifactsWithoutRuns(const CaptureRequest& request
     return found;
 }
 
+std::vector<const std::vector<VelaLayer>*> velaTablesOf(const Artifacts& artifacts) {
+    std::vector<const std::vector<VelaLayer>*> tables;
+    for (const Artifact& item : artifacts.items) {
+        if (const auto* table = item.as<std::vector<VelaLayer>>()) tables.push_back(table);
+    }
+    return tables;
+}
+
 }  // namespace etscope

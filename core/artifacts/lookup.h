@@ -21,4 +21,7 @@ FoundArtifacts artifactsAt(const CaptureRequest& request, const ArtifactOptions&
 std::optional<FoundArtifacts> artifactsWithoutRuns(const CaptureRequest& request, const ArtifactOptions& options = {},
                                                    Progress& progress = Progress::ignored());
 
+/// Vela's per-layer tables among them. Two sides are compared only where each has just one.
+std::vector<const std::vector<VelaLayer>*> velaTablesOf(const Artifacts& artifacts);
+
 }  // namespace etscope

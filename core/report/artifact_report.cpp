@@ -11,10 +11,6 @@
 namespace etscope {
 namespace {
 
-const char* strength(bool exact) {
-    return exact ? "exact" : "inferred";
-}
-
 std::vector<const ArtifactLink*> linksTo(const ArtifactListing& listing, int item) {
     std::vector<const ArtifactLink*> links;
     for (const ArtifactLink& link : listing.artifacts.links) {
@@ -70,6 +66,10 @@ std::vector<int> stepsBehind(const Comparison& comparison, int& run) {
 
 }  // namespace
 
+const char* strengthOf(bool exact) {
+    return exact ? "exact" : "inferred";
+}
+
 std::string titleOf(const Artifact& artifact) {
     return printable(artifact.path.filename().string()) + (artifact.part.empty() ? "" : ", " + artifact.part);
 }
@@ -88,7 +88,7 @@ std::string artifactsText(const ArtifactListing& listing) {
             if (listing.instruction) sections.insert(sections.end(), link->sections.begin(), link->sections.end());
         }
         for (const auto& [how, ids] : ops)
-            text += fmt::format("  {}, {}: {}\n", joinSome(ids, 8), strength(how.first), how.second);
+            text += fmt::format("  {}, {}: {}\n", joinSome(ids, 8), strengthOf(how.first), how.second);
         for (const Section& part : !listing.tables    ? std::vector<Section>()
                                    : sections.empty() ? item.sections
                                                       : sections)
@@ -114,7 +114,7 @@ std::string artifactsJson(const ArtifactListing& listing) {
             item.problem.empty() ? out.field("summary", item.summary) : out.field("error", item.problem);
             out.objects("links", linksTo(listing, index), [&](const ArtifactLink* link) {
                 out.field("instruction", link->instruction);
-                out.field("strength", strength(link->exact));
+                out.field("strength", strengthOf(link->exact));
                 out.field("basis", link->basis);
                 if (!link->sections.empty()) writeSections(out, "tables", link->sections);
             });
@@ -150,7 +150,7 @@ std::string leadsText(const std::vector<Lead>& leads) {
     Table table{{"", "", "", ""}};
     for (const Lead& lead : leads) {
         table.rows.push_back({lead.instruction ? fmt::format("#{}", *lead.instruction) : "", lead.kind,
-                              lead.instruction ? strength(lead.exact) : "in the test's folder",
+                              lead.instruction ? strengthOf(lead.exact) : "in the test's folder",
                               printable(lead.path.string())});
     }
     return section("Artifacts that bear on this", firstRows(std::move(table), 24, "`etscope artifacts` lists them"));
@@ -161,7 +161,7 @@ void writeLeads(JsonWriter& out, const std::vector<Lead>& leads) {
         out.field("kind", lead.kind);
         out.field("path", lead.path.string());
         out.field("instruction", lead.instruction);
-        out.field("strength", strength(lead.exact));
+        out.field("strength", strengthOf(lead.exact));
     });
 }
 

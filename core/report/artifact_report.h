@@ -18,6 +18,8 @@ struct ArtifactListing {
 std::string artifactsText(const ArtifactListing& listing);
 std::string artifactsJson(const ArtifactListing& listing);
 
+/// "exact" or "inferred".
+const char* strengthOf(bool exact);
 /// "debug.json", or "model.pte, the blob of #3".
 std::string titleOf(const Artifact& artifact);
 

@@ -9,6 +9,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/seeded.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/zip_builder.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -18,12 +19,7 @@ namespace {
 /// A gzip file of one repeated byte, made of many small members.
 std::string gzipBomb(int mebibytes) {
     const QByteArray deflated = qCompress(QByteArray(1 << 20, ' '), 9).mid(6).chopped(4);
-    std::uint32_t crc = ~0U;
-    for (int i = 0; i < 1 << 20; ++i) {
-        crc ^= ' ';
-        for (int bit = 0; bit < 8; ++bit) crc = crc >> 1U ^ (0xedb88320U & -(crc & 1U));
-    }
-    const std::array<std::uint32_t, 2> trailer = {~crc, 1 << 20};
+    const std::array<std::uint32_t, 2> trailer = {crcOf(std::string(1 << 20, ' ')), 1 << 20};
     const std::string member = std::string("\x1f\x8b\x08\0\0\0\0\0\0\3", 10) + deflated.toStdString() +
                                std::string(reinterpret_cast<const char*>(trailer.data()), 8);
     std::string all;
