@@ -2,11 +2,12 @@
 PRESET ?= release
 BUILD := build/$(PRESET)
 ETSCOPE := $(BUILD)/bin/etscope
-SAMPLE := resources/sample/cpu-fp32 resources/sample/device-fp16
+SAMPLE := resources/sample/shapes-float resources/sample/shapes-int8
 PREFIX ?= /usr/local
 VENV ?= build/python
+BUILD_TYPE ?= Release
 
-.PHONY: run build install package test test-python fuzz bench lint format pictures configure clean
+.PHONY: run build install package test test-wheel test-debian-13 test-aarch64 test-python sweep fuzz bench lint format pictures configure clean
 
 # Opens the sample. With no display, prints the comparison, whose failure is the point, and saves a picture.
 run: build
@@ -16,7 +17,7 @@ run: build
 
 configure:
 	@packaging/setup build
-	@case $(PRESET) in *san) packaging/setup fuzz ;; esac
+	@case $(PRESET) in *san|dev) packaging/setup fuzz ;; esac
 	@cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS)
 
 build: configure
@@ -31,7 +32,17 @@ package: configure
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui
 	packaging/deb/build $(BUILD) build/packages
 	packaging/archive/build $(BUILD) build/packages
+	packaging/wheel/build build/packages
 	tests/package/validate build/packages
+
+# These three work in minimal Debian systems under build/roots, and need root; see docs/install.md.
+test-wheel: package
+	@packaging/setup platforms
+	tests/platforms/wheel build/packages build/roots/wheel
+
+test-debian-13 test-aarch64: test-%:
+	@packaging/setup platforms
+	tests/platforms/from-clone $* build/roots/$* $(BUILD_TYPE)
 
 test: configure
 	cmake --build --preset $(PRESET)
@@ -40,6 +51,10 @@ test: configure
 # VENV may name an environment that already has executorch, safetensors, transformers and pytest.
 test-python: build $(VENV)/bin/pytest
 	ETSCOPE="$(abspath $(ETSCOPE))" $(VENV)/bin/python -m pytest packaging/python
+
+# Holds replay against PyTorch's own operator samples on the real runtime; see docs/ops.md.
+sweep: build $(VENV)/bin/pytest
+	$(VENV)/bin/python tests/tools/sweep_ops.py --etscope $(ETSCOPE)
 
 build/python/bin/pytest: packaging/python/pyproject.toml
 	@packaging/setup python
@@ -65,6 +80,7 @@ format:
 
 pictures: build
 	docs/make-pictures $(ETSCOPE)
+	docs/make-guides $(ETSCOPE)
 
 clean:
 	rm -rf build

@@ -1,16 +1,22 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB cli CONFIGURE_DEPENDS cli/*.cpp)
+# Nothing here is on a hot path, and optimising it fully would take a third of the build.
+add_compile_options($<$<CONFIG:Release>:-Og>)
+
+file(GLOB_RECURSE cli CONFIGURE_DEPENDS cli/*.cpp)
 add_library(etscope_cli STATIC ${cli})
 target_link_libraries(etscope_cli PUBLIC etscope_core PRIVATE CLI11::CLI11)
 add_executable(etscope main.cpp)
 target_link_libraries(etscope PRIVATE etscope_cli)
 
-file(GLOB gui CONFIGURE_DEPENDS gui/*.cpp gui/*.h)
+file(GLOB_RECURSE gui CONFIGURE_DEPENDS gui/*.cpp gui/*.h)
 add_library(etscope_gui STATIC ${gui})
 set_target_properties(etscope_gui PROPERTIES AUTOMOC ON)
 target_link_libraries(etscope_gui PUBLIC etscope_widgets)
-target_precompile_headers(etscope_gui PRIVATE ${ETSCOPE_COMMON_HEADERS} <QtWidgets>)
+allow_unit_per_folder(etscope_gui)
+if(ETSCOPE_SANITIZE MATCHES address)
+    target_compile_definitions(etscope_gui PRIVATE ETSCOPE_CHECKS_LEAKS)
+endif()
 add_executable(etscope-gui gui_main.cpp)
 target_link_libraries(etscope-gui PRIVATE etscope_gui etscope_cli)
 qt_add_resources(etscope-gui icon PREFIX / BASE ../resources FILES ../resources/etscope.svg)

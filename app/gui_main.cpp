@@ -3,49 +3,49 @@
 #include <QSettings>
 #include <iostream>
 
-#include "app/cli/arguments.h"
-#include "app/gui/artifacts_page.h"
-#include "app/gui/main_window.h"
-#include "app/gui/pictures.h"
-#include "app/gui/report_export.h"
-#include "app/gui/welcome_page.h"
+#include "app/cli/drawing.h"
+#include "app/gui/export/pictures.h"
+#include "app/gui/export/report_export.h"
+
+#include "app/gui/pages/welcome_page.h"
+#include "app/gui/shell/main_window.h"
+#include "core/base/archive.h"
 #include "core/base/error.h"
+#include "core/base/output.h"
 #include "core/base/text.h"
 #include "widgets/theme.h"
 
 namespace etscope {
 namespace {
 
-using Command = Arguments::Command;
-
-bool namesWorkspace(const Arguments& arguments) {
-    return arguments.target && !arguments.reference && isWorkspace(arguments.target->path);
+bool namesOneThing(const Drawing& arguments) {
+    return !arguments.flags.target.path.empty() && arguments.flags.reference.path.empty();
 }
 
-bool namesMatrix(const Arguments& arguments) {
-    return arguments.target && !arguments.reference && isMatrixFile(arguments.target->path);
+bool namesWorkspace(const Drawing& arguments) {
+    return namesOneThing(arguments) && isWorkspace(arguments.flags.target.path);
 }
 
-Workspace workspaceOf(const Arguments& arguments) {
+bool namesMatrix(const Drawing& arguments) {
+    return namesOneThing(arguments) && isMatrixFile(arguments.flags.target.path);
+}
+
+Workspace workspaceOf(const Drawing& arguments) {
     using Kind = Comparison::Kind;
     if (!namesWorkspace(arguments)) {
-        Setup setup = arguments.reference
-                          ? Setup{Kind::Captures, arguments.reference, *arguments.target, arguments.options}
-                          : setupOf(*arguments.target, arguments.options, arguments.swapped);
+        Setup setup = arguments.flags.setup();
         if (arguments.againstReplay) setup.kind = Kind::Replay;
-        setup.rules = arguments.rules;
-        setup.model = arguments.subject.model, setup.device = arguments.subject.device,
-        setup.tags = arguments.subject.tags;
         return {setup};
     }
-    Workspace workspace = loadWorkspace(arguments.target->path);
-    if (arguments.op) workspace.selection.clear(), workspace.heatmap = {};
+    Workspace workspace = loadWorkspace(arguments.flags.target.path);
+    if (arguments.op) workspace.viewpoint = {.timeline = workspace.viewpoint.timeline};
     if (arguments.againstReplay) workspace.setup.kind = Kind::Replay;
-    if (arguments.options != CompareOptions()) workspace.setup.options = arguments.options;
+    const CompareOptions options = arguments.flags.alone(workspace.setup.kind).options;
+    if (options != CompareOptions()) workspace.setup.options = options;
     return workspace;
 }
 
-int showWindow(const Arguments& arguments) {
+int showWindow(const Drawing& arguments) {
     const QVariant chosen = QSettings().value(darkSetting);
     const bool systemIsDark = QApplication::palette().window().color().lightness() < 128;
     applyTheme(!arguments.theme.empty() ? arguments.theme == "dark"
@@ -54,20 +54,20 @@ int showWindow(const Arguments& arguments) {
     QApplication::setWindowIcon(QIcon(":/etscope.svg"));
     surviveTruncatedFiles();
     MainWindow window;
-    if (!arguments.checkout.empty()) window.session().setCheckout(arguments.checkout);
+    if (!arguments.flags.checkout.empty()) window.session().setCheckout(arguments.flags.checkout);
     if (arguments.sample) {
         if (WelcomePage::sample().isEmpty()) fail("The sample is not installed.");
         window.openPaths(WelcomePage::sample());
     } else if ((namesWorkspace(arguments) && !arguments.op) || namesMatrix(arguments)) {
-        window.openPaths({pathText(arguments.target->path)});
-    } else if (arguments.target) {
+        window.openPaths({pathText(arguments.flags.target.path)});
+    } else if (!arguments.flags.target.path.empty()) {
         window.open(workspaceOf(arguments), arguments.op);
     }
     window.show();
     return QApplication::exec();
 }
 
-int draw(const Arguments& arguments) {
+int draw(const Drawing& arguments) {
     stopAtTruncatedFiles(cutShortMessage, exitUnusable);
     applyTheme(arguments.theme == "dark");
     MainWindow window(false);
@@ -76,45 +76,43 @@ int draw(const Arguments& arguments) {
     window.resize(size.width() >= least.width() && size.height() >= least.height()
                       ? size
                       : size.scaled(least, Qt::KeepAspectRatioByExpanding).boundedTo({4096, 4096}));
-    window.session().setCheckout(arguments.checkout);
-    if (namesMatrix(arguments) && (arguments.command == Command::Report || arguments.view != "window"))
+    window.session().setCheckout(arguments.flags.checkout);
+    if (namesMatrix(arguments) && (arguments.kind == Drawing::Kind::Report || arguments.view != "window"))
         fail("{}: a matrix has only the view of the window. `etscope matrix --markdown` writes its report.",
-             arguments.target->path.string());
-    namesMatrix(arguments) ? window.openPaths({pathText(arguments.target->path)})
+             arguments.flags.target.path.string());
+    namesMatrix(arguments) ? window.openPaths({pathText(arguments.flags.target.path)})
                            : void(window.open(workspaceOf(arguments), arguments.op));
     window.show();
     Job::waitForAll();
     if (!window.problem().isEmpty()) fail("{}", window.problem().toStdString());
     if (QWidget* focus = QApplication::focusWidget()) focus->clearFocus();
-    const bool unrun = window.artifactsPage().isVisible();
-    if (unrun && (arguments.command == Command::Report || arguments.op || !isOneOf(arguments.view, "window artifacts")))
-        fail("{}: there is no ETDump here, so only the window with all its artifacts can be drawn.",
-             arguments.target->path.string());
-    if (arguments.command == Command::Report) {
-        prepareReport(window.workbench(),
-                      {arguments.output, arguments.reproducer, arguments.anonymous})(Progress::ignored());
+
+    if (arguments.kind == Drawing::Kind::Report) {
+        Writing write;
+        prepareReport(window.workbench(), {arguments.output, arguments.reproducer, arguments.anonymous},
+                      [&](Writing ready) { write = std::move(ready); });
+        Job::waitForAll();
+        write(Progress::ignored());
         std::cout << (arguments.output / "report.md").string() << '\n';
         return exitPassed;
     }
-    if (arguments.view == "artifacts" && !unrun) window.workbench().showArtifacts(), Job::waitForAll();
-    const View view = arguments.view == "timeline"  ? View::Timeline
-                      : arguments.view == "heatmap" ? View::Heatmap
-                      : arguments.view == "errors"  ? View::Errors
-                                                    : View::Window;
-    savePicture(view == View::Window ? windowPicture(window, size) : pictureOf(window.workbench(), view, size),
-                arguments.output, arguments.scale);
+    if (window.session().document()) window.workbench().bringForward(arguments.view);
+    Job::waitForAll();
+    if (!window.problem().isEmpty()) fail("{}", window.problem().toStdString());
+    // Artifacts are read beside the op that they belong to.
+    const std::string_view view = arguments.view == "artifacts" ? wholeWindow : arguments.view;
+    prepareSaving(pictureOf(window.workbench(), view, size), arguments.output, arguments.scale)(Progress::ignored());
     return exitPassed;
 }
 
 /// Opens the window, or runs `screenshot` or `report` with one that nobody sees.
-int runDrawing(const Arguments& arguments, char* program) {
-    if (!arguments.draws()) fail("This program only draws. Run that command with etscope.");
-    const bool interactive = arguments.command == Command::Window;
-    for (const auto& request : {arguments.reference, arguments.target}) {
-        if (std::error_code error; request && !std::filesystem::exists(request->path, error)) {
-            fail(
-                "{}: there is no such file or folder{}.", request->path.string(),
-                interactive && !request->path.has_parent_path() ? ", and it is not a command; see etscope --help" : "");
+int runDrawing(const Drawing& arguments, char* program) {
+    const bool interactive = arguments.kind == Drawing::Kind::Window;
+    for (const Path& path : {arguments.flags.reference.path, arguments.flags.target.path}) {
+        if (std::error_code error;
+            !path.empty() && !std::filesystem::exists(path, error) && fileOnTheWay(path).empty()) {
+            fail("{}: there is no such file or folder{}.", path.string(),
+                 interactive && !path.has_parent_path() ? ", and it is not a command; see etscope --help" : "");
         }
     }
     if (interactive && !qEnvironmentVariableIsSet("QT_QPA_PLATFORM") && qEnvironmentVariableIsEmpty("DISPLAY") &&
@@ -143,6 +141,9 @@ int runDrawing(const Arguments& arguments, char* program) {
 }  // namespace etscope
 
 int main(int argc, char** argv) {
-    return etscope::runProgram(
-        argc, argv, [argv](const etscope::Arguments& arguments) { return etscope::runDrawing(arguments, argv[0]); });
+    etscope::refuseToOverwriteInputs();
+    return etscope::runProgram(argc, argv, [argv](etscope::Command& command) {
+        if (!command.drawing()) etscope::fail("This program only draws. Run that command with etscope.");
+        return etscope::runDrawing(*command.drawing(), argv[0]);
+    });
 }

@@ -1,12 +1,15 @@
-#include "app/cli/commands.h"
+#include "app/cli/command.h"
+#include "core/base/output.h"
 #include "core/base/process.h"
 
 // Loading Qt would take longer than most commands do, so whatever draws is handed to a program beside this one.
 int main(int argc, char** argv) {
     using namespace etscope;
-    return runProgram(argc, argv, [argv](const Arguments& arguments) {
-        if (arguments.draws()) becomeProgram(ownProgram().replace_filename("etscope-gui"), argv);
+    return runProgram(argc, argv, [argv](Command& command) {
+        if (command.drawing()) becomeProgram(ownProgram().replace_filename("etscope-gui"), argv);
         stopAtTruncatedFiles(cutShortMessage, exitUnusable);
-        return runCommand(arguments);
+        refuseToOverwriteInputs();
+        keepFreedMemory();
+        return command.run();
     });
 }

@@ -1,3 +1,4 @@
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
 find_package(pugixml REQUIRED)
@@ -8,16 +9,58 @@ find_package(ZLIB REQUIRED)
 # libzip's own CMake package fails unless its command-line tools are installed too.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+# For checksums of weights, where it is four times as fast as zlib.
+pkg_check_modules(libdeflate REQUIRED IMPORTED_TARGET libdeflate)
+# Only libarchive's tar reader is used. The shared library loads XML and Unicode libraries, which would double the time
+# that a small command takes.
+find_library(LIBARCHIVE NAMES libarchive.a archive REQUIRED)
+find_path(UTFCPP utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/core/api/[^/]+$")
-add_library(etscope_core STATIC ${sources})
+add_library(etscope_core STATIC)
 target_include_directories(etscope_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(etscope_core PUBLIC ETSCOPE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(etscope_core
-    PUBLIC fmt::fmt Threads::Threads
-    PRIVATE etscope_schema Eigen3::Eigen hwy::hwy PkgConfig::libzip pugixml::pugixml yaml-cpp ZLIB::ZLIB)
-target_precompile_headers(etscope_core PRIVATE ${ETSCOPE_COMMON_HEADERS})
+set(libraries etscope_schema Boost::headers Eigen3::Eigen hwy::hwy ${LIBARCHIVE} PkgConfig::libzip pugixml::pugixml
+    PkgConfig::libdeflate yaml-cpp ZLIB::ZLIB)
+target_link_libraries(etscope_core PUBLIC fmt::fmt Threads::Threads PRIVATE ${libraries})
+
+# A layer is some folders that are compiled as one unit.
+function(add_layer name)
+    list(TRANSFORM ARGN APPEND /*.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARGN})
+    add_library(${name} OBJECT ${sources})
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_include_directories(${name} SYSTEM PRIVATE ${UTFCPP})
+    target_compile_definitions(${name} PRIVATE ETSCOPE_VERSION="${PROJECT_VERSION}")
+    target_link_libraries(${name} PRIVATE fmt::fmt ${libraries})
+    target_sources(etscope_core PRIVATE $<TARGET_OBJECTS:${name}>)
+    allow_unit_per_folder(${name})
+endfunction()
+
+add_layer(etscope_reading base formats)
+add_layer(etscope_numbers tensor image ops)
+add_layer(etscope_joining capture model match health profile)
+add_layer(etscope_judging replay compare quant)
+add_layer(etscope_wording backends report rules session gate)
+# That mostly joins and words what the others worked out, so optimising it fully costs more than it gives.
+target_compile_options(etscope_wording PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# These let the compiler vectorise simple loops. None of them changes a result.
+foreach(layer etscope_numbers etscope_judging)
+    target_compile_options(${layer} PRIVATE
+        -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+endforeach()
+
+# Highway includes each of these once for every instruction set.
+set(kernels
+    ops/families/matmul.cpp tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(ETSCOPE_SANITIZE)
+    # Unoptimised, every vector goes through memory that the sanitizer checks, which doubles the time of the tests.
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1)
+endif()
+
+# Optimising Boost's special functions would take a tenth of their layer's time, for a few calls.
+set_source_files_properties(profile/students_t.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The public API. Shared, so that its users need none of the libraries above, and see no other symbol.
 add_library(etscope_api SHARED api/etscope.cpp)
@@ -36,6 +79,6 @@ set_target_properties(etscope_api PROPERTIES
 
 # RapidJSON adds to a null pointer to learn that an empty stack must grow.
 if(ETSCOPE_SANITIZE MATCHES undefined)
-    set_source_files_properties(formats/json.cpp report/json_writer.cpp PROPERTIES
-        COMPILE_OPTIONS -fno-sanitize=pointer-overflow SKIP_PRECOMPILE_HEADERS ON)
+    set_source_files_properties(formats/text/json_parsing.cpp formats/text/json_writer.cpp PROPERTIES
+        COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
 endif()

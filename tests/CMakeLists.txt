@@ -2,34 +2,32 @@ find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp support/*.h fuzz/targets.cpp)
 add_library(etscope_test_support STATIC ${support})
-set_target_properties(etscope_test_support PROPERTIES LINKER_LANGUAGE CXX)
+target_compile_options(etscope_test_support PRIVATE -O0)  # test code takes longer to optimise than to run
 target_link_libraries(etscope_test_support PUBLIC etscope_core etscope_schema hwy::hwy)
 target_compile_definitions(etscope_test_support PUBLIC
     ETSCOPE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
     ETSCOPE_PROGRAM="$<TARGET_FILE:etscope>")
 
-# Each test_*.cpp in a folder is one Qt Test program, linked with the given libraries.
+# Each test_*.cpp in a folder is one Qt Test class and one test of CTest. All of a folder are in one program.
 function(add_tests folder)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/test_*.cpp)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    add_executable(${folder}_tests ${sources})
+    set_target_properties(${folder}_tests PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    target_link_libraries(${folder}_tests PRIVATE etscope_test_support Qt6::Test ${ARGN})
+    target_compile_options(${folder}_tests PRIVATE -O0)
+    allow_unit_per_folder(${folder}_tests)
+    list(FILTER sources INCLUDE REGEX "/test_[^/]+$")
     foreach(source ${sources})
         cmake_path(GET source STEM name)
-        add_executable(${name} ${source})
-        set_target_properties(${name} PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-        target_link_libraries(${name} PRIVATE etscope_test_support Qt6::Test ${ARGN})
-        target_compile_options(${name} PRIVATE -O0)  # their own code takes longer to optimise than to run
-        if(first)
-            target_precompile_headers(${name} REUSE_FROM ${first})
-        else()
-            target_precompile_headers(${name} PRIVATE ${ETSCOPE_COMMON_HEADERS} <QTest> <random>)
-            set(first ${name})
-        endif()
-        add_test(NAME ${name} COMMAND ${name})
+        add_test(NAME ${name} COMMAND ${folder}_tests ${name})
         set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT QT_QPA_PLATFORM=offscreen)
     endforeach()
 endfunction()
 
 add_tests(core)
 add_tests(window etscope_gui)
+# The longest start first, so that no core waits for the other at the end.
+set_tests_properties(test_manual test_tokens test_window PROPERTIES COST 100)
 add_subdirectory(bench)
 
 # Other builds only compile it, for the warnings and the linter.

@@ -2,18 +2,11 @@
 
 #include <QFrame>
 
-#include "core/gate/rules.h"
+#include "core/session/summary.h"
 
 class QLabel;
 
 namespace etscope {
-
-/// A known exception is neither green nor red.
-inline Verdict colourOf(CellVerdict verdict) {
-    return verdict == CellVerdict::Pass ? Verdict::Pass
-           : isAccepted(verdict)        ? Verdict::NothingCompared
-                                        : Verdict::Fail;
-}
 
 /// The verdict and its sentence.
 class Banner : public QFrame {

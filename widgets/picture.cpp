@@ -6,13 +6,13 @@
 #include <QScreen>
 #include <QSvgGenerator>
 
-#include "widgets/plot.h"
+#include "widgets/plots/plot.h"
 #include "widgets/theme.h"
 
 namespace etscope {
 namespace {
 
-constexpr int margin = 12;
+constexpr int pictureMargin = 12;
 
 QFont captionFont(qsizetype line) {
     QFont font = QApplication::font();
@@ -21,7 +21,7 @@ QFont captionFont(qsizetype line) {
 }
 
 QRect captionBox(const Picture& picture, qsizetype line, int top) {
-    const QRect room(margin, top, picture.size.width() - 2 * margin, 0);
+    const QRect room(pictureMargin, top, picture.size.width() - 2 * pictureMargin, 0);
     const QFontMetrics metrics(captionFont(line));
     const int height = metrics.boundingRect(room, Qt::TextWordWrap, picture.caption[line]).height();
     return {room.topLeft(), QSize(room.width(), std::min(height, 3 * metrics.lineSpacing()) + 2)};
@@ -50,7 +50,7 @@ void Picture::paint(QPainter& painter) const {
     painter.setFont(QApplication::font());
     paintView(painter, size - QSize(0, top));
     painter.restore();
-    paintAnnotations(painter, annotations);
+    paintAnnotations(painter, annotations, size);
 }
 
 QImage Picture::toImage(double scale) const {
@@ -74,20 +74,38 @@ QByteArray Picture::toSvg() const {
     return buffer.data();
 }
 
-void paintAnnotations(QPainter& painter, const QList<Annotation>& annotations) {
+QRectF boundsOf(const Annotation& annotation) {
+    if (annotation.kind != Annotation::Kind::Note)
+        return QRectF(toPoint(annotation.from), toPoint(annotation.to)).normalized();
+    const QRectF text =
+        QFontMetrics(captionFont(0)).boundingRect({0, 0, 320, 0}, Qt::TextWordWrap, toQt(annotation.text));
+    return {toPoint(annotation.from), text.size() + QSizeF(14, 8)};
+}
+
+Annotation keptInside(Annotation annotation, QSize size) {
+    const QRectF bounds = boundsOf(annotation);
+    const std::array<double, 2> shift = {std::max(-bounds.left(), std::min(0.0, size.width() - bounds.right())),
+                                         std::max(-bounds.top(), std::min(0.0, size.height() - bounds.bottom()))};
+    for (auto* point : {&annotation.from, &annotation.to}) {
+        *point = {std::clamp<double>((*point)[0] + shift[0], 0, size.width()),
+                  std::clamp<double>((*point)[1] + shift[1], 0, size.height())};
+    }
+    return annotation;
+}
+
+void paintAnnotations(QPainter& painter, const std::vector<Annotation>& annotations, QSize size) {
     const QColor ink(0xff2d3f);
     painter.setRenderHint(QPainter::Antialiasing);
     painter.setFont(captionFont(0));
-    for (const Annotation& annotation : annotations) {
+    for (const Annotation& given : annotations) {
+        const Annotation annotation = keptInside(given, size);
         if (annotation.kind == Annotation::Kind::Note) {
-            const QRectF box = painter.fontMetrics()
-                                   .boundingRect({0, 0, 320, 0}, Qt::TextWordWrap, annotation.text)
-                                   .translated(annotation.from.toPoint());
+            const QRectF box = boundsOf(annotation);
             painter.setPen(QPen(ink, 1.5));
             painter.setBrush(QColor(0xfffbe6));
-            painter.drawRoundedRect(box.adjusted(-6, -4, 8, 4), 4, 4);
+            painter.drawRoundedRect(box, 4, 4);
             painter.setPen(Qt::black);
-            painter.drawText(box.adjusted(0, 0, 2, 0), Qt::TextWordWrap, annotation.text);
+            painter.drawText(box.adjusted(6, 4, -6, 0), Qt::TextWordWrap, toQt(annotation.text));
             continue;
         }
         // A white halo keeps it visible on any colour map.
@@ -96,13 +114,13 @@ void paintAnnotations(QPainter& painter, const QList<Annotation>& annotations) {
             painter.setPen(pen);
             painter.setBrush(Qt::NoBrush);
             if (annotation.kind == Annotation::Kind::Box) {
-                painter.drawRoundedRect(QRectF(annotation.from, annotation.to).normalized(), 3, 3);
+                painter.drawRoundedRect(boundsOf(annotation), 3, 3);
                 continue;
             }
-            const QLineF shaft(annotation.to, annotation.from);
+            const QLineF shaft(toPoint(annotation.to), toPoint(annotation.from));
             painter.drawLine(shaft);
             for (const int turn : {-25, 25})
-                painter.drawLine(QLineF::fromPolar(14, shaft.angle() + turn).translated(annotation.to));
+                painter.drawLine(QLineF::fromPolar(14, shaft.angle() + turn).translated(shaft.p1()));
         }
     }
 }

@@ -5,24 +5,16 @@
 #include <QStringList>
 #include <functional>
 
+#include "core/session/workspace.h"
+
 namespace etscope {
-
-/// Something that the user drew over a picture. Points are in the picture's own pixels.
-struct Annotation {
-    enum class Kind { Box, Arrow, Note };
-
-    Kind kind = Kind::Box;
-    QPointF from;
-    QPointF to;
-    QString text;
-};
 
 /// A view with a caption that lets it stand alone.
 struct Picture {
     QSize size;  ///< of the whole, caption included
     std::function<void(QPainter&, QSize)> paintView;
     QStringList caption;  ///< the first line is the title
-    QList<Annotation> annotations;
+    std::vector<Annotation> annotations;
 
     QImage toImage(double scale = 1) const;
     QByteArray toSvg() const;
@@ -32,7 +24,15 @@ private:
     void paint(QPainter& painter) const;
 };
 
-void paintAnnotations(QPainter& painter, const QList<Annotation>& annotations);
+inline QPointF toPoint(const std::array<double, 2>& point) {
+    return {point[0], point[1]};
+}
+
+/// The room that an annotation takes.
+QRectF boundsOf(const Annotation& annotation);
+/// The same annotation, moved as little as it takes to lie in a picture of that size.
+Annotation keptInside(Annotation annotation, QSize size);
+void paintAnnotations(QPainter& painter, const std::vector<Annotation>& annotations, QSize size);
 QByteArray encodePng(const QImage& image);
 
 }  // namespace etscope

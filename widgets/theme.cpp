@@ -1,4 +1,5 @@
 #include "widgets/theme.h"
+#include "core/session/outline.h"
 
 #include <QApplication>
 #include <QFontDatabase>
@@ -8,6 +9,9 @@
 #include <QPlainTextEdit>
 #include <QProxyStyle>
 #include <QStyleOption>
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
 #include <tuple>
 
@@ -54,6 +58,11 @@ public:
                                               : QProxyStyle::pixelMetric(metric, option, widget);
     }
 
+    int styleHint(StyleHint hint, const QStyleOption* option, const QWidget* widget,
+                  QStyleHintReturn* more) const override {
+        return hint == SH_DialogButtonBox_ButtonsHaveIcons ? 0 : QProxyStyle::styleHint(hint, option, widget, more);
+    }
+
     void drawPrimitive(PrimitiveElement element, const QStyleOption* option, QPainter* painter,
                        const QWidget* widget) const override {
         QProxyStyle::drawPrimitive(element, option, painter, widget);
@@ -84,6 +93,10 @@ void applyTheme(bool dark) {
         // DejaVu is what is left when nobody has chosen a font, and it is too wide for dense tables.
         if (QFontInfo(QApplication::font()).family() == "DejaVu Sans" && QFontDatabase::hasFamily("Inter"))
             QApplication::setFont(QFont("Inter", 9));
+        // Ligatures would turn the "3x3" of a name into "3×3".
+        QFont plain = QApplication::font();
+        plain.setStyleStrategy(QFont::PreferNoShaping);
+        QApplication::setFont(plain);
     }
     QPalette palette(colours.surface, colours.window);
     for (const auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::ToolTipText}) {
@@ -116,10 +129,45 @@ QColor blend(const QColor& a, const QColor& b, double share) {
     return {mix(a.red(), b.red()), mix(a.green(), b.green()), mix(a.blue(), b.blue())};
 }
 
+QColor errorColour(double snrDb) {
+    using Stops = std::array<QRgb, 5>;
+    const Stops stops = theme().dark ? Stops{0x3f6470, 0x5c7168, 0xc79c42, 0xe8763a, 0xc76bd0}
+                                     : Stops{0xbfdfe0, 0xe6ecc8, 0xf8cf6b, 0xee8d55, 0x7d3a78};
+    const double at = std::clamp((80 - snrDb) / 20, 0.0, 3.999);
+    const auto below = static_cast<std::size_t>(at);
+    return blend(stops[below], stops[below + 1], at - std::floor(at));
+}
+
+QString shortened(const QFontMetrics& metrics, const QString& name, int width, const QString& other) {
+    if (metrics.horizontalAdvance(name) <= width) return name;
+    QString form;
+    for (const std::string& each : shortenings(name.toStdString(), other.toStdString())) {
+        // A number alone says less than a word that is cut, if there is room for one.
+        if (std::ranges::none_of(each, [](char letter) { return std::isalpha(static_cast<unsigned char>(letter)); }) &&
+            !form.isEmpty() && width > metrics.horizontalAdvance("000000"))
+            break;
+        if (metrics.horizontalAdvance(form = toQt(each)) <= width) return form;
+    }
+    return metrics.elidedText(form.remove(u'…'), Qt::ElideMiddle, width);
+}
+
 QLabel* plainLabel(const QString& text, QWidget* parent) {
     auto* label = new Label(parent);
     label->setTextFormat(Qt::PlainText);
     label->setText(text);
+    return label;
+}
+
+QLabel* lineLabel() {
+    class Line : public QLabel {
+        void paintEvent(QPaintEvent* /*event*/) override {
+            QPainter(this).drawText(contentsRect(), Qt::AlignVCenter,
+                                    fontMetrics().elidedText(text(), Qt::ElideRight, contentsRect().width()));
+        }
+    };
+    auto* label = new Line;
+    label->setTextFormat(Qt::PlainText);
+    label->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
     return label;
 }
 
@@ -144,7 +192,7 @@ QPlainTextEdit* codeView(const QString& name) {
     view->setFrameShape(QFrame::NoFrame);
     view->setLineWrapMode(QPlainTextEdit::NoWrap);
     QFont fixed("monospace");
-    fixed.setStyleHint(QFont::Monospace);
+    fixed.setStyleHint(QFont::Monospace, QFont::PreferNoShaping);
     fixed.setPointSizeF(view->font().pointSizeF() * 0.92);
     view->setFont(fixed);
     return view;

@@ -4,6 +4,7 @@
 #include <QString>
 #include <string_view>
 
+class QFontMetrics;
 class QLabel;
 class QPlainTextEdit;
 class QWidget;
@@ -30,13 +31,20 @@ QColor inkOn(const QColor& background);
 QColor withAlpha(QColor colour, int alpha);
 /// From `a` at 0 to `b` at 1.
 QColor blend(const QColor& a, const QColor& b, double share);
+/// For an SNR, the same in every view.
+QColor errorColour(double snrDb);
 
 inline QString toQt(std::string_view text) {
     return QString::fromUtf8(text.data(), static_cast<qsizetype>(text.size()));
 }
 
+/// A name cut to `width`, which keeps what tells it from others, and from `other` above all.
+QString shortened(const QFontMetrics& metrics, const QString& name, int width, const QString& other = {});
+
 /// A label that never takes its text for markup, as text from a file must not be.
 QLabel* plainLabel(const QString& text = {}, QWidget* parent = nullptr);
+/// One of a single line, which takes what room there is and ends in an ellipsis if that is too little.
+QLabel* lineLabel();
 /// One that wraps, for a quiet remark above or in place of a view.
 QLabel* noteLabel();
 /// Read-only text in a fixed font.

@@ -2,19 +2,13 @@
 
 #include <cmath>
 
-#include "core/analysis/compare/comparison.h"
 #include "core/base/error.h"
 #include "core/report/json_report.h"
 #include "core/report/wording.h"
+#include "core/session/analysis.h"
 
 namespace etscope {
 namespace {
-
-CaptureRequest requestFor(const Path& path) {
-    CaptureRequest request;
-    request.path = path;
-    return request;
-}
 
 CompareOptions optionsOf(const CheckOptions& given) {
     for (const double amount : {given.rtol.value_or(0), given.atol.value_or(0), given.qtol})
@@ -26,7 +20,8 @@ CompareOptions optionsOf(const CheckOptions& given) {
     return options;
 }
 
-CheckResult resultOf(const Comparison& comparison) {
+CheckResult resultOf(const Setup& setup) {
+    const Comparison comparison = analyse(setup).comparison;
     if (const std::string shortfall = comparison.shortfall(); !shortfall.empty()) fail("{}", shortfall);
     CheckResult result;
     result.passed = comparison.verdict() == Verdict::Pass;
@@ -35,8 +30,9 @@ CheckResult resultOf(const Comparison& comparison) {
     const Capture& target = *comparison.target->capture;
     for (const Suspect& suspect : comparison.suspects) {
         const Step& step = suspect.op.in(target);
-        result.suspects.push_back({target.instructionOf(step), std::string(target.nameOf(step)),
-                                   placeOf(bestSourceOf(comparison, suspect.op)), suspect.cause.name});
+        const Source source = suspectSource(comparison, suspect);
+        result.suspects.push_back({target.instructionOf(step), nameOf(target, suspect.op), placeOf(&source),
+                                   std::string(nameOf(suspect.cause.kind))});
     }
     return result;
 }
@@ -44,18 +40,18 @@ CheckResult resultOf(const Comparison& comparison) {
 }  // namespace
 
 CheckResult compareCaptures(const Path& reference, const Path& target, const CheckOptions& options) {
+    // Checked first: GCC 12 destroys a nested aggregate twice when a later initialiser throws.
     const CompareOptions checked = optionsOf(options);
-    const StudyHandle first = openSide(requestFor(reference), target);
-    return resultOf(compare(first, openSide(requestFor(target), reference), checked));
+    return resultOf({Comparison::Kind::Captures, CaptureRequest{reference}, {target}, checked});
 }
 
 CheckResult verifyCapture(const Path& capture, const CheckOptions& options) {
     const CompareOptions checked = optionsOf(options);
-    return resultOf(verify(openStudy(requestFor(capture)), checked));
+    return resultOf({Comparison::Kind::Bundled, {}, {capture}, checked});
 }
 
 CheckResult replayCapture(const Path& capture) {
-    return resultOf(replay(openStudy(requestFor(capture))));
+    return resultOf({Comparison::Kind::Replay, {}, {capture}});
 }
 
 }  // namespace etscope

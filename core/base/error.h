@@ -15,9 +15,11 @@ public:
 
 constexpr const char* outOfMemory = "There is not enough memory for these files.";
 
+[[noreturn]] void failWith(fmt::string_view format, fmt::format_args args);
+
 template <typename... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
-    throw Error(fmt::format(format, std::forward<Args>(args)...));
+    failWith(format, fmt::make_format_args(args...));
 }
 
 }  // namespace etscope

@@ -9,7 +9,8 @@
 #include <vector>
 #include "core/base/bytes.h"
 
-// All of the core's calls to the operating system are behind this header and process.h.
+// All of the core's calls to the operating system are in core/base. For reading, a path may lead through an archive, as
+// "a.zip/run/etdump.etdp" and the folder "a.zip/" do.
 namespace etscope {
 
 using Path = std::filesystem::path;
@@ -30,7 +31,7 @@ public:
 
 private:
     Path path_;
-    std::vector<std::uint8_t> content_;
+    std::shared_ptr<const std::vector<std::uint8_t>> content_;  ///< null if it is mapped
     Bytes bytes_;
 };
 
@@ -38,7 +39,7 @@ using FileHandle = std::shared_ptr<const MappedFile>;
 
 FileHandle mapFile(const Path& path);
 
-/// The regular files in a folder, in natural order. What cannot be listed is left out.
+/// The regular files in a folder, in natural order. What cannot be listed is left out, as are macOS's "._" files.
 std::vector<Path> filesIn(const Path& folder);
 std::vector<Path> foldersIn(const Path& folder);
 bool isFolder(const Path& path);
@@ -48,7 +49,8 @@ FileHandle mapIfReadable(const Path& path);
 /// Changes whenever the file is written or replaced; 0 if there is none.
 std::uint64_t changeStamp(const Path& path);
 
-/// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error.
+/// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error, also for
+/// a file that output.h protects.
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write);
 void writeFile(const Path& path, std::string_view content);
 

@@ -5,28 +5,33 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/finding_codes.h"
+#include "core/base/ids.h"
+
 namespace etscope {
 
 enum class Severity { Note, Warning, Error };
 
-/// Something the user should know. Codes are stable: scripts test them.
+#define ETSCOPE_ENUMERATOR(name, text, meaning) name,
+enum class FindingCode : std::uint8_t { ETSCOPE_FINDING_CODES(ETSCOPE_ENUMERATOR) };
+
+/// Something the user should know.
 struct Finding {
     Severity severity = Severity::Warning;
-    std::string code;
+    FindingCode code = FindingCode::MoreFindings;
     std::string message;
     std::string fix;
     std::optional<int> run;
     std::optional<int> instruction;
+    std::optional<Side> side;  ///< in a comparison, the capture that it is about
 };
 
 using Findings = std::vector<Finding>;
 
-constexpr std::string_view nameOf(Severity severity) {
-    switch (severity) {
-    case Severity::Note: return "note";
-    case Severity::Warning: return "warning";
-    default: return "error";
-    }
-}
+std::string_view nameOf(Severity severity);
+/// Stable: scripts test it.
+std::string_view nameOf(FindingCode code);
+/// A sentence without its full stop.
+std::string_view describe(FindingCode code);
 
 }  // namespace etscope

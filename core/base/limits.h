@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,13 +12,22 @@ constexpr std::int64_t elements = std::int64_t{1} << 48;
 constexpr std::size_t nameBytes = 1 << 16;
 /// A FlatBuffer can refer to one vector many times. Readers stop after this multiple of the file's size.
 constexpr std::size_t expansion = 16;
-/// The most that a compressed ZIP entry or gzip file may grow, once it is past `smallFile`.
-constexpr std::size_t compressionRatio = 200;
-constexpr std::size_t smallFile = std::size_t{64} << 20U;
+/// The most that is unpacked from a ZIP, a tar or a gzip file of this size. A mask or a debug buffer may be nearly all
+/// zeros, which deflate shrinks up to 1,032 times.
+constexpr std::uint64_t unpackedBytes(std::uint64_t packed) {
+    return std::max(200 * packed, std::clamp(1100 * packed, std::uint64_t{64} << 20U, std::uint64_t{1} << 30U));
+}
+/// A capture's archive is unpacked in memory.
+constexpr std::uint64_t archiveBytes = std::uint64_t{4} << 30U;
+constexpr std::size_t archiveEntries = 10'000;
 /// Text is parsed in memory.
 constexpr std::size_t textBytes = std::size_t{1} << 30U;
 constexpr std::size_t yamlBytes = std::size_t{8} << 20U;
 constexpr std::size_t yamlCopies = 500'000;
+constexpr std::size_t tokenizerBytes = std::size_t{256} << 20U;
+constexpr std::int64_t tokens = 1 << 22;
+/// A longer token is cut.
+constexpr std::size_t tokenBytes = 1024;
 /// Exported graphs nest about ten levels for each branch within a branch.
 constexpr int jsonNesting = 256;
 /// Of YAML and of pickles.

@@ -2,64 +2,116 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <exception>
+#include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace etscope {
 namespace {
 
-int cores() {
-    return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
+struct Loop {
+    std::size_t count;
+    const std::function<void(std::size_t)>& body;
+    const Loop* outer;  ///< the one in whose body it was started
+    std::atomic<std::size_t> next = 0;
+    std::atomic<bool> failed = false;
+    std::exception_ptr failure;
+    int helpers = 0;
 
-std::atomic<int>& idleCores() {
-    static std::atomic<int> idle = cores() - 1;
-    return idle;
-}
+    bool hasWork() const { return next < count && !failed; }
+    bool isWithin(const Loop* other) const { return outer == other || (outer && outer->isWithin(other)); }
+};
 
-bool claimCore() {
-    int idle = idleCores();
-    while (idle > 0) {
-        if (idleCores().compare_exchange_weak(idle, idle - 1)) return true;
+thread_local const Loop* runningLoop = nullptr;
+
+void workOn(Loop& loop) {
+    const Loop* before = std::exchange(runningLoop, &loop);
+    try {
+        for (std::size_t index = loop.next++; index < loop.count && !loop.failed; index = loop.next++) loop.body(index);
+    } catch (...) {
+        if (!loop.failed.exchange(true)) loop.failure = std::current_exception();
     }
-    return false;
+    runningLoop = before;
 }
+
+/// Threads that join whichever loop has work left. Replay runs thousands of short loops, too many to start threads for.
+class Workers {
+public:
+    /// Never destroyed, since its threads never end.
+    static Workers& all() {
+        static auto* const workers = new Workers;
+        return *workers;
+    }
+
+    void allow(unsigned threads) {
+        const std::scoped_lock lock(mutex_);
+        allowed_ = std::max(1U, threads == 0 ? std::thread::hardware_concurrency() : threads) - 1;
+    }
+
+    void run(Loop& loop) {
+        std::unique_lock lock(mutex_);
+        try {
+            for (; started_ < allowed_; ++started_) std::thread(&Workers::serve, this, started_).detach();
+        } catch (const std::system_error&) {  // there are no more threads to be had
+            allowed_ = started_;
+        }
+        open_.push_back(&loop);
+        lock.unlock();
+        changed_.notify_all();
+        workOn(loop);
+        lock.lock();
+        std::erase(open_, &loop);
+        // Meanwhile it helps only with loops inside its own: any other might want a lock that its caller holds.
+        while (loop.helpers > 0) helpOrWait(lock, &loop);
+    }
+
+private:
+    Workers() { allow(0); }
+
+    void serve(unsigned number) {
+        for (std::unique_lock lock(mutex_);;) number < allowed_ ? helpOrWait(lock, nullptr) : changed_.wait(lock);
+    }
+
+    void helpOrWait(std::unique_lock<std::mutex>& lock, const Loop* within) {
+        const auto found =
+            std::ranges::find_if(open_, [&](const Loop* each) { return each->hasWork() && each->isWithin(within); });
+        if (found == open_.end()) return changed_.wait(lock);
+        Loop& loop = **found;
+        ++loop.helpers;
+        lock.unlock();
+        workOn(loop);
+        lock.lock();
+        if (--loop.helpers == 0) changed_.notify_all();
+    }
+
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::vector<Loop*> open_;
+    unsigned allowed_ = 0;
+    unsigned started_ = 0;
+};
 
 }  // namespace
 
 void setThreadCount(unsigned threads) {
-    idleCores() = (threads == 0 ? cores() : static_cast<int>(threads)) - 1;
+    Workers::all().allow(threads);
 }
 
 void parallelFor(std::size_t count, const std::function<void(std::size_t)>& body) {
-    std::atomic<std::size_t> next = 0;
-    std::atomic<bool> failed = false;
-    std::exception_ptr failure;
-    const auto work = [&] {
-        try {
-            for (std::size_t index = next++; index < count && !failed; index = next++) body(index);
-        } catch (...) {
-            if (!failed.exchange(true)) failure = std::current_exception();
-        }
-    };
-    {
-        std::vector<std::jthread> helpers;
-        while (helpers.size() + 1 < count && claimCore()) {
-            try {
-                helpers.emplace_back([&] {
-                    work();
-                    ++idleCores();
-                });
-            } catch (const std::system_error&) {  // no thread to be had: do the work here
-                ++idleCores();
-                break;
-            }
-        }
-        work();
-    }
-    if (failure) std::rethrow_exception(failure);
+    Loop loop{count, body, runningLoop};
+    count > 1 ? Workers::all().run(loop) : workOn(loop);
+    if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void forEachShare(std::size_t elements, const std::function<void(std::size_t, std::size_t)>& body) {
+    constexpr std::size_t share = 1 << 16;
+    if (elements <= share) return body(0, elements);
+    parallelFor((elements + share - 1) / share,
+                [&](std::size_t task) { body(task * share, std::min(share, elements - task * share)); });
 }
 
 }  // namespace etscope

@@ -9,6 +9,9 @@ namespace etscope {
 /// Loops may nest. The first exception ends the loop and is rethrown.
 void parallelFor(std::size_t count, const std::function<void(std::size_t)>& body);
 
+/// The same for a long run of small elements: `body(first, count)` gets a share of them at a time.
+void forEachShare(std::size_t elements, const std::function<void(std::size_t, std::size_t)>& body);
+
 /// Sets how many threads all loops may use together; 0 means one per core. Call it while no loop runs.
 void setThreadCount(unsigned threads);
 

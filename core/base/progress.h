@@ -15,6 +15,9 @@ public:
 /// Shared between a job, which reports to it, and whoever waits, who polls it and may cancel.
 class Progress {
 public:
+    /// For a part of a larger job: it has stages of its own, but is cancelled with `whole`, which must outlive it.
+    explicit Progress(const Progress* whole = nullptr) : whole_(whole) {}
+
     /// Starts a stage. `label` must be a string literal. A total of 0 means that the amount is not known.
     void begin(const char* label, std::size_t total = 0) {
         check();
@@ -28,6 +31,7 @@ public:
     }
     void check() const {
         if (cancelled_) throw Cancelled();
+        if (whole_) whole_->check();
     }
     void cancel() { cancelled_ = true; }
 
@@ -45,6 +49,7 @@ public:
     }
 
 private:
+    const Progress* whole_;
     std::atomic<const char*> label_ = "";
     std::atomic<std::size_t> done_ = 0;
     std::atomic<std::size_t> total_ = 0;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "core/base/text.h"
@@ -86,12 +87,40 @@ std::string escapeHtml(std::string_view text) {
     return result;
 }
 
+TableCell TableCell::whole(std::optional<double> number, Unit unit) {
+    return number ? TableCell(fmt::format("{:.0f}", *number), *number, unit) : TableCell();
+}
+
+TableCell TableCell::integer(std::int64_t number, Unit unit) {
+    return {std::to_string(number), static_cast<double>(number), unit};
+}
+
+TableCell TableCell::share(std::optional<double> part, double total) {
+    return part && total > 0 ? TableCell(formatPercent(*part / total), *part / total, Unit::Share) : TableCell();
+}
+
+std::string_view nameOf(TableCell::Unit unit) {
+    return std::array{"number", "share", "bytes", "ns", "cycles"}[static_cast<std::size_t>(unit)];
+}
+
+bool sortsBefore(const TableCell& a, const TableCell& b) {
+    if (!a.figure || !b.figure) return a.figure || b.figure ? !a.figure : naturalLess(a.text, b.text);
+    return std::pair(a.unit, *a.figure) < std::pair(b.unit, *b.figure);
+}
+
+std::vector<std::string> TableRow::texts() const {
+    std::vector<std::string> all;
+    all.reserve(size());
+    for (const TableCell& cell : *this) all.push_back(cell.text);
+    return all;
+}
+
 std::string Table::text(std::string_view indent) const {
     const std::vector<std::string> header = titles();
     std::vector<std::size_t> widths(header.size());
     for (const auto& row : rows) {
         for (std::size_t i = 0; i < row.size(); ++i)
-            widths[i] = std::max({widths[i], widthOf(row[i]), row[i].empty() ? 0 : widthOf(header[i])});
+            widths[i] = std::max({widths[i], widthOf(row[i].text), row[i].text.empty() ? 0 : widthOf(header[i])});
     }
     std::string result;
     const auto add = [&](const std::vector<std::string>& cells) {
@@ -104,7 +133,7 @@ std::string Table::text(std::string_view indent) const {
         result += text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
     };
     if (std::any_of(header.begin(), header.end(), [](const std::string& title) { return !title.empty(); })) add(header);
-    for (const auto& row : rows) add(row);
+    for (const auto& row : rows) add(row.texts());
     return result;
 }
 
@@ -113,7 +142,7 @@ std::string Table::markdown() const {
     result += "| " +
               line(headings, " | ", [](const std::string& heading) { return isNumeric(heading) ? "---:" : "---"; }) +
               " |\n";
-    for (const auto& row : rows) result += "| " + line(row, " | ", escapeMarkdown) + " |\n";
+    for (const auto& row : rows) result += "| " + line(row.texts(), " | ", escapeMarkdown) + " |\n";
     return result;
 }
 
@@ -127,13 +156,13 @@ std::string Table::html() const {
         result += "</tr>\n";
     };
     add(titles(), "th");
-    for (const auto& row : rows) add(row, "td");
+    for (const auto& row : rows) add(row.texts(), "td");
     return result + "</table>\n";
 }
 
 std::string Table::csv() const {
     std::string result = line(titles(), ",", escapeCsv) + "\r\n";
-    for (const auto& row : rows) result += line(row, ",", escapeCsv) + "\r\n";
+    for (const auto& row : rows) result += line(row.texts(), ",", escapeCsv) + "\r\n";
     return result;
 }
 

@@ -1,6 +1,8 @@
 #include "core/base/text.h"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <array>
@@ -10,34 +12,22 @@
 #include <utility>
 
 namespace etscope {
-namespace {
-
-/// The length of the printable character at the start of `text`, or 0 if there is none.
-std::size_t characterLength(std::string_view text) {
-    const unsigned lead = static_cast<unsigned char>(text[0]);
-    if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-    const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-    if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-    unsigned code = lead & (0x7fU >> length);
-    for (std::size_t i = 1; i < length; ++i) {
-        const unsigned next = static_cast<unsigned char>(text[i]);
-        if ((next & 0xc0U) != 0x80) return 0;
-        code = code << 6U | (next & 0x3fU);
-    }
-    constexpr std::array<unsigned, 5> lowest = {0, 0, 0xa0, 0x800, 0x10000};
-    if (code == 0xfffe || code == 0xffff) return 0;  // XML forbids these
-    return code >= lowest[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
-}
-
-}  // namespace
 
 std::string printable(std::string_view text) {
+    std::string valid;
+    valid.reserve(text.size());
+    utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(valid));
     std::string result;
-    result.reserve(text.size());
-    while (!text.empty()) {
-        const std::size_t length = characterLength(text);
-        result += length > 0 ? text.substr(0, length) : "\uFFFD";
-        text.remove_prefix(std::max<std::size_t>(length, 1));
+    result.reserve(valid.size());
+    for (auto at = valid.cbegin(); at != valid.cend();) {
+        const auto start = at;
+        const char32_t code = utf8::unchecked::next(at);
+        // XML forbids the last two.
+        if (code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0xfffe || code == 0xffff) {
+            result += "\uFFFD";
+        } else {
+            result.append(start, at);
+        }
     }
     return result;
 }
@@ -172,20 +162,9 @@ std::string didYouMean(std::string_view word, const std::vector<std::string>& kn
 }
 
 bool matchesGlob(std::string_view text, std::string_view pattern) {
-    std::size_t at = 0;
-    std::optional<std::pair<std::size_t, std::size_t>> star;  // where to go on if what follows it does not match
-    for (std::size_t read = 0; read < text.size();) {
-        if (at < pattern.size() && pattern[at] == '*') {
-            star = {++at, read};
-        } else if (at < pattern.size() && (pattern[at] == '?' || pattern[at] == text[read])) {
-            ++at, ++read;
-        } else if (star) {
-            at = star->first, read = ++star->second;
-        } else {
-            return false;
-        }
-    }
-    return pattern.find_first_not_of('*', at) == std::string_view::npos;
+    std::string plain;
+    for (const char letter : pattern) plain += letter == '[' ? "[[]" : std::string(1, letter);
+    return ::fnmatch(plain.c_str(), std::string(text).c_str(), FNM_NOESCAPE) == 0;
 }
 
 bool isOneOf(std::string_view word, std::string_view words) {

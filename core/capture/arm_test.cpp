@@ -4,10 +4,10 @@
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
-#include "core/formats/npy.h"
-#include "core/formats/runner_log.h"
-#include "core/formats/text_file.h"
-#include "core/formats/torch_save.h"
+#include "core/formats/arm/runner_log.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/torch_save.h"
+#include "core/formats/text/text_file.h"
 
 namespace etscope {
 namespace {
@@ -93,7 +93,7 @@ std::optional<Finding> armTestCaveat(const CaptureRequest& request) {
         fix += std::string(fix.empty() ? "" : " ") +
                "Name the test's log with --artifacts, or give --quantised SCALE,ZERO.";
     }
-    return Finding{request.tensors.scale ? Severity::Note : Severity::Warning, "arm-test", message, fix};
+    return Finding{request.tensors.scale ? Severity::Note : Severity::Warning, FindingCode::ArmTest, message, fix};
 }
 
 }  // namespace etscope

@@ -2,7 +2,8 @@
 
 #include <array>
 #include "core/base/text.h"
-#include "core/formats/vulkan.h"
+#include "core/capture/backend_table.h"
+#include "core/formats/gpu/vulkan.h"
 
 namespace etscope {
 namespace {
@@ -35,7 +36,8 @@ EventMeaning meaningOf(const Capture& capture, const Run& run, int event) {
     const Event& source = run.events[event];
     const EventMeaning meaning =
         meaningOf(capture.names[source.name], run.metadataOf(event), source.track == Track::Counter);
-    const bool oldVulkan = source.step >= 0 && capture.nameOf(run.steps[source.step]) == "VulkanBackend" &&
+    const bool oldVulkan = source.step >= 0 &&
+                           backendOf(capture.nameOf(run.steps[source.step])).events == Backend::Events::Shaders &&
                            readVulkanDispatch(capture.names[source.name], {});
     return meaning == EventMeaning::Measured && oldVulkan ? EventMeaning::GpuClock : meaning;
 }
@@ -46,6 +48,10 @@ std::string_view captionOf(EventMeaning meaning) {
 
 std::string_view describe(EventMeaning meaning) {
     return words[static_cast<std::size_t>(meaning)].second;
+}
+
+bool countsOneOp(std::string_view name) {
+    return contains(name, ":OpId_") && name.ends_with("(cycles)");
 }
 
 std::string eventLabel(std::string_view name) {

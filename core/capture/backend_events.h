@@ -21,6 +21,9 @@ EventMeaning meaningOf(const Capture& capture, const Run& run, int event);
 std::string_view captionOf(EventMeaning meaning);
 std::string_view describe(EventMeaning meaning);
 
+/// Whether a count is one op's cycles, and not a total of the call.
+bool countsOneOp(std::string_view name);
+
 /// Short enough to show: for a Vulkan dispatch, its shader.
 std::string eventLabel(std::string_view name);
 

@@ -1,6 +1,7 @@
 #include "core/capture/capture.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -8,8 +9,9 @@
 namespace etscope {
 
 std::vector<std::pair<std::string_view, Path>> CaptureFiles::listed() const {
-    std::vector<std::pair<std::string_view, Path>> parts = {
-        {mainRole, dump}, {"buffer", buffer}, {"program", program}, {"record", record}};
+    std::vector<std::pair<std::string_view, Path>> parts = {{mainRole, dump},     {"buffer", buffer},
+                                                            {"program", program}, {"record", record},
+                                                            {"taps", taps},       {"tokenizer", tokenizer}};
     for (const Path& path : data) parts.emplace_back("data", path);
     std::erase_if(parts, [](const auto& part) { return part.second.empty(); });
     return parts;
@@ -23,24 +25,35 @@ const Source* Capture::sourceOf(int method, int instruction) const {
     return &info.plan->instructions[instruction].source;
 }
 
+Path Capture::folder() const {
+    return !home.empty() ? home : isFolder(request.path) ? request.path : request.path.parent_path();
+}
+
 const Finding* Capture::damage() const {
-    const auto found = std::ranges::find(findings, "damaged-dump", &Finding::code);
+    const auto found = std::ranges::find(findings, FindingCode::BufferMismatch, &Finding::code);
+    return found == findings.end() ? damageToTimes() : &*found;
+}
+
+const Finding* Capture::damageToTimes() const {
+    const auto found = std::ranges::find(findings, FindingCode::DamagedDump, &Finding::code);
     return found == findings.end() || recovered ? nullptr : &*found;
 }
 
 const Finding* Capture::whyNoData() const {
     const auto found = std::ranges::find_if(findings, [](const Finding& finding) {
-        return isOneOf(finding.code, "short-buffer no-buffer ambiguous-buffer damaged-tensor not-recovered");
+        using enum FindingCode;
+        return std::ranges::count(
+                   std::array{BufferMismatch, ShortBuffer, NoBuffer, AmbiguousBuffer, DamagedTensor, NotRecovered},
+                   finding.code) > 0;
     });
     return found == findings.end() ? nullptr : &*found;
 }
 
 void Capture::requireRuns() const {
-    if (const Finding* finding = damage(); finding && runs.empty()) fail("{} {}", finding->message, finding->fix);
+    if (!runs.empty()) return;
+    if (const Finding* finding = damage()) fail("{} {}", finding->message, finding->fix);
     if (files.dump.empty()) fail("{}: there is no ETDump here, so nothing is known of any run.", request.path.string());
-    if (runs.empty())
-        fail("{}: it records no inference{}.", files.dump.string(),
-             loads.empty() ? "" : ", only the loading of a method");
+    fail("{}: it records no inference{}.", files.dump.string(), loads.empty() ? "" : ", only the loading of a method");
 }
 
 }  // namespace etscope

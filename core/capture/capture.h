@@ -11,11 +11,16 @@
 #include "core/base/progress.h"
 #include "core/capture/run.h"
 #include "core/capture/time_unit.h"
-#include "core/formats/bundle.h"
-#include "core/formats/etrecord.h"
-#include "core/formats/program.h"
+#include "core/formats/executorch/program.h"
+#include "core/formats/executorch/tensor_data.h"
 
 namespace etscope {
+
+struct Bundle;
+struct ExportGraph;
+struct TestCase;
+struct TestSuite;
+class Record;
 
 /// The files of a capture. An empty path is a part that is missing, or that is to be found.
 struct CaptureFiles {
@@ -25,6 +30,8 @@ struct CaptureFiles {
     Path record;
     std::vector<Path> data;              ///< .ptd files
     std::string_view mainRole = "dump";  ///< `dump` may also be a log, loose tensors or a GPU trace
+    Path taps;                           ///< says which outputs are inner values; it is only ever found, not named
+    Path tokenizer;
 
     bool operator==(const CaptureFiles&) const = default;
     /// Each part that is there, with a word for its role.
@@ -46,12 +53,12 @@ struct TensorOptions {
 
 /// What to open, and the user's answers to what would otherwise be guessed.
 struct CaptureRequest {
-    Path path;  ///< a folder, or any one file of the capture
+    Path path;  ///< a folder, an archive, or any one file of the capture
     CaptureFiles files;
     std::string method;
     std::optional<TimeUnit> timeUnit;
     std::optional<int> testCase;
-    std::vector<Path> inputs;     ///< the method's inputs, as .npy or raw bytes
+    std::vector<Path> inputs;     ///< the method's inputs, as .npy or raw bytes, for all runs or run by run
     std::vector<Path> artifacts;  ///< files and folders to search besides the capture's own
     TensorOptions tensors;
 
@@ -60,8 +67,10 @@ struct CaptureRequest {
 
 /// What the ETRecord says of one instruction.
 struct InstructionOrigin {
-    std::vector<int> nodes;  ///< of the edge graph: a kernel's own, or all those inside a partition
+    std::vector<int> nodes;    ///< of the edge graph: a kernel's own, or all those inside a partition
+    std::vector<int> lowered;  ///< the same, in the order in which the partition holds them
     Source source;
+    bool isPartition = false;
 };
 
 /// One method, joined from whichever of the program, the bundle and the record know it.
@@ -71,6 +80,7 @@ struct MethodInfo {
     const TestSuite* suite = nullptr;
     std::shared_ptr<const ExportGraph> graph;
     std::map<int, InstructionOrigin> origins;
+    std::optional<int> ownOutputs;   ///< if it is tapped: how many of its outputs, from the first, are the model's own
     bool outputCountsKnown = false;  ///< else a delegate's outputs were told from its inputs by inference
 };
 
@@ -85,9 +95,12 @@ struct Capture {
 
     Kind kind = Kind::Dump;
     bool recovered = false;  ///< it was pieced together from a damaged dump
+    bool savedOrder =
+        false;  ///< loose tensors are in the order in which they were saved, and not in that of their names
     CaptureRequest request;
     std::string label;  ///< a short name for people
     CaptureFiles files;
+    Path home;  ///< the folder in which they were found, if they were looked for
     std::vector<std::string> names;
     std::vector<Run> runs;
     std::vector<Run> loads;
@@ -95,14 +108,14 @@ struct Capture {
     std::shared_ptr<const Program> program;
     std::shared_ptr<const Bundle> bundle;
     std::shared_ptr<const Record> record;
-    std::vector<Tensor> givenInputs;
-    NamedTensors weights;                                     ///< of a PyTorch capture
+    std::vector<Tensor> givenInputs;  ///< those of the first run, then any of the following runs
+    NamedTensors weights;             ///< of a PyTorch capture
     std::vector<std::pair<std::string, std::string>> totals;  ///< from a runner's log: PMU counts and the like
     std::vector<MethodInfo> methods;
     Findings findings;  ///< about the files; analysis/health.h adds those about the values
 
     /// Where its files are.
-    Path folder() const { return isFolder(request.path) ? request.path : request.path.parent_path(); }
+    Path folder() const;
     const std::string& nameOf(const Step& step) const { return names[step.name]; }
     /// Each of these is null if the capture does not say.
     const MethodInfo* methodOf(const Run& run) const { return run.method < 0 ? nullptr : &methods[run.method]; }
@@ -110,8 +123,12 @@ struct Capture {
     const TestSuite* suiteOf(const Run& run) const { return run.method < 0 ? nullptr : methods[run.method].suite; }
     const Source* sourceOf(int method, int instruction) const;
 
-    /// The finding that says why the dump cannot be read, or null.
+    /// The finding that says why the dump cannot be read, or why its debug buffer cannot be trusted; or null.
     const Finding* damage() const;
+    /// The same for whoever reads only times, to whom the buffer does not matter.
+    const Finding* damageToTimes() const;
+    /// The message of damage(), or nothing.
+    std::string whyDamaged() const { return damage() ? damage()->message : ""; }
     /// The finding that says why tensors have no data, or null.
     const Finding* whyNoData() const;
     /// As the user knows it: loose tensors have none.

@@ -1,15 +1,22 @@
 #include "core/capture/discovery.h"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
+#include "core/base/archive.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/formats/npy.h"
-#include "core/formats/runner_log.h"
-#include "core/formats/safetensors.h"
-#include "core/formats/tensor_data.h"
-#include "core/formats/text_file.h"
-#include "core/formats/tosa.h"
+#include "core/formats/arm/runner_log.h"
+#include "core/formats/arm/tosa.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/etdump.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/tensor_data.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/safetensors.h"
+#include "core/formats/tensors/torch_save.h"
+#include "core/formats/text/text_file.h"
 
 namespace etscope {
 namespace {
@@ -32,11 +39,65 @@ FileKind kindOf(const MappedFile& file) {
     if (name.ends_with(".pte") || name.ends_with(".bpte")) return FileKind::Program;
     if (name.ends_with(".ptd")) return FileKind::Data;
     if (contains(name, "etrecord") && !looksLikeText(bytes)) return FileKind::Record;
-    if (hasBufferName(file.path())) return FileKind::Unrecognised;
+    if ((name.starts_with("debug_output") || name.starts_with("debug_buffer")) && name.ends_with(".bin"))
+        return FileKind::Unrecognised;
     const bool foreign = looksLikeText(bytes) || looksLikeZip(bytes) || looksLikeNpy(bytes) ||
                          looksLikeSafetensors(bytes) || looksLikeTosa(bytes) || looksLikeGzip(bytes) ||
                          hasMagic(bytes, 1, "PNG") || hasMagic(bytes, 1, "ELF") || name.starts_with('.');
     return foreign ? FileKind::Foreign : FileKind::Unrecognised;
+}
+
+bool holdsLoggedDump(const FileHandle& file) {
+    return isOneOf(lowerCase(file->path().extension().string()), ".log .txt") && looksLikeRunnerLog(file->bytes()) &&
+           readRunnerLog(readText(file->bytes())).dump;
+}
+
+bool isSameFile(const FileHandle& a, const FileHandle& b) {
+    std::error_code error;
+    return a->path() == b->path() || std::filesystem::equivalent(a->path(), b->path(), error);
+}
+
+/// Of several links to one file, it keeps the one with a buffer's name, or else the file itself.
+void addOnce(std::vector<FileHandle>& files, const FileHandle& file) {
+    const auto twin = std::ranges::find_if(files, [&](const FileHandle& other) {
+        return other->bytes().size() == file->bytes().size() && isSameFile(other, file);
+    });
+    std::error_code error;
+    if (twin == files.end()) {
+        files.push_back(file);
+    } else if (!hasBufferName((*twin)->path()) &&
+               (hasBufferName(file->path()) || std::filesystem::is_symlink((*twin)->path(), error))) {
+        *twin = file;
+    }
+}
+
+/// Someone else's file in a shared folder is no reason to stop, but one that is named as a part is told of.
+std::map<FileKind, std::vector<FileHandle>> sortFolder(Candidates& result) {
+    std::map<FileKind, std::vector<FileHandle>> byKind;
+    for (const Path& path : filesIn(result.folder)) {
+        const std::string name = lowerCaseName(path);
+        try {
+            const FileHandle file = mapFile(path);
+            addOnce(byKind[kindOf(*file)], file);
+            if (name == "taps.json") result.taps = file;
+        } catch (const Error& error) {
+            if (hasBufferName(path)) result.unreadableBuffer = error.what();
+            const FileKind kind = kindOf(MappedFile(path, {}));
+            if (kind == FileKind::Dump || kind == FileKind::Program || kind == FileKind::Record)
+                result.findings.push_back({Severity::Warning, FindingCode::LeftOut, error.what(), "It is left out."});
+        }
+    }
+    return byKind;
+}
+
+void requireListable(const Path& folder) {
+    std::error_code error;
+    const std::filesystem::directory_iterator first(folder, error);
+    // A folder that can be listed but not entered shows names, and nothing behind them.
+    if (!error && first != std::filesystem::directory_iterator())
+        std::ignore = std::filesystem::symlink_status(first->path(), error);
+    if (error && error != std::errc::not_a_directory)
+        fail("{}: the folder cannot be read: {}.", folder.string(), error.message());
 }
 
 /// Puts the dump and the buffer that a runner printed into its log in the place of files.
@@ -48,30 +109,31 @@ void unpackLog(const FileHandle& file, Candidates& result) {
              log.buffer ? "the log is cut short: it ends after the debug buffer began, and before the ETDump"
                         : "the log holds no ETDump. Build the runner with the event tracer on");
     }
-    const auto warn = [&](const char* code, const std::string& message, const char* fix) {
+    const auto warn = [&](FindingCode code, const std::string& message, const char* fix) {
         result.findings.push_back({Severity::Warning, code, fmt::format("{}: {}.", path, message), fix});
     };
     for (const auto& [name, payload] : {std::pair("ETDump", &log.dump), std::pair("debug buffer", &log.buffer)}) {
         if (!*payload) continue;
         if (!(*payload)->complete) {
-            warn("truncated-log",
+            warn(FindingCode::TruncatedLog,
                  fmt::format("the log is cut short within the {}, after {}", name,
                              formatBytes((*payload)->bytes.size())),
                  "Capture the log again, up to #[END].");
         } else if ((*payload)->garbled) {
-            warn("interleaved-log",
+            warn(FindingCode::InterleavedLog,
                  fmt::format("other text cuts into the {} and cannot be told from it, so only its first {} are read",
                              name, formatBytes((*payload)->bytes.size())),
                  "Capture the log with nothing else printing.");
         } else if ((*payload)->interruptions > 0) {
-            warn("interleaved-log",
+            warn(FindingCode::InterleavedLog,
                  fmt::format("other text cuts into the {} in {}, and is left out", name,
                              counted((*payload)->interruptions, "place")),
                  "If the values look wrong, capture the log with nothing else printing.");
         }
     }
     if (log.dumpCount > 1)
-        warn("several-dumps", fmt::format("the log holds {} dumps, and the last whole one is used", log.dumpCount),
+        warn(FindingCode::SeveralDumps,
+             fmt::format("the log holds {} dumps, and the last whole one is used", log.dumpCount),
              "Cut the log to open another.");
     result.dump = std::make_shared<const MappedFile>(file->path(), std::move(log.dump->bytes));
     if (log.buffer)
@@ -89,8 +151,32 @@ bool holdsCapture(const Path& folder) {
     });
 }
 
-bool hasBufferName(const Path& path) {
-    return isOneOf(lowerCaseName(path), "debug_output.bin debug_buffer.bin");
+std::optional<Path> folderInArchive(const Path& path) {
+    const FileHandle file = isFolder(path) ? nullptr : mapIfReadable(path);
+    if (!file || !fileOnTheWay(path).empty()) return std::nullopt;
+    const Bytes bytes = file->bytes();
+    const bool zipByName = lowerCaseName(path).ends_with(".zip");
+    if (!looksLikeArchive(bytes) || looksLikeRecord(bytes) || looksLikeTorchSave(bytes) ||
+        (looksLikeZip(bytes) && !zipByName && (looksLikeNpz(bytes) || kindOf(*file) != FileKind::Foreign)))
+        return std::nullopt;
+    const std::optional<PlaceInArchive> top = placeInArchive(path / "");
+    if (!top) return std::nullopt;
+    // Folders with a dump come before those with only a program or an ETRecord.
+    std::map<int, std::set<Path>> folders;
+    for (const auto& entry : *top->files) {
+        if (entry.first.starts_with("._") || contains(entry.first, "/._")) continue;
+        const FileHandle member = mapFile(path / entry.first);
+        const FileKind kind = kindOf(*member);
+        if (kind == FileKind::Dump || holdsLoggedDump(member) || kind == FileKind::Program || kind == FileKind::Record)
+            folders[kind == FileKind::Program || kind == FileKind::Record].insert(path /
+                                                                                  Path(entry.first).parent_path());
+    }
+    if (folders.empty()) return std::nullopt;
+    const std::set<Path>& found = folders.begin()->second;
+    if (found.size() > 1)
+        fail("{}: it holds several captures. Name one of them: {}.", path.string(),
+             joinSome({found.begin(), found.end()}, 6));
+    return *found.begin();
 }
 
 bool Candidates::isNamed(const FileHandle& file) const {
@@ -106,14 +192,14 @@ std::string fileNames(const std::vector<FileHandle>& files) {
 
 Candidates discover(const CaptureRequest& request) {
     Candidates result;
-    const FileHandle given = isFolder(request.path) ? nullptr : mapFile(request.path);
-    result.folder = given ? request.path.parent_path() : request.path;
+    const Path start = folderInArchive(request.path).value_or(request.path);
+    const FileHandle given = isFolder(start) ? nullptr : mapFile(start);
+    result.folder = given ? start.parent_path() : start;
+    if (!given) requireListable(start);
+    if (const Path archive = fileOnTheWay(result.folder / ""); archive == result.folder) result.folder /= "";
 
-    std::map<FileKind, std::vector<FileHandle>> byKind;
-    for (const Path& path : filesIn(result.folder)) {
-        if (const FileHandle file = mapIfReadable(path)) byKind[kindOf(*file)].push_back(file);
-    }
-    result.otherDumps = byKind[FileKind::Dump].size() > 1;
+    std::map<FileKind, std::vector<FileHandle>> byKind = sortFolder(result);
+    result.otherDumps = byKind[FileKind::Dump];
     const auto choose = [&](FileKind kind, const FileHandle& file) {
         byKind[kind] = {file};
         result.named.push_back(file->path());
@@ -130,7 +216,8 @@ Candidates discover(const CaptureRequest& request) {
                 "{}: it is not an ETDump, a program, a bundled program or an ETRecord, nor tensors, a runner's log or "
                 "a GPU trace{}.",
                 request.path.string(),
-                kind == FileKind::Foreign
+                looksLikeArchive(given->bytes()) ? "; nor is there a capture in this archive"
+                : kind == FileKind::Foreign
                     ? ""
                     : "; if it is a debug buffer, its dump is not beside it; if it is a raw tensor, "
                       "give --dtype and --shape, or --program");
@@ -151,16 +238,16 @@ Candidates discover(const CaptureRequest& request) {
 
     auto& dumps = byKind[FileKind::Dump];
     if (dumps.empty()) {
-        std::ranges::copy_if(byKind[FileKind::Foreign], std::back_inserter(dumps), [](const FileHandle& file) {
-            return isOneOf(lowerCase(file->path().extension().string()), ".log .txt") &&
-                   looksLikeRunnerLog(file->bytes()) && readRunnerLog(readText(file->bytes())).dump;
-        });
+        std::ranges::copy_if(byKind[FileKind::Foreign], std::back_inserter(dumps), holdsLoggedDump);
     }
     if (dumps.size() > 1)
         fail("{}: there are several dumps here ({}). Name the one to open.", result.folder.string(), fileNames(dumps));
     if (!dumps.empty()) result.dump = dumps.front();
     if (result.dump && !looksLikeDump(result.dump->bytes()) && looksLikeRunnerLog(result.dump->bytes()))
         unpackLog(FileHandle(result.dump), result);
+    // A dump that is named from elsewhere stands in for the folder's own.
+    const auto isOpened = [&](const FileHandle& file) { return isSameFile(file, result.dump); };
+    if (!result.dump || (std::erase_if(result.otherDumps, isOpened) == 0 && !result.fromLog)) result.otherDumps.clear();
     result.programs = byKind[FileKind::Program];
     result.records = byKind[FileKind::Record];
     result.data = byKind[FileKind::Data];
@@ -169,58 +256,10 @@ Candidates discover(const CaptureRequest& request) {
     std::erase_if(result.unrecognised,
                   [&](const FileHandle& file) { return result.fromLog && file->path() == result.dump->path(); });
     if (!result.dump && result.programs.empty() && result.records.empty()) {
+        if (!result.findings.empty()) fail("{}", result.findings.front().message);
         fail("{}: there is no ETDump, program or ETRecord in this folder.", result.folder.string());
     }
     return result;
-}
-
-FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Findings& findings) {
-    const auto those = [&](auto test) {
-        std::vector<FileHandle> files;
-        std::copy_if(candidates.unrecognised.begin(), candidates.unrecognised.end(), std::back_inserter(files), test);
-        return files;
-    };
-    if (const auto named = those([&](const auto& file) { return candidates.isNamed(file); }); !named.empty())
-        return named.front();
-    if (candidates.loggedBuffer || needed == 0) return candidates.loggedBuffer;
-
-    const auto largeEnough = [&](const FileHandle& file) { return file->bytes().size() >= needed; };
-    const std::string stem = candidates.dump->path().stem().string();
-    std::string reason = "it is named after the dump";
-    auto fitting = those([&](const auto& file) {
-        const std::string name = file->path().filename().string();
-        return candidates.otherDumps && largeEnough(file) && name.starts_with(stem) && name.size() > stem.size() &&
-               contains("._-", name.substr(stem.size(), 1));
-    });
-    if (fitting.empty()) {
-        fitting = those([](const auto& file) { return hasBufferName(file->path()); });
-        if (fitting.size() == 1 && !candidates.otherDumps && !candidates.fromLog) return fitting.front();
-        reason = "it has the usual name, but it may belong to another dump in the folder";
-    }
-    if (fitting.empty()) {
-        fitting = those(largeEnough);
-        reason = "it is the only unrecognised file that is large enough";
-    }
-    const std::string fix = "Name the buffer with --buffer.";
-    if (fitting.size() == 1) {
-        findings.push_back({Severity::Warning, "buffer-guessed",
-                            fmt::format("{} is taken as the debug buffer, as a guess: {}.", fileNames(fitting), reason),
-                            fix});
-        return fitting.front();
-    }
-    if (fitting.empty()) {
-        findings.push_back(
-            {Severity::Warning, "no-buffer",
-             fmt::format("{}: its tensors have no data, because no debug buffer of at least {} is beside it.",
-                         candidates.dump->path().string(), formatBytes(needed)),
-             "Copy debug_output.bin from the device too, or name it with --buffer."});
-    } else {
-        findings.push_back({Severity::Warning, "ambiguous-buffer",
-                            fmt::format("Tensors have no data, because several files could be the debug buffer: {}.",
-                                        fileNames(fitting)),
-                            fix});
-    }
-    return nullptr;
 }
 
 }  // namespace etscope

@@ -12,15 +12,17 @@ namespace etscope {
 /// The files that may belong to a capture, recognised by content.
 struct Candidates {
     Path folder;
-    FileHandle dump;  ///< null if there is none
-    bool otherDumps = false;
+    FileHandle dump;                     ///< null if there is none
+    std::vector<FileHandle> otherDumps;  ///< in the same folder
     std::vector<FileHandle> programs;
     std::vector<FileHandle> records;
     std::vector<FileHandle> data;
     std::vector<FileHandle> unrecognised;
-    std::vector<Path> named;  ///< those that the user chose
-    bool fromLog = false;     ///< the dump was printed into a runner's log
-    FileHandle loggedBuffer;  ///< and so was this, unless it is null
+    FileHandle taps;
+    std::string unreadableBuffer;  ///< why a file with a buffer's name cannot be read
+    std::vector<Path> named;       ///< those that the user chose
+    bool fromLog = false;          ///< the dump was printed into a runner's log
+    FileHandle loggedBuffer;       ///< and so was this, unless it is null
     std::vector<std::pair<std::string, std::string>> totals;
     Findings findings;
 
@@ -31,12 +33,19 @@ struct Candidates {
 /// no part of a capture, or is a folder with several dumps.
 Candidates discover(const CaptureRequest& request);
 
+/// If the file is an archive that holds a capture, the folder of that; else nothing. Throws an Error if the archive
+/// is damaged, or holds several.
+std::optional<Path> folderInArchive(const Path& path);
+
 /// Picks the debug buffer for a dump whose tensors need `needed` bytes, and reports any guess. May be null.
+/// No two dumps in a folder get the same file.
 FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Findings& findings);
 
 /// Whether a dump or a bundled program lies directly in it.
 bool holdsCapture(const Path& folder);
 bool hasBufferName(const Path& path);
+/// Also true for such a name with something added, as "debug_output (1).bin".
+bool hintsAtBuffer(const Path& path);
 /// "a.pte, b.pte".
 std::string fileNames(const std::vector<FileHandle>& files);
 

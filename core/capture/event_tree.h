@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/capture/run.h"
+#include "core/formats/executorch/etdump.h"
 
 namespace etscope {
 

@@ -1,18 +1,24 @@
 #include <algorithm>
 
 #include <numeric>
+#include "core/base/archive.h"
 #include "core/base/error.h"
+#include "core/base/output.h"
 #include "core/base/text.h"
+#include "core/capture/backend_table.h"
 #include "core/capture/capture.h"
+#include "core/capture/damage/buffer_check.h"
+#include "core/capture/damage/recovery.h"
 #include "core/capture/discovery.h"
-#include "core/capture/join_program.h"
-#include "core/capture/join_record.h"
-#include "core/capture/recovery.h"
+#include "core/capture/join/given_inputs.h"
+#include "core/capture/join/join_program.h"
+#include "core/capture/join/join_record.h"
 #include "core/capture/run_builder.h"
 #include "core/capture/tensor_capture.h"
 #include "core/capture/trace_capture.h"
-#include "core/formats/npy.h"
-#include "core/formats/tensor_data.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/tensor_data.h"
 
 namespace etscope {
 namespace {
@@ -29,8 +35,11 @@ public:
         std::error_code error;
         const Path folder =
             std::filesystem::weakly_canonical(candidates_.folder.empty() ? "." : candidates_.folder, error);
-        const bool ownName = candidates_.otherDumps || candidates_.fromLog;
-        capture_.label = printable((ownName ? candidates_.dump->path().stem() : folder.filename()).string());
+        const bool ownName = !candidates_.otherDumps.empty() || candidates_.fromLog;
+        const bool isArchive = fileOnTheWay(candidates_.folder) == request.path;
+        const Path named = isArchive ? request.path : folder.has_filename() ? folder : folder.parent_path();
+        capture_.label = printable((ownName ? candidates_.dump->path().stem() : named.filename()).string());
+        capture_.home = candidates_.folder;
         capture_.findings = candidates_.findings;
         capture_.totals = candidates_.totals;
         if (candidates_.fromLog) capture_.files.mainRole = "log";
@@ -49,17 +58,25 @@ public:
         if (!candidates_.dump && !capture_.program && !capture_.record) fail("{}", capture_.findings.back().message);
         if (capture_.recovered) recover();
         describeSteps(capture_);
-        loadInputs();
+        if (const auto mismatch = buffer_ ? checkBuffer(capture_, *buffer_) : std::nullopt) {
+            dropValues(capture_, *buffer_);
+            std::erase_if(capture_.findings, [](const Finding& each) {
+                return each.code == FindingCode::ShortBuffer || each.code == FindingCode::Recovered;
+            });
+            capture_.findings.push_back(*mismatch);
+        }
+        if (candidates_.taps) loadTaps();
+        loadGivenInputs(capture_);
         return std::move(capture_);
     }
 
 private:
-    void warn(std::string code, std::string message, std::string fix = {}) {
-        capture_.findings.push_back({Severity::Warning, std::move(code), std::move(message), std::move(fix)});
+    void warn(FindingCode code, std::string message, std::string fix = {}) {
+        capture_.findings.push_back({Severity::Warning, code, std::move(message), std::move(fix)});
     }
 
     /// A file that the user named must be usable; any other is left out.
-    void refuse(const FileHandle& file, const std::string& code, std::string_view cause, Findings& findings) const {
+    void refuse(const FileHandle& file, FindingCode code, std::string_view cause, Findings& findings) const {
         if (candidates_.isNamed(file)) fail("{}", about(file, cause));
         findings.push_back({Severity::Warning, code, about(file, cause), "It is left out."});
     }
@@ -71,7 +88,8 @@ private:
         try {
             dump = readDump(file->bytes());
         } catch (const Error& error) {
-            unreadable_ = {Severity::Error, "damaged-dump", about(file, error.what()), "Copy or record it again."};
+            unreadable_ = {Severity::Error, FindingCode::DamagedDump, about(file, error.what()),
+                           "Copy or record it again."};
             if (!mayGuessDamage_ || !isWholeDump(file->bytes()) || !salvage(dump, "its tables fail the verifier"))
                 return capture_.findings.push_back(*unreadable_);
         }
@@ -82,11 +100,11 @@ private:
         for (Finding& finding : dump.findings)
             warn(finding.code, fmt::format("{}: {}", file->path().string(), finding.message));
         const std::uint64_t needed = bufferBytesNeeded(dump);
-        const FileHandle buffer = chooseBuffer(candidates_, needed, capture_.findings);
+        const FileHandle buffer = buffer_ = chooseBuffer(candidates_, needed, capture_.findings);
         Recording recording = buildRuns(std::move(dump), buffer);
         if (buffer) capture_.files.buffer = buffer->path();
         if (buffer && recording.tensorsWithoutData > 0) {
-            warn("short-buffer",
+            warn(FindingCode::ShortBuffer,
                  fmt::format("{}: it has {} bytes and the dump needs {}, so there is no data for {}.",
                              buffer->path().string(), grouped(std::ssize(buffer->bytes())),
                              grouped(static_cast<std::int64_t>(needed)),
@@ -98,8 +116,9 @@ private:
         capture_.loads = std::move(recording.loads);
         // Only cycle counters are known to wrap, and the Arm runner has no other clock.
         const bool cycles =
-            recording.wrapped || candidates_.fromLog ||
-            std::ranges::any_of(capture_.names, [](const auto& name) { return name.starts_with("EthosUBackend::"); });
+            recording.wrapped || candidates_.fromLog || std::ranges::any_of(capture_.names, [](const auto& name) {
+                return contains(name, "::") && backendOf(split(name, ':')[0]).countsCycles;
+            });
         capture_.timeUnit = capture_.request.timeUnit.value_or(cycles ? TimeUnit::Cycles : TimeUnit::Nanoseconds);
     }
 
@@ -121,17 +140,25 @@ private:
         capture_.findings.push_back(
             stockDamage(Severity::Warning, symptom, ". Its events were still in the file, and are recovered"));
         dump = std::move(salvaged);
-        for (DumpBlock& block : dump.blocks)
-            std::ranges::move(std::exchange(block.values, {}), std::back_inserter(survivors_));
+        const auto hasSteps = [](const DumpBlock& block) {
+            return std::ranges::any_of(block.events,
+                                       [](const DumpEvent& each) { return each.instruction != noInstruction; });
+        };
+        const bool stepped = std::ranges::any_of(dump.blocks, hasSteps);
+        for (DumpBlock& block : dump.blocks) {
+            // The call of a method that only returns a constant is no run.
+            if (hasSteps(block) || !stepped) std::ranges::move(block.values, std::back_inserter(survivors_));
+            block.values.clear();
+        }
         return true;
     }
 
     Finding stockDamage(Severity severity, const std::string& symptom, std::string_view outcome) const {
-        return {severity, "damaged-dump",
-                about(candidates_.dump,
-                      fmt::format("{}. A stock runtime writes this once it has to log a float16 or bfloat16 tensor{}",
-                                  symptom, outcome)),
-                "For a sound dump, add those two dtypes to the runtime's ETDump writer."};
+        return {severity, FindingCode::DamagedDump,
+                about(candidates_.dump, fmt::format("{}. A stock runtime writes this once it has to log a float16 or "
+                                                    "bfloat16 tensor, or a complex one{}",
+                                                    symptom, outcome)),
+                "For a sound dump, add those dtypes to the runtime's ETDump writer."};
     }
 
     /// Any damage fails the verifier. It is the runtime's own if it had such tensors to log, or with no program to
@@ -143,7 +170,7 @@ private:
                    });
         return std::ranges::any_of(program_->methods, [](const Method& method) {
             return std::ranges::any_of(method.values, [](const ProgramValue& value) {
-                return !value.isConstant() && !stockRuntimeLogs(value.tensor.dtype());
+                return !value.isConstant() && damagesDump(value.tensor);
             });
         });
     }
@@ -154,15 +181,18 @@ private:
         try {
             recoverTensors(capture_, survivors_, buffer);
         } catch (const Error& error) {
-            return warn(
-                "not-recovered",
-                about(candidates_.dump, fmt::format("its tensors cannot be recovered: {}", error.what())),
-                "Recovery needs the program and the whole debug buffer beside the dump, and tensors of fixed sizes.");
+            if (const auto mismatch = buffer ? checkLineEnds(*buffer) : std::nullopt)
+                capture_.findings.push_back(*mismatch);
+            return warn(FindingCode::NotRecovered,
+                        about(candidates_.dump, fmt::format("its tensors cannot be recovered: {}", error.what())),
+                        "Recovery needs the program and the whole debug buffer beside the dump, and for dynamic sizes "
+                        "often the ETRecord.");
         }
+        buffer_ = buffer;
         capture_.files.buffer = buffer->path();
         capture_.findings.insert(capture_.findings.end(), guesses.begin(), guesses.end());
         capture_.findings.push_back(
-            {Severity::Note, "recovered",
+            {Severity::Note, FindingCode::Recovered,
              about(buffer,
                    "its tensors are recovered with the program's help: their sizes add up in exactly one way")});
     }
@@ -190,10 +220,10 @@ private:
         std::vector<LoadedProgram> fitting;
         Findings refusals;
         for (const FileHandle& file : candidates_.programs) {
-            std::string code = "damaged-program";
+            FindingCode code = FindingCode::DamagedProgram;
             try {
                 LoadedProgram loaded = readProgramFile(steady(file));
-                code = "program-mismatch";
+                code = FindingCode::ProgramMismatch;
                 if (const std::string reason = programMisfit(capture_, *loaded.program); !reason.empty())
                     fail("it is not the program that wrote the dump: {}", reason);
                 fitting.push_back(std::move(loaded));
@@ -207,26 +237,28 @@ private:
                 return other.bundle && asText(other.bytes) == asText(plain.bytes);
             });
         });
-        if (!isOnly(fitting, refusals, "program")) return;
+        if (!isOnly(fitting, refusals, "program", FindingCode::AmbiguousProgram)) return;
         capture_.files.program = fitting[0].file->path();
         capture_.program = program_ = fitting[0].program;
         capture_.bundle = fitting[0].bundle;
         if (program_->missingConstants > 0)
-            warn("damaged-program", about(fitting[0].file, "it is cut short, so there is no data for " +
-                                                               counted(program_->missingConstants, "constant")));
+            warn(FindingCode::DamagedProgram,
+                 about(fitting[0].file,
+                       "it is cut short, so there is no data for " + counted(program_->missingConstants, "constant")));
+        setGetterCallsAside(capture_);
         assignMethods(capture_);
     }
 
     /// Whether exactly one candidate fits. If not, says why.
     template <typename Loaded>
-    bool isOnly(const std::vector<Loaded>& fitting, const Findings& refusals, std::string_view part) {
+    bool isOnly(const std::vector<Loaded>& fitting, const Findings& refusals, std::string_view part,
+                FindingCode ambiguous) {
         if (fitting.empty()) capture_.findings.insert(capture_.findings.end(), refusals.begin(), refusals.end());
         if (fitting.size() < 2) return !fitting.empty();
         std::vector<FileHandle> files;
         files.reserve(fitting.size());
         for (const Loaded& loaded : fitting) files.push_back(loaded.file);
-        warn(fmt::format("ambiguous-{}", part),
-             fmt::format("No {} is used, because several fit: {}.", part, fileNames(files)),
+        warn(ambiguous, fmt::format("No {} is used, because several fit: {}.", part, fileNames(files)),
              fmt::format("Name one with --{}.", part));
         return false;
     }
@@ -251,7 +283,7 @@ private:
                         offers[value].emplace_back(file, found->second);
                 }
             } catch (const Error& error) {
-                refuse(file, "damaged-weights", error.what(), capture_.findings);
+                refuse(file, FindingCode::DamagedWeights, error.what(), capture_.findings);
             }
         }
         std::vector<std::string> missing;
@@ -269,7 +301,7 @@ private:
             }
         }
         if (!missing.empty())
-            warn("missing-weights",
+            warn(FindingCode::MissingWeights,
                  fmt::format("No .ptd file, or more than one, holds these weights: {}.", joinSome(missing, 4)),
                  "Name the file with --data.");
     }
@@ -282,11 +314,11 @@ private:
         std::vector<LoadedRecord> fitting;
         Findings refusals;
         for (const FileHandle& file : candidates_.records) {
-            std::string code = "damaged-record";
+            FindingCode code = FindingCode::DamagedRecord;
             try {
                 auto record = std::make_shared<const Record>(file->bytes(), file);
                 for (const auto& method : record->methods()) record->graph(method.first);
-                code = "record-mismatch";
+                code = FindingCode::RecordMismatch;
                 if (const std::string reason = recordMisfit(capture_, *record); !reason.empty())
                     fail("it was not made with this program: {}", reason);
                 fitting.push_back({file, std::move(record)});
@@ -294,44 +326,27 @@ private:
                 refuse(file, code, error.what(), refusals);
             }
         }
-        if (!isOnly(fitting, refusals, "record")) return;
+        if (!isOnly(fitting, refusals, "record", FindingCode::AmbiguousRecord)) return;
         capture_.files.record = fitting[0].file->path();
         capture_.record = fitting[0].record;
         joinRecord(capture_, program_.get());
         if (std::all_of(capture_.methods.begin(), capture_.methods.end(),
                         [](const auto& method) { return method.origins.empty(); })) {
-            warn("empty-record", about(fitting[0].file, "it ties no instruction to the model's source"),
+            warn(FindingCode::EmptyRecord, about(fitting[0].file, "it ties no instruction to the model's source"),
                  "Save the ETRecord after to_executorch().");
         }
     }
 
-    void loadInputs() {
-        if (capture_.request.inputs.empty()) return;
-        const Method* plan = capture_.runs.empty() ? nullptr : capture_.planOf(capture_.runs[0]);
-        if (!plan)
-            fail("{}: inputs can only be given for a dump that has its program.", capture_.request.path.string());
-        if (plan->inputs.size() != capture_.request.inputs.size()) {
-            fail("The method {} takes {}, not {}.", plan->name, counted(std::ssize(plan->inputs), "input"),
-                 capture_.request.inputs.size());
-        }
-        for (const Path& path : capture_.request.inputs) {
-            const FileHandle file = mapFile(path);
-            const ProgramValue& planned = plan->values[plan->inputs[capture_.givenInputs.size()]];
-            const Tensor& wanted = planned.tensor;
-            try {
-                const bool isNpy = looksLikeNpy(file->bytes());
-                if (!isNpy && file->bytes().size() != wanted.extent())
-                    fail("it is not a .npy file, and has {} bytes where {} needs {}", file->bytes().size(),
-                         wanted.describe(), wanted.extent());
-                const Tensor given = isNpy ? readNpy(file->bytes(), file) : wanted.over(file->bytes(), file);
-                const bool sameShape = planned.sizes == ProgramValue::Sizes::Fixed ? given.shape() == wanted.shape()
-                                                                                   : given.rank() == wanted.rank();
-                if (wanted.isKnown() && (!sameShape || given.dtype() != wanted.dtype()))
-                    fail("it holds {}, and the method takes {}", given.describe(), wanted.describe());
-                capture_.givenInputs.push_back(given);
-            } catch (const Error& error) {
-                fail("{}", about(file, error.what()));
-            }
+    void loadTaps() {
+        const FileHandle& file = candidates_.taps;
+        try {
+            const std::optional<Taps> taps = readTaps(file->bytes());
+            if (!taps) return;
+            joinTaps(capture_, *taps);
+            capture_.files.taps = file->path();
+        } catch (const Error& error) {
+            warn(FindingCode::UnusableTaps, about(file, error.what()),
+                 "It is left out, so every output counts as the model's own.");
         }
     }
 
@@ -340,15 +355,35 @@ private:
     std::optional<Finding> unreadable_;
     Capture capture_;
     std::shared_ptr<Program> program_;
+    FileHandle buffer_;
     std::vector<DumpValue> survivors_;
 };
 
 }  // namespace
 
 CaptureHandle loadCapture(const CaptureRequest& request, Progress& progress) {
-    std::optional<Capture> other = loadTensorCapture(request);
-    if (!other) other = loadTraceCapture(request);
-    return std::make_shared<const Capture>(other ? std::move(*other) : Loader(request).load(progress));
+    // Messages name files, and a folder's name may hold a terminal's escapes.
+    std::optional<Capture> capture;
+    try {
+        const bool isArchive = !request.tensors.recordedOutputs && folderInArchive(request.path);
+        // A trace shows what it is at its start, while a log of printed tensors has to be searched to its end.
+        if (!isArchive) capture = loadTraceCapture(request);
+        if (!capture && !isArchive) capture = loadTensorCapture(request);
+        if (!capture) capture = Loader(request).load(progress);
+    } catch (const Error& error) {
+        throw Error(printable(error.what()));
+    }
+    capture->files.tokenizer = request.files.tokenizer;
+    if (const Path beside = capture->folder() / "tokenizer.json";
+        request.files.tokenizer.empty() && !capture->methods.empty() && mapIfReadable(beside))
+        capture->files.tokenizer = beside;
+    for (Finding& finding : capture->findings) finding.message = printable(finding.message);
+    for (const CaptureFiles& files : {request.files, capture->files}) {
+        for (const auto& part : files.listed()) noteInput(part.second);
+    }
+    for (const auto* paths : {&request.inputs, &request.artifacts}) std::ranges::for_each(*paths, noteInput);
+    noteInput(request.path);
+    return std::make_shared<const Capture>(std::move(*capture));
 }
 
 }  // namespace etscope

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include <algorithm>
-#include "core/formats/etdump.h"
-#include "core/formats/program.h"
+#include "core/formats/executorch/program.h"
 #include "core/tensor/tensor.h"
 
 namespace etscope {
@@ -71,7 +70,7 @@ struct Run {
     std::vector<Tensor> outputs;  ///< the program's
     std::vector<BackendTensor> backendTensors;
     std::vector<Allocation> allocations;
-    EventMetadata metadata;
+    std::vector<std::pair<std::uint32_t, std::string>> metadata;  ///< what backends attached to events, by their index
     std::int64_t start = 0;
     std::int64_t end = 0;
     int executeEvent = -1;  ///< its Method::execute

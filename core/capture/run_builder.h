@@ -5,7 +5,7 @@
 
 #include "core/base/file.h"
 #include "core/capture/run.h"
-#include "core/formats/etdump.h"
+#include "core/formats/executorch/etdump.h"
 
 namespace etscope {
 

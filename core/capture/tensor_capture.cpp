@@ -5,10 +5,14 @@
 #include "core/base/text.h"
 #include "core/capture/arm_test.h"
 #include "core/capture/discovery.h"
-#include "core/formats/npy.h"
-#include "core/formats/safetensors.h"
-#include "core/formats/text_file.h"
-#include "core/formats/torch_save.h"
+#include "core/capture/printed_outputs.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/etdump.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/safetensors.h"
+#include "core/formats/tensors/torch_save.h"
+#include "core/formats/text/text_file.h"
 
 namespace etscope {
 namespace {
@@ -46,6 +50,7 @@ Tensor asAsked(Tensor tensor, const TensorOptions& options) {
 /// order in which they were saved, if that is known and their names do not number them.
 void addRun(Capture& capture, const NamedTensors& tensors, std::vector<std::string> order = {}) {
     const auto stem = [](std::string_view name) { return name.substr(0, name.find_last_not_of("0123456789") + 1); };
+    capture.savedOrder = !order.empty();
     if (std::ranges::all_of(order, [&](const std::string& name) { return stem(name) == stem(order[0]); })) {
         order.clear();
         for (const auto& entry : tensors) order.push_back(entry.first);
@@ -89,7 +94,7 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
     method.graph = std::make_shared<const ExportGraph>(readExportGraph(field("graph")));
     for (int node = 0; node < std::ssize(method.graph->nodes); ++node) {
         capture.names.push_back(method.graph->nodes[node].op);
-        method.origins[node] = {{node}, method.graph->nodes[node].source};
+        method.origins[node] = {{node}, {node}, method.graph->nodes[node].source};
     }
     for (const auto& [key, tensor] : file.tensors) {
         if (key.starts_with("weights/")) capture.weights[key.substr(8)] = tensor;
@@ -179,13 +184,35 @@ std::optional<Tensor> layoutOfRaw(Capture& capture, const MappedFile& file) {
         if (std::ranges::any_of(layouts,
                                 [&](const Tensor& layout) { return layout.describe() != layouts[0].describe(); }))
             fail("several outputs of {} have {} bytes; give --dtype and --shape", source.string(), size);
-        capture.findings.push_back({Severity::Note, "layout-guessed",
+        capture.findings.push_back({Severity::Note, FindingCode::LayoutGuessed,
                                     fmt::format("{} is read as {}, as a guess: {} has such an output of that size.",
                                                 file.path().string(), layouts[0].describe(), source.string()),
                                     "If that is wrong, give --dtype and --shape."});
         return layouts[0].withQuantisation(nullptr);
     }
     return std::nullopt;
+}
+
+/// Returns false if the file is no log of printed outputs.
+bool addPrintedOutputs(Capture& capture, Bytes bytes) {
+    const CaptureRequest& request = capture.request;
+    const auto runs = readPrintedOutputs(bytes, [&] {
+        if (const auto& shape = request.tensors.shape) return std::vector{Tensor(DType::Float32, *shape)};
+        // The other side may be a log too, which is loaded with no other side of its own.
+        return outputLayouts(request.files.program.empty() ? request.tensors.otherSide : request.files.program);
+    });
+    for (const std::vector<Tensor>& outputs : runs) {
+        NamedTensors tensors;
+        for (const Tensor& output : outputs) tensors[std::to_string(tensors.size())] = output;
+        addRun(capture, tensors);
+    }
+    if (runs.empty()) return false;
+    capture.files.mainRole = "log";
+    capture.findings.push_back({Severity::Note, FindingCode::LayoutGuessed,
+                                fmt::format("{} has no dump, so its printed outputs are read. Their shapes are the "
+                                            "other side's, and a float may differ by half of its last digit.",
+                                            request.path.string())});
+    return true;
 }
 
 /// Returns false if the file is not one of tensors.
@@ -203,14 +230,17 @@ bool readInto(Capture& capture, const FileHandle& file) {
         return false;
     if (looksLikeNpy(bytes)) {
         tensors[""] = readNpy(bytes, file);
+        if (const std::optional<Finding> finding = furtherArraysIn(*file)) capture.findings.push_back(*finding);
     } else if (looksLikeNpz(bytes)) {
-        tensors = readNpz(bytes, &listing);
+        tensors = readNpz(bytes, &listing, file);
     } else if (looksLikeSafetensors(bytes)) {
         Safetensors content = readSafetensors(bytes, file);
         if (content.metadata["format"] == pytorchFormat) return readPyTorch(capture, content), true;
         tensors = std::move(content.tensors);
     } else if (looksLikeTorchSave(bytes) && (looksLikeZip(bytes) || !capture.request.tensors.dtype)) {
-        tensors = readTorchSave(bytes, &listing);
+        tensors = readTorchSave(bytes, &listing, file);
+    } else if (!capture.request.tensors.dtype && addPrintedOutputs(capture, bytes)) {
+        return true;
     } else {
         const bool plausible =
             capture.request.tensors.dtype || isOneOf(lowerCase(file->path().extension().string()), ".bin .raw .dat");
@@ -221,7 +251,7 @@ bool readInto(Capture& capture, const FileHandle& file) {
     if (tensors.empty())
         fail("it holds no tensors that can be read as data{}", leftOut.empty() ? "" : ", only " + joinSome(leftOut, 3));
     if (!leftOut.empty()) {
-        capture.findings.push_back({Severity::Warning, "left-out",
+        capture.findings.push_back({Severity::Warning, FindingCode::LeftOut,
                                     fmt::format("{}: these are not plain tensors, and are not compared: {}.",
                                                 file->path().string(), joinSome(leftOut, 4))});
     }
@@ -236,7 +266,7 @@ std::optional<Capture> loadTensorCapture(const CaptureRequest& request) {
     if (request.tensors.recordedOutputs) {
         const std::vector<FileHandle> records = discover(request).records;
         if (records.size() != 1)
-            fail("{}: there is not just one ETRecord here. Name it with --record.", request.path.string());
+            fail("{}: there is no ETRecord here, or there are several. Name it with --record.", request.path.string());
         file = records[0];
     }
     if (!file) return std::nullopt;
@@ -248,6 +278,15 @@ std::optional<Capture> loadTensorCapture(const CaptureRequest& request) {
     }
     if (const std::optional<Finding> caveat = armTestCaveat(request)) capture.findings.push_back(*caveat);
     return capture;
+}
+
+std::optional<Finding> furtherArraysIn(const MappedFile& file) {
+    const int count = countFurtherArrays(file.bytes());
+    if (count == 0) return std::nullopt;
+    return Finding{
+        Severity::Warning, FindingCode::LeftOut,
+        fmt::format("{}: it holds {}, and only the first is read.", file.path().string(), counted(count + 1, "array")),
+        "Save each in a file of its own, or all with np.savez."};
 }
 
 std::optional<std::int64_t> outputNumberOf(const Path& file) {

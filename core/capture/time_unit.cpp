@@ -43,11 +43,4 @@ std::string formatTicks(double ticks, TimeUnit unit, int digits) {
     return formatNumber(value, digits) + suffixes[scale];
 }
 
-double scaleOfSuffix(std::string_view suffix) {
-    for (std::size_t i = 0; i < timeSuffixes.size(); ++i) {
-        if (suffix == timeSuffixes[i] || suffix == cycleSuffixes[i]) return std::pow(1000, i);
-    }
-    return 1;
-}
-
 }  // namespace etscope

@@ -21,7 +21,5 @@ double nanosecondsPerTick(TimeUnit unit);
 std::optional<double> tickRatio(TimeUnit from, TimeUnit to);
 /// "1.25 ms" or "310k cyc".
 std::string formatTicks(double ticks, TimeUnit unit, int digits = 3);
-/// How many nanoseconds or cycles a suffix of formatTicks() stands for; 1 for any other text.
-double scaleOfSuffix(std::string_view suffix);
 
 }  // namespace etscope

@@ -4,24 +4,25 @@
 #include <unordered_map>
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/formats/text_file.h"
+#include "core/formats/text/text_file.h"
 
 namespace etscope {
 namespace {
 
-using Kind = GpuTrace::Kind;
+using SpanKind = GpuTrace::Kind;
 
 Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
-    const bool hasOps = trace.count(Kind::Op) > 0;
-    const bool hasKernels = trace.count(Kind::Kernel) + trace.count(Kind::Copy) > 0;
-    std::unordered_map<std::string, std::uint32_t> known;
-    std::unordered_map<std::string, std::size_t> lanes;
+    const bool hasOps = std::ranges::find(trace.spans, SpanKind::Op, &GpuTrace::Span::kind) != trace.spans.end();
+    const bool hasKernels = !hasOps && std::ranges::any_of(trace.spans, &GpuTrace::Span::onDevice);
+    std::unordered_map<std::string_view, std::uint32_t> known;
+    std::unordered_map<std::string_view, std::size_t> lanes;
     std::unordered_map<std::uint32_t, std::pair<int, std::uint32_t>> ops;  // by name: an id, and the calls so far
     Run run{.start = INT64_MAX, .end = INT64_MIN};
+    run.events.reserve(trace.spans.size());
     for (const GpuTrace::Span& span : trace.spans) {
         if (!span.start) fail("it holds no times. Record with timestamps on");
         const auto [name, isNew] = known.try_emplace(span.name, names.size());
-        if (isNew) names.push_back(span.onDevice() ? shortKernelName(span.name) : span.name);
+        if (isNew) names.push_back(span.onDevice() ? shortKernelName(span.name) : std::string(span.name));
         Event event{*span.start, *span.start + span.duration, span.duration, name->second};
         if (span.onDevice()) {
             event.track = Track::Device;
@@ -32,7 +33,7 @@ Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
             event.step = parent.step;
             parent.self = std::max<std::int64_t>(0, parent.self - span.duration);
         }
-        if (hasOps ? span.kind == Kind::Op && span.parent < 0 : span.onDevice() == hasKernels) {
+        if (hasOps ? span.kind == SpanKind::Op && span.parent < 0 : span.onDevice() == hasKernels) {
             auto& [id, calls] = ops.try_emplace(event.name, static_cast<int>(ops.size()), 0).first->second;
             event.step = static_cast<int>(run.steps.size());
             run.steps.push_back({id, calls++, event.name, static_cast<int>(run.events.size())});
@@ -54,7 +55,9 @@ Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
 std::optional<GpuTrace> readGpuTrace(Bytes bytes) {
     if (!looksLikeGzip(bytes) && !looksLikeText(bytes)) return std::nullopt;
     const std::string start = readTextStart(bytes, 1 << 14);
-    if (looksLikeKineto(start)) return readKineto(readText(bytes));
+    // A trace can take hundreds of megabytes, so one that is plain text already is parsed where it lies.
+    if (looksLikeKineto(start))
+        return asText(bytes).starts_with(start) ? readKineto(asText(bytes)) : readKineto(readText(bytes));
     return looksLikeGpuTable(start) ? std::optional(readGpuTable(readText(bytes))) : std::nullopt;
 }
 

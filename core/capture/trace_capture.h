@@ -2,7 +2,7 @@
 
 #include <optional>
 #include "core/capture/capture.h"
-#include "core/formats/gpu_trace.h"
+#include "core/formats/gpu/gpu_trace.h"
 
 namespace etscope {
 

@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <map>
-#include "core/analysis/timing.h"
+#include "core/backends/artifacts.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/formats/json.h"
-#include "core/formats/text_file.h"
-#include "core/formats/yaml.h"
-#include "core/report/json_writer.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/formats/text/json.h"
+#include "core/formats/text/json_writer.h"
+#include "core/formats/text/text_file.h"
+#include "core/formats/text/yaml.h"
+#include "core/profile/layer_changes.h"
 
 namespace etscope {
 namespace {
 
-constexpr std::string_view formatName = "etscope-baseline";
+constexpr std::string_view baselineFormat = "etscope-baseline";
 
 std::vector<Baseline::Op> opsOf(const Capture& capture, const std::vector<int>& runs) {
     struct Samples {
@@ -38,6 +40,45 @@ std::vector<Baseline::Op> opsOf(const Capture& capture, const std::vector<int>& 
     return ops;
 }
 
+/// Of a language model, those of decode, which most of its runs are.
+std::vector<Baseline::Layer> layersOf(const Capture& capture, const std::vector<TimeProfile>& profiles, int method) {
+    const TimeProfile* profile = nullptr;
+    for (const TimeProfile& each : profiles) {
+        if (each.method == method && each.basis == TimeBasis::Measured &&
+            (!profile || each.runs.size() > profile->runs.size()))
+            profile = &each;
+    }
+    std::vector<Baseline::Layer> layers;
+    const auto samples = profile ? groupSamples(*profile) : std::vector<std::vector<double>>();
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+        const LayerGroup& group = profile->groups[i];
+        if (samples[i].empty() || !profile->layers[group.layer].op.inner) continue;
+        const TimedLayer& layer = profile->layers[group.layer];
+        layers.push_back({{layer.op.instruction, layer.name, summariseTimes(samples[i])},
+                          nodeOf(capture, layer.op)->name,
+                          group.module,
+                          group.kind});
+    }
+    return layers;
+}
+
+Baseline::Op readOp(const Json& op, const std::string& entry) {
+    const TimeSummary time{op["median"].number().value_or(NAN), op["variance"].number().value_or(NAN),
+                           op["runs"].integer().value_or(0)};
+    if (!(time.median >= 0 && time.median < 1e19 && time.variance >= 0 && time.variance < 1e6) ||
+        !op["instruction"].integer())
+        fail("an op of {} lacks its instruction, median or variance", entry);
+    return {static_cast<int>(*op["instruction"].integer()), op["name"].looseText(), time};
+}
+
+void writeSavedOp(JsonWriter& out, const Baseline::Op& op) {
+    out.field("instruction", op.instruction);
+    out.field("name", op.name);
+    out.field("median", op.time.median);
+    out.field("variance", op.time.variance);
+    out.field("runs", op.time.count);
+}
+
 double positive(std::optional<double> time, std::string_view name, std::string_view written) {
     if (!time || !std::isfinite(*time) || *time <= 0)
         fail("the time of {} is \"{}\", which is not a number above 0", printable(name),
@@ -56,14 +97,10 @@ Baseline readSaved(const Json& root) {
         Baseline::Entry& entry = baseline.entries.emplace_back(Baseline::Entry{stored["name"].looseText()});
         entry.median = positive(stored["median"].number(), entry.name, stored["median"].looseText());
         entry.runs = stored["runs"].integer().value_or(0);
-        for (const Json& op : stored["ops"].items()) {
-            const TimeSummary time{op["median"].number().value_or(NAN), op["variance"].number().value_or(NAN),
-                                   op["runs"].integer().value_or(0)};
-            if (!(time.median >= 0 && time.median < 1e19 && time.variance >= 0 && time.variance < 1e6) ||
-                !op["instruction"].integer())
-                fail("an op of {} lacks its instruction, median or variance", entry.name);
-            entry.ops.push_back({static_cast<int>(*op["instruction"].integer()), op["name"].looseText(), time});
-        }
+        for (const Json& op : stored["ops"].items()) entry.ops.push_back(readOp(op, entry.name));
+        for (const Json& layer : stored["layers"].items())
+            entry.layers.push_back({readOp(layer, entry.name), layer["node"].looseText(), layer["module"].looseText(),
+                                    layer["kind"].looseText()});
     }
     return baseline;
 }
@@ -99,17 +136,17 @@ std::optional<Baseline> readFile(Bytes bytes) {
     if (!looksLikeText(bytes)) return std::nullopt;
     const std::string text = readText(bytes);
     if (contains(text, "score_version") && !contains(text, "\"metrics\"")) return readConfig(readYaml(text));
-    if (!trimmed(text).starts_with('{') || (!contains(text, formatName) && !contains(text, "\"metrics\"")))
+    if (!trimmed(text).starts_with('{') || (!contains(text, baselineFormat) && !contains(text, "\"metrics\"")))
         return std::nullopt;
     const JsonDocument document(text);
-    return document.root()["format"].text() == formatName ? readSaved(document.root())
-                                                          : readMetrics(document.root()["metrics"]);
+    return document.root()["format"].text() == baselineFormat ? readSaved(document.root())
+                                                              : readMetrics(document.root()["metrics"]);
 }
 
 }  // namespace
 
 Baseline baselineOf(const Capture& capture) {
-    if (capture.damage()) fail("{}", capture.damage()->message);
+    if (capture.damageToTimes()) fail("{}", capture.damageToTimes()->message);
     capture.requireRuns();
     Baseline baseline{capture.request.path, capture.timeUnit};
     // With no program, runs that do the same are taken for one method.
@@ -123,6 +160,8 @@ Baseline baselineOf(const Capture& capture) {
         (isNew ? groups.emplace_back() : groups[place->second]).push_back(index);
         baseline.logsTensors = baseline.logsTensors || !run.tensors.empty();
     }
+    const BackendWork work = capture.record ? linkEvents(capture) : BackendWork();
+    const auto profiles = work.empty() ? std::vector<TimeProfile>() : profileTime(capture, work);
     for (const std::vector<int>& runs : groups) {
         const MethodInfo* method = capture.methodOf(capture.runs[runs[0]]);
         std::vector<double> times;
@@ -131,7 +170,8 @@ Baseline baselineOf(const Capture& capture) {
         baseline.entries.push_back({method               ? method->name
                                     : groups.size() == 1 ? ""
                                                          : fmt::format("method {}", baseline.entries.size() + 1),
-                                    median(times), std::ssize(runs), opsOf(capture, steadyRuns(capture, runs[0]))});
+                                    median(times), std::ssize(runs), opsOf(capture, steadyRuns(capture, runs[0])),
+                                    layersOf(capture, profiles, capture.runs[runs[0]].method)});
         if (!(baseline.entries.back().median > 0)) fail("{}: it holds no times.", capture.files.dump.string());
     }
     return baseline;
@@ -154,7 +194,7 @@ Baseline loadBaseline(const CaptureRequest& request) {
 void saveBaseline(const Path& path, const Baseline& baseline) {
     JsonWriter out;
     out.object([&] {
-        out.field("format", formatName);
+        out.field("format", baselineFormat);
         out.field("version", Baseline::version);
         out.field("time_unit", baseline.unit ? nameOf(*baseline.unit) : "torchbench");
         out.field("logs_tensors", baseline.logsTensors);
@@ -162,12 +202,12 @@ void saveBaseline(const Path& path, const Baseline& baseline) {
             out.field("name", entry.name);
             out.field("median", entry.median);
             out.field("runs", entry.runs);
-            out.objects("ops", entry.ops, [&](const Baseline::Op& op) {
-                out.field("instruction", op.instruction);
-                out.field("name", op.name);
-                out.field("median", op.time.median);
-                out.field("variance", op.time.variance);
-                out.field("runs", op.time.count);
+            out.objects("ops", entry.ops, [&](const Baseline::Op& op) { writeSavedOp(out, op); });
+            out.objects("layers", entry.layers, [&](const Baseline::Layer& layer) {
+                writeSavedOp(out, layer.op);
+                out.field("node", layer.node);
+                out.field("module", layer.module);
+                out.field("kind", layer.kind);
             });
         });
     });

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include "core/analysis/statistics.h"
 #include "core/capture/capture.h"
+#include "core/profile/statistics.h"
 
 namespace etscope {
 
@@ -17,12 +17,20 @@ struct Baseline {
         std::string name;
         TimeSummary time;  ///< over the steady runs, with the turns of a loop added up
     };
+    /// An op inside a partition, with what is fused into it.
+    struct Layer {
+        Op op;
+        std::string node;
+        std::string module;
+        std::string kind;  ///< with the module, this finds it in another program
+    };
     /// A method, or one of TorchBench's tests.
     struct Entry {
         std::string name;  ///< empty if the capture does not know its only method's
         double median = 0;
         std::int64_t runs = 0;
         std::vector<Op> ops;
+        std::vector<Layer> layers;  ///< in the order of their execution
     };
 
     Path path;

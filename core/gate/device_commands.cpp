@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/process.h"
 #include "core/base/text.h"
-#include "core/formats/text_file.h"
+#include "core/formats/text/text_file.h"
 
 namespace etscope {
 namespace {

@@ -15,17 +15,6 @@ namespace {
 constexpr std::array allVerdicts = {CellVerdict::Pass,  CellVerdict::Fail,         CellVerdict::UnexpectedPass,
                                     CellVerdict::Error, CellVerdict::ExpectedFail, CellVerdict::Skip};
 
-std::string reasonsOf(const std::vector<int>& chosen, const std::vector<Rule>& rules) {
-    std::vector<std::string> parts;
-    for (const int index : chosen) {
-        const Rule& rule = rules[index];
-        parts.push_back(fmt::format("Rule in line {}, {}: {}{}{}", rule.line, nameOf(rule.action), rule.reason,
-                                    rule.link.empty() ? "" : " (" + rule.link + ")",
-                                    rule.link.empty() && rule.reason.ends_with('.') ? "" : "."));
-    }
-    return join(parts, " ");
-}
-
 void writeRule(JsonWriter& out, const Rule& rule) {
     out.field("line", rule.line);
     out.field("action", nameOf(rule.action));
@@ -83,11 +72,6 @@ std::string timeOf(double time, const Score& score) {
 }
 
 }  // namespace
-
-std::string verdictWord(CellVerdict verdict) {
-    return std::array{
-        "PASS", "FAIL", "SKIP", "EXPECTED FAIL", "UNEXPECTED PASS", "ERROR"}[static_cast<std::size_t>(verdict)];
-}
 
 std::string tally(const Matrix& matrix) {
     std::vector<std::string> parts;
@@ -152,7 +136,10 @@ std::string matrixJson(const Matrix& matrix) {
             if (!cell.whyNoScore.empty()) out.field("why_no_score", cell.whyNoScore);
             out.field("slower", cell.slower);
             out.field("caveats", cell.caveats);
-            out.field("suspect", cell.suspect);
+            const OpAddress suspect = cell.suspect.value_or(OpAddress());
+            out.field("suspect", suspect.instruction);
+            out.field("suspect_method", when(!suspect.method.empty(), suspect.method));
+            out.field("suspect_node", when(!suspect.node.empty(), suspect.node));
             out.field("cause", when(cell.suspect.has_value(), cell.cause));
             out.field("skipped_ops", cell.skippedOps);
             out.objects("rules", cell.rules, [&](int rule) { writeRule(out, matrix.file.rules[rule]); });
@@ -240,19 +227,21 @@ std::string scoreText(const Score& score, const std::string& refusal, bool every
                                 timeOf(entry->target, score), formatChange(entry->target / entry->baseline - 1),
                                 entry->factor == 1 ? "within 7%" : fmt::format("×{:.4f}", entry->factor)});
     }
-    Table ops{{"method", "op", ">baseline", ">target", "change"}};
-    for (const Score::OpChange& op : score.ops) {
-        ops.rows.push_back({score.entries.size() > 1 ? op.method : "",
-                            fmt::format("#{} {}", op.instruction, shortName(op.name)), timeOf(op.time.reference, score),
-                            timeOf(op.time.target, score), describe(op.time)});
-    }
+    const auto changes = [&](const std::vector<Score::OpChange>& ops) {
+        Table table{{"method", "op", ">baseline", ">target", "change"}};
+        for (const Score::OpChange& op : ops)
+            table.rows.push_back({score.entries.size() > 1 ? op.method : "", op.label(),
+                                  timeOf(op.time.reference, score), timeOf(op.time.target, score), describe(op.time)});
+        return table;
+    };
     const std::size_t most = everything ? SIZE_MAX : 12;
     return fmt::format("{}Score {:.1f}, where 1000 is the baseline and higher is faster.{}\n",
                        refusal.empty() ? "" : "FAIL  ", score.value, refusal.empty() ? "" : " " + refusal) +
            section("Entries", firstRows(entries, most)) +
            (score.opsJudged == 0 ? ""
                                  : fmt::format("\nOps: {} of {} changed by more than noise\n{}", score.ops.size(),
-                                               score.opsJudged, firstRows(ops, most))) +
+                                               score.opsJudged, firstRows(changes(score.ops), most))) +
+           section("Layers inside partitions that changed", firstRows(changes(score.layers), most)) +
            findingsText(score.findings);
 }
 
@@ -268,19 +257,17 @@ std::string scoreJson(const Score& score, const std::string& refusal) {
             out.field("factor", entry.factor);
         });
         out.field("ops_judged", score.opsJudged);
-        out.objects("ops", score.ops, [&](const Score::OpChange& op) {
-            out.field("method", when(!op.method.empty(), op.method));
-            out.field("instruction", op.instruction);
-            out.field("name", op.name);
-            writeChange(out, op.time);
-        });
+        for (const auto* list : {&score.ops, &score.layers}) {
+            out.objects(list == &score.ops ? "ops" : "layers", *list, [&](const Score::OpChange& op) {
+                out.field("method", when(!op.method.empty(), op.method));
+                out.field("instruction", op.instruction);
+                out.field("name", op.name);
+                if (!op.node.empty()) out.field("node", op.node), out.field("module", op.module);
+                writeChange(out, op.time);
+            });
+        }
         writeFindings(out, score.findings);
     });
-}
-
-std::string rulingSentence(const Ruling& ruling, const std::vector<Rule>& rules) {
-    const std::string reasons = reasonsOf(ruling.applied, rules);
-    return reasons + (reasons.empty() || ruling.note.empty() ? "" : " ") + ruling.note;
 }
 
 std::string rulingText(const Ruling& ruling, const MatrixFile& file, const Capture* target) {

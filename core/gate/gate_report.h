@@ -1,14 +1,13 @@
 #pragma once
 
 #include <string>
+#include "core/formats/text/json_writer.h"
 #include "core/gate/matrix.h"
 #include "core/gate/score.h"
-#include "core/report/json_writer.h"
+#include "core/rules/ruling_words.h"
 
 namespace etscope {
 
-/// "EXPECTED FAIL", and so on.
-std::string verdictWord(CellVerdict verdict);
 /// "3 cells: 2 pass, 1 skip". Skips are always given.
 std::string tally(const Matrix& matrix);
 /// "58.3 dB, score 1012", or as much of it as is known.
@@ -25,8 +24,6 @@ std::string matrixMarkdown(const Matrix& matrix);
 std::string scoreText(const Score& score, const std::string& refusal, bool everything);
 std::string scoreJson(const Score& score, const std::string& refusal);
 
-/// The reasons of the rules that shaped the verdict, and what the others leave standing. May be empty.
-std::string rulingSentence(const Ruling& ruling, const std::vector<Rule>& rules);
 /// `target` is null if it was skipped.
 std::string rulingText(const Ruling& ruling, const MatrixFile& file, const Capture* target);
 void writeRuling(JsonWriter& out, const Ruling& ruling, const MatrixFile& file, const Capture* target);

@@ -8,9 +8,11 @@
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
+#include "core/formats/executorch/bundle.h"
 #include "core/gate/device_commands.h"
 #include "core/gate/score.h"
 #include "core/report/wording.h"
+#include "core/session/analysis.h"
 
 namespace etscope {
 namespace {
@@ -21,7 +23,7 @@ public:
     int users = 0;
 
     template <typename Load>
-    StudyHandle get(Load load) {
+    OpenedHandle get(Load load) {
         const std::scoped_lock lock(mutex_);
         try {
             if (!study_ && problem_.empty()) study_ = load();
@@ -39,7 +41,7 @@ public:
 
 private:
     std::mutex mutex_;
-    StudyHandle study_;
+    OpenedHandle study_;
     std::string problem_;
 };
 
@@ -55,6 +57,10 @@ std::vector<OpFigure> figuresOf(const Comparison& comparison) {
         const double time = medians[{target.runs[op.target.run].method, instruction}];
         const std::string label = opLabel(keyed, op.reference);
         const std::string place = placeOf(sourceOf(keyed, op.reference));
+        const auto suspect = std::ranges::find_if(comparison.suspects, [&](const Suspect& each) {
+            return each.op.call().id(target) == op.target.id(target);
+        });
+        const bool suspected = suspect != comparison.suspects.end();
         const OpFigure figure{{keyed.runs[op.reference.run].method, op.reference.in(keyed).instruction,
                                comparison.reference ? "" : label + place},
                               label,
@@ -63,11 +69,9 @@ std::vector<OpFigure> figuresOf(const Comparison& comparison) {
                               formatSnr(op.worst()->diff),
                               op.relativeError(),
                               op.worst()->diff.fails(),
-                              std::ranges::any_of(comparison.suspects,
-                                                  [&](const Suspect& suspect) {
-                                                      return suspect.op.in(target).instruction == instruction;
-                                                  }),
-                              time > 0 ? formatTicks(time, target.timeUnit) : ""};
+                              suspected,
+                              time > 0 ? formatTicks(time, target.timeUnit) : "",
+                              OpAddress::of(target, (suspected ? suspect->op : op.target).id(target))};
         // Of several that stand for one op, such as a kernel and the casts after it, the first does its work.
         const auto [entry, isNew] = worst.try_emplace(figure.key, figure);
         if (!isNew && figure.suspect && !entry->second.suspect) entry->second = figure;
@@ -110,7 +114,7 @@ std::vector<std::string> caveatsOf(const Comparison& comparison, const Ruling& r
     std::int64_t idle = 0;
     for (const auto& [suite, cases] : ran) idle += std::ssize(suite->cases) - std::ssize(cases);
     if (idle > 0) caveats.push_back(fmt::format("Not run: {}.", counted(idle, "test case")));
-    for (const Finding& finding : comparison.findings) {
+    for (const Finding& finding : findingsOf(comparison)) {
         if (finding.severity != Severity::Note) caveats.push_back(finding.message);
     }
     std::vector<std::string> outside;
@@ -160,7 +164,7 @@ public:
         matrix_.findings = file_.findings;
         if (inflated_ > 0) {
             matrix_.findings.push_back(
-                {Severity::Note, "logging-overhead",
+                {Severity::Note, FindingCode::LoggingOverhead,
                  fmt::format("Runs that log tensors are slower than real ones, which affects {}.",
                              counted(inflated_, "score")),
                  "For scores, record at the debug level kProgramOutputs."});
@@ -192,32 +196,43 @@ private:
         if (options_.report) options_.report(cell, ++done_, matrix_.cells.size());
     }
 
-    StudyHandle open(const MatrixFile::Model& model, const std::string& device, const Path& otherSide,
-                     Progress& progress) const {
+    OpenedHandle open(const MatrixFile::Model& model, const std::string& device, const Path& otherSide,
+                      Progress& progress) const {
         const Path& path = model.captures.at(device);
         const auto made = productions_.find({model.name, device});
         if (made != productions_.end() && !made->second.problem.empty()) fail("{}", made->second.problem);
         if (std::error_code error; !std::filesystem::exists(path, error))
             fail("{}: there is no such capture.{}", path.string(),
                  file_.device(device).command.empty() ? "" : " With --execute, the device's command makes it.");
-        StudyHandle study = openSide({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
-        if (made != productions_.end()) made->second.requireFresh(study->capture->files);
-        return study;
+        OpenedHandle opened =
+            openCapture({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
+        if (made != productions_.end()) made->second.requireFresh(opened->study->capture->files);
+        return opened;
     }
 
     Ruling judge(MatrixCell& cell, std::size_t index) {
         const MatrixFile::Model& model = file_.models[index];
         if (const auto made = productions_.find({model.name, cell.subject.device}); made != productions_.end())
             cell.log = made->second.log;
-        Progress own;  // the stages of one cell are not the matrix's
-        const StudyHandle target = open(model, cell.subject.device,
-                                        file_.reference.empty() ? Path() : model.captures.at(file_.reference), own);
-        const StudyHandle reference =
-            file_.reference.empty() ? nullptr
-                                    : references_[index].get([&] { return open(model, file_.reference, {}, own); });
-        const CompareOptions options{.tolerance = file_.toleranceOf(cell.subject), .keepReplayed = options_.keepOps};
-        Comparison comparison = reference ? compare(reference, target, options, own) : verify(target, options, own);
-        Ruling ruling = applyRules(comparison, file_.rules, cell.subject, own);
+        Progress own(&progress_);  // the stages of one cell are not the matrix's
+        const OpenedHandle opened = open(model, cell.subject.device,
+                                         file_.reference.empty() ? Path() : model.captures.at(file_.reference), own);
+        const OpenedHandle shared = file_.reference.empty()
+                                        ? nullptr
+                                        : references_[index].get([&] { return open(model, file_.reference, {}, own); });
+        const Setup setup{shared ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
+                          shared ? std::optional(shared->request) : std::nullopt,
+                          opened->request,
+                          {.keepReplayed = options_.keepOps},
+                          {},
+                          cell.subject.model,
+                          cell.subject.device,
+                          cell.subject.tags};
+        Analysis analysis = analyse(setup, {{shared, opened}, &file_}, own);
+        const Comparison& comparison = analysis.comparison;
+        Ruling& ruling = analysis.ruling;
+        const StudyHandle& target = comparison.target;
+        const StudyHandle& reference = comparison.reference;
         const std::string shortfall = comparison.shortfall();
         cell.summary =
             shortfall.empty() ? headline(comparison) + (ruling.note.empty() ? "" : " " + ruling.note) : shortfall;
@@ -227,10 +242,11 @@ private:
         cell.snrDb = worstSnr(comparison);
         cell.caveats = caveatsOf(comparison, ruling);
         if (!comparison.suspects.empty()) {
-            cell.suspect = comparison.suspects[0].op.in(*target->capture).instruction;
-            cell.cause = comparison.suspects[0].cause.name;
+            cell.suspect = OpAddress::of(*target->capture, comparison.suspects[0].op.id(*target->capture));
+            cell.cause = std::string(nameOf(comparison.suspects[0].cause.kind));
         }
-        if (options_.keepOps) cell.ops = figuresOf(reference ? comparison : replay(target, options, nullptr, own));
+        if (options_.keepOps)
+            cell.ops = figuresOf(reference ? comparison : replay(target, comparison.options, nullptr, own));
         addScore(cell, ruling, reference, *target->capture);
         return ruling;
     }
@@ -252,11 +268,13 @@ private:
             const Score score =
                 scoreOf(file_.baselines.empty() ? baselineOf(*reference->capture) : loadBaseline({saved}), measured);
             cell.score = score.value;
-            if (std::ranges::count(score.findings, "logging-overhead", &Finding::code) > 0) ++inflated_;
-            for (const Score::OpChange& op : score.ops) {
-                if (op.time.verdict == TimeChange::Verdict::Slower)
-                    cell.slower.push_back(
-                        fmt::format("#{} {} {}", op.instruction, shortName(op.name), describe(op.time)));
+            if (std::ranges::count(score.findings, FindingCode::LoggingOverhead, &Finding::code) > 0) ++inflated_;
+            for (const auto* changes : {&score.layers, &score.ops}) {
+                for (const Score::OpChange& op : *changes) {
+                    if (op.time.verdict == TimeChange::Verdict::Slower)
+                        cell.slower.push_back(fmt::format("{}{} {}", score.entries.size() > 1 ? op.method + ": " : "",
+                                                          op.label(), describe(op.time)));
+                }
             }
             refusal = score.refusal(options_.minScore, options_.failOnSlower);
             if (options_.saveBaselines && gated && refusal.empty()) saveBaseline(saved, measured);

@@ -4,7 +4,8 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include "core/gate/matrix_file.h"
+#include "core/model/op_address.h"
+#include "core/rules/matrix_file.h"
 
 namespace etscope {
 
@@ -23,6 +24,7 @@ struct OpFigure {
     bool fails = false;
     bool suspect = false;
     std::string time;
+    OpAddress address;  ///< the target's, or that of the suspect inside it
 };
 
 /// One model on one device. It holds no capture, so that a large matrix takes little memory.
@@ -37,7 +39,7 @@ struct MatrixCell {
     std::string whyNoScore;
     std::vector<std::string> slower;   ///< ops, against the baseline
     std::vector<std::string> caveats;  ///< what the verdict leaves out, or rests on a guess for
-    std::optional<int> suspect;
+    std::optional<OpAddress> suspect;
     std::string cause;
     std::vector<int> rules;  ///< those that shaped the verdict
     int skippedOps = 0;

@@ -4,7 +4,9 @@
 #include <map>
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/formats/op_name.h"
+#include "core/formats/executorch/op_name.h"
+#include "core/profile/layer_changes.h"
+#include "core/report/wording.h"
 
 namespace etscope {
 namespace {
@@ -51,8 +53,8 @@ void compareOps(Score& score, const std::vector<EntryPair>& pairs) {
         const auto& [before, after] = pair;
         if (!sameOps(pair)) {
             score.findings.push_back(
-                {Severity::Note, "other-ops",
-                 fmt::format("The two sides run other ops{}, so these are not compared one by one.",
+                {Severity::Note, FindingCode::OtherOps,
+                 fmt::format("The two sides run different ops{}, so these are not compared one by one.",
                              after->name.empty() ? "" : " in " + after->name),
                  "`etscope compare` matches the ops of different programs."});
             continue;
@@ -70,12 +72,37 @@ void compareOps(Score& score, const std::vector<EntryPair>& pairs) {
     std::ranges::stable_sort(score.ops, {},
                              [](const Score::OpChange& op) { return op.time.reference - op.time.target; });
     if (count > 0 && score.opsJudged == 0)
-        score.findings.push_back({Severity::Note, "few-runs",
+        score.findings.push_back({Severity::Note, FindingCode::FewRuns,
                                   "There are too few runs to tell an op's change from noise.",
                                   "Record 20 runs or more."});
 }
 
+/// Layers pair by their module and kind, in order, so the program may have changed.
+void compareLayers(Score& score, const EntryPair& pair) {
+    const auto& [before, after] = pair;
+    std::map<std::pair<std::string, std::string>, std::array<std::vector<const Baseline::Layer*>, 2>> alike;
+    for (const Baseline::Layer& layer : before->layers) alike[{layer.module, layer.kind}][Reference].push_back(&layer);
+    for (const Baseline::Layer& layer : after->layers) alike[{layer.module, layer.kind}][Target].push_back(&layer);
+    for (const auto& [key, sides] : alike) {
+        for (std::size_t i = 0; i < sides[Target].size() && sides[Reference].size() == sides[Target].size(); ++i) {
+            const Baseline::Layer& layer = *sides[Target][i];
+            TimeChange change = compareSummaries(sides[Reference][i]->op.time, layer.op.time, after->layers.size(),
+                                                 before->median / static_cast<double>(after->layers.size()));
+            allowForClock(change, *score.unit);
+            if ((change.verdict == TimeChange::Verdict::Slower || change.verdict == TimeChange::Verdict::Faster) &&
+                std::abs(change.target - change.reference) >= 0.01 * before->median)
+                score.layers.push_back(
+                    {after->name, layer.op.instruction, layer.op.name, change, layer.node, layer.module});
+        }
+    }
+}
+
 }  // namespace
+
+std::string Score::OpChange::label() const {
+    if (node.empty()) return fmt::format("#{} {}", instruction, shortName(name));
+    return fmt::format("{} in #{}{}", name, instruction, module.empty() ? "" : " (" + module + ")");
+}
 
 int Score::slowerOps() const {
     return static_cast<int>(
@@ -85,10 +112,14 @@ int Score::slowerOps() const {
 std::string Score::refusal(std::optional<double> minScore, bool failOnSlower) const {
     if (failOnSlower && opsJudged == 0)
         fail("No op's time can be judged: that takes the same program, and five runs or more on both sides.");
-    if (minScore && value < *minScore) return fmt::format("The score is below {}.", *minScore);
-    return failOnSlower && slowerOps() > 0
-               ? fmt::format("By more than noise, {} slowed down.", counted(slowerOps(), "op"))
-               : "";
+    const bool layerSlower = !layers.empty() && layers[0].time.verdict == TimeChange::Verdict::Slower;
+    const std::string culprit =
+        layerSlower ? fmt::format(" The layer that lost most is {}: {}.", layers[0].label(), describe(layers[0].time))
+                    : "";
+    if (minScore && value < *minScore) return fmt::format("The score is below {}.{}", *minScore, culprit);
+    if (!failOnSlower || (slowerOps() == 0 && !layerSlower)) return "";
+    return fmt::format("By more than noise, {} slowed down.{}",
+                       slowerOps() > 0 ? counted(slowerOps(), "op") : "a layer inside a partition", culprit);
 }
 
 Score scoreOf(const Baseline& baseline, const Baseline& target) {
@@ -112,13 +143,17 @@ Score scoreOf(const Baseline& baseline, const Baseline& target) {
     }
     score.value = 1000 * std::exp(sum);
     if (baseline.logsTensors || target.logsTensors) {
-        score.findings.push_back({Severity::Warning, "logging-overhead",
+        score.findings.push_back({Severity::Warning, FindingCode::LoggingOverhead,
                                   baseline.logsTensors == target.logsTensors
                                       ? "These runs logged tensors, so they are slower than real ones."
                                       : "Only one side logged tensors, which slows it down.",
                                   "For a score, record without tensors."});
     }
     compareOps(score, pairs);
+    for (const EntryPair& pair : score.unit ? std::span(pairs) : std::span<const EntryPair>())
+        compareLayers(score, pair);
+    std::ranges::stable_sort(score.layers, {},
+                             [](const Score::OpChange& op) { return op.time.reference - op.time.target; });
     return score;
 }
 

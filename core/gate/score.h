@@ -20,12 +20,18 @@ struct Score {
         int instruction = 0;
         std::string name;
         TimeChange time;
+        std::string node;  ///< these two are for an op inside a partition
+        std::string module;
+
+        /// "#4 convolution", or "convolution in #0 (layer1.conv)".
+        std::string label() const;
     };
 
     double value = 1000;
     std::optional<TimeUnit> unit;
     std::vector<Entry> entries;
-    std::vector<OpChange> ops;  ///< those that changed by more than noise, the largest loss first
+    std::vector<OpChange> ops;     ///< those that changed by more than noise, the largest loss first
+    std::vector<OpChange> layers;  ///< the same inside partitions, where they changed a run by 1% or more
     int opsJudged = 0;
     Findings findings;
 

@@ -40,6 +40,24 @@ std::optional<ErrorMetric> errorMetricFromName(std::string_view name) {
     return std::nullopt;
 }
 
+void reinterpret(ImageSource& source, DType dtype) {
+    const Tensor stored = source.target;
+    const auto before = static_cast<std::int64_t>(sizeOf(stored.dtype()));
+    const auto after = static_cast<std::int64_t>(sizeOf(dtype));
+    source.step = 0;
+    source.clipping.reset();
+    if (after == before || (after < before && source.reference)) {
+        source.target = Tensor(dtype, stored.shape(), stored.strides()).overMemoryOf(stored);
+        return;
+    }
+    Shape shape = stored.shape();
+    if (shape.empty() || !stored.isRowMajor() || shape.back() * before % after != 0)
+        shape = {static_cast<std::int64_t>(stored.extent()) / before};
+    shape.back() = shape.back() * before / after;
+    source.target = Tensor(dtype, shape).overMemoryOf(stored);
+    source.reference.reset();
+}
+
 void ImageSource::read(std::int64_t first, std::span<double> references, std::span<double> targets,
                        std::span<double> errors) const {
     target.read(first, targets);

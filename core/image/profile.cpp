@@ -9,6 +9,8 @@ constexpr std::int64_t longestProfile = 4096;
 constexpr std::int64_t scatterStretches = 2000;
 
 void widen(Spread& spread, std::span<const double> values) {
+    double sum = 0;
+    const std::int64_t before = spread.finite;
     for (const double value : values) {
         if (!std::isfinite(value)) {
             ++(std::isnan(value) ? spread.nans : spread.infs);
@@ -16,8 +18,11 @@ void widen(Spread& spread, std::span<const double> values) {
         }
         spread.low = std::min(spread.low, value);
         spread.high = std::max(spread.high, value);
-        if (value != 0) spread.smallest = std::min(spread.smallest, std::abs(value));
+        value != 0 ? void(spread.smallest = std::min(spread.smallest, std::abs(value))) : void(++spread.zeros);
+        sum += value - spread.mean;
+        ++spread.finite;
     }
+    if (spread.finite > before) spread.mean += sum / static_cast<double>(spread.finite);
 }
 
 void count(Spread& spread, std::span<const double> values) {
@@ -29,6 +34,7 @@ void count(Spread& spread, std::span<const double> values) {
     const double decades = std::log2(spread.largest() / floor);
     for (const double value : values) {
         if (!std::isfinite(value)) continue;
+        spread.squares += (value - spread.mean) * (value - spread.mean);
         ++spread.bins[bin((value - spread.low) / (spread.high - spread.low))];
         ++spread.logBins[std::abs(value) <= floor
                              ? 0
@@ -126,8 +132,13 @@ Profile profileOf(const ImageSource& source, const Progress& progress) {
     profile.reference.high = profile.target.high = std::max(profile.reference.high, profile.target.high);
     profile.reference.smallest = profile.target.smallest =
         std::min(profile.reference.smallest, profile.target.smallest);
-    sweep(source, progress, [&](std::int64_t, auto references, auto targets, auto errors) {
+    sweep(source, progress, [&](std::int64_t first, auto references, auto targets, auto errors) {
         count(profile.target, targets);
+        if (source.clipping) {
+            source.clipping->given.read(first, targets);
+            profile.clipped +=
+                std::ranges::count_if(targets, [&](double value) { return source.clipping->cuts(value); });
+        }
         if (source.reference) count(profile.reference, references), count(profile.error, errors);
     });
     return profile;

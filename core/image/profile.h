@@ -19,10 +19,15 @@ struct Spread {
     double smallest = INFINITY;  ///< the least magnitude that is not 0
     std::int64_t nans = 0;
     std::int64_t infs = 0;
+    std::int64_t zeros = 0;
+    std::int64_t finite = 0;
+    double mean = 0;                         ///< these two are of the finite values
+    double squares = 0;                      ///< the sum of their squared distances from the mean
     std::array<double, binCount> bins{};     ///< even steps from `low` to `high`
     std::array<double, binCount> logBins{};  ///< of the magnitudes, in even ratios from logLow() to largest()
 
     double largest() const { return low > high ? 0 : std::max(std::abs(low), std::abs(high)); }
+    double deviation() const { return std::sqrt(squares / static_cast<double>(finite)); }
     /// Where a logarithmic scale starts: no more than six decades below its end.
     double logLow() const { return largest() == 0 ? 0 : std::clamp(smallest, largest() * 1e-6, largest() / 10); }
 };
@@ -41,6 +46,7 @@ struct Profile {
     Spread error;
     std::vector<AxisProfile> axes;
     std::int64_t worst = 0;  ///< the position of the element that most needs to be seen
+    std::int64_t clipped = 0;
     /// Pairs of reference and target: an even sample, and the worst of each stretch between.
     std::vector<std::pair<double, double>> scatter;
 };

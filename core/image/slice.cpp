@@ -1,6 +1,7 @@
 #include "core/image/slice.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "core/base/error.h"
@@ -84,7 +85,10 @@ void Slice::layOut(const Profile& profile) {
         tileOf_.resize(tiles_.size());
         for (std::size_t tile = 0; tile < tiles_.size(); ++tile)
             tileOf_[tiles_[tile]] = static_cast<std::int64_t>(tile);
-        gap_ = std::max<std::int64_t>(1, std::min(tileWidth_, tileHeight_) / 12);
+        // Each gap holds a whole block of the pyramid, so that all of them still show when the picture is made smaller.
+        const auto block = static_cast<std::int64_t>(std::bit_floor(
+            static_cast<std::uint64_t>(std::max<std::int64_t>(1, std::min(tileWidth_, tileHeight_) / 12))));
+        gap_ = block + (block - tileWidth_ % block) % block;
         header_ = tiles_.size() <= 256 ? (tileHeight_ + 3) / 4 : gap_;
         // A tensor by itself has the width of three panes.
         const double across = (source_.reference ? 0.95 : 1.6) *
@@ -128,16 +132,18 @@ Slice::Slice(ImageSource source, SliceSpec spec, const Profile& profile, const P
     const bool paired = source_.reference.has_value();
     target = Pyramid(width_, height_);
     if (paired) reference = error = target;
+    if (source_.clipping) clipped = target;
     Shape fixed = spec_.index;
     const int last = source_.target.rank() - 1;
     for (int axis = 0; axis <= last; ++axis) fixed[axis] = spec_.isShown(axis) ? SliceSpec::worstOf : fixed[axis];
-    std::vector<double> storage(3 * runLength);
+    std::vector<double> storage(4 * runLength);
     Shape moving;
     forEachRun(fixed, [&](const Shape& index, std::int64_t position, std::int64_t count) {
         progress.check();
         const auto part = [&](int which) { return std::span(storage).subspan(which * runLength, count); };
         const auto references = part(0), targets = part(1), errors = part(2);
         source_.read(position, references, targets, errors);
+        if (source_.clipping) source_.clipping->given.read(position, part(3));
         moving = index;
         std::int64_t at = 0;
         const bool inLine = last == spec_.columns && (spec_.sheet < 0 || !wraps());
@@ -147,6 +153,7 @@ Slice::Slice(ImageSource source, SliceSpec spec, const Profile& profile, const P
                 const Cell cell = *cellOf(moving);
                 at = cell.y * width_ + cell.x;
             }
+            if (source_.clipping && source_.clipping->cuts(part(3)[i])) clipped.cell(at) = 1;
             float& shown = target.cell(at);
             if (!Pyramid::isBlank(shown) && !replaces(paired ? Pyramid::toCell(errors[i]) : 0,
                                                       Pyramid::toCell(targets[i]), paired ? error.cell(at) : 0, shown))
@@ -156,7 +163,7 @@ Slice::Slice(ImageSource source, SliceSpec spec, const Profile& profile, const P
                 reference.cell(at) = Pyramid::toCell(references[i]), error.cell(at) = Pyramid::toCell(errors[i]);
         }
     });
-    const std::array planes = {&reference, &target, &error};
+    const std::array planes = {&reference, &target, &error, &clipped};
     parallelFor(planes.size(), [&](std::size_t i) { planes[i]->build(); });
 }
 

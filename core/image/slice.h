@@ -55,6 +55,7 @@ public:
     Pyramid reference;
     Pyramid target;
     Pyramid error;
+    Pyramid clipped;  ///< 1 where the source's quantiser cuts an element off; filled only if it has one
 
     /// The element that a cell shows; none for a gap.
     std::optional<Shape> indexAt(Cell cell) const;

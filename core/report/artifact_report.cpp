@@ -13,8 +13,11 @@ namespace {
 
 std::vector<const ArtifactLink*> linksTo(const ArtifactListing& listing, int item) {
     std::vector<const ArtifactLink*> links;
-    for (const ArtifactLink& link : listing.artifacts.links) {
-        if (link.artifact == item && link.instruction == listing.instruction.value_or(link.instruction))
+    if (listing.op && !listing.capture) return links;
+    const bool inner = listing.op && !listing.op->node.empty();
+    for (const ArtifactLink& link : inner ? listing.artifacts.innerLinks : listing.artifacts.links) {
+        if (link.artifact == item &&
+            (!listing.op || listing.op->names(*listing.capture, {link.method, link.instruction, link.inner})))
             links.push_back(&link);
     }
     return links;
@@ -23,7 +26,7 @@ std::vector<const ArtifactLink*> linksTo(const ArtifactListing& listing, int ite
 std::vector<int> shownItems(const ArtifactListing& listing) {
     std::vector<int> items;
     for (int item = 0; item < std::ssize(listing.artifacts.items); ++item) {
-        if (!listing.instruction || !linksTo(listing, item).empty()) items.push_back(item);
+        if (!listing.op || !linksTo(listing, item).empty()) items.push_back(item);
     }
     return items;
 }
@@ -31,7 +34,7 @@ std::vector<int> shownItems(const ArtifactListing& listing) {
 std::string sectionText(const Section& part, bool everything) {
     Table table = part.table;
     for (auto& row : table.rows) {
-        for (std::string& cell : row) cell = everything ? cell : elided(cell, 44);
+        for (TableCell& cell : row) cell.text = everything ? cell.text : elided(cell.text, 44);
     }
     return section(part.title, (part.note.empty() ? "" : "  " + part.note + "\n") +
                                    firstRows(std::move(table), everything ? SIZE_MAX : 20));
@@ -42,7 +45,20 @@ void writeSections(JsonWriter& out, std::string_view name, const std::vector<Sec
         out.field("title", part.title);
         if (!part.note.empty()) out.field("note", part.note);
         out.field("columns", part.table.titles());
-        out.field("rows", part.table.rows);
+        std::vector<std::vector<std::string>> texts;
+        std::vector<std::vector<std::optional<double>>> figures;
+        std::vector<std::optional<std::string_view>> units(part.table.headings.size());
+        for (const TableRow& row : part.table.rows) {
+            texts.push_back(row.texts());
+            figures.emplace_back();
+            for (std::size_t column = 0; column < row.size(); ++column) {
+                figures.back().push_back(row[column].figure);
+                if (row[column].figure) units[column] = nameOf(row[column].unit);
+            }
+        }
+        out.field("rows", texts);
+        out.field("figures", figures);
+        out.field("units", units);
     });
 }
 
@@ -52,13 +68,13 @@ std::vector<int> stepsBehind(const Comparison& comparison, int& run) {
     const auto [pair, output] = comparison.worstOutput();
     if (!pair) return {};
     run = pair->target;
-    const Graph graph = comparison.target->graph(run, false);
+    const Graph graph = comparison.target->graph(RunId(run), Study::Detail::Calls);
     std::vector<bool> feeds(graph.steps.size(), output->targetStep < 0 || !graph.hasDataflow);
     if (output->targetStep >= 0) feeds[output->targetStep] = true;
     std::vector<int> steps;
     for (int step = static_cast<int>(feeds.size()); step-- > 0;) {
         if (!feeds[step]) continue;
-        for (const int producer : graph.producersOf(step)) feeds[producer] = true;
+        for (const int producer : graph.flow->producersOf(step)) feeds[producer] = true;
         if (graph.run->steps[step].kind == OpKind::Delegate) steps.insert(steps.begin(), step);
     }
     return steps;
@@ -85,8 +101,11 @@ std::string artifactsText(const ArtifactListing& listing) {
         std::vector<Section> sections;
         for (const ArtifactLink* link : linksTo(listing, index)) {
             ops[{link->exact, link->basis}].push_back(fmt::format("#{}", link->instruction));
-            if (listing.instruction) sections.insert(sections.end(), link->sections.begin(), link->sections.end());
+            if (listing.op) sections.insert(sections.end(), link->sections.begin(), link->sections.end());
         }
+        if (const auto inside = std::ranges::count(listing.artifacts.innerLinks, index, &ArtifactLink::artifact);
+            inside > 0 && !listing.op)
+            text += fmt::format("  tied to {} inside partitions\n", counted(inside, "op"));
         for (const auto& [how, ids] : ops)
             text += fmt::format("  {}, {}: {}\n", joinSome(ids, 8), strengthOf(how.first), how.second);
         for (const Section& part : !listing.tables    ? std::vector<Section>()
@@ -95,8 +114,8 @@ std::string artifactsText(const ArtifactListing& listing) {
             text += sectionText(part, listing.everything);
     }
     if (text.empty() && listing.comparisons.empty())
-        text = listing.instruction ? fmt::format("Nothing is linked to #{}.\n", *listing.instruction)
-                                   : "No artifacts were found.\n";
+        text = listing.op ? fmt::format("Nothing is linked to {}.\n", printable(listing.op->text()))
+                          : "No artifacts were found.\n";
     for (const Section& part : listing.comparisons) text += sectionText(part, true);
     if (!listing.tables && !listing.artifacts.items.empty() && listing.comparisons.empty())
         text += "\nFor the tables, name one file, or give --op N or --all.\n";
@@ -117,6 +136,18 @@ std::string artifactsJson(const ArtifactListing& listing) {
                 out.field("strength", strengthOf(link->exact));
                 out.field("basis", link->basis);
                 if (!link->sections.empty()) writeSections(out, "tables", link->sections);
+            });
+            std::vector<const ArtifactLink*> inside;
+            for (const ArtifactLink& link : listing.artifacts.innerLinks) {
+                if (link.artifact == index && !listing.op) inside.push_back(&link);
+            }
+            out.objects("inner_links", inside, [&](const ArtifactLink* link) {
+                out.field("instruction", link->instruction);
+                out.field("node",
+                          listing.capture
+                              ? OpAddress::of(*listing.capture, {link->method, link->instruction, link->inner}).node
+                              : "");
+                out.field("strength", strengthOf(link->exact));
             });
             writeSections(out, "tables", item.sections);
         });

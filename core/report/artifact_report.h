@@ -1,18 +1,19 @@
 #pragma once
 
 #include <string>
-#include "core/analysis/compare/comparison.h"
-#include "core/artifacts/artifacts.h"
-#include "core/report/json_writer.h"
+#include "core/backends/artifacts.h"
+#include "core/compare/comparison.h"
+#include "core/formats/text/json_writer.h"
 
 namespace etscope {
 
 struct ArtifactListing {
     const Artifacts& artifacts;
-    std::optional<int> instruction;  ///< only what is linked to this op
+    std::optional<OpAddress> op;  ///< only what is linked to this op
     bool tables = false;
     bool everything = false;  ///< every row of them
     std::vector<Section> comparisons;
+    const Capture* capture = nullptr;  ///< that they are linked to, which knows the names of methods and nodes
 };
 
 std::string artifactsText(const ArtifactListing& listing);

@@ -6,7 +6,10 @@
 
 #include "core/base/table.h"
 #include "core/base/text.h"
+#include "core/report/profile_report.h"
+#include "core/report/quant_report.h"
 #include "core/report/text_report.h"
+#include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -74,26 +77,42 @@ std::string shellWord(const std::string& word) {
     return plain ? result : "'" + result + "'";
 }
 
+/// The captures as a command takes them, each with a space before it.
+std::string operands(const Comparison& comparison, bool strip) {
+    std::string words;
+    for (const auto& [side, capture] : sidesOf(comparison))
+        words += " " + (strip ? std::string(side == "target" ? "TARGET" : "REFERENCE")
+                              : shellWord(capture->request.path.string()));
+    return words;
+}
+
 class Composer {
 public:
     Composer(const Comparison& comparison, const ReportContent& content)
         : comparison_(comparison), target_(*comparison.target->capture), content_(content) {}
 
     BugReport compose() {
-        const std::string title = fmt::format("{}: {} against {}", verdictWord(comparison_.verdict()), target_.label,
-                                              referenceLabel(comparison_));
+        const std::string title =
+            fmt::format("{}: {}{}", content_.word, target_.label,
+                        content_.ran || comparison_.reference ? " against " + referenceLabel(comparison_) : "");
         page_.heading(1, title);
-        page_.paragraph(cleaned(headline(comparison_)));
+        page_.paragraph(cleaned(content_.sentence));
         if (!trimmed(content_.notes).empty()) page_.paragraph(content_.notes);
+        addMarked();
         addSuspects();
+        addCoverage();
         if (!content_.images.empty()) page_.heading(2, "Pictures");
         for (const ReportImage& image : content_.images) page_.image(image);
+        addTokens();
+        addQuantisation();
         addOutputs();
         addTime();
+        addProfile();
         addFindings();
         addFiles();
         page_.heading(2, "To reproduce");
-        page_.code(reproducingCommand(comparison_, content_.strip));
+        page_.code(content_.ran ? reproducingCommand(comparison_, content_.strip)
+                                : "etscope" + operands(comparison_, content_.strip));
         if (!content_.attachments.empty())
             page_.paragraph(
                 "The suspect op by itself is in the folder reproducer: " + joinSome(content_.attachments, 12) + ".");
@@ -106,22 +125,97 @@ private:
         return content_.strip ? withoutFolders(comparison_, text) : text;
     }
 
+    void addLine(const Source* source) {
+        if (const SourceFrame* frame = source && !content_.strip ? source->userFrame() : nullptr)
+            page_.code(fmt::format("{}:{}\n{}", frame->file, frame->line, frame->text));
+    }
+
+    void addMarked() {
+        const MarkedOp& marked = content_.marked;
+        if (!marked.op.exists()) return;
+        const Capture& capture = marked.side == Target ? target_ : *comparison_.reference->capture;
+        const Source* source =
+            marked.side == Target ? bestSourceOf(comparison_, marked.op) : sourceOf(capture, marked.op);
+        page_.heading(2, "The author's suspect");
+        page_.paragraph(fmt::format("{}{}{}.{}", opLabel(capture, marked.op),
+                                    placeOf(source).empty() ? "" : " (" + placeOf(source) + ")",
+                                    marked.side == Target ? "" : " of the reference",
+                                    marked.tensors && marked.tensors->diff.compared()
+                                        ? fmt::format(" Its SNR is {}{}.", formatSnr(marked.tensors->diff),
+                                                      marked.tensors->target.isSimulated() ? ", as simulated" : "")
+                                        : ""));
+        if (!trimmed(marked.reason).empty()) page_.paragraph(marked.reason);
+        addLine(source);
+    }
+
     void addSuspects() {
         if (comparison_.suspects.empty()) return;
         page_.heading(2, comparison_.suspects.size() == 1 ? "Suspect" : "Suspects");
         Table table{{"Op", "Name", "Where", ">Run", "Cause", "Evidence"}};
         for (const Suspect& suspect :
              std::span(comparison_.suspects).first(std::min<std::size_t>(comparison_.suspects.size(), 10))) {
-            const Step& step = suspect.op.in(target_);
-            table.rows.push_back({fmt::format("#{}", step.instruction), target_.nameOf(step),
-                                  placeOf(bestSourceOf(comparison_, suspect.op)), std::to_string(suspect.op.run),
-                                  suspect.cause.name, suspect.cause.evidence});
+            const Source source = suspectSource(comparison_, suspect);
+            table.rows.push_back({OpAddress::of(target_, suspect.op.id(target_)).text(), nameOf(target_, suspect.op),
+                                  placeOf(&source), std::to_string(suspect.op.run),
+                                  std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence});
         }
         page_.table(table);
         page_.paragraph(evidenceSentence(comparison_.suspects[0]));
-        const Source* source = bestSourceOf(comparison_, comparison_.suspects[0].op);
-        if (const SourceFrame* frame = source && !content_.strip ? source->userFrame() : nullptr)
-            page_.code(fmt::format("{}:{}\n{}", frame->file, frame->line, frame->text));
+        const Suspect& first = comparison_.suspects[0];
+        if (!first.cause.cure.empty()) page_.paragraph(first.cause.cure);
+        const Source source = suspectSource(comparison_, first);
+        addLine(&source);
+        Table candidates{{"Candidate", "Name", "Where"}};
+        for (const InnerId inner :
+             std::span(first.candidates).first(std::min<std::size_t>(first.candidates.size(), 30))) {
+            const OpRef op{first.op.run, first.op.step, inner};
+            candidates.rows.push_back(
+                {OpAddress::of(target_, op.id(target_)).node, nameOf(target_, op), placeOf(sourceOf(target_, op))});
+        }
+        page_.table(candidates);
+        if (first.candidates.size() > candidates.rows.size())
+            page_.paragraph(
+                fmt::format("There are {} more candidates.", first.candidates.size() - candidates.rows.size()));
+    }
+
+    void addCoverage() {
+        Table table{{"Partition", "A simulation of its ops"}};
+        for (const PartitionCheck& check : comparison_.partitions) {
+            if (table.rows.size() < 12 && (comparison_.partitions.size() <= 12 || check.agrees != true))
+                table.rows.push_back(
+                    {opLabel(target_, check.op), !check.agrees   ? "could not be made: " + cleaned(check.reason)
+                                                 : *check.agrees ? "gives the device's outputs"
+                                                                 : "does not give the device's outputs"});
+        }
+        if (table.rows.empty()) return;
+        page_.heading(2, "Partitions");
+        page_.paragraph("Tensors inside a partition are simulated from the ETRecord, unless they were tapped.");
+        page_.table(table);
+    }
+
+    void addTokens() {
+        const Generation generation(comparison_);
+        if (generation.steps.empty()) return;
+        page_.heading(2, "By token");
+        page_.paragraph(generationSentence(comparison_, generation));
+        const Table table = stepTable(comparison_, generation, 16);
+        page_.table(table);
+        if (table.rows.size() < generation.steps.size())
+            page_.paragraph(fmt::format("These are {} of the {} steps.", table.rows.size(), generation.steps.size()));
+    }
+
+    void addQuantisation() {
+        if (!content_.quantisation || content_.quantisation->layers.empty()) return;
+        const QuantReport& report = *content_.quantisation;
+        page_.heading(2, "Quantisation");
+        page_.paragraph(quantHeadline(report) + " " + agreementSentence(report));
+        Table table = quantTable(report);
+        table.rows.resize(std::min<std::size_t>(table.rows.size(), 12));
+        page_.table(table);
+        page_.paragraph(
+            fmt::format("These are the costliest {} of {}. The gain is that of the outputs with the layer left in "
+                        "float, and \"alone\" is their SNR with no other quantiser. {}",
+                        table.rows.size(), counted(std::ssize(report.layers), "quantiser"), quantOrder));
     }
 
     void addOutputs() {
@@ -134,7 +228,7 @@ private:
                     table.rows.push_back(
                         {std::to_string(pair.target), std::to_string(tensors.slot), tensors.target.describe(),
                          diffSentence(tensors) +
-                             (output.agreement && failing ? "; " + agreementSentence(*output.agreement) : ""),
+                             (output.isScores() && failing ? "; " + agreementSentence(*output.agreement) : ""),
                          formatSnr(tensors.diff), worstElementSentence(tensors)});
                 }
             }
@@ -159,13 +253,48 @@ private:
         }
     }
 
+    void addProfile() {
+        if (!content_.profile) return;
+        const ProfileReport& report = *content_.profile;
+        for (const TimeProfile& profile : report.profiles) {
+            if (profile.layers.empty()) continue;
+            const ProfileChange* change = report.changeOf(profile);
+            page_.heading(2, report.profiles.size() > 1 && !profile.name.empty()
+                                 ? "Where the time of " + profile.name + " goes"
+                                 : "Where the time goes");
+            page_.paragraph(
+                cleaned(profileHeadline(profile, change) + " " + join(profileNotes(profile, *report.target), " ")));
+            // Measured changes have a section of their own.
+            Section layers =
+                change && change->isEstimate() ? changeSection(*change) : layerSection(profile, profile.basis);
+            const auto all = std::ssize(layers.table.rows);
+            layers.table.rows.resize(std::min<std::size_t>(all, 12));
+            page_.table(layers.table);
+            if (all > 12) page_.paragraph(fmt::format("These are the first 12 of {} layers.", all));
+            for (const SpeedAdvice& advice :
+                 std::span(profile.advice).first(std::min<std::size_t>(profile.advice.size(), 3)))
+                page_.paragraph(cleaned(advice.message));
+        }
+    }
+
     void addFindings() {
+        constexpr int mostNotes = 3;
         Table table{{"Severity", "Code", "Finding"}};
-        for (const Finding& finding : content_.findings)
-            table.rows.push_back({std::string(nameOf(finding.severity)), finding.code,
-                                  cleaned(finding.message + (finding.fix.empty() ? "" : " " + finding.fix))});
+        std::map<FindingCode, int> notes;
+        for (const Finding& finding : content_.findings) {
+            if (finding.severity == Severity::Note && ++notes[finding.code] > mostNotes) continue;
+            table.rows.push_back({std::string(nameOf(finding.severity)), std::string(nameOf(finding.code)),
+                                  cleaned((!finding.side || !comparison_.reference ? ""
+                                           : finding.side == Target                ? "Target: "
+                                                                                   : "Reference: ") +
+                                          finding.message + (finding.fix.empty() ? "" : " " + finding.fix))});
+        }
         if (!table.rows.empty()) page_.heading(2, "Findings");
         page_.table(table);
+        for (const auto& [code, count] : notes) {
+            if (count > mostNotes)
+                page_.paragraph(fmt::format("Further notes of the kind {} are left out.", nameOf(code)));
+        }
     }
 
     void addFiles() {
@@ -206,6 +335,23 @@ std::string withoutFolders(const Comparison& comparison, std::string text) {
     return text;
 }
 
+std::vector<Path> unlistedReportFiles(const Path& folder) {
+    const FileHandle file = mapIfReadable(folder / "report.md");
+    const std::string_view text = file ? asText(file->bytes()) : "";
+    if (!contains(text, "\nWritten by etscope ")) return {};
+    std::vector<Path> files = {"report.md", "report.html"};
+    for (const std::string name : {"heatmap.png", "selected.png", "errors.png", "timeline.png"}) {
+        if (contains(text, "](" + name + ")")) files.emplace_back(name);
+    }
+    const FileHandle listing = mapIfReadable(folder / "reproducer/op.json");
+    for (const Path& each :
+         listing&& contains(text, "the folder reproducer:") ? filesIn(folder / "reproducer") : std::vector<Path>()) {
+        if (each.filename() == "op.json" || contains(asText(listing->bytes()), '"' + each.filename().string() + '"'))
+            files.push_back("reproducer" / each.filename());
+    }
+    return files;
+}
+
 BugReport composeReport(const Comparison& comparison, const ReportContent& content) {
     return Composer(comparison, content).compose();
 }
@@ -215,12 +361,11 @@ std::string reproducingCommand(const Comparison& comparison, bool strip) {
     std::string command = comparison.kind == Kind::Captures ? "etscope compare"
                           : comparison.kind == Kind::Replay ? "etscope replay"
                                                             : "etscope verify";
+    command += operands(comparison, strip);
     std::string flags;
     for (const auto& [side, capture] : sidesOf(comparison)) {
         const CaptureRequest& request = capture->request;
         const std::string prefix = side == "target" ? " --" : " --reference-";
-        command +=
-            " " + (strip ? std::string(side == "target" ? "TARGET" : "REFERENCE") : shellWord(request.path.string()));
         auto files = request.files.listed();
         for (const Path& input : request.inputs) files.emplace_back("input", input);
         for (const auto& [role, path] : files)
@@ -243,7 +388,8 @@ std::string reproducingCommand(const Comparison& comparison, bool strip) {
     if (!comparison.reference) return command + flags;
     if (options.referenceRun) flags += fmt::format(" --reference-run {}", *options.referenceRun);
     for (const ManualMatch& match : options.manualMatches)
-        flags += fmt::format(" --{}match {}:{}", match.matched ? "" : "un", match.reference, match.target);
+        flags += fmt::format(" --{}match {}{}:{}", match.matched ? "" : "un",
+                             match.method.empty() ? "" : match.method + "#", match.reference, match.target);
     return command + flags;
 }
 

@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "core/analysis/compare/comparison.h"
+#include "core/compare/comparison.h"
 
 namespace etscope {
+
+struct ProfileReport;
 
 struct ReportImage {
     std::string fileName;
@@ -14,13 +16,27 @@ struct ReportImage {
     std::string dataUri;  ///< the same picture, for the HTML
 };
 
+/// The op that the user holds to be at fault.
+struct MarkedOp {
+    Side side = Target;
+    OpRef op;                             ///< does not exist if there is none
+    const TensorPair* tensors = nullptr;  ///< what it should have given and what it gave, if that is known
+    std::string reason;
+};
+
 /// Everything that goes into a bug report besides the comparison.
 struct ReportContent {
+    std::string word;  ///< "FAIL"
+    std::string sentence;
+    MarkedOp marked;
     Findings findings;
+    std::shared_ptr<const QuantReport> quantisation;  ///< may be null
+    std::shared_ptr<const ProfileReport> profile;     ///< may be null
     std::vector<ReportImage> images;
     std::map<Path, std::string> hashes;  ///< SHA-256 of the captures' files
     std::vector<std::string> attachments;
     std::string notes;
+    bool ran = true;     ///< false for programs with no dump
     bool strip = false;  ///< leave out folders and source text
 };
 
@@ -37,8 +53,12 @@ std::string withoutFolders(const Comparison& comparison, std::string text);
 /// The command line that gives the same result.
 std::string reproducingCommand(const Comparison& comparison, bool strip);
 
-/// Writes the first suspect's inputs, weights and outputs as .npy into `folder`, with its arguments in op.json.
-/// Returns the files' names; none if there is no suspect. Throws an Error.
-std::vector<std::string> writeReproducer(const Comparison& comparison, const Path& folder);
+/// Writes the inputs, weights and outputs of the marked op, or else of the first suspect, as .npy into `folder`, with
+/// its arguments in op.json. Returns the files' names; none if there is no such op. Throws an Error.
+std::vector<std::string> writeReproducer(const Comparison& comparison, const MarkedOp& marked, const Path& folder,
+                                         Progress& progress = Progress::ignored());
+
+/// The files of a report in `folder` that was written before reports kept a list of their files.
+std::vector<Path> unlistedReportFiles(const Path& folder);
 
 }  // namespace etscope

@@ -25,20 +25,6 @@ void addSource(std::vector<std::string>& row, const Source* source) {
 
 }  // namespace
 
-std::string opsCsv(const Capture& capture) {
-    Table table{{"method", "instruction", "name", "count", "p10", "p50", "p90", "mean", "min", "max", "module", "file",
-                 "line"}};
-    for (const OpTiming& op : opTimings(capture)) {
-        auto& row = table.rows.emplace_back(std::vector{op.method < 0 ? "" : capture.methods[op.method].name,
-                                                        std::to_string(op.instruction), op.name,
-                                                        std::to_string(op.time.count)});
-        for (const double figure : {op.time.p10, op.time.p50, op.time.p90, op.time.mean, op.time.min, op.time.max})
-            row.push_back(exactly(figure, op.time.count > 0));
-        addSource(row, capture.sourceOf(op.method, op.instruction));
-    }
-    return table.csv();
-}
-
 std::string comparisonCsv(const Comparison& comparison) {
     const Capture& target = *comparison.target->capture;
     const Capture& reference = comparison.reference ? *comparison.reference->capture : target;

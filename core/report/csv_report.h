@@ -2,12 +2,11 @@
 
 #include <string>
 
-#include "core/analysis/compare/comparison.h"
+#include "core/compare/comparison.h"
 
 // Tables of ops for spreadsheets: full precision, times in ticks, and empty cells for what is not known.
 namespace etscope {
 
-std::string opsCsv(const Capture& capture);
 /// One row for each pair of tensors, or of ops that have none.
 std::string comparisonCsv(const Comparison& comparison);
 

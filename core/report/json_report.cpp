@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/report/json_writer.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/formats/text/json_writer.h"
+#include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -15,53 +18,24 @@ std::vector<int> indices(std::size_t count) {
     return all;
 }
 
-std::optional<std::string> methodName(const Capture& capture, int method) {
-    return method < 0 ? std::nullopt : std::optional(capture.methods[method].name);
-}
-
 std::optional<std::string_view> verdictName(Verdict verdict) {
     return when<std::string_view>(verdict != Verdict::NothingCompared, verdict == Verdict::Pass ? "pass" : "fail");
 }
 
-void writeCapture(JsonWriter& out, const Capture& capture) {
-    out.field("label", capture.label);
-    out.objects("files", capture.files.listed(), [&](const auto& file) {
-        out.field("role", file.first);
-        out.field("path", file.second.string());
-    });
-    out.field("recovered", capture.recovered);
-    out.field("time_unit", nameOf(capture.timeUnit));
-    out.field("time_unit_guessed", !capture.request.timeUnit);
+std::optional<std::string> nodeName(const Capture& capture, OpRef op) {
+    return op.inner ? std::optional(nodeOf(capture, op.id(capture))->name) : std::nullopt;
 }
 
-void writeSource(JsonWriter& out, const Source* source) {
-    if (source && source->hasModule) out.field("module", source->module);
-    if (const SourceFrame* frame = source ? source->userFrame() : nullptr) {
-        out.object("source", [&] {
-            out.field("file", frame->file);
-            out.field("line", frame->line);
-        });
-    }
-}
-
-void writeOp(JsonWriter& out, const Capture& capture, OpRef op) {
+void writeOp(JsonWriter& out, const Capture& capture, OpRef op, const Source* source = nullptr) {
     out.field("method", methodName(capture, capture.runs[op.run].method));
     out.field("instruction", capture.instructionOf(op.in(capture)));
-    out.field("name", capture.nameOf(op.in(capture)));
-    writeSource(out, sourceOf(capture, op));
+    out.field("name", nameOf(capture, op));
+    writeSource(out, source ? source : sourceOf(capture, op));
 }
 
 void writeCase(JsonWriter& out, const CaseChoice& choice) {
     out.field("case", choice.index);
     out.field("case_basis", nameOf(choice.basis));
-}
-
-void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split) {
-    out.object(name, [&] {
-        out.field("runs", split.runs);
-        out.field("total", split.total);
-        for (std::size_t i = 0; i < split.parts.size(); ++i) out.field(TimeSplit::names[i], split.parts[i]);
-    });
 }
 
 void writeTensorPair(JsonWriter& out, const TensorPair& pair) {
@@ -94,6 +68,11 @@ void writeTensorPair(JsonWriter& out, const TensorPair& pair) {
     figure("reference_infs", diff.referenceInfs);
     figure("target_nans", diff.targetNans);
     figure("target_infs", diff.targetInfs);
+    if (pair.reference.isSimulated()) out.field("reference_simulated", true);
+    if (pair.target.isSimulated()) out.field("target_simulated", true);
+    if (diff.tolerance.minSnr) out.field("min_snr_db", diff.tolerance.minSnr);
+    if (diff.tolerance.maxKl) out.field("max_kl", diff.tolerance.maxKl);
+    if (diff.tolerance.minTop1) out.field("min_top1", diff.tolerance.minTop1);
     out.field("rtol", diff.tolerance.rtol);
     out.field("atol", diff.tolerance.atol);
     figure("passing_rtol", diff.passingRtol);
@@ -124,9 +103,11 @@ void writeRuns(JsonWriter& out, const Comparison& comparison) {
             if (!output.agreement) return;
             const Agreement& agreement = *output.agreement;
             out.object("agreement", [&] {
+                out.field("scores", agreement.scores);
                 out.field("positions", agreement.positions);
                 out.field("top1", agreement.top1);
                 out.field("top5", agreement.top5);
+                out.field("kl", agreement.kl);
                 out.field("first_difference", when(agreement.firstDifference >= 0, agreement.firstDifference));
                 out.field("reference_choice", when(agreement.firstDifference >= 0, agreement.referenceChoice));
                 out.field("target_choice", when(agreement.firstDifference >= 0, agreement.targetChoice));
@@ -141,10 +122,22 @@ void writeRuns(JsonWriter& out, const Comparison& comparison) {
 
 void writeSuspects(JsonWriter& out, const Comparison& comparison) {
     out.objects("suspects", comparison.suspects, [&](const Suspect& suspect) {
-        writeOp(out, *comparison.target->capture, suspect.op);
+        const Capture& target = *comparison.target->capture;
+        const Source source = suspectSource(comparison, suspect);
+        writeOp(out, target, suspect.op, &source);
+        if (!source.userFrame()) out.field("source", std::nullopt);
+        out.field("node", nodeName(target, suspect.op));
+        out.objects("candidates", suspect.candidates, [&](InnerId inner) {
+            const OpRef op{suspect.op.run, suspect.op.step, inner};
+            out.field("node", nodeName(target, op));
+            out.field("name", nameOf(target, op));
+            writeSource(out, sourceOf(target, op));
+        });
         out.field("run", suspect.op.run);
-        out.field("cause", suspect.cause.name);
+        out.field("first_run", suspect.firstRun);
+        out.field("cause", nameOf(suspect.cause.kind));
         out.field("evidence", suspect.cause.evidence);
+        out.field("cure", when(!suspect.cause.cure.empty(), suspect.cause.cure));
         out.field("basis", nameOf(suspect.basis));
         out.field("side", suspect.inReference ? "reference" : "target");
         out.field("relative_error", suspect.error);
@@ -157,18 +150,29 @@ void writeSuspects(JsonWriter& out, const Comparison& comparison) {
 
 void writePairs(JsonWriter& out, const Comparison& comparison) {
     const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
-    out.objects("ops", comparison.ops, [&](const OpPair& op) {
+    const auto writePair = [&](const OpPair& op) {
         out.field("method", methodName(*sides[1], sides[1]->runs[op.target.run].method));
         out.field("reference", sides[0]->instructionOf(op.reference.in(*sides[0])));
         out.field("target", sides[1]->instructionOf(op.target.in(*sides[1])));
         out.field("occurrence", op.target.in(*sides[1]).occurrence);
-        out.field("reference_name", sides[0]->nameOf(op.reference.in(*sides[0])));
-        out.field("target_name", sides[1]->nameOf(op.target.in(*sides[1])));
+        out.field("reference_name", nameOf(*sides[0], op.reference));
+        out.field("target_name", nameOf(*sides[1], op.target));
         out.field("reference_run", op.reference.run);
         out.field("target_run", op.target.run);
         out.field("basis", nameOf(op.basis));
         out.field("folded", op.folded);
+        out.objects("errors", op.errors, [&](const auto& each) {
+            out.field("run", each.first);
+            out.field("relative_error", each.second);
+        });
         out.objects("tensors", op.tensors, [&](const TensorPair& pair) { writeTensorPair(out, pair); });
+    };
+    out.objects("ops", comparison.ops, writePair);
+    out.objects("inner_ops", comparison.innerOps, [&](const OpPair& op) {
+        out.field("reference_node", nodeName(*sides[0], op.reference));
+        out.field("target_node", nodeName(*sides[1], op.target));
+        writeSource(out, sourceOf(*sides[1], op.target));
+        writePair(op);
     });
     out.object("coverage", [&] {
         for (const int side : {0, 1}) {
@@ -213,6 +217,39 @@ void writePairs(JsonWriter& out, const Comparison& comparison) {
 
 }  // namespace
 
+std::optional<std::string> methodName(const Capture& capture, int method) {
+    return method < 0 ? std::nullopt : std::optional(capture.methods[method].name);
+}
+
+void writeCapture(JsonWriter& out, const Capture& capture) {
+    out.field("label", capture.label);
+    out.objects("files", capture.files.listed(), [&](const auto& file) {
+        out.field("role", file.first);
+        out.field("path", file.second.string());
+    });
+    out.field("recovered", capture.recovered);
+    out.field("time_unit", nameOf(capture.timeUnit));
+    out.field("time_unit_guessed", !capture.request.timeUnit);
+}
+
+void writeSource(JsonWriter& out, const Source* source) {
+    if (source && source->hasModule) out.field("module", source->module);
+    if (const SourceFrame* frame = source ? source->userFrame() : nullptr) {
+        out.object("source", [&] {
+            out.field("file", frame->file);
+            out.field("line", frame->line);
+        });
+    }
+}
+
+void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split) {
+    out.object(name, [&] {
+        out.field("runs", split.runs);
+        out.field("total", split.total);
+        for (std::size_t i = 0; i < split.parts.size(); ++i) out.field(TimeSplit::names[i], split.parts[i]);
+    });
+}
+
 std::string jsonDocument(const JsonFields& body) {
     JsonWriter out;
     out.object([&] {
@@ -224,10 +261,11 @@ std::string jsonDocument(const JsonFields& body) {
 
 void writeFindings(JsonWriter& out, const Findings& findings) {
     out.objects("findings", findings, [&](const Finding& finding) {
-        out.field("code", finding.code);
+        out.field("code", nameOf(finding.code));
         out.field("severity", nameOf(finding.severity));
         out.field("message", finding.message);
         if (!finding.fix.empty()) out.field("fix", finding.fix);
+        if (finding.side) out.field("side", *finding.side == Reference ? "reference" : "target");
         if (finding.run) out.field("run", *finding.run);
         if (finding.instruction) out.field("instruction", *finding.instruction);
     });
@@ -278,34 +316,6 @@ std::string infoJson(const Study& study, const Health& health) {
     });
 }
 
-std::string opsJson(const Capture& capture) {
-    return jsonDocument([&](JsonWriter& out) {
-        writeCapture(out, capture);
-        out.objects("ops", opTimings(capture), [&](const OpTiming& op) {
-            out.field("method", methodName(capture, op.method));
-            out.field("instruction", when(capture.kind != Capture::Kind::Tensors, op.instruction));
-            out.field("name", op.name);
-            out.field("kind", nameOf(op.kind));
-            out.field("count", op.time.count);
-            const Distribution& time = op.time;
-            for (const auto& [name, figure] : {std::pair("p10", time.p10),
-                                               {"p50", time.p50},
-                                               {"p90", time.p90},
-                                               {"mean", time.mean},
-                                               {"min", time.min},
-                                               {"max", time.max}}) {
-                out.field(name, when(time.count > 0, figure));
-            }
-            writeSource(out, capture.sourceOf(op.method, op.instruction));
-        });
-        out.objects("time", timeSplits(capture), [&](const auto& entry) {
-            out.field("method", methodName(capture, entry.first));
-            writeSplit(out, "split", entry.second);
-        });
-        writeFindings(out, capture.findings);
-    });
-}
-
 std::string comparisonJson(const Comparison& comparison, const JsonFields& more) {
     return jsonDocument([&](JsonWriter& out) {
         out.field("verdict", verdictName(comparison.verdict()));
@@ -315,13 +325,29 @@ std::string comparisonJson(const Comparison& comparison, const JsonFields& more)
         out.object("target", [&] { writeCapture(out, *comparison.target->capture); });
         if (comparison.kind != Comparison::Kind::Replay)
             out.field("preset", nameOf(comparison.options.tolerance.preset));
+        if (comparison.kind != Comparison::Kind::Replay)
+            out.field("first_bad_run", when(comparison.firstBadRun() >= 0, comparison.firstBadRun()));
+        if (const OutputPair* first = comparison.firstBadLayer())
+            out.field("first_bad_layer",
+                      outputName(*comparison.target->capture, comparison.runs[0].target, first->tensors.slot));
+        writeGeneration(out, comparison);
         writeRuns(out, comparison);
+        out.objects("partitions", comparison.partitions, [&](const PartitionCheck& check) {
+            writeOp(out, *comparison.target->capture, check.op);
+            out.field("agrees", check.agrees);
+            out.field("relative_error", when(check.agrees.has_value(), check.relativeError));
+            out.field("reason", when(!check.agrees, check.reason));
+        });
         if (comparison.kind != Comparison::Kind::Bundled || !comparison.suspects.empty())
             writeSuspects(out, comparison);
         if (comparison.reference) writePairs(out, comparison);
         if (comparison.kind == Comparison::Kind::Replay) {
             out.field("replayed", comparison.replay.replayed);
             out.field("total", comparison.replay.total);
+            out.object("judged", [&] {
+                out.field("ops", comparison.replay.ops);
+                out.field("work", comparison.replay.work);
+            });
             out.objects("not_replayed", comparison.replay.skipped, [&](const SkippedOp& skipped) {
                 writeOp(out, *comparison.target->capture, skipped.op);
                 out.field("run", skipped.op.run);

@@ -3,9 +3,9 @@
 #include <string>
 
 #include <functional>
-#include "core/analysis/compare/comparison.h"
-#include "core/analysis/health/health.h"
-#include "core/report/json_writer.h"
+#include "core/compare/comparison.h"
+#include "core/formats/text/json_writer.h"
+#include "core/health/health.h"
 
 // What the commands print with --json. Released fields keep their name and meaning: docs/commands.md lists them.
 namespace etscope {
@@ -16,9 +16,13 @@ using JsonFields = std::function<void(JsonWriter&)>;
 std::string jsonDocument(const JsonFields& body);
 void writeChange(JsonWriter& out, const TimeChange& change);
 void writeFindings(JsonWriter& out, const Findings& findings);
+void writeCapture(JsonWriter& out, const Capture& capture);
+/// The module and the source line, each if it is known.
+void writeSource(JsonWriter& out, const Source* source);
+void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split);
+std::optional<std::string> methodName(const Capture& capture, int method);
 
 std::string infoJson(const Study& study, const Health& health);
-std::string opsJson(const Capture& capture);
 /// For compare, verify and replay.
 std::string comparisonJson(const Comparison& comparison, const JsonFields& more = {});
 /// For a command that could not run.

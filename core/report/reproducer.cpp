@@ -2,10 +2,12 @@
 
 #include <set>
 
-#include "core/analysis/replay/call.h"
 #include "core/base/text.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/formats/text/json_writer.h"
+#include "core/ops/call.h"
+#include "core/replay/simulate.h"
 #include "core/report/bug_report.h"
-#include "core/report/json_writer.h"
 #include "core/report/save_tensors.h"
 #include "core/report/wording.h"
 
@@ -29,12 +31,24 @@ void writeLiteral(JsonWriter& out, const Literal& literal) {
 
 }  // namespace
 
-std::vector<std::string> writeReproducer(const Comparison& comparison, const Path& folder) {
-    if (comparison.suspects.empty()) return {};
-    const Suspect& suspect = comparison.suspects[0];
+std::vector<std::string> writeReproducer(const Comparison& comparison, const MarkedOp& marked, const Path& folder,
+                                         Progress& progress) {
+    if (comparison.suspects.empty() && !marked.op.exists()) return {};
+    const Suspect suspect = !marked.op.exists() ? comparison.suspects[0]
+                                                : Suspect{.op = marked.op,
+                                                          .inReference = marked.side == Reference,
+                                                          .cause = {.evidence = marked.reason},
+                                                          .tensors = marked.tensors ? *marked.tensors : TensorPair(),
+                                                          .twin = marked.op};
     const bool inReference = suspect.inReference && suspect.twin.exists();
     const OpRef op = inReference ? suspect.twin : suspect.op;
-    const Graph graph = (inReference ? comparison.reference : comparison.target)->graph(op.run);
+    Graph graph = (inReference ? comparison.reference : comparison.target)->graph(op.run);
+    const NodeId inner = op.inner ? graph.flow->find(op.step, op.inner) : NodeId();
+    if (inner) {
+        std::vector<ValueId> wanted = graph.nodes[inner].inputs;
+        wanted.insert(wanted.end(), graph.nodes[inner].outputs.begin(), graph.nodes[inner].outputs.end());
+        simulate(graph, progress, wanted);
+    }
     createFolder(folder);
     std::vector<std::string> files = {"op.json"};
     const auto save = [&](const std::string& name, const Tensor& tensor) {
@@ -49,7 +63,10 @@ std::vector<std::string> writeReproducer(const Comparison& comparison, const Pat
     std::vector<const Node*> nodes;
     std::set<int> values;
     for (const Node& node : graph.nodes) {
-        if (node.step != op.step) continue;
+        // An op inside a partition brings along the ops that dequantise its weights.
+        const bool givesWeight = inner && !node.outputs.empty() && graph.values[node.outputs[0]].constant &&
+                                 std::ranges::count(graph.nodes[inner].inputs, node.outputs[0]) > 0;
+        if (inner ? &node != &graph.nodes[inner] && !givesWeight : node.step != op.step) continue;
         nodes.push_back(&node);
         values.insert(node.inputs.begin(), node.inputs.end());
         values.insert(node.outputs.begin(), node.outputs.end());
@@ -58,7 +75,8 @@ std::vector<std::string> writeReproducer(const Comparison& comparison, const Pat
     out.object([&] {
         out.field("schema", 1);
         out.field("instruction", op.in(*graph.capture).instruction);
-        out.field("cause", suspect.cause.name);
+        if (inner) out.field("node", OpAddress::of(*graph.capture, op.id(*graph.capture)).node);
+        out.field("cause", nameOf(suspect.cause.kind));
         out.field("evidence", suspect.cause.evidence);
         out.objects("ops", nodes, [&](const Node* node) {
             out.field("name", node->name);
@@ -77,18 +95,24 @@ std::vector<std::string> writeReproducer(const Comparison& comparison, const Pat
         });
         out.objects("tensors", values, [&](int id) {
             const Value& value = graph.values[id];
-            const bool computedHere = value.producer >= 0 && graph.nodes[value.producer].step == op.step;
+            const bool computedHere = value.producer && std::ranges::count(nodes, &graph.nodes[value.producer]) > 0;
             out.field("name", nameOfValue(id));
-            out.field("role", value.step == op.step ? "output"
-                              : computedHere        ? "inner"
-                              : value.constant      ? "weight"
-                                                    : "input");
+            out.field("role", (inner ? value.producer == inner : value.step == op.step) ? "output"
+                              : computedHere                                            ? "inner"
+                              : value.constant                                          ? "weight"
+                                                                                        : "input");
             out.field("dtype", nameOf(value.tensor.dtype()));
             out.field("shape", value.tensor.shape());
             out.field("strides", value.tensor.strides());
+            out.field("simulated", value.tensor.isSimulated());
             out.field("file", save(nameOfValue(id), value.tensor));
         });
-        out.field("expected", save("expected", suspect.tensors.reference));
+        // Inside a partition, the suspect's tensors may be those of the whole partition.
+        const bool fits = !inner || std::ranges::any_of(graph.nodes[inner].outputs, [&](ValueId value) {
+            return graph.isLogged(value) ||
+                   (marked.op.exists() && graph.values[value].tensor.count() == suspect.tensors.reference.count());
+        });
+        out.field("expected", save("expected", fits ? suspect.tensors.reference : Tensor()));
     });
     writeFile(folder / files[0], out.text());
     return files;

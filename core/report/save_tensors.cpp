@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/formats/npy.h"
+#include "core/formats/tensors/npy.h"
 
 namespace etscope {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/analysis/compare/comparison.h"
+#include "core/compare/comparison.h"
 
 namespace etscope {
 

@@ -6,6 +6,8 @@
 #include <map>
 
 #include "core/base/text.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -16,32 +18,21 @@ void addFiles(Table& table, std::string_view side, const Capture& capture) {
         table.rows.push_back({std::string(side), std::string(role), printable(path.string())});
 }
 
-std::string unitNote(const Capture& capture) {
-    return capture.request.timeUnit || capture.kind != Capture::Kind::Dump
-               ? ""
-               : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
-                             capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
-}
-
-std::string splitText(const TimeSplit& split, TimeUnit unit) {
-    std::vector<std::string> parts;
-    for (std::size_t i = 0; i < split.parts.size(); ++i) {
-        if (split.parts[i] > 0)
-            parts.push_back(fmt::format("{} {}", TimeSplit::names[i], formatPercent(split.parts[i] / split.total)));
-    }
-    return fmt::format("{} on average over {}: {}", formatTicks(split.total, unit), counted(split.runs, "run"),
-                       join(parts, ", "));
-}
-
 std::string suspectsText(const Comparison& comparison, std::size_t most) {
     std::string text;
     for (std::size_t i = 0; i < std::min(most, comparison.suspects.size()); ++i) {
         const Suspect& suspect = comparison.suspects[i];
-        text += fmt::format("  {}. {}, run {}\n     {}: {}\n     {}\n", i + 1, opTitle(comparison, suspect.op),
-                            suspect.op.run, suspect.cause.name, suspect.cause.evidence, evidenceSentence(suspect));
-        const Source* source = bestSourceOf(comparison, suspect.op);
-        if (const SourceFrame* frame = source ? source->userFrame() : nullptr)
+        text += fmt::format("  {}. {}, run {}\n     {}: {}\n     {}\n", i + 1, suspectTitle(comparison, suspect),
+                            int{suspect.op.run}, std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence,
+                            evidenceSentence(suspect));
+        const Source source = suspectSource(comparison, suspect);
+        if (const SourceFrame* frame = source.userFrame())
             text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
+        std::vector<std::string> candidates;
+        for (const InnerId inner : suspect.candidates)
+            candidates.push_back(opTitle(comparison, {suspect.op.run, suspect.op.step, inner}));
+        if (!candidates.empty())
+            text += fmt::format("     It is one of: {}.\n", joinSome(candidates, most > 8 ? most : 8));
     }
     if (comparison.suspects.size() > most)
         text += fmt::format("  and {} more; --all lists them\n", comparison.suspects.size() - most);
@@ -65,11 +56,11 @@ std::string outputText(const std::string& name, const OutputPair& output) {
             text += fmt::format("      max rel {} at {}, mean abs {}, SNR {}, cosine {}\n", formatNumber(diff.maxRel),
                                 formatList(unravel(diff.maxRelAt, pair.target.shape())), formatNumber(diff.meanAbs),
                                 formatSnr(diff), formatNumber(diff.cosine, 6));
-            if (diff.passingAtol > 0 && std::isfinite(diff.passingAtol))
+            if (diff.passingAtol > 0 && std::isfinite(diff.passingAtol) && !diff.diverges() && !diff.flipsTooOften())
                 text += fmt::format("      would pass with --atol {}\n", formatTolerance(diff.passingAtol));
         }
     }
-    if (output.agreement && (!diff.passes() || output.agreement->top1 < 1))
+    if (output.isScores() && (!diff.passes() || output.agreement->top1 < 1))
         text += fmt::format("      as scores: {}\n", agreementSentence(*output.agreement));
     return text;
 }
@@ -90,8 +81,17 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
         text +=
             fmt::format("  {}  {}{}\n", verdictWord(pair->verdict), runs, choice.index ? ", " + describe(choice) : "");
         if (pair->unmatchable) text += fmt::format("    {}\n", pair->problem);
-        for (const OutputPair& output : pair->outputs)
-            text += outputText(outputName(*comparison.target->capture, pair->target, output.tensors.slot), output);
+        std::vector<const OutputPair*> outputs;
+        for (const OutputPair& output : pair->outputs) outputs.push_back(&output);
+        const std::size_t listed = std::min(outputs.size(), std::max<std::size_t>(most, 8));
+        if (listed < outputs.size())
+            std::stable_partition(outputs.begin(), outputs.end(),
+                                  [](const OutputPair* output) { return !output->tensors.diff.passes(); });
+        for (const OutputPair* output : std::span(outputs).first(listed))
+            text += outputText(outputName(*comparison.target->capture, pair->target, output->tensors.slot), *output);
+        if (listed < outputs.size())
+            text += fmt::format("    and {}; --all lists them\n",
+                                counted(std::ssize(outputs) - static_cast<std::int64_t>(listed), "more output"));
     }
     if (shown.size() > most)
         text += fmt::format("  and {}; --all lists them\n",
@@ -106,28 +106,42 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
     return section(fmt::format("Outputs (preset {})", nameOf(comparison.options.tolerance.preset)), text);
 }
 
+std::string stepsText(const Comparison& comparison, const Generation& generation, bool everything) {
+    if (generation.steps.empty()) return {};
+    const Table table = stepTable(comparison, generation, everything ? SIZE_MAX : 8);
+    const auto hidden = std::ssize(generation.steps) - std::ssize(table.rows);
+    return section("By token",
+                   fmt::format("  {}\n{}", generationSentence(comparison, generation), table.text()) +
+                       (hidden > 0 ? fmt::format("  and {}; --all lists them\n", counted(hidden, "more step")) : ""));
+}
+
 std::string pairsText(const Comparison& comparison, bool everything) {
     const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
     std::vector<std::pair<double, const OpPair*>> shown;
-    for (const OpPair& op : comparison.ops) {
-        if (const double error = op.relativeError(); everything || error > 0)
-            shown.emplace_back(everything ? 0 : -error, &op);
+    for (const std::vector<OpPair>* ops : {&comparison.ops, &comparison.innerOps}) {
+        for (const OpPair& op : *ops) {
+            const bool passive =
+                ops == &comparison.innerOps && ruleOf(nameOf(*sides[1], op.target)).is(Trait::KeepsValues);
+            if (const double error = op.relativeError(); everything || (error > 0 && !passive))
+                shown.emplace_back(everything ? 0 : -error, &op);
+        }
     }
     const std::size_t most = std::min<std::size_t>(shown.size(), everything ? SIZE_MAX : 5);
-    std::partial_sort(shown.begin(), shown.begin() + static_cast<std::ptrdiff_t>(most), shown.end());
-    Table table{{"reference", "target", "module", ">SNR", ">max abs", ">steps", ">outside", "matched by"}};
+    std::ranges::stable_sort(shown, {}, [](const auto& entry) { return entry.first; });
+    Table table{{"reference", "target", "module", ">SNR", ">max abs", ">steps", ">outside", "matched by", ""}};
     for (const auto& entry : std::span(shown).first(most)) {
         const OpPair* op = entry.second;
         const TensorPair* worst = op->worst();
         const bool compared = worst && worst->diff.compared();
         const Source* source =
             sourceOf(*sides[0], op->reference) ? sourceOf(*sides[0], op->reference) : sourceOf(*sides[1], op->target);
-        table.rows.push_back({opLabel(*sides[0], op->reference), opLabel(*sides[1], op->target),
-                              source ? source->module : "", worst ? formatSnr(worst->diff) : "",
-                              compared ? formatNumber(worst->diff.maxAbs) : "",
-                              compared && worst->step > 0 ? formatNumber(worst->diff.maxAbs / worst->step) : "",
-                              compared ? fmt::format("{}/{}", worst->diff.mismatches, worst->diff.count) : "",
-                              std::string(nameOf(op->basis))});
+        table.rows.push_back(
+            {opLabel(*sides[0], op->reference), opLabel(*sides[1], op->target), source ? source->module : "",
+             worst ? formatSnr(worst->diff) : "", compared ? formatNumber(worst->diff.maxAbs) : "",
+             compared && worst->step > 0 ? formatNumber(worst->diff.maxAbs / worst->step) : "",
+             compared ? fmt::format("{}/{}", worst->diff.mismatches, worst->diff.count) : "",
+             std::string(nameOf(op->basis)),
+             worst && (worst->target.isSimulated() || worst->reference.isSimulated()) ? "simulated" : ""});
     }
     table.rows.resize(shown.size());
     std::string text = firstRows(std::move(table), most);
@@ -203,6 +217,23 @@ std::string timeText(const Comparison& comparison, bool everything) {
 
 }  // namespace
 
+std::string unitNote(const Capture& capture) {
+    return capture.request.timeUnit || capture.kind != Capture::Kind::Dump
+               ? ""
+               : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
+                             capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
+}
+
+std::string splitText(const TimeSplit& split, TimeUnit unit) {
+    std::vector<std::string> parts;
+    for (std::size_t i = 0; i < split.parts.size(); ++i) {
+        if (split.parts[i] > 0)
+            parts.push_back(fmt::format("{} {}", TimeSplit::names[i], formatPercent(split.parts[i] / split.total)));
+    }
+    return fmt::format("{} on average over {}: {}", formatTicks(split.total, unit), counted(split.runs, "run"),
+                       join(parts, ", "));
+}
+
 std::string section(std::string_view title, const std::string& body) {
     return body.empty() ? "" : fmt::format("\n{}\n{}", title, body);
 }
@@ -218,7 +249,8 @@ std::string firstRows(Table table, std::size_t most, std::string_view hint) {
 std::string findingsText(const Findings& findings) {
     std::string text;
     for (const Finding& finding : findings) {
-        text += fmt::format("  {} [{}] {}\n", nameOf(finding.severity), finding.code, finding.message);
+        text += fmt::format("  {} [{}] {}{}\n", nameOf(finding.severity), nameOf(finding.code),
+                            finding.side == Reference ? "(reference) " : "", printable(finding.message));
         // A fix that several in a row share is given after the last.
         if (!finding.fix.empty() && (&finding == &findings.back() || (&finding + 1)->fix != finding.fix))
             text += fmt::format("    {}\n", finding.fix);
@@ -287,43 +319,13 @@ std::string infoText(const Study& study, const Health& health) {
            section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) + findingsText(health.findings);
 }
 
-std::string opsText(const Capture& capture) {
-    const std::vector<OpTiming> ops = opTimings(capture);
-    double total = 0;
-    for (const OpTiming& op : ops) total += op.total;
-    const bool severalMethods =
-        std::any_of(ops.begin(), ops.end(), [&](const OpTiming& op) { return op.method != ops[0].method; });
-    Table table{{"method", ">op", "name", ">count", ">p50", ">p10", ">p90", ">share", "module", "source"}};
-    for (const OpTiming& op : ops) {
-        const Source* source = capture.sourceOf(op.method, op.instruction);
-        const auto ticks = [&](double figure) {
-            return op.time.count > 0 ? formatTicks(figure, capture.timeUnit) : "";
-        };
-        const auto [module, location] = sourceCells(source);
-        table.rows.push_back({severalMethods && op.method >= 0 ? capture.methods[op.method].name : "",
-                              capture.kind == Capture::Kind::Tensors ? "" : fmt::format("#{}", op.instruction), op.name,
-                              op.time.count > 0 ? grouped(op.time.count) : "", ticks(op.time.p50), ticks(op.time.p10),
-                              ticks(op.time.p90), total > 0 ? formatPercent(op.total / total) : "", module, location});
-    }
-    std::string splits;
-    for (const auto& [method, split] : timeSplits(capture)) {
-        if (split.total > 0)
-            splits += fmt::format("  {}{}\n", method < 0 ? "" : capture.methods[method].name + ": ",
-                                  splitText(split, capture.timeUnit));
-    }
-    if (std::any_of(capture.runs.begin(), capture.runs.end(),
-                    [](const Run& run) { return run.isTimed() && !run.tensors.empty(); }))
-        splits += "  Runs that log tensors are slower than real ones. For timing, record without them.\n";
-    return (ops.empty() ? "The dump records no ops: it was profiled at the level of whole methods.\n"
-                        : table.text("")) +
-           section("Time without warm-up" + unitNote(capture), splits) + findingsText(capture.findings);
-}
-
 std::string comparisonText(const Comparison& comparison, bool everything) {
     const Verdict verdict = comparison.verdict();
     std::string text =
-        fmt::format("{}  {}\n", verdictWord(verdict),
-                    verdict == Verdict::NothingCompared ? "Nothing could be compared in full." : headline(comparison));
+        fmt::format("{}  {}\n", verdictWord(comparison),
+                    verdict == Verdict::NothingCompared ? "Too little could be checked." : headline(comparison));
+    if (comparison.kind == Comparison::Kind::Bundled && verdict == Verdict::Fail && comparison.suspects.empty())
+        text += "      `etscope replay` looks for the op at fault, in a capture with intermediate tensors.\n";
     text += suspectsText(comparison, everything ? SIZE_MAX : 3);
     if (comparison.kind == Comparison::Kind::Replay) {
         Table skipped{{"", ""}};
@@ -332,13 +334,19 @@ std::string comparisonText(const Comparison& comparison, bool everything) {
         text += section("Not replayed, so not known to be healthy",
                         firstRows(std::move(skipped), everything ? SIZE_MAX : 10));
     } else {
-        text += runsText(comparison, everything ? SIZE_MAX : 3);
+        const Generation generation(comparison);
+        text += stepsText(comparison, generation, everything);
+        text += runsText(comparison, everything ? SIZE_MAX : generation.steps.empty() ? 3 : 1);
     }
     text += backendText(comparison, everything);
     if (comparison.reference && !comparison.runs.empty() && !comparison.isLoose())
         text +=
             pairsText(comparison, everything) + weightsText(comparison, everything) + timeText(comparison, everything);
-    text += findingsText(findingsOf(comparison));
+    Findings findings = findingsOf(comparison);
+    const std::size_t hidden = everything ? 0 : findings.size() - std::min<std::size_t>(findings.size(), 12);
+    if (hidden > 0) std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
+    findings.resize(findings.size() - hidden);
+    text += findingsText(findings) + (hidden > 0 ? fmt::format("  and {} more; --all lists them\n", hidden) : "");
     Table files{{"", "", ""}};
     if (comparison.reference) addFiles(files, "reference", *comparison.reference->capture);
     addFiles(files, comparison.reference ? "target" : "", *comparison.target->capture);

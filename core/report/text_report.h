@@ -2,15 +2,14 @@
 
 #include <string>
 
-#include "core/analysis/compare/comparison.h"
-#include "core/analysis/health/health.h"
 #include "core/base/table.h"
+#include "core/compare/comparison.h"
+#include "core/health/health.h"
 
 // What the commands print for people. Scripts should ask for JSON.
 namespace etscope {
 
 std::string infoText(const Study& study, const Health& health);
-std::string opsText(const Capture& capture);
 /// For compare, verify and replay. Unless `everything`, long lists are cut to what matters most.
 std::string comparisonText(const Comparison& comparison, bool everything);
 
@@ -22,5 +21,8 @@ std::string section(std::string_view title, const std::string& body);
 /// Cuts a table to its first rows, and says so.
 std::string firstRows(Table table, std::size_t most, std::string_view hint = "--all lists them");
 std::string findingsText(const Findings& findings);
+/// For a heading, where the unit of time is a guess.
+std::string unitNote(const Capture& capture);
+std::string splitText(const TimeSplit& split, TimeUnit unit);
 
 }  // namespace etscope

@@ -7,8 +7,10 @@
 #include <numeric>
 #include <ostream>
 
+#include "core/backends/artifacts.h"
 #include "core/capture/backend_events.h"
-#include "core/report/json_writer.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/formats/text/json_writer.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -19,6 +21,7 @@ public:
     TraceWriter(std::ostream& out, const Capture& capture, int process)
         : out_(out),
           capture_(capture),
+          work_(linkEvents(capture)),
           process_(process),
           microseconds_(std::max(1.0, nanosecondsPerTick(capture.timeUnit)) / 1000) {
         for (const std::string& name : capture.names) names_.push_back(quoteJson(eventLabel(name)));
@@ -69,10 +72,19 @@ private:
             if (const std::string place = isCall ? placeOf(capture_.sourceOf(run.method, step->instruction)) : "";
                 !place.empty())
                 details += R"(,"source":)" + quoteJson(place);
+            std::string name = names_[isCall ? step->name : event.name];
+            if (const WorkItem* item = index >= 0 ? work_.of(run, at) : nullptr) {
+                if (item->basis != TimeBasis::Measured) details += fmt::format(R"(,"basis":"{}")", nameOf(item->basis));
+                if (const ExportNode* node = nodeOf(capture_, {run.method, step->instruction, item->op})) {
+                    details += fmt::format(R"(,"node":{},"source":{},"link":"{}","event":{})", quoteJson(node->name),
+                                           quoteJson(placeOf(&node->source)), item->exact ? "exact" : "inferred", name);
+                    name =
+                        quoteJson(shortName(node->op) + (node->source.module.empty() ? "" : " " + node->source.module));
+                }
+            }
             out_ << fmt::format(R"(,{}{{"ph":"X","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{{}}}}})",
-                                '\n', names_[isCall ? step->name : event.name], process_,
-                                10 * process_ + static_cast<int>(event.track), timeOf(event.start),
-                                static_cast<double>(event.duration()) * microseconds_, details);
+                                '\n', name, process_, 10 * process_ + static_cast<int>(event.track),
+                                timeOf(event.start), static_cast<double>(event.duration()) * microseconds_, details);
         }
         for (const Allocation& allocation : run.allocations) {
             writeCounter(quoteJson(allocation.allocator + " (bytes allocated)"), allocation.time,
@@ -87,6 +99,7 @@ private:
 
     std::ostream& out_;
     const Capture& capture_;
+    BackendWork work_;
     int process_;
     double microseconds_;
     std::int64_t origin_ = INT64_MAX;

@@ -5,45 +5,31 @@
 #include <algorithm>
 #include <set>
 
-#include "core/analysis/health/health.h"
-#include "core/analysis/replay/call.h"
 #include "core/base/text.h"
-#include "core/formats/op_name.h"
+#include "core/formats/executorch/op_name.h"
+#include "core/health/health.h"
+#include "core/ops/call.h"
 
 namespace etscope {
-
-namespace {
-
-/// Why the two sides may not be comparable at all, with a space before it; or nothing.
-std::string caveat(const Comparison& comparison) {
-    if (!comparison.reference || comparison.isLoose()) return {};
-    const auto mostlyUnmatched = [&](int side) {
-        return std::ssize(comparison.unmatched[side]) * 2 > comparison.opCounts[side];
-    };
-    if (mostlyUnmatched(0) && mostlyUnmatched(1))
-        return " The two sides have few ops in common, and may be different models.";
-    const bool differ = std::any_of(comparison.runs.begin(), comparison.runs.end(),
-                                    [](const RunPair& pair) { return !pair.sameInputs; });
-    return differ ? " The two sides seem to have had different inputs." : "";
-}
-
-}  // namespace
 
 std::string shortName(std::string_view name) {
     name = withoutNamespace(name);
     name = name.substr(0, name.find('.'));
-    return std::string(isBatchNorm(name) ? "batch_norm" : name);
+    return std::string(ruleOf(name).is(Trait::BatchNorm) ? "batch_norm" : name);
 }
 
 std::string opLabel(const Capture& capture, OpRef op) {
     const Step& step = op.in(capture);
     if (!capture.instructionOf(step)) return capture.nameOf(step);
-    return fmt::format("#{} {}{}", step.instruction, shortName(capture.nameOf(step)),
+    if (op.inner)
+        return fmt::format("{} in {}", shortName(nameOf(capture, op)),
+                           OpAddress::of(capture, op.call().id(capture)).text());
+    return fmt::format("{} {}{}", OpAddress::of(capture, op.id(capture)).text(), shortName(capture.nameOf(step)),
                        step.occurrence > 0 ? fmt::format(" (turn {})", step.occurrence + 1) : "");
 }
 
 const Source* sourceOf(const Capture& capture, OpRef op) {
-    return capture.sourceOf(capture.runs[op.run].method, op.in(capture).instruction);
+    return sourceOf(capture, op.id(capture));
 }
 
 std::string placeOf(const Source* source) {
@@ -57,17 +43,36 @@ const Source* bestSourceOf(const Comparison& comparison, OpRef op) {
     const Capture& target = *comparison.target->capture;
     const Source* own = sourceOf(target, op);
     if (own || !comparison.reference || op.in(target).kind != OpKind::Kernel) return own;
-    const auto twin = std::find_if(comparison.ops.begin(), comparison.ops.end(), [&](const OpPair& pair) {
-        return pair.target.in(target).instruction == op.in(target).instruction &&
-               target.runs[pair.target.run].method == target.runs[op.run].method;
-    });
+    const auto twin = std::find_if(comparison.ops.begin(), comparison.ops.end(),
+                                   [&](const OpPair& pair) { return pair.target.id(target) == op.id(target); });
     return twin == comparison.ops.end() ? nullptr : sourceOf(*comparison.reference->capture, twin->reference);
+}
+
+Source suspectSource(const Comparison& comparison, const Suspect& suspect) {
+    const Capture& target = *comparison.target->capture;
+    std::vector<const Source*> sources;
+    const bool opaque = !suspect.op.inner && suspect.candidates.empty();
+    for (const InnerId inner : opaque ? opsInside(target, suspect.op.id(target)) : suspect.candidates) {
+        const OpRef op{suspect.op.run, suspect.op.step, inner};
+        if (!opaque || !ruleOf(nameOf(target, op)).is(Trait::KeepsValues)) sources.push_back(sourceOf(target, op));
+    }
+    // The quantiser of an input belongs to no line of the model.
+    if (suspect.basis == Suspect::Basis::Simulation && ruleOf(nameOf(target, suspect.op)).is(Trait::Quantises))
+        return {true};
+    const Source* own = bestSourceOf(comparison, suspect.op);
+    if (sources.empty() || suspect.op.inner) return own ? *own : Source();
+    Source shared = commonSource(sources);
+    const auto isElsewhere = [&](const Source* source) {
+        return !source->userFrame() || !shared.userFrame() ||
+               source->userFrame()->location() != shared.userFrame()->location();
+    };
+    if (std::ranges::any_of(sources, isElsewhere)) shared.stack.clear();
+    return shared;
 }
 
 std::string parameterName(const Node& node, std::size_t position) {
     if (!node.arguments[position].name.empty()) return node.arguments[position].name;
-    const OpRule* rule = findRule(node.name);
-    const auto names = split(rule ? rule->parameters : "", ' ');
+    const auto names = split(node.rule->parameters, ' ');
     return position < names.size() ? std::string(names[position]) : fmt::format("argument {}", position);
 }
 
@@ -89,112 +94,6 @@ std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops) {
 std::string outputName(const Capture& capture, int run, int slot) {
     return capture.kind == Capture::Kind::Tensors ? capture.nameOf(capture.runs[run].steps[slot])
                                                   : fmt::format("output {}", slot);
-}
-
-std::string_view verdictWord(Verdict verdict) {
-    return verdict == Verdict::Pass ? "PASS" : verdict == Verdict::Fail ? "FAIL" : "NO VERDICT";
-}
-
-std::string referenceLabel(const Comparison& comparison) {
-    return comparison.reference                          ? comparison.reference->capture->label
-           : comparison.kind == Comparison::Kind::Replay ? "replay"
-                                                         : "bundled outputs";
-}
-
-std::string outcomeSentence(const Comparison& comparison) {
-    if (comparison.verdict() == Verdict::NothingCompared) return comparison.shortfall();
-    if (comparison.kind == Comparison::Kind::Replay) {
-        const ReplayCoverage& coverage = comparison.replay;
-        const auto wrong = std::ssize(comparison.suspects);
-        return fmt::format(
-            "{} of {} replayed; {}.", coverage.replayed, counted(coverage.total, "op"),
-            wrong == 0 ? "all are within rounding" : fmt::format("{} {} wrong", wrong, wrong == 1 ? "is" : "are"));
-    }
-    std::set<int> failing;
-    std::size_t outputs = 0;
-    int failedRuns = 0;
-    bool exact = true;
-    for (const RunPair& pair : comparison.runs) {
-        if (pair.unmatchable) return pair.problem;
-        outputs = std::max(outputs, pair.outputs.size());
-        failedRuns += pair.verdict == Verdict::Fail ? 1 : 0;
-        for (const OutputPair& output : pair.outputs) {
-            if (output.tensors.diff.fails()) failing.insert(output.tensors.slot);
-            exact = exact && output.tensors.diff.maxAbs == 0;
-        }
-    }
-    const auto runs = std::ssize(comparison.runs);
-    const char* against = comparison.kind == Comparison::Kind::Bundled ? " the bundled ones" : "";
-    if (failing.empty()) {
-        const std::string subject = outputs == 1   ? "The output matches"
-                                    : outputs == 2 ? "Both outputs match"
-                                                   : fmt::format("All {} outputs match", outputs);
-        return fmt::format("{}{}{}{}.", subject, outputs == 1 && *against ? " the bundled one" : against,
-                           exact ? " exactly" : "", runs > 1 ? fmt::format(" in {} runs", runs) : "");
-    }
-    return fmt::format("{} of {} differ{}{}{}{}.", failing.size(),
-                       counted(static_cast<std::int64_t>(outputs), "output"), failing.size() == 1 ? "s" : "",
-                       *against ? " from" : "", against,
-                       runs > 1 ? fmt::format(" in {} of {} runs", failedRuns, runs) : "");
-}
-
-std::string blameSentence(const Comparison& comparison) {
-    if (!comparison.suspects.empty()) {
-        const Suspect& suspect = comparison.suspects[0];
-        const std::string title = opTitle(comparison, suspect.op);
-        const char* lead = suspect.inReference                       ? "The reference is wrong at"
-                           : suspect.basis == Suspect::Basis::Growth ? "Error probably enters at"
-                                                                     : "Error enters at";
-        return fmt::format("{} {}{}.", lead, title,
-                           suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence);
-    }
-    if (comparison.kind != Comparison::Kind::Captures || comparison.verdict() != Verdict::Fail ||
-        !comparison.options.findSuspects || comparison.isLoose())
-        return {};
-    if (!caveat(comparison).empty() || std::ranges::any_of(comparison.runs, &RunPair::unmatchable)) return {};
-    const auto logged = [](const StudyHandle& study, int run) { return !study->capture->runs[run].tensors.empty(); };
-    if (!logged(comparison.reference, comparison.runs[0].reference) ||
-        !logged(comparison.target, comparison.runs[0].target)) {
-        return "To find the op at fault, record both sides with intermediate tensors.";
-    }
-    const auto compared = std::count_if(comparison.ops.begin(), comparison.ops.end(),
-                                        [](const OpPair& op) { return !std::isnan(op.relativeError()); });
-    if (compared == 0 || std::ssize(comparison.unmatched[1]) * 2 > comparison.opCounts[1])
-        return "Too few ops could be matched to say where the error enters.";
-    return "No op stands out: the error builds up gradually.";
-}
-
-std::string headline(const Comparison& comparison) {
-    const std::string blame = blameSentence(comparison);
-    const auto recovered = [](const StudyHandle& study) { return study && study->capture->recovered; };
-    const bool labelled = (recovered(comparison.reference) || recovered(comparison.target)) &&
-                          comparison.verdict() != Verdict::NothingCompared;
-    return outcomeSentence(comparison) + caveat(comparison) + (blame.empty() ? "" : " " + blame) +
-           (labelled ? " Values are recovered from a damaged dump." : "");
-}
-
-std::string_view nameOf(Suspect::Basis basis) {
-    return std::array{"stopped", "replay", "reference-program", "program", "growth"}[static_cast<std::size_t>(basis)];
-}
-
-std::string evidenceSentence(const Suspect& suspect) {
-    const std::string size =
-        std::isfinite(suspect.error) ? fmt::format(" by {}% of its norm", formatNumber(100 * suspect.error, 2)) : "";
-    const std::string precision =
-        suspect.precision.empty() ? "" : fmt::format(" Rounding was allowed for as {}.", suspect.precision);
-    switch (suspect.basis) {
-    case Suspect::Basis::Stopped: return "The run has no later events and no outputs.";
-    case Suspect::Basis::Replay:
-        return fmt::format("Replayed from its own inputs, {} output is off{}, more than rounding explains.{}",
-                           suspect.inReference ? "the reference's" : "its", size, precision);
-    case Suspect::Basis::ReferenceProgram:
-        return fmt::format("The reference's ops, given this op's inputs, give a result that differs{}.{}", size,
-                           precision);
-    case Suspect::Basis::Program: return fmt::format("Its output differs from the reference's{}.", size);
-    default:
-        return fmt::format("A guess: it could not be replayed, and its output is off{}, far more than its inputs are.",
-                           size);
-    }
 }
 
 std::string formatTolerance(double tolerance) {
@@ -222,6 +121,18 @@ std::string diffSentence(const TensorPair& pair) {
     if (diff.dtypeRefused)
         return fmt::format("the dtypes differ, {} against {}, which this preset refuses",
                            nameOf(pair.reference.dtype()), nameOf(pair.target.dtype()));
+    if (diff.isTooNoisy())
+        return fmt::format("its SNR is {}, and at least {:.1f} dB is asked for", formatSnr(diff),
+                           *diff.tolerance.minSnr);
+    if (diff.diverges())
+        return fmt::format("KL is {}, and at most {} is allowed", formatNumber(diff.kl), *diff.tolerance.maxKl);
+    if (diff.flipsTooOften())
+        return fmt::format("top-1 agrees at {} of all positions, and at least {} is asked for",
+                           formatPercent(diff.top1), formatPercent(*diff.tolerance.minTop1));
+    if (diff.tolerance.snrAlone && diff.passes())
+        return diff.tolerance.minSnr  ? fmt::format("its SNR is at least {:.1f} dB", *diff.tolerance.minSnr)
+               : diff.tolerance.maxKl ? fmt::format("KL is at most {}", *diff.tolerance.maxKl)
+                                      : "top-1 agrees often enough";
     if (diff.mismatches == 0)
         return fmt::format("all {} within {}", counted(diff.count, "element"), diff.tolerance.describe());
     return fmt::format("{} of {} ({}) outside {}", grouped(diff.mismatches), counted(diff.count, "element"),
@@ -244,6 +155,7 @@ std::string agreementSentence(const Agreement& agreement) {
                            : fmt::format("top-1 agrees at {} of {} positions", formatPercent(agreement.top1),
                                          grouped(agreement.positions));
     if (agreement.top5) text += fmt::format(", top-5 overlap {}", formatPercent(*agreement.top5));
+    text += fmt::format(", KL {}", formatNumber(agreement.kl, 2));
     if (agreement.firstDifference < 0) return text;
     return text + fmt::format("; {}{} became {}",
                               agreement.positions == 1
@@ -286,15 +198,22 @@ std::string toleranceFlags(const TolerancePolicy& policy) {
                             : fmt::format(" --preset {}", nameOf(policy.preset));
     if (policy.rtol) flags += fmt::format(" --rtol {}", *policy.rtol);
     if (policy.atol) flags += fmt::format(" --atol {}", *policy.atol);
+    if (policy.minSnr && policy.preset != Preset::Quantised) flags += fmt::format(" --min-snr {}", *policy.minSnr);
     if (policy.qtol) flags += fmt::format(" --qtol {}", *policy.qtol);
+    if (policy.maxKl) flags += fmt::format(" --max-kl {}", *policy.maxKl);
+    if (policy.minTop1) flags += fmt::format(" --min-top1 {}", *policy.minTop1);
     return flags;
 }
 
 Findings findingsOf(const Comparison& comparison) {
     Findings findings = comparison.findings;
-    for (const StudyHandle& study : {comparison.reference, comparison.target}) {
-        if (study) findings.insert(findings.end(), study->capture->findings.begin(), study->capture->findings.end());
+    for (const Side side : bothSides) {
+        const StudyHandle& study = side == Reference ? comparison.reference : comparison.target;
+        for (const Finding& finding : study ? std::span(study->capture->findings) : std::span<const Finding>())
+            findings.emplace_back(finding).side = comparison.reference ? std::optional(side) : std::nullopt;
     }
+    std::ranges::copy_if(comparison.health, std::back_inserter(findings),
+                         [](const Finding& finding) { return finding.severity != Severity::Note; });
     // Where a delegate call is or may be at fault, the next step is to look inside it.
     if (comparison.verdict() == Verdict::Fail || !comparison.suspects.empty()) {
         Findings partitions;
@@ -302,7 +221,7 @@ Findings findingsOf(const Comparison& comparison) {
         checkPartitions(target, partitions);
         for (const Finding& partition : partitions) {
             const auto isIt = [&](const Suspect& suspect) {
-                return suspect.op.in(target).instruction == partition.instruction;
+                return suspect.op.in(target).instruction == partition.instruction && !suspect.op.inner;
             };
             const bool unexplained = comparison.suspects.empty() && findings.size() < 8;
             if (unexplained || std::any_of(comparison.suspects.begin(), comparison.suspects.end(), isIt))

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/analysis/compare/comparison.h"
+#include "core/compare/comparison.h"
 
 // The sentences that the commands, the reports and the window share.
 namespace etscope {
@@ -17,6 +17,9 @@ std::string placeOf(const Source* source);
 const Source* sourceOf(const Capture& capture, OpRef op);
 /// For an op of the target. If its capture does not know where it comes from, the reference's may.
 const Source* bestSourceOf(const Comparison& comparison, OpRef op);
+/// Where a suspect lies. For a partition whose op is not known, that is the deepest module that holds every candidate,
+/// and a line only if they share it.
+Source suspectSource(const Comparison& comparison, const Suspect& suspect);
 /// The name of a node's argument, or its position if that is not known.
 std::string parameterName(const Node& node, std::size_t position);
 /// "#12 convolution (block2.expand, models.py:17)".
@@ -28,6 +31,8 @@ std::string outputName(const Capture& capture, int run, int slot);
 
 /// "PASS", "FAIL" or "NO VERDICT".
 std::string_view verdictWord(Verdict verdict);
+/// The same, but "PARTLY CHECKED" for a pass that rests on too little.
+std::string_view verdictWord(const Comparison& comparison);
 /// The capture's label, "bundled outputs" or "replay".
 std::string referenceLabel(const Comparison& comparison);
 /// What the outputs show, or what replay covered.
@@ -38,6 +43,8 @@ std::string blameSentence(const Comparison& comparison);
 std::string headline(const Comparison& comparison);
 
 std::string_view nameOf(Suspect::Basis basis);
+/// "#12 convolution (block2.expand, models.py:17)", with suspectSource().
+std::string suspectTitle(const Comparison& comparison, const Suspect& suspect);
 /// How the suspect was found, as a sentence.
 std::string evidenceSentence(const Suspect& suspect);
 
@@ -60,7 +67,8 @@ std::string describe(const CaseChoice& choice);
 /// The tolerances as command-line flags; empty for the defaults.
 std::string toleranceFlags(const TolerancePolicy& policy);
 
-/// The comparison's own findings, then those of the files on each side, then the partitions to look into.
+/// The comparison's own findings, then those of the files and the health of each side, then the partitions to look
+/// into.
 Findings findingsOf(const Comparison& comparison);
 
 }  // namespace etscope

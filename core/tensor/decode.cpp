@@ -1,5 +1,6 @@
 #include "core/tensor/decode.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -9,6 +10,7 @@
 // Highway compiles the rest of this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/tensor/decode.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -19,12 +21,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// `widen` gives float32, which holds all these dtypes exactly.
 template <typename T, typename Out, typename Widen>
 std::size_t decodeWith(const std::uint8_t* elements, Out* out, std::size_t count, Widen widen) {
-    const hn::CappedTag<Out, 8> wide;
+    const hn::CappedTag<Out, 64 / sizeof(Out)> wide;
     const hn::Rebind<T, decltype(wide)> narrow;
     const hn::Rebind<float, decltype(wide)> floats;
     const std::size_t lanes = hn::Lanes(wide);
     std::size_t done = 0;
     for (; done + lanes <= count; done += lanes) {
+        // A long read is of one row of many, and the processor does not look ahead across a page by itself.
+        if (count >= 256) hwy::Prefetch(elements + done * sizeof(T) + 4096);
 #if HWY_TARGET == HWY_SCALAR
         const auto stored = hn::Set(narrow, load<T>(elements + done * sizeof(T)));
 #else
@@ -83,6 +87,23 @@ std::size_t decodeFloats(DType dtype, const std::uint8_t* elements, float* out, 
     return decodeTo(dtype, elements, out, count);
 }
 
+void applyScales(const Quantisation& parameters, std::int64_t first, std::span<double> values) {
+    const hn::ScalableTag<double> d;
+    const auto groups = static_cast<std::int64_t>(parameters.scales.size());
+    std::int64_t group = groups == 1 ? 0 : first / parameters.period % groups;
+    std::size_t left = groups == 1 ? values.size() : parameters.period - first % parameters.period;
+    for (std::size_t at = 0; at < values.size(); left = parameters.period) {
+        const std::size_t end = std::min(at + left, values.size());
+        const double zero = parameters.zeroPoints[group];
+        const double scale = parameters.scales[group];
+        for (; at + hn::Lanes(d) <= end; at += hn::Lanes(d))
+            hn::StoreU(hn::Mul(hn::Sub(hn::LoadU(d, &values[at]), hn::Set(d, zero)), hn::Set(d, scale)), d,
+                       &values[at]);
+        for (; at < end; ++at) values[at] = (values[at] - zero) * scale;
+        if (++group == groups) group = 0;
+    }
+}
+
 }  // namespace etscope::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -92,6 +113,7 @@ namespace {
 
 HWY_EXPORT(decodeVectors);
 HWY_EXPORT(decodeFloats);
+HWY_EXPORT(applyScales);
 
 /// A float of 8 or 16 bits.
 double smallFloat(DType dtype, unsigned bits) {
@@ -114,6 +136,10 @@ void convert(const std::uint8_t* elements, std::span<double> out) {
 
 }  // namespace
 
+void dequantise(const Quantisation& parameters, std::int64_t first, std::span<double> values) {
+    HWY_DYNAMIC_DISPATCH(applyScales)(parameters, first, values);
+}
+
 bool decodesToFloat(DType dtype) {
     using enum DType;
     return dtype == Float32 || dtype == Float16 || dtype == BFloat16 || dtype == Int8 || dtype == UInt8;
@@ -129,11 +155,15 @@ void decode(DType dtype, const std::uint8_t* elements, std::span<double> out) {
     elements += done * info.size;
     out = out.subspan(done);
     if (dtype == DType::Float32) return convert<float>(elements, out);
-    if (dtype == DType::Float64) return convert<double>(elements, out);
-    if (isFloat(dtype) || dtype == DType::Bool) {
+    if (dtype == DType::Float64)
+        return void(std::copy_n(elements, out.size_bytes(), reinterpret_cast<std::uint8_t*>(out.data())));
+    if (dtype == DType::Bool)
+        return void(std::transform(elements, elements + out.size(), out.begin(),
+                                   [](std::uint8_t bits) { return std::min<int>(bits, 1); }));
+    if (isFloat(dtype)) {
         for (std::size_t i = 0; i < out.size(); ++i) {
             const unsigned bits = info.size == 1 ? elements[i] : load<std::uint16_t>(elements + 2 * i);
-            out[i] = dtype == DType::Bool ? static_cast<double>(bits != 0) : smallFloat(dtype, bits);
+            out[i] = smallFloat(dtype, bits);
         }
         return;
     }

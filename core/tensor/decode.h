@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/tensor/dtype.h"
+#include "core/tensor/tensor.h"
 
 namespace etscope {
 
@@ -13,7 +13,10 @@ void decode(DType dtype, const std::uint8_t* elements, std::span<double> out);
 
 /// Whether it is one of the common dtypes whose values float32 holds exactly.
 bool decodesToFloat(DType dtype);
-/// For those. `out.size()` must be a multiple of 8.
+/// For those. `out.size()` must be a multiple of 16.
 void decode(DType dtype, const std::uint8_t* elements, std::span<float> out);
+
+/// Turns the stored integers at consecutive positions, from `first` on, into real numbers.
+void dequantise(const Quantisation& parameters, std::int64_t first, std::span<double> values);
 
 }  // namespace etscope

@@ -47,8 +47,18 @@ struct TensorDiff {
     double passingAtol = NAN;
     double passingRtol = NAN;
 
+    /// For scores that are held to a limit: the figures that it is tested with.
+    double kl = NAN;
+    double top1 = NAN;
+
     bool compared() const { return status == Status::Compared; }
-    bool passes() const { return compared() && mismatches == 0 && !dtypeRefused; }
+    bool passes() const {
+        return compared() && !dtypeRefused && !isTooNoisy() && !diverges() && !flipsTooOften() &&
+               (tolerance.snrAlone ? nonFiniteMismatches : mismatches) == 0;
+    }
+    bool isTooNoisy() const { return tolerance.minSnr && maxAbs > 0 && !(snrDb >= *tolerance.minSnr); }
+    bool diverges() const { return tolerance.maxKl && !(kl <= *tolerance.maxKl); }
+    bool flipsTooOften() const { return tolerance.minTop1 && !(top1 >= *tolerance.minTop1); }
     bool fails() const { return status != Status::NoData && !passes(); }
     /// The error's norm over the reference's: 0 if equal, infinite for a shape or non-finite mismatch, NaN if no data.
     double relativeError() const;

@@ -34,7 +34,7 @@ BlockTotals diffBlock(const double* reference, const double* target, std::size_t
 /// passing tolerances err on the large side, and the rest is right to about one part in a million.
 /// Nothing if that cannot be promised: a value is not finite, squares leave float32's range, or an error is too close
 /// to its tolerance to call. The pointers may have any alignment; `count` must be a multiple of quickLanes.
-constexpr std::size_t quickLanes = 8;
+constexpr std::size_t quickLanes = 16;
 std::optional<BlockTotals> quickDiffBlock(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count,
                                           const Tolerance& tolerance);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 
 #include "core/base/bytes.h"
 #include "core/tensor/diff_kernel.h"
@@ -113,19 +114,26 @@ void addTests(const std::uint8_t* reference, const std::uint8_t* target, std::si
     }
 }
 
+/// Half upon half, in the same order on every instruction set.
+template <std::size_t Count, typename Join>
+HWY_INLINE double folded(const std::array<float, Count>& lanes, Join join) {
+    if constexpr (Count == 1) {
+        return lanes[0];
+    } else {
+        std::array<float, Count / 2> half{};
+        for (std::size_t i = 0; i < half.size(); ++i) half[i] = join(lanes[i], lanes[i + half.size()]);
+        return folded(half, join);
+    }
+}
+
 bool quickVectors(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count,
                   const Tolerance& tolerance, BlockTotals& totals) {
     Lanes lanes;  // NOLINT(*-member-init): every lane is stored before it is read
     addSums(reference, target, count, lanes);
     addTests(reference, target, count, tolerance, lanes);
-    const auto sum = [&](Figure figure) {
-        const auto& v = lanes[figure];
-        return static_cast<double>(((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])));
-    };
+    const auto sum = [&](Figure figure) { return folded(lanes[figure], std::plus()); };
     const auto largest = [&](Figure figure) {
-        const auto& v = lanes[figure];
-        return static_cast<double>(std::max(std::max(std::max(v[0], v[4]), std::max(v[2], v[6])),
-                                            std::max(std::max(v[1], v[5]), std::max(v[3], v[7]))));
+        return folded(lanes[figure], [](float a, float b) { return std::max(a, b); });
     };
     const double squaredR = sum(SquaredR);
     const double squaredError = sum(SquaredError);

@@ -30,7 +30,7 @@ template <typename Visit>
 void forEachBlock(const Tensor& tensor, Visit visit) {
     std::array<double, 1024> block{};
     for (std::int64_t first = 0; first < tensor.count(); first += std::ssize(block)) {
-        const auto values = std::span(block).first(std::min(std::ssize(block), tensor.count() - first));
+        const auto values = std::span(block).first(std::min<std::int64_t>(std::ssize(block), tensor.count() - first));
         tensor.read(first, values);
         visit(first, std::span<const double>(values));
     }

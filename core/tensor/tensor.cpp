@@ -18,20 +18,6 @@ void copyStrided(const std::uint8_t* from, std::int64_t stride, std::int64_t cou
     for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i * Size, from + i * stride * Size, Size);
 }
 
-void dequantise(const Quantisation& parameters, std::int64_t first, std::span<double> values) {
-    const auto groups = static_cast<std::int64_t>(parameters.scales.size());
-    while (!values.empty()) {
-        const std::int64_t group = first / parameters.period % groups;
-        const std::size_t left = groups == 1 ? values.size() : parameters.period - first % parameters.period;
-        const std::size_t length = std::min(left, values.size());
-        const double zero = parameters.zeroPoints[group];
-        const double scale = parameters.scales[group];
-        for (double& value : values.first(length)) value = (value - zero) * scale;
-        values = values.subspan(length);
-        first += static_cast<std::int64_t>(length);
-    }
-}
-
 }  // namespace
 
 std::int64_t elementCount(std::span<const std::int64_t> shape) {
@@ -40,7 +26,8 @@ std::int64_t elementCount(std::span<const std::int64_t> shape) {
     bool empty = false;
     for (const std::int64_t size : shape) {
         if (size < 0) fail("the shape {} has a negative size", formatList(shape));
-        if (size > limits::elements / count) fail("the shape {} is too large", formatList(shape));
+        if (size > limits::elements / count)
+            fail("the shape {} is too large: the limit is 2^48 elements", formatList(shape));
         empty = empty || size == 0;
         count *= std::max<std::int64_t>(size, 1);
     }
@@ -78,6 +65,13 @@ double Quantisation::largestScale() const {
     return *std::max_element(scales.begin(), scales.end());
 }
 
+Tensor::Tensor() = default;
+Tensor::Tensor(const Tensor& other) = default;
+Tensor::Tensor(Tensor&& other) noexcept = default;
+Tensor& Tensor::operator=(const Tensor& other) = default;
+Tensor& Tensor::operator=(Tensor&& other) noexcept = default;
+Tensor::~Tensor() = default;
+
 Tensor::Tensor(DType dtype, Shape shape, Shape strides)
     : dtype_(dtype), known_(true), shape_(std::move(shape)), strides_(std::move(strides)) {
     if (strides_.empty()) strides_ = rowMajorStrides(shape_);
@@ -90,6 +84,7 @@ Tensor::Tensor(DType dtype, Shape shape, Shape strides)
                  : dtype == DType::Complex64 ? DType::Float32
                                              : DType::Float64;
         for (std::int64_t& stride : strides_) stride *= 2;
+        complex_ = true;
         shape_.push_back(2);
         strides_.push_back(1);
     }
@@ -112,11 +107,20 @@ Tensor Tensor::over(Bytes bytes, std::shared_ptr<const void> owner) const {
     const bool fits = known_ && bytes.size() >= extent_;
     result.data_ = fits ? bytes.data() : nullptr;
     result.owner_ = fits ? std::move(owner) : nullptr;
+    result.simulated_ = false;
     return result;
 }
 
 Tensor Tensor::overMemoryOf(const Tensor& other) const {
-    return over(other.bytes(), other.owner_);
+    Tensor result = over(other.bytes(), other.owner_);
+    result.simulated_ = other.simulated_;
+    return result;
+}
+
+Tensor Tensor::asSimulated() const {
+    Tensor result = *this;
+    result.simulated_ = true;
+    return result;
 }
 
 Tensor Tensor::reshaped(const Shape& shape) const {
@@ -125,12 +129,14 @@ Tensor Tensor::reshaped(const Shape& shape) const {
     if (rowMajor_ || !hasData()) return Tensor(dtype_, shape).overMemoryOf(*this).withQuantisation(quantisation_);
     std::vector<std::uint8_t> copy(static_cast<std::size_t>(count_) * sizeOf(dtype_));
     readRaw(0, count_, copy.data());
-    return owning(dtype_, shape, std::move(copy)).withQuantisation(quantisation_);
+    const Tensor result = owning(dtype_, shape, std::move(copy)).withQuantisation(quantisation_);
+    return simulated_ ? result.asSimulated() : result;
 }
 
 Tensor Tensor::restrided(Shape shape, Shape strides, std::int64_t offset) const {
     const std::uint64_t skipped = std::min<std::uint64_t>(offset * sizeOf(dtype_), bytes().size());
-    return Tensor(dtype_, std::move(shape), std::move(strides)).over(bytes().subspan(skipped), owner_);
+    const Tensor result = Tensor(dtype_, std::move(shape), std::move(strides)).over(bytes().subspan(skipped), owner_);
+    return simulated_ ? result.asSimulated() : result;
 }
 
 Tensor Tensor::withQuantisation(std::shared_ptr<const Quantisation> quantisation) const {

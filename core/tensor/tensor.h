@@ -36,10 +36,17 @@ struct Quantisation {
 class Tensor {
 public:
     /// A tensor of which nothing is known, not even its shape.
-    Tensor() = default;
+    Tensor();
     /// Describes a tensor; no strides means row-major. Throws an Error for impossible sizes or strides.
     /// A complex tensor becomes a real one with a last axis of 2.
     Tensor(DType dtype, Shape shape, Shape strides = {});
+
+    // Not inline: so many types hold tensors that compiling these again in each would slow the build.
+    Tensor(const Tensor& other);
+    Tensor(Tensor&& other) noexcept;
+    Tensor& operator=(const Tensor& other);
+    Tensor& operator=(Tensor&& other) noexcept;
+    ~Tensor();
 
     /// A row-major tensor that owns its elements. T must have the dtype's representation.
     template <typename T>
@@ -63,6 +70,12 @@ public:
     /// With these parameters, reading gives real values; with none, the stored integers.
     Tensor withQuantisation(std::shared_ptr<const Quantisation> quantisation) const;
 
+    /// The same tensor, marked as worked out by etscope: no file holds it. Views of it keep the mark.
+    Tensor asSimulated() const;
+
+    bool isSimulated() const { return simulated_; }
+    /// Whether it was described with a complex dtype, so that its last axis is the real and the imaginary part.
+    bool isComplex() const { return complex_; }
     DType dtype() const { return dtype_; }
     const Shape& shape() const { return shape_; }
     const Shape& strides() const { return strides_; }
@@ -92,6 +105,8 @@ private:
     DType dtype_ = DType::Float32;
     bool known_ = false;
     bool rowMajor_ = true;
+    bool simulated_ = false;
+    bool complex_ = false;
     Shape shape_;
     Shape strides_;
     std::int64_t count_ = 1;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include "core/tensor/decode.h"
+#include "core/tensor/diff_kernel.h"
 
 namespace etscope {
 namespace {
+
+constexpr auto lanes = static_cast<std::int64_t>(quickLanes);
 
 /// Not a power of two, or the rows of a tile would all fall into the same sets of the cache.
 constexpr std::int64_t rowBytes = 4 * Tiling::tileColumns + 64;
@@ -67,9 +70,9 @@ TileReader::TileReader(const Tensor& tensor, Tiling tiling)
 
 const std::uint8_t* TileReader::stored(std::int64_t first, std::int64_t count) {
     if (!transposed_) {
-        if (tensor_.isRowMajor() && count % 8 == 0) return tensor_.bytes().data() + first * size_;
+        if (tensor_.isRowMajor() && count % lanes == 0) return tensor_.bytes().data() + first * size_;
         tensor_.readRaw(first, count, tile_.data());
-        std::fill_n(tile_.data() + count * size_, 8 * size_, 0);
+        std::fill_n(tile_.data() + count * size_, lanes * size_, 0);
         return tile_.data();
     }
     const std::int64_t column = first % tiling_.columns;
@@ -83,14 +86,14 @@ const std::uint8_t* TileReader::stored(std::int64_t first, std::int64_t count) {
              std::min(Tiling::tileRows, tiling_.rows - row), count, tile_.data());
     }
     std::uint8_t* start = tile_.data() + row % Tiling::tileRows * rowBytes;
-    std::fill_n(start + count * size_, 8 * size_, 0);
+    std::fill_n(start + count * size_, lanes * size_, 0);
     return start;
 }
 
 const std::uint8_t* TileReader::row(std::int64_t first, std::int64_t count) {
     const std::uint8_t* bytes = stored(first, count);
     if (tensor_.dtype() == DType::Float32) return bytes;
-    decode(tensor_.dtype(), bytes, std::span(floats_).first((count + 7) / 8 * 8));
+    decode(tensor_.dtype(), bytes, std::span(floats_).first((count + lanes - 1) / lanes * lanes));
     // While this row is compared, the next comes in from memory.
     for (std::int64_t at = 0; tensor_.isRowMajor() && at < count * size_ && first + 2 * count <= tensor_.count();
          at += 64)

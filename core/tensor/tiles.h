@@ -26,8 +26,8 @@ public:
     /// The tensor must have data, and a dtype that decodes to float32.
     TileReader(const Tensor& tensor, Tiling tiling);
 
-    /// The bytes of `count` floats, and of zeros after them up to a multiple of 8. They last until the next call.
-    /// A tile's rows must be asked for in order.
+    /// The bytes of `count` floats, and of zeros after them up to a multiple of quickLanes. They last until the next
+    /// call. A tile's rows must be asked for in order.
     const std::uint8_t* row(std::int64_t first, std::int64_t count);
 
 private:

@@ -42,7 +42,7 @@ std::string_view nameOf(Preset preset) {
 }
 
 std::optional<Preset> presetFromName(std::string_view name) {
-    for (const Preset preset : {Preset::Backend, Preset::Torch, Preset::Runtime}) {
+    for (const Preset preset : {Preset::Backend, Preset::Torch, Preset::Runtime, Preset::Quantised}) {
         if (nameOf(preset) == name) return preset;
     }
     return std::nullopt;
@@ -61,6 +61,8 @@ Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) c
     }
     result.rtol = exact ? 0 : rtol.value_or(result.rtol);
     result.atol = (exact ? 0 : atol.value_or(result.atol)) + qtol.value_or(0) * step;
+    if (isFloat(reference) && isFloat(target)) result.minSnr = minSnr;
+    result.snrAlone = result.minSnr && !rtol && !atol && !qtol;
     return result;
 }
 

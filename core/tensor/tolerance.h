@@ -17,19 +17,24 @@ struct Tolerance {
     bool scalesWithTarget = false;     ///< rtol multiplies |target| instead
     bool differenceInFloat32 = false;  ///< the difference is rounded to float32 before the test
     bool sameDtypeOnly = false;
+    std::optional<double> minSnr;  ///< in dB, of the whole tensor
+    bool snrAlone = false;         ///< and no element is held to more than being finite
+    std::optional<double> maxKl;   ///< these two are only ever set for scores
+    std::optional<double> minTop1;
 
     bool accepts(double reference, double target) const;
     std::string describe() const;
 };
 
 enum class Preset {
-    Backend,  ///< ExecuTorch's backend test harness
-    Torch,    ///< torch.testing.assert_close
-    Runtime,  ///< the runtime's verifier for bundled programs
+    Backend,    ///< ExecuTorch's backend test harness
+    Torch,      ///< torch.testing.assert_close
+    Runtime,    ///< the runtime's verifier for bundled programs
+    Quantised,  ///< as Backend, but allowing for the noise of sound quantisers
 };
 
 /// In the order of the enum.
-constexpr std::array<std::string_view, 3> presetNames = {"backend", "torch", "runtime"};
+constexpr std::array<std::string_view, 4> presetNames = {"backend", "torch", "runtime", "quantised"};
 
 std::string_view nameOf(Preset preset);
 std::optional<Preset> presetFromName(std::string_view name);
@@ -39,9 +44,15 @@ struct TolerancePolicy {
     Preset preset = Preset::Backend;
     std::optional<double> rtol;
     std::optional<double> atol;
-    std::optional<double> qtol;  ///< quantisation steps added to atol
-    bool presetChosen = false;   ///< so that even the default one overrides a file's
+    std::optional<double> qtol;    ///< quantisation steps added to atol
+    bool presetChosen = false;     ///< so that even the default one overrides a file's
+    std::optional<double> minSnr;  ///< in dB. Unless a figure above is given too, it takes the place of the preset's
+    /// Limits for scores, which take the preset's place in the same way: on each run's KL divergence, and on the share
+    /// of all runs' positions with the same best choice.
+    std::optional<double> maxKl;
+    std::optional<double> minTop1;
 
+    bool limitsScores() const { return maxKl || minTop1; }
     /// `step` is the tensor's quantisation step, or 0.
     Tolerance resolve(DType reference, DType target, double step = 0) const;
     bool operator==(const TolerancePolicy&) const = default;

@@ -12,7 +12,7 @@ _etscope() {
 
     words=$(awk -F '[{}]' -v flag="  $previous " 'index($0, flag) == 1 { gsub(/,/, " ", $2); print $2 }' <<<"$help")
     if [[ -z $words && $current == -* ]]; then
-        words=$(sed -n 's/^  \(-[-a-z,]*\).*/\1/p' <<<"$help" | tr , ' ')
+        words=$(sed -n 's/^  \(-[-a-z0-9,]*\).*/\1/p' <<<"$help" | tr , ' ')
     elif [[ -z $words && $COMP_CWORD == 1 ]]; then
         words=$commands
     fi

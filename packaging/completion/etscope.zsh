@@ -21,8 +21,8 @@ for line in ${(M)${(f)${help//$'\n'${(l:30:):-}/$'\t'}}:#  -*}; do
     case ${line%%$'\t'*} in
     (*\{*) value=":choice:(${${${line#*\{}%%\}*}//,/ })" ;;
     (*' PATH'*) value=':path:_files' ;;
-    (*[a-z]' '(Needs|Excludes):*) value= ;;
-    (*[a-z]' '[A-Z]*) value=':value: ' ;;
+    (*[a-z0-9]' '(Needs|Excludes):*) value= ;;
+    (*[a-z0-9]' '[A-Z]*) value=':value: ' ;;
     (*) value= ;;
     esac
     for flag in ${(s:,:)${${=line}[1]}}; do

@@ -6,8 +6,8 @@
 #include <chrono>
 #include <functional>
 
-#include "core/analysis/compare/comparison.h"
 #include "core/base/text.h"
+#include "core/compare/comparison.h"
 #include "tests/support/chain_model.h"
 #include "tests/support/data.h"
 #include "tests/support/seeded.h"

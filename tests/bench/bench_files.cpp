@@ -1,6 +1,7 @@
 // Writes the benchmarks' large inputs, and reads files as fast as they can be read:
 //   bench_files events FOLDER COUNT             a timing dump
 //   bench_files tensor FILE DTYPE BYTES SEED    seed 0 is the reference, and any other differs from it throughout
+//   bench_files scores FILE SEED                the same for float32 [2048, 65536]
 //   bench_files ops FOLDER COUNT ELEMENTS SEED  a capture of that many float32 ops, with no program
 //   bench_files disturb FILE COPY               a debug buffer with a little noise in each float32
 //   bench_files read FILE FILE                  each on a thread of its own
@@ -73,14 +74,16 @@ void writeValues(std::ostream& out, DType dtype, std::int64_t count, std::uint64
 }
 
 /// NumPy has no bfloat16, so all are written as .safetensors.
-void writeTensor(const Path& path, const std::string& code, std::int64_t bytes, std::uint64_t seed) {
+void writeTensor(const Path& path, const std::string& code, std::int64_t bytes, std::uint64_t seed,
+                 bool asRows = false) {
     const DType dtype = code == "F32"    ? DType::Float32
                         : code == "F16"  ? DType::Float16
                         : code == "BF16" ? DType::BFloat16
                                          : DType::Int8;
     const std::int64_t count = bytes / static_cast<std::int64_t>(sizeOf(dtype));
-    std::string header = fmt::format(R"({{"t":{{"dtype":"{}","shape":[1,64,{},1024],"data_offsets":[0,{}]}}}})", code,
-                                     count / 65536, bytes);
+    std::string header =
+        fmt::format(R"({{"t":{{"dtype":"{}","shape":{},"data_offsets":[0,{}]}}}})", code,
+                    formatList(asRows ? Shape{count / 65536, 65536} : Shape{1, 64, count / 65536, 1024}), bytes);
     header.resize(120, ' ');
     writeFile(path, [&](std::ostream& out) {
         out << std::string("\x78\0\0\0\0\0\0\0", 8) << header;
@@ -126,6 +129,7 @@ int main(int argc, char** argv) {
     const std::string& job = words.at(1);
     if (job == "events") writeLongDump(Path(words.at(2)) / "etdump.etdp", number(3));
     if (job == "tensor") writeTensor(words.at(2), words.at(3), number(4), number(5));
+    if (job == "scores") writeTensor(words.at(2), "F32", 1 << 29, number(3), true);
     if (job == "ops") writeOps(words.at(2), static_cast<int>(number(3)), number(4), number(5));
     if (job == "disturb") disturb(words.at(2), words.at(3));
     if (job == "read") {

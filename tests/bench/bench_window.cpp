@@ -6,16 +6,19 @@
 #include <QApplication>
 #include <QElapsedTimer>
 #include <QTemporaryDir>
+#include <iostream>
 #include <random>
 
-#include "app/gui/main_window.h"
-#include "app/gui/pictures.h"
-#include "app/gui/report_export.h"
-#include "app/gui/tensor_panel.h"
-#include "app/gui/timeline_panel.h"
-#include "app/gui/workbench.h"
+#include "app/gui/export/pictures.h"
+#include "app/gui/export/report_export.h"
+#include "app/gui/panels/graph_panel.h"
+#include "app/gui/panels/tensor_panel.h"
+#include "app/gui/panels/timeline_panel.h"
+#include "app/gui/shell/main_window.h"
+#include "app/gui/shell/workbench.h"
 #include "tests/support/data.h"
 #include "tests/support/dump_builder.h"
+#include "tests/support/program_builder.h"
 #include "widgets/theme.h"
 
 using namespace etscope;
@@ -85,6 +88,29 @@ void writeEvents(const Path& folder) {
     dump.save(folder);
 }
 
+/// 250 blocks of 20 ops, each with attention, a mask that all share, and two residual connections. It has no modules
+/// to fold, so all its ops are laid out at once.
+void writeTransformer(const Path& file) {
+    test::MethodBuilder method;
+    const Tensor layout(DType::Float32, {16, 16});
+    const int weight = method.constant(Tensor::owning(DType::Float32, {16, 16}, std::vector<float>(256, 1)));
+    const int mask = method.input(layout);
+    int x = method.input(layout);
+    const auto one = [&](const char* op, int a) { return method.kernel(op, {a}, layout); };
+    const auto two = [&](const char* op, int a, int b) { return method.kernel(op, {a, b}, layout); };
+    for (int block = 0; block < 250; ++block) {
+        const int normed = two("mul", x, one("rsqrt", two("mul", x, x)));
+        const int scores = two("mm", two("mm", normed, weight), one("t_copy", two("mm", normed, weight)));
+        x = two("add", x,
+                two("mm", two("mm", one("exp", two("add", scores, mask)), two("mm", normed, weight)), weight));
+        const int gate = two("mm", x, weight);
+        x = two("add", x, two("mm", two("mul", two("mul", gate, one("sigmoid", gate)), two("mm", x, weight)), weight));
+    }
+    method.method.outputs = {x};
+    createFolder(file.parent_path());
+    writeFile(file, test::buildProgram({method}));
+}
+
 void writeTensor(const Path& folder, float noise) {
     std::mt19937 random(2);
     std::normal_distribution<float> normal;
@@ -107,6 +133,18 @@ int main(int argc, char** argv) {
         // Up to the first full picture: of an empty window for "empty", or else of two captures.
         MainWindow first(false);
         first.show();
+        if (argv[1] == std::string_view("verdict")) {
+            // Prints the seconds from the request to open some captures until the window first shows them.
+            first.grab();
+            QElapsedTimer timer;
+            timer.start();
+            first.openPaths(QApplication::arguments().mid(2));
+            while (!first.session().document() && first.problem().isEmpty())
+                QApplication::processEvents(QEventLoop::WaitForMoreEvents);
+            first.grab();
+            std::cout << static_cast<double>(timer.elapsed()) / 1000 << std::flush;
+            std::_Exit(first.problem().isEmpty() ? 0 : 2);
+        }
         if (argc > 2) first.openPaths({argv[1], argv[2]});
         Job::waitForAll();
         std::_Exit(first.grab().isNull() || !first.problem().isEmpty() ? 2 : 0);
@@ -114,6 +152,7 @@ int main(int argc, char** argv) {
     const QTemporaryDir scratch;
     const Path folder = pathOf(scratch.path());
     writeEvents(folder / "events");
+    writeTransformer(folder / "transformer/model.pte");
     writeTensor(folder / "reference", 0);
     writeTensor(folder / "target", 1e-3F);
 
@@ -133,21 +172,34 @@ int main(int argc, char** argv) {
     const auto pair = [](const Path& reference, const Path& target) {
         return Setup{Comparison::Kind::Captures, CaptureRequest{reference}, {target}};
     };
-    TimelineView& timeline = window.workbench().timeline->view();
-    HeatmapView& heatmap = window.workbench().tensor->view();
+    TimelineView& timeline = window.workbench().panel<TimelinePanel>().view();
+    HeatmapView& heatmap = window.workbench().panel<TensorPanel>().view();
     QApplication::processEvents();
 
     open("Opening the sample, first of all", {pair(test::capturePath("cnn-fp32"), test::capturePath("01"))});
     const Distribution smallTimeline = frames(timeline);
     const Distribution smallHeatmap = frames(heatmap);
+    GraphView& graph = window.workbench().panel<GraphPanel>().view();
+    window.workbench().bringForward("graph");
+    Job::waitForAll();
+    const Distribution smallGraph = frames(graph);
+    QElapsedTimer timer;
+    timer.start();
+    window.openPaths({pathText(folder / "transformer")});
+    Job::waitForAll();
+    graph.repaint();
+    fmt::print("{:<44} its {} boxes were drawn after {} ms\n", "Opening a transformer of 5,000 ops",
+               graph.layoutOf(Target)->boxes.size(), timer.elapsed());
+    printFrames("Graph frames", frames(graph), smallGraph);
     open("Opening 1,000,000 events on each side",
-         {.setup = pair(folder / "events", folder / "events"), .timeline = {.allRuns = true}});
+         {.setup = pair(folder / "events", folder / "events"), .viewpoint = {.timeline = {.allRuns = true}}});
     printFrames("Timeline frames", frames(timeline), smallTimeline);
     open("Opening two 4096x4096 tensors", {pair(folder / "reference", folder / "target")});
     printFrames("Heatmap frames", frames(heatmap), smallHeatmap);
 
-    QElapsedTimer timer;
-    timer.start();
-    prepareReport(window.workbench(), {folder / "report"});
-    fmt::print("{:<44} the UI thread was busy for {} ms\n", "Drawing the pictures of their report", timer.elapsed());
+    application.takeLongest();
+    prepareReport(window.workbench(), {folder / "report"}, [](const Writing&) {});
+    Job::waitForAll();
+    fmt::print("{:<44} the UI thread was busy for at most {:.1f} ms at once\n", "Drawing the pictures of their report",
+               application.takeLongest());
 }

@@ -1,12 +1,13 @@
 #include <QTest>
-#include "core/artifacts/artifacts.h"
+#include "core/backends/artifacts.h"
 #include "core/capture/backend_events.h"
-#include "core/formats/vulkan.h"
+#include "core/formats/gpu/vulkan.h"
 #include "core/report/artifact_report.h"
 #include "tests/support/command.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
 #include "tests/support/program_builder.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 
 using namespace etscope;
@@ -34,7 +35,7 @@ QString column(const Section& section, const std::string& title) {
     const auto titles = section.table.titles();
     QStringList cells;
     for (const auto& row : section.table.rows)
-        cells << row.at(std::ranges::find(titles, title) - titles.begin()).c_str();
+        cells << row.at(std::ranges::find(titles, title) - titles.begin()).text.c_str();
     cells.removeAll("");
     return cells.join(' ');
 }
@@ -66,7 +67,7 @@ private slots:
                  "vela-layers exact, vela-output exact, vela-summary exact");
         QCOMPARE(linksOf(found, 1), "ethos-u-stream exact, tosa inferred");
         QCOMPARE(linksOf(found, 3), "");
-        QCOMPARE(findingOf(found.findings, "artifacts-overwritten").instruction, 1);
+        QCOMPARE(findingOf(found.findings, FindingCode::ArtifactsOverwritten).instruction, 1);
         // Both partitions have an operator of this name, and debug.json is about the later one.
         for (const ArtifactLink* link : found.linksOf(0, 1)) {
             if (found.items[link->artifact].kind == "tosa")
@@ -81,8 +82,8 @@ private slots:
         for (const QString& cell : column(layers, "cycles").split(' ')) cycles += cell.toDouble();
         QCOMPARE(cycles, itemOf(found, "vela-summary").as<VelaSummary>()->cycles);
         const auto depthwise =
-            std::ranges::find_if(layers.table.rows, [](const auto& row) { return row[0] == "DepthwiseConv2D"; });
-        VERIFY_CONTAINS(join(*depthwise, " "), "block2.depthwise models.py:18");
+            std::ranges::find_if(layers.table.rows, [](const auto& row) { return row[0].text == "DepthwiseConv2D"; });
+        VERIFY_CONTAINS(join(depthwise->texts(), " "), "block2.depthwise models.py:18");
         QVERIFY(!column(layers, "link").contains("inferred"));
     }
 
@@ -118,7 +119,7 @@ private slots:
         folder.write("model.pte", contentOf(dataPath("arm/u55/model.pte")));
         const Artifacts found = artifactsOf(folder.path());
         QVERIFY(!linksOf(found, 5).contains("vela") && !linksOf(found, 5).contains("tosa exact"));
-        QCOMPARE(countOf(found.findings, "artifacts-mismatch"), 2);
+        QCOMPARE(countOf(found.findings, FindingCode::ArtifactsMismatch), 2);
     }
 
     void neverLinksATableThatAnEarlierRunLeft() {
@@ -129,10 +130,10 @@ private slots:
             folder.write(file, contentOf(dataPath("arm/u85/" + file)));
             const Artifacts found = artifactsOf(folder.path());
             QVERIFY(!linksOf(found, 5).contains(kind) && linksOf(found, 5).count("vela-") == 3);
-            VERIFY_CONTAINS(findingOf(found.findings, "artifacts-mismatch").message, name);
+            VERIFY_CONTAINS(findingOf(found.findings, FindingCode::ArtifactsMismatch).message, name);
             QCOMPARE(std::ranges::count(found.items, "25 layers, 9483 cycles estimated", &Artifact::summary), 1);
         }
-        QCOMPARE(countOf(artifactsOf(dataPath("arm/u85")).findings, "artifacts-mismatch"), 0);
+        QCOMPARE(countOf(artifactsOf(dataPath("arm/u85")).findings, FindingCode::ArtifactsMismatch), 0);
     }
 
     void warnsWhereTosaPartitionsShareTheirRecords() {
@@ -145,10 +146,10 @@ private slots:
         }
         folder.write("model.pte", buildProgram({method}));
         const Artifacts found = artifactsOf(folder.path());
-        const int loser = findingOf(found.findings, "artifacts-overwritten").instruction.value();
+        const int loser = findingOf(found.findings, FindingCode::ArtifactsOverwritten).instruction.value();
         QVERIFY(!linksOf(found, loser).contains("tosa-debug") &&
                 linksOf(found, 1 - loser).contains("tosa-debug exact"));
-        QCOMPARE(countOf(found.findings, "artifacts-overwritten"), 1);
+        QCOMPARE(countOf(found.findings, FindingCode::ArtifactsOverwritten), 1);
         QVERIFY(!column(itemOf(found, "tosa-debug").sections[0], "from").contains("schema"));
     }
 
@@ -285,7 +286,7 @@ private slots:
             .finishRun({floats({1})})
             .save(b.path());
         const Comparison result = compare(openStudy({a.path()}), openStudy({b.path()}));
-        VERIFY_CONTAINS(findingOf(result.findings, "unmatched-backend-tensors").message, "logged: z@0.");
+        VERIFY_CONTAINS(findingOf(result.findings, FindingCode::UnmatchedBackendTensors).message, "logged: z@0.");
         const auto& pairs = result.backendTensors;
         QCOMPARE(pairs.size(), 2U);
         QVERIFY(pairs[0].name == "output_y@0" && pairs[0].tensors.diff.maxAbs == 1 &&
@@ -321,7 +322,7 @@ private slots:
         folder.write("trace.json", replaced(trace, "[1, 2, 6, 6]", "[1, 2, 7, 7]"));
         // The clamps still fit, but with other convolutions it is another model.
         const Artifacts other = artifactsOf(folder.path());
-        QVERIFY(other.links.empty() && countOf(other.findings, "unlinked-artifacts") == 1);
+        QVERIFY(other.links.empty() && countOf(other.findings, FindingCode::UnlinkedArtifacts) == 1);
     }
 
     void linksBurstsOnlyIfOneOffsetFits() {
@@ -400,5 +401,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestArtifacts)
+ETSCOPE_TEST(TestArtifacts)
 #include "test_artifacts.moc"

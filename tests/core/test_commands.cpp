@@ -1,12 +1,13 @@
 #include <QProcess>
 #include <QTest>
 
-#include "core/formats/json.h"
-#include "core/formats/npy.h"
+#include "core/formats/tensors/npy.h"
+#include "core/formats/text/json.h"
 #include "core/tensor/summary.h"
 #include "tests/support/command.h"
 #include "tests/support/data.h"
 #include "tests/support/expect.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 
 using namespace etscope;
@@ -116,6 +117,17 @@ private slots:
         }
     }
 
+    void samplesAreCopiedOverNothing() {
+        const TempFolder folder;
+        folder.write("models.py", "mine");
+        QCOMPARE(run("samples", folder.path()).status, 0);
+        QCOMPARE(contentOf(folder / "models.py"), "mine");
+        QCOMPARE(run("samples", folder / "models.py").status, 2);
+        const Result wrong = run("verify", folder / "selfie");
+        QCOMPARE(wrong.status, 1);
+        VERIFY_CONTAINS(wrong.out, "`etscope replay` looks for the op");
+    }
+
     void verifyGivesTheRuntimesVerdicts() {
         const JsonDocument all = expected("verify");
         for (const auto& [name, cases] : all.root().members()) {
@@ -164,5 +176,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestCommands)
+ETSCOPE_TEST(TestCommands)
 #include "test_commands.moc"

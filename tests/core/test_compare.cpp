@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/report/text_report.h"
 #include "tests/support/answers.h"
+#include "tests/support/suite.h"
 #include "tests/support/turns.h"
 
 using namespace etscope;
@@ -21,7 +22,7 @@ QString runPairs(const Comparison& result) {
 
 bool warnsOfInputs(const Comparison& result) {
     return std::any_of(result.findings.begin(), result.findings.end(),
-                       [](const Finding& finding) { return finding.code == "different-inputs"; });
+                       [](const Finding& finding) { return finding.code == FindingCode::DifferentInputs; });
 }
 
 bool closeTo(double found, Json wanted) {
@@ -46,13 +47,13 @@ private slots:
         const std::string text = comparisonText(compare(study("cnn-fp32"), study("cnn-xnnpack-int8")), false);
         QVERIFY2(contains(text, "#0 XnnpackBackend logged no tensors inside. It holds 17 ops: convolution, relu"),
                  text.c_str());
-        QVERIFY(contains(text, "per_op_mode=True"));
+        QVERIFY(contains(text, "taps="));
     }
 
     void runsPairByCase() {
         const Comparison result = between("cnn-fp32", "cnn-fp32-one-case");
         QCOMPARE(runPairs(result), "1-0");
-        QCOMPARE(result.unpairedRuns[0], std::vector({0, 2}));
+        QVERIFY(std::ranges::equal(result.unpairedRuns[0], std::vector({0, 2})));
         QCOMPARE(result.verdict(), Verdict::Pass);
         QCOMPARE(runPairs(between("cnn-fp32-one-case", "cnn-fp32")), "0-1");
     }
@@ -61,7 +62,7 @@ private slots:
         QCOMPARE(runPairs(between("cnn-fp32", "cnn-fp32-moved")), "0-0 1-1 2-2");
         const Comparison longer = between("cnn-fp32", "cnn-flaky");
         QCOMPARE(runPairs(longer), "0-0 1-1 2-2");
-        QCOMPARE(longer.unpairedRuns[1], std::vector({3, 4, 5, 6, 7}));
+        QVERIFY(std::ranges::equal(longer.unpairedRuns[1], std::vector({3, 4, 5, 6, 7})));
     }
 
     void theUserPicksRuns() {
@@ -173,7 +174,7 @@ private slots:
         QVERIFY(count(quantised, "quantised") >= 6 && count(quantised, "folded") >= 2);
         QCOMPARE(count(quantised, "different"), 0);
 
-        const Graph graph = reference->graph(0);
+        const Graph graph = reference->graph(RunId(0));
         const Tensor weight = graph.values[graph.steps[10].inputs[1]].tensor;
         const Comparison edited =
             compare(reference, altered("cnn-fp32", "model.bpte", [&](std::string& bytes) {
@@ -255,5 +256,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestCompare)
+ETSCOPE_TEST(TestCompare)
 #include "test_compare.moc"

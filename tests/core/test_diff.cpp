@@ -9,6 +9,7 @@
 #include "core/tensor/diff.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/seeded.h"
+#include "tests/support/suite.h"
 #include "tests/support/turns.h"
 
 using namespace etscope;
@@ -279,10 +280,11 @@ private slots:
             const TensorDiff first = diff(pair.reference, pair.target, pair.tolerance);
             for (const auto& [field, least] :
                  {std::pair(&Tolerance::atol, first.passingAtol), {&Tolerance::rtol, first.passingRtol}}) {
-                const auto passesAt = [&, member = field](double value) {
-                    Tolerance changed = pair.tolerance;
+                const auto passesAt = [&given = pair.tolerance, &reference = pair.reference, &target = pair.target,
+                                       member = field](double value) {
+                    Tolerance changed = given;
                     changed.*member = value;
-                    return diff(pair.reference, pair.target, changed).passes();
+                    return diff(reference, target, changed).passes();
                 };
                 QCOMPARE(passesAt(std::min(least, 1e100)), std::isfinite(least));
                 if (!std::isfinite(least) || least == 0) continue;
@@ -381,5 +383,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestDiff)
+ETSCOPE_TEST(TestDiff)
 #include "test_diff.moc"

@@ -6,6 +6,7 @@
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
 #include "tests/support/seeded.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 
 using namespace etscope;
@@ -62,8 +63,9 @@ private slots:
     void theReleasedFileStillGivesItsVerdicts() {
         const Matrix matrix = runMatrix(loadMatrixFile(dataPath("gate/matrix-version-1.yaml")));
         QCOMPARE(verdictsOf(matrix), "pass expected-fail pass fail skip pass");
-        QVERIFY(matrix.cells[0].runs == 3 && matrix.cells[3].suspect == 4 && matrix.cells[3].cause == "channel");
-        QCOMPARE(countOf(matrix.findings, "unused-rule"), 1);
+        QVERIFY(matrix.cells[0].runs == 3 && matrix.cells[3].suspect->text() == "#4" &&
+                matrix.cells[3].cause == "channel");
+        QCOMPARE(countOf(matrix.findings, FindingCode::UnusedRule), 1);
         QCOMPARE(run("matrix %gate/matrix-version-1.yaml").status, 1);
         QCOMPARE(run("matrix %gate/matrix-version-1.yaml --device npu").status, 0);
         QCOMPARE(run("matrix %gate/matrix-version-1.yaml --device nothing").status, 2);
@@ -94,7 +96,8 @@ private slots:
             QVERIFY2(found == verdict, qPrintable(found + " for " + rules));
         }
         VERIFY_CONTAINS(tally(oneCell("cnn-fp32", "{op: relu, action: skip, reason: r}")), "0 skip; 2 ops skipped");
-        QCOMPARE(countOf(oneCell("cnn-fp32", "{op: gelu, action: skip, reason: r}").findings, "unused-rule"), 1);
+        QCOMPARE(countOf(oneCell("cnn-fp32", "{op: gelu, action: skip, reason: r}").findings, FindingCode::UnusedRule),
+                 1);
         QCOMPARE(verdictsOf(oneCell("01", "{op: convolution, action: expect-fail, reason: r}", "bundled")),
                  "expected-fail");
     }
@@ -213,7 +216,9 @@ private slots:
         VERIFY_CONTAINS(matrix.cells[1].summary, "exited with 3");
         VERIFY_CONTAINS(matrix.cells[1].summary, "no board");
         VERIFY_CONTAINS(matrix.cells[2].summary, "wrote nothing");
-        VERIFY_CONTAINS(matrix.cells[3].summary, "cannot be started");
+        // POSIX lets a system tell of that by this status instead, and qemu-user does.
+        QVERIFY(contains(matrix.cells[3].summary, "cannot be started") ||
+                contains(matrix.cells[3].summary, "exited with 127"));
         VERIFY_CONTAINS(matrix.cells[4].summary, "stopped after 1 s");
         // A process that has ended has no command line, even before it is reaped.
         const auto isRunning = [&] {
@@ -336,5 +341,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestGate)
+ETSCOPE_TEST(TestGate)
 #include "test_gate.moc"

@@ -1,10 +1,11 @@
 #include <QTest>
 
-#include "core/analysis/health/health.h"
+#include "core/health/health.h"
 #include "tests/support/data.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
 #include "tests/support/program_builder.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 
 using namespace etscope;
@@ -25,7 +26,7 @@ std::string checkCase(const ProgramValue& planned, std::vector<BundledValue> inp
     std::string all;
     for (const Finding& finding :
          findingsOf(folder.write("m.bpte", buildBundle(buildProgram({method}), {"forward", {{std::move(inputs)}}}))))
-        all += finding.code + ": " + finding.message;
+        all += std::string(nameOf(finding.code)) + ": " + finding.message;
     return all;
 }
 
@@ -60,23 +61,23 @@ private slots:
     }
 
     void tracesOnlyTheNonFiniteValuesThatMatter() {
-        QVERIFY(findingOf(findingsOf(capturePath("06")), "non-finite").instruction == 6);
+        QVERIFY(findingOf(findingsOf(capturePath("06")), FindingCode::NonFinite).instruction == 6);
         const Tensor infinite = floats({1, -INFINITY});
         QVERIFY(chainFindings({{infinite, floats({1, 0})}}).size() == 1);
-        const Finding overflow = findingOf(chainFindings({{infinite, floats({1, NAN})}}), "non-finite");
+        const Finding overflow = findingOf(chainFindings({{infinite, floats({1, NAN})}}), FindingCode::NonFinite);
         VERIFY_CONTAINS(overflow.message, "begins at #0 exp.out, which holds 1 infinity, at [1]");
     }
 
     void noticesOutputsThatIgnoreTheInput() {
         const Tensor zero = floats({0, 0, 0, 0});
         const Findings findings = chainFindings({{floats({-1, -2, -3, -4}), zero}, {floats({-5, -2, -3, -4}), zero}});
-        VERIFY_CONTAINS(findingOf(findings, "constant-output").message, "all 4 elements of output 0 are 0");
-        VERIFY_CONTAINS(findingOf(findings, "same-outputs").message, "Runs 0 and 1");
+        VERIFY_CONTAINS(findingOf(findings, FindingCode::ConstantOutput).message, "all 4 elements of output 0 are 0");
+        VERIFY_CONTAINS(findingOf(findings, FindingCode::SameOutputs).message, "Runs 0 and 1");
     }
 
     void namesTheKernelThatFailed() {
         const StudyHandle failed = study("failed-run");
-        QVERIFY(findingOf(checkHealth(*failed).findings, "incomplete-run").instruction == 7);
+        QVERIFY(findingOf(checkHealth(*failed).findings, FindingCode::IncompleteRun).instruction == 7);
         const Run& run = failed->capture->runs[0];
         QVERIFY(!run.outputsOf(run.steps.back())[0].hasData());
     }
@@ -84,19 +85,20 @@ private slots:
     void namesTheOddRun() {
         const Health health = checkHealth(*study("cnn-flaky"));
         QCOMPARE(health.equalTo, (std::vector{0, 0, 0, 0, 0, 5, 0, 0}));
-        const Finding odd = findingOf(health.findings, "nondeterministic");
-        QVERIFY(odd.run == 5 && odd.instruction == 10 && countOf(health.findings, "nondeterministic") == 1);
+        const Finding odd = findingOf(health.findings, FindingCode::Nondeterministic);
+        QVERIFY(odd.run == 5 && odd.instruction == 10 && countOf(health.findings, FindingCode::Nondeterministic) == 1);
         const Tensor a = floats({1, 2});
-        QVERIFY(findingOf(chainFindings({{a, floats({1, 3})}, {a, a}, {a, a}}), "nondeterministic").run == 0);
+        QVERIFY(findingOf(chainFindings({{a, floats({1, 3})}, {a, a}, {a, a}}), FindingCode::Nondeterministic).run ==
+                0);
     }
 
     void saysWhatWasNotRecorded() {
-        QCOMPARE(countOf(findingsOf(capturePath("cnn-timing-a")), "no-tensors"), 1);
-        QCOMPARE(countOf(findingsOf(capturePath("cnn-outputs-only")), "no-intermediates"), 1);
-        VERIFY_CONTAINS(findingOf(findingsOf(capturePath("cnn-xnnpack")), "opaque-partition").fix, "per_op_mode");
+        QCOMPARE(countOf(findingsOf(capturePath("cnn-timing-a")), FindingCode::NoTensors), 1);
+        QCOMPARE(countOf(findingsOf(capturePath("cnn-outputs-only")), FindingCode::NoIntermediates), 1);
+        VERIFY_CONTAINS(findingOf(findingsOf(capturePath("cnn-xnnpack")), FindingCode::OpaquePartition).fix, "taps=");
         const TempFolder folder;
         DumpBuilder().block().span("Method::execute", noInstruction, 5, 5).save(folder.path());
-        QCOMPARE(countOf(findingsOf(folder.path()), "stopped-clock"), 1);
+        QCOMPARE(countOf(findingsOf(folder.path()), FindingCode::StoppedClock), 1);
     }
 
     void checksBundledTensors() {
@@ -118,7 +120,7 @@ private slots:
         QCOMPARE(checkCase(planned, {zeros({1, 3})}), "");
         VERIFY_CONTAINS(checkCase(planned, {zeros({3, 3})}), "expected at most 6, actual 9");
         VERIFY_CONTAINS(checkCase(planned, {zeros({1, 4})}), "axis 1: expected at most 3, actual 4");
-        QCOMPARE(countOf(findingsOf(capturePath("plain-misread-input")), "input-layout"), 1);
+        QCOMPARE(countOf(findingsOf(capturePath("plain-misread-input")), FindingCode::InputLayout), 1);
     }
 
     void checksBundledScalars() {
@@ -138,5 +140,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestHealth)
+ETSCOPE_TEST(TestHealth)
 #include "test_health.moc"

@@ -1,6 +1,7 @@
 #include <QTest>
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 
 using namespace etscope;
@@ -29,6 +30,9 @@ private slots:
                                            {"out.bin", "tensors/out.bin"},
                                            {"trace.json", "traces/kineto.json"},
                                            {"pytorch.safetensors", "tensors/small.safetensors"},
+                                           {"float", "cases/quant/float"},
+                                           {"int8", "cases/quant/int8-a"},
+                                           {"vulkan", "cases/inside/vulkan-gelu"},
                                            {"xnnpack", "runs/small"}})
             std::filesystem::create_symlink(dataPath(source), folder / name);
         std::vector<Path> pages = filesIn(dataPath("../../docs"));
@@ -53,9 +57,9 @@ private slots:
                 if (fence != "```sh" || !words.starts_with("etscope ")) continue;
                 words.erase(0, 8);
                 // With no display the window cannot open, so its picture is taken.
-                if (!isOneOf(
-                        split(words, ' ')[0],
-                        "info ops compare verify replay artifacts score matrix screenshot report --help --version"))
+                if (!isOneOf(split(words, ' ')[0],
+                             "info ops compare verify replay quant profile artifacts score matrix screenshot report "
+                             "samples --help --version"))
                     words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);
                 const Result result = run(words, {}, folder.path());
                 QVERIFY2(result.status == (contains(line, "exits with 1") ? 1 : 0),
@@ -67,7 +71,34 @@ private slots:
         VERIFY_CONTAINS(contentOf(folder / "etscope.xml"), "failures=\"0\"");
         VERIFY_CONTAINS(contentOf(folder / "etscope.md"), "expected-fail");
     }
+
+    /// A `console` block of a guide shows commands on the samples, each with its output. `make pictures` renews those.
+    void theGuidesShowWhatTheProgramSays() {
+        const TempFolder folder;
+        QCOMPARE(run("samples", folder.path()).status, 0);
+        std::vector<Path> guides = filesIn(dataPath("../../docs/guides"));
+        QVERIFY(!guides.empty());
+        for (const std::string page : {"commands.md", "language-models.md"})
+            guides.push_back(dataPath("../../docs/" + page));
+        for (const Path& guide : guides) {
+            const std::string text = contentOf(guide);
+            const std::vector<std::string_view> lines = split(text, '\n');
+            constexpr std::string_view prompt = "$ etscope ";
+            int shown = 0;
+            for (std::size_t i = 0; i + 1 < lines.size(); ++i) {
+                if (!lines[i].starts_with(prompt)) continue;
+                const std::string_view command = lines[i].substr(prompt.size());
+                const Result result = run(std::string(command.substr(0, command.find(" |"))), {}, folder.path());
+                const bool silent = lines[i + 1].starts_with("$ ") || lines[i + 1] == "```";
+                const bool same = silent ? result.out.empty() : contains(result.out, lines[i + 1]);
+                QVERIFY2(same && (result.status == 0 || result.status == 1),
+                         fmt::format("{}: {}\n{}{}", guide.string(), lines[i], result.out, result.err).c_str());
+                ++shown;
+            }
+            QVERIFY2(shown >= 2, guide.c_str());
+        }
+    }
 };
 
-QTEST_GUILESS_MAIN(TestManual)
+ETSCOPE_TEST(TestManual)
 #include "test_manual.moc"

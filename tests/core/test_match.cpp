@@ -1,12 +1,13 @@
 #include <QTest>
 #include <set>
 
-#include "core/analysis/match/sequence.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/match/sequence.h"
 #include "tests/support/answers.h"
 #include "tests/support/chain_model.h"
 #include "tests/support/seeded.h"
+#include "tests/support/suite.h"
 #include "tests/support/turns.h"
 
 using namespace etscope;
@@ -15,7 +16,7 @@ using namespace etscope::test;
 namespace {
 
 using Keys = std::vector<std::uint64_t>;
-const CompareOptions firstRun{.referenceRun = 0, .targetRun = 0, .findSuspects = false};
+const CompareOptions firstGraph{.referenceRun = 0, .targetRun = 0, .findSuspects = false};
 
 const OpPair* pairOf(const Comparison& result, int reference, int target) {
     const auto found = std::find_if(result.ops.begin(), result.ops.end(), [&](const OpPair& op) {
@@ -61,7 +62,7 @@ private slots:
         for (const auto& [name, ops] : truth.root().members()) {
             for (int parts = 0; parts < 9; ++parts) {
                 const Comparison result =
-                    compare(withParts("cnn-fp32", parts / 3), withParts(std::string(name), parts % 3), firstRun);
+                    compare(withParts("cnn-fp32", parts / 3), withParts(std::string(name), parts % 3), firstGraph);
                 const std::string label = fmt::format("{} with parts {} and {}", name, parts / 3, parts % 3);
                 for (const auto& [key, targets] : ops.members()) {
                     const int reference = std::stoi(std::string(key));
@@ -83,7 +84,7 @@ private slots:
         const JsonDocument truth = readAnswers("expected/pairs.json");
         for (int parts = 0; parts < 9; ++parts) {
             const Comparison result =
-                compare(withParts("gpt-fp32", parts / 3), withParts("gpt-fp16", parts % 3), firstRun);
+                compare(withParts("gpt-fp32", parts / 3), withParts("gpt-fp16", parts % 3), firstGraph);
             for (const Json row : truth.root()["gpt-fp32 gpt-fp16"].items()) {
                 VERIFY_THAT(pairOf(result, wholeNumber(row["reference"]), wholeNumber(row["target"])), "parts {}: #{}",
                             parts, wholeNumber(row["reference"]));
@@ -92,7 +93,7 @@ private slots:
     }
 
     void aFoldedConvolutionMatchesTheBatchNorm() {
-        const Comparison result = compare(study("cnn-fp32"), study("cnn-int8"), firstRun);
+        const Comparison result = compare(study("cnn-fp32"), study("cnn-int8"), firstGraph);
         const OpPair* folded = pairOf(result, 7, 28);
         QVERIFY(folded && folded->folded);
         QVERIFY(folded->relativeError() < 0.1);
@@ -102,7 +103,7 @@ private slots:
 
     void theBasisSaysWhatWasKnown() {
         const auto basis = [](const StudyHandle& a, const StudyHandle& b, int reference, int target) {
-            const Comparison result = compare(a, b, firstRun);
+            const Comparison result = compare(a, b, firstGraph);
             const OpPair* op = pairOf(result, reference, target);
             return op ? QString(std::string(nameOf(op->basis)).c_str()) : "none";
         };
@@ -113,7 +114,7 @@ private slots:
     }
 
     void aShapeMismatchIsAResultOfItsOwn() {
-        CompareOptions options = firstRun;
+        CompareOptions options = firstGraph;
         options.manualMatches = {{0, 19}};
         const Comparison result = compare(study("cnn-fp32"), study("cnn-fp16"), options);
         const OpPair* op = pairOf(result, 0, 19);
@@ -124,7 +125,7 @@ private slots:
     }
 
     void theUserCanMatchAndUnmatch() {
-        CompareOptions options = firstRun;
+        CompareOptions options = firstGraph;
         options.manualMatches = {{2, 3}, {10, 10, false}};
         const Comparison result = compare(study("cnn-fp32"), study("cnn-fp32-moved"), options);
         const OpPair* chosen = pairOf(result, 2, 3);
@@ -148,7 +149,7 @@ private slots:
                         rewrite(bytes, run.outputsOf(run.steps[step])[0], [](auto i, double) { return 50 + i % 7; });
                 },
                 keepRecord);
-            const Comparison result = compare(study("cnn-fp32"), broken, firstRun);
+            const Comparison result = compare(study("cnn-fp32"), broken, firstGraph);
             // Without the record, nothing tells whether the partition ends before or after the ReLU.
             VERIFY_THAT(pairOf(result, 11, 7) || (!keepRecord && pairOf(result, 10, 7)), "record: {}", keepRecord);
         }
@@ -195,5 +196,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestMatch)
+ETSCOPE_TEST(TestMatch)
 #include "test_match.moc"

@@ -3,7 +3,9 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/model/precision.h"
 #include "tests/support/answers.h"
+#include "tests/support/suite.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -73,7 +75,7 @@ private slots:
         QTest::newRow("no program") << "cnn-fp32-moved" << 3 << "no program";
         QTest::newRow("no tensors") << "cnn-timing-a" << 3 << "no data";
         QTest::newRow("random") << "random" << 1 << "random";
-        QTest::newRow("state") << "kv-cache" << 1 << "state";
+        QTest::newRow("state") << "kv-cache" << 2 << "state";
         QTest::newRow("huge integers") << "oddities" << 1 << "2^53";
         QTest::newRow("failed kernel") << "failed-run" << 7 << "stopped";
     }
@@ -86,7 +88,11 @@ private slots:
                     reasonFor(result, instruction));
         QCOMPARE(result.replay.replayed + std::ssize(result.replay.skipped), result.replay.total);
         QCOMPARE(suspectsOf(result), name == "failed-run" ? "7 failed" : "");
-        for (const OpPair& op : result.ops) QVERIFY(instructionOf(result.target, op.target) != instruction);
+        // Only the first run reads state that nothing wrote.
+        for (const OpPair& op : result.ops)
+            QVERIFY(instructionOf(result.target, op.target) != instruction ||
+                    (name == "kv-cache" &&
+                     std::ranges::none_of(op.errors, [](const auto& error) { return error.first == 0; })));
     }
 
     void aNormIsHeldToTheMomentsThatItLogged() {
@@ -133,7 +139,7 @@ private slots:
         const StudyHandle bundled = study("cnn-fp32");
         const auto replayWithInputOf = [&](int run) {
             const Path path = folder.filePath(QString("input%1.bin").arg(run)).toStdString();
-            const Bytes bytes = bundled->inputs(run)[0].bytes();
+            const Bytes bytes = bundled->inputs(RunId(run))[0].bytes();
             writeFile(path, std::string(bytes.begin(), bytes.end()));
             return replay(openStudy({.path = capturePath("cnn-flaky"), .inputs = {path}}), {.targetRun = 0});
         };
@@ -191,12 +197,12 @@ private slots:
     void precisionComesFromTheCompileSpecsAndNotTheLoggedDtype() {
         const StudyHandle half = study("cnn-vulkan-fp16");
         QCOMPARE(firstOutput(half, 0).dtype(), DType::Float32);
-        QCOMPARE(precisionOf(half->graph(0), 0).dtype, DType::Float16);
-        QCOMPARE(precisionOf(study("cnn-vulkan")->graph(0), 0).dtype, DType::Float32);
+        QCOMPARE(precisionOf(half->graph(RunId(0)), 0).dtype, DType::Float16);
+        QCOMPARE(precisionOf(study("cnn-vulkan")->graph(RunId(0)), 0).dtype, DType::Float32);
     }
 
     void aRunThatIsNotThereIsAnError() { QVERIFY_THROWS_EXCEPTION(Error, replay(study("cnn-fp32"), {.targetRun = 3})); }
 };
 
-QTEST_GUILESS_MAIN(TestReplay)
+ETSCOPE_TEST(TestReplay)
 #include "test_replay.moc"

@@ -1,12 +1,13 @@
 #include <QTest>
 #include <sstream>
 #include "core/capture/arm_test.h"
-#include "core/formats/npy.h"
+#include "core/formats/tensors/npy.h"
 #include "core/report/wording.h"
 #include "tests/support/answers.h"
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
 #include "tests/support/serial_log.h"
+#include "tests/support/suite.h"
 #include "tests/support/zip_builder.h"
 
 using namespace etscope;
@@ -58,7 +59,8 @@ private slots:
                             unravel(pair.diff.maxAbsAt, pair.target.shape()) == Shape({0, 1, 2, 3}),
                         "{}: {}", target, diffSentence(pair));
         }
-        VERIFY_CONTAINS(findingOf(loadCapture(loose("out.npz"))->findings, "left-out").message, "not compared: notes");
+        VERIFY_CONTAINS(findingOf(loadCapture(loose("out.npz"))->findings, FindingCode::LeftOut).message,
+                        "not compared: notes");
         const JsonDocument result = json("compare %tensors/ref.npy %tensors/out.npy");
         const Json op = result.root()["ops"].items().at(0);
         QVERIFY(op["reference"].isNull() && op["target"].isNull() &&
@@ -83,7 +85,9 @@ private slots:
         const Path raw = folder.write("out-1.bin", asText(study("cnn-fp32")->capture->runs[0].outputs[1].bytes()));
         const Comparison result = compared({capturePath("cnn-fp32")}, {raw});
         QCOMPARE(result.verdict(), Verdict::Pass);
-        QCOMPARE(countOf(findingsOf(result), "layout-guessed") + countOf(findingsOf(result), "one-output"), 2);
+        QCOMPARE(countOf(findingsOf(result), FindingCode::LayoutGuessed) +
+                     countOf(findingsOf(result), FindingCode::OneOutput),
+                 2);
     }
 
     void rawBytesAreRowMajorHoweverTheOtherSideIsStored() {
@@ -104,7 +108,7 @@ private slots:
             compared({folder.write("ref.npz", zipOf({{"logits.npy", first}, {"hidden.npy", second}}))},
                      {folder.write("out.npz", zipOf({{"arr_1.npy", second}, {"arr_0.npy", first}}))});
         QCOMPARE(result.verdict(), Verdict::Pass);
-        VERIFY_CONTAINS(findingOf(result.findings, "paired-by-order").message, "logits with arr_0");
+        VERIFY_CONTAINS(findingOf(result.findings, FindingCode::PairedByOrder).message, "logits with arr_0");
     }
 
     void aRecordStandsForItsReferenceOutputs() {
@@ -165,7 +169,7 @@ private slots:
         for (const double value : real.values()) stored.push_back(static_cast<std::int8_t>(8 * value - 100));
         ++stored[5];
         folder.write("ref-add.npy", asNpy(Tensor::owning(DType::Int8, real.shape(), stored)));
-        QCOMPARE(findingOf(loadCapture(findArmTest({folder.path()})->target)->findings, "arm-test").severity,
+        QCOMPARE(findingOf(loadCapture(findArmTest({folder.path()})->target)->findings, FindingCode::ArmTest).severity,
                  Severity::Warning);
         folder.write("test.log",
                      "=TOSA debug info=\r\nself.qp_input=[QuantizationParams(node_name=x, zp=1, scale=9.0)]\r\n"
@@ -198,7 +202,7 @@ private slots:
         const CaptureHandle capture = loadCapture(
             {folder.write("a.log", std::string("\0\xfe boot\n", 8) + log + "echo \"$(touch ran)\" | sh\n")});
         QVERIFY(sameValues(*capture, *study("small")->capture));
-        QCOMPARE(countOf(capture->findings, "interleaved-log"), 2);
+        QCOMPARE(countOf(capture->findings, FindingCode::InterleavedLog), 2);
         const Result cut = run("info", folder.write("a.log", whole.substr(0, whole.size() - 900)));
         QCOMPARE(cut.status, 2);
         VERIFY_CONTAINS(cut.out, "the log is cut short within the ETDump");
@@ -217,7 +221,8 @@ private slots:
             QVERIFY(sameValues(with("Info: /OSCI/SystemC: tick\n")->runs.at(0), real));
             for (const char* text : {"watchdog: barks\n", "\nabcde: b\nI [executorch:a.cpp:1] c\nA"}) {
                 const CaptureHandle capture = with(text);
-                VERIFY_CONTAINS(findingOf(capture->findings, "interleaved-log").message, "cannot be told from it");
+                VERIFY_CONTAINS(findingOf(capture->findings, FindingCode::InterleavedLog).message,
+                                "cannot be told from it");
                 const std::vector<Tensor>& tensors = capture->runs.at(0).tensors;
                 QVERIFY(tensors.front().hasData() && !tensors.back().hasData());
                 QVERIFY(std::ranges::equal(tensors, real.tensors, [](const Tensor& a, const Tensor& b) {
@@ -250,7 +255,7 @@ private slots:
             change == 0 ? folder.remove("model.bpte")
                         : void(folder.write("debug_output.bin", change == 1 ? buffer.substr(2) : "ab" + buffer));
             const CaptureHandle capture = loadCapture({folder.path()});
-            VERIFY_CONTAINS(findingOf(capture->findings, "not-recovered").message,
+            VERIFY_CONTAINS(findingOf(capture->findings, FindingCode::NotRecovered).message,
                             change == 0 ? "only the program" : "do not add up");
             QVERIFY(capture->runs.size() == 1 && capture->runs[0].duration() > 0 && !capture->runs[0].hasValues());
             QCOMPARE(run("compare @cnn-fp32", folder.path()).status, 2);
@@ -264,5 +269,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestSides)
+ETSCOPE_TEST(TestSides)
 #include "test_sides.moc"

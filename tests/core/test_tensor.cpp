@@ -5,9 +5,10 @@
 
 #include <hwy/targets.h>
 
-#include "core/formats/npy.h"
+#include "core/formats/tensors/npy.h"
 #include "core/tensor/summary.h"
 #include "tests/support/expect.h"
+#include "tests/support/suite.h"
 
 using namespace etscope;
 using Values = std::vector<double>;
@@ -275,5 +276,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestTensor)
+ETSCOPE_TEST(TestTensor)
 #include "test_tensor.moc"

@@ -3,6 +3,7 @@
 
 #include "tests/support/answers.h"
 #include "tests/support/seeded.h"
+#include "tests/support/suite.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -168,5 +169,5 @@ private slots:
     }
 };
 
-QTEST_GUILESS_MAIN(TestTiming)
+ETSCOPE_TEST(TestTiming)
 #include "test_timing.moc"

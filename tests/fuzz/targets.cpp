@@ -2,22 +2,31 @@
 
 #include <fstream>
 
-#include "core/analysis/health/health.h"
-#include "core/artifacts/parts.h"
+#include "core/backends/parts.h"
+#include "core/base/archive.h"
+#include "core/base/output.h"
+#include "core/base/zip.h"
 #include "core/capture/run_builder.h"
-#include "core/formats/runner_log.h"
-#include "core/formats/text_file.h"
-#include "core/formats/torch_save.h"
-#include "core/formats/vulkan.h"
-#include "core/formats/zip.h"
-#include "core/gate/matrix_file.h"
+#include "core/formats/arm/runner_log.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/taps.h"
+#include "core/formats/executorch/xnnpack.h"
+#include "core/formats/gpu/vulkan.h"
+#include "core/formats/tensors/torch_save.h"
+#include "core/formats/text/text_file.h"
+#include "core/formats/text/vocabulary.h"
 #include "core/gate/score.h"
+#include "core/health/health.h"
 #include "core/report/artifact_report.h"
 #include "core/report/json_report.h"
+#include "core/report/ops_report.h"
 #include "core/report/text_report.h"
-#include "core/report/workspace.h"
+#include "core/rules/matrix_file.h"
+#include "core/session/workspace.h"
 #include "core/tensor/summary.h"
 #include "tests/support/data.h"
+#include "tests/support/packed.h"
 #include "tests/support/serial_log.h"
 #include "tests/support/temp_folder.h"
 
@@ -81,9 +90,26 @@ void readAsProgram(Bytes bytes) {
 
 void readAsRecord(Bytes bytes) {
     if (!looksLikeZip(bytes)) return void(readExportGraph(asText(bytes)));
-    const Record record(bytes, nullptr);
+    const FileHandle file = inMemory(bytes);
+    const Record record(file->bytes(), file);
     for (const auto& method : record.methods()) record.graph(method.first), touch(*record.weights(method.first));
     if (record.hasReferenceOutputs()) touch(record.referenceOutputs());
+}
+
+Seeds records() {
+    Seeds seeds = files({"graphs", "runs/small/etrecord.bin", "tensors/outputs.etrecord"})();
+    for (const char* name : {"after-lowering", "update-cache"}) {
+        const FileHandle file = mapFile(loadCapture({packedPath(name)})->files.record);
+        seeds.emplace_back(asText(ZipArchive(file->bytes()).read("edge_dialect_exported_program/forward")));
+    }
+    return seeds;
+}
+
+void readAsFileList(Bytes bytes) {
+    const TempFolder folder;
+    folder.write("report.md", "a");
+    folder.write(".etscope-report", asText(bytes));
+    FileSet(folder.path(), "report").commit();
 }
 
 void readAsArtifact(Bytes bytes) {
@@ -120,9 +146,11 @@ constexpr std::array parts = {"etdump.etdp", "model.bpte", "debug_output.bin"};
 
 Seeds wholeCaptures() {
     Seeds seeds;
-    for (const char* name : joined) {
-        const CaptureFiles found = study(name)->capture->files;
-        std::string& seed = seeds.emplace_back(1, static_cast<char>(seeds.size()));
+    std::vector<Path> sources = {packedPath("complex"), packedPath("blank-output")};
+    std::ranges::transform(joined, std::inserter(sources, sources.begin()), capturePath);
+    for (const Path& source : sources) {
+        const CaptureFiles found = loadCapture({source})->files;
+        std::string& seed = seeds.emplace_back(1, static_cast<char>(seeds.size() < joined.size() ? seeds.size() : 128));
         for (const Path& path : {found.dump, found.program, found.buffer}) {
             const std::string content = contentOf(path);
             const auto size = static_cast<std::uint32_t>(content.size());
@@ -167,11 +195,13 @@ Seeds armBlobs() {
 void readAsBackendData(Bytes bytes) {
     const std::string_view text = asText(bytes);
     if (contains(text, "neural_statistics")) return void(readVgfStatistics(text));
+    if (hasMagic(bytes, 4, "XH00")) return void(readXnnpackNodes(bytes));
     if (!readVulkanDispatch(text, text.substr(0, 24))) readVulkanCalls(bytes);
 }
 
 Seeds backendData() {
     Seeds seeds = blobsOf(capturePath("cnn-vulkan"));
+    std::ranges::copy(blobsOf(capturePath("cnn-xnnpack-int8")), std::back_inserter(seeds));
     std::ranges::copy_if(study("cnn-vulkan")->capture->names, std::back_inserter(seeds), namesVulkanDispatch);
     seeds.emplace_back(
         R"({"schema": "executorch.vgf.neural_statistics", "segments": [{"statistics_info": {"available": true, "size": 4}}]})");
@@ -215,8 +245,24 @@ const std::vector<FuzzTarget>& fuzzTargets() {
                 "runs/cnn-xnnpack/etdump.etdp"})},
         {"program", readAsProgram,
          files({"runs/small/model.bpte", "runs/external", "runs/branch", "runs/small-fp16-xnnpack/model.bpte"})},
-        {"record", readAsRecord, files({"graphs", "runs/small/etrecord.bin", "tensors/outputs.etrecord"})},
-        {"pickle", [](Bytes bytes) { touch(readTorchSave(bytes)); },
+        {"record", readAsRecord, records},
+        {"archive", [](Bytes bytes) { looksLikeArchive(bytes), unpackArchive(bytes); },
+         files({"packed/attached.zip", "packed/linked.tar.gz"})},
+        {"taps", [](Bytes bytes) { readTaps(bytes); }, files({"packed/tapped.tar.gz/tapped-healthy/taps.json"})},
+        {"tokenizer",
+         [](Bytes bytes) {
+             const Vocabulary vocabulary(bytes);
+             for (int token = 0; token < 400; ++token) {
+                 if (const std::string* text = vocabulary.bytesOf(token)) quotedToken(*text);
+             }
+         },
+         files({"tokenizers"})},
+        {"file-list", readAsFileList, [] { return Seeds{"etscope-files 1\ne8b7be43-1 report.md\n"}; }},
+        {"pickle",
+         [](Bytes bytes) {
+             const FileHandle file = inMemory(bytes);
+             touch(readTorchSave(file->bytes(), nullptr, file));
+         },
          files({"tensors/out.pickle", "tensors/out-legacy.pt", "tensors/out.pt"})},
         {"tensors", readAsTensors,
          files({"tensors/out.npy", "tensors/out.npz", "tensors/out.safetensors", "tensors/small.safetensors"})},

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/analysis/compare/comparison.h"
-#include "core/formats/json.h"
+#include "core/compare/comparison.h"
+#include "core/formats/text/json.h"
 #include "tests/support/data.h"
 
 /// QVERIFY2 with a formatted message.
@@ -70,8 +70,15 @@ inline int instructionOf(const StudyHandle& study, OpRef op) {
 inline QString suspectsOf(const Comparison& comparison) {
     QStringList parts;
     for (const Suspect& suspect : comparison.suspects)
-        parts << QString("%1 %2").arg(instructionOf(comparison.target, suspect.op)).arg(suspect.cause.name.c_str());
+        parts << QString("%1 %2")
+                     .arg(instructionOf(comparison.target, suspect.op))
+                     .arg(std::string(nameOf(suspect.cause.kind)).c_str());
     return parts.join(", ");
+}
+
+/// A blend of the right values with rounded, moved or clamped ones is nothing that a kernel does, so it has no name.
+inline std::string_view causeWhenFaint(std::string_view cause) {
+    return cause == "precision" || cause == "shift" || cause == "saturate" ? "unknown" : cause;
 }
 
 struct PlantedFault {
@@ -81,7 +88,9 @@ struct PlantedFault {
     std::string cause;
     bool faint;
 
-    QString label() const { return QString("%1 %2").arg(instruction).arg(cause.c_str()); }
+    QString label() const {
+        return QString("%1 %2").arg(instruction).arg(std::string(faint ? causeWhenFaint(cause) : cause).c_str());
+    }
 };
 
 inline std::vector<PlantedFault> plantedFaults() {

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/analysis/graph/graph.h"
-#include "core/formats/op_name.h"
+#include "core/model/graph.h"
 
 namespace etscope::test {
 
@@ -18,46 +17,48 @@ public:
         bool dataflow = true;
     };
 
-    explicit ChainModel(Options options) : options_(options) {
-        graph.run = &run_;
-        graph.hasDataflow = options.dataflow;
-        int x = graph.addValue({Tensor(DType::Float32, {1, 8, 4, 4}), Value::Origin::Input});
-        if (options.dataflow) graph.inputs = {x};
+    explicit ChainModel(Options options) : options_(options), graph(build(options), nullptr, &run_) {}
+    ChainModel(const ChainModel&) = delete;
+    ChainModel& operator=(const ChainModel&) = delete;
+
+    /// For each block, the value after its norm, folded or not, and its result.
+    std::vector<ValueId> normed;
+    std::vector<ValueId> sums;
+
+private:
+    std::shared_ptr<const Dataflow> build(Options options) {
+        flow_->hasEdges = options.dataflow;
+        ValueId x = flow_->addValue({Tensor(DType::Float32, {1, 8, 4, 4}), Value::Origin::Input});
+        if (options.dataflow) flow_->inputs = {x};
         for (int block = 0; block < options.blocks; ++block) {
             shape_ = {1, 8 << (block / 3 % 4), 4, 4};
-            int y = add("aten::convolution.out", {x, weight()});
+            ValueId y = add("aten::convolution.out", {x, weight()});
             if (!options.quantised) y = add("aten::_native_batch_norm_legit_no_training.out", {y, weight()});
             normed.push_back(y);
             y = requantised(add("aten::relu.out", {requantised(y)}));
             sums.push_back(add("aten::add.out", {y, block % 3 == 0 ? y : x}));
             x = requantised(sums.back());
         }
-        graph.outputs = {x};
+        flow_->outputs = {x};
+        return flow_;
     }
-    ChainModel(const ChainModel&) = delete;
-    ChainModel& operator=(const ChainModel&) = delete;
 
-    Graph graph;
-    /// For each block, the value after its norm, folded or not, and its result.
-    std::vector<int> normed;
-    std::vector<int> sums;
+    ValueId weight() { return flow_->addValue({Tensor(DType::Float32, {shape_[1]}), Value::Origin::Constant}); }
 
-private:
-    int weight() { return graph.addValue({Tensor(DType::Float32, {shape_[1]}), Value::Origin::Constant}); }
-
-    int add(const std::string& name, const std::vector<int>& inputs, DType dtype = DType::Float32) {
+    ValueId add(const std::string& name, const std::vector<ValueId>& inputs, DType dtype = DType::Float32) {
         const int step = static_cast<int>(run_.steps.size());
         run_.steps.push_back({.instruction = step});
-        const int output = graph.addValue({.tensor = Tensor(dtype, shape_), .step = step});
-        Node node{.name = name, .op = std::string(baseName(name)), .outputs = {output}, .step = step};
-        for (const int input : options_.dataflow ? inputs : std::vector<int>())
+        const ValueId output = flow_->addValue({.tensor = Tensor(dtype, shape_), .step = step});
+        Node node(Node::Role::Kernel, name, step);
+        node.outputs = {output};
+        for (const ValueId input : options_.dataflow ? inputs : std::vector<ValueId>())
             node.arguments.push_back({.values = {input}});
-        graph.steps.push_back(
-            {options_.dataflow ? inputs : std::vector<int>(), {output}, graph.addNode(std::move(node))});
+        flow_->steps.push_back(
+            {options_.dataflow ? inputs : std::vector<ValueId>(), {output}, flow_->addNode(std::move(node))});
         return output;
     }
 
-    int requantised(int value) {
+    ValueId requantised(ValueId value) {
         if (!options_.quantised) return value;
         return add("quantized_decomposed::dequantize_per_tensor.out",
                    {add("quantized_decomposed::quantize_per_tensor.out", {value}, DType::Int8)});
@@ -66,10 +67,15 @@ private:
     Options options_;
     Run run_;
     Shape shape_;
+    std::shared_ptr<Dataflow> flow_ = std::make_shared<Dataflow>();
+
+public:
+    Graph graph;
 };
 
 /// How many blocks have both their normed value and their result matched with those of the same block.
-inline int blocksMatched(const ChainModel& reference, const ChainModel& target, const std::vector<int>& counterparts) {
+inline int blocksMatched(const ChainModel& reference, const ChainModel& target,
+                         const std::vector<ValueId>& counterparts) {
     int matched = 0;
     for (std::size_t i = 0; i < target.sums.size(); ++i)
         matched +=

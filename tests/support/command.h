@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/base/text.h"
-#include "core/formats/json.h"
+#include "core/formats/text/json.h"
 #include "tests/support/data.h"
 
 namespace etscope::test {
@@ -15,12 +15,13 @@ struct Result {
     std::string err;
 };
 
-/// Runs the program with no display. A word that starts with @ is a capture's name, and one with % a path in
-/// tests/data.
+/// Runs the program with no display. A word that starts with @ is a capture's name, one with & a sample's,
+/// and one with % a path in tests/data.
 inline Result run(const std::string& words, const Path& last = {}, const Path& folder = {}) {
     QStringList arguments;
     for (const std::string_view word : split(words, ' '))
         arguments << (word.starts_with('@')   ? capturePath(std::string(word.substr(1)))
+                      : word.starts_with('&') ? samplePath(std::string(word.substr(1)))
                       : word.starts_with('%') ? dataPath(std::string(word.substr(1)))
                                               : Path(word))
                          .c_str();

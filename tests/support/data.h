@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/analysis/study.h"
+#include "core/replay/study.h"
 
 // The real captures under tests/data. Its README says what each one is.
 namespace etscope::test {
@@ -14,6 +14,10 @@ inline Path dataPath(const std::string& relative) {
 /// "cnn-fp32", or a fault's number such as "01".
 inline Path capturePath(const std::string& name) {
     return dataPath((name[0] >= '0' && name[0] <= '9' ? "faults/" : "runs/") + name);
+}
+
+inline Path samplePath(const std::string& name) {
+    return dataPath("../../resources/sample/" + name);
 }
 
 inline StudyHandle study(const std::string& name) {

@@ -7,12 +7,12 @@
 namespace etscope::test {
 namespace {
 
-namespace fb = wire::dump;
+namespace now = wire::dump;
 namespace old = wire::dump01;
 using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 using Entry = DumpBuilder::Entry;
-using Kind = Entry::Kind;
+using EntryKind = Entry::Kind;
 
 int chainOf(const Entry& entry) {
     return entry.instruction == noInstruction ? -1 : 0;
@@ -34,38 +34,39 @@ auto writeSpan(FlatBufferBuilder& out, const Entry& entry, Create create, Metada
                   entry.end);
 }
 
-Offset<fb::Payload> writePayload(FlatBufferBuilder& out, const Entry& entry) {
-    if (entry.kind == Kind::Scalar) {
+Offset<now::Payload> writePayload(FlatBufferBuilder& out, const Entry& entry) {
+    if (entry.kind == EntryKind::Scalar) {
         const std::uint8_t* bytes = entry.scalar.bytes().data();
         switch (entry.scalar.dtype()) {
-        case DType::Int64: return fb::CreatePayload(out, 1, 0, 0, fb::CreateBoxedInt(out, load<std::int64_t>(bytes)));
-        case DType::Bool: return fb::CreatePayload(out, 2, 0, 0, 0, 0, 0, fb::CreateBoxedBool(out, *bytes != 0));
-        case DType::Float32: return fb::CreatePayload(out, 3, 0, 0, 0, fb::CreateBoxedFloat(out, load<float>(bytes)));
-        default: return fb::CreatePayload(out, 4, 0, 0, 0, 0, fb::CreateBoxedDouble(out, load<double>(bytes)));
+        case DType::Int64: return now::CreatePayload(out, 1, 0, 0, now::CreateBoxedInt(out, load<std::int64_t>(bytes)));
+        case DType::Bool: return now::CreatePayload(out, 2, 0, 0, 0, 0, 0, now::CreateBoxedBool(out, *bytes != 0));
+        case DType::Float32: return now::CreatePayload(out, 3, 0, 0, 0, now::CreateBoxedFloat(out, load<float>(bytes)));
+        default: return now::CreatePayload(out, 4, 0, 0, 0, 0, now::CreateBoxedDouble(out, load<double>(bytes)));
         }
     }
-    std::vector<Offset<fb::TensorRef>> items;
+    std::vector<Offset<now::TensorRef>> items;
     items.reserve(entry.tensors.size());
     for (const auto& item : entry.tensors)
-        items.push_back(fb::CreateTensorRefDirect(out, item.dtype, &item.sizes, &item.strides, item.offset));
-    const auto isOutput = entry.instruction == noInstruction ? fb::CreateBoxedBool(out, true) : 0;
-    if (entry.kind == Kind::Tensor) return fb::CreatePayload(out, 5, items[0], 0, 0, 0, 0, 0, isOutput);
-    return fb::CreatePayload(out, 6, 0, fb::CreateTensorRefsDirect(out, &items), 0, 0, 0, 0, isOutput);
+        items.push_back(now::CreateTensorRefDirect(out, item.dtype, &item.sizes, &item.strides, item.offset));
+    const auto isOutput = entry.instruction == noInstruction ? now::CreateBoxedBool(out, true) : 0;
+    if (entry.kind == EntryKind::Tensor) return now::CreatePayload(out, 5, items[0], 0, 0, 0, 0, 0, isOutput);
+    return now::CreatePayload(out, 6, 0, now::CreateTensorRefsDirect(out, &items), 0, 0, 0, 0, isOutput);
 }
 
-Offset<fb::Entry> writeEntry(FlatBufferBuilder& out, const Entry& entry) {
+Offset<now::Entry> writeEntry(FlatBufferBuilder& out, const Entry& entry) {
     const std::vector<std::uint8_t> metadata(entry.metadata.begin(), entry.metadata.end());
-    if (entry.kind == Kind::Span)
-        return fb::CreateEntry(out,
-                               writeSpan(out, entry, fb::CreateSpanDirect, metadata.empty() ? nullptr : &metadata));
-    if (entry.kind == Kind::Allocation)
-        return fb::CreateEntry(out, 0, fb::CreateAllocation(out, entry.instruction, entry.end));
-    return fb::CreateEntry(out, 0, 0,
-                           fb::CreateLoggedDirect(out, chainOf(entry), std::max(entry.instruction, 0),
-                                                  writePayload(out, entry), backendNumber(entry), backendName(entry)));
+    if (entry.kind == EntryKind::Span)
+        return now::CreateEntry(out,
+                                writeSpan(out, entry, now::CreateSpanDirect, metadata.empty() ? nullptr : &metadata));
+    if (entry.kind == EntryKind::Allocation)
+        return now::CreateEntry(out, 0, now::CreateAllocation(out, entry.instruction, entry.end));
+    return now::CreateEntry(
+        out, 0, 0,
+        now::CreateLoggedDirect(out, chainOf(entry), std::max(entry.instruction, 0), writePayload(out, entry),
+                                backendNumber(entry), backendName(entry)));
 }
 
-std::string finished(const FlatBufferBuilder& out) {
+std::string dumpBytes(const FlatBufferBuilder& out) {
     return std::string(asText({out.GetBufferPointer(), out.GetSize()}));
 }
 
@@ -95,34 +96,34 @@ DumpBuilder::Reference DumpBuilder::store(const Tensor& tensor) {
 }
 
 DumpBuilder& DumpBuilder::span(std::string name, int instruction, std::uint64_t start, std::uint64_t end) {
-    return add({Kind::Span, instruction, std::move(name), "", start, end});
+    return add({EntryKind::Span, instruction, std::move(name), "", start, end});
 }
 
 DumpBuilder& DumpBuilder::backendSpan(std::string id, int instruction, std::uint64_t start, std::uint64_t end,
                                       std::string metadata) {
-    return add({Kind::Span, instruction, "", std::move(id), start, end, {}, {}, std::move(metadata)});
+    return add({EntryKind::Span, instruction, "", std::move(id), start, end, {}, {}, std::move(metadata)});
 }
 
 DumpBuilder& DumpBuilder::allocation(int allocator, std::uint64_t bytes) {
-    return add({.kind = Kind::Allocation, .instruction = allocator, .end = bytes});
+    return add({.kind = EntryKind::Allocation, .instruction = allocator, .end = bytes});
 }
 
 DumpBuilder& DumpBuilder::tensor(int instruction, const Tensor& tensor, std::string backendId) {
-    return add({Kind::Tensor, instruction, "", std::move(backendId), 0, 0, {store(tensor)}});
+    return add({EntryKind::Tensor, instruction, "", std::move(backendId), 0, 0, {store(tensor)}});
 }
 
 DumpBuilder& DumpBuilder::list(int instruction, const std::vector<Tensor>& tensors) {
-    Entry entry{Kind::List, instruction};
+    Entry entry{EntryKind::List, instruction};
     for (const Tensor& item : tensors) entry.tensors.push_back(store(item));
     return add(std::move(entry));
 }
 
 DumpBuilder& DumpBuilder::scalar(int instruction, const Tensor& value) {
-    return add({.kind = Kind::Scalar, .instruction = instruction, .scalar = value});
+    return add({.kind = EntryKind::Scalar, .instruction = instruction, .scalar = value});
 }
 
 DumpBuilder& DumpBuilder::reference(int instruction, Reference reference) {
-    return add({.kind = Kind::Tensor, .instruction = instruction, .tensors = {std::move(reference)}});
+    return add({.kind = EntryKind::Tensor, .instruction = instruction, .tensors = {std::move(reference)}});
 }
 
 DumpBuilder& DumpBuilder::kernel(int instruction, const std::string& op, const std::vector<Tensor>& outputs) {
@@ -146,19 +147,20 @@ DumpBuilder& DumpBuilder::finishRun(const std::vector<Tensor>& outputs) {
 
 std::string DumpBuilder::dump(bool sizePrefix) const {
     FlatBufferBuilder out;
-    std::vector<Offset<fb::Block>> blocks;
+    std::vector<Offset<now::Block>> blocks;
     for (const Block& block : blocks_) {
-        std::vector<Offset<fb::AllocatorName>> names(block.allocators.size());
+        std::vector<Offset<now::AllocatorName>> names(block.allocators.size());
         for (std::size_t i = 0; i < names.size(); ++i)
-            names[i] = fb::CreateAllocatorNameDirect(out, block.allocators[i].c_str());
-        std::vector<Offset<fb::Entry>> entries(block.entries.size());
+            names[i] = now::CreateAllocatorNameDirect(out, block.allocators[i].c_str());
+        std::vector<Offset<now::Entry>> entries(block.entries.size());
         for (std::size_t i = 0; i < entries.size(); ++i) entries[i] = writeEntry(out, block.entries[i]);
-        blocks.push_back(fb::CreateBlockDirect(out, block.name.c_str(), block.testCase,
-                                               names.empty() ? nullptr : &names, entries.empty() ? nullptr : &entries));
+        blocks.push_back(now::CreateBlockDirect(out, block.name.c_str(), block.testCase,
+                                                names.empty() ? nullptr : &names,
+                                                entries.empty() ? nullptr : &entries));
     }
-    const auto root = fb::CreateDumpDirect(out, 0, &blocks);
-    sizePrefix ? fb::FinishSizePrefixedDumpBuffer(out, root) : fb::FinishDumpBuffer(out, root);
-    return finished(out);
+    const auto root = now::CreateDumpDirect(out, 0, &blocks);
+    sizePrefix ? now::FinishSizePrefixedDumpBuffer(out, root) : now::FinishDumpBuffer(out, root);
+    return dumpBytes(out);
 }
 
 std::string DumpBuilder::oldDump() const {
@@ -170,15 +172,15 @@ std::string DumpBuilder::oldDump() const {
             names[i] = old::CreateAllocatorNameDirect(out, block.allocators[i].c_str());
         std::vector<Offset<old::Entry>> entries;
         for (const Entry& entry : block.entries) {
-            if (entry.kind == Kind::Span)
+            if (entry.kind == EntryKind::Span)
                 entries.push_back(old::CreateEntry(out, writeSpan(out, entry, old::CreateSpanDirect)));
-            if (entry.kind == Kind::Allocation)
+            if (entry.kind == EntryKind::Allocation)
                 entries.push_back(old::CreateEntry(out, 0, old::CreateAllocation(out, entry.instruction, entry.end)));
         }
         blocks.push_back(old::CreateBlockDirect(out, block.name.c_str(), names.empty() ? nullptr : &names, &entries));
     }
     old::FinishSizePrefixedDumpBuffer(out, old::CreateDumpDirect(out, 0, &blocks));
-    return finished(out);
+    return dumpBytes(out);
 }
 
 void DumpBuilder::save(const Path& folder) const {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/base/file.h"
-#include "core/formats/etdump.h"
+#include "core/formats/executorch/etdump.h"
 
 namespace etscope::test {
 

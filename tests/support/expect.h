@@ -28,17 +28,17 @@ std::string errorOf(Action action) {
     return "(nothing was thrown)";
 }
 
-inline int countOf(const Findings& findings, std::string_view code) {
+inline int countOf(const Findings& findings, FindingCode code) {
     return static_cast<int>(
         std::count_if(findings.begin(), findings.end(), [&](const Finding& finding) { return finding.code == code; }));
 }
 
 /// The first finding with this code. If there is none, one whose message lists the codes that are there.
-inline Finding findingOf(const Findings& findings, std::string_view code) {
+inline Finding findingOf(const Findings& findings, FindingCode code) {
     Finding none{.message = "(not among the findings:"};
     for (const Finding& finding : findings) {
         if (finding.code == code) return finding;
-        none.message += " " + finding.code;
+        none.message += fmt::format(" {}", nameOf(finding.code));
     }
     none.message += ")";
     return none;

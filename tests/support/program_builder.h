@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "core/formats/bundle.h"
-#include "core/formats/program.h"
-#include "core/formats/tensor_data.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/program.h"
+#include "core/formats/executorch/tensor_data.h"
 
 namespace etscope::test {
 

@@ -4,8 +4,9 @@
 #include <QTest>
 #include <QWidget>
 
-#include "app/gui/job.h"
-#include "app/gui/main_window.h"
+#include "app/gui/export/report_export.h"
+#include "app/gui/shell/job.h"
+#include "app/gui/shell/main_window.h"
 #include "tests/support/data.h"
 
 namespace etscope::test {
@@ -29,6 +30,11 @@ inline void openIn(MainWindow& window, const QStringList& paths) {
     window.activateWindow();
     QVERIFY(QTest::qWaitForWindowActive(&window));
     window.openPaths(paths);
+    Job::waitForAll();
+}
+
+inline void writeReport(MainWindow& window, const ReportOptions& options) {
+    prepareReport(window.workbench(), options, [&](const Writing& write) { window.writeInBackground(write, {}); });
     Job::waitForAll();
 }
 

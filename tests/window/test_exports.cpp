@@ -11,12 +11,13 @@
 #include <QTextBrowser>
 #include <QXmlStreamReader>
 
-#include "app/gui/export_dialogs.h"
-#include "app/gui/ops_panel.h"
-#include "app/gui/tensor_panel.h"
-#include "app/gui/timeline_panel.h"
+#include "app/gui/export/export_dialogs.h"
+#include "app/gui/panels/ops_panel.h"
+#include "app/gui/panels/tensor_panel.h"
+#include "app/gui/panels/timeline_panel.h"
 #include "core/base/error.h"
-#include "core/formats/npy.h"
+#include "core/formats/tensors/npy.h"
+#include "tests/support/suite.h"
 #include "tests/support/window.h"
 #include "widgets/annotator.h"
 #include "widgets/theme.h"
@@ -89,8 +90,9 @@ private Q_SLOTS:
     void aPictureStandsAloneAndTakesMarks() {
         MainWindow window(false);
         openIn(window, faulty_);
-        ExportDialog dialog(window.workbench(), View::Heatmap, &window);
+        ExportDialog dialog(window.workbench(), "heatmap", &window);
         dialog.show();
+        Job::waitForAll();
         QWidget* canvas = dialog.findChildren<QWidget*>().first();
         for (QWidget* child : dialog.findChildren<QWidget*>())
             canvas = dynamic_cast<Annotator*>(child) ? child : canvas;
@@ -104,6 +106,76 @@ private Q_SLOTS:
         for (const char* part : {"#4 convolution", "models.py:18", "Reference: cnn-fp32", "Target: 01",
                                  "rows are axis 2", "rtol 0.001", "0.135"})
             QVERIFY2(text.contains(part), part);
+    }
+
+    void annotationsCanBeMovedEditedAndUndone() {
+        Annotator annotator;
+        annotator.resize(600, 400);
+        annotator.setPreview({}, {600, 400});
+        const std::vector<Annotation>& marks = annotator.annotations();
+        drag(annotator, {100, 100}, {200, 160});
+        drag(annotator, {150, 100}, {590, 100});
+        QVERIFY(marks.size() == 1 && boundsOf(marks[0]) == QRectF(500, 100, 100, 60));
+        drag(annotator, {500, 100}, {450, 50});
+        QCOMPARE(boundsOf(marks[0]), QRectF(450, 50, 150, 110));
+
+        annotator.setTool(Annotation::Kind::Note);
+        annotator.setNoteText("first");
+        QTest::mouseClick(&annotator, Qt::LeftButton, {}, {598, 398});
+        annotator.setNoteText("second thoughts");
+        QVERIFY(marks[1].text == "second thoughts" && QRectF(0, 0, 600, 400).contains(boundsOf(marks[1])));
+        QTest::keyClick(&annotator, Qt::Key_Delete);
+        QCOMPARE(marks.size(), 1U);
+        annotator.undo();
+        annotator.undo();
+        QCOMPARE(marks[1].text, "first");
+        annotator.redo();
+        QCOMPARE(marks[1].text, "second thoughts");
+
+        annotator.setTool(Annotation::Kind::Arrow);
+        QTest::mouseClick(&annotator, Qt::LeftButton, {}, {20, 300});
+        for (const Qt::Key key : {Qt::Key_Space, Qt::Key_Right, Qt::Key_Right, Qt::Key_Up, Qt::Key_Space})
+            QTest::keyClick(&annotator, key);
+        QVERIFY(marks.size() == 3 && toPoint(marks[2].to) == QPointF(40, 290));
+    }
+
+    void theUsersOwnSuspectAndPicturesReachTheReport() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        window.session().select(10);
+        Job::waitForAll();
+        window.session().conclude({window.session().selectedKey(), "It is <new>."});
+        for (const bool first : {true, false}) {
+            ExportDialog dialog(window.workbench(), "errors", &window);
+            dialog.show();
+            Job::waitForAll();
+            if (first) drag(*dialog.findChild<Annotator*>(), {200, 300}, {320, 380});
+            QCOMPARE(dialog.picture().annotations.size(), 1U);
+            dialog.reject();
+        }
+        const QString folder = scratch_.filePath("own");
+        writeReport(window, {pathOf(folder), true});
+        QVERIFY(countPixels(QImage(folder + "/picture-1.png"), 0xffff2d3f) > 300 &&
+                !QFile::exists(folder + "/picture-2.png"));
+        QVERIFY(contentOf(folder + "/report.html").contains("#10 convolution (widen, models.py:"));
+        QVERIFY(contentOf(folder + "/report.html").contains("It is &lt;new&gt;."));
+        QCOMPARE(QJsonDocument::fromJson(contentOf(folder + "/reproducer/op.json"))["instruction"].toInt(), 10);
+    }
+
+    void exportsWaitTheirTurnAndAReportKeepsToOneDocument() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        std::vector<int> written;
+        for (const int number : {1, 2, 3})
+            window.writeInBackground([&, number](Progress&) { written.push_back(number); }, {});
+        const QImage suspect = pictureOf(window.workbench(), "heatmap").toImage(1.5);
+        const QString folder = scratch_.filePath("meanwhile");
+        prepareReport(window.workbench(), {pathOf(folder)},
+                      [&](const Writing& write) { window.writeInBackground(write, {}); });
+        openIn(window, {captureText("small")});
+        QCOMPARE(written, std::vector({1, 2, 3}));
+        QVERIFY(contentOf(folder + "/report.md").startsWith("# FAIL: 01 against cnn-fp32"));
+        QCOMPARE(QImage(folder + "/heatmap.png"), suspect);
     }
 
     void theReportSaysEverythingAndItsCommandReproducesIt() {
@@ -138,7 +210,7 @@ private Q_SLOTS:
     void aReportFromTheWindowShowsTheSuspectWhateverIsSelected() {
         MainWindow window(false);
         openIn(window, faulty_);
-        const QImage suspect = pictureOf(window.workbench(), View::Heatmap).toImage(1.5);
+        const QImage suspect = pictureOf(window.workbench(), "heatmap").toImage(1.5);
         window.session().select(9);
         Job::waitForAll();
         const QString folder = scratch_.filePath("from-window");
@@ -200,16 +272,16 @@ private Q_SLOTS:
         QVERIFY(named<QTextBrowser>(window, "Details")->toPlainText().startsWith("#4 " + hostile));
         for (const QLabel* label : window.findChildren<QLabel*>())
             QVERIFY(label->textFormat() == Qt::PlainText || label->text().isEmpty());
-        for (const View view : {View::Heatmap, View::Timeline, View::Errors}) {
+        for (const char* view : {"heatmap", "timeline", "errors"}) {
             const auto [elements, text] = parseXml(pictureOf(window.workbench(), view).toSvg());
             QVERIFY(text.contains(hostile) && text.contains("<i>x") && !elements.contains("u"));
         }
 
         const QString report = scratch_.filePath("hostile");
-        prepareReport(window.workbench(), {pathOf(report)})(Progress::ignored());
+        writeReport(window, {pathOf(report)});
         QTextDocument rendered;
-        for (const QString& markdown :
-             {QString(contentOf(report + "/report.md")), toQt(window.workbench().ops->table().markdown())}) {
+        for (const QString& markdown : {QString(contentOf(report + "/report.md")),
+                                        toQt(window.workbench().panel<OpsPanel>().table().markdown())}) {
             rendered.setMarkdown(markdown);
             QVERIFY2(rendered.toPlainText().contains(hostile), qPrintable(markdown));
         }
@@ -230,8 +302,8 @@ private Q_SLOTS:
         openIn(window, {file});
         QCOMPARE(window.problem(), "");
         QCOMPARE(window.session().selection()->op().label(), "#6 convolution");
-        QCOMPARE(window.workbench().timeline->view().range(), TimelineView::Range({9e6, 14e6}));
-        QCOMPARE(window.workbench().tensor->view().zoom(), 2.5);
+        QCOMPARE(window.workbench().panel<TimelinePanel>().view().range(), TimelineView::Range({9e6, 14e6}));
+        QCOMPARE(window.workbench().panel<TensorPanel>().view().zoom(), 2.5);
 
         // Saved again from the window, it says all that it said before. The paths differ with the folder.
         const QString copy = scratch_.filePath("again.etscope");
@@ -255,7 +327,16 @@ private Q_SLOTS:
         QJsonObject tolerance = before["tolerance"].toObject();
         tolerance["preset_chosen"] = false;
         before["tolerance"] = tolerance;
-        QCOMPARE(QJsonDocument(after).toJson(), QJsonDocument(before).toJson());
+        // Later versions only add fields.
+        const std::function<QJsonObject(QJsonObject, const QJsonObject&)> within = [&](QJsonObject all,
+                                                                                       const QJsonObject& old) {
+            for (const QString& key : all.keys()) {
+                if (!old.contains(key)) all.remove(key);
+                if (old[key].isObject()) all[key] = within(all[key].toObject(), old[key].toObject());
+            }
+            return all;
+        };
+        QCOMPARE(QJsonDocument(within(after, before)).toJson(), QJsonDocument(before).toJson());
     }
 
     void aWorkspaceMovesWithItsCaptures() {
@@ -290,5 +371,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(TestExports)
+ETSCOPE_TEST(TestExports)
 #include "test_exports.moc"

@@ -2,9 +2,10 @@
 #include <numeric>
 #include <random>
 
+#include "tests/support/suite.h"
 #include "tests/support/turns.h"
 #include "tests/support/window.h"
-#include "widgets/heatmap_view.h"
+#include "widgets/heatmap/heatmap_view.h"
 #include "widgets/theme.h"
 
 using namespace etscope;
@@ -73,6 +74,18 @@ private Q_SLOTS:
         QCOMPARE(errorAt(ErrorMetric::Signed, Tensor::scalar(large), Tensor::scalar(large - 1)), -1.0);
     }
 
+    void tilesStayApartWhenTheyAreDrawnSmall() {
+        for (const std::int64_t side : {100, 112, 125}) {
+            const auto slice = sliceOf(
+                {.target = Tensor::owning(DType::Float32, {16, side, side}, std::vector<float>(16 * side * side))});
+            const Pyramid::Level& small = slice->target.level(3);
+            for (std::size_t tile = 0; tile < slice->tiles().size(); ++tile) {
+                const Cell corner = slice->tileOrigin(tile);
+                QVERIFY(corner.x == 0 || Pyramid::isBlank(small.at(corner.x / 8 - 1, corner.y / 8 + 1)));
+            }
+        }
+    }
+
     void everyCellShowsTheWorstElementBehindIt() {
         std::mt19937 random(7);
         for (int round = 0; round < 200; ++round) {
@@ -118,14 +131,14 @@ private Q_SLOTS:
         const auto colour = [&](HeatmapView::Pane pane, const Shape& index) {
             return pixelAt(view, middleOf(view, pane, index));
         };
-        QCOMPARE(colour(HeatmapView::Reference, {2, 3}), valueScale()(27));
-        QCOMPARE(colour(HeatmapView::Target, {2, 3}), valueScale()(37));
-        QCOMPARE(colour(HeatmapView::Error, {2, 3}), errorScale().at(1));
-        QCOMPARE(colour(HeatmapView::Error, {2, 4}), errorScale().at(0));
-        QCOMPARE(colour(HeatmapView::Target, {4, 2}), ColourScale::nanColour);
-        QCOMPARE(colour(HeatmapView::Error, {4, 2}), ColourScale::nanColour);
-        QCOMPARE(colour(HeatmapView::Target, {4, 3}), ColourScale::infColour);
-        QCOMPARE(colour(HeatmapView::Reference, {4, 2}), valueScale()(50));
+        QCOMPARE(colour(HeatmapView::ReferencePane, {2, 3}), valueScale()(27));
+        QCOMPARE(colour(HeatmapView::TargetPane, {2, 3}), valueScale()(37));
+        QCOMPARE(colour(HeatmapView::ErrorPane, {2, 3}), errorScale().at(1));
+        QCOMPARE(colour(HeatmapView::ErrorPane, {2, 4}), errorScale().at(0));
+        QCOMPARE(colour(HeatmapView::TargetPane, {4, 2}), ColourScale::nanColour);
+        QCOMPARE(colour(HeatmapView::ErrorPane, {4, 2}), ColourScale::nanColour);
+        QCOMPARE(colour(HeatmapView::TargetPane, {4, 3}), ColourScale::infColour);
+        QCOMPARE(colour(HeatmapView::ReferencePane, {4, 2}), valueScale()(50));
     }
 
     void crowdedColumnsDoNotMergeRows() {
@@ -133,7 +146,7 @@ private Q_SLOTS:
         const Shape shape = {9, 3000};
         present(view, sliceOf({counting(shape), counting(shape, {{2 * 3000 + 1500, 0}})}));
         const auto rowShowsError = [&](std::int64_t row) {
-            const QPoint middle = middleOf(view, HeatmapView::Error, {row, 1500});
+            const QPoint middle = middleOf(view, HeatmapView::ErrorPane, {row, 1500});
             return std::ranges::any_of(std::array{-1, 0, 1}, [&](int by) {
                 return pixelAt(view, middle + QPoint(by, 0)) != errorScale().at(0);
             });
@@ -148,7 +161,7 @@ private Q_SLOTS:
         const Shape shape = {3, 4, 5};
         present(view, sliceOf({counting(shape), counting(shape)}));
         QSignalSpy pointed(&view, &HeatmapView::pointed);
-        QTest::mouseClick(&view, Qt::LeftButton, {}, middleOf(view, HeatmapView::Error, {0, 2, 3}));
+        QTest::mouseClick(&view, Qt::LeftButton, {}, middleOf(view, HeatmapView::ErrorPane, {0, 2, 3}));
         QCOMPARE(view.picked(), std::optional(Shape{0, 2, 3}));
         QCOMPARE(pointed.count(), 1);
         QTest::keyClick(&view, Qt::Key_Up);
@@ -162,18 +175,18 @@ private Q_SLOTS:
         HeatmapView view;
         const Shape shape = {100, 100};
         present(view, sliceOf({counting(shape), counting(shape)}));
-        const QPoint before = middleOf(view, HeatmapView::Reference, {30, 40});
-        const QPoint apart = middleOf(view, HeatmapView::Error, {30, 40}) - before;
+        const QPoint before = middleOf(view, HeatmapView::ReferencePane, {30, 40});
+        const QPoint apart = middleOf(view, HeatmapView::ErrorPane, {30, 40}) - before;
         turnWheel(view, before, 8);
         QVERIFY(view.zoom() > 8);
-        QVERIFY((middleOf(view, HeatmapView::Reference, {30, 40}) - before).manhattanLength() < 16);
-        const QPoint zoomed = middleOf(view, HeatmapView::Error, {30, 40});
-        QCOMPARE(zoomed - middleOf(view, HeatmapView::Reference, {30, 40}), apart);
+        QVERIFY((middleOf(view, HeatmapView::ReferencePane, {30, 40}) - before).manhattanLength() < 16);
+        const QPoint zoomed = middleOf(view, HeatmapView::ErrorPane, {30, 40});
+        QCOMPARE(zoomed - middleOf(view, HeatmapView::ReferencePane, {30, 40}), apart);
         drag(view, before, before + QPoint(30, -20));
-        QCOMPARE(middleOf(view, HeatmapView::Error, {30, 40}), zoomed + QPoint(30, -20));
+        QCOMPARE(middleOf(view, HeatmapView::ErrorPane, {30, 40}), zoomed + QPoint(30, -20));
         QVERIFY(!view.picked());
         QTest::keyClick(&view, Qt::Key_F);
-        QCOMPARE(middleOf(view, HeatmapView::Reference, {30, 40}), before);
+        QCOMPARE(middleOf(view, HeatmapView::ReferencePane, {30, 40}), before);
     }
 
     void oneBadElementInAHundredMillionShowsAtEveryZoom() {
@@ -187,7 +200,7 @@ private Q_SLOTS:
         present(view, std::make_shared<const Slice>(source, defaultSlice(shape, 0), Profile()));
         for (double zoom = 1; zoom < 2000; zoom *= 1.37) {
             view.setViewport(zoom, {0.4321, 1});
-            const QPoint where = middleOf(view, HeatmapView::Error, bad);
+            const QPoint where = middleOf(view, HeatmapView::ErrorPane, bad);
             QVERIFY2(
                 countPixels(view.grab().toImage(), errorScale().at(1), QRect(where - QPoint(4, 4), QSize(9, 9))) > 0,
                 qPrintable(QString::number(zoom)));
@@ -195,7 +208,7 @@ private Q_SLOTS:
         // The pixel that shows it also picks it.
         view.setViewport(1, {0.5, 0.5});
         const QImage image = view.grab().toImage();
-        const QPoint near = middleOf(view, HeatmapView::Error, bad);
+        const QPoint near = middleOf(view, HeatmapView::ErrorPane, bad);
         for (int i = 0; i < 81 && !view.picked(); ++i) {
             const QPoint point = near + QPoint(i % 9 - 4, i / 9 - 4);
             if (image.pixel(point) == errorScale().at(1)) QTest::mouseClick(&view, Qt::LeftButton, {}, point);
@@ -213,8 +226,8 @@ private Q_SLOTS:
         view.setContent(content);
         const QImage marked = view.grab().toImage();
         const auto tile = [&](std::int64_t channel) {
-            return QRect(middleOf(view, HeatmapView::Error, {channel, 0, 0}),
-                         middleOf(view, HeatmapView::Error, {channel, 5, 5}))
+            return QRect(middleOf(view, HeatmapView::ErrorPane, {channel, 0, 0}),
+                         middleOf(view, HeatmapView::ErrorPane, {channel, 5, 5}))
                 .adjusted(-12, -12, 12, 12);
         };
         QVERIFY(marked.copy(tile(2)) != plain.copy(tile(2)));
@@ -231,5 +244,5 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(TestHeatmap)
+ETSCOPE_TEST(TestHeatmap)
 #include "test_heatmap.moc"

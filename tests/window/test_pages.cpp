@@ -2,24 +2,29 @@
 #include <QLabel>
 #include <QLineEdit>
 #include <QSettings>
+#include <QTabBar>
+#include <QTabWidget>
 #include <QTableWidget>
 #include <QTest>
+#include <QTextBrowser>
 #include <QToolButton>
 #include <QTreeWidget>
 #include <fstream>
-#include "app/gui/artifacts_page.h"
-#include "app/gui/artifacts_panel.h"
-#include "app/gui/matrix_page.h"
-#include "app/gui/open_with.h"
-#include "app/gui/rule_dialog.h"
-#include "app/gui/tensor_panel.h"
-#include "app/gui/timeline_panel.h"
-#include "app/gui/workbench.h"
+#include "app/gui/dialogs/capture_dialog.h"
+#include "app/gui/dialogs/rule_dialog.h"
+#include "app/gui/pages/matrix_page.h"
+#include "app/gui/panels/artifacts_panel.h"
+#include "app/gui/panels/graph_panel.h"
+#include "app/gui/panels/tensor_panel.h"
+#include "app/gui/panels/timeline_panel.h"
+#include "app/gui/shell/open_with.h"
+#include "app/gui/shell/workbench.h"
 #include "tests/support/expect.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/window.h"
 #include "widgets/banner.h"
-#include "widgets/section_view.h"
+#include "widgets/table/section_view.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -35,38 +40,141 @@ private Q_SLOTS:
     void theArtifactsFollowTheSelectedOp() {
         MainWindow window(false);
         openIn(window, {captureText("cnn-fp32"), captureText("cnn-vulkan")});
-        ArtifactsPanel& panel = *window.workbench().artifacts;
-        window.session().select(window.session().document()->rows.find(1, 0, 0));
-        window.workbench().showArtifacts();
+        ArtifactsPanel& panel = window.workbench().panel<ArtifactsPanel>();
+        window.session().select(window.session().document()->rows.find(Target, 0, 0));
+        window.workbench().reveal("artifacts");
         QCOMPARE(panel.preview().current()->table.rows.size(), 13U);
         QCOMPARE(named<QTreeWidget>(panel, "Artifacts")->topLevelItem(0)->text(1), "exact");
         named<QToolButton>(panel, "Copy the file's path")->click();
         QCOMPARE(QApplication::clipboard()->text(), captureText("cnn-vulkan") + "/etdump.etdp");
-        window.session().select(window.session().document()->rows.find(1, 0, 1));
+        window.session().select(window.session().document()->rows.find(Target, 0, 1));
         QVERIFY(!panel.preview().current() && !named<QToolButton>(panel, "Copy the file's path")->isEnabled());
         Job::waitForAll();
-        QCOMPARE(window.workbench().timeline->view().data()->lanes.back().caption, "GPU clock");
+        QCOMPARE(std::ranges::count(window.workbench().panel<TimelinePanel>().view().data()->lanes, "GPU clock",
+                                    &TimelineLane::caption),
+                 1);
     }
 
     void anExportThatWasNotRunOpensOnItsArtifacts() {
         const auto arm = [](const char* name) { return pathText(dataPath("arm") / name); };
         MainWindow window(false);
-        ArtifactsPage& page = window.artifactsPage();
+        ArtifactsPanel& page = window.workbench().panel<ArtifactsPanel>();
         auto* list = named<QTreeWidget>(page, "Artifacts");
         openIn(window, {arm("u55")});
         QVERIFY(page.isVisible() && window.problem().isEmpty());
+        window.session().select(-1);
         QCOMPARE(list->findItems("#5, exact", Qt::MatchExactly, 1).size(), 8);
-        QCOMPARE(list->findItems("#1, inferred", Qt::MatchExactly, 1).size(), 1);
-        QVERIFY(named<QLabel>(page, "About the artifacts")->text().contains("debug.json for #1 are gone"));
+        QVERIFY(named<QTextBrowser>(window, "Findings")->toPlainText().contains("debug.json for #1 are gone"));
+        QVERIFY(named<QFrame>(window, "Verdict")
+                    ->accessibleDescription()
+                    .startsWith("NOT RUN 2 partitions on EthosUBackend"));
+        QVERIFY(window.workbench().panel<GraphPanel>().isVisible() &&
+                window.workbench().panel<GraphPanel>().view().layoutOf(Target));
 
         openIn(window, {arm("u55/intermediates/out.tosa")});
         QCOMPARE(list->topLevelItemCount(), 1);
-        QCOMPARE(page.browser().preview().current()->table.rows.size(), 38U);
+        QCOMPARE(page.preview().current()->table.rows.size(), 38U);
+        // Its picture is of the table alone, with room for every row.
+        const Picture picture = page.picture();
+        QVERIFY(picture.caption[0].endsWith(", from out.tosa"));
+        QVERIFY(picture.size.height() - picture.captionHeight() > 39 * page.fontMetrics().height());
         openIn(window, {arm("u55/intermediates"), arm("u85")});
         QCOMPARE(list->currentItem()->text(0), "Vela by layer");
         QCOMPARE(window.windowTitle(), "u85 against intermediates — etscope");
+        // Only one of these has its ETRecord.
+        openIn(window, {arm("u55"), arm("u85")});
+        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
+                        "0 ops only in the reference and 0 only in the target");
         openIn(window, {captureText("small")});
         QVERIFY(!page.isVisible() && window.workbench().isVisible());
+    }
+
+    void aProgramOrARecordOpensWithNoDump() {
+        const TempFolder folder;
+        MainWindow window(false);
+        for (const char* name : {"etrecord.bin", "model.bpte"}) {
+            createFolder(folder / name);
+            std::filesystem::copy(capturePath("cnn-fp32") / name, folder / name / name);
+            openIn(window, {pathText(folder / name / name)});
+            QCOMPARE(window.problem(), "");
+            window.session().select(window.session().document()->rows[0].opsInside > 0 ? 1 : 0);
+            Job::waitForAll();
+            QCOMPARE(window.workbench().panel<TensorPanel>().choice()->tensors.target.shape(), Shape({8, 3, 3, 3}));
+            QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Target)->graph->edges.size() > 20);
+            writeReport(window, {folder / "report"});
+            const std::string report = contentOf(folder / "report/report.md");
+            VERIFY_CONTAINS(report, "](graph.png)");
+            VERIFY_CONTAINS(report, "    etscope " + (folder / name / name).string() + "\n");
+            QVERIFY(!contains(report, "bundled outputs"));
+        }
+    }
+
+    void twoProgramsCompareByStructureAndWeights() {
+        const TempFolder before(capturePath("cnn-fp32"));
+        const TempFolder after(capturePath("cnn-fp16"));
+        for (const TempFolder* folder : {&before, &after}) std::filesystem::remove(*folder / "etdump.etdp");
+        MainWindow window(false);
+        openIn(window, {pathText(before.path()), pathText(after.path())});
+        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
+                        "0 ops only in the reference and 0 only in the target");
+        const std::vector<WeightPair>& weights = window.session().document()->comparison.weights;
+        QVERIFY(weights.size() > 8 && weights[0].change == "rounded");
+    }
+
+    void recordsCompareWithNoProgram() {
+        const TempFolder folder;
+        const auto alone = [&](const std::string& capture, const std::string& name) {
+            createFolder(folder / capture / name);
+            std::filesystem::copy(samplePath("story-" + capture) / name, folder / capture / name / name);
+            return pathText(folder / capture / name / name);
+        };
+        const QString record = alone("float", "etrecord.bin");
+        MainWindow window(false);
+        openIn(window, {record, alone("window", "etrecord.bin")});
+        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
+                        "0 ops only in the reference and 0 only in the target; 1 weight differs");
+        QCOMPARE(window.session().document()->comparison.weights[0].name, "layers.1.attention.mask");
+        QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Reference)->graph->edges.size() > 3);
+
+        openIn(window, {record, alone("4bit", "etrecord.bin")});
+        const std::vector<WeightPair>& weights = window.session().document()->comparison.weights;
+        QVERIFY(weights.size() >= 13);
+        for (const WeightPair& weight : weights) QCOMPARE(weight.change, "quantised");
+    }
+
+    void looseTensorsAreDescribedInTheirDialog() {
+        const CaptureRequest raw{.path = dataPath("tensors/out.bin"), .tensors = {DType::Float32}};
+        const CaptureDialog dialog(*loadCapture(raw), raw, nullptr);
+        QTest::keyClicks(named<QLineEdit>(dialog, "Shape of raw bytes"), "1, 4x5,6");
+        QCOMPARE(loadCapture(dialog.request())->runs[0].outputs[0].describe(), "float32[1, 4, 5, 6]");
+    }
+
+    void savedLayersOpenOnTheFirstBadOne() {
+        MainWindow window(false);
+        openIn(window, {pathText(dataPath("tensors/layers-cpu.pt")), pathText(dataPath("tensors/layers-gpu.pt"))});
+        QCOMPARE(window.session().selectedKey(), "mixer");
+    }
+
+    void everyControlFollowsTheTheme() {
+        MainWindow window(false);
+        openIn(window, {captureText("cnn-fp32"), captureText("cnn-int8")});
+        window.setDark(true);
+        QApplication::processEvents();
+        int dim = 0;
+        for (const QWidget* widget : window.findChildren<QWidget*>())
+            dim += widget->palette().color(QPalette::Active, QPalette::WindowText).lightness() < 100 ? 1 : 0;
+        window.setDark(false);
+        QCOMPARE(dim, 0);
+    }
+
+    void aClickOnATabLeavesTheKeysToItsView() {
+        MainWindow window(false);
+        openIn(window, {captureText("cnn-fp32")});
+        QTabBar* bar = window.workbench().find("graph")->tabs->tabBar();
+        window.workbench().reveal("timeline");
+        QTest::mouseClick(bar, Qt::LeftButton, {}, bar->tabRect(1).center());
+        Job::waitForAll();
+        QTRY_VERIFY(window.workbench().panel<GraphPanel>().view().hasFocus());
     }
 
     void artifactsDoNotHideWhyARunWillNotOpen() {
@@ -74,7 +182,7 @@ private Q_SLOTS:
         MainWindow window(false);
         const auto refusal = [&](const QStringList& paths) {
             openIn(window, paths);
-            return window.artifactsPage().isVisible() ? std::string() : window.problem().toStdString();
+            return window.problem().toStdString();
         };
         VERIFY_CONTAINS(refusal({captureText("small"), pathText(folder.path())}), "there is no ETDump here");
         folder.write("a.etdp", "damaged");
@@ -96,10 +204,11 @@ private Q_SLOTS:
     void aFailedArmTestOpensOnItsHeatmap() {
         MainWindow window(false);
         openIn(window, {pathText(dataPath("arm/failed-test"))});
-        QVERIFY(window.workbench().tensor->choice()->tensors.diff.fails() && window.workbench().tensor->isVisible());
-        QVERIFY(!window.workbench().timeline->isVisible());
+        QVERIFY(window.workbench().panel<TensorPanel>().choice()->tensors.diff.fails() &&
+                window.workbench().panel<TensorPanel>().isVisible());
+        QVERIFY(!window.workbench().panel<TimelinePanel>().isVisible());
         openIn(window, {captureText("small")});
-        QVERIFY(window.workbench().timeline->isVisible());
+        QVERIFY(window.workbench().panel<TimelinePanel>().isVisible());
     }
 
     void aCellOpensItsComparisonAndARuleChangesIt() {
@@ -124,7 +233,7 @@ private Q_SLOTS:
             named<QLineEdit>(*dialog, "Reason")->setText("kernel bug");
             dialog->accept();
         });
-        Q_EMIT window.workbench().ruleRequested();
+        Q_EMIT window.workbench().requested("rule");
         Job::waitForAll();
         QVERIFY(named<QFrame>(window, "Verdict")->accessibleDescription().startsWith("EXPECTED FAIL"));
         QCOMPARE(ruleText(loadMatrixFile(file).rules[0]),
@@ -152,6 +261,31 @@ private Q_SLOTS:
         QCOMPARE(window.session().document()->ruling->verdict, CellVerdict::ExpectedFail);
     }
 
+    void aWorkspaceOfVersion3OpensWhole() {
+        MainWindow window(false);
+        openIn(window, {pathText(dataPath("workspaces/version-3.etscope"))});
+        QCOMPARE(window.problem(), "");
+        const TempFolder folder;
+        saveWorkspace(folder / "copy.etscope", window.workbench().workspace());
+        const Workspace again = loadWorkspace(folder / "copy.etscope");
+        const CompareOptions& options = again.setup.options;
+        QVERIFY(options.tolerance.preset == Preset::Quantised && options.tolerance.minSnr == 30);
+        QVERIFY(options.manualMatches == (std::vector<ManualMatch>{{9, 9, false, "forward"}}));
+        const Viewpoint& shown = again.viewpoint;
+        QVERIFY(shown.view == "graph" && shown.timeline.aligned && shown.heatmap.marksClipped &&
+                shown.heatmap.form == "heatmap");
+        QVERIFY(shown.graph.unfolded == std::vector<std::string>{"block2"} && shown.graph.colouring == "time" &&
+                shown.graph.zoom == 1.5);
+        QVERIFY(shown.table.filter == "conv" && shown.table.grouping == "op-type" && shown.table.referenceOps);
+        QCOMPARE(window.session().document()->rows[window.session().markedRow()].label(), "#6 convolution");
+        QCOMPARE(again.conclusion.reason, "It changed last week.");
+        const Exhibit& exhibit = again.conclusion.exhibits.at(0);
+        QVERIFY(exhibit.view == "heatmap" && !exhibit.caption && exhibit.viewpoint.heatmap.zoom == 2);
+        QVERIFY(exhibit.annotations == (std::vector<Annotation>{{Annotation::Kind::Note, {40, 50}, {40, 50}, "here"}}));
+        QCOMPARE(again.labels.filename(), "labels.txt");
+        QCOMPARE(loadWorkspace(dataPath("workspaces/version-3.etscope")).viewpoint.trials.at(0).range[1], 6.0);
+    }
+
     void filesMayBeCutAndRewrittenWhileOpen() {
         surviveTruncatedFiles();
         const TempFolder folder(capturePath("small"));
@@ -172,5 +306,5 @@ private:
     TempFolder settings_;
 };
 
-QTEST_MAIN(TestPages)
+ETSCOPE_TEST(TestPages)
 #include "test_pages.moc"

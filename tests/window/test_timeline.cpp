@@ -2,11 +2,12 @@
 #include <QSignalSpy>
 
 #include "core/base/text.h"
+#include "tests/support/suite.h"
 #include "tests/support/window.h"
-#include "widgets/op_table_model.h"
-#include "widgets/run_strip.h"
+#include "widgets/table/op_table_model.h"
 #include "widgets/theme.h"
-#include "widgets/timeline_view.h"
+#include "widgets/timeline/run_strip.h"
+#include "widgets/timeline/timeline_view.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -24,7 +25,7 @@ std::shared_ptr<TimelineData> evenOps(int count, RowOf rowOf) {
     return data;
 }
 
-void present(TimelineView& view, std::shared_ptr<const TimelineData> data) {
+void presentTimeline(TimelineView& view, std::shared_ptr<const TimelineData> data) {
     view.resize(1000, 220);
     view.setData(std::move(data));
     view.setColours({{Qt::gray, Qt::red, Qt::green, Qt::blue}});
@@ -44,7 +45,7 @@ private Q_SLOTS:
 
     void aClickPicksTheSliceThatIsDrawnThere() {
         TimelineView view;
-        present(view, evenOps(4, std::identity()));
+        presentTimeline(view, evenOps(4, std::identity()));
         QSignalSpy picked(&view, &TimelineView::picked);
         QCOMPARE(pixelAt(view, pointAt(view, 25)), QColor(Qt::green).rgb());
         QTest::mouseClick(&view, Qt::LeftButton, {}, pointAt(view, 25));
@@ -56,7 +57,7 @@ private Q_SLOTS:
 
     void aFoldedSliceKeepsItsWorstOp() {
         TimelineView view;
-        present(view, evenOps(200000, [](int i) { return i == 123456 ? 1 : 0; }));
+        presentTimeline(view, evenOps(200000, [](int i) { return i == 123456 ? 1 : 0; }));
         const QPoint where = pointAt(view, 1234565);
         QVERIFY(countPixels(view.grab().toImage(), QColor(Qt::red).rgb(), QRect(where - QPoint(3, 0), QSize(7, 1))) >
                 0);
@@ -67,7 +68,7 @@ private Q_SLOTS:
 
     void keysAndTheWheelZoomAndPan() {
         TimelineView view;
-        present(view, evenOps(100, [](int i) { return i == 70 ? 2 : 0; }));
+        presentTimeline(view, evenOps(100, [](int i) { return i == 70 ? 2 : 0; }));
         const auto span = [&] { return view.range()[1] - view.range()[0]; };
         QTest::keyClick(&view, Qt::Key_W);
         QCOMPARE(span(), 1000 / 1.4);
@@ -95,7 +96,7 @@ private Q_SLOTS:
         auto data = evenOps(10, [](int) { return 0; });
         data->lanes[0].slices.erase(data->lanes[0].slices.begin() + 4);
         data->lanes[0].index({0});
-        present(view, data);
+        presentTimeline(view, data);
         view.resize(qRound(view.xOf(0)) + 8 + 1000, 220);
         drag(view, pointAt(view, 25), pointAt(view, 65));
         QCOMPARE(view.measurement(), "40 ns · 30 ns in 4 ops");
@@ -106,10 +107,14 @@ private Q_SLOTS:
     void realRunsNestAndAreJoined() {
         const Comparison comparison = compare(study("cnn-fp32"), study("cnn-xnnpack"));
         const OpRows rows(comparison);
-        const TimelineData data = buildTimeline(rows, {0, 0}, false);
+        const TimelineData data = buildTimeline(rows, {RunId(0), RunId(0)}, false);
         QStringList lanes;
         for (const TimelineLane& lane : data.lanes)
-            lanes << QString("%1 %2 x%3").arg(lane.side).arg(data.labels[lane.slices[0].label]).arg(lane.slices.size());
+            if (lane.caption != "modules")
+                lanes << QString("%1 %2 x%3")
+                             .arg(lane.side)
+                             .arg(data.labels[lane.slices[0].label])
+                             .arg(lane.slices.size());
         QCOMPARE(lanes, QStringList({"0 Method::execute x1", "0 convolution x23", "0 native_call_convolution.out x23",
                                      "1 Method::execute x1", "1 XnnpackBackend x3", "1 native_call_mean.out x1",
                                      "1 Transpose (ND, X32) #1 x15"}));
@@ -119,12 +124,27 @@ private Q_SLOTS:
         QCOMPARE(data.links[0].end[0], data.lanes[1].slices[18].end);
     }
 
+    void aConvolutionIsJoinedToTheOneThatHasItsNormFoldedIn() {
+        const DocumentHandle document = loadDocument(
+            {Comparison::Kind::Captures, CaptureRequest{capturePath("cnn-xnnpack")}, {capturePath("cnn-xnnpack-int8")}},
+            nullptr, Progress::ignored());
+        const TimelineData data = buildTimeline(document->rows, {RunId(0), RunId(0)}, false);
+        int folded = 0;
+        for (int row = 0; row < document->rows.size(); ++row) {
+            const OpRow& op = document->rows[row];
+            if (op.name != "convolution" || op.partition < 0) continue;
+            QVERIFY2(std::ranges::count(data.links, row, &TimelineLink::row) == 1, op.module.c_str());
+            folded += contains(nameOf(*document->rows.capture(Reference), op.ops[Reference]), "batch_norm") ? 1 : 0;
+        }
+        QVERIFY(folded > 0);
+    }
+
     void allocationsGetAMemoryTrack() {
         Capture capture = *study("cnn-timing-a")->capture;
         capture.runs[0].allocations = {{"arena", 100, capture.runs[0].start + 5},
                                        {"arena", 28, capture.runs[0].start + 9}};
         const Comparison comparison = verify(makeStudy(std::make_shared<const Capture>(capture)));
-        const TimelineData data = buildTimeline(OpRows(comparison), {-1, 0}, false);
+        const TimelineData data = buildTimeline(OpRows(comparison), {RunId(), RunId(0)}, false);
         QCOMPARE(data.memory.size(), 1U);
         QVERIFY(data.memory[0].steps == (std::vector<std::pair<double, double>>{{5, 100}, {9, 128}}));
     }
@@ -133,7 +153,7 @@ private Q_SLOTS:
         Capture capture;
         capture.runs.resize(5000, {.end = 100});
         capture.runs[3210].end = 180;
-        RunStrip strip(1);
+        RunStrip strip(Target);
         strip.setRuns(runBars(capture), TimeUnit::Nanoseconds);
         strip.resize(400, 24);
         const QPoint where = strip.barRect(3210).topLeft().toPoint() + QPoint(0, 2);
@@ -148,26 +168,67 @@ private Q_SLOTS:
         const auto rows = std::make_shared<const OpRows>(comparison);
         OpTableModel model;
         const QAbstractItemModelTester tester(&model);
-        model.setRows(rows);
+        model.setRows(rows, {.grouping = OpTree::Grouping::Partition});
         const auto text = [&](int row, int column) {
             return model.data(model.index(row, column, {}), Qt::DisplayRole).toString();
         };
-        model.sort(OpTableModel::Snr, Qt::AscendingOrder);
-        QCOMPARE(text(0, OpTableModel::Op), "#4 convolution");
-        QCOMPARE(text(0, OpTableModel::Result), "suspect");
-        model.sort(OpTableModel::Op, Qt::AscendingOrder);
-        model.setFilter("BLOCK2 conv");
-        QCOMPARE(model.shownRows(), std::vector({12, 14, 16}));
-        model.setGrouping(OpTableModel::Grouping::OpType);
-        QCOMPARE(text(0, OpTableModel::Op), "convolution (3)");
-        QCOMPARE(
-            text(0, OpTableModel::Time),
-            toQt(formatTicks((*rows)[12].time[1] + (*rows)[14].time[1] + (*rows)[16].time[1], TimeUnit::Nanoseconds)));
-        model.setGrouping(OpTableModel::Grouping::Module);
-        QCOMPARE(text(1, OpTableModel::Op), "block2.depthwise (1)");
-        QVERIFY(contains(model.table().markdown(), "| `#14` convolution | block2.depthwise |"));
+        model.sort(OpTree::Snr, Qt::AscendingOrder);
+        QCOMPARE(text(0, OpTree::Op), "#4 convolution");
+        QCOMPARE(text(0, OpTree::Result), "suspect");
+        model.sort(OpTree::Op, Qt::AscendingOrder);
+        model.setOptions({"BLOCK2 conv", OpTree::Grouping::OpType});
+        QCOMPARE(model.tree().shownRows(), std::vector({12, 14, 16}));
+        QCOMPARE(text(0, OpTree::Op) + text(0, OpTree::Module), "convolution3 ops");
+        QCOMPARE(text(0, OpTree::Time),
+                 toQt(formatTicks((*rows)[12].time[Target] + (*rows)[14].time[Target] + (*rows)[16].time[Target],
+                                  TimeUnit::Nanoseconds)));
+        model.setOptions({"conv", OpTree::Grouping::Module});
+        const QModelIndex block = model.index(3, 0, {});
+        QCOMPARE(block.data().toString(), "block2");
+        QCOMPARE(model.index(1, OpTree::Module, block).data().toString(), "depthwise");
+        QVERIFY(contains(model.tree().table().markdown(), "| `#14` convolution | block2.depthwise |"));
+        model.setOptions({.sortColumn = OpTree::Time, .descending = true});
+        double shares = 0;
+        for (int row = 0; row < model.rowCount({}); ++row) {
+            const auto share = [&](int at) {
+                return model.index(at, OpTree::Time, {}).data(OpTableModel::shareRole).toDouble();
+            };
+            QVERIFY(row == 0 || share(row) <= share(row - 1));
+            shares += share(row);
+        }
+        QCOMPARE(shares, 1.0);
+    }
+
+    void shorteningKeepsWhatTellsNamesApart() {
+        const auto cutTo = [](std::size_t most, std::string_view name, std::string_view other = {}) {
+            for (const std::string& form : shortenings(name, other)) {
+                if (std::cmp_less_equal(toQt(form).size(), most)) return toQt(form);
+            }
+            return QString();
+        };
+        QCOMPARE(cutTo(12, "encoder.layer.11.attention.query"), "…11…query");
+        QCOMPARE(cutTo(13, "rn-xnn-float-timing", "rn-xnn-int8-timing"), "…float-timing");
+        const QFontMetrics metrics{QFont()};
+        for (const QString form : {"layer3.1.conv2 convolution", "layer3.1.conv2", "…1.conv2", "…conv2", "conv2", ""})
+            QCOMPARE(sliceLabel(metrics, "layer3.1.conv2 convolution", metrics.horizontalAdvance(form) + 1), form);
+    }
+
+    void theTimelineDrawsATypicalRunAndLinesTheSidesUp() {
+        const DocumentHandle document = loadDocument(
+            {Comparison::Kind::Captures, CaptureRequest{capturePath("cnn-timing-a")}, {capturePath("cnn-timing-b")}},
+            nullptr, Progress::ignored());
+        const RunIds runs = document->typicalRunsOf(10);
+        const std::vector<Run>& all = document->target().runs;
+        const auto faster =
+            std::ranges::count_if(all, [&](const Run& run) { return run.duration() < all[runs[Target]].duration(); });
+        QVERIFY(3 * faster > std::ssize(all) && 2 * faster <= std::ssize(all));
+        TimelineData data = buildTimeline(document->rows, runs, false);
+        const TimelineLink& link = *std::ranges::find(data.links, 10, &TimelineLink::row);
+        QVERIFY(link.start[Reference] != link.start[Target]);
+        alignTimeline(data, document->rows, 10);
+        QCOMPARE(link.start[Reference], link.start[Target]);
     }
 };
 
-QTEST_MAIN(TestTimeline)
+ETSCOPE_TEST(TestTimeline)
 #include "test_timeline.moc"

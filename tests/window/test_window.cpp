@@ -1,23 +1,27 @@
+#include <QAbstractButton>
 #include <QComboBox>
 #include <QDockWidget>
 #include <QLabel>
 #include <QLineEdit>
+#include <QMenuBar>
 #include <QMimeData>
 #include <QPlainTextEdit>
 #include <QSettings>
+#include <QSignalSpy>
 #include <QTemporaryDir>
 #include <QTextBlock>
 #include <QTextBrowser>
 #include <QTreeView>
 
-#include "app/gui/pictures.h"
-#include "app/gui/source_panel.h"
-#include "app/gui/tensor_panel.h"
-#include "app/gui/timeline_panel.h"
-#include "app/gui/welcome_page.h"
+#include "app/gui/export/pictures.h"
+#include "app/gui/pages/welcome_page.h"
+#include "app/gui/panels/source_panel.h"
+#include "app/gui/panels/tensor_panel.h"
+#include "app/gui/panels/timeline_panel.h"
+#include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/window.h"
-#include "widgets/plot.h"
+#include "widgets/plots/plot.h"
 #include "widgets/theme.h"
 
 using namespace etscope;
@@ -88,11 +92,11 @@ private Q_SLOTS:
                  "FAIL 2 of 2 outputs differ. Error enters at #4 convolution (block1.depthwise, models.py:18): channel "
                  "5 of 16 holds 99.9% of the error.");
         QCOMPARE(selected(window), "#4 convolution");
-        HeatmapView& heatmap = window.workbench().tensor->view();
+        HeatmapView& heatmap = window.workbench().panel<TensorPanel>().view();
         const Slice& slice = *heatmap.content().slice;
         QCOMPARE(slice.tiles()[0], 5);
         const auto brightness = [&](const Shape& index) {
-            return qGray(pixelAt(heatmap, heatmap.cellRect(HeatmapView::Error, *slice.cellOf(index)).center()));
+            return qGray(pixelAt(heatmap, heatmap.cellRect(HeatmapView::ErrorPane, *slice.cellOf(index)).center()));
         };
         QVERIFY(brightness({0, 5, 9, 12}) > 220);
         QVERIFY(brightness({0, 6, 9, 12}) < 20);
@@ -103,26 +107,28 @@ private Q_SLOTS:
         openIn(window, faulty_);
         Workbench& bench = window.workbench();
         auto* table = named<QTreeView>(window, "Ops");
+        choose(window, "Group ops", "By partition");
         const auto everywhere = [&](int instruction, const QString& label, const Shape& shape) {
             QCOMPARE(toQt(selected(window)), label);
             QCOMPARE(table->currentIndex().siblingAtColumn(0).data().toString(), label);
-            QCOMPARE(bench.timeline->view().selection(), instruction);
-            QCOMPARE(bench.errors->marker(), std::optional<double>(instruction));
-            QCOMPARE(bench.tensor->view().content().slice->source().target.shape(), shape);
+            QCOMPARE(bench.panel<TimelinePanel>().view().selection(), instruction);
+            QCOMPARE(bench.panel<ErrorsPanel>().marker(), std::optional<double>(instruction));
+            QCOMPARE(bench.panel<TensorPanel>().view().content().slice->source().target.shape(), shape);
             QVERIFY(textOf(window, "Details").startsWith(label));
         };
         QTest::mouseClick(table->viewport(), Qt::LeftButton, {},
                           table->visualRect(table->model()->index(9, 0)).center());
         everywhere(9, "#9 max_pool2d_with_indices", {1, 8, 8, 8});
 
-        TimelineView& timeline = bench.timeline->view();
-        const TimelineSlice& tenth = timeline.data()->lanes[4].slices[10];
+        TimelineView& timeline = bench.panel<TimelinePanel>().view();
+        const TimelineSlice& tenth = timeline.data()->lanes[5].slices[10];
         QTest::mouseClick(
             &timeline, Qt::LeftButton, {},
-            QPointF(timeline.xOf((tenth.start + tenth.end) / 2), timeline.laneRect(4).center().y()).toPoint());
+            QPointF(timeline.xOf((tenth.start + tenth.end) / 2), timeline.laneRect(5).center().y()).toPoint());
         everywhere(10, "#10 convolution", {1, 12, 8, 8});
 
-        QTest::mouseClick(bench.errors, Qt::LeftButton, {}, QPoint(qRound(bench.errors->pixelOf(19)), 50));
+        QTest::mouseClick(&bench.panel<ErrorsPanel>(), Qt::LeftButton, {},
+                          QPoint(qRound(bench.panel<ErrorsPanel>().pixelOf(19)), 50));
         everywhere(19, "#19 mean", {1, 12});
 
         QTest::keyClick(&window, Qt::Key_Comma);
@@ -159,7 +165,21 @@ private Q_SLOTS:
         QVERIFY2(readout->text().contains("target 47176"), qPrintable(readout->text()));  // 0xb848, which is -0.53516
 
         choose(window, "Tensor to show", "weight block1.depthwise.weight");
-        QCOMPARE(window.workbench().tensor->view().content().slice->source().target.shape(), Shape({16, 1, 3, 3}));
+        QCOMPARE(window.workbench().panel<TensorPanel>().view().content().slice->source().target.shape(),
+                 Shape({16, 1, 3, 3}));
+    }
+
+    void aClickOnACrowdedCurvePicksThePointUnderItEvenAfterAnExport() {
+        PlotSeries series{PlotSeries::Kind::Dots};
+        for (int i = 0; i < 2000; ++i) series.x << i, series.y << (i == 700 ? 0 : 100);
+        Plot plot;
+        plot.resize(300, 200);
+        plot.setData({.series = {series}});
+        const QPoint lowest(qRound(plot.pixelOf(700)) + 3, qRound(plot.pixelOfY(0)));
+        pictureFrom(&plot, {1100, 380}, {}).toImage(1);
+        QSignalSpy picked(&plot, &Plot::picked);
+        QTest::mouseClick(&plot, Qt::LeftButton, {}, lowest);
+        QCOMPARE(picked.value(0).value(0), 700.0);
     }
 
     void histogramHandlesSetTheColourRange() {
@@ -167,9 +187,9 @@ private Q_SLOTS:
         openIn(window, faulty_);
         auto* histogram = named<Plot>(window, "Histogram of errors");
         drag(*histogram, {qRound(histogram->pixelOf(0.134)), 30}, {qRound(histogram->pixelOf(0.05)), 30});
-        QVERIFY(std::abs(window.workbench().tensor->state().errorRange.value()[1] - 0.05) < 0.002);
+        QVERIFY(std::abs(window.workbench().panel<TensorPanel>().state().errorRange.value()[1] - 0.05) < 0.002);
         QTest::keyClick(histogram, Qt::Key_Escape);
-        QVERIFY(!window.workbench().tensor->state().errorRange);
+        QVERIFY(!window.workbench().panel<TensorPanel>().state().errorRange);
     }
 
     void toleranceReferenceAndSidesChangeLive() {
@@ -177,14 +197,15 @@ private Q_SLOTS:
         openIn(window, faulty_);
         QTest::keyClicks(named<QLineEdit>(window, "atol"), "0.1");
         Job::waitForAll();
-        QVERIFY(verdictOf(window).startsWith("PASS Both outputs match. Error enters at #4"));
+        QVERIFY(verdictOf(window).startsWith(
+            "PASS Both outputs match. Though within the tolerance, some error enters at #4"));
         trigger(window, "Swap the sides");
         QVERIFY2(verdictOf(window).contains("The reference is wrong at #4"), qPrintable(verdictOf(window)));
         trigger(window, "Swap the sides");
         trigger(window, "Replay");
         QVERIFY(verdictOf(window).startsWith("FAIL 23 of 23 ops replayed; 1 is wrong."));
-        QCOMPARE(window.workbench().tensor->view().content().titles[0], "replay");
-        QCOMPARE(window.workbench().tensor->view().content().region.size(), 1U);
+        QCOMPARE(window.workbench().panel<TensorPanel>().view().content().titles[0], "replay");
+        QCOMPARE(window.workbench().panel<TensorPanel>().view().content().region.size(), 1U);
     }
 
     void theBannerWarnsOfDifferentInputs() {
@@ -209,29 +230,30 @@ private Q_SLOTS:
     void oneCaptureIsUsefulAlone() {
         MainWindow window(false);
         openIn(window, {captureText("cnn-flaky")});
-        QVERIFY(textOf(window, "Findings").contains("In run 5, #10 convolution.out gave another output"));
+        QVERIFY(textOf(window, "Findings").contains("In run 5, #10 convolution.out gave a different output"));
         QCOMPARE(selected(window), "#10 convolution");
         QCOMPARE(window.session().selection()->runs[1], 5);
         trigger(window, "Another run of the target");
         QCOMPARE(selected(window), "#10 convolution");
-        QCOMPARE(window.session().selection()->runs, (std::array{0, 5}));
+        QCOMPARE(window.session().selection()->runs, (RunIds{RunId(0), RunId(5)}));
         openIn(window, {captureText("cnn-fp32")});
         QCOMPARE(verdictOf(window), "PASS Both outputs match the bundled ones in 3 runs.");
         window.session().select(0);
         Job::waitForAll();
         choose(window, "Tensor to show", "method input 0");
-        QCOMPARE(window.workbench().tensor->view().content().slice->source().target.shape(), Shape({1, 3, 16, 16}));
+        QCOMPARE(window.workbench().panel<TensorPanel>().view().content().slice->source().target.shape(),
+                 Shape({1, 3, 16, 16}));
         // The input and the first convolution's result, as float32.
-        QCOMPARE(window.workbench().memory->data().series[0].y[0], 4.0 * (3 + 8) * 16 * 16);
+        QCOMPARE(window.workbench().panel<MemoryPanel>().data().series[0].y[0], 4.0 * (3 + 8) * 16 * 16);
     }
 
     void missingDataIsSaidAndNeverDrawn() {
         MainWindow window(false);
         openIn(window, {captureText("cnn-timing-a"), captureText("cnn-timing-b")});
         QVERIFY(verdictOf(window).contains("no measurable change"));
-        QVERIFY(!window.workbench().tensor->view().content().slice);
-        QVERIFY(window.workbench().tensor->view().content().message.contains("kIntermediateOutputs"));
-        QCOMPARE(window.workbench().durations->data().series.size(), 2);
+        QVERIFY(!window.workbench().panel<TensorPanel>().view().content().slice);
+        QVERIFY(window.workbench().panel<TensorPanel>().view().content().message.contains("kIntermediateOutputs"));
+        QCOMPARE(window.workbench().panel<TimePanel>().durations().data().series.size(), 2);
     }
 
     void everyRowOfEveryCaptureCanBeShown() {
@@ -244,7 +266,7 @@ private Q_SLOTS:
                 for (int row = 0; row < window.session().document()->rows.size(); ++row) {
                     window.session().select(row);
                     QCOMPARE(selected(window), window.session().document()->rows[row].label());
-                    const HeatmapContent& content = window.workbench().tensor->view().content();
+                    const HeatmapContent& content = window.workbench().panel<TensorPanel>().view().content();
                     QVERIFY(content.slice || !content.message.isEmpty());
                 }
                 QCOMPARE(window.problem(), "");
@@ -288,7 +310,7 @@ private Q_SLOTS:
         QFile(folder.filePath("debug_output.bin")).resize(0);
         window.session().select(10);  // reads tensors that are no longer there
         Job::waitForAll();
-        QTRY_VERIFY(!window.workbench().tensor->view().content().slice);
+        QTRY_VERIFY(!window.workbench().panel<TensorPanel>().view().content().slice);
         copyCapture("06", folder.path());
         QTRY_VERIFY(verdictOf(window).contains("Error enters at #6"));
         QCOMPARE(selected(window), "#10 convolution");
@@ -311,15 +333,36 @@ private Q_SLOTS:
         {
             MainWindow window;
             openIn(window, faulty_);
-            window.workbench().docks()[1]->close();
+            window.workbench().find("timeline")->dock->close();
             window.close();
         }
         QCOMPARE(WelcomePage::recent().first(), faulty_);
         MainWindow window;
         openIn(window, faulty_);
-        QVERIFY(window.workbench().docks()[1]->isHidden());
+        QVERIFY(window.workbench().find("timeline")->dock->isHidden());
         trigger(window, "Reset the layout");
-        QVERIFY(!window.workbench().docks()[1]->isHidden());
+        QVERIFY(!window.workbench().find("timeline")->dock->isHidden());
+    }
+
+    void noTwoControlsShareAMnemonic() {
+        MainWindow window(false);
+        window.show();
+        const auto distinct = [](const QStringList& texts) {
+            QStringList keys;
+            for (const QString& text : texts) keys << QKeySequence::mnemonic(text).toString();
+            keys.removeAll(QString());
+            return keys.removeDuplicates() == 0;
+        };
+        const auto textsOf = [](const QWidget& menu) {
+            QStringList texts;
+            for (const QAction* action : menu.actions()) texts << action->text();
+            return texts;
+        };
+        QStringList top = textsOf(*window.menuBar());
+        for (const QAbstractButton* button : window.findChildren<QAbstractButton*>()) top << button->text();
+        QVERIFY2(distinct(top), qPrintable(top.join(", ")));
+        for (const QMenu* menu : window.findChildren<QMenu*>())
+            QVERIFY2(distinct(textsOf(*menu)), qPrintable(textsOf(*menu).join(", ")));
     }
 
     void everyControlHasAName() {
@@ -346,5 +389,6 @@ private Q_SLOTS:
     }
 };
 
-QTEST_MAIN(TestWindow)
+ETSCOPE_TEST(TestWindow)
+#include "app/gui/panels/chart_panels.h"
 #include "test_window.moc"

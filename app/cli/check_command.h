@@ -1,0 +1,28 @@
+#pragma once
+
+#include "app/cli/command.h"
+#include "app/cli/setup_flags.h"
+
+namespace etscope {
+
+/// What compare, verify and replay share: each analyses a Setup, prints the result, and exits by its verdict.
+class CheckCommand : public Command {
+public:
+    using Command::Command;
+
+    int run() override;
+
+protected:
+    /// Throws an Error if the flags make none.
+    virtual Setup setup() const = 0;
+    void declareOutput(const Flags& flags);
+
+    SetupFlags setup_;
+    bool csv_ = false;
+
+private:
+    bool all_ = false;
+    Path saveTensors_;
+};
+
+}  // namespace etscope

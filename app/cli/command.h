@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+
+#include "app/cli/flags.h"
+
+namespace etscope {
+
+constexpr int exitPassed = 0;
+constexpr int exitFailed = 1;
+constexpr int exitUnusable = 2;
+
+constexpr const char* cutShortMessage =
+    "etscope: a file was cut short while it was being read. Is the runner still writing?\n";
+
+struct Drawing;
+
+/// One command, with the values of its flags. Each has a file in commands/, and a line in command.cpp.
+class Command {
+public:
+    Command(const char* word, const char* summary) : name(word), help(summary) {}
+    virtual ~Command() = default;
+
+    virtual void declare(const Flags& flags) = 0;
+    /// Returns the exit status. Throws an Error.
+    virtual int run() = 0;
+    /// What to draw in place of run(), or null.
+    virtual const Drawing* drawing() { return nullptr; }
+
+    const char* name;  ///< empty for the window, which is what no command gives
+    const char* help;
+    bool json = false;
+
+protected:
+    Flags::Option declareJson(const Flags& flags) { return flags.flag("--json", json, "Print one JSON object"); }
+};
+
+/// The window first, then the others in the order of the help.
+std::vector<std::unique_ptr<Command>> allCommands();
+
+/// For the end of a command. What could be read has been printed; `shortfall` says why that was not all.
+int finish(const std::string& shortfall, int status = exitPassed);
+
+/// Parses the command line, and hands its command to `run`. Prints help, a usage error, or whatever that throws.
+/// Returns the exit status.
+int runProgram(int argc, char** argv, const std::function<int(Command&)>& run);
+
+}  // namespace etscope

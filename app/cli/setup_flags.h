@@ -1,0 +1,42 @@
+#pragma once
+
+#include "app/cli/flags.h"
+#include "core/gate/matrix.h"
+#include "core/session/setup.h"
+
+namespace etscope {
+
+/// The flags that say what to open and how to compare it, which most commands share.
+struct SetupFlags {
+    CaptureRequest reference;  ///< its path is empty if there is none
+    CaptureRequest target;
+    CompareOptions options;
+    std::optional<int> run;
+    bool swapped = false;
+    Path rules;
+    Subject subject;
+    Path checkout;
+
+    /// A positional CAPTURE, and the flags for its parts.
+    void declareCapture(const Flags& flags);
+    /// The flags for the parts of the target, and with `twoCaptures` those of the reference.
+    void declareParts(const Flags& flags, bool twoCaptures);
+    void declareRun(const Flags& flags);
+    void declareTolerances(const Flags& flags);
+    void declarePairing(const Flags& flags);
+    void declareRules(const Flags& flags);
+    void declareCheckout(const Flags& flags);
+
+    /// With what was said once for both sides. Nothing if no reference was named.
+    std::optional<CaptureRequest> referenceRequest() const;
+    /// Two captures are compared. One is held against its bundled outputs, unless it is a failed Arm test's folder.
+    Setup setup() const;
+    /// The target by itself, whatever its folder holds.
+    Setup alone(Comparison::Kind kind) const;
+};
+
+void declareAll(const Flags& flags, bool& all);
+void declareSpeedGate(const Flags& flags, MatrixOptions& gate);
+void declareOp(const Flags& flags, std::optional<OpAddress>& op, const std::string& help);
+
+}  // namespace etscope

@@ -1,0 +1,155 @@
+#include "app/gui/dialogs/capture_dialog.h"
+
+#include <QCheckBox>
+#include <QDialogButtonBox>
+#include <QFileDialog>
+#include <QFormLayout>
+#include <QLineEdit>
+#include <QPushButton>
+#include <QRegularExpressionValidator>
+#include <QSpinBox>
+
+#include "app/gui/shell/controls.h"
+#include "app/gui/shell/session.h"
+#include "core/base/text.h"
+#include "core/formats/executorch/bundle.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+const char* const separator = " | ";
+
+QString joined(const std::vector<Path>& paths) {
+    QStringList texts;
+    for (const Path& path : paths) texts << pathText(path);
+    return texts.join(separator);
+}
+
+}  // namespace
+
+CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given, QWidget* parent)
+    : QDialog(parent),
+      path_(given.path),
+      tensors_(given.tensors),
+      method_(makeCombo(tr("Method"), {tr("inferred")})),
+      case_(new QSpinBox),
+      unit_(makeTimeUnitCombo(tr("One tick"), tr("assumed"))) {
+    setWindowTitle(toQt(capture.label));
+    setMinimumWidth(620);
+    auto* form = new QFormLayout(this);
+    paths_ = {addPaths(form, tr("ETDump"), {given.files.dump}, {capture.files.dump}),
+              addPaths(form, tr("Debug buffer"), {given.files.buffer}, {capture.files.buffer}),
+              addPaths(form, tr("Program"), {given.files.program}, {capture.files.program}),
+              addPaths(form, tr("ETRecord"), {given.files.record}, {capture.files.record}),
+              addPaths(form, tr("Weights (.ptd)"), given.files.data, capture.files.data),
+              addPaths(form, tr("Inputs (.npy or raw)"), given.inputs, {}),
+              addPaths(form, tr("Artifacts"), given.artifacts, {capture.folder()}),
+              addPaths(form, tr("Tokenizer"), {given.files.tokenizer}, {capture.files.tokenizer})};
+    int cases = 0;
+    for (const MethodInfo& method : capture.methods) {
+        method_->addItem(toQt(method.name));
+        cases = std::max(cases, method.suite ? static_cast<int>(method.suite->cases.size()) : 0);
+    }
+    method_->setCurrentIndex(std::max(0, method_->findText(toQt(given.method))));
+    case_->setRange(-1, cases - 1);
+    case_->setSpecialValueText(tr("inferred"));
+    case_->setValue(given.testCase.value_or(-1));
+    unit_->setCurrentIndex(given.timeUnit ? 1 + static_cast<int>(*given.timeUnit) : 0);
+    form->addRow(tr("Method"), method_);
+    form->addRow(tr("Test case"), case_);
+    form->addRow(tr("One tick"), unit_);
+    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
+    if (capture.kind == Capture::Kind::Tensors) {
+        addTensorFields(form, capture);
+        connect(scale_, &QLineEdit::textChanged, buttons, [this, buttons] {
+            std::optional<double> scale;
+            buttons->button(QDialogButtonBox::Ok)->setEnabled(readAmount(*scale_, scale) && scale != 0);
+        });
+    }
+    form->addRow(buttons);
+    connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
+    connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
+}
+
+void CaptureDialog::addTensorFields(QFormLayout* form, const Capture& capture) {
+    // Of the fields above, loose tensors have a use only for the program, which lends raw bytes a shape.
+    for (int row = 0; row < form->rowCount(); ++row) form->setRowVisible(row, row == 2);
+    dtype_ = makeCombo(tr("Dtype of raw bytes"), {tr("inferred")});
+    for (const char* name :
+         {"float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"})
+        dtype_->addItem(name);
+    const QString given = tensors_.dtype ? toQt(nameOf(*tensors_.dtype)) : dtype_->itemText(0);
+    if (dtype_->findText(given) < 0) dtype_->addItem(given);
+    dtype_->setCurrentText(given);
+    shape_ = new QLineEdit(tensors_.shape ? toQt(formatList(*tensors_.shape)).mid(1).chopped(1) : QString());
+    shape_->setValidator(
+        new QRegularExpressionValidator(QRegularExpression(R"((\d{1,15}([,x] ?| ))*\d{0,15})"), shape_));
+    if (!capture.runs[0].outputs.empty())
+        shape_->setPlaceholderText(toQt(formatList(capture.runs[0].outputs[0].shape())).mid(1).chopped(1));
+    scale_ = new QLineEdit(tensors_.scale ? QString::number(*tensors_.scale, 'g', 17) : QString());
+    scale_->setPlaceholderText(tr("not quantised"));
+    zeroPoint_ = new QSpinBox;
+    zeroPoint_->setRange(INT32_MIN, INT32_MAX);
+    zeroPoint_->setValue(static_cast<int>(tensors_.zeroPoint));
+    nhwc_ = new QCheckBox(tr("Tensors of rank 4 are stored as N, H, W, C"));
+    nhwc_->setChecked(tensors_.nhwc);
+    for (const auto& [name, field] : {std::pair<QString, QWidget*>(tr("Dtype of raw bytes"), dtype_),
+                                      {tr("Shape of raw bytes"), shape_},
+                                      {tr("Scale"), scale_},
+                                      {tr("Zero point"), zeroPoint_}}) {
+        field->setAccessibleName(name);
+        form->addRow(name, field);
+    }
+    form->addRow(QString(), nhwc_);
+}
+
+QLineEdit* CaptureDialog::addPaths(QFormLayout* form, const QString& name, const std::vector<Path>& given,
+                                   const std::vector<Path>& found) {
+    auto* edit = new QLineEdit(joined(given));
+    edit->setAccessibleName(name);
+    edit->setPlaceholderText(joined(found).isEmpty() ? tr("none found") : joined(found));
+    QToolButton* browse = makeButton("…", tr("Choose: %1").arg(name));
+    connect(browse, &QToolButton::clicked, this, [=, this] {
+        const bool several = edit == paths_[4] || edit == paths_[5] || edit == paths_[6];
+        const QStringList chosen = several ? QFileDialog::getOpenFileNames(this, name, pathText(path_))
+                                           : QStringList(QFileDialog::getOpenFileName(this, name, pathText(path_)));
+        if (!chosen.join("").isEmpty()) edit->setText(chosen.join(separator));
+    });
+    QHBoxLayout* row = makeRow({edit, browse});
+    row->setContentsMargins({});
+    form->addRow(name, row);
+    return edit;
+}
+
+CaptureRequest CaptureDialog::request() const {
+    const auto one = [&](int field) { return pathOf(paths_[field]->text()); };
+    const auto several = [&](int field) {
+        std::vector<Path> paths;
+        for (const QString& text : paths_[field]->text().split(separator, Qt::SkipEmptyParts))
+            paths.push_back(pathOf(text));
+        return paths;
+    };
+    TensorOptions tensors = tensors_;
+    if (dtype_) {
+        tensors.dtype = dtypeFromName(dtype_->currentText().toStdString());
+        tensors.shape.reset();
+        for (const QString& size : shape_->text().split(QRegularExpression("[,x ]"), Qt::SkipEmptyParts))
+            (tensors.shape ? *tensors.shape : tensors.shape.emplace()).push_back(size.toLongLong());
+        readAmount(*scale_, tensors.scale);
+        tensors.zeroPoint = zeroPoint_->value();
+        tensors.nhwc = nhwc_->isChecked();
+    }
+    CaptureFiles files{one(0), one(1), one(2), one(3), several(4)};
+    files.tokenizer = one(7);
+    return {path_,
+            files,
+            method_->currentIndex() > 0 ? method_->currentText().toStdString() : "",
+            unit_->currentIndex() > 0 ? std::optional(static_cast<TimeUnit>(unit_->currentIndex() - 1)) : std::nullopt,
+            case_->value() >= 0 ? std::optional(case_->value()) : std::nullopt,
+            several(5),
+            several(6),
+            tensors};
+}
+
+}  // namespace etscope

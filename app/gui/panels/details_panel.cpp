@@ -1,0 +1,364 @@
+#include "app/gui/panels/details_panel.h"
+
+#include <fmt/core.h>
+
+#include <QEvent>
+
+#include "core/base/text.h"
+#include "core/report/wording.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+QString escaped(std::string_view text) {
+    return toQt(text).toHtmlEscaped();
+}
+
+QString coloured(const QString& html, const QColor& colour) {
+    return "<span style='color:" + colour.name() + "'>" + html + "</span>";
+}
+
+QString link(const QString& action, const QString& html) {
+    return "<a style='text-decoration:none' href='" + action + "'>" + html + "</a>";
+}
+
+QString rowLink(const OpRows& rows, int row) {
+    return row < 0 ? QString() : link("row:" + QString::number(row), escaped(rows[row].label()));
+}
+
+/// Builds a page of headings, paragraphs and two-column tables from HTML.
+class Sheet {
+public:
+    void heading(const QString& text) { block("<p style='margin:10px 0 2px 0;font-weight:600'>" + text + "</p>"); }
+    void paragraph(const QString& html) { block("<p style='margin:2px 0'>" + html + "</p>"); }
+    void field(const QString& name, const QString& html) {
+        if (html.isEmpty()) return;
+        if (!std::exchange(inTable_, true)) html_ += "<table cellspacing='0' cellpadding='1'>";
+        html_ += "<tr><td style='padding-right:10px;white-space:nowrap'>" + coloured(name, theme().faint) +
+                 "</td><td>" + html + "</td></tr>";
+    }
+    void field(const char* name, const std::string& text) { field(QObject::tr(name), escaped(text)); }
+    void block(const QString& html) { html_ += (std::exchange(inTable_, false) ? "</table>" : "") + html; }
+    QString finish() {
+        block({});
+        return html_;
+    }
+
+private:
+    QString html_;
+    bool inTable_ = false;
+};
+
+void addFigures(Sheet& sheet, const TensorPair& pair) {
+    const TensorDiff& diff = pair.diff;
+    sheet.heading(pair.target.isSimulated() || pair.reference.isSimulated() ? QObject::tr("Error, as simulated")
+                                                                            : QObject::tr("Error"));
+    sheet.paragraph(escaped(diffSentence(pair)));
+    if (!diff.compared()) return;
+    const auto at = [&](std::int64_t position) {
+        return position < 0 ? "" : " at " + formatList(unravel(position, pair.target.shape()));
+    };
+    sheet.field("SNR", formatSnr(diff) + (diff.nonFiniteMismatches > 0
+                                              ? fmt::format("; {} dB where finite", formatNumber(diff.finiteSnrDb))
+                                              : ""));
+    if (diff.maxAbs == 0 && diff.passes()) return;
+    sheet.field("Max abs", formatNumber(diff.maxAbs) + at(diff.maxAbsAt));
+    if (pair.step > 0)
+        sheet.field("That is", fmt::format("{} times the quantisation step of {}",
+                                           formatNumber(diff.maxAbs / pair.step), formatNumber(pair.step)));
+    sheet.field("Max rel", formatNumber(diff.maxRel) + at(diff.maxRelAt));
+    sheet.field("Mean", fmt::format("{} abs, {} rel", formatNumber(diff.meanAbs), formatNumber(diff.meanRel)));
+    sheet.field("MSE, L1", fmt::format("{}, {}", formatNumber(diff.mse), formatNumber(diff.l1)));
+    sheet.field("Cosine", formatNumber(diff.cosine, 7));
+    if (diff.referenceNans + diff.targetNans > 0)
+        sheet.field("NaN", fmt::format("{} in the reference, {} in the target", diff.referenceNans, diff.targetNans));
+    if (diff.referenceInfs + diff.targetInfs > 0)
+        sheet.field("Inf", fmt::format("{} in the reference, {} in the target", diff.referenceInfs, diff.targetInfs));
+    if (!diff.passes() && std::isfinite(diff.passingAtol))
+        sheet.field("Passes at", "atol " + formatTolerance(diff.passingAtol));
+}
+
+void addContext(Sheet& sheet, const Selection& selection) {
+    const Document& document = *selection.document;
+    const OpRows& rows = document.rows;
+    const OpRow& row = selection.op();
+    const auto links = [&](const std::vector<int>& others) {
+        QStringList parts;
+        for (const int other : std::span(others).first(std::min<std::size_t>(others.size(), 24)))
+            parts << rowLink(rows, other);
+        return parts.join(", ");
+    };
+    sheet.heading(QObject::tr("In the model"));
+    sheet.field(QObject::tr("Partition"), rowLink(rows, row.partition));
+    sheet.field("Node", row.node);
+    sheet.field(QObject::tr("Reads"), links(selection.producers));
+    sheet.field(QObject::tr("Feeds"), links(selection.consumers));
+    if (row.kind == OpRow::Kind::Op && rows.capture(Reference)) {
+        const QString change = row.node.empty()
+                                   ? "<br>" + (row.pair ? link("unmatch", QObject::tr("unmatch")) + " · " : QString()) +
+                                         link("match", QObject::tr("match by hand"))
+                                   : QString();
+        if (row.pair) {
+            sheet.field(QObject::tr("Matches"),
+                        escaped(opLabel(*rows.capture(Reference), row.ops[Reference])) +
+                            QObject::tr(" of the reference, by ") + escaped(describe(row.pair->basis)) +
+                            (row.pair->folded ? QObject::tr(", with a batch norm folded in") : QString()) + change);
+        } else {
+            sheet.field(QObject::tr("Matches"), QObject::tr("nothing that has a tensor") + change);
+        }
+    }
+    for (const Side side : bothSides) {
+        if (!document.sides[side] || !selection.runs[side] || !document.ran()) continue;
+        const Run& run = rows.capture(side)->runs[selection.runs[side]];
+        const MethodInfo* method = rows.capture(side)->methodOf(run);
+        const CaseChoice& choice = document.sides[side]->study->cases[selection.runs[side]];
+        sheet.field(
+            side == Reference ? "Reference" : "Target",
+            fmt::format("run {}{}{}{}", static_cast<int>(selection.runs[side]), method ? " of " + method->name : "",
+                        run.methodGuessed ? " (a guess)" : "", choice.index ? ", " + describe(choice) : ""));
+    }
+    sheet.field("Memory", selection.placement);
+}
+
+void addQuantisation(Sheet& sheet, const TensorChoice& choice) {
+    const auto& parameters = choice.tensors.target.quantisation();
+    if (!choice.clipping && !parameters) return;
+    sheet.heading(QObject::tr("Quantisation"));
+    if (const std::optional<Clipping>& clipping = choice.clipping) {
+        sheet.field("Scale", formatNumber(clipping->step, 4));
+        sheet.field("Allows", fmt::format("{} to {}", formatNumber(clipping->low), formatNumber(clipping->high)));
+    } else {
+        sheet.field("Scale", parameters->scales.size() == 1
+                                 ? formatNumber(parameters->scales[0], 4)
+                                 : fmt::format("{} scales; the largest is {}", parameters->scales.size(),
+                                               formatNumber(parameters->largestScale())));
+    }
+}
+
+void addPartition(Sheet& sheet, const Selection& selection) {
+    const OpRows& rows = selection.document->rows;
+    const OpRow& row = selection.op();
+    const PartitionCheck* check = row.partition >= 0 ? rows[row.partition].check : row.check;
+    if (row.opsInside == 0 && selection.whyOpaque.empty() && !check) return;
+    sheet.heading(row.partition >= 0 ? QObject::tr("Its partition") : QObject::tr("Inside the partition"));
+    if (row.opsInside > 0)
+        sheet.paragraph(escaped(counted(row.opsInside, "op")) + QObject::tr(" on %1, from ").arg(escaped(row.backend)) +
+                        rowLink(rows, selection.row + 1) + ".");
+    if (!selection.whyOpaque.empty()) sheet.paragraph(QObject::tr("Not known: ") + escaped(selection.whyOpaque) + ".");
+    if (!check) return;
+    const QString closeness = escaped(formatNumber(-20 * std::log10(check->relativeError)));
+    sheet.paragraph(
+        !check->agrees ? QObject::tr("It could not be simulated: ") + escaped(check->reason) + "."
+        : *check->agrees
+            ? QObject::tr(
+                  "A simulation of its ops gives the device's outputs, so the backend does what the graph says.")
+            : coloured(QObject::tr("A simulation of its ops does not give the device's outputs (%1 dB), so the "
+                                   "simulated tensors show what the graph says, not what the backend did.")
+                           .arg(closeness),
+                       theme().warning));
+}
+
+}  // namespace
+
+TextPanel::TextPanel(Session& session, const QString& name) : session_(session) {
+    setAccessibleName(name);
+    setFrameShape(QFrame::NoFrame);
+    setOpenLinks(false);
+    document()->setDocumentMargin(10);
+    connect(
+        this, &QTextBrowser::anchorClicked, this,
+        [this](const QUrl& url) {
+            url.scheme() == "row" ? session_.select(url.path().toInt()) : Q_EMIT requested(url.toString());
+        },
+        Qt::QueuedConnection);
+}
+
+void TextPanel::refresh() {
+    setHtml(session_.document() ? compose() : QString());
+}
+
+void TextPanel::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange) refresh();
+    QTextBrowser::changeEvent(event);
+}
+
+DetailsPanel::DetailsPanel(Session& session) : TextPanel(session, tr("Details")) {
+    connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
+    connect(&session, &Session::conclusionChanged, this, &TextPanel::refresh);
+}
+
+QString DetailsPanel::compose() const {
+    if (!session_.selection()) return {};
+    const Selection& selection = *session_.selection();
+    const OpRow& row = selection.op();
+    Sheet sheet;
+    sheet.block("<p style='margin:0;font-size:large;font-weight:600'>" + escaped(row.label()) + "</p>");
+    const Capture& capture = *selection.document->rows.capture(row.side());
+    QStringList about;
+    if (row.kind == OpRow::Kind::Op) about << escaped(nameOf(capture, row.ops[row.side()]));
+    // The first tensor may be a weight, a cache, or for a suspect inside a partition the partition's.
+    const auto own = std::ranges::find_if(selection.tensors, [&](const TensorChoice& choice) {
+        return row.kind != OpRow::Kind::Op ||
+               (choice.name.starts_with("output") && !choice.name.starts_with("output of the partition"));
+    });
+    if (own != selection.tensors.end() && own->tensors.target.isKnown())
+        about << escaped(own->tensors.target.describe()) +
+                     (own->tensors.target.isSimulated() ? tr(", simulated") : QString());
+    if (!placeOf(row.source).empty()) about << link("source", escaped(placeOf(row.source)));
+    sheet.paragraph(coloured(about.join("<br>"), theme().faint));
+    if (row.suspect) {
+        sheet.heading(coloured(tr("Suspect: ") + escaped(nameOf(row.suspect->cause.kind)), theme().fail));
+        QString evidence = toQt(row.suspect->cause.evidence);
+        if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
+        sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
+        if (!row.suspect->cause.cure.empty()) sheet.paragraph(escaped(row.suspect->cause.cure));
+        QStringList candidates;
+        for (int i = selection.row + 1; i <= selection.row + row.opsInside && candidates.size() < 24; ++i) {
+            const OpRow& inner = selection.document->rows[i];
+            if (inner.candidate) candidates << link("row:" + QString::number(i), escaped(inner.name));
+        }
+        sheet.field(tr("Candidates"), candidates.join(", ") + (std::ssize(row.suspect->candidates) > 24 ? ", …" : ""));
+    }
+    if (row.candidate)
+        sheet.paragraph(
+            coloured(tr("Its partition is wrong, and this op is among those that can be why."), theme().warning));
+    if (row.key == session_.conclusion().suspect) {
+        sheet.heading(coloured(tr("Your suspect"), theme().fail));
+        sheet.paragraph(escaped(session_.conclusion().reason) + " " + link("mark", tr("edit")) + " · " +
+                        link("unmark", tr("unmark")));
+    } else if (row.ops[row.side()].exists()) {
+        sheet.paragraph(link("mark", tr("Mark as the suspect…")));
+    }
+    const Document& open = *selection.document;
+    for (const Ruling::OpVerdict& ruled : open.ruling ? open.ruling->ops : std::vector<Ruling::OpVerdict>()) {
+        if (open.rows.find(Target, ruled.op) != selection.row) continue;
+        sheet.heading(tr("Rule: ") +
+                      escaped(ruled.verdict ? nameOf(*ruled.verdict) : nameOf(open.rules.rules[ruled.rule].action)));
+        sheet.paragraph(escaped(open.rules.rules[ruled.rule].reason + " " + open.rules.rules[ruled.rule].link));
+    }
+    if (row.ops[Target].exists() && (row.suspect || (row.tensors && row.tensors->diff.fails())))
+        sheet.paragraph(link("rule", tr("Add a rule for this op…")));
+    if (const auto links = row.kind == OpRow::Kind::Op
+                               ? open.sides[row.side()]->artifacts.linksOf(capture.runs[row.ops[row.side()].run].method,
+                                                                           row.instruction)
+                               : std::vector<const ArtifactLink*>();
+        !links.empty())
+        sheet.paragraph(link("artifacts", escaped(counted(std::ssize(links), "artifact")) + tr(" of this op")));
+    if (row.skipped)
+        sheet.paragraph(tr("Not replayed, so not known to be healthy: ") + escaped(row.skipped->reason) + ".");
+    if (row.weight && row.weight->change == "folded")
+        sheet.paragraph(tr("One side has a batch norm folded into this weight, so the two are meant to differ."));
+    if (selection.figures) addFigures(sheet, *selection.figures);
+    if (selection.output && selection.output->isScores())
+        sheet.field("As scores", agreementSentence(*selection.output->agreement));
+    if (row.tensors && !row.weight && row.ops[Target].run != selection.runs[Target])
+        sheet.field("Worst run",
+                    fmt::format("{}, with SNR {}", int{row.ops[Target].run}, formatSnr(row.tensors->diff)));
+    if (row.weight) sheet.field("Change", row.weight->change);
+    if (!selection.tensors.empty()) addQuantisation(sheet, selection.tensors[0]);
+    addPartition(sheet, selection);
+    addContext(sheet, selection);
+    if (!selection.arguments.empty()) sheet.heading(tr("Arguments"));
+    for (const auto& [name, text] :
+         std::span(selection.arguments).first(std::min<std::size_t>(selection.arguments.size(), 60)))
+        sheet.field(escaped(name), escaped(text));
+    return sheet.finish();
+}
+
+NotesPanel::NotesPanel(Session& /*session*/) {
+    setAccessibleName(tr("Notes"));
+    setPlaceholderText(tr("Notes are saved with the workspace, and go into the report."));
+    setFrameShape(QFrame::NoFrame);
+    setTabChangesFocus(true);
+}
+
+FindingsPanel::FindingsPanel(Session& session) : TextPanel(session, tr("Findings")) {
+    connect(&session, &Session::documentChanged, this, [this] {
+        const Findings& findings = session_.document()->findings;
+        setWindowTitle(findings.empty() || findings[0].severity == Severity::Note ? tr("Findings") : tr("Findings ⚠"));
+        refresh();
+    });
+}
+
+QString FindingsPanel::compose() const {
+    const Document& open = *session_.document();
+    const Comparison& comparison = open.comparison;
+    Sheet sheet;
+    for (const Suspect& suspect :
+         std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
+        sheet.heading(coloured(tr("Suspect "), theme().fail) + rowLink(open.rows, open.rows.find(Target, suspect.op)));
+        sheet.paragraph(escaped(std::string(nameOf(suspect.cause.kind)) + ": " + suspect.cause.evidence + ". " +
+                                suspect.cause.cure));
+    }
+    for (const Finding& finding : open.findings) {
+        const QColor colour = finding.severity == Severity::Error     ? theme().fail
+                              : finding.severity == Severity::Warning ? theme().warning
+                                                                      : theme().faint;
+        QString title = coloured(escaped(nameOf(finding.code)), colour);
+        if (finding.side && open.sides[Reference])
+            title += " " + coloured(escaped(open.rows.capture(*finding.side)->label), theme().ofSide(*finding.side));
+        const int row = open.rowOf(finding);
+        sheet.heading(row < 0 ? title : title + " " + rowLink(open.rows, row));
+        sheet.paragraph(escaped(finding.message) + " " + coloured(escaped(finding.fix), theme().faint));
+    }
+    if (comparison.reference) sheet.heading(tr("Coverage"));
+    for (const Side side : bothSides) {
+        if (!comparison.reference) break;
+        std::vector<std::string> runs;
+        for (const int run : comparison.unpairedRuns[side]) runs.push_back(std::to_string(run));
+        sheet.field(
+            side == Reference ? "Reference" : "Target",
+            fmt::format("{} of {} matched{}", comparison.opCounts[side] - std::ssize(comparison.unmatched[side]),
+                        counted(comparison.opCounts[side], "op"),
+                        runs.empty() ? "" : "; runs with no pair: " + joinSome(runs, 8)));
+    }
+    const QString html = sheet.finish();
+    return html.isEmpty() ? tr("Nothing to report.") : html;
+}
+
+TimeSummaryPanel::TimeSummaryPanel(Session& session) : TextPanel(session, tr("Time")) {
+    connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
+}
+
+QString TimeSummaryPanel::compose() const {
+    if (!session_.selection()) return {};
+    const Selection& selection = *session_.selection();
+    const Document& open = *selection.document;
+    const TimeUnit unit = open.target().timeUnit;
+    Sheet sheet;
+    if (!selection.durations[selection.op().side()].empty()) sheet.heading(escaped(selection.op().label()));
+    for (const Side side : bothSides) {
+        const Distribution time = distributionOf(selection.durations[side]);
+        if (time.count == 0) continue;
+        const TimeGroup* group = selection.op().timeGroup;
+        const std::size_t ops = !group ? 1 : side == Reference ? group->reference.size() : group->target.size();
+        sheet.field(side == Reference ? "Reference" : "Target",
+                    fmt::format("{}{}; p10 {}, p90 {} in {}", formatTicks(time.p50, unit),
+                                ops > 1 ? fmt::format(" for {} ops", ops) : "", formatTicks(time.p10, unit),
+                                formatTicks(time.p90, unit), counted(time.count, "run")));
+    }
+    if (selection.op().timeGroup) sheet.field("Change", describe(selection.op().timeGroup->time));
+    for (const Side side : bothSides) {
+        const TimeSplit& split = selection.splits[side];
+        if (split.total <= 0) continue;
+        const Capture& capture = *open.rows.capture(side);
+        sheet.heading(coloured(escaped(capture.label), theme().ofSide(side)) +
+                      escaped(fmt::format(": {} a run", formatTicks(split.total, capture.timeUnit))));
+        for (std::size_t i = 0; i < split.parts.size(); ++i) {
+            if (split.parts[i] > 0)
+                sheet.field(escaped(TimeSplit::names[i]),
+                            escaped(fmt::format("{} ({})", formatTicks(split.parts[i], capture.timeUnit),
+                                                formatPercent(split.parts[i] / split.total))));
+        }
+    }
+    for (const TimeComparison& time : open.comparison.times) {
+        if (time.method == open.target().runs[selection.runs[Target]].method)
+            sheet.heading(tr("Whole run: ") + escaped(describe(time.whole)));
+    }
+    if (!open.target().runs[selection.runs[Target]].tensors.empty())
+        sheet.paragraph(coloured(tr("Runs that log tensors are slower than real ones."), theme().warning));
+    return sheet.finish();
+}
+
+}  // namespace etscope

@@ -1,0 +1,249 @@
+#include "app/gui/panels/ops_panel.h"
+
+#include <QCheckBox>
+#include <QHeaderView>
+#include <QInputDialog>
+#include <QLabel>
+#include <QLineEdit>
+#include <QResizeEvent>
+#include <QShortcut>
+#include <QTreeView>
+
+#include "app/gui/shell/controls.h"
+#include "core/base/text.h"
+#include "core/report/wording.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+
+OpsPanel::OpsPanel(Session& session, QWidget* parent)
+    : QWidget(parent),
+      session_(session),
+      filter_(new QLineEdit),
+      grouping_(makeCombo(tr("Group ops"), {tr("By module"), tr("By partition"), tr("By op type")})),
+      referenceOps_(new QCheckBox),
+      nothing_(noteLabel()),
+      view_(new QTreeView) {
+    filter_->setPlaceholderText(tr("Filter ops  ( / )"));
+    filter_->setAccessibleName(tr("Filter ops"));
+    filter_->setClearButtonEnabled(true);
+    nothing_->setAccessibleName(tr("Search result"));
+    view_->setItemDelegate(new ShareDelegate(view_));
+    view_->setAccessibleName(tr("Ops"));
+    view_->setModel(&model_);
+    view_->setFrameShape(QFrame::NoFrame);
+    view_->setUniformRowHeights(true);
+
+    view_->setIndentation(12);
+    view_->setTextElideMode(Qt::ElideMiddle);
+    view_->setAllColumnsShowFocus(true);
+    view_->sortByColumn(OpTree::Op, Qt::AscendingOrder);
+    view_->setSortingEnabled(true);
+    view_->header()->setMinimumSectionSize(36);
+    view_->header()->setStretchLastSection(false);
+    view_->header()->setResizeContentsPrecision(100);
+    QVBoxLayout* column = makeColumn(this);
+    column->addLayout(makeRow({filter_, grouping_}));
+    column->addWidget(nothing_);
+    column->addWidget(view_, 1);
+    QHBoxLayout* foot = makeRow({referenceOps_});
+    foot->setContentsMargins(6, 0, 6, 0);
+    column->addLayout(foot);
+    setFocusProxy(view_);
+
+    const auto regroup = [this] { model_.setOptions(chosenOptions()); };
+    connect(filter_, &QLineEdit::textChanged, this, regroup);
+    connect(grouping_, &QComboBox::currentIndexChanged, this, regroup);
+    connect(referenceOps_, &QCheckBox::clicked, this, regroup);
+    connect(&session, &Session::conclusionChanged, this, [this] {
+        if (session_.markedRow() != model_.options().marked) model_.setOptions(chosenOptions());
+    });
+    connect(filter_, &QLineEdit::returnPressed, this, [this] {
+        if (std::ranges::count(model_.tree().shownRows(), session_.row()) == 0) step(1);
+        view_->setFocus();
+    });
+    connect(new QShortcut(Qt::Key_Escape, filter_, nullptr, nullptr, Qt::WidgetShortcut), &QShortcut::activated, this,
+            [this] {
+                filter_->clear();
+                view_->setFocus();
+            });
+
+    connect(view_->selectionModel(), &QItemSelectionModel::selectionChanged, this,
+            [this](const QItemSelection& chosen) {
+                if (!chosen.isEmpty() && model_.rowAt(chosen.first().topLeft()) >= 0)
+                    session_.select(model_.rowAt(chosen.first().topLeft()));
+            });
+    connect(&model_, &QAbstractItemModel::modelReset, this, &OpsPanel::showTree);
+    connect(&session, &Session::documentChanged, this, &OpsPanel::showDocument);
+    connect(&session, &Session::rowChanged, this, &OpsPanel::showRow);
+}
+
+OpTree::Options OpsPanel::chosenOptions() const {
+    OpTree::Options options = model_.options();
+    options.filter = filter_->text().toStdString();
+    options.grouping = static_cast<OpTree::Grouping>(grouping_->currentIndex());
+    options.referenceOps = referenceOps_->isChecked();
+    options.marked = session_.markedRow();
+    return options;
+}
+
+void OpsPanel::save(Viewpoint& viewpoint) const {
+    viewpoint.table = {model_.options().filter, std::string(OpTree::groupingNames[grouping_->currentIndex()]),
+                       referenceOps_->isChecked()};
+}
+
+void OpsPanel::showTree() {
+    const OpTree& tree = model_.tree();
+    const bool searching = !filter_->text().trimmed().isEmpty();
+    nothing_->setText(
+        tr("No op matches “%1”. Names, modules, source files and results are searched.").arg(filter_->text()));
+    nothing_->setVisible(searching && tree.size() == 1);
+    view_->setRootIsDecorated(tree.size() > 1 + std::ssize(tree[0].children));
+    if (tree.size() <= (searching ? 2000 : 48)) view_->expandAll();
+    for (int top = 0; top < model_.rowCount({}) && tree[0].children.size() <= 8; ++top) {
+        if (model_.rowAt(model_.index(top, 0, {})) >= 0) view_->expand(model_.index(top, 0, {}));
+    }
+    // A group with no other beside it, such as a wrapper around the model, says nothing while it is folded.
+    for (QModelIndex group;;) {
+        QModelIndexList groups;
+        for (int i = 0; i < model_.rowCount(group); ++i) {
+            if (model_.rowCount(model_.index(i, 0, group)) > 0) groups.append(model_.index(i, 0, group));
+        }
+        if (groups.size() != 1) break;
+        view_->expand(group = groups.front());
+    }
+    fitModules();
+    showRow();
+}
+
+void OpsPanel::showDocument(bool fresh) {
+    const DocumentHandle& document = session_.document();
+    const auto anyRow = [&](auto test) { return std::ranges::any_of(document->rows, test); };
+    hasModules_ = anyRow([](const OpRow& row) { return !row.module.empty(); });
+    const auto alone = std::ranges::count(document->rows, Reference, &OpRow::side);
+    referenceOps_->setText(tr("Show %1 of the reference alone").arg(toQt(counted(alone, "op"))));
+    referenceOps_->setVisible(alone > 0);
+    if (fresh) {
+        model_.setRows(nullptr, {});
+        const TableState wanted = std::exchange(pending_, {});
+        filter_->setText(toQt(wanted.filter));
+        grouping_->setCurrentIndex(static_cast<int>(
+            (std::ranges::find(OpTree::groupingNames, wanted.grouping) - OpTree::groupingNames.begin()) %
+            grouping_->count()));
+        referenceOps_->setChecked(wanted.referenceOps);
+        // With no values to follow through the model, what matters is the cost.
+        const bool costs = document->isTimed() && !document->target().runs[0].hasValues();
+        view_->sortByColumn(costs ? OpTree::Time : OpTree::Op, costs ? Qt::DescendingOrder : Qt::AscendingOrder);
+    }
+    model_.setRows({document, &document->rows}, chosenOptions());
+    view_->setColumnHidden(OpTree::Time, !document->isTimed());
+    view_->setColumnHidden(OpTree::Snr, !anyRow([](const OpRow& row) { return row.tensors; }));
+    view_->setColumnHidden(OpTree::Result,
+                           !anyRow([&](const OpRow& row) { return !resultOf(row, document->comparison).empty(); }));
+    const auto fit = [&](int column, const char* sample) {
+        view_->setColumnWidth(column, fontMetrics().horizontalAdvance(sample) + 10);
+    };
+    fit(OpTree::Time, "88.8 ms");
+    fit(OpTree::Snr, "≈88.8 dB ");
+    fit(OpTree::Result, "unmatched");
+    view_->header()->setSectionResizeMode(OpTree::Op, QHeaderView::Stretch);
+    fitModules();
+}
+
+void OpsPanel::fitModules() {
+    // The op's name comes first: the module gets most of what that leaves, or gives way altogether.
+    const OpTree& tree = model_.tree();
+    std::vector<int> depths(tree.size());
+    int deepest = 2;
+    for (int item = 1; item < tree.size(); ++item)
+        deepest = std::max(deepest, depths[item] = depths[tree[item].parent] + 1);
+    int spare = width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent) -
+                fontMetrics().horizontalAdvance("#88 native_layer_norm") - std::min(deepest, 5) * view_->indentation();
+    for (const int column : {OpTree::Time, OpTree::Snr, OpTree::Result}) spare -= view_->columnWidth(column);
+    // So does the change in time, where logging tensors has spoilt the times anyway.
+    const DocumentHandle& document = session_.document();
+    const int change = fontMetrics().horizontalAdvance("Change ") + 10;
+    const bool changes = document && !document->comparison.times.empty() &&
+                         (spare >= change - 20 || !document->comparison.times[0].logsTensors);
+    view_->setColumnHidden(OpTree::Change, !changes);
+    if (changes) view_->setColumnWidth(OpTree::Change, change), spare -= change;
+    const int usual = fontMetrics().horizontalAdvance("depthwise  ");
+    view_->setColumnHidden(OpTree::Module, !hasModules_ || spare < usual * 2 / 3);
+    if (spare > 0) view_->setColumnWidth(OpTree::Module, std::min(spare, (spare + usual) / 2));
+}
+
+void OpsPanel::resizeEvent(QResizeEvent* event) {
+    fitModules();
+    // Another view at the top may take the room in which the selected op was.
+    if (event->size().height() < event->oldSize().height()) view_->scrollTo(view_->currentIndex());
+}
+
+void OpsPanel::showRow() {
+    const QModelIndex index = model_.indexOf(session_.row());
+    if (!index.isValid()) return view_->clearSelection();
+    view_->setCurrentIndex(index);
+    view_->scrollTo(index);
+    // Again once the docks have their sizes.
+    QTimer::singleShot(0, view_, [this] { view_->scrollTo(view_->currentIndex()); });
+}
+
+void OpsPanel::focusFilter() {
+    filter_->setFocus();
+    filter_->selectAll();
+}
+
+void OpsPanel::step(int places) {
+    const std::vector<int> rows = model_.tree().shownRows();
+    if (rows.empty()) return;
+    // From a group, the next op is its first.
+    const QModelIndex group = view_->currentIndex();
+    const bool inGroup = group.isValid() && model_.rowAt(group) < 0;
+    const auto current =
+        std::ranges::find(rows, inGroup ? model_.tree()[static_cast<int>(group.internalId())].first : session_.row());
+    if (inGroup && places > 0) --places;
+    session_.select(rows[current == rows.end()
+                             ? 0
+                             : std::clamp<std::ptrdiff_t>(current - rows.begin() + places, 0, std::ssize(rows) - 1)]);
+    if (inGroup) showRow();
+}
+
+void OpsPanel::askForMatch() {
+    const DocumentHandle document = session_.document();
+    if (session_.row() < 0 || !document->sides[Reference]) return;
+    const OpRow& row = document->rows[session_.row()];
+    if (row.kind != OpRow::Kind::Op || !row.node.empty()) return;
+    // A row that only the reference has is matched with an op of the target.
+    const Side other = otherThan(row.side());
+    const Capture& capture = *document->rows.capture(other);
+    const int run = std::max<int>(0, document->runsOf(session_.row())[other]);
+    QStringList labels;
+    QList<int> instructions;
+    for (int step = 0; step < std::ssize(capture.runs[run].steps); ++step) {
+        const OpRef op{RunId(run), step};
+        if (!op.in(capture).isOp() || op.in(capture).occurrence > 0) continue;
+        const auto outputs = capture.runs[run].outputsOf(op.in(capture));
+        labels << toQt(opLabel(capture, op) + "   " + (outputs.empty() ? "" : outputs[0].describe()) + "   " +
+                       placeOf(sourceOf(capture, op)));
+        instructions << op.in(capture).instruction;
+    }
+    bool accepted = false;
+    const auto current = row.ops[other].exists() ? instructions.indexOf(row.ops[other].in(capture).instruction) : 0;
+    const QString chosen =
+        QInputDialog::getItem(this, tr("Match by hand"),
+                              other == Reference ? tr("The reference's op to compare #%1 with:").arg(row.instruction)
+                                                 : tr("The target's op to compare #%1 with:").arg(row.instruction),
+                              labels, static_cast<int>(current), false, &accepted);
+    if (!accepted || !labels.contains(chosen)) return;
+    const int instruction = instructions[labels.indexOf(chosen)];
+    session_.setMatch(other == Reference ? ManualMatch{instruction, row.instruction}
+                                         : ManualMatch{row.instruction, instruction});
+}
+
+void OpsPanel::unmatch() {
+    const OpRow* row = session_.row() < 0 ? nullptr : &session_.document()->rows[session_.row()];
+    if (row && row->pair && row->ops[Reference].exists() && row->node.empty())
+        session_.setMatch({row->ops[Reference].in(*session_.document()->rows.capture(Reference)).instruction,
+                           row->instruction, false});
+}
+
+}  // namespace etscope

@@ -1,0 +1,267 @@
+#include "app/gui/panels/profile_panel.h"
+
+#include <QAbstractTextDocumentLayout>
+#include <QDoubleSpinBox>
+#include <QLabel>
+#include <QPainter>
+#include <QSplitter>
+#include <QStackedWidget>
+#include <QTextBrowser>
+
+#include "app/gui/shell/controls.h"
+#include "core/base/text.h"
+#include "core/session/profiles.h"
+#include "widgets/profile/flame_view.h"
+#include "widgets/profile/roofline_view.h"
+#include "widgets/table/section_view.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+/// The first rows of the table that matters most, in a few of its columns.
+QString leadersHtml(const TimeProfile& profile, const ProfileChange* change) {
+    const Table table = (change ? changeSection(*change) : layerSection(profile, profile.basis)).table;
+    const std::vector<int> columns = change ? std::vector{0, 1, 2, 3, 4} : std::vector{1, 2, 3, 4, 6};
+    QString html = "<table cellspacing='0' style='margin-top: 14px'>";
+    for (int row = -1; row < std::min<int>(8, static_cast<int>(table.rows.size())); ++row) {
+        html += "<tr>";
+        for (const int column : columns) {
+            html += QString("<td align='%1' style='padding: 1px 14px 1px 0; color: %2'>%3</td>")
+                        .arg(table.headings[column].starts_with('>') ? "right" : "left",
+                             (row < 0 ? theme().faint : theme().text).name(),
+                             toQt(row < 0 ? table.titles()[column] : elided(table.rows[row][column].text, 36))
+                                 .toHtmlEscaped());
+        }
+        html += "</tr>";
+    }
+    return html + "</table>";
+}
+
+}  // namespace
+
+ProfilePanel::ProfilePanel(Session& session, QWidget* parent)
+    : QWidget(parent),
+      session_(session),
+      headline_(lineLabel()),
+      parts_(makeCombo(tr("Method or phase"))),
+      detail_(makeCombo(tr("What to show beside the flame graph"), {tr("Advice"), tr("Tables")})),
+      flame_(new FlameView),
+      roofline_(new RooflineView),
+      advice_(new QTextBrowser),
+      tables_(new SectionView) {
+    advice_->setAccessibleName(tr("Advice"));
+    advice_->setFrameShape(QFrame::NoFrame);
+    advice_->setOpenLinks(false);
+    for (QDoubleSpinBox*& peak : peaks_) {
+        const QString unit = &peak == peaks_.data() ? tr("GMAC/s") : tr("GB/s");
+        peak = new QDoubleSpinBox;
+        peak->setAccessibleName(tr("The device's peak in %1").arg(unit));
+        peak->setToolTip(peak->accessibleName());
+        peak->setRange(0, 1e6);
+        peak->setDecimals(1);
+        peak->setSuffix(" " + unit);
+        peak->setSpecialValueText(tr("best %1 seen").arg(unit));
+        peak->setKeyboardTracking(false);
+        connect(peak, &QDoubleSpinBox::valueChanged, this, [this] { stale_ = true, refresh(); });
+    }
+    QHBoxLayout* row = makeRow({headline_, peaks_[0], peaks_[1], parts_, detail_});
+    row->setStretch(0, 1);
+    auto* details = new QStackedWidget;
+    for (QWidget* page : std::initializer_list<QWidget*>{advice_, tables_}) details->addWidget(page);
+    auto* halves = new QSplitter;
+    halves->addWidget(flame_);
+    halves->addWidget(roofline_);
+    halves->addWidget(details);
+    halves->setSizes({4500, 2500, 3000});
+    QVBoxLayout* column = makeColumn(this);
+    column->addLayout(row);
+    column->addWidget(halves, 1);
+    setFocusProxy(flame_);
+
+    connect(detail_, &QComboBox::currentIndexChanged, details, &QStackedWidget::setCurrentIndex);
+    connect(parts_, &QComboBox::activated, this, &ProfilePanel::showProfile);
+    connect(&session, &Session::documentChanged, this, [this] { stale_ = true, refresh(); });
+    connect(&session, &Session::rowChanged, this, &ProfilePanel::showRow);
+    connect(&building_, &Job::failed, &session, &Session::failed);
+    connect(flame_, &FlameView::picked, this, &ProfilePanel::selectLayer);
+    connect(roofline_, &RooflineView::picked, this, &ProfilePanel::selectLayer);
+    connect(tables_, &SectionView::picked, this, [this](int table, int index) {
+        if (table < std::ssize(rowLayers_)) selectLayer(rowLayers_[table][index]);
+    });
+    connect(advice_, &QTextBrowser::anchorClicked, this,
+            [this](const QUrl& link) { selectOp(profile()->advice[link.fragment().toInt()].op); });
+}
+
+const TimeProfile* ProfilePanel::profile() const {
+    return report_ && parts_->currentIndex() >= 0 ? &report_->profiles[parts_->currentIndex()] : nullptr;
+}
+
+bool ProfilePanel::applies(const Document& document) const {
+    return hasProfile(document);
+}
+
+int ProfilePanel::claim(const Document& document) const {
+    // A timeline shows little of a model that a backend ran.
+    return document.ran() && isAboutSpeed(document) && !document.sides[Target]->artifacts.work.empty() ? 1 : 0;
+}
+
+bool ProfilePanel::belongsInReport(const Document& document) const {
+    return isAboutSpeed(document);
+}
+
+void ProfilePanel::setWatched(bool watched) {
+    watched_ = watched;
+    refresh();
+}
+
+void ProfilePanel::refresh() {
+    if (!watched_ || !stale_ || !session_.document()) return;
+    stale_ = false;
+    const auto peak = [&](int which) {
+        return peaks_[which]->value() > 0 ? std::optional(1e9 * peaks_[which]->value()) : std::nullopt;
+    };
+    const DocumentHandle document = session_.document();
+    building_.start(
+        [document, options = ProfileOptions{.peakMacs = peak(0), .peakBytes = peak(1)}](Progress& /*progress*/) {
+            return profileDocument(*document, options);
+        },
+        [this, document](std::shared_ptr<const ProfileReport> report) {
+            const QString before = parts_->currentText();
+            flame_->setProfile(nullptr, nullptr);
+            report_ = std::move(report), shown_ = document;
+            parts_->clear();
+            for (const TimeProfile& each : report_->profiles)
+                parts_->addItem(each.name.empty() ? tr("method %1").arg(parts_->count() + 1) : toQt(each.name));
+            const auto busiest = std::ranges::max_element(report_->profiles, {},
+                                                          [](const TimeProfile& each) { return each.runs.size(); });
+            parts_->setCurrentIndex(parts_->findText(before) >= 0
+                                        ? parts_->findText(before)
+                                        : static_cast<int>(busiest - report_->profiles.begin()));
+            parts_->setVisible(parts_->count() > 1);
+            showProfile();
+        });
+}
+
+void ProfilePanel::showProfile() {
+    const TimeProfile* current = profile();
+    const ProfileChange* change = current ? report_->changeOf(*current) : nullptr;
+    flame_->setProfile(current, change);
+    roofline_->setProfile(current, {peaks_[0]->value() > 0, peaks_[1]->value() > 0});
+    for (QWidget* part : std::initializer_list<QWidget*>{roofline_, peaks_[0], peaks_[1]})
+        part->setVisible(!roofline_->isEmpty());
+    headline_->setText(current ? toQt(profileHeadline(*current, change)) : tr("No op was timed."));
+    headline_->setToolTip(plainTip(headline_->text()));
+    advice_->setHtml(current ? adviceHtml(SIZE_MAX, true) : QString());
+    std::vector<Section> sections;
+    rowLayers_.clear();
+    if (change) {
+        sections.push_back(changeSection(*change));
+        std::vector<int>& layers = rowLayers_.emplace_back();
+        for (const LayerChange& each : change->layers) layers.push_back(each.layers[Target]);
+    }
+    for (const TimeBasis basis : {TimeBasis::Measured, TimeBasis::Estimated, TimeBasis::Counted}) {
+        std::vector<int> layers;
+        for (int i = 0; current && i < std::ssize(current->layers); ++i) {
+            if (current->layers[i].basis == basis) layers.push_back(i);
+        }
+        if (!layers.empty()) sections.push_back(layerSection(*current, basis)), rowLayers_.push_back(std::move(layers));
+    }
+    if (current && !current->stalls.empty()) {
+        sections.push_back(stallSection(*current));
+        std::vector<int>& layers = rowLayers_.emplace_back();
+        for (const Stall& stall : current->stalls) layers.push_back(stall.layer);
+    }
+    if (current && current->total() > 0) std::ranges::move(totalSections(*current), std::back_inserter(sections));
+    tables_->setContent(std::move(sections));
+    showRow();
+}
+
+QString ProfilePanel::adviceHtml(std::size_t most, bool links) const {
+    const TimeProfile& current = *profile();
+    const auto faint = [](const std::string& text) {
+        return QString("<span style='color: %1'>%2</span>").arg(theme().faint.name(), toQt(text).toHtmlEscaped());
+    };
+    QString html;
+    for (std::size_t i = 0; i < std::min(most, current.advice.size()); ++i) {
+        const SpeedAdvice& advice = current.advice[i];
+        const QString title = advice.saving ? tr("Saves %1").arg(toQt(savingText(current, advice))) : tr("Memory");
+        html += QString("<p style='margin: 0 0 9px 0'><b>%1</b>%2<br>%3<br>%4</p>")
+                    .arg(title, links ? QString(" &nbsp;<a href='#%1'>%2</a>").arg(i).arg(tr("select")) : QString(),
+                         toQt(advice.message).toHtmlEscaped(), faint(join(advice.evidence, "; ")));
+    }
+    std::vector<std::string> notes = links ? profileNotes(current, *report_->target) : std::vector<std::string>();
+    if (!report_->whyNotCompared.empty()) notes.push_back(report_->whyNotCompared);
+    return html + faint(join(notes, " "));
+}
+
+void ProfilePanel::showRow() {
+    const TimeProfile* current = profile();
+    const OpRef op = current && shown_ == session_.document() && session_.row() >= 0
+                         ? shown_->rows[session_.row()].ops[Target]
+                         : OpRef();
+    int selected = -1;
+    for (int i = 0; op.exists() && selected < 0 && i < std::ssize(current->layers); ++i) {
+        const TimedLayer& layer = current->layers[i];
+        const OpId id = op.id(shown_->target());
+        const bool holds = layer.op.method == id.method && layer.op.instruction == id.instruction &&
+                           (layer.op.inner == id.inner || std::ranges::count(layer.fused, id.inner) > 0);
+        if (holds && layer.role != TimedLayer::Role::Unlinked && layer.role != TimedLayer::Role::Rest) selected = i;
+    }
+    flame_->setSelection(selected);
+    roofline_->setSelection(selected);
+}
+
+void ProfilePanel::selectLayer(int layer) {
+    if (layer < 0) return;
+    selectOp(profile()->layers[layer].op);
+    // A backend's own work selects its call, which has many layers.
+    flame_->setSelection(layer);
+    roofline_->setSelection(layer);
+}
+
+void ProfilePanel::selectOp(OpId op) {
+    if (shown_ != session_.document()) return;
+    int row = shown_->rows.find(OpAddress::of(*report_->target, op));
+    if (row < 0) row = shown_->rows.find(OpAddress::of(*report_->target, {op.method, op.instruction}));
+    if (row >= 0) session_.select(row);
+}
+
+Picture ProfilePanel::picture() {
+    const TimeProfile* current = profile();
+    const auto text = std::make_shared<QTextDocument>();
+    text->setDefaultFont(font());
+    text->setDocumentMargin(10);
+    text->setHtml(current ? adviceHtml(3, false) + leadersHtml(*current, report_->changeOf(*current)) : QString());
+    const auto paint = [this, text](QPainter& painter, QSize area) {
+        painter.fillRect(QRect({}, area), theme().surface);
+        const int top = std::min(std::max(flame_->fullHeight(), 60), area.height() * 3 / 5);
+        const int left = roofline_->isEmpty() ? 0 : area.width() * 11 / 20;
+        flame_->paintAt(painter, {area.width(), top});
+        painter.save();
+        painter.translate(0, top);
+        if (left > 0) roofline_->paintAt(painter, {left, area.height() - top});
+        text->setTextWidth(area.width() - left);
+        painter.translate(left, 0);
+        painter.setClipRect(0, 0, area.width() - left, area.height() - top);
+        QAbstractTextDocumentLayout::PaintContext context;
+        context.palette.setColor(QPalette::Text, theme().text);
+        text->documentLayout()->draw(&painter, context);
+        painter.restore();
+    };
+    QStringList caption = {
+        current && parts_->count() > 1 ? tr("Profile of %1").arg(parts_->currentText()) : tr("Profile"),
+        headline_->text()};
+    if (current)
+        caption << toQt((report_->reference ? report_->reference->label + " to " : "") + report_->target->label + ". " +
+                        join(profileNotes(*current, *report_->target), " "));
+    Picture picture{{1100, flame_->fullHeight() + 500}, paint, caption};
+    if (roofline_->isEmpty()) {
+        text->setTextWidth(picture.size.width());
+        const int top = std::max(flame_->fullHeight(), 60);
+        picture.size.setHeight(picture.captionHeight() + std::max(top + qCeil(text->size().height()), top * 5 / 3 + 1));
+    }
+    return picture;
+}
+
+}  // namespace etscope

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <QWidget>
+
+#include "app/gui/shell/view.h"
+
+class QComboBox;
+class QDoubleSpinBox;
+class QLabel;
+class QTextBrowser;
+
+namespace etscope {
+
+class FlameView;
+class RooflineView;
+class SectionView;
+struct ProfileReport;
+struct TimeProfile;
+
+/// Where the time goes: a flame graph, a roofline, the advice and the tables of `etscope profile`.
+class ProfilePanel : public QWidget, public View {
+    Q_OBJECT
+
+public:
+    explicit ProfilePanel(Session& session, QWidget* parent = nullptr);
+
+    FlameView& flame() const { return *flame_; }
+    /// Null until it has been worked out.
+    const TimeProfile* profile() const;
+
+    bool applies(const Document& document) const override;
+    int claim(const Document& document) const override;
+    bool belongsInReport(const Document& document) const override;
+    Picture picture() override;
+    void setWatched(bool watched) override;
+
+private:
+    void refresh();
+    void showProfile();
+    void showRow();
+    void selectLayer(int layer);
+    void selectOp(OpId op);
+    QString adviceHtml(std::size_t most, bool links) const;
+
+    Session& session_;
+    QLabel* headline_;
+    QComboBox* parts_;
+    QComboBox* detail_;
+    std::array<QDoubleSpinBox*, 2> peaks_{};
+    FlameView* flame_;
+    RooflineView* roofline_;
+    QTextBrowser* advice_;
+    SectionView* tables_;
+    DocumentHandle shown_;  ///< that the report points into
+    std::shared_ptr<const ProfileReport> report_;
+    std::vector<std::vector<int>> rowLayers_;  ///< by table and row; -1 for none
+    bool watched_ = false;
+    bool stale_ = true;
+    Job building_;
+};
+
+}  // namespace etscope

@@ -1,0 +1,170 @@
+#include <QComboBox>
+#include <QLabel>
+#include <QStackedWidget>
+#include <QToolButton>
+
+#include "app/gui/panels/axes_bar.h"
+#include "app/gui/panels/tensor_panel.h"
+#include "app/gui/panels/tensor_plots.h"
+#include "core/base/text.h"
+#include "core/formats/text/vocabulary.h"
+#include "core/report/wording.h"
+#include "core/session/summary.h"
+#include "widgets/heatmap/digest_view.h"
+#include "widgets/theme.h"
+
+// What the tensor panel says of its tensor besides the heatmap.
+namespace etscope {
+
+QStringList TensorPanel::caption(bool withAxes) const {
+    if (!selection_) return {};
+    const TensorChoice* chosen = choice();
+    const auto& slice = view_->content().slice;
+    QStringList lines = {
+        opLine(session_) + (chosen && chosen->name != selection_->op().name ? ": " + toQt(chosen->name) : QString()),
+        toQt(sidesSentence(*selection_->document, selection_->runs))};
+    if (!chosen || !slice) return lines;
+    const ImageSource& source = slice->source();
+    const QString axes =
+        withAxes ? describe(slice->spec(), source.target.shape(), source.reference.has_value()) : QString();
+    lines[1] += " " + toQt(source.target.describe()) + (axes.isEmpty() ? "" : ": " + axes) + ".";
+    if (source.target.isSimulated())
+        lines[1] +=
+            tr(" The target's tensor is simulated from the ETRecord: the device logged nothing inside this partition.");
+    if (view_->content().simulated[Reference]) lines[1] += tr(" The reference's tensor is simulated.");
+    if (source.clipping && withAxes) lines[1] += tr(" Clipped elements are red.");
+    if (source.target.dtype() != chosen->tensors.target.dtype())
+        return lines << tr("The target's bytes were logged as %1.").arg(toQt(nameOf(chosen->tensors.target.dtype())));
+    if (!source.reference) return lines;
+    lines << tr("SNR %1; %2.").arg(toQt(formatSnr(chosen->tensors.diff)), toQt(diffSentence(chosen->tensors)));
+    if (const Suspect* suspect = selection_->op().suspect;
+        suspect && chosen->name.starts_with("output") && !suspect->cause.evidence.empty()) {
+        lines.last() += tr(" Suspect: %1%2.")
+                            .arg(toQt(suspect->cause.evidence),
+                                 withAxes && !chosen->region.empty() ? tr(" (outlined in green)") : "");
+    }
+    return lines;
+}
+
+void TensorPanel::readOut(const std::optional<Shape>& index) {
+    if (!view_->content().slice || !profile_) return;
+    const ImageSource& source = view_->content().slice->source();
+    plots_->markIndex(view_->picked());
+    const std::int64_t position = index ? positionOf(*index, source.target.shape()) : profile_->worst;
+    std::array<double, 3> read{};
+    source.read(position, {read.data(), 1}, {&read[1], 1}, {&read[2], 1});
+    QString text = (index              ? QString()
+                    : source.reference ? tr("worst ")
+                                       : tr("largest ")) +
+                   toQt(formatList(unravel(position, source.target.shape())));
+    if (!source.reference) {
+        text += "   " + toQt(source.target.textAt(position));
+    } else {
+        // Replay's float64 has far more digits than are worth reading beside a narrower target.
+        const bool replayed = source.reference->dtype() == DType::Float64 && sizeOf(source.target.dtype()) < 8;
+        const QString error = source.metric == ErrorMetric::Mask
+                                  ? (read[2] == 0 ? tr("within tolerance") : tr("outside tolerance"))
+                                  : tr("error ") + toQt(formatNumber(read[2], 4));
+        text += tr("   reference %1   target %2   %3")
+                    .arg(toQt(replayed ? formatNumber(read[0], 7) : source.reference->textAt(position)),
+                         toQt(source.target.textAt(position)), error);
+    }
+    readout_->setText(text);
+    view_->setAccessibleDescription(text);
+}
+
+Picture TensorPanel::picture() {
+    if (forms_->currentWidget() == view_) return pictureFrom(view_, {1100, 520}, caption(true));
+    QStringList lines = caption(false);
+    lines[0] += digestPlace_;
+    return pictureFrom(digest_, {1100, 460}, lines);
+}
+
+void TensorPanel::showFigures() {
+    const ImageSource& source = view_->content().slice->source();
+    const auto each = [&](auto figure) {
+        return toQt(source.reference ? figure(profile_->reference) + " → " + figure(profile_->target)
+                                     : figure(profile_->target));
+    };
+    const auto shareOf = [&](std::int64_t count) {
+        return formatPercent(static_cast<double>(count) / static_cast<double>(source.target.count()));
+    };
+    figures_->setText(
+        tr("mean %1   deviation %2   zeros %3")
+            .arg(each([](const Spread& spread) { return formatNumber(spread.finite > 0 ? spread.mean : NAN); }),
+                 each([](const Spread& spread) { return formatNumber(spread.deviation()); }),
+                 each([&](const Spread& spread) { return shareOf(spread.zeros); })) +
+        (source.clipping ? tr("   clipped %1").arg(toQt(shareOf(profile_->clipped))) : QString()));
+}
+
+void TensorPanel::showForm() {
+    const HeatmapContent& content = view_->content();
+    const Shape shape = content.slice ? content.slice->source().target.shape() : Shape();
+    const OutputPair* output = selection_ ? selection_->output : nullptr;
+    form_->clear();
+    form_->addItem(tr("Heatmap"), "heatmap");
+    if (colourAxisOf(shape)) form_->addItem(tr("Colour picture"), "colour");
+    if (!shape.empty() && shape.back() > 1 && (shape.size() <= 2 || selection_->op().kind == OpRow::Kind::Output))
+        form_->addItem(tr("Top scores"), "scores");
+    // A long row of scores says little as a heatmap.
+    const QString usual =
+        output && output->isScores() && !shape.empty() && shape.back() > 50 && content.region.empty() && !content.hasNan
+            ? "scores"
+            : "heatmap";
+    form_->setCurrentIndex(std::max(0, form_->findData(state_.form.empty() ? usual : toQt(state_.form))));
+    form_->setVisible(form_->count() > 1);
+    const bool scores = form_->currentData() == "scores";
+    labels_->setVisible(scores);
+    forms_->setCurrentIndex(form_->currentIndex() == 0 ? 0 : 1);
+    axes_->setVisible(content.slice ? form_->currentIndex() == 0 : !axes_->isHidden());
+    if (form_->currentIndex() == 0) return digesting_.cancel();
+
+    // Where the sides first choose otherwise, or else where they differ most; by itself, the last token's.
+    const ImageSource& source = content.slice->source();
+    const std::int64_t differing =
+        scores && output && output->agreement ? output->agreement->firstDifference * shape.back() : -1;
+    const std::int64_t position = view_->picked() ? positionOf(*view_->picked(), shape)
+                                  : differing >= 0 && differing < source.target.count() ? differing
+                                  : source.reference || !scores                         ? profile_->worst
+                                                                                        : source.target.count() - 1;
+    Shape place = unravel(position, shape);
+    place.resize(place.size() - (scores ? 1 : 3));
+    digestPlace_ =
+        elementCount(std::span(shape).first(place.size())) > 1 ? tr(" at %1").arg(toQt(formatList(place))) : QString();
+    std::array<Digest, 2> blank;
+    for (const Side side : bothSides) {
+        if (side == Target || source.reference)
+            blank[side].title =
+                content.titles[side] + digestPlace_ + (content.simulated[side] ? tr(" (simulated)") : QString());
+    }
+    digesting_.start(
+        [=, vocabulary = output && output->isScores() ? selection_->document->comparison.vocabulary : nullptr,
+         file = session_.labels(), low = profile_->target.low, high = profile_->target.high](Progress& /*progress*/) {
+            std::array<Digest, 2> digests = blank;
+            const std::vector<std::string> labels =
+                scores && !file.empty() ? readLabels(file) : std::vector<std::string>();
+            for (const Side side : bothSides) {
+                if (digests[side].title.isEmpty()) continue;
+                const Tensor& tensor = side == Target ? source.target : *source.reference;
+                if (!scores) {
+                    const ColourPicture picture = colourPictureOf(tensor, position, low, high);
+                    digests[side].picture = QImage(reinterpret_cast<const uchar*>(picture.pixels.data()), picture.width,
+                                                   picture.height, QImage::Format_RGB32)
+                                                .copy();
+                    continue;
+                }
+                digests[side].scores = topScores(tensor, position, 10);
+                for (const ChoiceScore& score : digests[side].scores) {
+                    const std::string* token = vocabulary ? vocabulary->bytesOf(score.index) : nullptr;
+                    digests[side].names << QString::number(score.index) + (score.index < std::ssize(labels)
+                                                                               ? " " + toQt(labels[score.index])
+                                                                           : token ? " " + toQt(quotedToken(*token))
+                                                                                   : QString());
+                }
+            }
+            return digests;
+        },
+        [this](std::array<Digest, 2> digests) { digest_->setDigests(std::move(digests)); });
+}
+
+}  // namespace etscope

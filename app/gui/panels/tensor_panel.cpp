@@ -1,0 +1,395 @@
+#include "app/gui/panels/tensor_panel.h"
+
+#include <QCheckBox>
+#include <QEvent>
+#include <QFileDialog>
+#include <QLabel>
+#include <QLineEdit>
+#include <QRegularExpression>
+#include <QSplitter>
+#include <QStackedWidget>
+#include <QStandardItemModel>
+
+#include "app/gui/panels/axes_bar.h"
+#include "app/gui/panels/tensor_plots.h"
+#include "app/gui/shell/controls.h"
+#include "core/base/text.h"
+#include "core/report/wording.h"
+
+#include "widgets/heatmap/digest_view.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+class PlotsView : public QWidget, public View {
+public:
+    explicit PlotsView(TensorPanel& panel) : panel_(panel) {}
+
+    Picture picture() override { return pictureFrom(&panel_.plots(), {1100, 380}, panel_.caption(false)); }
+
+private:
+    TensorPanel& panel_;
+};
+
+}  // namespace
+
+TensorPanel::TensorPanel(Session& session, QWidget* parent)
+    : QWidget(parent),
+      session_(session),
+      tensor_(makeCombo(tr("Tensor to show"))),
+      metric_(makeCombo(tr("Measure of error"))),
+      viewAs_(makeCombo(tr("Read the target's bytes as"), {tr("As logged")})),
+      logarithmic_(new QCheckBox(tr("Log"))),
+      index_(new QLineEdit),
+      axes_(new AxesBar),
+      view_(new HeatmapView),
+      readout_(lineLabel()),
+      lower_(new PlotsView(*this)),
+      plots_(new TensorPlots),
+      form_(makeCombo(tr("Form of the tensor"))),
+      clipped_(new QCheckBox(tr("Clipped"))),
+      labels_(makeButton(tr("Labels…"), tr("Choose a text file with the name of a class on each line"))),
+      figures_(static_cast<QLabel*>(makeCaption({}))),
+      digest_(new DigestView),
+      forms_(new QStackedWidget) {
+    clipped_->setToolTip(tr("Mark the elements that the quantiser cuts off"));
+    figures_->setAccessibleName(tr("Figures of the tensor"));
+    figures_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    figures_->setContentsMargins(10, 0, 0, 0);
+    forms_->addWidget(view_);
+    forms_->addWidget(digest_);
+    for (int i = 0; i < errorMetricCount; ++i) metric_->addItem(toQt(titleOf(static_cast<ErrorMetric>(i))));
+    for (const char* name : {"float32", "float16", "bfloat16", "float64", "float8_e4m3fn", "float8_e5m2", "int8",
+                             "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"})
+        viewAs_->addItem(name);
+    for (QComboBox* combo : {tensor_, viewAs_}) {
+        combo->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
+        combo->setMinimumContentsLength(7);
+    }
+    logarithmic_->setToolTip(tr("Logarithmic colours"));
+    index_->setPlaceholderText(tr("Go to index"));
+    index_->setAccessibleName(tr("Go to an index, such as 0, 5, 3"));
+    index_->setFixedWidth(fontMetrics().horizontalAdvance("Go to index") + 18);
+    readout_->setAccessibleName(tr("The values under the cursor"));
+    readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    QToolButton* worst = makeButton(tr("Worst"), tr("Go to the worst element (J)"));
+    QComboBox* page = makeCombo(tr("Plot to show"), {tr("Histograms"), tr("Axis profiles"), tr("Scatter")});
+
+    QHBoxLayout* caption = makeRow({readout_, page});
+    caption->setStretch(0, 1);
+    caption->setContentsMargins(10, 0, 6, 0);
+    makeColumn(lower_)->addLayout(caption);
+    lower_->layout()->addWidget(figures_);
+    lower_->layout()->addWidget(plots_);
+    auto* splitter = new QSplitter(Qt::Vertical);
+    splitter->addWidget(forms_);
+    splitter->addWidget(lower_);
+    splitter->setCollapsible(0, false);
+    splitter->setSizes({700, 300});
+    QVBoxLayout* column = makeColumn(this);
+    QHBoxLayout* top = makeRow({tensor_, viewAs_, metric_, logarithmic_, index_, worst});
+    top->setStretch(0, 1);
+    column->addLayout(top);
+    QHBoxLayout* second = makeRow({axes_, nullptr, clipped_, labels_, form_});
+    second->setContentsMargins(0, 0, 6, 0);
+    second->setStretch(0, 100);
+    second->setStretch(1, 1);
+    column->addLayout(second);
+    column->addWidget(splitter, 1);
+
+    connect(worst, &QToolButton::clicked, this, &TensorPanel::goToWorst);
+    connect(page, &QComboBox::currentIndexChanged, plots_, &QStackedWidget::setCurrentIndex);
+    // In a low panel the plots have no room until one is asked for.
+    connect(page, &QComboBox::activated, splitter, [this, splitter] {
+        if (plots_->height() < plots_->minimumSizeHint().height()) splitter->setSizes({550, 450});
+    });
+    setFocusProxy(view_);
+    connectControls();
+}
+
+void TensorPanel::connectControls() {
+    connect(&session_, &Session::selectionChanged, this, &TensorPanel::showSelection);
+    connect(&session_, &Session::labelsChanged, this, &TensorPanel::showForm);
+    connect(&digesting_, &Job::failed, &session_, &Session::failed);
+    connect(form_, &QComboBox::activated, this, [this] {
+        state_.form = form_->currentData().toString().toStdString();
+        showForm();
+    });
+    connect(labels_, &QToolButton::clicked, this, [this] {
+        const QString file = QFileDialog::getOpenFileName(this, tr("A text file with a label on each line"));
+        if (!file.isEmpty()) session_.setLabels(pathOf(file));
+    });
+    connect(clipped_, &QCheckBox::clicked, this, [this](bool on) {
+        state_ = state();
+        state_.marksClipped = on;
+        profile_.reset();
+        refresh();
+    });
+    connect(&slicing_, &Job::failed, this, &TensorPanel::showMessage);
+    connect(tensor_, &QComboBox::activated, this, [this](int index) {
+        state_.tensor = selection_->tensors[index].name;
+        resetView();
+        refresh();
+    });
+    connect(metric_, &QComboBox::activated, this, [this](int index) {
+        state_ = state();
+        state_.metric = static_cast<ErrorMetric>(index);
+        state_.errorRange.reset();
+        profile_.reset();
+        refresh();
+    });
+    connect(viewAs_, &QComboBox::activated, this, [this] {
+        resetView();
+        state_.viewAs = dtypeFromName(viewAs_->currentText().toStdString());
+        refresh();
+    });
+    connect(logarithmic_, &QCheckBox::clicked, this, [this](bool on) {
+        state_.logarithmic = on;
+        state_.valueRange = state_.errorRange = std::nullopt;
+        applyScales(true);
+    });
+    connect(axes_, &AxesBar::changed, this, [this](const SliceSpec& spec) {
+        const bool sameAxes =
+            state_.slice && std::tie(spec.rows, spec.columns, spec.sheet) ==
+                                std::tie(state_.slice->rows, state_.slice->columns, state_.slice->sheet);
+        if (!sameAxes) view_->setViewport(1, {0.5, 0.5});
+        state_ = state();
+        state_.slice = spec;
+        for (int axis = 0; state_.picked && axis < std::ssize(spec.index); ++axis) {
+            if (!spec.isShown(axis) && spec.index[axis] >= 0) (*state_.picked)[axis] = spec.index[axis];
+        }
+        refresh();
+    });
+    connect(index_, &QLineEdit::returnPressed, this, &TensorPanel::goToTyped);
+    connect(view_, &HeatmapView::pointed, this, &TensorPanel::readOut);
+    connect(plots_, &TensorPlots::rangeChosen, this, [this](bool ofErrors, const std::optional<Range>& range) {
+        (ofErrors ? state_.errorRange : state_.valueRange) = range;
+        applyScales(!range);
+    });
+    connect(plots_, &TensorPlots::indexPicked, this, [this](int axis, qint64 at) {
+        if (!profile_ || !view_->content().slice) return;
+        const Shape& shape = view_->content().slice->source().target.shape();
+        Shape index = view_->picked().value_or(unravel(profile_->worst, shape));
+        index[axis] = std::clamp<std::int64_t>(at, 0, shape[axis] - 1);
+        goTo(index, false);
+    });
+}
+
+const TensorChoice* TensorPanel::choice() const {
+    if (!selection_ || selection_->tensors.empty()) return nullptr;
+    const auto found = std::find_if(selection_->tensors.begin(), selection_->tensors.end(),
+                                    [&](const TensorChoice& each) { return each.name == state_.tensor; });
+    return found == selection_->tensors.end() ? selection_->tensors.data() : &*found;
+}
+
+HeatmapState TensorPanel::state() const {
+    HeatmapState now = state_;
+    if (slicing_.progress()) return now;
+    now.zoom = view_->zoom();
+    now.centre = {view_->centre().x(), view_->centre().y()};
+    now.picked = view_->picked();
+    return now;
+}
+
+void TensorPanel::resetView() {
+    state_ = {.tensor = state_.tensor,
+              .metric = state_.metric,
+              .logarithmic = state_.logarithmic,
+              .marksClipped = state_.marksClipped};
+    profile_.reset();
+}
+
+void TensorPanel::showSelection() {
+    const SelectionHandle previous = std::exchange(selection_, session_.selection());
+    const bool sameRow = previous && selection_ && previous->op().key == selection_->op().key &&
+                         previous->document->setup.kind == selection_->document->setup.kind;
+    state_ = pending_ ? *pending_
+             : sameRow
+                 ? state()
+                 : HeatmapState{
+                       .metric = state_.metric, .logarithmic = state_.logarithmic, .marksClipped = state_.marksClipped};
+    if (selection_ && !sameRow && !state_.slice && selection_->op().suspect &&
+        selection_->op().suspect->cause.kind == CauseKind::Clipped)
+        state_.marksClipped = true;
+    pending_.reset();
+    profile_.reset();
+    tensor_->clear();
+    for (const TensorChoice& each : selection_ ? std::span(selection_->tensors) : std::span<const TensorChoice>()) {
+        tensor_->addItem(toQt(each.name));
+        tensor_->setItemData(tensor_->count() - 1, plainTip(toQt(each.tensors.target.describe())), Qt::ToolTipRole);
+    }
+    if (choice()) tensor_->setCurrentIndex(static_cast<int>(choice() - selection_->tensors.data()));
+    refresh();
+}
+
+void TensorPanel::refresh() {
+    const TensorChoice* chosen = choice();
+    viewAs_->setCurrentIndex(state_.viewAs ? viewAs_->findText(toQt(nameOf(*state_.viewAs))) : 0);
+    logarithmic_->setChecked(state_.logarithmic);
+    clipped_->setChecked(state_.marksClipped);
+    clipped_->setVisible(chosen && chosen->clipping);
+    if (!chosen) return showMessage(selection_ ? tr("This op gives no tensor.") : tr("Select an op."));
+    const TensorPair& pair = chosen->tensors;
+    if (!pair.target.hasData()) return showMessage(toQt(whyNoData(*selection_, *chosen)));
+    ImageSource source{pair.diff.compared() && pair.reference.hasData() ? std::optional(pair.reference) : std::nullopt,
+                       pair.target,
+                       state_.metric,
+                       pair.diff.tolerance,
+                       pair.step,
+                       state_.marksClipped ? chosen->clipping : std::nullopt};
+    if (state_.viewAs) reinterpret(source, *state_.viewAs);
+    if (source.target.count() == 0) return showMessage(tr("%1 has no elements.").arg(toQt(source.target.describe())));
+    if (source.metric == ErrorMetric::Steps && source.step == 0) source.metric = ErrorMetric::Absolute;
+    qobject_cast<QStandardItemModel*>(metric_->model())
+        ->item(static_cast<int>(ErrorMetric::Steps))
+        ->setEnabled(source.step > 0);
+    metric_->setCurrentIndex(static_cast<int>(source.metric));
+    metric_->setEnabled(source.reference.has_value());
+
+    slicing_.start(
+        [source, known = profile_, spec = state_.slice](Progress& progress) {
+            const auto profile = known ? known : std::make_shared<const Profile>(profileOf(source, progress));
+            const Shape& shape = source.target.shape();
+            return std::pair(
+                profile, std::make_shared<const Slice>(
+                             source, spec && spec->fits(shape) ? *spec : defaultSlice(shape, profile->worst), *profile,
+                             progress));
+        },
+        [this](auto result) {
+            const bool isNew = std::exchange(profile_, result.first) != result.first;
+            showSlice(result.second);
+            applyScales(isNew);
+            showFigures();
+            showForm();
+        });
+}
+
+void TensorPanel::showMessage(const QString& message) {
+    slicing_.cancel();
+    view_->setContent({.message = message});
+    lower_->hide();
+    if (!choice() || !choice()->tensors.target.hasData()) axes_->hide();
+    metric_->setEnabled(false);
+    showForm();
+}
+
+void TensorPanel::showSlice(const std::shared_ptr<const Slice>& slice) {
+    const TensorChoice& chosen = *choice();
+    const ImageSource& source = slice->source();
+    const Capture& capture =
+        *selection_->document->rows.capture(chosen.ofReference ? Reference : selection_->op().side());
+    QString title = toQt(capture.label);
+    QString referenceTitle = toQt(chosen.referenceName);
+    if (title == referenceTitle) {
+        referenceTitle = tr("run %1").arg(selection_->runs[0]);
+        title = tr("run %1").arg(selection_->runs[1]);
+    }
+    if (state_.viewAs) title = tr("as %1: %2").arg(toQt(nameOf(*state_.viewAs)), title);
+    if (chosen.tensors.reference.isKnown() && !chosen.tensors.diff.compared())
+        title += tr(", alone: ") + toQt(diffSentence(chosen.tensors));
+    const auto any = [&](auto count) {
+        return profile_->reference.*count + profile_->target.*count + profile_->error.*count > 0;
+    };
+    state_.slice = slice->spec();
+    axes_->setSlice(source.target.shape(), slice->spec());
+    lower_->show();
+    // Freeing a large picture takes long enough to be felt.
+    QThreadPool::globalInstance()->start([old = view_->content().slice] {});
+    view_->setContent({slice,
+                       {},
+                       {referenceTitle, title, toQt(titleOf(source.metric))},
+                       source.target.shape() == chosen.tensors.target.shape() ? chosen.region : std::vector<Box>(),
+                       any(&Spread::nans),
+                       any(&Spread::infs),
+                       {source.reference && source.reference->isSimulated() && chosen.referenceName != "replay",
+                        source.target.isSimulated(), false}});
+    view_->setViewport(state_.zoom, {state_.centre[0], state_.centre[1]});
+    const bool valid = state_.picked && SliceSpec{.index = *state_.picked}.fits(source.target.shape()) &&
+                       std::count(state_.picked->begin(), state_.picked->end(), -1) == 0;
+    view_->pick(valid ? state_.picked : std::nullopt, std::exchange(closeUp_, false));
+}
+
+void TensorPanel::applyScales(bool withPlots) {
+    if (!profile_ || !view_->content().slice) return;
+    using Map = ColourScale::Map;
+    const ImageSource& source = view_->content().slice->source();
+    const bool isSigned = source.metric == ErrorMetric::Signed;
+    const bool logValues = state_.logarithmic && !source.reference;
+    const bool logErrors = state_.logarithmic && source.metric != ErrorMetric::Mask;
+    Spread own = profile_->target;
+    // Values that differ only by rounding must not get the two ends of the scale.
+    if (const double least = 1e-2 * own.largest(); own.high - own.low < least) own.low -= least, own.high += least;
+    const Spread& error = profile_->error;
+    const Range values = state_.valueRange.value_or(logValues            ? std::array{own.logLow(), own.largest()}
+                                                    : own.low > own.high ? std::array{0.0, 0.0}
+                                                                         : std::array{own.low, own.high});
+    const Range errors =
+        state_.errorRange.value_or(std::array{logErrors  ? error.logLow()
+                                              : isSigned ? -error.largest()
+                                                         : 0,
+                                              source.metric == ErrorMetric::Mask ? 1 : error.largest()});
+    view_->setScales(
+        ColourScale(Map::Values, values[0], values[1], logValues),
+        ColourScale(isSigned ? Map::Signed : Map::Errors, errors[0],
+                    isSigned && !logErrors ? std::min(std::abs(errors[0]), std::abs(errors[1])) : errors[1],
+                    logErrors));
+    if (withPlots) plots_->showProfile(*profile_, source, state_.logarithmic, values, errors);
+}
+
+void TensorPanel::resizeEvent(QResizeEvent* /*event*/) {
+    // Where there is not room for both, the heatmap matters more.
+    const bool roomy = height() > 24 * fontMetrics().height();
+    plots_->setVisible(roomy);
+    lower_->setMaximumHeight(roomy ? QWIDGETSIZE_MAX : lower_->sizeHint().height());
+}
+
+void TensorPanel::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange) applyScales(true);
+    QWidget::changeEvent(event);
+}
+
+void TensorPanel::goTo(const Shape& index, bool closeUp) {
+    const Slice& slice = *view_->content().slice;
+    if (slice.cellOf(index)) return view_->pick(index, closeUp);
+    state_ = state();
+    state_.picked = index;
+    for (int axis = 0; axis < std::ssize(index); ++axis) {
+        if (state_.slice->index[axis] != SliceSpec::worstOf) state_.slice->index[axis] = index[axis];
+    }
+    closeUp_ = closeUp;
+    refresh();
+}
+
+void TensorPanel::goToWorst() {
+    if (!profile_ || !view_->content().slice) return;
+    goTo(unravel(profile_->worst, view_->content().slice->source().target.shape()), true);
+    view_->setFocus();
+}
+
+void TensorPanel::focusIndex() {
+    index_->setFocus();
+    index_->selectAll();
+}
+
+void TensorPanel::goToTyped() {
+    if (!profile_ || !view_->content().slice) return;
+    const Shape& shape = view_->content().slice->source().target.shape();
+    Shape index;
+    for (const QString& part : index_->text().split(QRegularExpression(R"([\s,;\[\]()]+)"), Qt::SkipEmptyParts))
+        index.push_back(parseInteger(part.toStdString()).value_or(INT64_MAX));
+    // One number is a position in row-major order, and a negative index counts from the end.
+    if (index.size() == 1 && shape.size() != 1 && index[0] >= 0 && index[0] < elementCount(shape))
+        index = unravel(index[0], shape);
+    bool valid = index.size() == shape.size();
+    for (std::size_t axis = 0; valid && axis < shape.size(); ++axis) {
+        index[axis] += index[axis] < 0 ? shape[axis] : 0;
+        valid = index[axis] >= 0 && index[axis] < shape[axis];
+    }
+    if (!valid)
+        return readout_->setText(tr("That is not an index of a tensor of shape %1.").arg(toQt(formatList(shape))));
+    goTo(index, true);
+    view_->setFocus();
+}
+
+}  // namespace etscope

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <QStackedWidget>
+
+#include "core/image/profile.h"
+#include "core/quant/quant.h"
+#include "widgets/plots/plot.h"
+
+namespace etscope {
+
+/// The plots under the heatmap, a page each: histograms with range handles, profiles along the axes, and a scatter.
+class TensorPlots : public QStackedWidget {
+    Q_OBJECT
+
+public:
+    explicit TensorPlots(QWidget* parent = nullptr);
+
+    void showProfile(const Profile& profile, const ImageSource& source, bool logarithmic, Range values, Range errors);
+    void markIndex(const std::optional<etscope::Shape>& index);
+    /// Draws the current page's plots side by side.
+    void paintAt(QPainter& painter, QSize size);
+
+Q_SIGNALS:
+    /// None goes back to the whole range.
+    void rangeChosen(bool ofErrors, const std::optional<etscope::Range>& range);
+    void indexPicked(int axis, qint64 index);
+
+private:
+    std::array<Plot*, 2> histograms_;
+    std::array<Plot*, 4> profiles_;
+    std::array<int, 4> axes_{};
+    Plot* scatter_;
+};
+
+}  // namespace etscope

@@ -1,0 +1,233 @@
+#include "app/gui/panels/tokens_panel.h"
+
+#include <QLabel>
+#include <QLineEdit>
+#include <QPainter>
+#include <QSplitter>
+
+#include "app/gui/shell/controls.h"
+#include "core/base/text.h"
+#include "core/report/tokens_report.h"
+#include "core/report/wording.h"
+#include "core/session/summary.h"
+#include "widgets/heatmap/digest_view.h"
+#include "widgets/theme.h"
+#include "widgets/tokens/token_view.h"
+
+namespace etscope {
+namespace {
+
+/// "Step 3 (position 7), fed " the"".
+QString stepLine(const Comparison& comparison, const Generation::Step& step) {
+    const auto& [reference, target] = step.runs->tokens->fed;
+    QString text = toQt(stepTitle(step));
+    text[0] = text[0].toUpper();
+    if (!target.tokens.empty()) text += QObject::tr(", fed %1").arg(toQt(feedText(comparison, target)));
+    if (!reference.tokens.empty() && reference.tokens != target.tokens)
+        text += QObject::tr("; the reference was fed %1").arg(toQt(feedText(comparison, reference)));
+    return text;
+}
+
+QString stepFigures(const Generation::Step& step) {
+    if (!step.logits) return QObject::tr("No logits were compared");
+    return QObject::tr("KL %1, SNR %2%3")
+        .arg(toQt(formatNumber(step.kl(), 2)), toQt(formatSnr(step.logits->tensors.diff)),
+             step.runs->samePast ? QString() : QObject::tr(", after different inputs"));
+}
+
+/// The layer's place in the chart, or else that of the first in its block; -1 if there is neither.
+int placeOfModule(const TokenChart& chart, std::string_view module) {
+    const auto [layer, block] = layerOf(module);
+    auto found = std::ranges::find(chart.layers, toQt(layer), &TokenChart::Layer::name);
+    if (found == chart.layers.end()) found = std::ranges::find(chart.layers, toQt(block), &TokenChart::Layer::block);
+    return found == chart.layers.end() ? -1 : static_cast<int>(found - chart.layers.begin());
+}
+
+TokenChart tokenChart(const Document& document, const Generation& generation) {
+    const Comparison& comparison = document.comparison;
+    TokenChart chart{.maxKl = comparison.options.tolerance.maxKl};
+    chart.message =
+        generation.steps.empty() ? QObject::tr(
+                                       "This view compares a language model's logits with those of another capture, or "
+                                       "with the bundled ones. It needs the program beside the dump.")
+        : document.isOutline() ? QObject::tr("The ops have not been examined yet.")
+        : comparison.reference ? QObject::tr("To see each layer's error, record both sides with intermediate tensors.")
+                               : QObject::tr("To see each layer's error, choose another capture as the reference.");
+    for (const Generation::Step& step : generation.steps) {
+        // Steps of different methods, or with different ops logged, need not have the same layers.
+        auto next = chart.layers.begin();
+        for (const LayerError& error : step.runs->tokens->layers) {
+            const QString name = toQt(error.layer);
+            auto layer = next != chart.layers.end() && next->name == name
+                             ? next
+                             : std::ranges::find(chart.layers, name, &TokenChart::Layer::name);
+            if (layer == chart.layers.end())
+                layer = chart.layers.insert(
+                    next, {name, toQt(error.block), std::vector<TokenChart::Cell>(generation.steps.size())});
+            layer->cells[chart.steps.size()] = {-20 * std::log10(error.error), document.rows.find(Target, error.op),
+                                                error.simulated};
+            next = layer + 1;
+        }
+        chart.steps.push_back({step.runs->target, toQt(feedText(comparison, step.runs->tokens->fed[Target])),
+                               stepLine(comparison, step) + "\n" + stepFigures(step), step.kl(), step.snr(),
+                               step.logits && step.logits->tensors.diff.nonFiniteMismatches > 0, step.flips(),
+                               step.runs->verdict == Verdict::Fail, !step.runs->samePast});
+    }
+    // Each block's layers stay together, wherever the exporter put their ops.
+    std::map<QString, std::size_t> ends;
+    for (std::size_t i = 0; i < chart.layers.size(); ++i) ends[chart.layers[i].block] = i;
+    std::ranges::stable_sort(chart.layers, {}, [&](const TokenChart::Layer& layer) { return ends[layer.block]; });
+    for (const Suspect& suspect : comparison.suspects) {
+        const int layer = placeOfModule(chart, suspectSource(comparison, suspect).module);
+        const auto step = std::ranges::find(chart.steps, int{suspect.firstRun}, &TokenChart::Step::run);
+        if (layer < 0 || step == chart.steps.end()) continue;
+        TokenChart::Cell& cell = chart.layers[layer].cells[step - chart.steps.begin()];
+        if (!std::exchange(cell.suspect, true)) cell.op = document.rows.find(Target, suspect.op);
+    }
+    return chart;
+}
+
+}  // namespace
+
+TokensPanel::TokensPanel(Session& session)
+    : session_(session), headline_(lineLabel()), view_(new TokenView), title_(plainLabel()), choices_(new DigestView) {
+    title_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+    title_->setContentsMargins(12, 6, 6, 0);
+    title_->setAccessibleName(tr("The chosen step"));
+    choices_->setAccessibleName(tr("Each side's top choices"));
+    for (QLineEdit*& limit : limits_) {
+        limit = new QLineEdit;
+        limit->setAccessibleName(&limit == limits_.data() ? tr("The most KL that a step may have")
+                                                          : tr("The least share of tokens with the same top-1"));
+        limit->setToolTip(limit->accessibleName());
+        limit->setPlaceholderText(tr("none"));
+        limit->setFixedWidth(fontMetrics().horizontalAdvance("0.0001") + 14);
+        connect(limit, &QLineEdit::textEdited, this, &TokensPanel::editLimits);
+    }
+    QHBoxLayout* row =
+        makeRow({headline_, makeCaption(tr("max KL")), limits_[0], makeCaption(tr("min top-1")), limits_[1]});
+    row->setStretch(0, 1);
+    auto* right = new QWidget;
+    right->setAutoFillBackground(true);
+    right->setBackgroundRole(QPalette::Base);
+    QVBoxLayout* stack = makeColumn(right);
+    stack->addWidget(title_);
+    stack->addWidget(choices_, 1);
+    auto* halves = new QSplitter;
+    halves->addWidget(view_);
+    halves->addWidget(right);
+    halves->setSizes({6500, 3500});
+    QVBoxLayout* column = makeColumn(this);
+    column->addLayout(row);
+    column->addWidget(halves, 1);
+    setFocusProxy(view_);
+
+    connect(&session, &Session::documentChanged, this, &TokensPanel::showDocument);
+    connect(&session, &Session::rowChanged, this, &TokensPanel::showRow);
+    connect(view_, &TokenView::picked, this, [this](int step, int layer) {
+        showStep(step);
+        if (const int op = layer < 0 ? -1 : view_->chart().layers[layer].cells[step].op; op >= 0) session_.select(op);
+    });
+}
+
+bool TokensPanel::applies(const Document& document) const {
+    return !Generation(document.comparison).steps.empty();
+}
+
+int TokensPanel::claim(const Document& document) const {
+    // A quantiser's fault is the same in every step, and has a view of its own.
+    const std::vector<Suspect>& suspects = document.comparison.suspects;
+    return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 0 : 3;
+}
+
+void TokensPanel::showDocument(bool fresh) {
+    // An outline's answer was a first guess, unless the user has moved on from it.
+    if (!fresh && !(shown_ && shown_->isOutline() && step_ == generation_->answer))
+        wanted_ = step_ < 0 ? std::nullopt : std::optional(view_->chart().steps[step_].run);
+    shown_ = session_.document();
+    generation_ = std::make_shared<const Generation>(shown_->comparison);
+    view_->setChart(tokenChart(*shown_, *generation_));
+    headline_->setText(generation_->steps.empty() ? QString()
+                                                  : toQt(generationSentence(shown_->comparison, *generation_)));
+    headline_->setToolTip(plainTip(headline_->text()));
+    const TolerancePolicy& policy = shown_->setup.options.tolerance;
+    for (const auto& [edit, limit] : {std::pair(limits_[0], policy.maxKl), std::pair(limits_[1], policy.minTop1)}) {
+        if (!edit->hasFocus()) edit->setText(limit ? QString::number(*limit) : QString()), edit->setPalette({});
+    }
+    const auto& steps = view_->chart().steps;
+    const auto wanted = std::ranges::find(steps, std::exchange(wanted_, {}).value_or(-1), &TokenChart::Step::run);
+    showStep(wanted != steps.end() ? static_cast<int>(wanted - steps.begin()) : generation_->answer);
+}
+
+void TokensPanel::goToAnswer() {
+    if (generation_) showStep(generation_->answer);
+}
+
+void TokensPanel::showStep(int step) {
+    step_ = step < 0 && !generation_->steps.empty() ? 0 : step;
+    const Generation::Step* chosen = step_ < 0 ? nullptr : &generation_->steps[step_];
+    session_.chooseRun(chosen ? chosen->runs->target : RunId());
+    showRow();
+    title_->setText(chosen ? view_->chart().steps[step_].tip : QString());
+    title_->setToolTip(plainTip(title_->text()));
+    std::array<Digest, 2> digests;
+    for (const Side side : bothSides) {
+        if (!chosen || !chosen->logits) break;
+        const Tensor& logits = side == Target ? chosen->logits->tensors.target : chosen->logits->tensors.reference;
+        const std::int64_t at = chosen->shownAt() / logits.shape().back();
+        digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->comparison)) +
+                              (at + 1 < chosen->logits->agreement->positions ? tr(", token %1").arg(at) : QString());
+        digests[side].scores = topScores(logits, chosen->shownAt(), 10);
+        for (const ChoiceScore& score : digests[side].scores)
+            digests[side].names << toQt(tokenText(shown_->comparison, score.index));
+    }
+    choices_->setDigests(std::move(digests));
+}
+
+void TokensPanel::showRow() {
+    const TokenChart& chart = view_->chart();
+    const int row = step_ < 0 ? -1 : session_.row();
+    const auto own = std::ranges::find_if(
+        chart.layers, [&](const TokenChart::Layer& layer) { return row >= 0 && layer.cells[step_].op == row; });
+    view_->setSelection(step_, own != chart.layers.end() ? static_cast<int>(own - chart.layers.begin())
+                               : row < 0                 ? -1
+                                                         : placeOfModule(chart, shown_->rows[row].module));
+}
+
+void TokensPanel::editLimits() {
+    Setup setup = session_.setup();
+    TolerancePolicy& policy = setup.options.tolerance;
+    const bool kl = readAmount(*limits_[0], policy.maxKl);
+    if (readAmount(*limits_[1], policy.minTop1, 1) && kl) session_.change(setup);
+}
+
+void TokensPanel::save(Viewpoint& viewpoint) const {
+    if (step_ >= 0) viewpoint.step = view_->chart().steps[step_].run;
+}
+
+bool TokensPanel::navigate(int key) {
+    view_->navigate(key);
+    return true;
+}
+
+Picture TokensPanel::picture() {
+    const auto paint = [this](QPainter& painter, QSize area) {
+        const int left = step_ < 0 ? area.width() : area.width() - std::min(400, area.width() * 35 / 100);
+        const int top = 2 * fontMetrics().height() + 8;
+        painter.fillRect(QRect({}, area), theme().surface);
+        view_->paintAt(painter, {left, area.height()});
+        painter.save();
+        painter.setFont(font());
+        painter.setPen(theme().text);
+        painter.drawText(QRect(left + 12, 5, area.width() - left - 18, top), 0, title_->text());
+        painter.translate(left, top);
+        choices_->paintAt(painter, {area.width() - left, area.height() - top});
+        painter.restore();
+    };
+    return {{1100, std::clamp(view_->fullHeight() + 120, 480, 1000)},
+            paint,
+            {tr("Tokens"), toQt(sidesSentence(*session_.document())) + " " + headline_->text(),
+             verdictLine(*session_.document())}};
+}
+
+}  // namespace etscope

@@ -1,0 +1,26 @@
+#include "app/gui/shell/view.h"
+
+#include "core/report/wording.h"
+#include "core/session/summary.h"
+#include "widgets/theme.h"
+
+namespace etscope {
+
+QString opLine(const Session& session) {
+    if (session.row() < 0) return {};
+    const OpRow& row = session.document()->rows[session.row()];
+    const std::string place = placeOf(row.source);
+    return toQt(row.label() + (place.empty() ? "" : " (" + place + ")"));
+}
+
+QString contextLine(const Session& session, RunIds runs) {
+    return toQt(sidesSentence(*session.document(), runs)) +
+           (session.row() < 0 ? QString() : QObject::tr(" Selected: %1.").arg(opLine(session)));
+}
+
+QString verdictLine(const Document& document) {
+    const DocumentSummary summary = summaryOf(document);
+    return toQt(summary.word + ": " + summary.sentence);
+}
+
+}  // namespace etscope

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <span>
+
+#include "app/gui/shell/session.h"
+#include "widgets/picture.h"
+
+namespace etscope {
+
+class Workbench;
+
+/// What a panel tells the window, besides being a widget that follows the Session. A panel that is content with all
+/// the defaults need not derive from it.
+class View {
+public:
+    virtual ~View() = default;
+
+    /// Whether it has anything to show. If not, it gives up its room.
+    virtual bool applies(const Document& /*document*/) const { return true; }
+    /// Of the tabs that apply, the one with the highest claim opens in front.
+    virtual int claim(const Document& /*document*/) const { return 0; }
+    /// Whether a report has its picture unasked.
+    virtual bool belongsInReport(const Document& /*document*/) const { return false; }
+    /// As it is now, with a caption, at a size that suits a bug report. With no `paintView`, the widget is drawn.
+    virtual Picture picture() { return {}; }
+
+    virtual void save(Viewpoint& /*viewpoint*/) const {}
+    /// For the document that is shown next.
+    virtual void restore(const Viewpoint& /*viewpoint*/) {}
+    /// Says whether its tab is in front or its picture is wanted, so that costly work can wait for that.
+    virtual void setWatched(bool /*watched*/) {}
+    /// W, A, S, D and F. Returns whether it has a use for them.
+    virtual bool navigate(int /*key*/) { return false; }
+};
+
+/// A row of the table of views, which the window, Export, the report and `screenshot --view` all read.
+struct ViewEntry {
+    enum class Place {
+        Top,     ///< a tab over the whole model
+        Beside,  ///< a chart beside those
+        Left,
+        Centre,
+        Right,
+        Part,  ///< of a panel above it in the table, and listed so that it can be exported
+    };
+
+    const char* name;  ///< stable: scripts and workspaces hold it
+    const char* title;
+    Place place;
+    QWidget* (*make)(Workbench& workbench);
+};
+
+std::span<const ViewEntry> viewTable();
+
+/// The picture of anything that has paintAt().
+template <typename Drawn>
+Picture pictureFrom(Drawn* figure, QSize size, QStringList caption) {
+    return {size, [figure](QPainter& painter, QSize area) { figure->paintAt(painter, area); }, std::move(caption)};
+}
+
+/// For captions: "#4 convolution (block1, models.py:18)", or nothing if no op is selected.
+QString opLine(const Session& session);
+/// The two sides, and the selected op.
+QString contextLine(const Session& session, RunIds runs = {});
+/// The banner's word and sentence.
+QString verdictLine(const Document& document);
+
+}  // namespace etscope

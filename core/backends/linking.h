@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+
+#include "core/backends/parts.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/formats/gpu/vulkan.h"
+#include "core/profile/work.h"
+
+// What the links from backends' events to ops share.
+namespace etscope {
+
+/// Pairs two sequences in order, for the greatest sum of `score`, where 0 forbids a pair. Gives each item of the first
+/// its partner, or -1 unless it has the same one in every pairing that is as good.
+std::vector<int> pairBeyondDoubt(std::size_t first, std::size_t second,
+                                 const std::function<int(std::size_t, std::size_t)>& score);
+
+/// What an op does, as far as every backend keeps to it.
+enum class WorkClass { Product, Conversion, Movement, Activation, Other };
+
+/// One op of a partition that may have work of its own.
+struct LinkableOp {
+    InnerId id;
+    const ExportNode* node = nullptr;
+    const OpRule* rule = nullptr;
+    WorkClass does = WorkClass::Other;
+    std::optional<Shape> shape;  ///< of its first result, and of its first input; none if a run chooses it
+    std::optional<Shape> inputShape;
+
+    /// Whether a backend's word for an operator starts like its name.
+    bool resembles(std::string_view word) const;
+    /// 2 for the same shape, 1 for as many elements or if either is not known, else 0.
+    int fits(const std::optional<Shape>& other) const;
+};
+
+/// The ops behind one delegate call. Empty without an ETRecord.
+class LinkablePartition {
+public:
+    LinkablePartition(const Capture& capture, const DelegateCall& call);
+
+    std::vector<LinkableOp> ops;  ///< in the partition's order
+
+    /// Through the record's map of a backend's own ids. None if that does not have it.
+    InnerId byId(std::string_view id) const;
+    InnerId byName(std::string_view name) const;
+    /// The activation that reads an op's result, if there is just one.
+    InnerId activationAfter(InnerId op) const;
+
+private:
+    const RecordedInstruction* mapped_ = nullptr;
+};
+
+/// In lower case, with nothing but letters.
+std::string lettersOf(std::string_view name);
+
+/// An event of one call, before it is linked.
+struct LoggedWork {
+    std::string_view name;
+    std::string_view metadata;
+    WorkItem item;
+};
+
+/// Each gives the events of one execution of the call, in order, their kinds and ops.
+void linkXnnpack(const DelegateCall& call, const LinkablePartition& partition, std::span<LoggedWork> events);
+void linkVulkan(const DelegateCall& call, const LinkablePartition& partition, std::span<LoggedWork> events);
+
+/// Gives each dispatch its op and its node in the blob, where the event does not say.
+void completeDispatches(std::span<VulkanDispatch> dispatches, const std::vector<VulkanCall>& calls);
+
+}  // namespace etscope

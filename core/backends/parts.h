@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include "core/backends/artifacts.h"
+#include "core/profile/cells.h"
+
+namespace etscope {
+
+// What the files of this folder share.
+
+/// Recognises a file by its content and reads it. Nothing if it is no artifact.
+std::optional<Artifact> readArtifact(const FileHandle& file);
+/// The same for a delegate's blob, which lies in `file`.
+std::optional<Artifact> readBlob(Bytes blob, const Path& file);
+
+/// The files that one run of Vela wrote, and the TOSA graph that it was given. Each is an item's index, or -1.
+struct VelaRun {
+    int commands = -1;
+    int layers = -1;
+    int database = -1;
+    int tosa = -1;
+    std::vector<int> summaries;
+    bool leftOver = false;  ///< a lone table that an earlier run left among the files of a later one
+};
+
+std::vector<VelaRun> velaRuns(const Artifacts& artifacts);
+/// The PMU trace, if it can be of only one stream; else -1.
+int pmuTraceOf(const Artifacts& artifacts, const std::vector<VelaRun>& runs);
+/// The debug.json that is about this TOSA graph, or -1.
+int debugRecordsOf(const Artifacts& artifacts, int tosa);
+/// Joins the Arm files to each other, and gives them their sections.
+void describeArmFiles(Artifacts& artifacts);
+Section summarySection(const VelaSummary& summary);
+std::string summarySentence(const VelaSummary& summary);
+void describeTosaBlob(Artifact& artifact);
+void linkArmFiles(const Capture& capture, Artifacts& artifacts);
+
+/// Launches by kernel, the costliest first. `chosen` are indices into the trace's spans.
+Section kernelSection(const GpuTrace& trace, const std::vector<int>& chosen, std::string title);
+void describeGpuTrace(Artifact& artifact);
+void linkGpuTraces(const Capture& capture, Artifacts& artifacts);
+
+/// Adds what each delegate call's backend logged into the dump.
+void addBackendEvents(const Capture& capture, const ArtifactOptions& options, Artifacts& artifacts);
+
+/// Each instruction that calls a delegate, once.
+struct DelegateCall {
+    int method = -1;
+    int instruction = 0;
+    const Delegate* delegate = nullptr;  ///< null without a program
+};
+
+std::vector<DelegateCall> delegateCalls(const Capture& capture);
+
+/// Links each op inside `call` to its own rows of a section. `rows` has the work of each, or null.
+void linkRows(Artifacts& artifacts, const ArtifactLink& call, const Section& section,
+              std::span<const WorkItem* const> rows);
+
+/// Adds the layers of the run of Vela that compiled this call to the artifacts' work.
+void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun& run, Artifacts& artifacts);
+
+/// A sum of no figures is no figure.
+inline void addTo(std::optional<double>& sum, std::optional<double> amount) {
+    if (amount) sum = sum.value_or(0) + *amount;
+}
+
+constexpr const char* velaEstimates = "Cycles are Vela's estimates.";
+
+}  // namespace etscope

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/base/file.h"
+
+namespace etscope {
+
+/// By their paths in the archive, which have no leading slash.
+using ArchiveFiles = std::map<std::string, std::shared_ptr<const std::vector<std::uint8_t>>>;
+
+/// A ZIP or a tar file, which may be gzipped.
+bool looksLikeArchive(Bytes bytes);
+/// Unpacks into memory; nothing is written. A link to a file in another folder stands for that file, and other links
+/// are left out. Throws an Error that gives the cause.
+ArchiveFiles unpackArchive(Bytes bytes);
+
+/// What a path names that leads through an archive.
+struct PlaceInArchive {
+    Path archive;
+    std::shared_ptr<const ArchiveFiles> files;
+    std::string inner;  ///< empty for the top folder
+
+    /// Null if it is no file.
+    std::shared_ptr<const std::vector<std::uint8_t>> content() const;
+    /// What lies directly in it, if it is a folder.
+    std::vector<std::string> names(std::filesystem::file_type type) const;
+};
+
+/// The file that stands where `path` needs a folder; empty if there is none.
+Path fileOnTheWay(const Path& path);
+/// Nothing unless that file is an archive. The latest few stay unpacked until they change. Throws an Error that names
+/// the archive and the cause.
+std::optional<PlaceInArchive> placeInArchive(const Path& path);
+
+}  // namespace etscope

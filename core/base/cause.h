@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/base/finding.h"
+
+// Every kind of fault that an op can have: its name in the code, its stable name for scripts, and what it means.
+// clang-format off
+#define ETSCOPE_CAUSES(ROW) \
+    ROW(Unknown, "unknown", "Fits no known kind of fault") \
+    ROW(Nan, "nan", "Has a NaN or an infinity where there should be none") \
+    ROW(Shift, "shift", "Is right, but moved along an axis") \
+    ROW(Permuted, "permuted", "Has the right values in another order") \
+    ROW(Precision, "precision", "Keeps fewer significant bits than its dtype has") \
+    ROW(Saturate, "saturate", "Is clamped") \
+    ROW(Scale, "scale", "Is a multiple of the right result") \
+    ROW(Bias, "bias", "Is offset from the right result") \
+    ROW(Constant, "constant", "Is all one value") \
+    ROW(ZeroPoint, "zero-point", "Is quantised, and off by a fixed number of steps") \
+    ROW(Channel, "channel", "Is wrong only in some channels") \
+    ROW(Border, "border", "Is wrong only at the edge of each plane") \
+    ROW(Tail, "tail", "Is wrong only in its last elements") \
+    ROW(Tiles, "tiles", "Is wrong only in aligned tiles") \
+    ROW(Unstable, "unstable", "Follows its formula, but loses far more than a careful kernel would") \
+    ROW(Layout, "layout", "Is right for another memory order of an input, a weight or its output") \
+    ROW(Variant, "variant", "Computes a near relative of what it should") \
+    ROW(Overwritten, "overwritten", "Wrote over a tensor that was still needed") \
+    ROW(StaleState, "state", "Read a buffer that does not hold what earlier runs left there") \
+    ROW(Clipped, "clipped", "Has a quantisation range that is too small") \
+    ROW(Coarse, "coarse", "Has a quantisation range that is too large") \
+    ROW(WeightRounding, "weight-rounding", "Has weights with too few levels") \
+    ROW(OutlierChannels, "outlier-channels", "Has a few large channels that set one scale for all") \
+    ROW(InputScale, "input-scale", "Gets inputs on another scale than the calibration data") \
+    ROW(Operator, "operator", "Is another op than the reference's") \
+    ROW(Arguments, "arguments", "Has other arguments than the reference's") \
+    ROW(Weights, "weights", "Has other weights than the reference's") \
+    ROW(OtherShape, "shape", "Gives another shape than the reference's") \
+    ROW(Failed, "failed", "Stopped the run")
+// clang-format on
+
+namespace etscope {
+
+enum class CauseKind : std::uint8_t { ETSCOPE_CAUSES(ETSCOPE_ENUMERATOR) };
+
+/// The indices from `begin` up to `end` along every axis.
+struct Box {
+    std::vector<std::int64_t> begin;
+    std::vector<std::int64_t> end;
+};
+
+/// Why an op is wrong.
+struct Cause {
+    CauseKind kind = CauseKind::Unknown;
+    std::string evidence;     ///< a clause in lower case
+    std::vector<Box> region;  ///< where the fault lies, if it is local
+    std::string cure;         ///< what to change, as a sentence; empty if that is not known
+};
+
+/// Stable: scripts test it.
+std::string_view nameOf(CauseKind kind);
+/// What an op with this cause does, as a sentence without its subject and full stop.
+std::string_view describe(CauseKind kind);
+
+}  // namespace etscope

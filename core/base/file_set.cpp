@@ -1,0 +1,112 @@
+#include <libdeflate.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "core/base/error.h"
+#include "core/base/output.h"
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view listHeading = "etscope-files 1";
+
+/// Empty unless it is a plain file.
+std::string fingerprintOf(const Path& path) {
+    std::error_code error;
+    const FileHandle file = fs::is_regular_file(fs::symlink_status(path, error)) ? mapIfReadable(path) : nullptr;
+    if (!file) return {};
+    return fmt::format("{:08x}-{}", libdeflate_crc32(0, file->bytes().data(), file->bytes().size()),
+                       file->bytes().size());
+}
+
+/// Whether the name stays inside the folder. A list is data too, and must not lead to a file elsewhere.
+bool staysInside(const Path& folder, const Path& name) {
+    if (name.is_absolute() || std::ranges::count(name, Path("..")) > 0) return false;
+    std::error_code error;
+    for (Path outer = name.parent_path(); !outer.empty(); outer = outer.parent_path()) {
+        if (fs::is_symlink(folder / outer, error)) return false;
+    }
+    return true;
+}
+
+/// The list itself, and the files that are still as it describes them.
+std::set<Path> ownFiles(const Path& folder, const Path& listName) {
+    const FileHandle list = mapIfReadable(folder / listName);
+    const std::vector<std::string_view> lines = split(list ? asText(list->bytes()) : "", '\n');
+    if (lines.empty() || trimmed(lines[0]) != listHeading) return {};
+    std::set<Path> own = {listName};
+    for (const std::string_view line : std::span(lines).subspan(1)) {
+        const std::size_t space = line.find(' ');
+        if (space == 0 || space == std::string_view::npos) continue;
+        const Path name = trimmed(line.substr(space + 1));
+        if (staysInside(folder, name) && fingerprintOf(folder / name) == line.substr(0, space)) own.insert(name);
+    }
+    return own;
+}
+
+}  // namespace
+
+FileSet::FileSet(Path folder, std::string kind)
+    : folder_(std::move(folder)), kind_(std::move(kind)), isNew_(!isFolder(folder_)) {
+    createFolder(folder_);
+    std::string pattern = (folder_ / ".etscope-XXXXXX").string();
+    if (!::mkdtemp(pattern.data()))
+        fail("{}: cannot be written: {}.", folder_.string(), std::generic_category().message(errno));
+    scratch_ = pattern;
+    createFolder(draft_ = scratch_ / "new");
+}
+
+FileSet::~FileSet() {
+    std::error_code ignored;
+    fs::remove_all(scratch_, ignored);
+    if (isNew_) fs::remove(folder_, ignored);  // only if it is empty
+}
+
+void FileSet::commit(const std::vector<Path>& unlisted) {
+    const Path listName = ".etscope-" + kind_;
+    std::set<Path> earlier = ownFiles(folder_, listName);
+    for (const Path& name : earlier.empty() ? unlisted : std::vector<Path>()) {
+        if (staysInside(folder_, name) && !fingerprintOf(folder_ / name).empty()) earlier.insert(name);
+    }
+    std::vector<std::pair<Path, Path>> moved;
+    const auto move = [&](const Path& from, const Path& to) {
+        fs::create_directories(to.parent_path());
+        fs::rename(from, to);
+        moved.emplace_back(from, to);
+    };
+    std::error_code ignored;
+    try {
+        std::set<Path> names;
+        for (const fs::directory_entry& entry : fs::recursive_directory_iterator(draft_)) {
+            if (entry.is_regular_file()) names.insert(entry.path().lexically_relative(draft_));
+        }
+        std::string list = fmt::format("{}\n", listHeading);
+        for (const Path& name : names) list += fmt::format("{} {}\n", fingerprintOf(draft_ / name), name.string());
+        writeFile(draft_ / listName, list);
+        names.insert(listName);
+        for (const Path& name : names) {
+            if (fs::exists(fs::symlink_status(folder_ / name, ignored)) && !earlier.contains(name))
+                fail(
+                    "{}: it is in the way, and is not an unchanged file of an earlier {}. Move it, or choose another "
+                    "folder.",
+                    (folder_ / name).string(), kind_);
+        }
+        for (const Path& name : earlier) requireWritable(folder_ / name);
+        for (const Path& name : earlier) move(folder_ / name, scratch_ / "old" / name);
+        for (const Path& name : names) move(draft_ / name, folder_ / name);
+    } catch (const fs::filesystem_error& error) {
+        for (auto step = moved.rbegin(); step != moved.rend(); ++step) fs::rename(step->second, step->first, ignored);
+        fail("{}: the {} cannot be written: {}.", folder_.string(), kind_, error.code().message());
+    }
+    for (const Path& name : earlier) {
+        Path outer = name.parent_path();
+        while (!outer.empty() && fs::remove(folder_ / outer, ignored)) outer = outer.parent_path();
+    }
+}
+
+}  // namespace etscope

@@ -1,0 +1,36 @@
+#include "core/base/finding.h"
+
+#include <array>
+
+#include "core/base/cause.h"
+
+namespace etscope {
+namespace {
+
+#define ETSCOPE_WORDS(name, text, meaning) std::pair<std::string_view, std::string_view>(text, meaning),
+constexpr std::array findingWords = {ETSCOPE_FINDING_CODES(ETSCOPE_WORDS)};
+constexpr std::array causeWords = {ETSCOPE_CAUSES(ETSCOPE_WORDS)};
+
+}  // namespace
+
+std::string_view nameOf(Severity severity) {
+    return std::array{"note", "warning", "error"}[static_cast<std::size_t>(severity)];
+}
+
+std::string_view nameOf(FindingCode code) {
+    return findingWords[static_cast<std::size_t>(code)].first;
+}
+
+std::string_view describe(FindingCode code) {
+    return findingWords[static_cast<std::size_t>(code)].second;
+}
+
+std::string_view nameOf(CauseKind kind) {
+    return causeWords[static_cast<std::size_t>(kind)].first;
+}
+
+std::string_view describe(CauseKind kind) {
+    return causeWords[static_cast<std::size_t>(kind)].second;
+}
+
+}  // namespace etscope

@@ -1,0 +1,85 @@
+#pragma once
+
+// Every kind of finding: its name in the code, its stable name for scripts, and what it means.
+// clang-format off
+#define ETSCOPE_FINDING_CODES(ROW) \
+    /* The files of a capture */ \
+    ROW(DamagedDump, "damaged-dump", "The ETDump cannot be read whole") \
+    ROW(DamagedTensor, "damaged-tensor", "A tensor's entry in the dump makes no sense") \
+    ROW(SeveralChains, "several-chains", "The dump has more than one chain of instructions") \
+    ROW(Recovered, "recovered", "Tensors were pieced together from a damaged dump") \
+    ROW(NotRecovered, "not-recovered", "The tensors of a damaged dump could not be pieced together") \
+    ROW(NoBuffer, "no-buffer", "The debug buffer is missing") \
+    ROW(ShortBuffer, "short-buffer", "The debug buffer is cut short") \
+    ROW(AmbiguousBuffer, "ambiguous-buffer", "Several files could be the debug buffer") \
+    ROW(BufferGuessed, "buffer-guessed", "Which file is the debug buffer is a guess") \
+    ROW(BufferMismatch, "buffer-mismatch", "The debug buffer does not belong to the dump, or was changed on its way") \
+    ROW(DamagedProgram, "damaged-program", "The program cannot be read whole") \
+    ROW(ProgramMismatch, "program-mismatch", "A program is not the one that wrote the dump") \
+    ROW(AmbiguousProgram, "ambiguous-program", "Several programs fit the dump") \
+    ROW(DamagedWeights, "damaged-weights", "Stored weights cannot be read") \
+    ROW(MissingWeights, "missing-weights", "The file with some weights is missing") \
+    ROW(DamagedRecord, "damaged-record", "The ETRecord cannot be read") \
+    ROW(RecordMismatch, "record-mismatch", "An ETRecord was made with another program") \
+    ROW(AmbiguousRecord, "ambiguous-record", "Several ETRecords fit the program") \
+    ROW(EmptyRecord, "empty-record", "The ETRecord ties no instruction to the source") \
+    ROW(UnusableTaps, "unusable-taps", "The list of tapped values cannot be read, or does not fit the program") \
+    ROW(UnusableTokenizer, "unusable-tokenizer", "The tokenizer cannot be read, or is another model's") \
+    ROW(MethodUnknown, "method-unknown", "A run fits no method of the program") \
+    ROW(MethodGuessed, "method-guessed", "A run fits several methods") \
+    ROW(TruncatedLog, "truncated-log", "A runner's log is cut short") \
+    ROW(InterleavedLog, "interleaved-log", "Other text cuts into what a runner printed") \
+    ROW(SeveralDumps, "several-dumps", "A runner's log holds more than one dump") \
+    ROW(LayoutGuessed, "layout-guessed", "The order of a loose tensor's axes is a guess") \
+    ROW(LeftOut, "left-out", "Part of a file of tensors is not compared") \
+    ROW(ArmTest, "arm-test", "A failed Arm test's files lack a fact that is needed") \
+    /* The bundled test cases */ \
+    ROW(SuiteMethod, "suite-method", "Test cases are for a method that does not exist") \
+    ROW(InputCount, "input-count", "A test case has the wrong number of inputs") \
+    ROW(InputKind, "input-kind", "An input is a scalar where a tensor is wanted, or the reverse") \
+    ROW(InputDtype, "input-dtype", "An input has the wrong dtype") \
+    ROW(InputShape, "input-shape", "An input has the wrong shape") \
+    ROW(InputEmpty, "input-empty", "An input has no elements") \
+    ROW(InputData, "input-data", "An input has too little or too much data") \
+    ROW(InputValue, "input-value", "A scalar input is not the one fixed at export") \
+    ROW(InputLayout, "input-layout", "An input is stored in another memory order than the method reads") \
+    ROW(OutputCount, "output-count", "A test case has the wrong number of expected outputs") \
+    ROW(OutputData, "output-data", "An expected output has too little or too much data") \
+    /* The runs of one capture */ \
+    ROW(IncompleteRun, "incomplete-run", "A run stopped at an op") \
+    ROW(NonFinite, "non-finite", "A NaN or an infinity reaches an output") \
+    ROW(ConstantOutput, "constant-output", "All elements of an output are equal") \
+    ROW(SameOutputs, "same-outputs", "Different inputs gave the same outputs") \
+    ROW(Nondeterministic, "nondeterministic", "The same inputs gave different outputs") \
+    ROW(UninitialisedState, "uninitialised-state", "The model reads a buffer whose first value was not stored") \
+    ROW(StateLost, "state-lost", "A cache no longer holds what earlier runs wrote") \
+    ROW(PositionGap, "position-gap", "A position in a cache is skipped or written twice") \
+    ROW(CacheOverflow, "cache-overflow", "A run writes past the end of a cache") \
+    ROW(NoTensors, "no-tensors", "The dump holds only times") \
+    ROW(NoIntermediates, "no-intermediates", "The dump holds only the program's outputs") \
+    ROW(LoggingOverhead, "logging-overhead", "Logging tensors made the runs slower") \
+    ROW(StoppedClock, "stopped-clock", "The platform's clock does not run") \
+    ROW(OpaquePartition, "opaque-partition", "A delegate call logged nothing inside") \
+    ROW(OutputsGuessed, "outputs-guessed", "Which arguments of a delegate call are outputs is inferred") \
+    ROW(MoreFindings, "more-findings", "A long list of findings was cut") \
+    /* Comparisons */ \
+    ROW(DifferentInputs, "different-inputs", "The two sides did not get the same inputs") \
+    ROW(TimeUnits, "time-units", "One side counts cycles and the other time") \
+    ROW(PairedByOrder, "paired-by-order", "Loose tensors are paired by their order") \
+    ROW(OneOutput, "one-output", "Only one of several outputs is compared") \
+    ROW(UnmatchedBackendTensors, "unmatched-backend-tensors", "A backend logged tensors that the reference lacks") \
+    ROW(UnscaledBackendTensors, "unscaled-backend-tensors", "A backend logged integers without their scale") \
+    ROW(PartlySimulated, "partly-simulated", "Part of a quantised model is left out of its simulation") \
+    /* Artifacts */ \
+    ROW(DamagedArtifact, "damaged-artifact", "An artifact cannot be read") \
+    ROW(TooManyFiles, "too-many-files", "The search for artifacts stopped early") \
+    ROW(UnlinkedArtifacts, "unlinked-artifacts", "Artifacts belong to no op") \
+    ROW(ArtifactsOverwritten, "artifacts-overwritten", "One partition's artifacts replaced another's") \
+    ROW(ArtifactsMismatch, "artifacts-mismatch", "Artifacts come from another export") \
+    ROW(NoShaders, "no-shaders", "A shader's source was not found") \
+    /* The gate */ \
+    ROW(OtherOps, "other-ops", "The baseline has other ops than the target") \
+    ROW(FewRuns, "few-runs", "There are too few runs to tell a change from noise") \
+    ROW(UnusedDevice, "unused-device", "A matrix names a device that no model has") \
+    ROW(UnusedRule, "unused-rule", "A rule matches nothing")
+// clang-format on

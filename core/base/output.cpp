@@ -1,0 +1,107 @@
+#include "core/base/output.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <fstream>
+#include <iostream>
+#include <mutex>
+#include <set>
+
+#include "core/base/archive.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+std::atomic<bool> guardsInputs = false;
+std::mutex inputsMutex;
+std::set<std::uint64_t> inputStamps;
+
+/// Empty for any other file.
+std::string_view executorchKindOf(const MappedFile& file) {
+    const Bytes bytes = file.bytes();
+    if (hasMagic(bytes, 4, "ED00") || hasMagic(bytes, 8, "ED00")) return "an ETDump";
+    if (hasMagic(bytes, 4, "ET12") || hasMagic(bytes, 4, "BP0")) return "an ExecuTorch program";
+    if (hasMagic(bytes, 4, "FT01")) return "a program's weights";
+    if (hasMagic(bytes, 30, "ETRECORD_V0")) return "an ETRecord";
+    const bool isBuffer = isOneOf(file.path().filename().string(), "debug_output.bin debug_buffer.bin");
+    return isBuffer ? "a debug buffer" : "";
+}
+
+[[noreturn]] void failToWrite(const Path& path) {
+    fail("{}: cannot be written: {}.", path.string(), std::generic_category().message(errno));
+}
+
+}  // namespace
+
+void refuseToOverwriteInputs() {
+    guardsInputs = true;
+}
+
+void noteInput(const Path& path) {
+    const std::uint64_t stamp = changeStamp(path);
+    const std::scoped_lock lock(inputsMutex);
+    if (stamp != 0) inputStamps.insert(stamp);
+}
+
+void requireWritable(const Path& path) {
+    std::error_code error;
+    if (!guardsInputs || !std::filesystem::is_regular_file(path, error)) return;
+    const FileHandle file = mapIfReadable(std::filesystem::canonical(path, error));
+    std::string_view kind = file ? executorchKindOf(*file) : "";
+    if (const std::scoped_lock lock(inputsMutex); inputStamps.contains(changeStamp(path))) kind = "an input";
+    if (!kind.empty()) fail("{}: it is {}, which etscope never overwrites. Choose another name.", path.string(), kind);
+}
+
+void writeFile(const Path& path, const std::function<void(std::ostream&)>& write) {
+    requireWritable(path);
+    // Where the program's output is redirected to a file, /dev/stdout leads there, and that file must be added to.
+    for (const auto& [descriptor, stream] : {std::pair(STDOUT_FILENO, &std::cout), {STDERR_FILENO, &std::cerr}}) {
+        struct stat named {};
+        struct stat open {};
+        if (::stat(path.c_str(), &named) != 0 || ::fstat(descriptor, &open) != 0 || named.st_dev != open.st_dev ||
+            named.st_ino != open.st_ino)
+            continue;
+        write(*stream);
+        if (!stream->flush()) failToWrite(path);
+        return;
+    }
+    std::error_code error;
+    // Renaming over a device or a pipe would replace it.
+    const bool special = std::filesystem::is_other(path, error);
+    // Through a link to the file itself. The count keeps two threads from sharing a scratch file.
+    static std::atomic<int> count = 0;
+    const Path real =
+        !special && std::filesystem::is_symlink(path, error) ? std::filesystem::weakly_canonical(path, error) : path;
+    const Path scratch = special ? path : real.parent_path() / fmt::format(".etscope-{}-{}.part", ::getpid(), count++);
+    try {
+        std::ofstream out(scratch, std::ios::binary);
+        if (out) write(out);
+        out.close();
+        if (!out) failToWrite(path);
+        if (special) return;
+        if (const auto before = std::filesystem::status(real, error); std::filesystem::is_regular_file(before))
+            std::filesystem::permissions(scratch, before.permissions(), error);
+        std::filesystem::rename(scratch, real, error);
+        if (error) fail("{}: cannot be written: {}.", path.string(), error.message());
+    } catch (...) {
+        if (!special) std::filesystem::remove(scratch, error);
+        throw;
+    }
+}
+
+void writeFile(const Path& path, std::string_view content) {
+    writeFile(path, [&](std::ostream& out) { out << content; });
+}
+
+void createFolder(const Path& path) {
+    std::error_code error;
+    std::filesystem::create_directories(path, error);
+    if (error) fail("{}: the folder cannot be made: {}.", path.string(), error.message());
+}
+
+}  // namespace etscope

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/base/file.h"
+
+// What keeps writeFile() from destroying anything that the user needs.
+namespace etscope {
+
+/// From now on, writeFile() refuses to replace an ExecuTorch file or an input, by whatever path or link.
+void refuseToOverwriteInputs();
+/// Marks a file, or the archive that holds it, as an input of this process until another program changes it.
+void noteInput(const Path& path);
+/// Throws the Error with which writeFile() would refuse, for a command that should not do its work in vain.
+void requireWritable(const Path& path);
+
+/// Files that belong together, such as a report's. They replace the set that was last written into their folder: all of
+/// it or, if anything fails, none of it. No other file is touched. A list in the folder tells the two kinds apart.
+class FileSet {
+public:
+    /// `kind` is a word, such as "report". Throws an Error if the folder cannot be made.
+    FileSet(Path folder, std::string kind);
+    /// Discards what was not committed.
+    ~FileSet();
+    FileSet(const FileSet&) = delete;
+    FileSet& operator=(const FileSet&) = delete;
+
+    /// An empty folder into which to write the new files. They may lie in folders of their own.
+    const Path& draft() const { return draft_; }
+    /// Moves them into place, and removes what else the earlier set had. A file that was changed since it was written
+    /// is the user's: if one of those is in the way, this changes nothing and throws an Error that names it.
+    /// `unlisted` are files that the caller knows for an earlier set from a release that kept no list. They count only
+    /// where there is none.
+    void commit(const std::vector<Path>& unlisted = {});
+
+private:
+    Path folder_;
+    std::string kind_;
+    bool isNew_;
+    Path scratch_;
+    Path draft_;
+};
+
+}  // namespace etscope

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <set>
+#include "core/base/bytes.h"
+
+struct zip;
+struct zip_source;
+
+namespace etscope {
+
+/// Bytes, with what keeps them alive.
+struct SharedBytes {
+    Bytes bytes;
+    std::shared_ptr<const void> owner;
+};
+
+/// A ZIP in memory. Opening reads only the directory. Not for use from several threads at once.
+class ZipArchive {
+public:
+    /// `bytes` must outlive the archive; `owner`, if there is one, keeps them alive. Throws an Error that gives the
+    /// cause.
+    explicit ZipArchive(Bytes bytes, std::shared_ptr<const void> owner = nullptr);
+
+    /// In the archive's order.
+    std::vector<std::string> names() const;
+    bool has(const std::string& name) const { return entries_.contains(name); }
+    /// Unpacked, as the directory claims.
+    std::uint64_t sizeOf(const std::string& name) const;
+    /// Throws an Error if the entry is missing, fails its checksum, or expands beyond the limit.
+    std::vector<std::uint8_t> read(const std::string& name) const;
+    /// The same without a copy, if the entry is not compressed and the archive has an owner. Its checksum need not be
+    /// tested if that of the whole archive was.
+    SharedBytes view(const std::string& name, bool testChecksum = true) const;
+
+private:
+    struct Entry;
+    Entry open(const std::string& name) const;
+
+    SharedBytes whole_;
+    std::unique_ptr<zip, void (*)(zip*)> archive_;
+    zip_source* source_ = nullptr;
+    std::map<std::string, std::uint64_t> entries_;
+    mutable std::set<std::uint64_t> counted_;
+    mutable std::uint64_t expanded_ = 0;
+};
+
+inline bool looksLikeZip(Bytes bytes) {
+    return hasMagic(bytes, 0, "PK\3\4");
+}
+
+}  // namespace etscope

@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/capture/discovery.h"
+#include "core/capture/run_builder.h"
+
+namespace etscope {
+namespace {
+
+/// What a name has besides the usual words: "1" for "etdump (1).etdp", and for "debug_output (1).bin" too.
+std::string distinctionOf(const FileHandle& file) {
+    const auto classOf = [](char letter) {
+        return letter >= '0' && letter <= '9' ? 1 : (letter >= 'a' && letter <= 'z') || (letter & 0x80) != 0 ? 2 : 0;
+    };
+    std::string spaced;
+    for (const char letter : lowerCase(file->path().filename().string())) {
+        if (!spaced.empty() && classOf(spaced.back()) != classOf(letter)) spaced += ' ';
+        if (classOf(letter) != 0) spaced += letter;
+    }
+    std::string rest;
+    for (const std::string_view word : split(spaced, ' ')) {
+        if (!word.empty() && !isOneOf(word, "etdump etdp dump debug output buffer bin")) rest.append(word).append(" ");
+    }
+    return rest;
+}
+
+/// How surely the names say that the two belong together; 0 if they do not.
+std::size_t kinship(const FileHandle& dump, const FileHandle& buffer) {
+    const std::string name = buffer->path().filename().string();
+    const std::string stem = dump->path().stem().string();
+    if (distinctionOf(dump) == distinctionOf(buffer)) {
+        if (hintsAtBuffer(buffer->path())) return 1001;
+        if (!distinctionOf(dump).empty()) return 1000;
+    }
+    const bool follows =
+        name.starts_with(stem) && name.size() > stem.size() && contains("._-", name.substr(stem.size(), 1));
+    return follows ? stem.size() : 0;
+}
+
+bool needsBuffer(const FileHandle& dump) {
+    try {
+        const Dump read = readDump(steady(dump)->bytes());
+        return read.brokenBlocks > 0 || bufferBytesNeeded(read) > 0;
+    } catch (const Error&) {  // logging a tensor may be what damaged it
+        return true;
+    }
+}
+
+template <typename Test>
+std::vector<FileHandle> filesThat(const std::vector<FileHandle>& files, Test test) {
+    std::vector<FileHandle> result;
+    std::ranges::copy_if(files, std::back_inserter(result), test);
+    return result;
+}
+
+struct BufferOffer {
+    std::vector<FileHandle> files;
+    std::string_view guess;  ///< why, if it is one
+};
+
+/// For a dump that has no rival for the files.
+BufferOffer offerAlone(const Candidates& candidates, const std::vector<FileHandle>& files, std::uint64_t needed) {
+    const std::string own = distinctionOf(candidates.dump);
+    const auto alike = filesThat(files, [&](const FileHandle& file) {
+        return !own.empty() && hintsAtBuffer(file->path()) && distinctionOf(file) == own;
+    });
+    if (!alike.empty()) return {alike, "it is named after the dump"};
+    const auto usual = filesThat(files, [](const FileHandle& file) { return hasBufferName(file->path()); });
+    const bool sure = candidates.otherDumps.empty() && !candidates.fromLog;
+    if (!usual.empty())
+        return {usual, sure ? "" : "it has the usual name, but it may belong to another dump in the folder"};
+    return {filesThat(files, [&](const FileHandle& file) { return file->bytes().size() >= needed; }),
+            "it is the only unrecognised file that is large enough"};
+}
+
+}  // namespace
+
+bool hasBufferName(const Path& path) {
+    return isOneOf(lowerCase(path.filename().string()), "debug_output.bin debug_buffer.bin");
+}
+
+bool hintsAtBuffer(const Path& path) {
+    const std::string name = lowerCase(path.filename().string());
+    return (contains(name, "debug") || contains(name, "buffer")) && contains(name, ".bin");
+}
+
+FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Findings& findings) {
+    const std::vector<FileHandle>& all = candidates.unrecognised;
+    if (const auto named = filesThat(all, [&](const auto& file) { return candidates.isNamed(file); }); !named.empty())
+        return named.front();
+    if (candidates.loggedBuffer || needed == 0) return candidates.loggedBuffer;
+
+    // A file goes to the dump whose name is nearest to its own, and at a tie to none.
+    const auto nearestOther = [&](const FileHandle& file) {
+        std::size_t nearest = 0;
+        for (const FileHandle& other : candidates.otherDumps) {
+            if (kinship(other, file) > nearest && needsBuffer(other)) nearest = kinship(other, file);
+        }
+        return nearest;
+    };
+    BufferOffer offer{{}, "it is named after the dump"};
+    std::size_t best = 1;
+    for (const FileHandle& file : candidates.otherDumps.empty() ? std::vector<FileHandle>() : all) {
+        const std::size_t own = kinship(candidates.dump, file);
+        if (own < best || own <= nearestOther(file) || (file->bytes().size() < needed && !hintsAtBuffer(file->path())))
+            continue;
+        if (std::exchange(best, own) < own) offer.files.clear();
+        offer.files.push_back(file);
+    }
+    std::vector<FileHandle> rivals;
+    if (offer.files.empty()) {
+        rivals = filesThat(candidates.otherDumps, [&](const FileHandle& other) {
+            const auto isIts = [&](const FileHandle& file) { return kinship(other, file) > 0; };
+            return std::ranges::none_of(all, isIts) && needsBuffer(other);
+        });
+        offer =
+            offerAlone(candidates, filesThat(all, [&](const auto& file) { return nearestOther(file) == 0; }), needed);
+    }
+
+    const auto warn = [&](FindingCode code, std::string message, std::string fix = "Name the buffer with --buffer.") {
+        findings.push_back({Severity::Warning, code, std::move(message), std::move(fix)});
+    };
+    if (offer.files.size() == 1 && rivals.empty()) {
+        if (!offer.guess.empty())
+            warn(FindingCode::BufferGuessed,
+                 fmt::format("{} is taken as the debug buffer, as a guess: {}.", fileNames(offer.files), offer.guess));
+        return offer.files.front();
+    }
+    if (offer.files.size() > 1) {
+        warn(FindingCode::AmbiguousBuffer,
+             fmt::format("Tensors have no data, because several files could be the debug buffer: {}.",
+                         fileNames(offer.files)));
+    } else if (!offer.files.empty()) {
+        warn(FindingCode::AmbiguousBuffer,
+             fmt::format("{}: its tensors have no data, because {} could equally be the debug buffer of {}.",
+                         candidates.dump->path().string(), fileNames(offer.files), fileNames(rivals)),
+             "Name each buffer after its dump, put each pair in a folder of its own, or use --buffer.");
+    } else {
+        const auto others = filesThat(all, [&](const FileHandle& file) { return nearestOther(file) > 0; });
+        warn(FindingCode::NoBuffer,
+             fmt::format("{}: its tensors have no data, because no debug buffer of at least {} is beside it{}.{}",
+                         candidates.dump->path().string(), formatBytes(needed),
+                         others.empty() ? "" : fmt::format(", but for another dump's ({})", fileNames(others)),
+                         candidates.unreadableBuffer.empty() ? "" : " " + candidates.unreadableBuffer),
+             "Copy debug_output.bin from the device too, or name it with --buffer.");
+    }
+    return nullptr;
+}
+
+}  // namespace etscope

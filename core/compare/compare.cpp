@@ -1,0 +1,356 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/error.h"
+
+#include "core/base/parallel.h"
+#include "core/base/text.h"
+#include "core/compare/paired_run.h"
+#include "core/compare/runs.h"
+#include "core/compare/score_outputs.h"
+#include "core/compare/tokens.h"
+#include "core/health/caches.h"
+#include "core/replay/simulate.h"
+
+namespace etscope {
+namespace {
+
+std::vector<OpPair> pairOps(const RunPair& runs, const Graph& reference, const Graph& target,
+                            const Alignment& alignment, const std::vector<ManualMatch>& manual) {
+    std::map<std::pair<int, int>, OpPair> bySteps;
+    const auto add = [&](const Value& a, const Value& b, MatchBasis basis, bool folded) {
+        const OpPair fresh{{runs.reference, a.step}, {runs.target, b.step}, basis, folded};
+        OpPair& op = bySteps.try_emplace({b.step, a.step}, fresh).first->second;
+        const auto logs = [](const Graph& graph, const Value& value) {
+            return graph.run->steps[value.step].outputCount > 0 || (value.tensor.hasData() && value.tensor.count() > 0);
+        };
+        if (!logs(reference, a) || !logs(target, b)) return;
+        op.tensors.push_back(
+            pairOf(a, b, basis != MatchBasis::Instruction && (reference.hasDataflow || basis != MatchBasis::Order)));
+        op.tensors.back().unread = isUnread(target, b);
+    };
+    for (const Match& match : alignment.values)
+        add(reference.values[match.reference], target.values[match.target], match.basis, match.folded);
+    for (const ManualMatch& choice : manual) {
+        const MethodInfo* method = target.capture->methodOf(*target.run);
+        if (!choice.method.empty() && (!method || method->name != choice.method)) continue;
+        std::erase_if(bySteps, [&](const auto& entry) {
+            const bool sameReference = reference.run->steps[entry.first.second].instruction == choice.reference;
+            return target.run->steps[entry.first.first].instruction == choice.target &&
+                   (sameReference || (choice.matched && entry.second.basis != MatchBasis::Manual &&
+                                      target.steps[entry.first.first].outputs.size() == 1));
+        });
+        const auto stepsOf = [](const Graph& graph, int instruction) {
+            std::vector<const StepPorts*> steps;
+            for (std::size_t i = 0; i < graph.steps.size(); ++i) {
+                if (graph.run->steps[i].instruction == instruction && !graph.steps[i].outputs.empty())
+                    steps.push_back(&graph.steps[i]);
+            }
+            return steps;
+        };
+        const auto left = stepsOf(reference, choice.reference);
+        const auto right = stepsOf(target, choice.target);
+        for (std::size_t i = 0; choice.matched && i < std::min(left.size(), right.size()); ++i) {
+            // Outputs pair in order, skipping the target's that have another size where a later one fits.
+            auto next = right[i]->outputs.begin();
+            for (const int value : left[i]->outputs) {
+                const auto fitting = std::find_if(next, right[i]->outputs.end(), [&](int other) {
+                    return target.values[other].tensor.count() == reference.values[value].tensor.count();
+                });
+                if (fitting != right[i]->outputs.end()) next = fitting;
+                if (next != right[i]->outputs.end())
+                    add(reference.values[value], target.values[*next++], MatchBasis::Manual, false);
+            }
+        }
+    }
+    std::vector<OpPair> ops;
+    for (auto& entry : bySteps) {
+        std::stable_sort(entry.second.tensors.begin(), entry.second.tensors.end(),
+                         [](const TensorPair& a, const TensorPair& b) { return a.slot < b.slot; });
+        ops.push_back(std::move(entry.second));
+    }
+    return ops;
+}
+
+/// Compares one pair of runs after another, and keeps each op's worst.
+class Comparer {
+public:
+    Comparer(Comparison& result, Progress& progress)
+        : result_(result),
+          sides_{result.reference->capture.get(), result.target->capture.get()},
+          progress_(progress),
+          caches_(*result.target) {}
+
+    void add(RunPair& runs) {
+        const Run& a = sides_[0]->runs[runs.reference];
+        const Run& b = sides_[1]->runs[runs.target];
+        const bool isNew = seenStructures_.emplace(a.structure, b.structure).second;
+        if (!isNew && !(a.hasValues() && b.hasValues())) {
+            const Graph bare = Graph::bare(*sides_[0], a);
+            return compareOutputs(runs, a.outputs.empty() || b.outputs.empty() ? std::vector<Tensor>() : a.outputs,
+                                  &bare, Graph::bare(*sides_[1], b), result_.options.tolerance, progress_);
+        }
+        progress_.begin("Matching ops");
+        const bool outputsOnly = result_.options.outputsOnly;
+        const Study::Detail detail = outputsOnly ? Study::Detail::Ops : Study::Detail::Data;
+        Graph reference = result_.reference->graph(runs.reference, detail);
+        Graph target = result_.target->graph(runs.target, detail);
+        if (!outputsOnly) compareBackendTensors(result_, runs, reference, target, progress_);
+        if (result_.isLoose()) {
+            progress_.begin("Comparing tensors");
+            std::vector<OpPair> ops = compareLoose(result_, runs, reference, target, progress_);
+            noteCoverage({result_, runs, reference, target, Alignment(), ops});
+            for (OpPair& op : ops) keepWorst(std::move(op));
+            return;
+        }
+        // Two paths through the models are matched once, whichever runs take them.
+        const auto [matched, isFirst] =
+            alignments_.try_emplace({reference.flow, target.flow, a.hasValues() && b.hasValues()});
+        if (isFirst) matched->second = align(reference, target);
+        const Alignment& alignment = matched->second;
+        std::vector<OpPair> ops = pairOps(runs, reference, target, alignment, result_.options.manualMatches);
+        progress_.begin("Comparing tensors", ops.size());
+        compareOutputs(runs, a.outputs, &reference, target, result_.options.tolerance, progress_);
+        parallelFor(ops.size(), [&](std::size_t i) {
+            if (outputsOnly) ops[i].tensors.clear();
+            for (TensorPair& tensors : ops[i].tensors) tensors.measure(result_.options.tolerance, progress_);
+            progress_.advance();
+        });
+
+        PairedRun pair{result_, runs, reference, target, alignment, ops};
+        std::vector<OpPair> inner;
+        if (looksInside(pair)) {
+            progress_.begin("Simulating the partitions");
+            parallelFor(2, [&](std::size_t side) { simulate(side == Reference ? reference : target, progress_); });
+            pair.innerOps = inner = pairInnerOps(pair, progress_);
+        }
+        runs.inputDifference = outputsOnly ? "" : inputDifference(pair);
+        const bool partedBefore = parted_;
+        if (takesTokens(target) || takesTokens(reference)) addStep(pair, runs);
+        if (const std::string& reason = runs.inputDifference; !reason.empty()) {
+            runs.sameInputs = false;
+            if (!partedBefore && ++differentInputs_ <= 3) {
+                result_.findings.push_back(
+                    {Severity::Warning, FindingCode::DifferentInputs,
+                     fmt::format("Reference run {} and target run {} seem to have had different inputs: {}.",
+                                 runs.reference, runs.target, reason),
+                     runs.tokens
+                         ? "Feed both sides the same tokens at the same positions, as etscope.record_generation does."
+                         : "Pair other runs with --reference-run and --target-run, or record both with one input.",
+                     runs.target});
+            }
+        }
+        if (seenMethods_.emplace(a.method, b.method, a.method < 0 || b.method < 0 ? b.structure : 0).second) {
+            const std::vector<WeightPair> weights =
+                outputsOnly ? std::vector<WeightPair>() : changedWeights(pair, progress_);
+            result_.weights.insert(result_.weights.end(), weights.begin(), weights.end());
+            if (a.complete && b.complete && a.isTimed() && b.isTimed()) addTime(pair);
+        }
+        if (result_.options.findSuspects) addSuspects(pair);
+        noteCoverage(pair);
+        for (OpPair& op : ops) keepWorst(std::move(op));
+        for (OpPair& op : inner) {
+            OpPair& worst = inner_[keyOf(*sides_[Target], op.target)];
+            worst.merge(std::move(op));
+        }
+    }
+
+    void finish() {
+        for (const int side : {0, 1}) {
+            result_.opCounts[side] = static_cast<int>(coverage_[side].size());
+            for (const auto& entry : coverage_[side]) {
+                if (!entry.second.matched) result_.unmatched[side].push_back(entry.second.op);
+            }
+        }
+        for (auto& entry : worst_) result_.ops.push_back(std::move(entry.second));
+        for (auto& entry : inner_) result_.innerOps.push_back(std::move(entry.second));
+        rankSuspects(*sides_[1], result_.suspects);
+    }
+
+private:
+    struct Covered {
+        OpRef op;
+        bool matched = false;
+    };
+
+    /// Notes what each side of a language model was fed, and whether they still share their past.
+    void addStep(const PairedRun& pair, RunPair& runs) {
+        TokenStep step{{feeds_.read(pair.reference), feeds_.read(pair.target)}};
+        step.layers = layerErrors(pair.reference, pair.target, pair.ops, pair.innerOps);
+        const std::string other = feedDifference(step.fed);
+        if (!other.empty() &&
+            (runs.inputDifference.empty() || step.fed[Reference].inferred || step.fed[Target].inferred))
+            runs.inputDifference = other;
+        const bool carries = !pair.target.flow->state.empty() || pair.target.inputs.size() > 1;
+        if (step.fed[Target].position == 0 || !carries) {
+            parted_ = false;
+        } else if (result_.runs.size() == 1 && runs.inputDifference.empty()) {
+            runs.inputDifference = earlierDifference(runs);
+        }
+        parted_ = parted_ || !runs.inputDifference.empty();
+        runs.samePast = !parted_;
+        runs.tokens = std::make_shared<const TokenStep>(std::move(step));
+    }
+
+    /// A pair of runs that was chosen by itself still has a past, back to the start of its chat.
+    std::string earlierDifference(const RunPair& runs) {
+        std::string first;
+        for (int back = 1; back <= std::min<int>(runs.reference, runs.target); ++back) {
+            const std::array fed = {
+                feeds_.read(result_.reference->graph(RunId(runs.reference - back), Study::Detail::Calls)),
+                feeds_.read(result_.target->graph(RunId(runs.target - back), Study::Detail::Calls))};
+            if (const std::string other = feedDifference(fed); !other.empty())
+                first = fmt::format("already in step {}, {}", runs.target - back, other);
+            if (fed[Target].position == 0) break;
+        }
+        return first;
+    }
+
+    /// Simulating both sides takes as long as running them, so it is done only where it can show something, and in a
+    /// long capture only while the outputs grow worse.
+    bool looksInside(const PairedRun& pair) {
+        constexpr double budget = 1e11;
+        if (pair.alignment.inner.empty() || !result_.options.findSuspects || !pair.target.run->hasValues())
+            return false;
+        double error = 0;
+        for (const OpPair& op : pair.ops) error = std::max(error, op.relativeError());
+        if ((error <= negligibleError && !result_.options.keepReplayed) ||
+            (simulatedWork_ > budget && error <= worstSimulated_))
+            return false;
+        for (const Node& node : pair.target.nodes) simulatedWork_ += arithmeticOf(pair.target, node);
+        worstSimulated_ = std::max(worstSimulated_, error);
+        return true;
+    }
+
+    /// Once a model with state has had other inputs or has lost its cache, the sides have different pasts. Until a new
+    /// chat begins, only what an op shows by itself is then held against it.
+    void addSuspects(const PairedRun& pair) {
+        Findings findings;
+        const std::vector<CacheWrite> writes = cacheWritesOf(pair.target);
+        const NodeId loss = caches_.add(pair.target, pair.runs.target, findings);
+        if (writes.empty() ? pair.runs.tokens && pair.target.flow->state.empty() : writes[0].position == 0)
+            pastsDiffer_ = false;
+        pastsDiffer_ =
+            pastsDiffer_ || loss || !pair.runs.samePast || (!pair.runs.sameInputs && !pair.target.flow->state.empty());
+        if (loss) {
+            const Node& node = pair.target.nodes[loss];
+            Suspect& suspect =
+                result_.suspects.emplace_back(Suspect{{pair.runs.target, node.step, node.inner},
+                                                      Suspect::Basis::Replay,
+                                                      false,
+                                                      {CauseKind::StaleState,
+                                                       "its cache no longer holds what the earlier runs wrote",
+                                                       {},
+                                                       findings.back().fix},
+                                                      INFINITY});
+            const auto own = std::ranges::find(pair.ops, node.step, [](const OpPair& op) { return op.target.step; });
+            if (own != pair.ops.end() && own->worst()) suspect.tensors = *own->worst();
+        }
+        for (Suspect& suspect : findSuspects(pair, result_.weights, result_.partitions, progress_)) {
+            if (!pastsDiffer_ || suspect.basis == Suspect::Basis::Replay || suspect.basis == Suspect::Basis::Stopped)
+                result_.suspects.push_back(std::move(suspect));
+        }
+    }
+
+    void addTime(const PairedRun& pair) {
+        if (tickRatio(sides_[0]->timeUnit, sides_[1]->timeUnit)) return result_.times.push_back(compareTime(pair));
+        result_.findings.push_back({Severity::Warning, FindingCode::TimeUnits,
+                                    "Times are not compared, because one side counts cycles and the other does not.",
+                                    "If that is wrong, give the unit with --time-unit."});
+    }
+
+    /// An op counts as matched if it has a pair, or if its twin is hidden in a partition or has a batch norm folded in.
+    void noteCoverage(const PairedRun& pair) {
+        const std::array graphs = {&pair.reference, &pair.target};
+        const std::array runs = {pair.runs.reference, pair.runs.target};
+        const auto note = [&](int side, int step, bool matched) {
+            const OpRef op{runs[side], step};
+            coverage_[side].try_emplace(keyOf(*sides_[side], op), Covered{op}).first->second.matched |= matched;
+        };
+        for (const int side : {0, 1}) {
+            for (int step = 0; step < std::ssize(graphs[side]->steps); ++step) {
+                if (!graphs[side]->steps[step].outputs.empty()) note(side, step, false);
+            }
+        }
+        for (const OpPair& op : pair.ops) note(0, op.reference.step, true), note(1, op.target.step, true);
+        for (const Match& match : pair.alignment.nodes) {
+            if (isHidden(match, pair.reference, pair.target))
+                note(0, pair.reference.nodes[match.reference].step, true),
+                    note(1, pair.target.nodes[match.target].step, true);
+        }
+    }
+
+    void keepWorst(OpPair op) {
+        OpPair& kept = worst_[{keyOf(*sides_[1], op.target), keyOf(*sides_[0], op.reference)}];
+        kept.merge(std::move(op));
+    }
+
+    Comparison& result_;
+    std::array<const Capture*, 2> sides_;
+    Progress& progress_;
+    CacheCheck caches_;
+    FeedReader feeds_;
+    bool parted_ = false;  ///< the sides of a generation were fed differently
+    bool pastsDiffer_ = false;
+    std::set<std::pair<std::uint64_t, std::uint64_t>> seenStructures_;
+    std::set<std::tuple<int, int, std::uint64_t>> seenMethods_;
+    std::array<std::map<OpKey, Covered>, 2> coverage_;
+    std::map<std::tuple<std::shared_ptr<const Dataflow>, std::shared_ptr<const Dataflow>, bool>, Alignment> alignments_;
+    std::map<std::pair<OpKey, OpKey>, OpPair> worst_;
+    std::map<OpKey, OpPair> inner_;
+    int differentInputs_ = 0;
+    double simulatedWork_ = 0;
+    double worstSimulated_ = 0;
+};
+
+void requireInstruction(const Capture& capture, int instruction, const std::string& method = {}) {
+    for (const Run& run : capture.runs) {
+        if (!method.empty() && (!capture.methodOf(run) || capture.methodOf(run)->name != method)) continue;
+        if (std::any_of(run.steps.begin(), run.steps.end(),
+                        [&](const Step& step) { return step.instruction == instruction && step.isOp(); }))
+            return;
+    }
+    fail("{}: there is no op {}#{} to match.", capture.files.dump.string(), method, instruction);
+}
+
+}  // namespace
+
+bool isUnread(const Graph& graph, const Value& value) {
+    const ValueId id(&value - graph.values.data());
+    return graph.hasDataflow && value.producer && graph.nodes[value.producer].outputs[0] != id &&
+           value.consumers.empty() && std::ranges::count(graph.outputs, id) == 0;
+}
+
+TensorPair pairOf(const Value& reference, const Value& target, bool mayReshape) {
+    TensorPair pair{reference.tensor, target.tensor,
+                    target.quantisationStep > 0 ? target.quantisationStep : reference.quantisationStep, target.slot};
+    // Integers whose scale only one side knows are compared as they are stored.
+    if (!isFloat(pair.reference.dtype()) && !isFloat(pair.target.dtype()) &&
+        !pair.reference.quantisation() != !pair.target.quantisation()) {
+        pair = {pair.reference.withQuantisation(nullptr), pair.target.withQuantisation(nullptr), 0, target.slot};
+    }
+    pair.referenceSlot = reference.slot;
+    if (mayReshape && pair.reference.isKnown() && pair.target.isKnown() &&
+        pair.reference.count() == pair.target.count())
+        pair.reference = pair.reference.reshaped(pair.target.shape());
+    return pair;
+}
+
+Comparison compare(StudyHandle reference, StudyHandle target, const CompareOptions& options, Progress& progress) {
+    Comparison result{Comparison::Kind::Captures, std::move(reference), std::move(target), options};
+    pairRuns(result);
+    for (const ManualMatch& match : options.manualMatches) {
+        requireInstruction(*result.reference->capture, match.reference);
+        requireInstruction(*result.target->capture, match.target, match.method);
+    }
+    Comparer comparer(result, progress);
+    for (RunPair& runs : result.runs) comparer.add(runs);
+    comparer.finish();
+    judgeScores(result);
+    loadVocabulary(result);
+    return result;
+}
+
+}  // namespace etscope

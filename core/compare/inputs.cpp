@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/limits.h"
+#include "core/base/text.h"
+#include "core/compare/paired_run.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/replay/cache.h"
+#include "core/replay/cause.h"
+#include "core/tensor/summary.h"
+
+namespace etscope {
+namespace {
+
+std::string inputName(const PairedRun& pair, std::size_t index) {
+    for (const Graph* graph : {&pair.target, &pair.reference}) {
+        const MethodInfo* method = graph->capture->methodOf(*graph->run);
+        if (method && method->graph && method->graph->inputs.size() == graph->inputs.size() &&
+            !method->graph->inputs[index].empty())
+            return method->graph->inputs[index];
+    }
+    return fmt::format("input {}", index);
+}
+
+bool isOpenSized(const Graph& graph, std::size_t index, const Tensor& input) {
+    const Method* plan = graph.capture->planOf(*graph.run);
+    return !input.hasData() && plan && plan->values[plan->inputs[index]].sizes != ProgramValue::Sizes::Fixed;
+}
+
+std::string differenceOf(const std::string& name, const Tensor& reference, const Tensor& target,
+                         const TensorDiff& gap) {
+    if (!gap.compared())
+        return fmt::format("{} is {} where the reference has {}", name, target.describe(), reference.describe());
+    const std::int64_t at = std::max<std::int64_t>(gap.maxAbsAt, 0);
+    return fmt::format("{}{} is {} where the reference has {}", name,
+                       gap.count == 1 ? "" : formatList(unravel(at, target.shape())), target.textAt(at),
+                       reference.textAt(at));
+}
+
+}  // namespace
+
+std::string inputDifference(const PairedRun& pair) {
+    const auto inputsOf = [](const Study& study, RunId run, const Graph& graph) {
+        std::vector<Tensor> inputs;
+        const TestCase* testCase = study.testCase(run);
+        for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+            const Tensor& seen = graph.values[graph.inputs[i]].tensor;
+            inputs.push_back(seen.hasData() || !testCase || i >= testCase->inputs.size() ? seen
+                                                                                         : testCase->inputs[i].tensor);
+        }
+        return inputs;
+    };
+    const Study& reference = *pair.comparison.reference;
+    const Study& target = *pair.comparison.target;
+    const std::vector<Tensor> left = inputsOf(reference, pair.runs.reference, pair.reference);
+    const std::vector<Tensor> right = inputsOf(target, pair.runs.target, pair.target);
+    const auto sure = [](const Graph& graph) {
+        return std::all_of(graph.inputs.begin(), graph.inputs.end(),
+                           [&](int input) { return graph.values[input].tensor.hasData(); });
+    };
+    for (std::size_t i = 0; i < left.size() && left.size() == right.size(); ++i) {
+        // An input that is not known has its upper bounds for a shape, if each run chooses its sizes.
+        if (isOpenSized(pair.reference, i, left[i]) || isOpenSized(pair.target, i, right[i])) continue;
+        const DType coarser = coarserOf(left[i].dtype(), right[i].dtype());
+        const double step = std::max(pair.reference.values[pair.reference.inputs[i]].quantisationStep,
+                                     pair.target.values[pair.target.inputs[i]].quantisationStep);
+        const TensorDiff gap =
+            diff(left[i], right[i], {2 * unitRoundoff(coarser), isFloat(coarser) ? step + ulpAt(coarser, 0) : 0});
+        if (gap.fails()) return differenceOf(inputName(pair, i), left[i], right[i], gap);
+    }
+    const std::array writes = {cacheWritesOf(pair.reference), cacheWritesOf(pair.target)};
+    if (!writes[Reference].empty() && !writes[Target].empty() &&
+        writes[Reference][0].position != writes[Target][0].position)
+        return fmt::format("the position is {} where the reference has {}", writes[Target][0].position,
+                           writes[Reference][0].position);
+    if (!left.empty() && !right.empty() && sure(pair.reference) && sure(pair.target)) return {};
+    // With no inputs to look at: the first result that depends on them is unrelated, and no fault's pattern fits.
+    for (const OpPair& op : pair.ops) {
+        if (op.tensors.empty() || !op.tensors[0].diff.compared() ||
+            pair.target.values[pair.target.steps[op.target.step].outputs[0]].constant)
+            continue;
+        const TensorPair& first = op.tensors[0];
+        if (!(first.diff.mse > 0) || first.diff.nonFiniteMismatches > 0) break;
+        const TensorSummary summary = summarise(first.reference);
+        const bool unrelated = first.diff.mse > 0.1 * (summary.rms * summary.rms - summary.mean * summary.mean);
+        if (unrelated && first.target.count() <= limits::patternElements &&
+            nameCause(toArray(first.reference), first.target.values(), first.target.dtype()).kind == CauseKind::Unknown)
+            return "already the first op's results are unrelated";
+        break;
+    }
+    return {};
+}
+
+}  // namespace etscope

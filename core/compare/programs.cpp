@@ -1,0 +1,134 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/parallel.h"
+#include "core/base/text.h"
+#include "core/compare/paired_run.h"
+#include "core/formats/executorch/op_name.h"
+#include "core/ops/call.h"
+
+namespace etscope {
+namespace {
+
+/// Masks use the most negative number of their dtype, whichever that is.
+bool sameNumber(double a, double b, DType dtype) {
+    const double huge = infoOf(DType::Float16).largest;
+    return a == b || std::abs(a - b) <= 2 * unitRoundoff(dtype) * std::abs(a) ||
+           (a * b > 0 && std::min(std::abs(a), std::abs(b)) >= huge) || (std::isnan(a) && std::isnan(b));
+}
+
+bool sameLiteral(const Literal& a, const Literal& b, std::string_view parameter, const Tensor& input) {
+    const auto unstated = [](const Literal& literal) {
+        const auto* list = std::get_if<Shape>(&literal);
+        return std::holds_alternative<UnknownLiteral>(literal) || (list && list->empty());
+    };
+    if (a == b || unstated(a) || unstated(b)) return true;
+    const auto sameAxis = [&](double x, double y) {
+        return x == y || (parameter.starts_with("dim") && std::abs(x - y) == input.rank());
+    };
+    if (const auto x = numberIn(a), y = numberIn(b); x && y)
+        return sameAxis(*x, *y) || sameNumber(*x, *y, DType::Float32);
+    const auto* x = std::get_if<Shape>(&a);
+    const auto* y = std::get_if<Shape>(&b);
+    if (!x || !y) return false;
+    // A list of one stands for that number on every axis.
+    for (std::size_t i = 0; i < std::max(x->size(), y->size()); ++i) {
+        if (!sameAxis(static_cast<double>((*x)[std::min(i, x->size() - 1)]),
+                      static_cast<double>((*y)[std::min(i, y->size() - 1)])))
+            return false;
+    }
+    return true;
+}
+
+std::string classify(const TensorPair& pair, bool folded) {
+    if (folded) return "folded";
+    if (!pair.diff.compared()) return "different";
+    // Rounding moves no value by more than half a step; a range that is cut a little may move a few further.
+    const bool bothQuantised = pair.reference.quantisation() && pair.target.quantisation();
+    if (pair.step > 0)
+        return std::sqrt(pair.diff.mse) <= pair.step * (bothQuantised ? 0.5 : 1) ? "quantised" : "different";
+    const DType coarser = coarserOf(pair.reference.dtype(), pair.target.dtype());
+    if (!isFloat(coarser) || pair.reference.dtype() == pair.target.dtype()) return "different";
+    const TensorDiff beyond = diff(pair.reference, pair.target, {2 * unitRoundoff(coarser), ulpAt(coarser, 0)});
+    return beyond.passes() || sameNumber(pair.reference.at(beyond.maxAbsAt), pair.target.at(beyond.maxAbsAt), coarser)
+               ? "rounded"
+               : "different";
+}
+
+}  // namespace
+
+std::optional<Cause> programDifference(const Graph& reference, const Graph& target, const Match& nodes) {
+    const Node& a = reference.nodes[nodes.reference];
+    const Node& b = target.nodes[nodes.target];
+    if (!a.rule->run || !b.rule->run || a.inputs.empty() || a.is(Trait::KeepsValues) || b.is(Trait::KeepsValues))
+        return std::nullopt;
+    if (a.op != b.op) {
+        // Only a lone op that took another's place is matched across kinds; the rest are two spellings of one op.
+        const auto isPacked = [](const Node& node, const Node& plain) {
+            return node.rule->family == plain.op && node.argument("weight_scales");
+        };
+        if (nodes.basis != MatchBasis::Order || nodes.folded || a.rule == b.rule || isPacked(a, b) || isPacked(b, a) ||
+            (a.is(Trait::Product) && !a.rule->family.empty()))
+            return std::nullopt;
+        return Cause{CauseKind::Operator,
+                     fmt::format("the programs differ: the reference has {} here, and the target {}", a.op, b.op)};
+    }
+    for (const std::string_view parameter : split(a.rule->parameters, ' ')) {
+        const Argument* x = a.argument(parameter);
+        const Argument* y = b.argument(parameter);
+        if (isOneOf(parameter, "dtype momentum half_to_float size end") || (x && !x->values.empty()) ||
+            (y && !y->values.empty()))
+            continue;
+        // A record leaves out arguments that have their default value, and that is "none" for the only one in words.
+        const Literal absent = parameter == "approximate" ? Literal("none") : UnknownLiteral();
+        const Literal& left = x ? x->literal : absent;
+        const Literal& right = y ? y->literal : absent;
+        if (sameLiteral(left, right, parameter, reference.values[a.inputs[0]].tensor)) continue;
+        return Cause{CauseKind::Arguments,
+                     fmt::format("the programs differ: {} is {} in the reference and {} in the target", parameter,
+                                 describe(left), describe(right))};
+    }
+    return std::nullopt;
+}
+
+std::vector<WeightPair> changedWeights(const PairedRun& pair, const Progress& progress) {
+    std::vector<std::optional<WeightPair>> found(pair.alignment.weights.size());
+    parallelFor(found.size(), [&](std::size_t i) {
+        const Match& match = pair.alignment.weights[i];
+        const Value& a = pair.reference.values[match.reference];
+        const Value& b = pair.target.values[match.target];
+        if (!a.tensor.hasData() || !b.tensor.hasData() || b.consumers.empty() || identical(a.tensor, b.tensor)) return;
+        const Node& reader = pair.target.nodes[b.consumers[0]];
+        // Scales and zero points are part of the weight that they belong to.
+        if ((reader.is(Trait::Quantises | Trait::Dequantises)) && reader.inputs[0] != match.target) return;
+        // A weight may be dequantised and turned before the op that uses it.
+        const Node* user = &reader;
+        while (user->role == Node::Role::Inner && pair.target.values[user->outputs[0]].constant &&
+               !pair.target.values[user->outputs[0]].consumers.empty())
+            user = &pair.target.nodes[pair.target.values[user->outputs[0]].consumers[0]];
+        WeightPair weight{a.name.empty() ? b.name : a.name,
+                          {pair.runs.target, user->step, user->inner},
+                          {a.tensor, b.tensor, std::max(a.quantisationStep, b.quantisationStep)}};
+        if (a.tensor.count() == b.tensor.count()) weight.tensors.reference = a.tensor.reshaped(b.tensor.shape());
+        weight.tensors.measure(pair.comparison.options.tolerance, progress);
+        if (weight.tensors.diff.maxAbs == 0 || reader.step < 0) return;
+        if (weight.name.empty()) {
+            const auto position =
+                std::find(reader.inputs.begin(), reader.inputs.end(), match.target) - reader.inputs.begin();
+            weight.name = fmt::format("input {} of #{}", position, pair.target.run->steps[reader.step].instruction);
+        }
+        weight.change = classify(weight.tensors, match.folded);
+        found[i] = std::move(weight);
+    });
+    std::vector<WeightPair> changed;
+    for (auto& weight : found) {
+        if (weight) changed.push_back(std::move(*weight));
+    }
+    std::stable_sort(changed.begin(), changed.end(),
+                     [](const WeightPair& a, const WeightPair& b) { return a.reader < b.reader; });
+    return changed;
+}
+
+}  // namespace etscope

@@ -1,0 +1,148 @@
+#include "core/compare/score_outputs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/base/text.h"
+#include "core/compare/scores.h"
+#include "core/compare/tokens.h"
+
+namespace etscope {
+namespace {
+
+std::string_view kindOfOp(const Node& node) {
+    return node.rule->family.empty() ? std::string_view(node.op) : node.rule->family;
+}
+
+std::vector<ValueId> computedInputs(const Graph& graph, const Node& node) {
+    std::vector<ValueId> inputs;
+    std::ranges::copy_if(node.inputs, std::back_inserter(inputs),
+                         [&](ValueId id) { return !graph.values[id].constant; });
+    return inputs;
+}
+
+/// Whether some residual sum is that wide, as the hidden states of a transformer are.
+bool isModelWidth(const Graph& graph, std::int64_t width) {
+    return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+        if (kindOfOp(node) != "add" || node.outputs.empty() || computedInputs(graph, node).size() != 2) return false;
+        const Tensor& sum = graph.values[node.outputs[0]].tensor;
+        return sum.rank() == 3 && sum.shape().back() == width;
+    });
+}
+
+/// Scores come from a softmax or a product, perhaps scaled, capped, pooled or moved about. Nothing if the graph does
+/// not show what gives the output.
+std::optional<bool> givesScores(const Graph* graph, std::size_t slot, std::int64_t width) {
+    ValueId value = graph && graph->hasDataflow && slot < graph->outputs.size() ? graph->outputs[slot] : ValueId();
+    while (value && graph->values[value].producer) {
+        const Node& node = graph->nodes[graph->values[value].producer];
+        const std::vector<ValueId> inputs = computedInputs(*graph, node);
+        if (node.role == Node::Role::Partition || !node.rule->run) break;
+        if (isOneOf(kindOfOp(node), "_softmax _log_softmax")) return true;
+        if (node.is(Trait::Product)) return takesTokens(*graph) || !isModelWidth(*graph, width);
+        const bool moves = node.is(Trait::Copies | Trait::KeepsValues);
+        if (inputs.empty() || (!moves && (inputs.size() > 1 ||
+                                          !(node.is(Trait::Elementwise | Trait::BatchNorm) ||
+                                            isOneOf(kindOfOp(node), "mean avg_pool2d")) ||
+                                          node.is(Trait::Clamps))))
+            return false;
+        value = inputs[0];
+    }
+    return std::nullopt;
+}
+
+bool soundsLikeScores(const Graph& graph, std::size_t slot) {
+    if (graph.capture->kind != Capture::Kind::Tensors || graph.run->outputs.size() == 1) return true;
+    const std::string name = lowerCase(graph.capture->nameOf(graph.run->steps[slot]));
+    return name.starts_with("output ") ||
+           std::ranges::any_of(split("logit score prob class", ' '),
+                               [&](std::string_view word) { return contains(name, word); });
+}
+
+bool areProbabilities(const Tensor& tensor) {
+    std::vector<double> row(tensor.shape().back());
+    for (std::int64_t first = 0; first < tensor.count(); first += std::ssize(row)) {
+        if (!(tensor.at(first) >= 0 && tensor.at(first) <= 1)) return false;
+        tensor.read(first, row);
+        if (std::ranges::min(row) < 0 || !(std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < 0.02))
+            return false;
+    }
+    return true;
+}
+
+Tensor logarithmOf(const Tensor& probabilities) {
+    std::vector<double> values = probabilities.values();
+    for (double& value : values) value = std::log(std::max(value, 1e-12));
+    return Tensor::owning(DType::Float64, probabilities.shape(), std::move(values));
+}
+
+}  // namespace
+
+void measureScores(OutputPair& output, const Graph* reference, std::size_t referenceSlot, const Graph& target) {
+    constexpr std::int64_t widestState = 8192;
+    const TensorPair& tensors = output.tensors;
+    if (!tensors.diff.compared() || !looksLikeScores(tensors.target)) return;
+    Agreement& agreement = output.agreement.emplace(agreementOf(tensors.reference, tensors.target));
+    // A second softmax would flatten them, and hide most of their divergence.
+    const bool probabilities = areProbabilities(tensors.reference);
+    if (probabilities) agreement.kl = agreementOf(logarithmOf(tensors.reference), logarithmOf(tensors.target)).kl;
+    const std::int64_t width = tensors.target.shape().back();
+    std::optional<bool> known = givesScores(&target, tensors.slot, width);
+    if (!known) known = givesScores(reference, referenceSlot, width);
+    agreement.scores =
+        known.value_or(probabilities || (tensors.slot == 0 && takesTokens(target)) || width > widestState ||
+                       (tensors.target.rank() < 3 && soundsLikeScores(target, tensors.slot)));
+}
+
+void judgeScores(Comparison& comparison) {
+    const TolerancePolicy& policy = comparison.options.tolerance;
+    if (!policy.limitsScores() || comparison.kind == Comparison::Kind::Replay) return;
+    // Where none was guessed to be scores, the limit is the user's word that those of the right shape are.
+    const bool guessed = std::ranges::any_of(
+        comparison.runs, [](const RunPair& pair) { return std::ranges::any_of(pair.outputs, &OutputPair::isScores); });
+    std::vector<OutputPair*> judged;
+    double positions = 0;
+    double agreeing = 0;
+    for (RunPair& pair : comparison.runs) {
+        for (OutputPair& output : pair.outputs) {
+            if (!output.agreement || (guessed && !output.isScores())) continue;
+            output.agreement->scores = true;
+            if (!pair.samePast) continue;
+            const auto count = static_cast<double>(output.agreement->positions);
+            positions += count, agreeing += std::round(count * output.agreement->top1);
+            judged.push_back(&output);
+        }
+    }
+    for (OutputPair* output : judged) {
+        TensorDiff& diff = output->tensors.diff;
+        diff.tolerance.maxKl = policy.maxKl, diff.tolerance.minTop1 = policy.minTop1;
+        diff.tolerance.snrAlone = !policy.rtol && !policy.atol && !policy.qtol;
+        diff.kl = output->agreement->kl;
+        // Too many flips fail the runs that have one.
+        diff.top1 = output->agreement->top1 < 1 ? agreeing / positions : 1;
+    }
+    for (RunPair& pair : comparison.runs) pair.decide();
+    const auto parted = std::ranges::find(comparison.runs, false, &RunPair::samePast);
+    if (std::ranges::any_of(comparison.runs,
+                            [](const RunPair& pair) { return pair.samePast && pair.verdict == Verdict::Fail; }))
+        return;
+    const std::string path = comparison.target->capture->request.path.string();
+    for (RunPair& pair : comparison.runs) {
+        if ((pair.samePast && (!judged.empty() || parted != comparison.runs.end())) || pair.unmatchable ||
+            pair.verdict == Verdict::NothingCompared)
+            continue;
+        pair.verdict = Verdict::NothingCompared;
+        pair.problem =
+            pair.samePast
+                ? fmt::format(
+                      "{}: no output has the shape of scores, so --max-kl and --min-top1 have nothing to judge.", path)
+                : fmt::format(
+                      "{}: the sides were fed differently from step {} on ({}), so the steps from there cannot be held "
+                      "to --max-kl or --min-top1. Feed both the same tokens, as etscope.record_generation does.",
+                      path, int{parted->target}, parted->inputDifference);
+    }
+}
+
+}  // namespace etscope

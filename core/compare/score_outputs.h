@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/compare/comparison.h"
+
+// Which outputs are scores, and how they stand against --max-kl and --min-top1.
+namespace etscope {
+
+/// Fills in the agreement of an output that has the shape of scores. No file says whether it is scores or a hidden
+/// state, so that is guessed from the ops that give it on either side, or else from its name and shape.
+void measureScores(OutputPair& output, const Graph* reference, std::size_t referenceSlot, const Graph& target);
+
+/// Holds the scores to the limits of the comparison's tolerance, if it has any, and decides the runs again.
+void judgeScores(Comparison& comparison);
+
+}  // namespace etscope

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/base/bytes.h"
+#include "core/base/zip.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/formats/executorch/tensor_data.h"
+
+namespace etscope {
+
+/// What a record says of one instruction.
+struct RecordedInstruction {
+    std::vector<std::int64_t> handles;
+    bool isDelegate = false;
+    std::string backend;
+    std::optional<int> outputCount;
+    /// The handles that each of a backend's own ids stands for.
+    std::map<std::string, std::vector<std::int64_t>, std::less<>> backendHandles;
+};
+
+/// An ETRecord. Opening reads its small maps; graphs and weights are read when first asked for, from any thread.
+class Record {
+public:
+    using Instructions = std::map<int, RecordedInstruction>;
+
+    /// `owner` keeps `bytes` alive. Throws an Error that gives the cause.
+    Record(Bytes bytes, std::shared_ptr<const void> owner);
+
+    const std::map<std::string, Instructions>& methods() const { return methods_; }
+    /// The method's edge graph, after any transform passes, or null if the record has none. Throws an Error if it is
+    /// damaged.
+    std::shared_ptr<const ExportGraph> graph(const std::string& method) const;
+    /// The weights of that graph, by key. Throws an Error if they are damaged.
+    std::shared_ptr<const NamedTensors> weights(const std::string& method) const;
+    bool hasReferenceOutputs() const;
+    /// Named "method.case.output". Throws an Error if they are damaged.
+    NamedTensors referenceOutputs() const;
+
+private:
+    std::string graphEntry(const std::string& method) const;
+
+    ZipArchive archive_;
+    std::map<std::string, Instructions> methods_;
+    mutable std::mutex mutex_;
+    mutable std::map<std::string, std::shared_ptr<const ExportGraph>> graphs_;
+    mutable std::map<std::string, std::shared_ptr<const NamedTensors>> weights_;
+};
+
+/// Also true for a record that is cut short.
+bool looksLikeRecord(Bytes bytes);
+
+}  // namespace etscope

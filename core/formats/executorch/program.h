@@ -1,0 +1,101 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/base/bytes.h"
+#include "core/formats/executorch/source.h"
+#include "core/tensor/tensor.h"
+
+namespace etscope {
+
+/// One entry of a method's table of values. Instructions refer to these by index: the value id.
+struct ProgramValue {
+    enum class Kind : std::uint8_t {
+        None,
+        Int,
+        Bool,
+        Double,
+        String,
+        Tensor,
+        IntList,
+        DoubleList,
+        BoolList,
+        TensorList
+    };
+    enum class Storage : std::uint8_t {
+        Unplanned,  ///< supplied at run time
+        Planned,    ///< in an arena
+        Constant,
+        External,  ///< a constant in a .ptd, under `text`
+    };
+    enum class Sizes : std::uint8_t { Fixed, UpperBound, Unbounded };
+
+    Kind kind = Kind::None;
+    Storage storage = Storage::Unplanned;
+    Sizes sizes = Sizes::Fixed;
+    double real = 0;
+    std::int64_t integer = 0;   ///< of an Int or a Bool
+    std::string text;           ///< a String, or a tensor's name
+    std::vector<int> ids;       ///< of an IntList or a TensorList; -1 is None
+    std::vector<double> items;  ///< of a DoubleList or a BoolList
+    Tensor tensor;              ///< has data if it is a constant, or state with an initial value
+    std::uint32_t arena = 0;
+    std::uint64_t offset = 0;
+
+    bool isConstant() const { return storage == Storage::Constant || storage == Storage::External; }
+    std::pair<std::uint32_t, std::uint64_t> address() const { return {arena, offset}; }
+};
+
+enum class OpKind : std::uint8_t { Kernel, Delegate, Move, Jump, Free };
+
+struct Instruction {
+    OpKind kind = OpKind::Kernel;
+    std::string name;          ///< "aten::add.out", or a backend's id
+    std::vector<int> inputs;   ///< value ids, in the order of the signature, without the out arguments
+    std::vector<int> outputs;  ///< value ids, with lists expanded
+    bool inPlace = false;      ///< it also overwrites its first input
+    bool returnsList = false;  ///< its outputs are one list, which the runtime logs as one value
+    int delegate = -1;         ///< index into Method::delegates
+    Source source;             ///< only if the program was exported with stack traces
+
+    /// A delegate's arguments are its inputs, then its outputs, with no mark between them.
+    void setOutputCount(std::size_t count);
+};
+
+struct Delegate {
+    std::string backend;
+    Bytes blob;                                                     ///< empty if it lies beyond the end of the file
+    std::vector<std::pair<std::string, std::string>> compileSpecs;  ///< the values are raw bytes
+};
+
+struct Method {
+    std::string name;
+    std::vector<ProgramValue> values;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    std::vector<Instruction> instructions;
+    std::vector<Delegate> delegates;
+    std::vector<std::int64_t> arenaBytes;  ///< indexed by ProgramValue::arena
+
+    std::uint64_t plannedBytes() const;
+    /// Each once, in the order of their first use.
+    std::vector<std::string> backends() const;
+    /// `ids` with each list replaced by its items.
+    std::vector<int> expanded(const std::vector<int>& ids) const;
+};
+
+struct Program {
+    std::shared_ptr<const void> owner;  ///< of the delegates' blobs
+    std::vector<Method> methods;
+    int missingConstants = 0;  ///< whose bytes lie beyond the end of the file
+};
+
+bool looksLikeProgram(Bytes bytes);
+/// Reads a .pte of any release; every value id in the result is valid. How many of a delegate's arguments are outputs
+/// is inferred. Constants view `bytes`, which `owner` keeps alive. Throws an Error that gives the cause.
+Program readProgram(Bytes bytes, const std::shared_ptr<const void>& owner);
+
+}  // namespace etscope

@@ -1,0 +1,37 @@
+#include "core/formats/executorch/taps.h"
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/text/json.h"
+#include "core/formats/text/text_file.h"
+
+namespace etscope {
+
+std::optional<Taps> readTaps(Bytes bytes) {
+    constexpr std::int64_t newest = 1;
+    const JsonDocument document(readText(bytes));
+    const Json root = document.root();
+    if (root["format"].text() != "etscope-taps") return std::nullopt;
+    const std::int64_t version = root["version"].integer().value_or(0);
+    if (version < 1) fail("it has no version");
+    if (version > newest) fail("it has version {}, and this etscope reads up to version {}", version, newest);
+    if (!root["methods"].isObject()) fail("it lists no methods");
+    Taps taps;
+    for (const auto& [key, entry] : root["methods"].members()) {
+        const std::string name = printable(key);
+        MethodTaps& method = taps[name];
+        method.ownOutputs = entry["outputs"].integer().value_or(-1);
+        if (method.ownOutputs < 0 || method.ownOutputs > INT32_MAX)
+            fail("it does not say how many outputs of {} are its own", name);
+        const std::vector<Json> listed = entry["taps"].items();
+        for (const Json& tap : listed) {
+            const std::int64_t output = tap["output"].integer().value_or(-1);
+            if (output < method.ownOutputs || output >= method.ownOutputs + std::ssize(listed) ||
+                !method.nodes.emplace(output, printable(tap["node"].text())).second)
+                fail("the taps of {} are not the outputs that follow its own {}", name, method.ownOutputs);
+        }
+    }
+    return taps;
+}
+
+}  // namespace etscope

@@ -1,0 +1,78 @@
+#include "core/formats/gpu/vulkan.h"
+
+#include "core/formats/flatbuffer.h"
+#include "core/formats/text/json.h"
+#include "core/formats/text/text_file.h"
+#include "schema/vulkan_generated.h"
+
+namespace etscope {
+namespace {
+
+/// The runtime prints numbers that are not finite as C++ does, which JSON does not allow.
+std::string asJson(std::string text) {
+    for (const std::string_view bare : {": inf", ": -inf", ": nan", ": -nan"}) {
+        for (std::size_t at = text.find(bare); at != std::string::npos; at = text.find(bare, at))
+            text.replace(at, bare.size(), ": 0" + std::string(bare.size() - 3, ' '));
+    }
+    return text;
+}
+
+VulkanDispatch fromJson(std::string_view name) {
+    VulkanDispatch dispatch{printable(contains(name, "\"kernel_name\"") ? textAfter(name, "\"kernel_name\": \"", "\"")
+                                                                        : textAfter(name, "{", ","))};
+    dispatch.index = parseInteger(textAfter(name, "\"dispatch_id\":", ",}"));
+    // A copy repeats the description of whichever op came before it.
+    if (dispatch.isCopy()) return dispatch;
+    try {
+        const JsonDocument document(asJson(std::string(name)));
+        const Json op = document.root()["operator"];
+        dispatch.op = printable(op["name"].text());
+        dispatch.group = document.root()["operator_id"].integer();
+        dispatch.node = op["delegate_node_id"].integer();
+        if (const std::vector<Json> arguments = op["args"].items();
+            !arguments.empty() && arguments.back()["sizes"].isArray()) {
+            dispatch.outputShape = arguments.back()["sizes"].integers();
+            if (arguments[0]["sizes"].isArray()) dispatch.inputShape = arguments[0]["sizes"].integers();
+            dispatch.storage = lowerCase(arguments.back()["storage"].looseText());
+        }
+    } catch (const Error&) {  // an image copy's name has no key for its shader
+        return dispatch;
+    }
+    return dispatch;
+}
+
+}  // namespace
+
+bool namesVulkanDispatch(std::string_view name) {
+    return name.starts_with('{') && contains(name, "\"dispatch_id\"");
+}
+
+std::optional<VulkanDispatch> readVulkanDispatch(std::string_view name, std::string_view metadata) {
+    if (namesVulkanDispatch(name)) return fromJson(name);
+    const std::size_t last = name.rfind('_');
+    const auto number = last == std::string_view::npos ? std::nullopt : parseInteger(name.substr(last + 1));
+    if (!number) return std::nullopt;
+    VulkanDispatch dispatch{std::string(name.substr(0, last))};
+    // The number was the node's until 0.6, which began to record the sizes.
+    (metadata.size() == 24 ? dispatch.index : dispatch.node) = number;
+    for (std::size_t i = 0; metadata.size() == 24 && i < 6; ++i)
+        (i < 3 ? dispatch.globalSize : dispatch.localSize).push_back(load<std::uint32_t>(&asBytes(metadata)[4 * i]));
+    return dispatch;
+}
+
+std::vector<VulkanCall> readVulkanCalls(Bytes blob) {
+    const auto tables = hasMagic(blob, 4, "VH00") && blob.size() >= 30
+                            ? subrange(blob, load<std::uint32_t>(&blob[10]), load<std::uint32_t>(&blob[14]))
+                            : blob;
+    const AlignedCopy copy(tables.value_or(Bytes()));
+    if (!hasMagic(copy.bytes(), 4, "VK00") || !verifies<wire::vulkan::Graph>(copy.bytes()))
+        fail("its Vulkan graph is damaged or cut short");
+    FieldCopier copier(copy.bytes());
+    std::vector<VulkanCall> calls;
+    forEachTable(wire::vulkan::GetGraph(copy.bytes().data())->calls(), [&](const wire::vulkan::Call& call) {
+        calls.push_back({call.node(), copier.text(call.name())});
+    });
+    return calls;
+}
+
+}  // namespace etscope

@@ -1,0 +1,121 @@
+#include "core/formats/text/text_file.h"
+
+#include <iconv.h>
+#include <zlib.h>
+#include <algorithm>
+#include <memory>
+#include "core/base/error.h"
+#include "core/base/limits.h"
+#include "core/base/text.h"
+
+namespace etscope {
+namespace {
+
+bool isUtf16(Bytes bytes) {
+    return hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
+}
+
+/// Appends to `out` until that has more than `most` bytes. Returns whether the stream ended properly.
+bool inflateInto(std::string& out, Bytes bytes, std::size_t most) {
+    z_stream stream{};
+    if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK) return false;
+    const std::unique_ptr<z_stream, int (*)(z_stream*)> guard(&stream, inflateEnd);
+    stream.next_in = const_cast<std::uint8_t*>(bytes.data());
+    stream.avail_in = static_cast<uInt>(std::min(bytes.size(), limits::textBytes));
+    std::string chunk(1 << 16, '\0');
+    while (out.size() <= most) {
+        stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
+        stream.avail_out = static_cast<uInt>(chunk.size());
+        const int status = inflate(&stream, Z_NO_FLUSH);
+        out.append(chunk, 0, chunk.size() - stream.avail_out);
+        // A gzip file may be several, joined.
+        if (status == Z_STREAM_END && !looksLikeGzip({stream.next_in, stream.avail_in})) return true;
+        if ((status == Z_STREAM_END ? inflateReset(&stream) : status) != Z_OK) break;
+    }
+    return false;
+}
+
+/// The byte-order mark says which way round it is. Half a character is left out.
+std::string fromUtf16(Bytes bytes) {
+    iconv_t converter = ::iconv_open("UTF-8//IGNORE", "UTF-16");
+    if (reinterpret_cast<std::intptr_t>(converter) == -1) fail("this system cannot read UTF-16");
+    std::string text(bytes.size() / 2 * 3, '\0');
+    char* in = const_cast<char*>(asText(bytes).data());
+    char* out = text.data();
+    std::size_t inLeft = bytes.size();
+    std::size_t outLeft = text.size();
+    ::iconv(converter, &in, &inLeft, &out, &outLeft);
+    ::iconv_close(converter);
+    text.resize(text.size() - outLeft);
+    return text;
+}
+
+std::string normalised(Bytes bytes) {
+    std::string text = isUtf16(bytes) ? fromUtf16(bytes)
+                                      : std::string(asText(bytes.subspan(hasMagic(bytes, 0, "\xef\xbb\xbf") ? 3 : 0)));
+    if (!contains(text, "\r")) return text;
+    // Python on Windows writes CR CR LF, which is one line end.
+    std::size_t kept = 0;
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        const std::string_view next = std::string_view(text).substr(at + 1, 2);
+        if (text[at] != '\r' || !(next.starts_with('\n') || next == "\r\n"))
+            text[kept++] = text[at] == '\r' ? '\n' : text[at];
+    }
+    text.resize(kept);
+    return text;
+}
+
+}  // namespace
+
+bool looksLikeText(Bytes bytes) {
+    const Bytes start = bytes.first(std::min<std::size_t>(bytes.size(), 512));
+    const bool wide = isUtf16(start) && start.size() >= 8;
+    std::string text = wide ? fromUtf16(start) : std::string(asText(start));
+    // Nearly any bytes are valid UTF-16, but they are not mostly ASCII.
+    if (wide && text.size() >= start.size()) return false;
+    std::ranges::replace_if(
+        text,
+        [](char letter) {
+            return contains("\n\r\t\x1b", {&letter, 1});
+        },
+        ' ');
+    // A few bytes of another encoding are fine.
+    const std::string shown = printable(text);
+    std::size_t odd = 0;
+    for (std::size_t at = 0; (at = shown.find("\uFFFD", at)) != std::string::npos; ++at) ++odd;
+    return std::ranges::none_of(asBytes(text), [](std::uint8_t byte) { return byte < ' '; }) && odd * 8 <= text.size();
+}
+
+bool looksLikeGzip(Bytes bytes) {
+    return hasMagic(bytes, 0, "\x1f\x8b\x08");
+}
+
+std::string readText(Bytes bytes) {
+    if (bytes.size() > limits::textBytes)
+        fail("it is text of more than {}, which is the limit", formatBytes(limits::textBytes));
+    if (!looksLikeGzip(bytes)) return normalised(bytes);
+    const std::size_t most = std::min<std::size_t>(limits::unpackedBytes(bytes.size()), limits::textBytes);
+    std::string plain;
+    if (inflateInto(plain, bytes, most)) return normalised(asBytes(plain));
+    if (plain.size() > most)
+        fail("it expands to more than {}, which is the limit for a gzip file of its size", formatBytes(most));
+    fail("its gzip data is damaged or cut short");
+}
+
+std::string readTextStart(Bytes bytes, std::size_t size) {
+    std::string plain;
+    if (looksLikeGzip(bytes)) {
+        inflateInto(plain, bytes, size);
+        bytes = asBytes(plain);
+    }
+    return normalised(bytes.first(std::min(bytes.size(), size)));
+}
+
+std::string_view textAfter(std::string_view text, std::string_view before, std::string_view ends) {
+    const std::size_t at = text.find(before);
+    if (at == std::string_view::npos) return {};
+    text.remove_prefix(at + before.size());
+    return trimmed(text.substr(0, text.find_first_of(ends)));
+}
+
+}  // namespace etscope

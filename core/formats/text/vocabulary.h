@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+#include "core/base/bytes.h"
+
+namespace etscope {
+
+/// What each token of a language model stands for, from Hugging Face's tokenizer.json.
+class Vocabulary {
+public:
+    /// Throws an Error that gives the cause.
+    explicit Vocabulary(Bytes file);
+
+    /// Without the tokens that were added to the tokenizer's model afterwards.
+    std::int64_t size() const { return size_; }
+    /// The token's bytes, which may be part of a character. Null if it has no such token.
+    const std::string* bytesOf(std::int64_t token) const;
+
+private:
+    std::unordered_map<std::int64_t, std::string> tokens_;
+    std::int64_t size_ = 0;
+};
+
+/// In quotes, with an escape for whatever would not show or would disturb the text around it.
+std::string quotedToken(std::string_view bytes);
+
+}  // namespace etscope

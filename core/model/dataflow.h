@@ -1,0 +1,102 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/formats/executorch/source.h"
+#include "core/ops/call.h"
+
+namespace etscope {
+
+struct ExportNode;
+
+/// A tensor in a Dataflow. Each is written once.
+struct Value {
+    enum class Origin : std::uint8_t { Computed, Input, Constant, State };
+
+    Tensor tensor;  ///< has data if it was stored; in a Graph, also if it was logged, given or simulated
+    Origin origin = Origin::Computed;
+    std::string name;
+    NodeId producer;
+    std::vector<NodeId> consumers;
+    int step = -1;  ///< the step that has it as an output, if any, and which of its outputs it is
+    int slot = 0;
+    int sizes = -1;               ///< the Scalar that gives its shape, if each run chooses that
+    bool constant = false;        ///< it depends on constants alone
+    double quantisationStep = 0;  ///< the spacing of its values, if they are or were integers with a scale
+};
+
+/// A number, or a list of them, that each run works out for itself.
+struct Scalar {
+    std::string op;  ///< for computeScalar(); empty for a constant or a list
+    std::vector<int> operands;
+    ValueId tensor;
+    Literal constant = UnknownLiteral();
+    bool isList = false;
+};
+
+struct Node : Operation {
+    enum class Role : std::uint8_t {
+        Kernel,
+        View,       ///< a reshape that moves no data
+        Partition,  ///< a delegate call whose contents are not known
+        Inner,      ///< an op inside a delegate call
+    };
+
+    Node(Role kind, const std::string& fullName, int atStep);
+
+    Role role;
+    std::vector<ValueId> inputs;  ///< every tensor among the arguments
+    int step;                     ///< -1 for a view that has no instruction
+    InnerId inner;                ///< none unless the partition itself holds it
+    const Source* source = nullptr;
+    const ExportNode* recorded = nullptr;  ///< its node in the ETRecord
+};
+
+/// What one step reads and writes.
+struct StepPorts {
+    std::vector<ValueId> inputs;
+    std::vector<ValueId> outputs;
+    NodeId node;                  ///< its only node; none if it has no node or is expanded
+    bool expanded = false;        ///< a delegate call whose ops are nodes
+    std::string whyOpaque;        ///< for a delegate call that is not
+    std::vector<NodeId> inside;   ///< those nodes
+    std::vector<ValueId> logged;  ///< for each input that a delegate call logs, its value if it is a tensor
+};
+
+/// A buffer that outlives a run.
+struct StatePort {
+    int id = -1;  ///< of its value in the program
+    ValueId before;
+    ValueId after;
+};
+
+/// One path through a method, with branches taken and loops unrolled. Nodes are in execution order.
+/// It holds nothing of any run, and points into its capture, which must outlive it.
+struct Dataflow {
+    bool hasEdges = false;  ///< without a program, nodes have no arguments
+    std::vector<Node> nodes;
+    std::vector<Value> values;
+    std::vector<Scalar> scalars;  ///< each after its operands
+    std::vector<ValueId> inputs;
+    std::vector<ValueId> outputs;  ///< none where no node is known to give that output
+    std::vector<StepPorts> steps;  ///< parallel to Run::steps
+    std::vector<StatePort> state;
+    std::vector<ValueId> recordedWeights;  ///< those whose data is in the ETRecord, under their name
+
+    ValueId addValue(Value value);
+    int addScalar(Scalar scalar);
+    /// Links the node to the values that it reads and writes.
+    NodeId addNode(Node node);
+    /// The value that `value` is a view of, or itself.
+    ValueId viewSource(ValueId value) const;
+    /// The nodes that read a value or a view of it, each with the value as it reads it.
+    std::vector<std::pair<NodeId, ValueId>> readersOf(ValueId value) const;
+    /// The steps that wrote a step's inputs, and those that read its outputs.
+    std::vector<int> producersOf(int step) const;
+    std::vector<int> consumersOf(int step) const;
+    /// None if the partition has no such node.
+    NodeId find(int step, InnerId inner) const;
+};
+
+}  // namespace etscope

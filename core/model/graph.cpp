@@ -1,0 +1,212 @@
+#include "core/model/graph.h"
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/model/quantisation.h"
+#include "core/ops/scalars.h"
+
+namespace etscope {
+namespace {
+
+/// Gives a graph's values the tensors and the sizes of its run.
+class Binder {
+public:
+    explicit Binder(Graph& graph)
+        : graph_(graph),
+          flow_(*graph.flow),
+          run_(*graph.run),
+          settled_(flow_.values.size()),
+          computed_(flow_.scalars.size()) {}
+
+    void bind(const RunContext& context) {
+        giveInputs(graph_.capture->kind == Capture::Kind::PyTorch ? run_.inputs : context.inputs);
+        for (const StatePort& port : flow_.state) {
+            const auto carried = context.state.find(port.id);
+            if (carried != context.state.end()) tensorOf(port.before) = carried->second;
+        }
+        if (context.weights && !flow_.recordedWeights.empty()) giveWeights();
+        for (std::size_t step = 0; step < flow_.steps.size(); ++step) giveLogged(flow_.steps[step], run_.steps[step]);
+        if (!flow_.hasEdges) return findOutputs();
+        for (std::size_t i = 0; i < run_.outputs.size() && run_.outputs.size() == flow_.outputs.size(); ++i)
+            observe(flow_.outputs[i], run_.outputs[i]);
+        // In order, so that what one needs is nearly always there already.
+        for (int scalar = 0; scalar < std::ssize(flow_.scalars); ++scalar) compute(scalar);
+        for (ValueId value(0); value < std::ssize(flow_.values); ++value) settle(value);
+        // A view may have told a size that nothing else did.
+        for (int scalar = 0; scalar < std::ssize(flow_.scalars) && solved_; ++scalar) {
+            computed_[scalar] = !std::holds_alternative<UnknownLiteral>(graph_.scalars[scalar]);
+            compute(scalar);
+        }
+        attachQuantisation(graph_);
+    }
+
+private:
+    Tensor& tensorOf(ValueId value) { return graph_.values[value].tensor; }
+
+    void giveInputs(std::span<const Tensor> inputs) {
+        for (std::size_t i = 0; i < inputs.size() && i < flow_.inputs.size(); ++i) {
+            Tensor& own = tensorOf(flow_.inputs[i]);
+            if (inputs[i].isKnown() &&
+                (!own.isKnown() || (inputs[i].dtype() == own.dtype() && inputs[i].rank() == own.rank())))
+                own = inputs[i];
+        }
+    }
+
+    void giveWeights() {
+        try {
+            const auto weights = graph_.capture->record->weights(graph_.capture->methodOf(run_)->name);
+            for (const ValueId value : flow_.recordedWeights) {
+                const auto stored = weights->find(flow_.values[value].name);
+                if (stored != weights->end()) tensorOf(value) = stored->second;
+            }
+        } catch (const Error& error) {  // the ops can still be listed and matched
+            graph_.whyNoWeights = error.what();
+        }
+    }
+
+    void giveLogged(const StepPorts& ports, const Step& step) {
+        const auto inputs = run_.inputsOf(step);
+        for (std::size_t i = 0; i < inputs.size() && inputs.size() == ports.logged.size(); ++i)
+            observe(ports.logged[i], inputs[i]);
+        const auto outputs = run_.outputsOf(step);
+        for (std::size_t i = 0; i < outputs.size() && outputs.size() == ports.outputs.size(); ++i) {
+            tensorOf(ports.outputs[i]) = outputs[i];
+            settled_[ports.outputs[i]] = true;
+        }
+    }
+
+    /// Gives data to a value that no step logged, and to whatever it is a view of.
+    void observe(ValueId value, const Tensor& logged) {
+        if (!value || !logged.hasData()) return;
+        const ValueId id = flow_.viewSource(value);
+        Value& source = graph_.values[id];
+        const bool stands =
+            graph_.isLogged(id) && source.origin != Value::Origin::Input && source.origin != Value::Origin::State;
+        if (value != id) tensorOf(value) = stands ? logged.overMemoryOf(source.tensor) : logged;
+        if (!stands) source.tensor = value == id ? logged : source.tensor.overMemoryOf(logged);
+        settled_[value] = true;
+    }
+
+    /// Without a program, an output is known by its values.
+    void findOutputs() {
+        for (const Tensor& output : run_.outputs) {
+            if (graph_.capture->kind == Capture::Kind::Tensors) {
+                graph_.outputs.emplace_back(std::ssize(graph_.outputs));
+                continue;
+            }
+            const auto same = std::find_if(graph_.values.rbegin(), graph_.values.rend(), [&](const Value& value) {
+                return output.count() > 0 && value.tensor.count() == output.count() &&
+                       identical(value.tensor.reshaped(output.shape()), output);
+            });
+            graph_.outputs.emplace_back(graph_.values.rend() - same - 1);
+        }
+    }
+
+    const Literal& compute(int index) {
+        Literal& result = graph_.scalars[index];
+        if (computed_[index]) return result;
+        computed_[index] = true;
+        const Scalar& scalar = flow_.scalars[index];
+        std::vector<Literal> operands;
+        Shape items;
+        for (const int operand : scalar.operands) {
+            operands.push_back(compute(operand));
+            if (const auto* item = std::get_if<std::int64_t>(&operands.back())) items.push_back(*item);
+        }
+        if (scalar.tensor) settle(scalar.tensor);
+        if (scalar.isList) return result = items.size() == operands.size() ? Literal(items) : UnknownLiteral();
+        if (scalar.op.empty()) return result = scalar.constant;
+        return result = computeScalar(scalar.op, scalar.tensor ? &tensorOf(scalar.tensor) : nullptr, operands);
+    }
+
+    /// One size may be -1 or not known, since the number of elements tells it.
+    std::optional<Shape> shapeOfView(int sizes, std::int64_t count) {
+        Shape shape;
+        std::vector<std::size_t> open;
+        const std::vector<int>& items = flow_.scalars[sizes].operands;
+        if (const auto* whole = std::get_if<Shape>(&compute(sizes))) shape = *whole;
+        for (std::size_t axis = shape.size(); axis < items.size(); ++axis) {
+            const auto* size = std::get_if<std::int64_t>(&compute(items[axis]));
+            shape.push_back(size ? *size : -1);
+        }
+        for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+            if (shape[axis] == -1) shape[axis] = 1, open.push_back(axis);
+        }
+        if (open.size() == 1) shape[open[0]] = count / std::max<std::int64_t>(1, elementCount(shape));
+        if (elementCount(shape) != count) return std::nullopt;
+        if (open.size() == 1 && !items.empty() &&
+            std::holds_alternative<UnknownLiteral>(graph_.scalars[items[open[0]]]))
+            graph_.scalars[items[open[0]]] = shape[open[0]], solved_ = true;
+        return shape;
+    }
+
+    void settle(ValueId id) {
+        if (settled_[id]) return;
+        settled_[id] = true;
+        Value& value = graph_.values[id];
+        try {
+            if (value.producer && flow_.nodes[value.producer].role == Node::Role::View) {
+                const ValueId source = flow_.nodes[value.producer].inputs[0];
+                settle(source);
+                const Tensor& memory = tensorOf(source);
+                if (value.sizes >= 0) {
+                    const auto shape = memory.hasData() ? shapeOfView(value.sizes, memory.count()) : std::nullopt;
+                    value.tensor = shape ? Tensor(value.tensor.dtype(), *shape) : Tensor();
+                }
+                // Carried state has a dtype of its own, which can say that an element is not known.
+                if (memory.isSimulated() && memory.count() == value.tensor.count()) {
+                    value.tensor = memory.reshaped(value.tensor.shape());
+                } else if (value.tensor.isKnown()) {
+                    value.tensor = value.tensor.overMemoryOf(memory);
+                }
+            } else if (value.sizes >= 0 && !run_.tensors.empty()) {  // a run that logged nothing keeps the example's
+                const auto* shape = std::get_if<Shape>(&compute(value.sizes));
+                value.tensor = shape ? Tensor(value.tensor.dtype(), *shape) : Tensor();
+            }
+        } catch (const Error&) {  // sizes that no tensor can have
+            value.tensor = {};
+        }
+    }
+
+    Graph& graph_;
+    const Dataflow& flow_;
+    const Run& run_;
+    std::vector<bool> settled_;
+    std::vector<bool> computed_;
+    bool solved_ = false;
+};
+
+}  // namespace
+
+Graph::Graph(std::shared_ptr<const Dataflow> path, const Capture* from, const Run* of, const RunContext& context)
+    : capture(from),
+      run(of),
+      flow(std::move(path)),
+      hasDataflow(flow->hasEdges),
+      nodes(flow->nodes),
+      steps(flow->steps),
+      inputs(flow->inputs),
+      outputs(flow->outputs),
+      values(flow->values),
+      scalars(flow->scalars.size(), UnknownLiteral()) {
+    if (capture && !steps.empty()) Binder(*this).bind(context);
+}
+
+const Array& Descriptions::array(ValueId /*value*/) const {
+    fail("it depends on the values of a tensor");
+}
+
+double arithmeticOf(const Graph& graph, const Node& node) {
+    if (node.role == Node::Role::View || node.outputs.empty()) return 0;
+    try {
+        if (node.rule->macs && graph.hasDataflow)
+            return node.rule->macs(Call(node, Descriptions(graph), Rounding(DType::Float32)));
+    } catch (const Error&) {  // a size that is not known
+        return static_cast<double>(graph.values[node.outputs[0]].tensor.count());
+    }
+    return static_cast<double>(graph.values[node.outputs[0]].tensor.count());
+}
+
+}  // namespace etscope

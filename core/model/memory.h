@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/model/graph.h"
+
+namespace etscope {
+
+/// For each step, the bytes of planned tensors that hold a value still to be used while it runs: inputs, state and
+/// results, at their planned sizes. Empty without a program. A delegate's own memory is not in the plan.
+std::vector<std::uint64_t> liveBytes(const Graph& graph);
+
+}  // namespace etscope

@@ -1,0 +1,79 @@
+#include "core/model/model.h"
+
+#include "core/base/error.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/model/build_dataflow.h"
+
+namespace etscope {
+
+const ExportNode* nodeOf(const Capture& capture, OpId op) {
+    return op.inner ? &capture.methods[op.method].graph->nodes[op.inner] : nullptr;
+}
+
+const std::string& nameOf(const Capture& capture, OpRef op) {
+    return op.inner ? nodeOf(capture, op.id(capture))->op : capture.nameOf(op.in(capture));
+}
+
+const Source* sourceOf(const Capture& capture, OpId op) {
+    return op.inner ? &nodeOf(capture, op)->source : capture.sourceOf(op.method, op.instruction);
+}
+
+std::vector<InnerId> opsInside(const Capture& capture, OpId call) {
+    if (call.method < 0 || call.inner) return {};
+    const MethodInfo& method = capture.methods[call.method];
+    const auto origin = method.origins.find(call.instruction);
+    if (origin == method.origins.end() || !origin->second.isPartition) return {};
+    std::vector<InnerId> ops;
+    for (const int node : origin->second.nodes) {
+        if (!method.graph->nodes[node].outputs.empty()) ops.emplace_back(node);
+    }
+    return ops;
+}
+
+std::vector<std::string> workInside(const Capture& capture, OpId call) {
+    std::vector<std::string> names;
+    for (const InnerId inner : opsInside(capture, call)) {
+        const std::string& op = nodeOf(capture, {call.method, call.instruction, inner})->op;
+        if (!ruleOf(op).is(Trait::KeepsValues)) names.push_back(op);
+    }
+    return names;
+}
+
+std::shared_ptr<const Dataflow> Model::dataflow(const Run& run, Partitions partitions) const {
+    const Method* plan = capture_.planOf(run);
+    const bool expand =
+        partitions == Partitions::Expanded && plan && !plan->delegates.empty() && capture_.methodOf(run)->graph;
+    std::uint64_t path = run.complete ? 1 : 0;
+    for (const Step& step : run.steps)
+        path = mixHash(path, plan ? step.instruction : mixHash(mixHash(step.instruction, step.name), step.outputCount));
+    const std::scoped_lock lock(mutex_);
+    // Loops of many lengths make as many paths.
+    constexpr std::size_t mostPaths = 64;
+    if (paths_.size() >= mostPaths && !paths_.contains({path, expand})) paths_.clear();
+    if (const auto known = paths_.find({path, expand}); known != paths_.end()) return known->second;
+    const auto calls = expand ? dataflow(run, Partitions::Folded) : nullptr;
+    return paths_[{path, expand}] = std::make_shared<const Dataflow>(buildDataflow(capture_, run, calls.get()));
+}
+
+const Run& Model::plannedRun() const {
+    const std::scoped_lock lock(mutex_);
+    if (planned_) return *planned_;
+    if (!capture_.program) fail("{}: there is no program here to take ops from.", capture_.request.path.string());
+    Run run;
+    run.method = method_;
+    // The instructions' names end the capture's list, method after method.
+    std::size_t name = capture_.names.size();
+    for (std::size_t i = method_; i < capture_.methods.size(); ++i)
+        name -= capture_.methods[i].plan->instructions.size();
+    for (const Instruction& call : capture_.methods[method_].plan->instructions) {
+        if (call.kind == OpKind::Jump)
+            fail("{}: the method has control flow, so its ops cannot be laid out without a dump.",
+                 capture_.files.program.string());
+        run.steps.push_back({.instruction = static_cast<int>(run.steps.size()),
+                             .name = static_cast<std::uint32_t>(name++),
+                             .kind = call.kind});
+    }
+    return planned_.emplace(std::move(run));
+}
+
+}  // namespace etscope

@@ -1,0 +1,66 @@
+#include "core/model/quantisation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/error.h"
+#include "core/formats/executorch/export_graph.h"
+
+namespace etscope {
+namespace {
+
+/// Decodes the scales and zero points that were stored or logged.
+class KnownOperands : public Descriptions {
+public:
+    using Descriptions::Descriptions;
+
+    const Array& array(ValueId value) const override {
+        if (!described(value).hasData()) fail("its parameters have no data");
+        const auto [entry, isNew] = arrays_.try_emplace(value);
+        if (isNew) entry->second = toArray(described(value));
+        return entry->second;
+    }
+
+private:
+    mutable std::map<ValueId, Array> arrays_;
+};
+
+std::shared_ptr<const Quantisation> parametersOf(const Graph& graph, const Node& node) {
+    // An op that quantises starts with the same arguments as the one that undoes it.
+    Operation undoing = node;
+    if (node.is(Trait::Quantises)) undoing.rule = &ruleOf("de" + node.op);
+    try {
+        const auto view = undoing.rule->view
+                              ? undoing.rule->view(Call(undoing, KnownOperands(graph), Rounding(DType::Float32)))
+                              : std::nullopt;
+        const bool usable = view && view->quantisation() &&
+                            std::ranges::all_of(view->quantisation()->scales,
+                                                [](double scale) { return scale > 0 && std::isfinite(scale); });
+        return usable ? view->quantisation() : nullptr;
+    } catch (const Error&) {  // they are not known, or do not fit the tensor
+        return nullptr;
+    }
+}
+
+}  // namespace
+
+void attachQuantisation(Graph& graph) {
+    for (const Node& node : graph.nodes) {
+        if (node.inputs.empty() || node.outputs.size() != 1) continue;
+        Value& input = graph.values[node.inputs[0]];
+        Value& output = graph.values[node.outputs[0]];
+        if (!node.is(Trait::Quantises) && !node.is(Trait::Dequantises)) {
+            // Moving data leaves it on its grid.
+            if (node.inputs.size() == 1 && node.is(Trait::Copies) && input.tensor.dtype() == output.tensor.dtype())
+                output.quantisationStep = input.quantisationStep;
+            continue;
+        }
+        Value& integers = node.is(Trait::Quantises) ? output : input;
+        const auto parameters = isFloat(integers.tensor.dtype()) ? nullptr : parametersOf(graph, node);
+        if (!parameters) continue;
+        if (!integers.tensor.quantisation()) integers.tensor = integers.tensor.withQuantisation(parameters);
+        integers.quantisationStep = output.quantisationStep = parameters->largestScale();
+    }
+}
+
+}  // namespace etscope

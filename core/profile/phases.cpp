@@ -1,0 +1,118 @@
+#include <algorithm>
+#include <set>
+
+#include "core/base/text.h"
+#include "core/profile/stages.h"
+#include "core/replay/study.h"
+
+namespace etscope {
+namespace {
+
+bool holdsIndices(const Tensor& tensor) {
+    return tensor.isKnown() && (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
+}
+
+/// It takes one row of token ids, and has a position or a cache.
+bool generatesTokens(const Capture& capture, const Run& run) {
+    const Method* plan = capture.planOf(run);
+    if (!plan || plan->inputs.empty()) return false;
+    const Tensor& tokens = plan->values[plan->inputs[0]].tensor;
+    if (!holdsIndices(tokens) || tokens.rank() != 2 || tokens.shape()[0] != 1) return false;
+    const auto isPosition = [&](int id) {
+        const ProgramValue& value = plan->values[id];
+        return value.kind == ProgramValue::Kind::Int || (holdsIndices(value.tensor) && value.tensor.rank() <= 1);
+    };
+    const std::string name = lowerCase(plan->name);
+    return std::any_of(plan->inputs.begin() + 1, plan->inputs.end(), isPosition) || contains(name, "prefill") ||
+           contains(name, "decode") ||
+           !Model(capture, run.method).dataflow(run, Model::Partitions::Folded)->state.empty();
+}
+
+/// From the program if it is fixed, else from the run's inputs, or from what was logged of the op that reads them.
+std::optional<double> tokensIn(const Capture& capture, int index, const ProfileOptions& options) {
+    const Run& run = capture.runs[index];
+    const Method& plan = *capture.planOf(run);
+    const auto length = [](const Tensor& tensor) { return static_cast<double>(tensor.shape()[1]); };
+    if (const ProgramValue& planned = plan.values[plan.inputs[0]]; planned.sizes == ProgramValue::Sizes::Fixed)
+        return length(planned.tensor);
+    const std::vector<Tensor> inputs = options.study ? options.study->inputs(RunId(index)) : std::vector<Tensor>();
+    if (!inputs.empty() && inputs[0].rank() == 2) return length(inputs[0]);
+    for (const Step& step : run.steps) {
+        if (step.instruction >= std::ssize(plan.instructions)) continue;
+        const std::vector<int>& read = plan.instructions[step.instruction].inputs;
+        const auto slot = std::ranges::find(read, plan.inputs[0]) - read.begin();
+        if (slot == std::ssize(read)) continue;
+        if (slot < step.inputCount && run.inputsOf(step)[slot].rank() == 2) return length(run.inputsOf(step)[slot]);
+        if (step.kind == OpKind::Kernel && step.outputCount > 0 && run.outputsOf(step)[0].rank() == 3)
+            return length(run.outputsOf(step)[0]);
+    }
+    return std::nullopt;
+}
+
+void addPhases(const Capture& capture, const std::vector<int>& runs, const ProfileOptions& options,
+               std::vector<TimeProfile>& profiles) {
+    const int method = capture.runs[runs[0]].method;
+    const std::string methodName = lowerCase(capture.methods[method].name);
+    const double seconds = nanosecondsPerTick(capture.timeUnit) / 1e9;
+    for (const bool prefill : {true, false}) {
+        TimeProfile profile{
+            .method = method, .name = prefill ? "prefill" : "decode", .phase = Phase{prefill ? "prefill" : "decode"}};
+        std::vector<double> counts;
+        std::vector<double> rates;
+        std::vector<double> prompts;  // a long prompt takes several runs in a row
+        for (const int index : runs) {
+            std::optional<double> tokens = tokensIn(capture, index, options);
+            const bool guessed = !tokens;
+            // A runner takes the prompt in its first run, and then one token at a time.
+            const bool isPrefill = contains(methodName, "prefill") ||
+                                   (tokens ? *tokens > 1 : index == runs[0] && !contains(methodName, "decode"));
+            if (isPrefill != prefill || index != options.run.value_or(index)) continue;
+            if (guessed && (!prefill || options.promptTokens)) tokens = prefill ? *options.promptTokens : 1;
+            const auto duration = static_cast<double>(capture.runs[index].duration());
+            if (profile.runs.empty() || profile.runs.back() != index - 1) prompts.push_back(0);
+            prompts.back() += duration;
+            profile.runs.push_back(index);
+            profile.phase->guessed = profile.phase->guessed || guessed;
+            if (tokens) counts.push_back(*tokens);
+            if (tokens && duration * seconds > 0) rates.push_back(*tokens / (duration * seconds));
+        }
+        if (profile.runs.empty()) continue;
+        if (!counts.empty()) profile.phase->tokens = median(counts);
+        if (!rates.empty()) profile.phase->tokensPerSecond = median(rates);
+        if (prefill && median(prompts) > 0) profile.phase->firstToken = median(prompts);
+        profiles.push_back(std::move(profile));
+    }
+}
+
+}  // namespace
+
+std::vector<TimeProfile> groupRuns(const Capture& capture, const ProfileOptions& options) {
+    constexpr std::size_t mostKinds = 64;  // with control flow and no program, every run could be a kind of its own
+    runsNamed(capture, options.run);
+    std::vector<TimeProfile> profiles;
+    for (int method = 0; capture.files.dump.empty() && method < std::ssize(capture.methods); ++method) {
+        const Method* plan = capture.methods[method].plan;
+        if (plan && !plan->instructions.empty()) profiles.push_back({method, plan->name});
+    }
+    std::set<std::pair<int, std::uint64_t>> seen;
+    for (int index = 0; index < std::ssize(capture.runs) && profiles.size() < mostKinds; ++index) {
+        const Run& run = capture.runs[index];
+        if (!run.complete || index != options.run.value_or(index) ||
+            !seen.emplace(run.method, run.method < 0 ? run.structure : 0).second)
+            continue;
+        if (generatesTokens(capture, run)) {
+            std::vector<int> runs;
+            for (int other = 0; other < std::ssize(capture.runs); ++other) {
+                if (capture.runs[other].complete && capture.runs[other].method == run.method) runs.push_back(other);
+            }
+            addPhases(capture, runs, options, profiles);
+        } else {
+            profiles.push_back({.method = run.method,
+                                .name = run.method < 0 ? "" : capture.methods[run.method].name,
+                                .runs = options.run ? std::vector{index} : steadyRuns(capture, index)});
+        }
+    }
+    return profiles;
+}
+
+}  // namespace etscope

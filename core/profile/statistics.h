@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace etscope {
+
+/// NaN where there are no samples.
+struct Distribution {
+    std::int64_t count = 0;
+    double p10 = NAN;
+    double p50 = NAN;
+    double p90 = NAN;
+    double mean = NAN;
+    double min = NAN;
+    double max = NAN;
+};
+
+Distribution distributionOf(std::vector<double> samples);
+/// Interpolates linearly at rank q x (n - 1). Reorders `samples`.
+double quantile(std::span<double> samples, double q);
+double median(std::vector<double> samples);
+
+/// How a duration changed between two series of runs, as a ratio less 1: 0.2 is 20% slower.
+struct TimeChange {
+    enum class Verdict { TooFewRuns, NoMeasurableChange, Faster, Slower };
+
+    Verdict verdict = Verdict::TooFewRuns;
+    double reference = NAN;  ///< the medians
+    double target = NAN;
+    double change = NAN;
+    double low = NAN;  ///< the confidence interval
+    double high = NAN;
+};
+
+/// The samples must be in the order of their runs. The interval holds with 95% confidence for all of `comparisons`
+/// such intervals at once. `averageOp` is the mean time of those ops. docs/timing.md gives the method.
+TimeChange compareTimes(const std::vector<double>& reference, const std::vector<double>& target,
+                        std::size_t comparisons = 1, double averageOp = 0);
+
+/// All that compareTimes needs of one series, so that it can be saved.
+struct TimeSummary {
+    double median = NAN;
+    double variance = 0;  ///< of the median's logarithm
+    std::int64_t count = 0;
+};
+
+TimeSummary summariseTimes(const std::vector<double>& samples);
+TimeChange compareSummaries(const TimeSummary& reference, const TimeSummary& target, std::size_t comparisons = 1,
+                            double averageOp = 0);
+
+/// Student's t lies within plus or minus this value with that probability.
+double criticalValue(double probability, double freedom);
+
+}  // namespace etscope

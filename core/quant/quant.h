@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "core/compare/comparison.h"
+
+// Which quantiser costs a model its accuracy, why, and what to change. Every figure here comes from a simulation of the
+// target's graph on its own inputs. docs/quantisation.md gives the method.
+namespace etscope {
+
+using Range = std::array<double, 2>;
+
+/// What to do with one quantiser in a what-if run.
+struct QuantChange {
+    enum class Kind { Float, Refit, PerChannel };
+
+    int layer = 0;  ///< index into QuantReport::layers
+    Kind kind = Kind::Float;
+    Range range{};  ///< of an activation; a weight is always given the range that it has
+    int bits = 0;   ///< 0 keeps its own
+};
+
+/// One quantiser, or several that must share their parameters.
+struct QuantLayer {
+    enum class Kind { Activation, Weight };
+
+    Kind kind = Kind::Activation;
+    OpRef op;  ///< whose output or weight it quantises; for an input, the quantiser itself
+    bool isInput = false;
+    std::string module;  ///< that op's; empty for an input
+    std::string node;    ///< the quantiser's own name in the ETRecord, if there is one
+    int members = 1;
+    std::string scheme;  ///< "per tensor", "per channel", "per token" or "in groups of 32"
+    bool dynamic = false;
+    int bits = 8;
+    std::int64_t levels = 0;
+    std::int64_t levelsUsed = 0;
+
+    // Each of these is NaN where it is not known, or where there is no single one.
+    double scale = NAN;
+    double zeroPoint = NAN;
+    Range allowed = {NAN, NAN};
+    Range seen = {NAN, NAN};
+    double clipped = NAN;  ///< the share of the values that lie outside what is allowed
+    double ownSnr = NAN;
+    double gain = NAN;        ///< of the outputs' SNR, in dB, with this one left in float
+    double aloneSnr = NAN;    ///< of the outputs with this one alone
+    double aloneKl = NAN;     ///< these two only for outputs that are scores
+    double aloneFlips = NAN;  ///< the share of positions with another best choice
+
+    /// Of the values before quantising, over `histogramRange`. Empty if those are not known.
+    std::vector<std::int64_t> histogram;
+    Range histogramRange{};
+
+    std::optional<Cause> cause;  ///< none if it is sound, or does no harm
+    QuantChange cure;
+    double cureGain = NAN;
+};
+
+class QuantModel;
+
+struct QuantReport {
+    StudyHandle target;
+    std::vector<QuantLayer> layers;  ///< the costliest first
+    std::vector<Suspect> suspects;
+    bool ranked = false;  ///< every layer has its gain; otherwise only those with a fault of their own
+    int runs = 0;
+    bool ofBundledInputs = false;  ///< there is no dump
+    int weightsWithoutFloats = 0;  ///< these stay quantised on both sides of every figure
+
+    double snr = NAN;       ///< of the outputs, against the same graph with no quantiser
+    double soundSnr = NAN;  ///< with every fault cured, and with an estimate for weights whose floats are not known
+    double leastSoundSnr = NAN;  ///< that, in the worst run
+    double deviceSnr = NAN;      ///< of the logged outputs against the simulation's; NaN if none were logged
+    double referenceSnr = NAN;   ///< of the reference's outputs against the simulation with no quantiser
+
+    /// For a wanted SNR: the modules to leave in float, and what that gives.
+    std::optional<double> targetSnr;
+    std::vector<std::string> floatModules;
+    double floatModulesSnr = NAN;
+    Findings findings;
+
+    /// The outputs' SNR with these changes. Any thread may call it; it takes about as long as one run of the model for
+    /// each of `runs`. Throws an Error for a weight whose floats are not known.
+    double whatIf(const std::vector<QuantChange>& changes, const Progress& progress = Progress::ignored()) const;
+
+    std::shared_ptr<const QuantModel> model;
+    std::vector<int> quantisers;  ///< for each layer, its place in the model
+};
+
+struct QuantOptions {
+    bool rank = true;  ///< without it, only quantisers with a fault of their own are simulated, which is far quicker
+    std::optional<int> run;
+    std::optional<double> targetSnr;
+};
+
+/// Whether any method of the capture quantises or dequantises, as far as its program and ETRecord tell.
+bool hasQuantisers(const Capture& capture);
+
+/// `reference`, which may be null, lends the float weights. Throws an Error if nothing can be simulated.
+QuantReport analyseQuantisation(const StudyHandle& reference, const StudyHandle& target,
+                                const QuantOptions& options = {}, Progress& progress = Progress::ignored());
+
+/// For a comparison whose target is quantised and differs: looks into its quantisers, adds those at fault to the
+/// suspects, and under the preset `quantised`, allows for the noise of the others.
+void explainQuantisation(Comparison& comparison, Progress& progress = Progress::ignored());
+
+/// The least SNR that is still the ordinary noise of this model's quantisers.
+double ordinarySnr(const QuantReport& report);
+/// Whether that noise, and nothing else that is known, accounts for the outputs that fail.
+bool isOrdinaryNoise(const Comparison& comparison);
+
+}  // namespace etscope

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+
+#include "core/quant/quant.h"
+#include "core/quant/quantisers.h"
+#include "core/replay/simulate.h"
+
+namespace etscope {
+
+/// How one quantiser works in a scenario.
+struct Setting {
+    enum class Mode { Own, Float, Grid, Weights };
+
+    Mode mode = Mode::Own;
+    Range range{};  ///< for Grid, with `steps` between its ends
+    double steps = 0;
+    Tensor weights;  ///< for Weights: real numbers to use in their place
+};
+
+/// By quantiser.
+using Scenario = std::vector<Setting>;
+/// By run: the model's own outputs, as real numbers.
+using Outcome = std::vector<std::vector<Tensor>>;
+
+/// A quantised method from its inputs to its outputs, across kernels and partitions alike, over the runs of a capture.
+/// It keeps every tensor with all quantisers in place and with none, so a what-if run starts where it first differs.
+class QuantModel {
+public:
+    enum Base { Quantised, Unquantised };
+
+    /// Throws an Error if the capture has no quantiser that can be simulated.
+    QuantModel(const Study* reference, StudyHandle target, std::optional<int> onlyRun, Progress& progress);
+
+    const Graph& graph(std::size_t run = 0) const { return runs_[run].graph; }
+    std::size_t runCount() const { return runs_.size(); }
+    /// None for a bundled case that no dump has.
+    RunId runId(std::size_t run) const { return runs_[run].id; }
+    const std::vector<Quantiser>& quantisers() const { return quantisers_; }
+    /// The ops whose logged results stand in for them, so that no error passes through.
+    const std::vector<NodeId>& gaps() const { return gaps_; }
+    bool reachesOutputs(const Quantiser& quantiser) const;
+    /// A value in one of the two kept simulations; null if it is not part of them.
+    const Tensor* find(Base base, std::size_t run, ValueId value) const;
+
+    const Scenario& scenario(Base base) const { return scenarios_[base]; }
+    const Outcome& outcome(Base base) const { return outcomes_[base]; }
+    /// That of the base's scenario with these quantisers set otherwise.
+    Outcome simulate(Base base, const std::map<int, Setting>& changes, const Progress& progress) const;
+
+private:
+    struct SimulatedRun {
+        RunId id;
+        Graph graph;
+        Bindings given;
+        std::array<std::optional<Simulation>, 2> kept;
+    };
+
+    void chooseRuns(std::optional<int> onlyRun);
+    void plan();
+    std::vector<NodeId> nodesOf(const Quantiser& quantiser) const;
+    EvaluationOptions optionsFor(const Scenario& scenario, Bindings& bindings, std::vector<bool>& unrounded) const;
+    Tensor realOutput(const Graph& graph, ValueId value, Tensor result, const std::vector<bool>& unrounded) const;
+    void keep(Base base, Progress& progress);
+
+    StudyHandle target_;
+    std::deque<SimulatedRun> runs_;
+    std::vector<Quantiser> quantisers_;
+    std::vector<NodeId> nodes_;
+    std::vector<NodeId> gaps_;
+    std::vector<ValueId> outputs_;
+    std::vector<StatePort> state_;
+    std::array<Scenario, 2> scenarios_;
+    std::array<Outcome, 2> outcomes_;
+};
+
+/// The energy of the difference over that of the reference, over all runs or in one.
+double noiseOf(const Outcome& reference, const Outcome& other, std::optional<std::size_t> run = {});
+inline double decibelsOf(double noise) {
+    return -10 * std::log10(noise);
+}
+/// A value on a grid that has zero among its points.
+double onGrid(double value, Range range, double steps);
+
+}  // namespace etscope

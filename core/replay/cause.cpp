@@ -1,0 +1,322 @@
+#include "core/replay/cause.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+#include <optional>
+
+#include "core/base/text.h"
+#include "core/replay/cause_region.h"
+#include "core/replay/judge.h"
+
+namespace etscope {
+namespace {
+
+/// An element is bad when it is off by more than this many times its noise.
+constexpr double badLimit = 4;
+
+/// Tests models of a fault: each says what the actual tensor would be, and fits if only rounding is left over.
+class Diagnosis {
+public:
+    Diagnosis(const Array& expected, std::span<const double> actual, DType dtype)
+        : expected_(expected), actual_(actual), dtype_(dtype) {
+        double squares = 0;
+        finite_.reserve(actual.size());
+        for (std::size_t i = 0; i < actual.size(); ++i) {
+            if (!std::isfinite(expected.values[i]) || !std::isfinite(actual[i])) continue;
+            finite_.push_back(i);
+            squares += expected.values[i] * expected.values[i];
+        }
+        rms_ = std::sqrt(squares / std::max(1.0, static_cast<double>(finite_.size())));
+        const bool floating = isFloat(dtype);
+        const double roundoff = unitRoundoff(dtype);
+        noise_.resize(actual.size());
+        for (std::size_t i = 0; i < actual.size(); ++i) {
+            // Even an exact op's wrong output has been rounded once more.
+            const double own = expected.noiseAt(i);
+            const double last = floating ? roundoff * std::abs(actual[i]) / 2 + 1e-9 * rms_ + 1e-150 : 0.2;
+            noise_[i] = std::max(std::isfinite(own) ? own : 0, last);
+        }
+        double noiseSquares = 0;
+        double errorSquares = 0;
+        for (const std::size_t i : finite_)
+            noiseSquares += noise_[i] * noise_[i], errorSquares += residual(i) * residual(i);
+        noiseSquares_ = noiseSquares, errorSquares_ = errorSquares;
+        loss_ = lossOf([&](std::size_t i) { return expected.values[i]; });
+    }
+
+    Cause run() const {
+        if (auto cause = nonFinite()) return *cause;
+        if (loss_ == 0) return {};
+        for (const auto test : {&Diagnosis::shifted, &Diagnosis::rearranged, &Diagnosis::coarse, &Diagnosis::saturated,
+                                &Diagnosis::exactLine, &Diagnosis::local, &Diagnosis::roughLine}) {
+            if (auto cause = (this->*test)()) return *cause;
+        }
+        const auto bad = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) { return isBad(i); });
+        return {CauseKind::Unknown, bad == 0 ? "the error is spread thinly, in no known pattern"
+                                             : fmt::format("{} of {} elements are off, in no known pattern",
+                                                           grouped(bad), grouped(expected_.count()))};
+    }
+
+private:
+    double noiseAt(std::size_t i) const { return noise_[i]; }
+    double residual(std::size_t i) const { return actual_[i] - expected_.values[i]; }
+    bool isBad(std::size_t i) const { return std::abs(residual(i)) > badLimit * noiseAt(i); }
+
+    /// The mean squared misfit in units of noise, capped so that a few elements cannot decide. It is infinite as soon
+    /// as it must pass `limit`, which for a wrong model is after a small part of the tensor.
+    template <typename Model>
+    double lossOf(Model model, double extraNoise = 0, double limit = INFINITY) const {
+        const double count = std::max(1.0, static_cast<double>(finite_.size()));
+        double total = 0;
+        for (const std::size_t i : finite_) {
+            const double z = (actual_[i] - model(i)) / (noiseAt(i) + extraNoise);
+            total += std::isfinite(z) ? std::min(z * z, 100.0) : 100;
+            if (total > limit * count) return INFINITY;
+        }
+        return total / count;
+    }
+
+    /// Whether a model leaves only rounding, and removes most of the error.
+    template <typename Model>
+    bool fits(Model model, double extraNoise = 0) const {
+        return lossOf(model, extraNoise, 2) <= std::min(2.0, loss_) && unexplained(model, 0.5) < 0.5;
+    }
+
+    /// The share of the squared error that a model leaves; infinite as soon as it passes `limit`.
+    template <typename Model>
+    double unexplained(Model model, double limit) const {
+        double after = 0;
+        for (const std::size_t i : finite_) {
+            const double left = actual_[i] - model(i);
+            after += left * left;
+            if (after > limit * errorSquares_) return INFINITY;
+        }
+        return after / errorSquares_;
+    }
+
+    /// A moved element brings its own noise along, so the typical noise is allowed everywhere.
+    template <typename Model>
+    bool fitsMoved(Model moved) const {
+        return fits(moved, std::sqrt(noiseSquares_ / static_cast<double>(finite_.size())));
+    }
+
+    std::optional<Cause> nonFinite() const {
+        Cause cause{CauseKind::Nan};
+        std::int64_t count = 0;
+        for (std::size_t i = 0; i < actual_.size(); ++i) {
+            const double wanted = expected_.values[i];
+            if (std::isfinite(actual_[i]) || wanted == actual_[i] || std::isnan(wanted)) continue;
+            const Shape index = unravel(static_cast<std::int64_t>(i), expected_.shape);
+            if (count++ == 0)
+                cause.evidence = fmt::format("{} is {} where {} was expected", formatList(index),
+                                             std::isnan(actual_[i]) ? "NaN" : "infinite", formatNumber(wanted));
+            if (count <= 16) cause.region.push_back(elementBox(index));
+        }
+        if (count > 1) cause.evidence += fmt::format(", and {} more are not finite", grouped(count - 1));
+        return count > 0 ? std::optional(cause) : std::nullopt;
+    }
+
+    std::optional<Cause> shifted() const {
+        const Shape strides = rowMajorStrides(expected_.shape);
+        for (int axis = expected_.rank() - 1; axis >= 0; --axis) {
+            const std::int64_t size = expected_.shape[axis];
+            for (const std::int64_t by : {1, -1, 2, -2}) {
+                for (const bool wraps : {true, false}) {
+                    if (size < (wraps ? 1 : 4) * std::abs(by) + 1) continue;
+                    const auto moved = [&](std::int64_t i) {
+                        const std::int64_t own = i / strides[axis] % size;
+                        const bool enters = own - by < 0 || own - by >= size;
+                        return enters && !wraps
+                                   ? actual_[i]
+                                   : expected_.values[i + ((own - by + size) % size - own) * strides[axis]];
+                    };
+                    // Excusing the edge must not excuse a fault that lies only there.
+                    if (fitsMoved(moved))
+                        return Cause{CauseKind::Shift,
+                                     fmt::format("the values are right, but moved by {} along axis {}", by, axis)};
+                }
+            }
+        }
+        return std::nullopt;
+    }
+
+    /// A lower bound on the squared distance between the two sides' sorted values, which needs no sorting.
+    double leastMisfit() const {
+        std::array<double, 2> squares = {}, low = {INFINITY, INFINITY}, high = {-INFINITY, -INFINITY};
+        for (const std::size_t i : finite_) {
+            const std::array values = {expected_.values[i], actual_[i]};
+            for (const int side : {0, 1}) {
+                squares[side] += values[side] * values[side];
+                low[side] = std::min(low[side], values[side]), high[side] = std::max(high[side], values[side]);
+            }
+        }
+        const double most = std::max({std::abs(std::sqrt(squares[0]) - std::sqrt(squares[1])),
+                                      std::abs(low[0] - low[1]), std::abs(high[0] - high[1])});
+        return most * most;
+    }
+
+    std::optional<Cause> rearranged() const {
+        // No order of the axes can fit unless the same values are all there.
+        const double allowed = std::min(2 * noiseSquares_, 1e-3 * errorSquares_);
+        if (leastMisfit() > allowed) return std::nullopt;
+        const auto sorted = [&](std::span<const double> values) {
+            std::vector<double> result;
+            result.reserve(finite_.size());
+            for (const std::size_t i : finite_) result.push_back(values[i]);
+            std::sort(result.begin(), result.end());
+            return result;
+        };
+        const std::vector<double> wanted = sorted(expected_.values);
+        const std::vector<double> found = sorted(actual_);
+        double misfit = 0;
+        for (std::size_t k = 0; k < finite_.size(); ++k) misfit += (found[k] - wanted[k]) * (found[k] - wanted[k]);
+        if (misfit > allowed) return std::nullopt;
+        Shape axes;
+        Array squeezed = expected_;
+        squeezed.shape.clear();
+        for (int axis = 0; axis < expected_.rank(); ++axis) {
+            if (expected_.shape[axis] > 1) axes.push_back(axis), squeezed.shape.push_back(expected_.shape[axis]);
+        }
+        Shape order(axes.size());
+        std::iota(order.begin(), order.end(), 0);
+        while (order.size() <= 5 && std::next_permutation(order.begin(), order.end())) {
+            Shape named;
+            for (const std::int64_t i : order) named.push_back(axes[i]);
+            const Array moved = permuted(squeezed, order);
+            if (fitsMoved([&](std::size_t i) { return moved.values[i]; }))
+                return Cause{
+                    CauseKind::Permuted,
+                    fmt::format("the values are right, but stored with the axes in the order {}", formatList(named))};
+        }
+        if (errorSquares_ < 400 * noiseSquares_) return std::nullopt;
+        return Cause{CauseKind::Permuted, "the right values are all there, in other places"};
+    }
+
+    std::optional<Cause> coarse() const {
+        const int bits = significantBits(actual_);
+        if (bits + 2 > infoOf(dtype_).precision || finite_.size() < 8 || significantBits(expected_.values) <= bits)
+            return std::nullopt;
+        const double slack = std::ldexp(1.0, 1 - bits);
+        const auto within = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
+            return std::abs(residual(i)) <= slack * std::abs(expected_.values[i]) + badLimit * noiseAt(i);
+        });
+        if (static_cast<double>(within) < 0.98 * static_cast<double>(finite_.size())) return std::nullopt;
+        return Cause{CauseKind::Precision,
+                     fmt::format("the values keep only {} significant bits{} of the {} in {}", bits,
+                                 bits == 11  ? ", as float16 does,"
+                                 : bits == 8 ? ", as bfloat16 does,"
+                                             : "",
+                                 infoOf(dtype_).precision, nameOf(dtype_))};
+    }
+
+    std::optional<Cause> saturated() const {
+        double low = INFINITY;
+        double high = -INFINITY;
+        for (const std::size_t i : finite_) low = std::min(low, actual_[i]), high = std::max(high, actual_[i]);
+        const auto clamped = [&](std::size_t i) { return std::clamp(expected_.values[i], low, high); };
+        const auto above = std::count_if(finite_.begin(), finite_.end(),
+                                         [&](std::size_t i) { return expected_.values[i] > high && isBad(i); });
+        const auto below = std::count_if(finite_.begin(), finite_.end(),
+                                         [&](std::size_t i) { return expected_.values[i] < low && isBad(i); });
+        if (above + below == 0 || low == high || !fits(clamped)) return std::nullopt;
+        const auto left = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
+            return std::abs(actual_[i] - clamped(i)) > 2 * badLimit * noiseAt(i);
+        });
+        if (left * 20 > above + below) return std::nullopt;
+        const std::string limits = below == 0   ? formatNumber(high)
+                                   : above == 0 ? formatNumber(low)
+                                                : fmt::format("{} and {}", formatNumber(low), formatNumber(high));
+        return Cause{CauseKind::Saturate,
+                     fmt::format("{} clamped at {}",
+                                 counted(above + below, "value") + (above + below == 1 ? " is" : " are"), limits)};
+    }
+
+    /// Fits actual = scale x expected + offset, with each term alone and then with both.
+    std::optional<Cause> line(bool exact) const {
+        double weights = 0, x = 0, y = 0, xx = 0, xy = 0;
+        for (const std::size_t i : finite_) {
+            const double weight = exact ? 1 / (noiseAt(i) * noiseAt(i)) : 1;
+            const double wanted = expected_.values[i];
+            weights += weight, x += weight * wanted, y += weight * residual(i);
+            xx += weight * wanted * wanted, xy += weight * wanted * residual(i);
+        }
+        const double slope = (weights * xy - x * y) / (weights * xx - x * x);
+        struct Line {
+            double scale, offset, left = 0;
+        };
+        std::vector<Line> lines = {{1 + xy / xx, 0}, {1, y / weights}, {1 + slope, (y - slope * x) / weights}};
+        for (Line& fit : lines) {
+            const auto model = [&](std::size_t i) { return fit.scale * expected_.values[i] + fit.offset; };
+            const double share = unexplained(model, exact ? 0.5 : 0.1);
+            fit.left = !std::isfinite(share) ? INFINITY
+                       : exact               ? (fits(model, isFloat(dtype_) ? 0 : 0.2) ? lossOf(model) : INFINITY)
+                                             : (share < 0.1 ? share : INFINITY);
+        }
+        const Line& best = std::isfinite(std::min(lines[0].left, lines[1].left))
+                               ? lines[lines[0].left <= lines[1].left ? 0 : 1]
+                               : lines[2];
+        if (!std::isfinite(best.left) || finite_.size() < 4) return std::nullopt;
+        const char* about = exact ? "" : "about ";
+        if (best.scale == 1) {
+            if (!isFloat(dtype_))
+                return Cause{CauseKind::ZeroPoint,
+                             fmt::format("every value is off by {}{} steps, as with a wrong zero point", about,
+                                         formatNumber(best.offset))};
+            return Cause{CauseKind::Bias,
+                         fmt::format("every value is off by {}{}, which is {} of their RMS", about,
+                                     formatNumber(best.offset), formatPercent(std::abs(best.offset) / rms_))};
+        }
+        if (std::abs(best.scale) < 1e-6)
+            return Cause{CauseKind::Constant,
+                         fmt::format("every value is {}{}", about, formatNumber(actual_[finite_[0]]))};
+        const int digits = std::clamp(3 - static_cast<int>(std::floor(std::log10(std::abs(best.scale - 1)))), 3, 9);
+        const std::string offset = best.offset == 0 ? "" : fmt::format(", plus {}", formatNumber(best.offset));
+        return Cause{CauseKind::Scale, fmt::format("every value is {}{} times what it should be{}{}", about,
+                                                   formatNumber(best.scale, digits), offset,
+                                                   isFloat(dtype_) ? "" : ", as with a wrong quantisation scale")};
+    }
+    std::optional<Cause> exactLine() const { return mostlyBad() ? line(true) : std::nullopt; }
+    std::optional<Cause> roughLine() const { return line(false); }
+
+    /// A fault of a few elements fits every line that passes through the rest.
+    bool mostlyBad() const {
+        const auto off = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
+            return residual(i) != 0 && std::abs(residual(i)) > noiseAt(i) / 2;
+        });
+        const auto nonZero = std::count_if(finite_.begin(), finite_.end(),
+                                           [&](std::size_t i) { return actual_[i] != 0 || residual(i) != 0; });
+        return 2 * off > nonZero;
+    }
+
+    std::optional<Cause> local() const {
+        const auto counts = [&](std::size_t i) { return isBad(i); };
+        if (!mayBeLocal(std::count_if(finite_.begin(), finite_.end(), counts), expected_.count())) return std::nullopt;
+        std::vector<BadElement> bad;
+        for (const std::size_t i : finite_) {
+            if (counts(i)) bad.push_back({static_cast<std::int64_t>(i), residual(i) * residual(i), actual_[i] == 0});
+        }
+        return locateFault(expected_.shape, bad, errorSquares_);
+    }
+
+    const Array& expected_;
+    std::span<const double> actual_;
+    DType dtype_;
+    std::vector<std::size_t> finite_;
+    std::vector<double> noise_;
+    double noiseSquares_ = 0;
+    double errorSquares_ = 0;
+    double rms_ = 0;
+    double loss_ = 0;
+};
+
+}  // namespace
+
+Cause nameCause(const Array& expected, std::span<const double> actual, DType dtype) {
+    return Diagnosis(expected, actual, dtype).run();
+}
+
+}  // namespace etscope

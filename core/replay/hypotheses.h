@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/base/cause.h"
+#include "core/replay/trial.h"
+
+// Guesses at what a wrong op computed instead. One counts only if replaying it leaves nothing but rounding.
+namespace etscope {
+
+struct Explanation {
+    std::vector<NodeId> nodes;  ///< those that do it; the first is blamed
+    Cause cause;
+};
+
+/// Tries the variants of each of `candidates`, and other memory orders of their tensors, one op or one kind of op at a
+/// time. Gives all that fit, each node once. A large partition is tried only as far as a budget of work goes.
+std::vector<Explanation> explain(const Trial& trial, const std::vector<NodeId>& candidates);
+
+/// Those of `candidates` where a naive kernel would lose enough to explain a relative error of that size, and a careful
+/// one far less.
+std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>& candidates, double error);
+
+}  // namespace etscope

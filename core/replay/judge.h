@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "core/ops/array.h"
+
+namespace etscope {
+
+/// How a kernel's output stands against what replay expected. Residuals are in units of the expected noise.
+struct Judgement {
+    bool wrong = false;
+    std::int64_t judged = 0;  ///< elements that have one right value
+    double rms = 0;
+    double worst = 0;
+    double relativeError = 0;  ///< the residual's norm over the expected result's
+    double rawError = 0;       ///< the same over all finite elements, however noisy
+};
+
+struct JudgeOptions {
+    DType dtype = DType::Float32;  ///< of the output
+    bool nanInputs = false;        ///< kernels disagree on how far a NaN spreads
+    bool sampledNoise = false;     ///< the noise comes from a few noisy passes, not from a formula
+};
+
+/// Changes `expected` so that elements with no single right value equal `actual`.
+Judgement judge(Array& expected, const Tensor& actual, const JudgeOptions& options);
+Judgement judge(Array& expected, std::span<const double> actual, const JudgeOptions& options);
+
+/// The most significant bits that any of the finite values needs.
+int significantBits(std::span<const double> values);
+
+}  // namespace etscope

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/base/progress.h"
+#include "core/replay/interpreter.h"
+
+namespace etscope {
+
+/// Works out the tensors inside a graph's partitions from their logged inputs, and marks them as simulated. What
+/// follows an op that cannot be replayed gets no data. So that memory stays bounded, the largest tensors of a very
+/// large model are not kept, unless `wanted` lists them.
+void simulate(Graph& graph, const Progress& progress = Progress::ignored(), const std::vector<ValueId>& wanted = {});
+
+/// The results of some nodes, kept so that a what-if run need only repeat what comes after its change.
+class Simulation {
+public:
+    /// `nodes` must be in order, and be all that lie between them and the values that `options` knows.
+    /// Throws an Error if they cannot be evaluated.
+    Simulation(const Graph& graph, std::vector<NodeId> nodes, const EvaluationOptions& options);
+
+    /// Null for a weight, or a value that none of the nodes gives.
+    const Tensor* find(ValueId value) const;
+    /// For evaluating with other results of these nodes: every value that they do not reach.
+    Bindings unchangedBy(const std::vector<NodeId>& changed) const;
+    /// The multiply-adds of those nodes and of all that they reach.
+    double workAfter(const std::vector<NodeId>& changed) const;
+
+private:
+    std::vector<bool> reachedBy(const std::vector<NodeId>& changed) const;
+
+    const Graph& graph_;
+    std::vector<NodeId> nodes_;
+    bool restarts_;
+    Bindings given_;
+    Bindings results_;
+};
+
+}  // namespace etscope

@@ -1,0 +1,244 @@
+#include "core/replay/step_replay.h"
+
+#include <algorithm>
+#include <cmath>
+#include <condition_variable>
+
+#include "core/base/error.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/model/precision.h"
+#include "core/replay/locate.h"
+#include "core/replay/overwrite.h"
+#include "core/tensor/summary.h"
+
+namespace etscope {
+namespace {
+
+/// 64-bit integers lose digits on the way to float64.
+void requireExactIntegers(const Tensor& tensor) {
+    if (isFloat(tensor.dtype()) || sizeOf(tensor.dtype()) < 8) return;
+    const TensorSummary summary = summarise(tensor);
+    if (summary.min <= -0x1p53 || summary.max >= 0x1p53) fail("it works on integers beyond 2^53");
+}
+
+/// Makes large ops wait for each other, so that the heap does not grow with the number of cores.
+class MemoryTurn {
+public:
+    MemoryTurn(const Graph& graph, const StepPorts& ports) {
+        // In float64, and about every other op has noise too.
+        for (const ValueId value : ports.outputs) bytes_ += 12 * graph.values[value].tensor.count();
+        for (const ValueId value : ports.node ? graph.nodes[ports.node].inputs : ports.logged)
+            bytes_ += value && !graph.values[value].constant ? 8 * graph.values[value].tensor.count() : 0;
+        std::unique_lock lock(mutex);
+        freed.wait(lock, [&] { return taken == 0 || taken + bytes_ <= budget; });
+        taken += bytes_;
+    }
+    MemoryTurn(const MemoryTurn&) = delete;
+    ~MemoryTurn() {
+        const std::scoped_lock lock(mutex);
+        taken -= bytes_;
+        freed.notify_all();
+    }
+
+private:
+    static constexpr std::int64_t budget = 800'000'000;
+    inline static std::mutex mutex;
+    inline static std::condition_variable freed;
+    inline static std::int64_t taken = 0;
+    std::int64_t bytes_ = 0;
+};
+
+class StepReplayer {
+public:
+    StepReplayer(const Graph& graph, int step, const StepReplayOptions& options)
+        : graph_(graph),
+          source_(options.standIn ? *options.standIn->graph : graph),
+          step_(step),
+          options_(options),
+          isDelegate_(graph.run->steps[step].kind == OpKind::Delegate) {}
+
+    StepReplay run() {
+        Trial trial = prepare();
+        if (isExactCopy(trial.outputs[0])) {
+            result_.verdict = StepReplay::Verdict::Healthy;
+            result_.expected = {options_.keepExpected ? trial.outputs[0].logged : Tensor()};
+            return std::move(result_);
+        }
+        trial.run();
+        if (trial.isWrong() && trial.outputs.size() > 1 && isDelegate_) forgiveLaterOutputs(trial);
+        if (trial.isWrong()) tryOtherState(trial);
+        const bool unstable = !trial.isWrong() && !quantised_ && judgeCarefully(trial);
+        if (!trial.isWrong() && !isJudged(trial))
+            fail("{}", readsState(trial) ? "it reads state that no run of the dump wrote"
+                                         : "its result has no single right value for these inputs");
+        result_.verdict = trial.isWrong() ? StepReplay::Verdict::Wrong : StepReplay::Verdict::Healthy;
+        if (trial.isWrong()) {
+            const std::optional<StepFault> overwrite = findOverwrite(trial, step_);
+            result_.faults = overwrite ? std::vector{*overwrite} : locateFaults(trial, step_, unstable);
+        }
+        result_.expected.resize(graph_.steps[step_].outputs.size());
+        for (TrialOutput& output : trial.outputs) {
+            result_.relativeError = std::max(result_.relativeError, output.judgement.relativeError);
+            if (output.expected.count() != output.actual.count() || !(options_.keepExpected || output.judgement.wrong))
+                continue;
+            result_.expected[output.slot] =
+                toTensor(std::move(output.expected))
+                    .withQuantisation(isReal(output.target) ? nullptr : output.logged.quantisation());
+        }
+        return std::move(result_);
+    }
+
+private:
+    bool isReal(ValueId target) const { return isFloat(source_.values[target].tensor.dtype()); }
+
+    /// Much of what a transformer logs is its tensors once more in another shape, which takes no arithmetic to judge.
+    bool isExactCopy(const TrialOutput& output) const {
+        const Node* node = isDelegate_ || options_.standIn || !graph_.steps[step_].node
+                               ? nullptr
+                               : &graph_.nodes[graph_.steps[step_].node];
+        if (!node || !node->is(Trait::Copies) || !node->is(Trait::KeepsValues) || !node->rule->run ||
+            node->inputs.size() != 1 || graph_.steps[step_].outputs.size() != 1 || !graph_.isLogged(node->inputs[0]))
+            return false;
+        const Tensor& input = graph_.values[node->inputs[0]].tensor;
+        return input.count() == output.logged.count() && input.count() > 0 && input.isRowMajor() &&
+               identical(input.reshaped(output.logged.shape()), output.logged);
+    }
+
+    Trial prepare() {
+        const StepPorts& ports = graph_.steps[step_];
+        const StandIn* standIn = options_.standIn;
+        if (!graph_.run->complete && step_ + 1 == std::ssize(graph_.steps))
+            fail("the run stopped at this op, so its logged values mean nothing");
+        if (ports.node && graph_.nodes[ports.node].is(Trait::Random)) fail("its result is random or undefined");
+        EvaluationOptions evaluation{.restartsAtTargets = true, .progress = options_.progress};
+        const auto allow = [&](DType dtype) {
+            evaluation.precision = coarserOf(dtype, evaluation.precision.value_or(dtype));
+        };
+        std::vector<TrialOutput> outputs;
+        for (int slot = 0; slot < std::ssize(ports.outputs); ++slot) {
+            const Tensor& logged = graph_.values[ports.outputs[slot]].tensor;
+            const ValueId target = standIn ? standIn->targets[slot] : ports.outputs[slot];
+            if (!target || !graph_.isLogged(ports.outputs[slot])) continue;
+            requireExactIntegers(logged);
+            outputs.push_back({slot, target, logged, isReal(target) ? logged : logged.withQuantisation(nullptr)});
+            if (standIn && isFloat(logged.dtype())) allow(logged.dtype());
+        }
+        if (outputs.empty()) fail("its output has no data");
+        if (isDelegate_) {
+            const PartitionPrecision precision = precisionOf(graph_, step_);
+            quantised_ = precision.quantised;
+            if (quantised_ && standIn) fail("it computes in integers, and no ETRecord gives its quantisation steps");
+            allow(precision.dtype);
+            result_.precision = fmt::format("{}, {}", nameOf(*evaluation.precision), precision.basis);
+        }
+        if (standIn) evaluation.bindings = standIn->bindings, evaluation.onlyBindings = true;
+        return {source_, std::move(outputs), evaluation, isDelegate_ || standIn};
+    }
+
+    /// An output may have been spoilt on its way out, after the partition's later ops had used the right value.
+    static void forgiveLaterOutputs(Trial& trial) {
+        const auto feedsOthers = [&](const TrialOutput& output) {
+            return output.judgement.wrong && trial.leaves.contains(output.target);
+        };
+        if (std::ranges::none_of(trial.outputs, feedsOthers)) return;
+        Trial whole = trial;
+        whole.evaluation.restartsAtTargets = false;
+        whole.run();
+        for (std::size_t i = 0; i < trial.outputs.size(); ++i) {
+            // What is wrong by itself can hide in the noise of the whole way, but then it does not fit better.
+            const Judgement& alone = trial.outputs[i].judgement;
+            const Judgement& together = whole.outputs[i].judgement;
+            if (alone.wrong && !together.wrong && 2 * together.relativeError < alone.relativeError)
+                trial.outputs[i] = std::move(whole.outputs[i]);
+        }
+    }
+
+    bool readsState(const Trial& trial) const {
+        return std::ranges::any_of(trial.leaves, [&](const auto& leaf) { return isCarried(leaf.first); });
+    }
+    bool isCarried(ValueId value) const {
+        return source_.values[value].origin == Value::Origin::State && source_.values[value].tensor.isSimulated();
+    }
+
+    /// The method may have been loaded again since the earlier runs. Its buffers then hold their first values, zeros,
+    /// or anything.
+    void tryOtherState(Trial& trial) {
+        if (options_.standIn || !readsState(trial)) return;
+        for (const double fill : {0.0, double{NAN}}) {
+            Bindings state;
+            for (const StatePort& port : source_.flow->state) {
+                if (!trial.leaves.contains(port.before) || !isCarried(port.before)) continue;
+                const Tensor& first = graph_.capture->planOf(*graph_.run)->values[port.id].tensor;
+                state[port.before] =
+                    fill == 0 && first.hasData()
+                        ? first
+                        : Tensor::scalar(fill).restrided(first.shape(), Shape(first.rank(), 0)).asSimulated();
+            }
+            Trial other = trial;
+            other.evaluation.bindings = &state;
+            other.run();
+            if (other.isWrong()) continue;
+            if (!isJudged(other) && graph_.capture->loads.size() < 2) return;
+            result_.stateLost = true;
+            trial.outputs = std::move(other.outputs);
+            return;
+        }
+    }
+
+    /// The noise of a naive kernel can excuse anything, and often the naive kernel is the bug. An op is unstable if it
+    /// keeps fewer than half of the digits that a careful kernel would.
+    static bool judgeCarefully(Trial& trial) {
+        const auto mayBe = [&](const TrialOutput& output) {
+            const DType dtype = output.logged.dtype();
+            return isFloat(dtype) &&
+                   output.judgement.rawError >
+                       std::sqrt(unitRoundoff(coarserOf(dtype, trial.evaluation.precision.value_or(dtype))));
+        };
+        if (std::ranges::none_of(trial.outputs, mayBe)) return false;
+        Trial careful = trial;
+        careful.evaluation.kernel = Rounding::Kernel::Careful;
+        careful.run();
+        for (TrialOutput& output : careful.outputs) {
+            Judgement& judgement = output.judgement;
+            judgement.wrong =
+                judgement.wrong && mayBe(output) && judgement.relativeError > std::sqrt(relativeNoise(output.expected));
+        }
+        if (careful.isWrong()) trial.outputs = std::move(careful.outputs);
+        return trial.isWrong();
+    }
+
+    /// An op counts as judged by its main result, not by a few elements or a side result.
+    bool isJudged(const Trial& trial) const {
+        const bool partlyKnown = readsState(trial);
+        return std::ranges::any_of(trial.outputs, [&](const TrialOutput& output) {
+            const std::int64_t judged = output.judgement.judged;
+            const bool mostly = 2 * judged >= output.logged.count() || trial.judging.nanInputs ||
+                                (judged > 0 && (partlyKnown || !isFloat(output.logged.dtype())));
+            return mostly && output.expected.count() == output.actual.count() &&
+                   (isDelegate_ || &output == trial.outputs.data());
+        });
+    }
+
+    const Graph& graph_;
+    const Graph& source_;
+    int step_;
+    const StepReplayOptions& options_;
+    bool isDelegate_;
+    bool quantised_ = false;
+    StepReplay result_;
+};
+
+}  // namespace
+
+StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options) {
+    if (!(options.standIn ? *options.standIn->graph : graph).hasDataflow)
+        return {.reason = "the capture has no program"};
+    const MemoryTurn turn(graph, graph.steps[step]);
+    try {
+        return StepReplayer(graph, step, options).run();
+    } catch (const Error& error) {
+        return {.reason = error.what()};
+    }
+}
+
+}  // namespace etscope

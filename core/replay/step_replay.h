@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "core/base/cause.h"
+#include "core/replay/interpreter.h"
+
+namespace etscope {
+
+/// Outputs of a step that are wrong for one reason.
+struct StepFault {
+    int step = -1;  ///< the one to blame, which is another if it wrote over this one's input
+    int slot = 0;   ///< the worst of those outputs
+    double relativeError = 0;
+    Cause cause;
+    InnerId inner;                    ///< the op inside a partition, if that is known
+    std::vector<InnerId> candidates;  ///< else those that it can be
+};
+
+/// The result of recomputing one step from the inputs that the device saw.
+struct StepReplay {
+    enum class Verdict { NotReplayed, Healthy, Wrong };
+
+    Verdict verdict = Verdict::NotReplayed;
+    std::string reason;  ///< why it was not replayed
+    std::vector<StepFault> faults;
+    double relativeError = 0;      ///< of its worst output, rounding included
+    bool stateLost = false;        ///< it is right, but not for the state that earlier runs left
+    std::string precision;         ///< of a delegate call, and how that is known
+    std::vector<Tensor> expected;  ///< for each output; kept if it is wrong, or on request
+};
+
+/// Another program's ops, to judge a step whose own are not known.
+struct StandIn {
+    const Graph* graph = nullptr;
+    std::vector<ValueId> targets;        ///< for each of the step's outputs, that graph's value, or -1
+    const Bindings* bindings = nullptr;  ///< that graph's values, as this run had them
+};
+
+struct StepReplayOptions {
+    bool keepExpected = false;
+    const StandIn* standIn = nullptr;
+    const Progress* progress = nullptr;
+};
+
+StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options = {});
+
+}  // namespace etscope

@@ -1,0 +1,141 @@
+#include "core/replay/trial.h"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+
+namespace etscope {
+namespace {
+
+Eigen::Map<const Eigen::ArrayXd> elementsOf(const std::vector<double>& values) {
+    return {values.data(), std::ssize(values)};
+}
+
+double rmsOf(const Array& array) {
+    const auto values = elementsOf(array.values);
+    return array.values.empty() ? 0 : std::sqrt(values.isFinite().select(values.square(), 0).mean());
+}
+
+bool holdsNan(const Tensor& tensor) {
+    std::atomic<bool> found = false;
+    forEachShare(isFloat(tensor.dtype()) && !tensor.isSimulated() ? tensor.count() : 0,
+                 [&](std::int64_t first, std::int64_t count) {
+                     Eigen::Array<double, Eigen::Dynamic, 1, 0, 1024> block;
+                     for (std::int64_t at = first; at < first + count; at += block.size()) {
+                         block.resize(std::min<std::int64_t>(1024, first + count - at));
+                         tensor.read(at, std::span(block.data(), block.size()));
+                         // A sum is quicker to take, and is NaN if any term is.
+                         if (std::isnan(block.sum()) && block.isNaN().any()) found = true;
+                     }
+                 });
+    return found;
+}
+
+}  // namespace
+
+double relativeNoise(const Array& array) {
+    const auto noise = elementsOf(array.noise);
+    const double squares = noise.isNaN().select(0, noise.square()).sum();
+    return squares == 0 ? 0 : std::sqrt(squares / static_cast<double>(array.count())) / rmsOf(array);
+}
+
+Trial::Trial(const Graph& source, std::vector<TrialOutput> logged, EvaluationOptions options, bool sampled)
+    : graph(source), outputs(std::move(logged)), evaluation(std::move(options)), judging{.sampledNoise = sampled} {}
+
+std::vector<ValueId> Trial::targets() const {
+    std::vector<ValueId> values;
+    values.reserve(outputs.size());
+    for (const TrialOutput& output : outputs) values.push_back(output.target);
+    return values;
+}
+
+bool Trial::isWrong() const {
+    return std::ranges::any_of(outputs, [](const TrialOutput& output) { return output.judgement.wrong; });
+}
+
+Trial Trial::only(const std::vector<std::size_t>& chosen) const {
+    Trial part(graph, {}, evaluation, judging.sampledNoise);
+    part.judging = judging, part.leaves = leaves;
+    for (const std::size_t index : chosen) part.outputs.push_back(outputs[index]);
+    part.nodes = Interpreter(graph, part.targets(), evaluation).nodes();
+    return part;
+}
+
+void Trial::judgeAll(std::vector<Array> results) {
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        TrialOutput& output = outputs[i];
+        output.expected = std::move(results[i]);
+        output.judgement = {};
+        if (output.expected.count() != output.actual.count()) continue;
+        output.expected.shape = output.actual.shape();
+        judging.dtype = output.logged.dtype();
+        output.judgement = judge(output.expected, output.actual, judging);
+    }
+}
+
+void Trial::run() {
+    const Interpreter interpreter(graph, targets(), evaluation);
+    nodes = interpreter.nodes();
+    leaves = interpreter.leaves();
+    // Scanning the weights is left until a NaN has come out.
+    const auto noteNans = [&](const std::vector<Array>& results) {
+        judging.nanInputs = (std::ranges::any_of(results, holdsNan, viewOf) ||
+                             std::ranges::any_of(outputs, holdsNan, &TrialOutput::actual)) &&
+                            std::ranges::any_of(leaves, [&](const auto& leaf) { return holdsNan(leaf.second); });
+    };
+    const bool accumulates = interpreter.accumulatesNoise();
+    std::vector<Array> results = accumulates ? evaluate(graph, targets(), evaluation) : interpreter.run();
+    noteNans(results);
+    if (!accumulates) return judgeAll(std::move(results));
+    // Sampling takes three more passes, each of them slow. What is right with less noise than they would give needs
+    // none: first with one rounding of the result, then with that of a quick pass.
+    std::vector<Array> plain = results;
+    for (std::size_t i = 0; i < plain.size(); ++i) {
+        const DType dtype = outputs[i].logged.dtype();
+        const double sigma =
+            isFloat(dtype) ? Rounding(coarserOf(dtype, evaluation.precision.value_or(dtype))).sigma : 0;
+        plain[i].noise.assign(plain[i].values.size(), sigma * rmsOf(plain[i]));
+        plain[i].independent = false;
+    }
+    judgeAll(plain);
+    if (!isWrong()) return;
+    interpreter.addLeastNoise(plain);
+    judgeAll(std::move(plain));
+    if (!isWrong()) return;
+    interpreter.addSampledNoise(results);
+    judgeAll(std::move(results));
+}
+
+bool Trial::matches(Array result, const TrialOutput& output) const {
+    if (result.count() != output.actual.count()) return false;
+    for (std::size_t i = 0; i < result.values.size(); ++i) {
+        if (std::isnan(result.values[i]) && !std::isnan(output.actual.at(static_cast<std::int64_t>(i)))) return false;
+    }
+    if (judging.sampledNoise) result.noise = output.expected.noise;
+    const std::int64_t nans = std::ranges::count_if(result.values, [](double x) { return std::isnan(x); });
+    const Judgement verdict =
+        judge(result, output.actual, {output.logged.dtype(), judging.nanInputs, judging.sampledNoise});
+    return !verdict.wrong && verdict.judged + nans >= output.judgement.judged / 2;
+}
+
+bool Trial::explains(const EvaluationOptions& changed,
+                     const std::function<Array(const Array&, const Tensor&)>& reorder) const {
+    try {
+        std::vector<Array> results =
+            judging.sampledNoise ? evaluate(graph, targets(), changed) : Interpreter(graph, targets(), changed).run();
+        for (std::size_t i = 0; i < outputs.size(); ++i) {
+            if (outputs[i].judgement.judged == 0) continue;
+            if (!matches(reorder ? reorder(results[i], outputs[i].logged) : std::move(results[i]), outputs[i]))
+                return false;
+        }
+        return true;
+    } catch (const Error&) {  // the change does not apply to these arguments
+        return false;
+    }
+}
+
+}  // namespace etscope

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/replay/interpreter.h"
+#include "core/replay/judge.h"
+
+namespace etscope {
+
+/// One logged output, and how it stands against what it should be.
+struct TrialOutput {
+    int slot = 0;
+    ValueId target;  ///< in the graph that is evaluated
+    Tensor logged;
+    Tensor actual;   ///< the same, in the numbers that the graph gives: real ones, or stored integers
+    Array expected;  ///< where an element has no single right value, it equals the actual one
+    Judgement judgement;
+};
+
+/// The outputs of one step, held against a graph's ops and against changes to them.
+class Trial {
+public:
+    Trial(const Graph& source, std::vector<TrialOutput> logged, EvaluationOptions options, bool sampled);
+
+    const Graph& graph;
+    std::vector<TrialOutput> outputs;
+    EvaluationOptions evaluation;
+    JudgeOptions judging;
+    std::vector<NodeId> nodes;
+    Bindings leaves;
+
+    /// Evaluates and judges every output. Throws an Error that says why that cannot be done.
+    void run();
+    bool isWrong() const;
+    /// The same trial, for some of the outputs.
+    Trial only(const std::vector<std::size_t>& chosen) const;
+    /// Whether these options give every output but for rounding, NaN for NaN. `reorder`, if given, changes each result
+    /// before it is judged.
+    bool explains(const EvaluationOptions& changed,
+                  const std::function<Array(const Array&, const Tensor&)>& reorder = {}) const;
+    /// Whether `result` is that output but for rounding.
+    bool matches(Array result, const TrialOutput& output) const;
+
+private:
+    std::vector<ValueId> targets() const;
+    void judgeAll(std::vector<Array> results);
+};
+
+/// The norm of an array's noise over that of its values. Infinite if any element's noise is.
+double relativeNoise(const Array& array);
+
+}  // namespace etscope

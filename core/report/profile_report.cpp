@@ -1,0 +1,298 @@
+#include "core/report/profile_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/profile/cells.h"
+#include "core/report/text_report.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+/// "7.93M".
+TableCell largeCell(std::optional<double> amount) {
+    if (!(amount > 0)) return {};
+    const int steps = std::clamp(static_cast<int>(std::log10(*amount) / 3), 0, 4);
+    return {formatNumber(*amount / std::pow(1000, steps)) + std::array{"", "k", "M", "G", "T"}[steps], *amount};
+}
+
+TableCell billionsCell(std::optional<double> rate) {
+    return rate > 0 ? TableCell(formatNumber(*rate / 1e9), *rate / 1e9) : TableCell();
+}
+
+/// An event with no op is known only by its whole name.
+std::string shownName(const TimedLayer& layer) {
+    return elided(
+        layer.role == TimedLayer::Role::Unlinked && layer.basis == TimeBasis::Measured ? layer.events[0] : layer.name,
+        48);
+}
+
+std::string_view timeWord(TimeBasis basis) {
+    return std::array{"time", "estimated time", "counted cycles"}[static_cast<std::size_t>(basis)];
+}
+
+std::string changeWords(const ProfileChange& change, const TimeChange& time) {
+    return change.isEstimate() && !std::isnan(time.change) ? formatChange(time.change) : describe(time);
+}
+
+std::string tableText(const Section& part, std::size_t most) {
+    if (part.table.rows.empty()) return {};
+    return section(part.title, (part.note.empty() ? "" : "  " + part.note + "\n") + firstRows(part.table, most));
+}
+
+std::string adviceText(const TimeProfile& profile, std::size_t most) {
+    std::string text;
+    std::size_t hidden = 0;
+    for (const SpeedAdvice& advice : profile.advice) {
+        if (advice.saving &&
+            &advice - profile.advice.data() >= static_cast<std::ptrdiff_t>(std::min(most, profile.advice.size()))) {
+            ++hidden;
+            continue;
+        }
+        text += fmt::format("  [{}]{}{}\n    {}\n", advice.code, advice.saving ? " saves " : "",
+                            savingText(profile, advice), advice.message);
+        for (const std::string& line : advice.evidence) text += fmt::format("      {}\n", line);
+    }
+    return section("Advice", text + (hidden > 0 ? fmt::format("  and {} more; --all lists them\n", hidden) : ""));
+}
+
+void addArtifactFindings(Findings& findings, const Capture& capture, const Artifacts& artifacts,
+                         std::optional<Side> side) {
+    for (const Findings* list : {&capture.findings, &artifacts.findings}) {
+        for (const Finding& finding : *list) findings.emplace_back(finding).side = side;
+    }
+}
+
+}  // namespace
+
+ProfileReport::ProfileReport(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options)
+    : target(&capture), profiles(profileTime(capture, artifacts.work, options)) {
+    addArtifactFindings(findings, capture, artifacts, std::nullopt);
+}
+
+void ProfileReport::compareWith(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options) {
+    reference = &capture;
+    addArtifactFindings(findings, capture, artifacts, Reference);
+    try {
+        referenceProfiles = profileTime(capture, artifacts.work, options);
+        changes = compareProfiles(referenceProfiles, profiles);
+    } catch (const Error& error) {
+        whyNotCompared = error.what();
+    }
+}
+
+const ProfileChange* ProfileReport::changeOf(const TimeProfile& profile) const {
+    const auto found = std::ranges::find(changes, &profile, &ProfileChange::target);
+    return found == changes.end() ? nullptr : &*found;
+}
+
+std::string profileHeadline(const TimeProfile& profile, const ProfileChange* change) {
+    if (profile.layers.empty()) return "No op was timed.";
+    const TimedLayer& first = profile.layers[0];
+    if (!(profile.total() > 0))
+        return first.macs > 0 ? fmt::format("No op was timed. {} has the most multiply-adds: {}.", first.title(),
+                                            largeCell(first.macs).text)
+                              : "No op was timed.";
+    const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
+    if (!change) {
+        const bool spread = *profile.shareOf(first) < 0.1;
+        const TimeTotal kind = totalsOf(profile, TotalBy::Kind).front();
+        return fmt::format(
+            "{} takes {} of the {} ({}){}.{}", first.title(), formatPercent(*profile.shareOf(first)),
+            timeWord(profile.basis), ticks(first.p50),
+            first.like && first.p50 >= 1.5 * *first.like
+                ? fmt::format(", {} times what its size explains", formatNumber(first.p50 / *first.like, 2))
+                : "",
+            spread && kind.layers > 1 ? fmt::format(" No layer takes more, but the {} of the kind {} take {} together.",
+                                                    kind.layers, kind.name, ticks(kind.time))
+                                      : "");
+    }
+    std::string text =
+        fmt::format("The {} went from {} to {}: {}.", timeWord(profile.basis), ticks(change->whole.reference),
+                    ticks(change->whole.target), changeWords(*change, change->whole));
+    for (const bool slower : {true, false}) {
+        using enum TimeChange::Verdict;
+        const auto found = std::ranges::find_if(change->layers, [&](const LayerChange& each) {
+            return change->isEstimate() ? (slower ? each.time.change > 0 : each.time.change < 0)
+                                        : each.time.verdict == (slower ? Slower : Faster);
+        });
+        if (found == change->layers.end()) continue;
+        text +=
+            fmt::format(" {} {} most, from {} to {}.", change->layerOf(*found).title(),
+                        slower ? "slowed down" : "sped up", ticks(found->time.reference), ticks(found->time.target));
+    }
+    return text;
+}
+
+std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture& capture) {
+    std::vector<std::string> notes;
+    if (median(profile.durations) > 0) {
+        const bool one = profile.runs.size() == 1;
+        notes.push_back(fmt::format("{} took {}{}.",
+                                    one ? fmt::format("Run {}", profile.runs[0])
+                                        : fmt::format("The median of {}", counted(std::ssize(profile.runs), "run")),
+                                    formatTicks(median(profile.durations), capture.timeUnit), unitNote(capture)));
+    }
+    if (profile.basis == TimeBasis::Measured && profile.total() > 0 &&
+        profile.total() < 0.7 * median(profile.durations))
+        notes.push_back(fmt::format("The layers' medians add up to {}; the rest is stalls, or lies between ops.",
+                                    formatTicks(profile.total(), profile.unit)));
+    if (const std::optional<Phase>& phase = profile.phase) {
+        if (phase->tokensPerSecond)
+            notes.push_back(fmt::format("{} tokens a second, with {} in a run.", formatNumber(*phase->tokensPerSecond),
+                                        counted(std::llround(*phase->tokens), "token")));
+        if (phase->firstToken)
+            notes.push_back(
+                fmt::format("The first token comes after {}.", formatTicks(*phase->firstToken, capture.timeUnit)));
+        if (phase->guessed)
+            notes.push_back(fmt::format("As a guess, the first run is the prompt and each later one a token.{}",
+                                        phase->tokens ? "" : " --prompt-tokens gives its length."));
+    }
+    const auto unnamed = [](const TimedLayer& layer) {
+        return layer.role == TimedLayer::Role::Unlinked && layer.source.stack.empty();
+    };
+    if (profile.linked && !capture.record && std::ranges::any_of(profile.layers, unnamed)) {
+        notes.emplace_back("With an ETRecord, the backend's events would be tied to ops.");
+    } else if (profile.linked && capture.record) {
+        notes.push_back(
+            fmt::format("Of the time that the backend reports, {} is tied to ops.", formatPercent(*profile.linked)));
+    }
+    if (profile.logsTensors)
+        notes.emplace_back("Runs that log tensors are slower than real ones. For timing, record without them.");
+    return notes;
+}
+
+std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice) {
+    return advice.saving ? fmt::format("up to {} ({})", formatTicks(*advice.saving, profile.unit),
+                                       formatPercent(*advice.saving / profile.total()))
+                         : "";
+}
+
+Section layerSection(const TimeProfile& profile, TimeBasis basis) {
+    Section part{
+        std::array{"Layers", "Estimated layers", "Counted layers"}[static_cast<std::size_t>(basis)],
+        {{">op", "name", "module", std::array{">p50", ">estimate", ">count"}[static_cast<std::size_t>(basis)], ">share",
+          ">simulated", ">MACs", ">bytes", ">GMAC/s", ">GB/s", "runs on", "link", "source"}},
+        std::array{
+            "", "These are the backend's estimates, and their shares are of those alone.",
+            "These are the backend's counts, and their shares are of those alone."}[static_cast<std::size_t>(basis)]};
+    if (basis == TimeBasis::Measured && profile.runs.empty()) part.title = "Ops with no time";
+    for (const TimedLayer& layer : profile.layers) {
+        if (layer.basis != basis) continue;
+        const auto [module, location] = sourceCells(&layer.source);
+        const bool unlinked = layer.role == TimedLayer::Role::Unlinked;
+        part.table.rows.push_back(
+            {TableCell(fmt::format("#{}", layer.op.instruction), layer.op.instruction), shownName(layer), module,
+             timeCell(layer.p50, layer.unit), TableCell::share(profile.shareOf(layer), 1),
+             TableCell::whole(layer.simulated), largeCell(layer.macs),
+             layer.bytes > 0 ? TableCell((layer.weightsOnly ? "≥ " : "") +
+                                             formatBytes(static_cast<std::uint64_t>(std::min(*layer.bytes, 1e18))),
+                                         *layer.bytes, TableCell::Unit::Size)
+                             : TableCell(),
+             billionsCell(layer.rate(layer.macs)), billionsCell(layer.rate(layer.bytes)), layer.backend,
+             unlinked                                                        ? "no op"
+             : layer.role != TimedLayer::Role::Inner || layer.events.empty() ? ""
+             : layer.exact                                                   ? "exact"
+                                                                             : "inferred",
+             location});
+    }
+    return part;
+}
+
+Section changeSection(const ProfileChange& change) {
+    Section part{"Changes",
+                 {{"name", "module", ">reference", ">target", ">difference", "change", "runs on"}},
+                 change.isEstimate() ? "These are the backends' own figures, which have no confidence interval." : ""};
+    const TimeUnit unit = change.target->unit;
+    for (const LayerChange& each : change.layers) {
+        std::vector<std::string> places;
+        for (const Side side : bothSides) {
+            if (each.layers[side] < 0) continue;
+            const std::string& backend =
+                (side == Target ? change.target : change.reference)->layers[each.layers[side]].backend;
+            places.push_back(backend.empty() ? "kernels" : backend);
+        }
+        TableCell growth = timeCell(each.growth(), unit);
+        if (each.growth() > 0) growth.text.insert(0, "+");
+        part.table.rows.push_back({each.kind == "copies" ? each.kind : shownName(change.layerOf(each)), each.module,
+                                   timeCell(each.time.reference, unit), timeCell(each.time.target, unit), growth,
+                                   places.size() < 2 ? (each.layers[Target] < 0 ? "reference only" : "target only")
+                                   : std::isnan(each.time.change) ? (change.isEstimate() ? "" : "too short to tell")
+                                                                  : changeWords(change, each.time),
+                                   places.front() == places.back() ? places[0] : join(places, " to ")});
+    }
+    return part;
+}
+
+std::vector<TimeTotal> totalsOf(const TimeProfile& profile, TotalBy by) {
+    std::map<std::string, TimeTotal> sums;
+    const auto add = [&](std::string_view name, const TimedLayer& layer) {
+        TimeTotal& total = sums[std::string(name)];
+        total.name = name, total.time += layer.p50, ++total.layers;
+    };
+    for (const TimedLayer& layer : profile.counted()) {
+        if (by == TotalBy::Kind) add(layer.name, layer);
+        if (by == TotalBy::Backend) add(layer.backend.empty() ? "kernels" : layer.backend, layer);
+        for (std::string_view module = layer.source.module; by == TotalBy::Module && !module.empty();
+             module = parentOf(module))
+            add(module, layer);
+    }
+    std::vector<TimeTotal> totals;
+    totals.reserve(sums.size());
+    for (auto& entry : sums) totals.push_back(std::move(entry.second));
+    std::stable_sort(totals.begin(), totals.end(),
+                     [](const TimeTotal& a, const TimeTotal& b) { return a.time > b.time; });
+    return totals;
+}
+
+std::vector<Section> totalSections(const TimeProfile& profile) {
+    std::vector<Section> sections;
+    for (const auto& [by, noun] :
+         {std::pair(TotalBy::Module, "module"), {TotalBy::Kind, "kind of op"}, {TotalBy::Backend, "backend"}}) {
+        Section part{fmt::format("By {}", noun),
+                     {{noun, ">" + std::string(timeWord(profile.basis)), ">share", ">layers"}}};
+        for (const TimeTotal& total : totalsOf(profile, by))
+            part.table.rows.push_back({elided(total.name, 80), timeCell(total.time, profile.unit),
+                                       TableCell::share(total.time, profile.total()),
+                                       TableCell::integer(total.layers)});
+        sections.push_back(std::move(part));
+    }
+    return sections;
+}
+
+Section stallSection(const TimeProfile& profile) {
+    Section part{"Stalls", {{">run", "layer", ">took", ">p50"}}, "These are no part of the medians."};
+    for (const Stall& stall : profile.stalls) {
+        const TimedLayer& layer = profile.layers[stall.layer];
+        part.table.rows.push_back({TableCell::integer(stall.run), layer.title(), timeCell(stall.duration, profile.unit),
+                                   timeCell(layer.p50, profile.unit)});
+    }
+    return part;
+}
+
+std::string profileText(const ProfileReport& report, bool everything) {
+    const auto most = [&](std::size_t rows) { return everything ? SIZE_MAX : rows; };
+    std::string text;
+    for (const TimeProfile& profile : report.profiles) {
+        const ProfileChange* change = report.changeOf(profile);
+        text += fmt::format("{}{}{}\n", text.empty() ? "" : "\n\n",
+                            report.profiles.size() > 1 && !profile.name.empty() ? profile.name + ": " : "",
+                            profileHeadline(profile, change));
+        for (const std::string& note : profileNotes(profile, *report.target)) text += fmt::format("  {}\n", note);
+        if (change) text += tableText(changeSection(*change), most(10));
+        if (profile.basis != TimeBasis::Measured) text += tableText(layerSection(profile, profile.basis), most(12));
+        for (const TimeBasis basis : {TimeBasis::Measured, TimeBasis::Estimated, TimeBasis::Counted}) {
+            if (basis == TimeBasis::Measured || basis != profile.basis)
+                text += tableText(layerSection(profile, basis), most(12));
+        }
+        for (const Section& part : totalSections(profile)) text += tableText(part, most(6));
+        text += adviceText(profile, most(5)) + tableText(stallSection(profile), most(4));
+    }
+    return (text.empty() ? "No op was timed.\n" : text) + findingsText(report.findings);
+}
+
+}  // namespace etscope

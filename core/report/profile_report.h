@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/backends/artifacts.h"
+#include "core/profile/layer_changes.h"
+
+// What `profile` prints, and the Profile view shows.
+namespace etscope {
+
+/// The profiles of a target, and how they differ from those of a reference.
+struct ProfileReport {
+    ProfileReport(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options);
+    ProfileReport(const ProfileReport&) = delete;
+    ProfileReport& operator=(const ProfileReport&) = delete;
+
+    /// Where the two cannot be compared, it sets `whyNotCompared`.
+    void compareWith(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options);
+    /// Null if it has no partner.
+    const ProfileChange* changeOf(const TimeProfile& profile) const;
+
+    const Capture* target;
+    const Capture* reference = nullptr;
+    std::vector<TimeProfile> profiles;
+    std::vector<TimeProfile> referenceProfiles;
+    std::vector<ProfileChange> changes;
+    std::string whyNotCompared;
+    Findings findings;
+};
+
+/// What takes most of the time, or with a `change`, what changed most.
+std::string profileHeadline(const TimeProfile& profile, const ProfileChange* change);
+/// What the runs took, and what the figures rest on.
+std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture& capture);
+/// "up to 12 ms, 13%", or nothing.
+std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice);
+
+/// Its rows are the layers of one basis, in their order.
+Section layerSection(const TimeProfile& profile, TimeBasis basis);
+/// Its rows are the change's layers, in their order.
+Section changeSection(const ProfileChange& change);
+/// By module, by kind of op and by backend.
+std::vector<Section> totalSections(const TimeProfile& profile);
+Section stallSection(const TimeProfile& profile);
+
+std::string profileText(const ProfileReport& report, bool everything);
+std::string profileJson(const ProfileReport& report);
+std::string profileCsv(const ProfileReport& report);
+
+struct TimeTotal {
+    std::string name;
+    double time = 0;
+    int layers = 0;
+};
+
+enum class TotalBy { Module, Kind, Backend };
+
+/// The largest first. A module counts all that it holds.
+std::vector<TimeTotal> totalsOf(const TimeProfile& profile, TotalBy by);
+
+}  // namespace etscope

@@ -1,0 +1,394 @@
+#include "core/rules/matrix_file.h"
+
+#include <algorithm>
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/text/json_writer.h"
+#include "core/formats/text/text_file.h"
+#include "core/formats/text/yaml.h"
+
+namespace etscope {
+namespace {
+
+using YamlKind = Yaml::Kind;
+
+std::vector<std::string> wordsOf(std::string_view text) {
+    const auto words = split(text, ' ');
+    return {words.begin(), words.end()};
+}
+
+template <typename Items>
+std::vector<std::string> namesOf(const Items& items) {
+    std::vector<std::string> names;
+    names.reserve(items.size());
+    for (const auto& item : items) names.push_back(item.name);
+    return names;
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+    const std::string guess = didYouMean(word, known);
+    return guess.empty() && !known.empty() ? " It can be " + joinSome(known, 14) + "." : guess;
+}
+
+class MatrixReader {
+public:
+    explicit MatrixReader(const Path& path) { file_.path = path; }
+
+    MatrixFile read(const Yaml& root, bool rulesOnly) {
+        if (!root && rulesOnly) return file_;
+        requireKeys(root, "the file", "version reference devices models rules tolerance baselines");
+        if (const auto version = amount(root["version"], "version"); version && *version > MatrixFile::version)
+            refuse(root["version"], fmt::format("it has version {}, and this etscope reads up to version {}.", *version,
+                                                MatrixFile::version));
+        if (!rulesOnly && root["models"].items.empty())
+            refuse(root, "there are no models. Add, for example:  models: {digits: {cpu: runs/cpu, gpu: runs/gpu}}");
+        readModels(root["models"]);
+        readDevices(root["devices"], !file_.models.empty());
+        if (!file_.models.empty()) readReference(root);
+        readTolerance(root["tolerance"]);
+        if (root["baselines"]) file_.baselines = pathIn(root["baselines"], "baselines");
+        if (root["rules"] && root["rules"].kind != YamlKind::List)
+            refuse(root["rules"], "rules must be a list: start each with \"- \".");
+        for (const Yaml& rule : root["rules"].items) file_.rules.push_back(readRule(rule));
+        return file_;
+    }
+
+private:
+    [[noreturn]] void refuse(const Yaml& node, const std::string& message) const {
+        fail("{}: line {}: {}", file_.path.string(), std::max(node.line, 1), message);
+    }
+
+    void requireMap(const Yaml& node, std::string_view what) const {
+        if (node.kind != YamlKind::Map)
+            refuse(node, fmt::format("{} must be a map of \"name: value\", with a space after each colon.", what));
+    }
+
+    void requireKeys(const Yaml& node, std::string_view what, std::string_view keys) const {
+        requireMap(node, what);
+        for (const Yaml& key : node.keys) {
+            if (!isOneOf(key.text, keys) || contains(key.text, " "))
+                refuse(key, fmt::format("\"{}\" is not a field of {}.{}", printable(elided(key.text, 60)), what,
+                                        suggestion(key.text, wordsOf(keys))));
+        }
+    }
+
+    /// A field that is given but empty would match everything, so it is refused.
+    std::string text(const Yaml& node, std::string_view what) const {
+        if (node.line > 0 && (node.kind != YamlKind::Text || trimmed(node.text).empty()))
+            refuse(node,
+                   fmt::format("{} must be one piece of text.{}", what,
+                               node.kind == YamlKind::Map ? " Put it in quotes if it has braces or a colon." : ""));
+        return printable(trimmed(node.text));
+    }
+
+    std::string word(const Yaml& node, std::string_view what, const std::vector<std::string>& known) const {
+        std::string given = text(node, what);
+        if (node && std::ranges::count(known, given) == 0)
+            refuse(node, fmt::format("\"{}\" is not {}.{}", elided(given, 60), what, suggestion(given, known)));
+        return given;
+    }
+
+    std::optional<double> amount(const Yaml& node, std::string_view what) const {
+        const std::optional<double> value = parseReal(text(node, what));
+        if (node && (!value || !std::isfinite(*value) || *value < 0))
+            refuse(node, fmt::format("{} must be a number from 0 up, such as 0.01 or 1e-3, not \"{}\".", what,
+                                     printable(elided(node.text, 40))));
+        return value;
+    }
+
+    std::optional<double> top1Of(const Yaml& node) const {
+        const std::optional<double> share = amount(node, "min-top1");
+        if (share > 1) refuse(node, fmt::format("min-top1 must be a share from 0 to 1, such as 0.95, not {}.", *share));
+        return share;
+    }
+
+    Path pathIn(const Yaml& node, std::string_view what) const {
+        text(node, what);
+        return (file_.path.parent_path() / node.text).lexically_normal();
+    }
+
+    MatrixFile::Device& device(const std::string& name) {
+        const auto found = std::ranges::find(file_.devices, name, &MatrixFile::Device::name);
+        return found == file_.devices.end() ? file_.devices.emplace_back(MatrixFile::Device{name}) : *found;
+    }
+
+    void readModels(const Yaml& models) {
+        if (models) requireMap(models, "models");
+        for (std::size_t i = 0; i < models.items.size(); ++i) {
+            MatrixFile::Model& model =
+                file_.models.emplace_back(MatrixFile::Model{text(models.keys[i], "a model's name")});
+            const Yaml& captures = models.items[i];
+            requireMap(captures, "the model " + model.name);
+            for (std::size_t j = 0; j < captures.items.size(); ++j)
+                model.captures[device(text(captures.keys[j], "a device's name")).name] =
+                    pathIn(captures.items[j], "a capture's path");
+        }
+    }
+
+    void readDevices(const Yaml& devices, bool hasModels) {
+        if (devices) requireMap(devices, "devices");
+        const std::vector<std::string> used = namesOf(file_.devices);
+        for (std::size_t i = 0; i < devices.items.size(); ++i) {
+            const Yaml& fields = devices.items[i];
+            MatrixFile::Device& own = device(text(devices.keys[i], "a device's name"));
+            if (hasModels && std::ranges::count(used, own.name) == 0) {
+                file_.findings.push_back(
+                    {Severity::Warning, FindingCode::UnusedDevice,
+                     fmt::format("{}: line {}: no model has a capture for the device \"{}\".{}", file_.path.string(),
+                                 devices.keys[i].line, own.name, didYouMean(own.name, used))});
+            }
+            if (fields) requireKeys(fields, "a device", "tags command timeout time-unit");
+            for (const Yaml& tag :
+                 fields["tags"].kind == YamlKind::Text ? std::vector{fields["tags"]} : fields["tags"].items)
+                own.tags.push_back(text(tag, "a tag"));
+            own.timeUnit = timeUnitFromName(
+                word(fields["time-unit"], "a time unit", {timeUnitNames.begin(), timeUnitNames.end()}));
+            own.timeout = amount(fields["timeout"], "timeout, in seconds,").value_or(own.timeout);
+            if (fields["command"]) own.command = readCommand(fields["command"]);
+        }
+    }
+
+    std::vector<std::string> readCommand(const Yaml& node) const {
+        if (node.kind != YamlKind::List || node.items.empty())
+            refuse(node,
+                   R"(command must be a list of arguments, since no shell runs it: [./run, "{model}", "{capture}"].)");
+        std::vector<std::string> words;
+        const std::vector<std::string> known = wordsOf("{model} {device} {capture} {reference}");
+        for (const Yaml& argument : node.items) {
+            if (argument.kind != YamlKind::Text)
+                refuse(argument, R"(an argument must be text. Put a placeholder in quotes: "{model}".)");
+            // Other braces may be a script's own, so only a near miss is refused.
+            for (std::size_t at = argument.text.find('{'); at != std::string::npos;
+                 at = argument.text.find('{', at + 1)) {
+                const std::string name = argument.text.substr(at, argument.text.find('}', at) - at + 1);
+                const bool shells = at > 0 && argument.text[at - 1] == '$';
+                if (!shells && name.size() > 4 && std::ranges::count(known, name) == 0 &&
+                    !didYouMean(name, known).empty())
+                    refuse(argument,
+                           fmt::format("{} is not a placeholder.{}", printable(name), didYouMean(name, known)));
+            }
+            words.push_back(argument.text);
+        }
+        return words;
+    }
+
+    void readReference(const Yaml& root) {
+        std::vector<std::string> known = namesOf(file_.devices);
+        known.emplace_back("bundled");
+        if (!root["reference"])
+            refuse(root,
+                   fmt::format("there is no reference. Add \"reference: {}\", or \"reference: bundled\".", known[0]));
+        const std::string name = word(root["reference"], "a device of any model, nor \"bundled\"", known);
+        if (name != "bundled") file_.reference = name;
+        for (std::size_t i = 0; i < file_.models.size(); ++i) {
+            const MatrixFile::Model& model = file_.models[i];
+            if (name != "bundled" && !model.captures.contains(name))
+                refuse(
+                    root["models"].keys[i],
+                    fmt::format("the model {} has no capture for the reference. Add \"{}: PATH\".", model.name, name));
+            if (model.captures.size() < (name == "bundled" ? 1U : 2U))
+                refuse(root["models"].keys[i],
+                       fmt::format("the model {} has no capture to compare. Add \"DEVICE: PATH\".", model.name));
+        }
+    }
+
+    void readTolerance(const Yaml& node) {
+        if (!node) return;
+        requireKeys(node, "the tolerance", "preset rtol atol qtol min-snr max-kl min-top1");
+        file_.tolerance = {presetFromName(word(node["preset"], "a preset", {presetNames.begin(), presetNames.end()}))
+                               .value_or(Preset::Backend),
+                           amount(node["rtol"], "rtol"),
+                           amount(node["atol"], "atol"),
+                           amount(node["qtol"], "qtol"),
+                           false,
+                           amount(node["min-snr"], "min-snr"),
+                           amount(node["max-kl"], "max-kl"),
+                           top1Of(node["min-top1"])};
+    }
+
+    Rule readRule(const Yaml& node) const {
+        requireKeys(node, "a rule",
+                    "action reason link model device tag op module dtype rtol atol qtol min-snr max-kl min-top1");
+        const std::vector<std::string> actions = wordsOf("skip expect-fail tolerance");
+        if (!node["action"])
+            refuse(node, "this rule has no action. Add \"action: skip\", \"expect-fail\" or \"tolerance\".");
+        if (!node["reason"])
+            refuse(node, "this rule has no reason. Add \"reason: ...\", so that others know when it can go.");
+        std::vector<std::string> dtypes(dtypeCount);
+        for (int code = 0; code < dtypeCount; ++code) dtypes[code] = nameOf(static_cast<DType>(code));
+        const auto field = [&](const char* key) { return text(node[key], key); };
+        Rule rule{static_cast<Rule::Action>(std::ranges::find(actions, word(node["action"], "an action", actions)) -
+                                            actions.begin()),
+                  field("reason"),
+                  field("link"),
+                  field("model"),
+                  field("device"),
+                  field("tag"),
+                  field("op"),
+                  field("module"),
+                  dtypeFromName(word(node["dtype"], "a dtype", dtypes)),
+                  amount(node["rtol"], "rtol"),
+                  amount(node["atol"], "atol"),
+                  amount(node["qtol"], "qtol"),
+                  node.line,
+                  amount(node["min-snr"], "min-snr"),
+                  amount(node["max-kl"], "max-kl"),
+                  top1Of(node["min-top1"])};
+        if (rule.namesOps() && (rule.maxKl || rule.minTop1))
+            refuse(
+                node,
+                "max-kl and min-top1 judge a model's outputs, so their rule cannot name an op, a module or a dtype.");
+        if ((rule.action == Rule::Action::Tolerance) !=
+            (rule.rtol || rule.atol || rule.qtol || rule.minSnr || rule.maxKl || rule.minTop1))
+            refuse(node, rule.action == Rule::Action::Tolerance
+                             ? "this rule sets no tolerance. Add atol, rtol, qtol, min-snr, max-kl or min-top1."
+                             : "a tolerance does nothing here. Use \"action: tolerance\", or take it out.");
+        return rule;
+    }
+
+    MatrixFile file_;
+};
+
+Yaml parse(const Path& path, Bytes bytes) {
+    try {
+        return readYaml(readText(bytes));
+    } catch (const Error& error) {
+        fail("{}: {}.{}", path.string(), error.what(),
+             contains(error.what(), "anchor") ? " Put a pattern that starts with * in quotes." : "");
+    }
+}
+
+/// Puts the rule first in the list, which takes the least knowledge of how the rest is written.
+std::string withRule(std::string text, const Yaml& root, const std::string& rule) {
+    const auto startOfLine = [&](int line) {
+        std::size_t at = 0;
+        for (; line > 1; --line) at = std::min(text.find('\n', at), text.size() - 1) + 1;
+        return at;
+    };
+    if (!text.empty() && !text.ends_with('\n')) text += '\n';
+    const auto key = std::ranges::find(root.keys, "rules", &Yaml::text);
+    if (key == root.keys.end())
+        return trimmed(text).starts_with('{') ? text.insert(text.find('{') + 1, "\"rules\": [" + rule + "], ")
+                                              : text + "rules:\n  - " + rule + "\n";
+    const std::size_t colon = text.find(':', text.find("rules", startOfLine(key->line)));
+    const std::size_t next = text.find_first_not_of(" \n", colon + 1);
+    const Yaml& rules = root["rules"];
+    if (next != std::string::npos && text[next] == '[')
+        return text.insert(next + 1, rule + (rules.items.empty() ? "" : ", "));
+    const std::size_t first = startOfLine(rules.items.empty() ? key->line + 1 : rules.line);
+    const std::size_t indent = rules.items.empty() ? 2 : text.find_first_not_of(' ', first) - first;
+    return text.insert(first, std::string(indent, ' ') + "- " + rule + "\n");
+}
+
+}  // namespace
+
+const MatrixFile::Device& MatrixFile::device(const std::string& name) const {
+    static const Device unknown;
+    const auto found = std::ranges::find(devices, name, &Device::name);
+    return found == devices.end() ? unknown : *found;
+}
+
+Subject MatrixFile::subjectOf(const Path& target, Subject given) const {
+    std::vector<Subject> fitting;
+    for (const Model& model : models) {
+        for (const auto& [name, capture] : model.captures) {
+            std::error_code error;
+            if ((given.model.empty() || given.model == model.name) && (given.device.empty() || given.device == name) &&
+                (std::filesystem::equivalent(capture, target, error) ||
+                 std::filesystem::equivalent(capture, target.parent_path(), error)))
+                fitting.push_back({model.name, name});
+        }
+    }
+    if (fitting.size() == 1) given.model = fitting[0].model, given.device = fitting[0].device;
+    std::ranges::copy(device(given.device).tags, std::back_inserter(given.tags));
+    return given;
+}
+
+TolerancePolicy MatrixFile::toleranceOf(const Subject& subject, const TolerancePolicy& given) const {
+    return toleranceFor(
+        rules, subject,
+        {given.preset == Preset::Backend && !given.presetChosen ? tolerance.preset : given.preset,
+         given.rtol ? given.rtol : tolerance.rtol, given.atol ? given.atol : tolerance.atol,
+         given.qtol ? given.qtol : tolerance.qtol, given.presetChosen, given.minSnr ? given.minSnr : tolerance.minSnr,
+         given.maxKl ? given.maxKl : tolerance.maxKl, given.minTop1 ? given.minTop1 : tolerance.minTop1});
+}
+
+Findings MatrixFile::unusedRules(const std::vector<int>& matched) const {
+    std::vector<std::string> tags;
+    for (const Device& each : devices) tags.insert(tags.end(), each.tags.begin(), each.tags.end());
+    const auto hint = [](const std::string& name, const std::vector<std::string>& known) {
+        return name.empty() || std::ranges::count(known, name) > 0 ? "" : didYouMean(name, known);
+    };
+    Findings unused;
+    for (int index = 0; index < std::ssize(rules); ++index) {
+        const Rule& rule = rules[index];
+        if (std::ranges::count(matched, index) > 0) continue;
+        unused.push_back({Severity::Warning, FindingCode::UnusedRule,
+                          fmt::format("{}: line {}: the rule \"{}\" matches nothing.{}{}{}", path.string(), rule.line,
+                                      rule.reason, hint(rule.model, namesOf(models)),
+                                      hint(rule.device, namesOf(devices)), hint(rule.tag, tags))});
+    }
+    return unused;
+}
+
+bool isMatrixFile(const Path& path) {
+    const FileHandle file = mapIfReadable(path);
+    const std::string extension = lowerCase(path.extension().string());
+    return file && (isOneOf(extension, ".yaml .yml") ||
+                    (extension == ".json" && contains(readTextStart(file->bytes(), 1 << 16), "\"models\"")));
+}
+
+MatrixFile loadMatrixFile(const Path& path, bool rulesOnly) {
+    return MatrixReader(path).read(parse(path, mapFile(path)->bytes()), rulesOnly);
+}
+
+std::string ruleText(const Rule& rule) {
+    std::vector<std::string> fields;
+    for (const auto& [key, value] : {std::pair("model", rule.model),
+                                     {"device", rule.device},
+                                     {"tag", rule.tag},
+                                     {"op", rule.op},
+                                     {"module", rule.module},
+                                     {"dtype", std::string(rule.dtype ? nameOf(*rule.dtype) : "")},
+                                     {"action", std::string(nameOf(rule.action))},
+                                     {"reason", rule.reason},
+                                     {"link", rule.link}}) {
+        if (!value.empty()) fields.push_back(fmt::format("{}: {}", key, quoteJson(value)));
+    }
+    for (const auto& [key, value] : {std::pair("rtol", rule.rtol),
+                                     {"atol", rule.atol},
+                                     {"qtol", rule.qtol},
+                                     {"min-snr", rule.minSnr},
+                                     {"max-kl", rule.maxKl},
+                                     {"min-top1", rule.minTop1}}) {
+        if (value) fields.push_back(fmt::format("{}: {}", key, *value));
+    }
+    return "{" + join(fields, ", ") + "}";
+}
+
+void addRule(const Path& path, const Rule& rule) {
+    std::error_code error;
+    const FileHandle file = std::filesystem::exists(path, error) ? mapFile(path) : nullptr;
+    const Bytes bytes = file ? file->bytes() : asBytes("version: 1\n");
+    const Yaml root = parse(path, bytes);
+    const std::size_t before = MatrixReader(path).read(root, true).rules.size();
+    std::string line = ruleText(rule);
+    const std::string old = readText(bytes);
+    if (trimmed(old).starts_with('{')) {
+        // JSON stays JSON.
+        const Yaml fields = readYaml(line);
+        std::vector<std::string> quoted;
+        for (std::size_t i = 0; i < fields.keys.size(); ++i)
+            quoted.push_back(quoteJson(fields.keys[i].text) + ": " + quoteJson(fields.items[i].text));
+        line = "{" + join(quoted, ", ") + "}";
+    }
+    std::string text = withRule(old, root, line);
+    if (MatrixReader(path).read(parse(path, asBytes(text)), true).rules.size() != before + 1)
+        fail("{}: the rule cannot be fitted into this file. Add it by hand: {}", path.string(), line);
+    for (std::size_t at = text.find('\n'); contains(asText(bytes), "\r\n") && at != std::string::npos;
+         at = text.find('\n', at + 2))
+        text.insert(at, 1, '\r');
+    writeFile(path, text);
+}
+
+}  // namespace etscope

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+#include "core/rules/rules.h"
+
+namespace etscope {
+
+/// Which models to compare on which devices, and the known exceptions. docs/ci.md describes the file.
+struct MatrixFile {
+    static constexpr int version = 1;
+
+    struct Device {
+        std::string name;
+        std::vector<std::string> tags;
+        std::vector<std::string> command;  ///< with placeholders
+        double timeout = 600;              ///< seconds
+        std::optional<TimeUnit> timeUnit;
+    };
+    struct Model {
+        std::string name;
+        std::map<std::string, Path> captures;  ///< by device
+    };
+
+    Path path;
+    std::string reference;        ///< a device; empty for each capture's bundled outputs
+    std::vector<Device> devices;  ///< in the order in which the models name them
+    std::vector<Model> models;
+    std::vector<Rule> rules;
+    TolerancePolicy tolerance;
+    Path baselines;  ///< a folder; if empty, scores are against the reference
+    Findings findings;
+
+    const Device& device(const std::string& name) const;
+    /// Fills in what `given` leaves open: the names from the cell whose capture `target` is, and the device's tags.
+    Subject subjectOf(const Path& target, Subject given) const;
+    /// The file's tolerance, overridden by what `given` states, and that by the subject's rules.
+    TolerancePolicy toleranceOf(const Subject& subject, const TolerancePolicy& given = {}) const;
+    /// One for each rule that is not among `matched`.
+    Findings unusedRules(const std::vector<int>& matched) const;
+};
+
+/// By its extension, or else its content.
+bool isMatrixFile(const Path& path);
+/// With `rulesOnly`, it needs no models. Throws an Error that gives the line, and where it can a suggestion.
+MatrixFile loadMatrixFile(const Path& path, bool rulesOnly = false);
+
+/// One line of YAML.
+std::string ruleText(const Rule& rule);
+/// Adds a rule to a matrix or rules file, which need not exist, and keeps all else in it as it is. Throws an Error.
+void addRule(const Path& path, const Rule& rule);
+
+}  // namespace etscope

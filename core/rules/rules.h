@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+#include "core/compare/comparison.h"
+
+namespace etscope {
+
+/// Which model on which device a comparison is about. Either may be unknown.
+struct Subject {
+    std::string model;
+    std::string device;
+    std::vector<std::string> tags;
+
+    bool operator==(const Subject&) const = default;
+};
+
+/// A known exception. It applies where all its given fields match; each but the dtype is a pattern with * and ?.
+struct Rule {
+    enum class Action { Skip, ExpectFail, Tolerance };
+
+    Action action = Action::Skip;
+    std::string reason;
+    std::string link;
+    std::string model;
+    std::string device;
+    std::string tag;
+    std::string op;
+    std::string module;  ///< also matches the modules inside it
+    std::optional<DType> dtype;
+    std::optional<double> rtol;
+    std::optional<double> atol;
+    std::optional<double> qtol;
+    int line = 0;
+    std::optional<double> minSnr;
+    std::optional<double> maxKl;
+    std::optional<double> minTop1;
+
+    bool namesOps() const { return !op.empty() || !module.empty() || dtype; }
+    bool appliesTo(const Subject& subject) const;
+};
+
+enum class CellVerdict { Pass, Fail, Skip, ExpectedFail, UnexpectedPass, Error };
+
+std::string_view nameOf(Rule::Action action);
+std::string_view nameOf(CellVerdict verdict);
+/// Whether the gate stays open.
+bool isAccepted(CellVerdict verdict);
+
+/// What the rules make of a comparison. Rules go by their index.
+struct Ruling {
+    struct OpVerdict {
+        OpRef op;  ///< the target's
+        int rule = 0;
+        std::optional<CellVerdict> verdict;  ///< none if the op has no tensors to judge
+    };
+
+    CellVerdict verdict = CellVerdict::Error;
+    std::vector<int> applied;  ///< those that shaped the verdict
+    std::vector<int> matched;  ///< those too that only matched
+    std::vector<OpVerdict> ops;
+    std::string note;  ///< why rules that match ops leave the failure standing, or what else to know of them
+};
+
+/// The ruling if a rule skips the whole subject, so that nothing need be read.
+std::optional<Ruling> skipOf(const std::vector<Rule>& rules, const Subject& subject);
+/// `policy` with what the subject's rules set. Where several set one figure, the largest holds.
+TolerancePolicy toleranceFor(const std::vector<Rule>& rules, const Subject& subject, TolerancePolicy policy);
+/// For a comparison that was made under that tolerance. Measures it again wherever a rule sets an op's own.
+/// docs/ci.md gives the method.
+Ruling applyRules(Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject,
+                  Progress& progress = Progress::ignored());
+
+/// A rule that names just this op of the target.
+Rule ruleFor(const Comparison& comparison, OpRef op, const Subject& subject);
+
+}  // namespace etscope

@@ -1,0 +1,183 @@
+#include "core/session/document.h"
+#include "core/base/error.h"
+#include "core/replay/simulate.h"
+#include "core/session/unrun.h"
+
+#include <algorithm>
+
+namespace etscope {
+namespace {
+
+std::shared_ptr<const LoadedSide> loadSide(const OpenedHandle& opened, const ArtifactOptions& artifacts,
+                                           std::vector<std::shared_ptr<const LoadedSide>>& known, bool forOutline,
+                                           Progress& progress) {
+    for (const auto& side : known) {
+        if (side && side->opened == opened && side->checkout == artifacts.checkout && side->searched) return side;
+    }
+    const auto side = std::make_shared<LoadedSide>();
+    side->opened = opened;
+    side->checkout = artifacts.checkout;
+    side->study = opened->study;
+    side->health = opened->health;
+    // A trace is its own artifact, and an outline does not wait for it to be read as one.
+    side->searched = !forOutline || side->study->capture->kind != Capture::Kind::Trace;
+    if (side->searched) side->artifacts = findArtifacts(*side->study->capture, artifacts, progress);
+    std::ranges::copy(side->artifacts.findings, std::back_inserter(side->health.findings));
+    side->bars = runBars(*side->study->capture);
+    for (const Finding& finding : side->health.findings) {
+        if (finding.severity == Severity::Error && finding.run) side->bars[*finding.run].failed = true;
+    }
+    return known.emplace_back(side);
+}
+
+InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
+    if (!side || side->artifacts.work.empty()) return {};
+    const Capture& capture = *side->study->capture;
+    InnerTimes times{.work = &side->artifacts.work};
+    for (const auto& [op, timing] :
+         innerTimings(capture, *times.work, run ? std::span(capture.runs).subspan(*run, 1) : capture.runs)) {
+        if (timing.basis == TimeBasis::Measured) times.medians[op] = timing.time.p50;
+    }
+    return times;
+}
+
+}  // namespace
+
+LoadedSide::Kept& LoadedSide::keptFor(RunId run) const {
+    constexpr std::size_t most = 4;
+    if (const auto found = std::ranges::find(graphs_, run, &Kept::run); found != graphs_.end()) return *found;
+    if (graphs_.size() == most) graphs_.erase(graphs_.begin());
+    return graphs_.emplace_back(Kept{run, std::make_shared<const Graph>(study->graph(run))});
+}
+
+std::shared_ptr<const Graph> LoadedSide::graph(RunId run) const {
+    const std::scoped_lock lock(mutex_);
+    return keptFor(run).logged;
+}
+
+std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<ValueId>& wanted,
+                                                   const Progress& progress) const {
+    std::unique_lock lock(mutex_);
+    const Kept before = keptFor(run);
+    if (before.simulated && std::ranges::all_of(wanted, [&](ValueId value) {
+            const Value& known = before.simulated->values[value];
+            return known.tensor.hasData() || known.constant || std::ranges::count(before.tried, value) > 0;
+        }))
+        return before.simulated;
+    lock.unlock();
+    const auto filled = std::make_shared<Graph>(*before.logged);
+    simulate(*filled, progress, wanted);
+    lock.lock();
+    // Simulated tensors take memory, so those of one run are kept.
+    for (Kept& each : graphs_) each.simulated.reset();
+    keptFor(run) = {run, before.logged, filled, wanted};
+    return filled;
+}
+
+Document::Document(Analysis analysed, std::array<std::shared_ptr<const LoadedSide>, 2> loaded)
+    : analysis(std::move(analysed)),
+      sides(std::move(loaded)),
+      rows(comparison, {innerTimesOf(sides[Reference].get(), setup.options.referenceRun),
+                        innerTimesOf(sides[Target].get(), setup.options.targetRun)}) {
+    if (!setup.rules.empty() && !isOutline()) ruling = analysis.ruling;
+    findings = comparison.findings;
+    for (const Side side : {Target, Reference}) {
+        if (!sides[side] || (side == Reference && sides[Reference] == sides[Target])) continue;
+        for (const Finding& finding : sides[side]->health.findings) {
+            const auto same = std::ranges::find(findings, finding.message, &Finding::message);
+            if (same == findings.end() || finding.severity != Severity::Note) {
+                findings.emplace_back(finding).side = side;
+            } else if (!finding.instruction) {
+                same->side.reset();
+            }
+        }
+    }
+    std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
+}
+
+bool Document::isTimed() const {
+    return std::ranges::any_of(bothSides, [&](Side side) {
+        return rows.capture(side) && std::ranges::any_of(rows.capture(side)->runs, &Run::isTimed);
+    });
+}
+
+const Finding* Document::fault() const {
+    for (const Finding& finding : findings) {
+        if (finding.side == Target && finding.severity == Severity::Error && finding.run && finding.instruction &&
+            comparison.suspects.empty())
+            return &finding;
+    }
+    return nullptr;
+}
+
+int Document::rowOf(const Finding& finding) const {
+    const Capture* capture = finding.side && finding.instruction ? rows.capture(*finding.side) : nullptr;
+    return capture ? rows.find(*finding.side, capture->runs[finding.run.value_or(0)].method, *finding.instruction) : -1;
+}
+
+int Document::answer() const {
+    // With nothing run, an op with weights has the most to show.
+    const auto weighty = std::ranges::find_if(rows, [&](const OpRow& row) {
+        return !ran() && row.kind == OpRow::Kind::Op && row.side() == Target &&
+               ruleOf(nameOf(target(), row.ops[Target])).is(Trait::Product);
+    });
+    if (weighty != rows.end() && comparison.suspects.empty()) return static_cast<int>(weighty - rows.begin());
+    const int row = fault() ? rowOf(*fault()) : -1;
+    return row >= 0 ? row : rows.answer();
+}
+
+RunIds Document::runsOf(int row) const {
+    if (comparison.kind == Comparison::Kind::Bundled && !setup.options.targetRun && fault() && row == answer())
+        return {RunId(), RunId(*fault()->run)};
+    RunIds runs = row < 0 ? RunIds() : RunIds{rows[row].ops[Reference].run, rows[row].ops[Target].run};
+    if (row >= 0 && rows[row].suspect && rows[row].suspect->op.run != runs[Target] &&
+        rows[row].suspect->basis != Suspect::Basis::Simulation)
+        runs = {RunId(), rows[row].suspect->op.run};
+    for (const RunPair& pair : comparison.runs) {
+        if ((!runs[Reference] || runs[Reference] == pair.reference) && (!runs[Target] || runs[Target] == pair.target))
+            return {pair.reference, pair.target};
+    }
+    return {runs[Reference], runs[Target] ? runs[Target] : RunId(0)};
+}
+
+RunIds Document::typicalRunsOf(int row) const {
+    RunIds runs = runsOf(row);
+    for (const Side side : bothSides) {
+        if (!runs[side] || !sides[side] || (side == Target ? setup.options.targetRun : setup.options.referenceRun) ||
+            sides[side]->bars[runs[side]].failed)
+            continue;
+        const std::vector<Run>& all = rows.capture(side)->runs;
+        std::vector<int> alike = steadyRuns(*rows.capture(side), runs[side]);
+        std::erase_if(alike, [&](int run) { return all[run].structure != all[runs[side]].structure; });
+        std::ranges::stable_sort(alike, {}, [&](int run) { return all[run].duration(); });
+        if (!alike.empty()) runs[side] = RunId(alike[(alike.size() - 1) / 2]);
+    }
+    return runs;
+}
+
+DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, Progress& progress,
+                            const ArtifactOptions& artifacts, bool mayOutline) {
+    Setup wanted = setup;
+    wanted.options.keepReplayed = true;
+    Analysis analysis;
+    try {
+        analysis = analyse(
+            wanted, {.previous = previous && previous->ran() ? &previous->analysis : nullptr, .mayOutline = mayOutline},
+            progress);
+    } catch (const Error&) {
+        if (DocumentHandle unrun = loadUnrun(setup, artifacts, progress)) return unrun;
+        throw;
+    }
+    analysis.setup = setup;
+    std::vector<std::shared_ptr<const LoadedSide>> known;
+    if (previous) known.assign(previous->sides.begin(), previous->sides.end());
+    std::array<std::shared_ptr<const LoadedSide>, 2> sides;
+    if (analysis.comparison.reference)
+        sides[Reference] =
+            loadSide(analysis.sides[Reference], artifacts, known, analysis.comparison.options.outputsOnly, progress);
+    sides[Target] =
+        loadSide(analysis.sides[Target], artifacts, known, analysis.comparison.options.outputsOnly, progress);
+    return std::make_shared<const Document>(std::move(analysis), sides);
+}
+
+}  // namespace etscope

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/backends/artifacts.h"
+#include "core/health/health.h"
+#include "core/rules/matrix_file.h"
+#include "core/session/analysis.h"
+#include "core/session/op_rows.h"
+#include "core/session/workspace.h"
+
+namespace etscope {
+
+/// An opened capture, with what only the window needs of it.
+struct LoadedSide {
+    OpenedHandle opened;
+    StudyHandle study;
+    Health health;  ///< with the findings of the artifacts
+    std::vector<RunBar> bars;
+    Artifacts artifacts;
+    Path checkout;         ///< that those were found with
+    bool searched = true;  ///< whether they have been looked for
+
+    bool ran = true;        ///< if not, it has one run for each method, in which nothing is timed or logged
+    CaptureHandle program;  ///< of one that has not run and has a .pte: as it was read, without those runs
+
+    /// What quantisers.h keeps, with the reference and the run that it was worked out for.
+    mutable struct Ranking {
+        std::mutex mutex;
+        std::pair<StudyHandle, std::optional<int>> basis;
+        std::shared_ptr<const QuantReport> report;
+    } ranking;
+
+    /// Built when first asked for, from any thread.
+    std::shared_ptr<const Graph> graph(RunId run) const;
+    /// The same with the tensors inside its partitions simulated, `wanted` among them if that can be done.
+    std::shared_ptr<const Graph> simulated(RunId run, const std::vector<ValueId>& wanted,
+                                           const Progress& progress) const;
+
+private:
+    struct Kept {
+        RunId run;
+        std::shared_ptr<const Graph> logged;
+        std::shared_ptr<const Graph> simulated;
+        std::vector<ValueId> tried;
+    };
+
+    Kept& keptFor(RunId run) const;
+
+    mutable std::mutex mutex_;
+    mutable std::vector<Kept> graphs_;
+};
+
+/// Everything that the window shows for one Setup. It never changes, so any thread may read it.
+struct Document {
+    Document(Analysis analysed, std::array<std::shared_ptr<const LoadedSide>, 2> loaded);
+    Document(const Document&) = delete;
+    Document& operator=(const Document&) = delete;
+
+    Analysis analysis;
+    const Setup& setup = analysis.setup;
+    const Comparison& comparison = analysis.comparison;
+    const MatrixFile& rules = analysis.rules;
+    std::array<std::shared_ptr<const LoadedSide>, 2> sides;  ///< the reference is null unless it is a capture
+    OpRows rows;
+    std::optional<Ruling> ruling;  ///< if the setup has rules
+    Findings findings;             ///< the gravest first
+
+    const Capture& target() const { return *comparison.target->capture; }
+    Subject subject() const { return analysis.subject(); }
+    bool ran() const { return sides[Target]->ran; }
+    /// Whether it has only the times and the outputs' verdict, and the ops are still to be examined.
+    bool isOutline() const { return comparison.options.outputsOnly; }
+    /// Whether either side has times.
+    bool isTimed() const;
+    /// The gravest finding of the target that names an op, if no suspect outranks it; else null.
+    const Finding* fault() const;
+    /// The row that the window opens on.
+    int answer() const;
+    /// The run of each side that a row belongs to.
+    RunIds runsOf(int row) const;
+    /// Of the runs that did the same as those, the ones with the median time, unless a run was chosen or went wrong.
+    RunIds typicalRunsOf(int row) const;
+    /// The row of the op that a finding names, or -1.
+    int rowOf(const Finding& finding) const;
+};
+
+using DocumentHandle = std::shared_ptr<const Document>;
+
+/// Programs, ETRecords and artifacts with no dump open too.
+/// Takes from `previous`, which may be null, whatever the change of setup leaves as it was. Throws an Error.
+/// With `mayOutline`, a large capture gives an outline, from which a second call goes on.
+DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, Progress& progress,
+                            const ArtifactOptions& artifacts = {}, bool mayOutline = false);
+
+}  // namespace etscope

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "core/session/document.h"
+
+namespace etscope {
+
+/// One side's ops and the tensors between them, in the tree of its modules and partitions. Ops that only work on
+/// weights are left out, unless one is a suspect.
+struct OpGraph {
+    enum class Kind : std::uint8_t { Op, Module, Partition, Input, Output };
+    /// What the other side makes of an op.
+    enum class Fate : std::uint8_t { Same, Fused, Added, Removed };
+
+    struct Item {
+        Kind kind = Kind::Op;
+        std::string name;
+        std::string detail;  ///< an op's module, or how many ops a group holds
+        std::string key;     ///< a group's is the same on both sides
+        int parent = -1;
+        std::vector<int> children;  ///< in the order of their execution
+        int row = -1;               ///< that a click selects
+        std::vector<int> rows;      ///< of all that it holds
+        int worst = -1;             ///< among those
+        double time = NAN;          ///< in this side's ticks
+        Fate fate = Fate::Same;
+        std::array<int, 4> fates{};  ///< how many of the ops in it have each
+        std::string backend;         ///< "CPU" if any op in it runs there
+    };
+    struct Edge {
+        int from = 0;
+        int to = 0;
+        std::string label;  ///< "int8[1, 8, 16, 16]"
+    };
+
+    Side side = Target;
+    std::vector<Item> items;  ///< the root first, and each after its parent
+    std::vector<Edge> edges;
+    std::vector<int> itemOfRow;  ///< -1 for a row that is not in it
+    bool byOrder = false;        ///< no file says what feeds what, so the edges only give the order
+
+    /// The keys of the groups around a row's item.
+    std::vector<std::string> keysAround(int row) const;
+};
+
+/// With a row for `feeding`, only that op and those that feed it.
+OpGraph buildOpGraph(const Document& document, Side side, RunId run, int feeding = -1,
+                     const Progress& progress = Progress::ignored());
+
+}  // namespace etscope

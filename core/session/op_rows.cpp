@@ -1,0 +1,341 @@
+#include "core/session/op_rows.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/text.h"
+#include "core/compare/runs.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/ops/op_table.h"
+#include "core/profile/work.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+
+std::string OpRow::label() const {
+    if (kind != Kind::Op) return name;
+    return node.empty() ? fmt::format("#{} {}", instruction, name) : fmt::format("{} in #{}", name, instruction);
+}
+
+std::string resultOf(const OpRow& row, const Comparison& comparison) {
+    if (row.suspect) return "suspect";
+    if (row.candidate) return "candidate";
+    if (row.weight) return row.weight->change;
+    if (row.skipped) return "unjudged";
+    if (row.unmatched) return row.side() == Reference ? "ref. only" : "unmatched";
+    if (comparison.kind == Comparison::Kind::Replay && row.partition < 0) return row.pair ? "healthy" : "";
+    if (!row.tensors) return {};
+    const TensorDiff& diff = row.tensors->diff;
+    if (!diff.compared()) return diff.fails() ? "shape" : "no data";
+    if (row.isSimulated()) return "simulated";
+    // Only outputs pass or fail: the other ops explain why.
+    return row.kind == OpRow::Kind::Output ? (diff.passes() ? "pass" : "fail")
+           : !diff.passes()                ? "differs"
+           : diff.maxAbs == 0              ? "equal"
+                                           : "close";
+}
+
+bool matchesSearch(const OpRow& row, const Comparison& comparison, std::string_view words) {
+    if (trimmed(words).empty()) return true;
+    const std::string text = lowerCase(fmt::format("{} {} {} {} {} {}", row.label(), row.node,
+                                                   row.backend == "CPU" || row.partition >= 0 ? "" : row.backend,
+                                                   row.module, placeOf(row.source), resultOf(row, comparison)));
+    return std::ranges::all_of(split(words, ' '),
+                               [&](std::string_view word) { return contains(text, lowerCase(word)); });
+}
+
+bool isWorse(const OpRow& a, const OpRow& b) {
+    const auto rank = [](const OpRow& row) {
+        const bool meant = row.weight && row.weight->change == "folded";
+        return std::pair(row.suspect != nullptr, meant || std::isnan(row.relativeError()) ? -1 : row.relativeError());
+    };
+    return rank(a) > rank(b);
+}
+
+OpRows::OpRows(const Comparison& comparison) : OpRows(comparison, {InnerTimes(), InnerTimes()}) {}
+
+OpRows::OpRows(const Comparison& comparison, std::array<InnerTimes, 2> inner)
+    : comparison_(comparison),
+      captures_{comparison.reference ? comparison.reference->capture.get() : nullptr, comparison.target->capture.get()},
+      times_(std::move(inner)) {
+    for (const Side side : bothSides) {
+        if (captures_[side]) homes_[side].emplace(*captures_[side]);
+    }
+    // Loose tensors are outputs, and nothing more.
+    if (captures_[Target]->kind != Capture::Kind::Tensors) addOps();
+    addOutputs();
+    for (const WeightPair& weight : comparison.weights) {
+        rows_.push_back({.kind = OpRow::Kind::Weight,
+                         .key = "weight " + weight.name,
+                         .ops = {OpRef(), weight.reader},
+                         .name = weight.name,
+                         .source = sourceOf(*captures_[Target], weight.reader),
+                         .tensors = &weight.tensors,
+                         .weight = &weight});
+    }
+    for (const OpRef op : comparison.unmatched[0]) {
+        if (!comparison.isLoose() && find(Reference, op) < 0) add({.ops = {op, OpRef()}, .unmatched = true});
+    }
+    leadFoldedLayersToTheirNorms();
+    addSuspects();
+    for (const SkippedOp& skipped : comparison.replay.skipped) {
+        if (const int row = find(Target, skipped.op); row >= 0) rows_[row].skipped = &skipped;
+    }
+    for (const PartitionCheck& check : comparison.partitions) {
+        if (const int row = find(Target, check.op); row >= 0) rows_[row].check = &check;
+    }
+    addTimes();
+}
+
+void OpRows::addSuspects() {
+    for (const Suspect& suspect : comparison_.suspects) {
+        if (const int row = find(Target, suspect.op); row >= 0 && !rows_[row].suspect) rows_[row].suspect = &suspect;
+        for (const InnerId inner : suspect.candidates) {
+            const int row = find(Target, {suspect.op.run, suspect.op.step, inner});
+            if (row >= 0 && rows_[row].partition >= 0) rows_[row].candidate = true;
+        }
+    }
+}
+
+void OpRows::add(OpRow row) {
+    const Side side = row.side();
+    const Capture& capture = *captures_[side];
+    const OpRef op = row.ops[side];
+    const Step& step = op.in(capture);
+    const MethodInfo* method = capture.methodOf(capture.runs[op.run]);
+    row.instruction = step.instruction;
+    row.name = shortName(nameOf(capture, op));
+    row.backend = step.kind == OpKind::Delegate ? shortName(capture.nameOf(step)) : "CPU";
+    row.source = sourceOf(capture, op);
+    row.module = homes_[side]->of(op.id(capture));
+    row.key = fmt::format("{} {} #{}.{}", side == Reference ? "reference" : "target", method ? method->name : "",
+                          step.instruction, step.occurrence);
+    if (op.inner) {
+        row.node = nodeOf(capture, op.id(capture))->name;
+        row.key += "/" + row.node;
+        row.partition = side == Target ? find(side, op.call()) : -1;
+        if (row.partition >= 0) ++rows_[row.partition].opsInside;
+    }
+    // A partition of one op, perhaps with its activation, is best known by that op, and a larger one by its module.
+    if (const auto inner = workInside(capture, op.id(capture)); !inner.empty() && inner.size() <= 2) {
+        row.name = "[" + shortName(inner[0]) + (inner.size() > 1 ? ", " + shortName(inner[1]) : "") + "]";
+    } else if (!inner.empty() && !row.module.empty()) {
+        row.name = "[" + row.module + "]";
+    }
+    // The reference's op for a partition is only the last of those that it holds.
+    if (!row.source && step.kind != OpKind::Delegate && side == Target && row.ops[Reference].exists()) {
+        row.source = sourceOf(*captures_[Reference], row.ops[Reference]);
+        row.module = homes_[Reference]->of(row.ops[Reference].id(*captures_[Reference]));
+    }
+    const auto index = [&](Side each, OpRef own) {
+        const Step& call = own.in(*captures_[each]);
+        const auto [entry, isNew] = byOp_.try_emplace(
+            {each, captures_[each]->runs[own.run].method, call.instruction, call.occurrence, own.inner}, size());
+        if (!isNew && each == Reference && op.inner && rows_[entry->second].opsInside > 0) entry->second = size();
+    };
+    for (const OpPair* pair : row.pairs) {
+        if (captures_[Reference]) index(Reference, pair->reference);
+    }
+    index(side, op);
+    rows_.push_back(std::move(row));
+}
+
+void OpRows::addOps() {
+    const Capture& target = *captures_[Target];
+    std::map<OpKey, OpRow> inOrder;
+    const auto rowFor = [&](OpRef op) -> OpRow& {
+        return inOrder.try_emplace(keyOf(target, op), OpRow{.ops = {OpRef(), op}}).first->second;
+    };
+    for (const auto* pairs : {&comparison_.ops, &comparison_.innerOps}) {
+        for (const OpPair& pair : *pairs) {
+            rowFor(pair.target.call());
+            OpRow& row = rowFor(pair.target);
+            row.pairs.push_back(&pair);
+            // What was logged comes before what was simulated.
+            const bool stays = row.tensors && !row.isSimulated() && pairs == &comparison_.innerOps;
+            if (row.pair && (stays || (row.tensors && !(pair.relativeError() > row.relativeError())))) continue;
+            row.ops = {captures_[Reference] ? pair.reference : OpRef(), pair.target};
+            row.pair = &pair;
+            row.tensors = pair.worst();
+        }
+    }
+    for (const OpRef op : comparison_.unmatched[Target]) rowFor(op).unmatched = !rowFor(op).pair;
+    // A capture by itself shows the run that is furthest from what was expected.
+    const RunPair* worst = comparison_.worstOutput().first;
+    std::vector<RunId> runs = {worst ? worst->target : RunId(comparison_.options.targetRun.value_or(0))};
+    for (const RunPair& pair : comparison_.runs) runs.push_back(pair.target);
+    runs.insert(runs.end(), comparison_.unpairedRuns[1].begin(), comparison_.unpairedRuns[1].end());
+    std::set<std::uint64_t> seen;
+    for (const RunId run : runs) {
+        if (!seen.insert(target.runs[run].structure).second) continue;
+        for (int step = 0; step < std::ssize(target.runs[run].steps); ++step) {
+            const OpRef op{run, step};
+            // A trace calls the same op or kernel over and over, and one row stands for all of that.
+            if (target.kind == Capture::Kind::Trace && op.in(target).occurrence > 0) continue;
+            if (!op.in(target).isOp()) continue;
+            const OpRef call = rowFor(op).ops[Target];
+            for (const InnerId inner : opsInside(target, op.id(target))) rowFor({call.run, call.step, inner});
+        }
+    }
+    std::vector<std::pair<OpKey, OpRow*>> placed;
+    for (auto& [key, row] : inOrder) {
+        const OpRef op = row.ops[Target];
+        std::get<4>(placed.emplace_back(key, &row).first) = op.inner ? homes_[Target]->placeOf(op.id(target)) : -1;
+    }
+    std::ranges::stable_sort(placed, {}, &std::pair<OpKey, OpRow*>::first);
+    for (const auto& entry : placed) add(std::move(*entry.second));
+}
+
+/// A layer whose batch norm the target folded into it has no pair, since the target's op gives the norm's result.
+void OpRows::leadFoldedLayersToTheirNorms() {
+    for (int row = 0; row < size(); ++row) {
+        const OpRef op = rows_[row].ops[Reference];
+        if (!op.exists() || !op.inner || !rows_[row].ops[Target].inner) continue;
+        const Capture& reference = *captures_[Reference];
+        const OpId call = op.call().id(reference);
+        const ExportNode& norm = *nodeOf(reference, op.id(reference));
+        if (!ruleOf(norm.op).is(Trait::BatchNorm) || norm.arguments.empty()) continue;
+        for (const InnerId layer : opsInside(reference, call)) {
+            if (nodeOf(reference, {call.method, call.instruction, layer})->outputs == norm.arguments[0].tensors)
+                byOp_.try_emplace({Reference, call.method, call.instruction, op.in(reference).occurrence, layer}, row);
+        }
+    }
+}
+
+void OpRows::addOutputs() {
+    const Capture& target = *captures_[Target];
+    std::map<std::pair<int, int>, OpRow> worst;
+    const auto note = [&](RunId referenceRun, RunId run, int slot, const OutputPair* output) {
+        const int method = target.runs[run].method;
+        const std::string of = method >= 0 && target.methods.size() > 1 ? " of " + target.methods[method].name : "";
+        OpRow row{.kind = OpRow::Kind::Output,
+                  .ops = {OpRef{referenceRun}, OpRef{run, output ? output->targetStep : -1}},
+                  .instruction = slot,
+                  .name = outputName(target, run, slot) + of,
+                  .tensors = output ? &output->tensors : nullptr,
+                  .output = output};
+        row.key = row.name;
+        if (row.ops[Target].exists()) row.source = sourceOf(target, row.ops[Target]);
+        const auto rank = [](const OpRow& each) {
+            return std::pair(each.tensors && each.tensors->diff.fails(),
+                             std::isnan(each.relativeError()) ? -1 : each.relativeError());
+        };
+        if (const auto [entry, isNew] = worst.try_emplace({method, slot}, row);
+            !isNew && rank(row) > rank(entry->second))
+            entry->second = row;
+    };
+    for (const RunPair& pair : comparison_.runs) {
+        std::vector<const OutputPair*> bySlot(target.runs[pair.target].outputs.size());
+        for (const OutputPair& output : pair.outputs) bySlot[output.tensors.slot] = &output;
+        for (int slot = 0; slot < std::ssize(bySlot); ++slot) note(pair.reference, pair.target, slot, bySlot[slot]);
+    }
+    for (auto& entry : worst) rows_.push_back(std::move(entry.second));
+}
+
+double OpRows::timeOf(Side side, OpRef op) const {
+    const Capture& capture = *captures_[side];
+    const int event = op.in(capture).event;
+    if (event < 0) return NAN;
+    if (!op.inner && (side == Reference ? comparison_.options.referenceRun : comparison_.options.targetRun))
+        return static_cast<double>(capture.runs[op.run].events[event].duration());
+    const auto found = times_[side].medians.find(op.id(capture));
+    return found == times_[side].medians.end() ? NAN : found->second;
+}
+
+InnerId OpRows::opOfEvent(Side side, const Run& run, int event) const {
+    const WorkItem* item = times_[side].work ? times_[side].work->of(run, event) : nullptr;
+    return item ? item->op : InnerId();
+}
+
+void OpRows::addTimes() {
+    for (const Side side : bothSides) {
+        if (!captures_[side]) continue;
+        for (const OpTiming& op : opTimings(*captures_[side]))
+            times_[side].medians[{op.method, op.instruction}] = op.time.p50;
+        for (OpRow& row : rows_) {
+            if (row.kind == OpRow::Kind::Op && row.ops[side].exists()) row.time[side] = timeOf(side, row.ops[side]);
+        }
+    }
+    std::map<std::pair<int, int>, const TimeGroup*> groups;
+    std::map<const TimeGroup*, OpRow*> mains;
+    for (const TimeComparison& time : comparison_.times) {
+        for (const TimeGroup& group : time.groups) {
+            for (const OpRef op : group.target) groups[{time.method, op.in(*captures_[Target]).instruction}] = &group;
+        }
+    }
+    for (OpRow& row : rows_) {
+        if (row.kind != OpRow::Kind::Op || row.side() == Reference || row.partition >= 0) continue;
+        if (const auto group = groups.find({captures_[Target]->runs[row.ops[Target].run].method, row.instruction});
+            group != groups.end())
+            row.timeGroup = group->second;
+        if (!row.timeGroup) continue;
+        // The figures of a row must agree, and the change leaves warm-up out.
+        if (row.timeGroup->target.size() == 1 && !std::isnan(row.timeGroup->time.target))
+            row.time[Target] = row.timeGroup->time.target;
+        OpRow*& main = mains[row.timeGroup];
+        if (!main || row.time[Target] > main->time[Target]) main = &row;
+    }
+    for (const auto& entry : mains) entry.second->leadsTimeGroup = true;
+    // An op inside a partition, or before a folded batch norm, has no pair: it leads to the op that does its work.
+    for (const auto& [key, group] : groups) {
+        const int row = find(Target, key.first, key.second);
+        if (group->target[0].in(*captures_[Target]).instruction != key.second || row < 0) continue;
+        int next = row;
+        for (auto op = group->reference.rbegin(); op != group->reference.rend(); ++op) {
+            const OpId id = op->id(*captures_[Reference]);
+            const int known = byOp_.try_emplace({Reference, id.method, id.instruction, 0, -1}, next).first->second;
+            if (rows_[known].partition >= 0) next = known;
+        }
+    }
+}
+
+int OpRows::find(Side side, int method, int instruction, std::uint32_t occurrence, InnerId inner) const {
+    const auto found = byOp_.find({side, method, instruction, occurrence, inner});
+    return found != byOp_.end() ? found->second : occurrence > 0 ? find(side, method, instruction, 0, inner) : -1;
+}
+
+int OpRows::find(Side side, OpRef op) const {
+    const Step& step = op.in(*captures_[side]);
+    return find(side, captures_[side]->runs[op.run].method, step.instruction, step.occurrence, op.inner);
+}
+
+int OpRows::find(const std::string& key) const {
+    // Workspaces up to version 2 told an op's pairs apart in this way.
+    const std::string own = key.starts_with("target ") ? key.substr(0, key.find(" from #")) : key;
+    const auto found = std::ranges::find(rows_, own, &OpRow::key);
+    return found == rows_.end() ? -1 : static_cast<int>(found - rows_.begin());
+}
+
+int OpRows::find(const OpAddress& op) const {
+    const auto found = std::ranges::find_if(rows_, [&](const OpRow& row) {
+        return row.kind == OpRow::Kind::Op && row.ops[Target].exists() &&
+               op.names(*captures_[Target], row.ops[Target].id(*captures_[Target]));
+    });
+    return found == rows_.end() ? -1 : find(Target, found->ops[Target]);
+}
+
+int OpRows::answer() const {
+    if (!comparison_.suspects.empty()) {
+        const OpRef op = comparison_.suspects[0].op;
+        if (find(Target, op) >= 0) return find(Target, op);
+        return find(Target, op.call());
+    }
+    if (const OutputPair* first = comparison_.firstBadLayer()) {
+        const auto found = std::ranges::find(rows_, first, &OpRow::output);
+        if (found != rows_.end()) return static_cast<int>(found - rows_.begin());
+    }
+    const auto rank = [](const OpRow& row) {
+        const bool compared = row.output && row.tensors->diff.status != TensorDiff::Status::NoData;
+        return std::tuple(compared, compared && row.tensors->diff.fails(),
+                          compared                       ? row.relativeError()
+                          : std::isnan(row.time[Target]) ? -1
+                                                         : row.time[Target]);
+    };
+    const auto best =
+        std::max_element(rows_.begin(), rows_.end(), [&](const OpRow& a, const OpRow& b) { return rank(a) < rank(b); });
+    return best == rows_.end() ? -1 : static_cast<int>(best - rows_.begin());
+}
+
+}  // namespace etscope

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/compare/comparison.h"
+#include "core/session/outline.h"
+
+namespace etscope {
+
+/// A run of each side; none for a side that is not there.
+using RunIds = std::array<RunId, 2>;
+
+/// One thing that can be selected: an op, also inside a partition; a program output; or a weight that differs.
+/// It points into its Comparison.
+struct OpRow {
+    enum class Kind { Op, Output, Weight };
+
+    Kind kind = Kind::Op;
+    std::string key;           ///< names it across reloads
+    std::array<OpRef, 2> ops;  ///< the reference's and the target's; either may not exist
+    int instruction = -1;
+    std::string name;
+    std::string node;     ///< inside a partition: its name in the ETRecord
+    std::string backend;  ///< "CPU" for a kernel
+    const Source* source = nullptr;
+    std::string module;                   ///< that it belongs with
+    int partition = -1;                   ///< the row of the partition that holds it
+    int opsInside = 0;                    ///< how many of the rows that follow it lie inside it
+    std::vector<const OpPair*> pairs;     ///< a partition may have one for each output
+    const OpPair* pair = nullptr;         ///< the worst of them
+    const TensorPair* tensors = nullptr;  ///< the worst
+    const Suspect* suspect = nullptr;
+    const OutputPair* output = nullptr;
+    const WeightPair* weight = nullptr;
+    const SkippedOp* skipped = nullptr;
+    const PartitionCheck* check = nullptr;
+    const TimeGroup* timeGroup = nullptr;
+    std::array<double, 2> time = {NAN, NAN};  ///< medians, in each side's ticks
+    bool unmatched = false;
+    bool leadsTimeGroup = false;  ///< it is the costliest of its group, and shows the group's change
+    bool candidate = false;       ///< its partition is wrong, and it may be why
+
+    /// The side that stands for it: the target if it has one.
+    Side side() const { return ops[Target].exists() || kind == Kind::Output ? Target : Reference; }
+    double relativeError() const { return tensors ? tensors->diff.relativeError() : NAN; }
+    double decibels() const { return -20 * std::log10(relativeError()); }
+    bool isSimulated() const { return tensors && (tensors->target.isSimulated() || tensors->reference.isSimulated()); }
+    /// "#4 convolution", "relu in #0", "output 0" or a weight's name.
+    std::string label() const;
+};
+
+class BackendWork;
+
+/// What a capture's backends measured of the ops inside their partitions.
+struct InnerTimes {
+    std::map<OpId, double> medians;
+    const BackendWork* work = nullptr;  ///< ties its events to those ops
+};
+
+/// Every row of a comparison, in the target's order.
+class OpRows {
+public:
+    explicit OpRows(const Comparison& comparison);
+    OpRows(const Comparison& comparison, std::array<InnerTimes, 2> inner);
+
+    const Comparison& comparison() const { return comparison_; }
+    int size() const { return static_cast<int>(rows_.size()); }
+    auto begin() const { return rows_.begin(); }
+    auto end() const { return rows_.end(); }
+    const OpRow& operator[](int row) const { return rows_[row]; }
+    /// Null for the reference if it is not a capture.
+    const Capture* capture(Side side) const { return captures_[side]; }
+
+    const Homes& homes(Side side) const { return *homes_[side]; }
+    /// The median, or the duration in the run that was chosen. NaN if it was not timed.
+    double timeOf(Side side, OpRef op) const;
+    /// The op that a backend's event stands for; none if that is not known.
+    InnerId opOfEvent(Side side, const Run& run, int event) const;
+
+    /// Each is -1 if there is no such row.
+    int find(Side side, int method, int instruction, std::uint32_t occurrence = 0, InnerId inner = {}) const;
+    int find(Side side, OpRef op) const;
+    int find(const std::string& key) const;
+    /// Of the target.
+    int find(const OpAddress& op) const;
+    /// What the window opens on: the first suspect, or else the worst output, or else the slowest op.
+    int answer() const;
+
+private:
+    void add(OpRow row);
+    void addSuspects();
+    void addOps();
+    void leadFoldedLayersToTheirNorms();
+    void addOutputs();
+    void addTimes();
+
+    const Comparison& comparison_;
+    std::array<const Capture*, 2> captures_;
+    std::array<std::optional<Homes>, 2> homes_;
+    std::array<InnerTimes, 2> times_;  ///< with those of instructions too
+    std::vector<OpRow> rows_;
+    std::map<std::tuple<Side, int, int, std::uint32_t, int>, int> byOp_;
+};
+
+/// "suspect", "differs", "unmatched", and so on.
+std::string resultOf(const OpRow& row, const Comparison& comparison);
+/// Whether each of the space-separated words is in the row's name, node, module, source line or result.
+bool matchesSearch(const OpRow& row, const Comparison& comparison, std::string_view words);
+/// Whether the first needs to be seen more than the second: it is a suspect, or has the larger error.
+bool isWorse(const OpRow& a, const OpRow& b);
+
+}  // namespace etscope

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/quant/quant.h"
+#include "core/session/document.h"
+
+namespace etscope {
+
+/// Every quantiser of the target, ranked. That takes many runs of the model, so it is done once for a pair of
+/// captures, from any thread. Throws an Error if nothing can be simulated.
+std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Progress& progress);
+/// The same if that has been done, else what the comparison found, which may be null.
+std::shared_ptr<const QuantReport> knownQuantisers(const Document& document);
+
+/// The row of the op whose output or weight a layer quantises, or -1.
+int rowOfLayer(const Document& document, const QuantLayer& layer);
+/// Names a layer across reloads.
+std::string keyOfLayer(const QuantLayer& layer);
+/// Trials of layers that the report lacks are left out.
+std::vector<QuantChange> changesOf(const QuantReport& report, const std::vector<QuantTrial>& trials);
+
+}  // namespace etscope

@@ -1,0 +1,201 @@
+#include "core/session/unrun.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "core/backends/lookup.h"
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/export_graph.h"
+#include "core/report/wording.h"
+
+namespace etscope {
+namespace {
+
+/// Each instruction once, with both branches of a condition. Without a program, the whole graph is one call.
+void planRun(Capture& capture, int index) {
+    MethodInfo& method = capture.methods[index];
+    if (!method.plan && !method.graph) return;
+    Run run;
+    run.method = index;
+    run.structure = index + 1;
+    // The instructions' own names must stay at the end of the list.
+    std::size_t name = capture.names.size();
+    for (std::size_t i = index; i < capture.methods.size(); ++i)
+        name -= capture.methods[i].plan ? capture.methods[i].plan->instructions.size() : 0;
+    for (std::size_t i = 0; method.plan && i < method.plan->instructions.size(); ++i)
+        run.steps.push_back({.instruction = static_cast<int>(i),
+                             .name = static_cast<std::uint32_t>(name + i),
+                             .kind = method.plan->instructions[i].kind});
+    if (!method.plan) {
+        InstructionOrigin whole{.nodes = std::vector<int>(method.graph->nodes.size()), .isPartition = true};
+        std::iota(whole.nodes.begin(), whole.nodes.end(), 0);
+        method.origins = {{0, whole}};
+        run.steps.push_back({.name = static_cast<std::uint32_t>(capture.names.size()), .kind = OpKind::Delegate});
+        capture.names.push_back(method.name);
+    }
+    capture.runs.push_back(std::move(run));
+}
+
+/// An ETRecord's graph with each op as a step of its own, as PyTorch would run it. That gives it a dataflow to compare.
+void planRecordedRun(Capture& capture, int index) {
+    MethodInfo& method = capture.methods[index];
+    if (!method.graph) return;
+    const ExportGraph& graph = *method.graph;
+    const auto described = [&](const std::string& name) {
+        const auto found = graph.tensors.find(name);
+        return found == graph.tensors.end() ? Tensor() : found->second;
+    };
+    Run run;
+    run.method = index;
+    run.structure = index + 1;
+    std::ranges::transform(graph.inputs, std::back_inserter(run.inputs), described);
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+        const ExportNode& op = graph.nodes[node];
+        if (op.outputs.empty()) continue;
+        method.origins[node] = {{node}, {node}, op.source};
+        run.steps.push_back({.instruction = node,
+                             .name = static_cast<std::uint32_t>(capture.names.size()),
+                             .firstTensor = static_cast<std::uint32_t>(run.tensors.size()),
+                             .outputCount = static_cast<std::uint32_t>(op.outputs.size())});
+        capture.names.push_back(op.op);
+        std::ranges::transform(op.outputs, std::back_inserter(run.tensors), described);
+    }
+    for (const auto& [key, weight] : *capture.record->weights(method.name)) {
+        if (!graph.mutated.contains(key)) capture.weights.emplace(key, weight);
+    }
+    capture.kind = Capture::Kind::PyTorch;
+    capture.runs.push_back(std::move(run));
+}
+
+enum class Purpose { Alone, Compared, ComparedByCalls };
+
+/// Whether it has partitions, and with `known` the ops in them, or else not.
+bool hasPartitions(const Capture& capture, bool known) {
+    return std::ranges::any_of(capture.methods, [&](const MethodInfo& method) {
+        return method.plan && !method.plan->delegates.empty() && (method.graph != nullptr) == known;
+    });
+}
+
+std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpose purpose,
+                                            const ArtifactOptions& options, Progress& progress) {
+    FoundArtifacts found;
+    try {
+        found = artifactsAt(request, options, progress);
+    } catch (const Error&) {  // the caller has a better reason to give
+        return nullptr;
+    }
+    const bool isModel = found.capture && found.capture->files.dump.empty() && found.capture->runs.empty() &&
+                         !found.capture->damage() && (found.capture->program || found.capture->record) &&
+                         std::ranges::count(found.artifacts.items, "runner-log", &Artifact::kind) == 0;
+    if (!isModel && !artifactsWithoutRuns(request, options, progress)) return nullptr;
+    Capture capture = isModel ? *found.capture : Capture{.request = request};
+    if (!isModel) capture.label = printable((request.path / "").parent_path().filename().string());
+    if (isModel && capture.methods.empty()) {
+        for (const auto& method : capture.record->methods())
+            capture.methods.push_back({.name = method.first, .graph = capture.record->graph(method.first)});
+    }
+    for (int method = 0; method < std::ssize(capture.methods); ++method) {
+        if (purpose == Purpose::ComparedByCalls)
+            capture.methods[method].graph.reset(), capture.methods[method].origins.clear();
+        if (!request.method.empty() && request.method != capture.methods[method].name) continue;
+        try {
+            purpose != Purpose::Alone && !capture.program ? planRecordedRun(capture, method) : planRun(capture, method);
+        } catch (const Error& error) {
+            fail("{}: {}.", capture.files.record.string(), error.what());
+        }
+    }
+    if (capture.runs.empty()) capture.runs.emplace_back();
+    const auto study = std::make_shared<Study>(std::make_shared<const Capture>(std::move(capture)));
+    study->cases.resize(study->capture->runs.size());
+    const auto side = std::make_shared<LoadedSide>();
+    side->health.findings = found.artifacts.findings;
+    side->opened = std::make_shared<const OpenedCapture>(OpenedCapture{request, study, side->health});
+    side->study = study;
+    side->bars.resize(study->capture->runs.size());
+    side->artifacts = std::move(found.artifacts);
+    side->checkout = options.checkout;
+    side->ran = false;
+    if (isModel && found.capture->program) side->program = found.capture;
+    return side;
+}
+
+bool hasOps(const Capture& capture) {
+    return capture.program || capture.kind == Capture::Kind::PyTorch;
+}
+
+std::string contentsOf(const Document& document) {
+    std::map<std::string, std::pair<int, int>> backends;  // partitions, and the ops in them
+    int kernels = 0;
+    for (const OpRow& row : document.rows) {
+        if (row.kind != OpRow::Kind::Op || row.side() != Target) continue;
+        ++(row.backend == "CPU" ? kernels
+           : row.partition < 0  ? backends[row.backend].first
+                                : backends[row.backend].second);
+    }
+    std::vector<std::string> parts;
+    parts.reserve(backends.size());
+    for (const auto& [name, counts] : backends) {
+        parts.push_back(!document.target().program
+                            ? fmt::format("{} in {}", counted(counts.second, "op"), name)
+                            : fmt::format("{} on {}{}", counted(counts.first, "partition"), name,
+                                          counts.second > 0 ? " with " + counted(counts.second, "op") : ""));
+    }
+    if (hasOps(document.target())) parts.push_back(counted(kernels, "op") + " on the CPU");
+    return join(parts, ", and ") + ".";
+}
+
+}  // namespace
+
+DocumentHandle loadUnrun(const Setup& setup, const ArtifactOptions& options, Progress& progress) {
+    const bool two = setup.kind == Comparison::Kind::Captures;
+    std::array<std::shared_ptr<const LoadedSide>, 2> sides;
+    sides[Target] = unrunSide(setup.target, two ? Purpose::Compared : Purpose::Alone, options, progress);
+    if (two && sides[Target]) sides[Reference] = unrunSide(*setup.reference, Purpose::Compared, options, progress);
+    if (!sides[Target] || (two && !sides[Reference])) return nullptr;
+    // With no values to go by, a partition whose ops are known would not be matched with one whose ops are not.
+    for (const Side side : bothSides) {
+        if (two && hasPartitions(*sides[side]->study->capture, true) &&
+            hasPartitions(*sides[otherThan(side)]->study->capture, false))
+            sides[side] = unrunSide(side == Target ? setup.target : *setup.reference, Purpose::ComparedByCalls, options,
+                                    progress);
+        if (two && !sides[side]) return nullptr;
+    }
+    Analysis analysis{setup, {two ? sides[Reference]->opened : nullptr, sides[Target]->opened}};
+    analysis.setup.rules.clear();
+    Comparison& comparison = analysis.comparison;
+    if (two && hasOps(*sides[Reference]->study->capture) && hasOps(*sides[Target]->study->capture)) {
+        comparison = compare(sides[Reference]->study, sides[Target]->study, setup.options, progress);
+    } else {
+        comparison = {two ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
+                      two ? sides[Reference]->study : nullptr, sides[Target]->study, setup.options};
+        for (RunId run(0); run < std::ssize(comparison.target->capture->runs); ++run)
+            comparison.runs.push_back({.reference = two ? RunId(0) : RunId(), .target = run});
+    }
+    return std::make_shared<const Document>(std::move(analysis), sides);
+}
+
+std::string unrunSentence(const Document& document) {
+    if (document.rows.size() == 0) return "There is no dump, so only the artifacts are shown.";
+    const Comparison& comparison = document.comparison;
+    const char* rest = " There is no dump, so nothing is known of values or times.";
+    if (!comparison.reference) return contentsOf(document) + rest;
+    if (!hasOps(*comparison.reference->capture) || !hasOps(document.target()))
+        return contentsOf(document) + " To compare the two, each needs its .pte or its ETRecord." + rest;
+    const auto alone = [&](Side side) {
+        return std::ranges::count_if(document.rows,
+                                     [&](const OpRow& row) { return row.unmatched && row.side() == side; });
+    };
+    return fmt::format("{} only in the reference and {} only in the target; {} differ{}.{}{}{}",
+                       counted(alone(Reference), "op"), alone(Target),
+                       counted(std::ssize(comparison.weights), "weight"), comparison.weights.size() == 1 ? "s" : "",
+                       comparison.suspects.empty() ? "" : " " + blameSentence(comparison),
+                       hasPartitions(document.target(), false) || hasPartitions(*comparison.reference->capture, false)
+                           ? " What the partitions hold is compared only if both sides have an ETRecord."
+                           : "",
+                       rest);
+}
+
+}  // namespace etscope

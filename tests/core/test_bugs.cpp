@@ -1,0 +1,111 @@
+#include <QTest>
+
+#include "core/report/text_report.h"
+#include "tests/support/cases.h"
+#include "tests/support/command.h"
+#include "tests/support/suite.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+class TestBugs : public QObject {
+    Q_OBJECT
+
+private slots:
+
+    void aRealBugIsNamedWithItsCause_data() {
+        QTest::addColumn<QString>("name");
+        QTest::addColumn<QString>("suspect");
+        for (const auto& [name, suspect] : {std::pair("kernels/int-floor", "2 variant"),
+                                            {"kernels/int-remainder", "1 variant"},
+                                            {"kernels/first-op-wrong", "0 variant"},
+                                            {"kernels/nearest-scale", "1 variant"},
+                                            {"kernels/xnnpack-rsqrt-zero", "0 variant"},
+                                            {"kernels/nhwc-flip", "1 layout"},
+                                            {"kernels/nhwc-gather", "2 layout"},
+                                            {"reports/last-flip", "1 layout"},
+                                            {"reports/inner-scatter", "3 layout"},
+                                            {"kernels/bf16-scatter-add", "1 unstable"},
+                                            {"kernels/group-norm-offset", "2 unstable"},
+                                            {"reports/group-norm-nan", "1 unstable"},
+                                            {"reports/bf16-pool", "1 unstable"},
+                                            {"reports/cond-overwrite", "16 overwritten"}})
+            QTest::newRow(name) << name << suspect;
+    }
+    void aRealBugIsNamedWithItsCause() {
+        QFETCH(QString, name);
+        QFETCH(QString, suspect);
+        QCOMPARE(suspectsOf(replayedCase(name)), suspect);
+    }
+
+    void anInputThatOnlyTheWrongOpReadsIsVouchedForByTheOthers() {
+        const Comparison result = replayedCase("reports/pool-gradient");
+        QCOMPARE(std::ssize(result.suspects), 1);
+        QCOMPARE(instructionOf(result.target, result.suspects[0].op), 5);
+    }
+
+    void healthyEdgeCasesAreJudgedAndPass_data() {
+        QTest::addColumn<QString>("name");
+        for (const char* name :
+             {"bilinear-same-size", "cast-inf-to-int", "compare-0d", "compare-out-of-range", "floor-div-inf", "int-sin",
+              "nhwc-input", "sum-dtype", "tensor-ops", "masks-and-scalars"})
+            QTest::newRow(name) << QString("kernels/") + name;
+        QTest::newRow("dynamic-view") << "reports/dynamic-view";
+    }
+    void healthyEdgeCasesAreJudgedAndPass() {
+        QFETCH(QString, name);
+        const Comparison result = replayedCase(name);
+        QCOMPARE(suspectsOf(result), "");
+        QCOMPARE(result.verdict(), Verdict::Pass);
+    }
+
+    void aWeightInAnotherOrderIsALayoutFault() {
+        QCOMPARE(suspectsOf(comparedCases("reports/constant-view/pytorch.safetensors", "reports/constant-view")),
+                 "0 layout");
+    }
+
+    void inputsThatTheBundlerMadeContiguousAreNotDifferentInputs() {
+        const Comparison result = comparedCases("reports/last-flip/pytorch.safetensors", "reports/last-flip");
+        QCOMPARE(suspectsOf(result), "1 layout");
+        QCOMPARE(countOf(findingsOf(result), FindingCode::DifferentInputs), 0);
+    }
+
+    void aBufferWithNoFirstValueIsNamedWithItsPass() {
+        const Comparison result =
+            analyse({Comparison::Kind::Bundled, {}, caseRequest("reports/state-start")}).comparison;
+        VERIFY_CONTAINS(findingOf(findingsOf(result), FindingCode::UninitialisedState).fix,
+                        "InitializedMutableBufferPass");
+        QCOMPARE(countOf(checkHealth(*study("kv-cache")).findings, FindingCode::UninitialisedState), 0);
+    }
+
+    void aPassOnLittleWorkSaysSoAndCanBeGated() {
+        const StudyHandle opaque = withoutRecord("cnn-xnnpack");
+        const Comparison result = replay(opaque);
+        QCOMPARE(result.verdict(), Verdict::Pass);
+        QVERIFY(result.replay.work > 0 && result.replay.isPartial());
+        VERIFY_CONTAINS(comparisonText(result, false), "PARTLY CHECKED");
+        VERIFY_CONTAINS(headline(result), "ETRecord");
+        VERIFY_CONTAINS(replay(opaque, {.minJudged = 0.9}).shortfall(), "--min-judged");
+        const Comparison whole = replay(study("cnn-xnnpack"), {.minJudged = 1});
+        QCOMPARE(whole.replay.work, 1.0);
+        QCOMPARE(whole.verdict(), Verdict::Pass);
+    }
+
+    void dataThatIsCutShortIsNoPass() { QCOMPARE(run("replay %cases/files/replay-short-buffer").status, 2); }
+
+    void aRunThatStoppedFailsWithoutAPartner() {
+        const Comparison result = comparedCases("files/unpaired-stopped-run/ref", "files/unpaired-stopped-run/target");
+        QCOMPARE(result.verdict(), Verdict::Fail);
+        QVERIFY(findingOf(findingsOf(result), FindingCode::IncompleteRun).side == Target);
+    }
+
+    void errorIsCalledGradualOnlyWhereItIs() {
+        VERIFY_CONTAINS(headline(compare(study("cnn-fp32"), study("cnn-fp16"))), "The error grows most at");
+        VERIFY_CONTAINS(headline(compare(study("cnn-fp32"), withoutRecord("cnn-xnnpack-int8"))),
+                        "nothing is known inside");
+        VERIFY_CONTAINS(headline(compare(study("gpt-fp32"), study("gpt-tanh-gelu"))), "Though within the tolerance");
+    }
+};
+
+ETSCOPE_TEST(TestBugs)
+#include "test_bugs.moc"

@@ -1,0 +1,146 @@
+#include <QTest>
+
+#include "core/formats/executorch/export_graph.h"
+#include "core/model/expression.h"
+#include "core/ops/scalars.h"
+#include "core/replay/simulate.h"
+#include "tests/support/cases.h"
+#include "tests/support/suite.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+class TestInside : public QObject {
+    Q_OBJECT
+
+private slots:
+
+    void theGuiltyOpOfAPartitionIsNamed_data() {
+        QTest::addColumn<QString>("name");
+        QTest::addColumn<QString>("op");
+        QTest::addColumn<QString>("cause");
+        QTest::newRow("gelu") << "vulkan-gelu"
+                              << "gelu"
+                              << "variant";
+        QTest::newRow("trunc") << "vulkan-div-trunc"
+                               << "div"
+                               << "variant";
+        QTest::newRow("pow") << "vulkan-pow-tensor"
+                             << "pow"
+                             << "variant";
+        QTest::newRow("group norm") << "vulkan-group-norm-mean"
+                                    << "native_group_norm"
+                                    << "unstable";
+        QTest::newRow("taps") << "tapped-faulty"
+                              << "convolution"
+                              << "channel";
+    }
+    void theGuiltyOpOfAPartitionIsNamed() {
+        QFETCH(QString, name);
+        QFETCH(QString, op);
+        QFETCH(QString, cause);
+        const Comparison result = replayedCase("inside/" + name);
+        QCOMPARE(suspectsOf(result), "0 " + cause);
+        QVERIFY(result.suspects[0].op.inner);
+        QCOMPARE(shortName(nameOf(*result.target->capture, result.suspects[0].op)), op.toStdString());
+        QVERIFY(result.partitions.at(0).agrees == false);
+    }
+
+    void healthyPartitionsAgreeWithTheirSimulation() {
+        for (const char* name :
+             {"vulkan-layer-norm-mean", "vulkan-conv-dilated", "vulkan-cnn-fp16", "tapped-healthy"}) {
+            const Comparison result = replayedCase(QString("inside/") + name);
+            QCOMPARE(suspectsOf(result), "");
+            QVERIFY2(result.partitions.at(0).agrees == true, name);
+        }
+    }
+
+    void whereNoOpFitsNoLineIsNamed() {
+        for (const auto& [name, module] :
+             {std::pair("inside/vulkan-conv-grouped", "middle"), {"inside/untapped-faulty", "conv2"}}) {
+            const Comparison result = replayedCase(name);
+            const Suspect& suspect = result.suspects.at(0);
+            const std::string guilty = module;
+            QVERIFY(!suspect.op.inner);
+            QVERIFY(std::ranges::any_of(suspect.candidates, [&](InnerId inner) {
+                return sourceOf(*result.target->capture, OpRef{suspect.op.run, suspect.op.step, inner})->module ==
+                       guilty;
+            }));
+            QVERIFY(!suspectSource(result, suspect).userFrame());
+        }
+    }
+
+    void rightOutputsClearWhatFeedsThem() {
+        const Comparison result = replayedCase("inside/three-outputs");
+        QCOMPARE(suspectSource(result, result.suspects.at(0)).module, "wv");
+    }
+
+    void swappedOutputsAreThePartitionsFault() {
+        const Comparison result = replayedCase("inside/swapped-outputs");
+        QCOMPARE(suspectsOf(result), "2 permuted");
+        QVERIFY(!result.suspects[0].op.inner && result.suspects[0].candidates.empty());
+    }
+
+    void aFloat32BackendGetsNoAllowanceForFloat16() {
+        QCOMPARE(replayedCase("inside/cpu-backend").verdict(), Verdict::Fail);
+    }
+
+    void tapsTakeNoPartInTheVerdict() {
+        const Comparison result = comparedCases("inside/untapped-faulty", "inside/tapped-faulty");
+        QCOMPARE(std::ssize(result.runs.at(0).outputs), 1);
+        QCOMPARE(result.verdict(), Verdict::Pass);
+    }
+
+    void simulatedTensorsAreMarkedAndEqualThoseOfPortableKernels() {
+        const Comparison result = compare(study("cnn-fp32"), study("cnn-xnnpack"), {.keepReplayed = true});
+        QVERIFY(result.innerOps.size() >= 10);
+        int simulated = 0;
+        for (const OpPair& op : result.innerOps) {
+            QVERIFY(op.target.inner && op.relativeError() < 1e-5);
+            QCOMPARE(std::ssize(op.errors), 3);
+            QVERIFY(!op.worst()->reference.isSimulated());
+            simulated += op.worst()->target.isSimulated() ? 1 : 0;
+        }
+        QVERIFY(simulated >= 8);
+    }
+
+    void simulatingChangesNoLoggedTensor() {
+        const StudyHandle capture = study("cnn-xnnpack-int8");
+        Graph graph = capture->graph(RunId(0));
+        const Graph before = graph;
+        simulate(graph);
+        for (ValueId value(0); value < std::ssize(graph.values); ++value) {
+            QCOMPARE(graph.isLogged(value), before.isLogged(value));
+            QVERIFY(graph.values[value].tensor.hasData() || graph.values[value].constant);
+        }
+    }
+
+    void theRecordsExpressionsAreWorkedOutAsInPython() {
+        for (const auto& [text, wanted] : {std::pair<const char*, std::optional<std::int64_t>>("s0", 7),
+                                           {"2*s0 + 1", 15},
+                                           {"(s0 - 1)//2 + 1", 4},
+                                           {"-s0//2", -4},
+                                           {"s0**2 - s0 % 4", 46},
+                                           {"Max(1, s0 - 9, 3)", 3},
+                                           {"FloorDiv(s0, 0)", {}},
+                                           {"s1 + 1", {}},
+                                           {"(s0", {}},
+                                           {"", {}}}) {
+            Dataflow flow;
+            const int result = compileExpression(text, flow, [&](std::string_view name) {
+                return flow.addScalar(name == "s0" ? Scalar{.constant = std::int64_t{7}} : Scalar());
+            });
+            std::vector<Literal> values;
+            for (const Scalar& scalar : flow.scalars) {
+                std::vector<Literal> operands;
+                operands.reserve(scalar.operands.size());
+                for (const int operand : scalar.operands) operands.push_back(values[operand]);
+                values.push_back(scalar.op.empty() ? scalar.constant : computeScalar(scalar.op, nullptr, operands));
+            }
+            QVERIFY2(values[result] == (wanted ? Literal(*wanted) : UnknownLiteral()), text);
+        }
+    }
+};
+
+ETSCOPE_TEST(TestInside)
+#include "test_inside.moc"

@@ -1,0 +1,145 @@
+#include <QTest>
+#include <random>
+
+#include "core/compare/scores.h"
+#include "core/quant/quant.h"
+#include "core/quant/quant_model.h"
+#include "tests/support/cases.h"
+#include "tests/support/command.h"
+#include "tests/support/suite.h"
+#include "tests/support/temp_folder.h"
+
+using namespace etscope;
+using namespace etscope::test;
+
+namespace {
+
+QuantReport reportOf(const QString& reference, const QString& target, const QuantOptions& options) {
+    return analyseQuantisation(reference.isEmpty() ? nullptr : openStudy(caseRequest("quant/" + reference)),
+                               openStudy(caseRequest("quant/" + target)), options);
+}
+
+}  // namespace
+
+class TestQuant : public QObject {
+    Q_OBJECT
+
+private slots:
+
+    void theSpoiltQuantiserIsNamedWithPyTorchsGain_data() {
+        QTest::addColumn<QString>("name");
+        QTest::addColumn<QString>("module");
+        QTest::addColumn<QString>("cause");
+        QTest::addColumn<double>("gain");  // of PyTorch's own leave-one-out
+        QTest::newRow("a") << "int8-a"
+                           << "stages.0.act1"
+                           << "clipped" << 38.5;
+        QTest::newRow("b") << "int8-b"
+                           << "stages.1.right"
+                           << "coarse" << 16.9;
+        QTest::newRow("d") << "int8-d"
+                           << ""
+                           << "clipped" << 34.1;
+        QTest::newRow("e") << "int8-e"
+                           << "stages.2.act1"
+                           << "coarse" << 9.2;
+    }
+    void theSpoiltQuantiserIsNamedWithPyTorchsGain() {
+        QFETCH(QString, name);
+        QFETCH(QString, module);
+        QFETCH(QString, cause);
+        QFETCH(double, gain);
+        const QuantReport report = reportOf("float", name, {.rank = false});
+        QCOMPARE(std::ssize(report.suspects), 1);
+        const QuantLayer& layer = report.layers[0];
+        QCOMPARE(layer.module, module.toStdString());
+        QCOMPARE(nameOf(layer.cause->kind), cause.toStdString());
+        VERIFY_THAT(std::abs(layer.gain - gain) < 1, "{}", layer.gain);
+        QVERIFY(std::abs(report.whatIf({layer.cure}) - report.snr - layer.cureGain) < 1e-6);
+        // The simulation is nearer to the device than the device is to float.
+        QVERIFY(report.deviceSnr > report.snr + 6 && report.referenceSnr > 100);
+    }
+
+    void weightsAreJudgedOnlyAgainstTheirFloats() {
+        const QuantReport report = reportOf("float", "int8-c", {.rank = false});
+        QCOMPARE(report.layers[0].module, "stages.2.conv2");
+        QCOMPARE(report.layers[0].cause->kind, CauseKind::WeightRounding);
+        const QuantReport alone = reportOf("", "int8-c", {.rank = false});
+        QVERIFY(alone.suspects.empty());
+        VERIFY_CONTAINS(findingOf(alone.findings, FindingCode::PartlySimulated).message, "not judged");
+    }
+
+    void aHealthyModelHasNoSuspectAndCanBeMadeBetterInFloat() {
+        const QuantReport report = reportOf("float", "int8", {.run = 0, .targetSnr = 46});
+        QVERIFY(report.suspects.empty());
+        QVERIFY(
+            std::ranges::all_of(report.layers, [](const QuantLayer& layer) { return std::isfinite(layer.aloneSnr); }));
+        QVERIFY(report.snr < 46 && report.floatModulesSnr >= 46);
+        QVERIFY(std::ranges::count(report.floatModules, "fc") == 1);
+    }
+
+    void anExportWithBundledInputsNeedsNoDump() {
+        const QTemporaryDir folder;
+        for (const char* name : {"model.bpte", "etrecord.bin"})
+            std::filesystem::copy(caseRequest("quant/int8-a").path / name, folder.path().toStdString());
+        const QuantReport report =
+            analyseQuantisation(nullptr, openStudy({folder.path().toStdString()}), {.rank = false});
+        QVERIFY(report.ofBundledInputs && std::isnan(report.deviceSnr));
+        QCOMPARE(report.layers[0].cause->kind, CauseKind::Clipped);
+    }
+
+    void thePresetPassesOrdinaryNoiseAndFailsAFault() {
+        const CompareOptions options{.tolerance = {Preset::Quantised}};
+        VERIFY_CONTAINS(headline(comparedCases("quant/float", "quant/int8")), "ordinary quantisation noise");
+        QCOMPARE(comparedCases("quant/float", "quant/int8", options).verdict(), Verdict::Pass);
+        const Comparison spoilt = comparedCases("quant/float", "quant/int8-e", options);
+        QCOMPARE(spoilt.verdict(), Verdict::Fail);
+        QCOMPARE(suspectsOf(spoilt), "0 coarse");
+        VERIFY_CONTAINS(headline(spoilt), "set its range to");
+    }
+
+    void aLeastSnrTakesThePlaceOfTheTolerance() {
+        const std::string command = "compare %cases/quant/float %cases/quant/int8 --no-suspects --min-snr ";
+        QCOMPARE(run(command + "30").status, 0);
+        QCOMPARE(run(command + "50").status, 1);
+        QCOMPARE(run(command + "30 --atol 0.001").status, 1);
+    }
+
+    void anExportThatWasNeverRunIsSimulatedOnGivenInputs() {
+        const TempFolder folder;
+        std::vector<float> image(std::size_t{3} * 16 * 16);
+        for (std::size_t i = 0; i < image.size(); ++i) image[i] = std::sin(static_cast<float>(i));
+        const Path input =
+            folder.write("x.bin", std::string(reinterpret_cast<const char*>(image.data()), 4 * image.size()));
+        VERIFY_CONTAINS(run("quant %arm/u55").err, "give --input");
+        VERIFY_CONTAINS(run("quant %arm/u55 --input", input).out, "The simulation covers 1 input");
+        VERIFY_CONTAINS(run("quant %arm/u55 --input", folder / "absent.npy").err, "absent.npy");
+    }
+
+    void aFloatModelHasNothingToRank() { VERIFY_FAILS(reportOf("", "float", {}), "no quantiser"); }
+
+    void theDivergenceIsThatOfTheDefinition() {
+        std::mt19937_64 random(16);
+        std::normal_distribution<double> normal;
+        for (const double spread : {1e-4, 0.1, 5.0}) {
+            std::vector<double> a(50);
+            std::vector<double> b(50);
+            long double sums[2] = {0, 0};
+            for (std::size_t i = 0; i < a.size(); ++i) {
+                a[i] = 3 * normal(random), b[i] = a[i] + spread * normal(random);
+                sums[0] += std::exp(static_cast<long double>(a[i])),
+                    sums[1] += std::exp(static_cast<long double>(b[i]));
+            }
+            long double wanted = 0;
+            for (std::size_t i = 0; i < a.size(); ++i)
+                wanted +=
+                    std::exp(static_cast<long double>(a[i])) / sums[0] * (a[i] - b[i] + std::log(sums[1] / sums[0]));
+            const double found =
+                agreementOf(Tensor::owning(DType::Float64, {50}, a), Tensor::owning(DType::Float64, {50}, b)).kl;
+            VERIFY_THAT(std::abs(found - wanted) < 1e-6 * wanted, "{} for {}", found, static_cast<double>(wanted));
+        }
+    }
+};
+
+ETSCOPE_TEST(TestQuant)
+#include "test_quant.moc"

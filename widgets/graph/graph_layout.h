@@ -1,0 +1,48 @@
+#pragma once
+
+#include <QPainterPath>
+#include <set>
+
+#include "core/session/op_graph.h"
+
+namespace etscope {
+
+/// Where the items of an OpGraph that are in sight lie, from top to bottom.
+struct GraphLayout {
+    static constexpr double headerHeight = 22;  ///< of an unfolded group
+    static constexpr int fontPixels = 12;
+
+    struct Box {
+        int item = 0;
+        QRectF rect;
+        bool open = false;
+    };
+    /// Joins two boxes of one group, for all the edges between what they hold; or a group to a box in it that is fed
+    /// from outside.
+    struct Link {
+        int from = 0;
+        int to = 0;
+        QString label;
+        bool far = false;  ///< it spans too much to be routed, and is drawn only for a chosen box
+        QPolygonF points;  ///< pairs of them are joined by turns with a curve and a straight line
+        QRectF bounds;
+
+        QPainterPath path() const;
+    };
+
+    std::shared_ptr<const OpGraph> graph;
+    std::vector<Box> boxes;  ///< each after the one around it
+    std::vector<Link> links;
+    std::vector<int> boxOf;  ///< for each item: its own box, or that of the folded group that it is in
+    QSizeF size;
+
+    /// -1 if the row is not in the graph.
+    int boxOfRow(int row) const;
+    const OpGraph::Item& itemOf(int box) const { return graph->items[boxes[box].item]; }
+};
+
+/// Lays each unfolded group out by itself, the innermost first. Any thread may call it. Throws an Error.
+GraphLayout layOutGraph(std::shared_ptr<const OpGraph> graph, const std::set<std::string>& unfolded,
+                        const Progress& progress = Progress::ignored());
+
+}  // namespace etscope

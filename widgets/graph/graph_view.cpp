@@ -1,0 +1,328 @@
+#include "widgets/graph/graph_view.h"
+
+#include <QMouseEvent>
+#include <QToolTip>
+
+#include "widgets/theme.h"
+
+namespace etscope {
+namespace {
+
+constexpr double minimapWidth = 44;
+constexpr double readableZoom = 0.7;
+constexpr double largestZoom = 3;
+
+}  // namespace
+
+GraphView::GraphView(QWidget* parent) : Figure(parent) {
+    setMinimumSize(300, 110);
+    setAccessibleName(tr("Graph"));
+}
+
+void GraphView::setMessage(const QString& message) {
+    panes_ = {};
+    cursor_ = -1;
+    message_ = message;
+    update();
+}
+
+void GraphView::setPanes(std::array<GraphPane, 2> panes, Legend legend) {
+    const std::string key = current() ? current()->key : "";
+    const int item = current() ? layoutOf(cursorSide_)->boxes[cursor_].item : -1;
+    const QRectF before = current() ? boxRect(cursorSide_, cursor_) : QRectF();
+    const bool moved = panes[Target].layout != panes_[Target].layout;
+    panes_ = std::move(panes);
+    legend_ = std::move(legend);
+    minimap_ = {};
+    const GraphLayout* layout = layoutOf(cursorSide_);
+    const bool stays = layout && item > 0 && item < std::ssize(layout->boxOf) && layout->graph->items[item].key == key;
+    cursor_ = stays ? layout->boxOf[item] : -1;
+    findAnchors();
+    if (stays && moved && zoom_ > 0) {
+        const QRectF after = boxRect(cursorSide_, cursor_);
+        pan({after.center().x() - before.center().x(), after.top() - before.top()});
+    }
+    update();
+}
+
+void GraphView::setSelection(int row) {
+    selection_ = row;
+    findAnchors();
+    update();
+    for (const Side side : {Target, Reference}) {
+        const int box = layoutOf(side) ? layoutOf(side)->boxOfRow(row) : -1;
+        if (box < 0) continue;
+        if (!current() || current()->row != row) cursorSide_ = side, cursor_ = box;
+        if (zoom_ > 0) scrollTo(cursorSide_, cursor_);
+        return;
+    }
+}
+
+QRectF GraphView::areaOf(Side side) const {
+    const double line = fontMetrics().height() + 6;
+    const bool two = layoutOf(Reference) != nullptr;
+    const double width = (canvas().width() - minimapWidth) / (two ? 2 : 1);
+    return {two && side == Target ? width : 0, two ? line : 0, width, canvas().height() - (two ? 2 : 1) * line};
+}
+
+QRectF GraphView::minimapRect() const {
+    return {canvas().width() - minimapWidth + 4, 4, minimapWidth - 8, areaOf(Target).bottom() - 8};
+}
+
+double GraphView::fittingZoom() const {
+    double fit = 1.1;
+    for (const Side side : bothSides) {
+        if (!layoutOf(side)) continue;
+        const QSizeF size = layoutOf(side)->size + QSizeF(40, 24);
+        fit = std::min({fit, areaOf(side).width() / size.width(), areaOf(side).height() / size.height()});
+    }
+    return fit;
+}
+
+double GraphView::zoom() const {
+    // A low pane gives up some size of its text to show an op's neighbours.
+    const double usual = exporting() ? 1 : areaOf(Target).height() < 240 ? 0.8 : 0.9;
+    return zoom_ > 0 ? zoom_ : fittingZoom() >= readableZoom ? fittingZoom() : usual;
+}
+
+QPointF GraphView::centre() const {
+    const GraphLayout* layout = layoutOf(Target);
+    if (zoom_ > 0 || !layout) return centre_;
+    const QRectF whole({}, layout->size);
+    const int box = layout->boxOfRow(selection_);
+    const QRectF chosen = box < 0 ? QRectF(whole.center().x(), 0, 0, 0) : layout->boxes[box].rect;
+    const QSizeF half = areaOf(Target).size() / zoom() / 2 - QSizeF(12, 12);
+    const auto along = [](double wanted, double reach, double length) {
+        return length <= 2 * reach ? length / 2 : std::clamp(wanted, reach, length - reach);
+    };
+    return {along(chosen.center().x(), half.width(), whole.width()),
+            along(chosen.top() + std::min(chosen.height() / 2, 20.0), half.height(), whole.height())};
+}
+
+void GraphView::setViewport(double zoom, QPointF centre) {
+    zoom_ = zoom > 0 ? std::clamp(zoom, 1e-4, largestZoom) : 0;
+    const QSizeF size = layoutOf(Target) ? layoutOf(Target)->size : QSizeF(1e9, 1e9);
+    centre_ = {std::clamp(centre.x(), 0.0, size.width()), std::clamp(centre.y(), 0.0, size.height())};
+    update();
+}
+
+void GraphView::findAnchors() {
+    anchors_.clear();
+    const GraphLayout* reference = layoutOf(Reference);
+    const GraphLayout* target = layoutOf(Target);
+    if (!reference || !target) return;
+    std::map<std::string_view, int> byKey;
+    for (int box = 0; box < std::ssize(reference->boxes); ++box) {
+        if (reference->itemOf(box).kind != OpGraph::Kind::Op) byKey.try_emplace(reference->itemOf(box).key, box);
+    }
+    std::vector<std::array<QPointF, 2>> all;
+    std::optional<std::array<QPointF, 2>> chosen;
+    for (int box = 0; box < std::ssize(target->boxes); ++box) {
+        const OpGraph::Item& item = target->itemOf(box);
+        const int twin = item.kind != OpGraph::Kind::Op && byKey.contains(item.key) ? byKey[item.key]
+                                                                                    : reference->boxOfRow(item.row);
+        if (twin < 0 || target->boxes[box].open || reference->boxes[twin].open) continue;
+        all.push_back({reference->boxes[twin].rect.center(), target->boxes[box].rect.center()});
+        if (box == target->boxOfRow(selection_)) chosen = all.back();
+    }
+    std::ranges::stable_sort(all, {}, [](const auto& anchor) { return anchor[Target].y(); });
+    const auto precedes = [](const std::array<QPointF, 2>& a, const std::array<QPointF, 2>& b) {
+        return a[Reference].y() < b[Reference].y() && a[Target].y() < b[Target].y();
+    };
+    // The selected op is always one, so that it lies level on both sides.
+    for (const auto& anchor : all) {
+        if (chosen && anchor != *chosen && !precedes(anchor, *chosen) && !precedes(*chosen, anchor)) continue;
+        if (anchors_.empty() || precedes(anchors_.back(), anchor)) anchors_.push_back(anchor);
+    }
+}
+
+QPointF GraphView::counterpartOf(QPointF point) const {
+    const QSizeF own = layoutOf(Reference)->size;
+    const QSizeF other = layoutOf(Target)->size;
+    const QSizeF room = areaOf(Reference).size() / zoom();
+    QPointF place(point.x() + (own.width() - other.width()) / 2,
+                  point.y() * own.height() / std::max(1.0, other.height()));
+    const double centred = place.x();
+    if (anchors_.empty() || (own.height() < room.height() && other.height() < room.height())) return place;
+    // While the selected op is in sight, its two boxes lie level.
+    const int box = layoutOf(Target)->boxOfRow(selection_);
+    const double selected = box < 0 ? -1e9 : layoutOf(Target)->boxes[box].rect.center().y();
+    const double y = point.y() + std::clamp(selected - point.y(), -room.height() / 2, room.height() / 2);
+    const auto next =
+        std::partition_point(anchors_.begin(), anchors_.end(), [&](const auto& each) { return each[Target].y() < y; });
+    const auto& a = next == anchors_.begin() ? *next : *std::prev(next);
+    const auto& b = next == anchors_.end() ? a : *next;
+    const double share = &a == &b ? 0 : (y - a[Target].y()) / (b[Target].y() - a[Target].y());
+    place = point + (a[Reference] - a[Target]) * (1 - share) + (b[Reference] - b[Target]) * share;
+    return {own.width() < room.width() && other.width() < room.width() ? centred : place.x(), place.y()};
+}
+
+QTransform GraphView::transformOf(Side side) const {
+    const QPointF middle = side == Target ? centre() : counterpartOf(centre());
+    const QPointF corner = areaOf(side).center() - middle * zoom();
+    return QTransform::fromTranslate(std::round(corner.x()), std::round(corner.y())).scale(zoom(), zoom());
+}
+
+std::pair<Side, int> GraphView::boxAt(QPointF point) const {
+    const Side side = layoutOf(Reference) && areaOf(Reference).contains(point) ? Reference : Target;
+    if (!layoutOf(side) || !areaOf(side).contains(point)) return {side, -1};
+    const QPointF place = transformOf(side).inverted().map(point);
+    int box = static_cast<int>(layoutOf(side)->boxes.size()) - 1;
+    while (box >= 0 && !layoutOf(side)->boxes[box].rect.contains(place)) --box;
+    return {side, box};
+}
+
+void GraphView::pan(QPointF pixels) {
+    setViewport(zoom(), centre() + pixels / zoom());
+}
+
+void GraphView::zoomAround(double factor, QPointF point) {
+    const QPointF offset = point - areaOf(boxAt(point).first).center();
+    const double next = std::clamp(zoom() * factor, std::min(fittingZoom(), 0.5), largestZoom);
+    setViewport(next, centre() + offset / zoom() - offset / next);
+}
+
+void GraphView::scrollTo(Side side, int box) {
+    // The reference moves by its anchors, so it may take a few steps to get there.
+    for (int turn = 0; turn < 4; ++turn) {
+        QRectF head = boxRect(side, box);
+        head.setHeight(std::min(head.height(), 40 * zoom()));
+        if (turn == 0 && areaOf(side).contains(head.center()) && head.top() >= areaOf(side).top() &&
+            head.bottom() <= areaOf(side).bottom())
+            return;
+        pan(head.center() - areaOf(side).center());
+    }
+}
+
+void GraphView::moveCursor(Side side, int box) {
+    if (box < 0) return;
+    setViewport(zoom(), centre());  // or the view would move with the selection
+    cursorSide_ = side;
+    cursor_ = box;
+    setAccessibleDescription(toQt(current()->name + ", " + current()->detail));
+    if (current()->row >= 0 && current()->children.empty()) Q_EMIT picked(current()->row);
+}
+
+bool GraphView::navigate(int key) {
+    if (!layoutOf(Target)) return false;
+    const QRectF area = areaOf(Target);
+    switch (key) {
+    case Qt::Key_W: zoomAround(1.3, area.center()); break;
+    case Qt::Key_S: zoomAround(1 / 1.3, area.center()); break;
+    case Qt::Key_A: pan({-area.width() / 6, 0}); break;
+    case Qt::Key_D: pan({area.width() / 6, 0}); break;
+    case Qt::Key_F: setViewport(zoom_ == 0 ? fittingZoom() : 0, QRectF({}, layoutOf(Target)->size).center()); break;
+    default: return false;
+    }
+    return true;
+}
+
+int GraphView::neighbour(int key) const {
+    const GraphLayout& layout = *layoutOf(cursorSide_);
+    if (cursor_ < 0) return layout.boxes.empty() ? -1 : 0;
+    const QRectF from = layout.boxes[cursor_].rect;
+    const auto parentOfBox = [&](int box) { return layout.boxOf[layout.itemOf(box).parent]; };
+    if (key == Qt::Key_Down && layout.boxes[cursor_].open) return cursor_ + 1;
+    int best = -1;
+    const auto consider = [&](int box) {
+        const auto distance = [&](int other) {
+            return (layout.boxes[other].rect.center() - from.center()).manhattanLength();
+        };
+        if (best < 0 || distance(box) < distance(best)) best = box;
+    };
+    if (key == Qt::Key_Left || key == Qt::Key_Right) {
+        for (int box = 0; box < std::ssize(layout.boxes); ++box) {
+            const QRectF& other = layout.boxes[box].rect;
+            if (parentOfBox(box) == parentOfBox(cursor_) && other.top() == from.top() && box != cursor_ &&
+                (other.left() < from.left()) == (key == Qt::Key_Left))
+                consider(box);
+        }
+        return best;
+    }
+    for (int box = cursor_; box >= 0 && best < 0; box = parentOfBox(box)) {
+        for (const GraphLayout::Link& link : layout.links) {
+            if ((key == Qt::Key_Down ? link.from : link.to) == box && parentOfBox(link.to) != link.from)
+                consider(key == Qt::Key_Down ? link.to : link.from);
+        }
+        if (key == Qt::Key_Up && best < 0) return parentOfBox(box);
+    }
+    return best;
+}
+
+void GraphView::keyPressEvent(QKeyEvent* event) {
+    if (!layoutOf(cursorSide_)) cursorSide_ = Target;
+    const int key = event->key();
+    if (layoutOf(Target) && key >= Qt::Key_Left && key <= Qt::Key_Down) {
+        moveCursor(cursorSide_, neighbour(key));
+        if (cursor_ >= 0) scrollTo(cursorSide_, cursor_);
+    } else if (current() && (key == Qt::Key_Return || key == Qt::Key_Enter || key == Qt::Key_Space)) {
+        if (!current()->children.empty()) Q_EMIT toggled(current()->key);
+    } else if (current() && key == Qt::Key_Backspace && current()->parent > 0) {
+        moveCursor(cursorSide_, layoutOf(cursorSide_)->boxOf[current()->parent]);
+        scrollTo(cursorSide_, cursor_);
+        Q_EMIT toggled(current()->key);
+    } else if (!navigate(key)) {
+        Figure::keyPressEvent(event);
+    }
+}
+
+bool GraphView::event(QEvent* event) {
+    if (event->type() != QEvent::ToolTip) return Figure::event(event);
+    const auto* help = static_cast<QHelpEvent*>(event);
+    const auto [side, box] = boxAt(help->pos());
+    const OpGraph::Item* item = box < 0 ? nullptr : &layoutOf(side)->itemOf(box);
+    QToolTip::showText(help->globalPos(),
+                       item ? plainTip(toQt(item->name + "\n" + item->detail + "\n" + item->key)) : QString(), this);
+    return true;
+}
+
+void GraphView::mousePressEvent(QMouseEvent* event) {
+    if (!layoutOf(Target) || event->button() == Qt::RightButton) return;
+    pressedAt_ = event->position();
+    drag_ = minimapRect().contains(pressedAt_) ? Drag::Minimap : Drag::Pending;
+    mouseMoveEvent(event);
+}
+
+void GraphView::mouseMoveEvent(QMouseEvent* event) {
+    if (!layoutOf(Target)) return;
+    if (drag_ == Drag::Pending && (event->position() - pressedAt_).manhattanLength() > 4) drag_ = Drag::Pan;
+    if (drag_ == Drag::Pan) pan(std::exchange(pressedAt_, event->position()) - event->position());
+    if (drag_ != Drag::Minimap) return;
+    const QPointF within = event->position() - minimapRect().topLeft();
+    const QSizeF size = layoutOf(Target)->size;
+    setViewport(zoom(), {within.x() / minimapRect().width() * size.width(),
+                         within.y() / minimapRect().height() * size.height()});
+}
+
+void GraphView::mouseReleaseEvent(QMouseEvent* event) {
+    if (std::exchange(drag_, Drag::None) != Drag::Pending) return;
+    const auto [side, box] = boxAt(event->position());
+    if (box < 0) return;
+    moveCursor(side, box);
+    if (!current() || current()->children.empty()) return;
+    const QPointF within = (event->position() - boxRect(side, box).topLeft()) / zoom();
+    if (within.y() > GraphLayout::headerHeight && layoutOf(side)->boxes[box].open) return;
+    if (within.x() < 22) {
+        Q_EMIT toggled(current()->key);
+    } else if (current()->row >= 0) {
+        Q_EMIT picked(current()->row);
+    }
+}
+
+void GraphView::mouseDoubleClickEvent(QMouseEvent* event) {
+    const auto [side, box] = boxAt(event->position());
+    // A click on the sign has already done it.
+    if (box >= 0 && !layoutOf(side)->itemOf(box).children.empty() &&
+        event->position().x() - boxRect(side, box).left() >= 22 * zoom())
+        moveCursor(side, box), Q_EMIT toggled(current()->key);
+}
+
+void GraphView::wheelEvent(QWheelEvent* event) {
+    if (!layoutOf(Target)) return;
+    const QPointF turn = event->angleDelta();
+    if (event->modifiers().testFlag(Qt::ControlModifier))
+        return zoomAround(std::pow(1.25, turn.y() / 120), event->position());
+    pan(-0.6 * (event->modifiers().testFlag(Qt::ShiftModifier) ? turn.transposed() : turn));
+}
+
+}  // namespace etscope

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/profile/time_profile.h"
+#include "widgets/figure.h"
+
+namespace etscope {
+
+/// Each layer's multiply-adds in a second against those for each byte, under the roof of the peak rates.
+class RooflineView : public Figure {
+    Q_OBJECT
+
+public:
+    explicit RooflineView(QWidget* parent = nullptr);
+
+    /// It must outlive the view, or the next call; it may be null. `given` says which of the two peaks are the user's.
+    void setProfile(const TimeProfile* profile, std::array<bool, 2> given = {});
+    void setSelection(int layer);
+    bool isEmpty() const { return dots_.empty(); }
+
+Q_SIGNALS:
+    void picked(int layer);
+
+protected:
+    void draw(QPainter& painter) override;
+    bool event(QEvent* event) override;
+    void mousePressEvent(QMouseEvent* event) override;
+
+private:
+    struct Dot {
+        int layer = 0;
+        QPointF at;  ///< as logarithms
+        double radius = 0;
+    };
+
+    QRectF frame() const;
+    QPointF pixelOf(QPointF at) const;
+    int layerAt(QPointF point) const;
+    void drawAxes(QPainter& painter) const;
+    void drawRoof(QPainter& painter, QList<QRectF>& taken) const;
+
+    const TimeProfile* profile_ = nullptr;
+    std::array<bool, 2> given_{};
+    std::vector<Dot> dots_;  ///< the costliest first
+    QRectF range_;
+    int selection_ = -1;
+};
+
+}  // namespace etscope

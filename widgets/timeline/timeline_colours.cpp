@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "widgets/theme.h"
+#include "widgets/timeline/timeline_data.h"
+
+namespace etscope {
+namespace {
+
+/// The commonest or costliest names get the clearest of Tol's colour-blind safe hues.
+TimelineColours byName(const OpRows& rows, std::string OpRow::*field) {
+    constexpr std::array<QRgb, 8> hues = {0x77aadd, 0xee8866, 0x44bb99, 0xeedd88,
+                                          0xffaabb, 0x99ddff, 0xbbcc33, 0xb59ad8};
+    std::map<std::string, double> times;
+    for (int row = 0; row < rows.size(); ++row) {
+        if (rows[row].kind == OpRow::Kind::Op)
+            times[rows[row].*field] +=
+                std::isnan(rows[row].time[rows[row].side()]) ? 0 : rows[row].time[rows[row].side()];
+    }
+    std::vector<std::pair<std::string, double>> ranked(times.begin(), times.end());
+    std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
+    // What falls back to the CPU always has the one warm colour.
+    const bool byBackend = field == &OpRow::backend;
+    if (byBackend && times.contains("CPU") && ranked.size() > 1) {
+        std::erase_if(ranked, [](const auto& each) { return each.first == "CPU"; });
+        ranked.insert(ranked.begin() + 1, {"CPU", 0});
+    } else if (byBackend && ranked.size() > 1) {
+        ranked.insert(ranked.begin() + 1, {"", 0});
+    }
+    TimelineColours colours;
+    std::map<std::string, QColor> chosen;
+    for (std::size_t i = 0; i < std::min(ranked.size(), hues.size()); ++i) {
+        if (ranked[i].first.empty()) continue;
+        colours.legend.emplace_back(toQt(ranked[i].first),
+                                    chosen[ranked[i].first] = blend(hues[i], theme().surface, theme().dark ? 0.2 : 0));
+    }
+    for (int row = 0; row < rows.size(); ++row) {
+        const auto found = chosen.find(rows[row].*field);
+        colours.rows.push_back(found == chosen.end() ? theme().neutral : found->second);
+        colours.urgency.push_back(byBackend && rows[row].backend == "CPU" ? INFINITY : times[rows[row].*field]);
+    }
+    return colours;
+}
+
+QColor changeColour(double change) {
+    return blend(theme().neutral, change > 0 ? QColor(0xd8443c) : QColor(0x3b74d8),
+                 std::clamp(0.3 + 0.7 * std::abs(std::log2(1 + change)), 0.0, 1.0));
+}
+
+}  // namespace
+
+QStringList colouringTitles() {
+    return {QObject::tr("Error"), QObject::tr("Op type"), QObject::tr("Backend"), QObject::tr("Time change"),
+            QObject::tr("Time")};
+}
+
+QColor shareColour(double share) {
+    return blend(blend(theme().neutral, theme().surface, 0.55), 0xe8763a, std::sqrt(std::clamp(share / 0.3, 0.0, 1.0)));
+}
+
+TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) {
+    if (colouring == Colouring::OpType) return byName(rows, &OpRow::name);
+    if (colouring == Colouring::Backend) return byName(rows, &OpRow::backend);
+    TimelineColours colours;
+    const QColor alarm(0xd42a3a);
+    double whole = 0;
+    for (const OpRow& row : rows) whole += row.partition < 0 && row.time[Target] > 0 ? row.time[Target] : 0;
+    for (int index = 0; index < rows.size(); ++index) {
+        const OpRow& row = rows[index];
+        const bool blamed = row.suspect || index == marked;
+        const TimeChange time = row.timeGroup ? row.timeGroup->time : TimeChange();
+        const double urgency = colouring == Colouring::Time         ? row.time[Target] / whole
+                               : colouring == Colouring::TimeChange ? std::abs(time.target - time.reference)
+                               : blamed                             ? INFINITY
+                                                                    : row.relativeError();
+        colours.urgency.push_back(std::isnan(urgency) ? -1 : urgency);
+        if (colouring == Colouring::Time) {
+            colours.rows.push_back(std::isnan(urgency) ? theme().neutral : shareColour(urgency));
+        } else if (colouring == Colouring::TimeChange) {
+            colours.rows.push_back(std::isnan(time.change) || time.verdict == TimeChange::Verdict::NoMeasurableChange
+                                       ? theme().neutral
+                                       : changeColour(time.change));
+        } else {
+            colours.rows.push_back(blamed                            ? alarm
+                                   : std::isnan(row.relativeError()) ? theme().neutral
+                                                                     : errorColour(row.decibels()));
+        }
+    }
+    if (colouring == Colouring::Time) {
+        colours.legend = {
+            {"1% of the time", shareColour(0.01)}, {"10%", shareColour(0.1)}, {"30% or more", shareColour(0.3)}};
+    } else if (colouring == Colouring::TimeChange) {
+        colours.legend = {{"twice as fast", changeColour(-0.5)},
+                          {"no measurable change", theme().neutral},
+                          {"twice as slow", changeColour(1)}};
+    } else {
+        colours.legend = {{marked < 0 ? "suspect" : "suspect or marked", alarm},
+                          {"SNR 0 dB", errorColour(0)},
+                          {"20 dB", errorColour(20)},
+                          {"40 dB", errorColour(40)},
+                          {"60 dB", errorColour(60)},
+                          {"80 dB or more", errorColour(80)},
+                          {"not compared", theme().neutral}};
+    }
+    return colours;
+}
+
+}  // namespace etscope
