@@ -6,15 +6,43 @@ Recording needs the `record` extra, and imports PyTorch when it is first used. C
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._command import EtscopeError, assert_close, compare, report
+from ._checks import assert_close, compare, profile, quant, replay, report, show, verify
+from ._command import EtscopeError
+from ._result import Result
 
 if TYPE_CHECKING:
+    from ._bisect import Bisection, bisect
     from ._capture import record
+    from ._generation import Generation, record_generation
     from ._pytorch import record_pytorch
 
-__all__ = ["EtscopeError", "assert_close", "compare", "record", "record_pytorch", "report"]
+__all__ = [
+    "Bisection",
+    "EtscopeError",
+    "Generation",
+    "Result",
+    "assert_close",
+    "bisect",
+    "compare",
+    "profile",
+    "quant",
+    "record",
+    "record_generation",
+    "record_pytorch",
+    "replay",
+    "report",
+    "show",
+    "verify",
+]
 
-_LAZY = {"record": "._capture", "record_pytorch": "._pytorch"}
+_LAZY = {
+    "Bisection": "._bisect",
+    "Generation": "._generation",
+    "bisect": "._bisect",
+    "record": "._capture",
+    "record_generation": "._generation",
+    "record_pytorch": "._pytorch",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,78 +1,138 @@
 """Lowers a model, runs it in ExecuTorch's own runtime, and writes the capture."""
 
-import copy
-import math
-from collections.abc import Sequence
+import json
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-from executorch.devtools import BundledProgram
-from executorch.devtools.bundled_program.config import MethodTestCase, MethodTestSuite
-from executorch.devtools.bundled_program.serialize import serialize_from_bundled_program_to_flatbuffer
-from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, schema, to_edge_transform_and_lower
-from executorch.exir.tensor import get_scalar_type
-from executorch.runtime import Runtime
-from torch.export import ExportedProgram
+from executorch.exir import ExecutorchBackendConfig
+from executorch.exir.serde.export_serialize import SerializeError
 
+from ._bundle import Case, bundle, cases_of
 from ._command import EtscopeError, PathLike
-from ._export import Call, Inputs, calls_of, exported, flat, flatc_on_path
+from ._export import Inputs, flatc_on_path
+from ._logging import can_be_thinned, logged_nodes, thin
+from ._lowering import Lowered, Recordable, lower
+from ._runtime import BUFFER, DUMP, execute, logged_bytes
+from ._taps import FORMAT, Taps
 
-_ALIGNMENT = 64
-# How often the instructions of a method with control flow are allowed to repeat, unless the caller says otherwise.
-_LOOP_ALLOWANCE = 64
+TAP_BYTES = 256 << 20
 
-
-def _logged_bytes(plan: schema.ExecutionPlan) -> int:
-    """The most that one run writes into the debug buffer. The runtime aborts the process if the buffer is too small."""
-
-    def size(index: int) -> int:
-        value = plan.values[index].val
-        if isinstance(value, schema.TensorList):
-            return sum(size(item) for item in value.items)
-        if not isinstance(value, schema.Tensor):
-            return 0
-        return int(math.prod(value.sizes) * get_scalar_type(value.scalar_type).itemsize + _ALIGNMENT)
-
-    calls = [instruction.instr_args for instruction in plan.chains[0].instructions]
-    total = sum(size(index) for index in plan.outputs)
-    total += sum(size(call.args[-1]) for call in calls if isinstance(call, schema.KernelCall) and call.args)
-    total += sum(size(index) for call in calls if isinstance(call, schema.DelegateCall) for index in call.args)
-    return total * (_LOOP_ALLOWANCE if any(isinstance(call, schema.JumpFalseCall) for call in calls) else 1)
+_RECORD, _TAPS = "etrecord.bin", "taps.json"
+# A FlatBuffer ends at 2 GiB, and a bundle is one.
+_LARGEST_BUNDLE = 2**31 - 1
 
 
-def _expected(eager: torch.nn.Module, call: Call, lowered: ExportedProgram) -> list[Any]:
-    """PyTorch's outputs, as the runtime lists them: first the inputs that the method writes to."""
-    args, kwargs = copy.deepcopy(call)
-    with torch.no_grad():
-        results = flat(eager(*args, **kwargs))
-    signature = lowered.graph_signature
-    after = dict(zip(signature.user_inputs, flat((args, kwargs))))
-    return [after[name] for name in signature.user_inputs_to_mutate.values()] + results
-
-
-def _run(program: Any, cases: list[list[Any]], folder: Path, buffer_bytes: int) -> None:
-    runtime = Runtime.get()
-    available = runtime.backend_registry.registered_backend_names
-    for delegate in program.executorch_program.execution_plan[0].delegates:
-        if delegate.id not in available:
-            raise EtscopeError(
-                f"This executorch package cannot run {delegate.id}. The program and its ETRecord are in {folder}: "
-                "run model.bpte on the device, and put the dump beside it. Pass run=False to stop here on purpose."
+def _write_record(lowered: Lowered, cases: list[Case], path: Path) -> None:
+    if lowered.record is None:
+        if lowered.manager:
+            warnings.warn(
+                "The capture has no ETRecord and no expected outputs. Lower with generate_etrecord=True to get them.",
+                stacklevel=2,
             )
-    loaded = runtime.load_program(program.buffer, enable_etdump=True, debug_buffer_size=buffer_bytes)
-    method = loaded.load_method("forward")
-    for inputs in cases:
-        method.execute(flat(inputs))  # a copy, since a method may write to its inputs
-    loaded.write_etdump_result_to_file(str(folder / "etdump.etdp"), str(folder / "debug_output.bin"))
-    if not (folder / "etdump.etdp").exists():
-        raise EtscopeError("This executorch package was built without the event tracer. Take version 1.6 or later.")
-    if buffer_bytes == 0:
-        (folder / "debug_output.bin").unlink(missing_ok=True)
+        return
+    lowered.record.update_representative_inputs(dict(reversed(cases)).get("forward", cases[0][1]))
+    try:
+        lowered.record.save(str(path))
+    except SerializeError as error:
+        path.unlink(missing_ok=True)
+        reason = str(error).partition("\n")[0][:200]
+        warnings.warn(
+            "The capture has no ETRecord, so its ops have no modules or source lines. ExecuTorch cannot save this "
+            f"graph, as when a branch of torch.cond holds a Python scalar: {reason}",
+            stacklevel=2,
+        )
+
+
+def _write_taps(lowered: Lowered, path: Path) -> None:
+    methods = {}
+    for method, names in lowered.taps.items():
+        own = len(lowered.plans[method].outputs) - len(names)
+        methods[method] = {"outputs": own, "taps": [{"output": at, "node": name} for at, name in enumerate(names, own)]}
+    path.write_text(json.dumps({**FORMAT, "methods": methods}, indent=1) + "\n", encoding="utf-8")
+
+
+def _write_weights(lowered: Lowered, folder: Path, external: Path | None) -> Path | None:
+    """Writes the weights that the program does not hold, and returns their file."""
+    names = [name.removesuffix(".ptd") + ".ptd" for name in lowered.manager._tensor_data] if lowered.manager else []
+    if lowered.manager and names:
+        lowered.manager.write_tensor_data_to_file(folder)
+        return folder / names[0]
+    if external and not ((folder / external.name).exists() and external.samefile(folder / external.name)):
+        shutil.copyfile(external, folder / external.name)
+    return external
+
+
+def _keeper(
+    lowered: Lowered, runs: list[Case], modules: Collection[str] | None, steps: Collection[int] | None
+) -> Callable[[int, int], bool]:
+    """Tells from a run's number and an instruction whether to keep its tensors."""
+    if steps is not None and (absent := [step for step in steps if step not in range(len(runs))]):
+        raise EtscopeError(f"log_steps has {absent[0]}, but the steps are 0 to {len(runs) - 1}.")
+    dropped: dict[str, set[int]] = {}
+    if modules is not None:
+        if not lowered.manager or not lowered.edges:
+            raise EtscopeError("log_modules needs the model's graph. Lower with generate_etrecord=True.")
+        for method, nodes in logged_nodes(lowered.edges, [modules] if isinstance(modules, str) else modules).items():
+            handles = {node.meta.get("debug_handle") for node in nodes} - {None}
+            dropped[method] = {
+                instruction
+                for instruction, own in lowered.manager.debug_handle_map[method].items()
+                if handles.isdisjoint(own if isinstance(own, list) else [own])
+            }
+    return lambda step, at: (steps is None or step in steps) and at not in dropped.get(runs[step][0], ())
+
+
+def _write_program(lowered: Lowered, cases: list[Case], folder: Path) -> None:
+    """A program's own file, and an ETRecord that came with it, are left alone."""
+    source = lowered.file
+    fits = (
+        len(lowered.buffer) + sum(getattr(value, "nbytes", 0) for _, case in cases for value in case) < _LARGEST_BUNDLE
+    )
+    content = bundle(lowered, cases) if fits else lowered.buffer
+    folder.mkdir(parents=True, exist_ok=True)
+    # An earlier capture's files must not pass for this program's.
+    for name in (DUMP, BUFFER, _TAPS, "model.bpte") + (() if source else (_RECORD,)):
+        (folder / name).unlink(missing_ok=True)
+    if not fits:
+        warnings.warn("The program is too large to bundle, so it has no inputs or expected outputs.", stacklevel=2)
+    if fits or not (source and source.resolve() == (folder / "model.pte").resolve()):
+        (folder / ("model.bpte" if fits else "model.pte")).write_bytes(content)
+    _write_record(lowered, cases, folder / _RECORD)
+    if lowered.taps:
+        _write_taps(lowered, folder / _TAPS)
+
+
+def write_capture(
+    lowered: Lowered,
+    folder: Path,
+    repeats: int,
+    buffer_bytes: int | None = None,
+    modules: Collection[str] | None = None,
+    steps: Collection[int] | None = None,
+    weights: Path | None = None,
+) -> Path:
+    """With no repeats nothing is run, and with a buffer of 0 bytes no tensors are logged."""
+    cases = cases_of(lowered)
+    keeps = _keeper(lowered, cases * (repeats or 1), modules, steps)
+    _write_program(lowered, cases, folder)
+    weights = _write_weights(lowered, folder, weights)
+    if not repeats:
+        return folder
+    size = logged_bytes(lowered, cases) * repeats if buffer_bytes is None else buffer_bytes
+    execute(lowered, cases * repeats, folder, size, weights)
+    if size and can_be_thinned(lowered.plans.values()):
+        thin(folder / DUMP, folder / BUFFER, keeps)
+    elif size and (modules is not None or steps is not None):
+        warnings.warn("Every tensor is kept, since a dump of float16 or bfloat16 needs its whole buffer.", stacklevel=2)
+    return folder
 
 
 def record(
-    model: torch.nn.Module | ExportedProgram,
+    model: Recordable,
     inputs: Inputs,
     folder: PathLike,
     partitioner: Any = None,
@@ -84,47 +144,36 @@ def record(
     dynamic_shapes: Any = None,
     config: ExecutorchBackendConfig | None = None,
     buffer_bytes: int | None = None,
+    taps: Taps | None = None,
+    tap_bytes: int = TAP_BYTES,
+    log_modules: Collection[str] | None = None,
+    log_steps: Collection[int] | None = None,
+    weights: PathLike | None = None,
 ) -> Path:
     """Writes a whole capture into `folder`, and returns that: model.bpte, etrecord.bin, etdump.etdp, debug_output.bin.
 
-    inputs        a tuple of positional arguments, a dict of keyword arguments, or one tensor
+    model         a module or an ExportedProgram, or a dict of those by method; or a program that is already lowered:
+                  an EdgeProgramManager, an ExecutorchProgramManager or the path of a .pte file
+    inputs        a tuple of positional arguments, a dict of keyword arguments, or one tensor; for several methods, a
+                  dict of those by method
     partitioner   one or a list, such as XnnpackPartitioner(); none keeps every op on the portable kernels
-    more_inputs   further test cases
+    more_inputs   further test cases, which run in order, with the model's state carried from one to the next
     tensors       log every op's outputs; turn it off for true timings
     repeats       how often each case runs
     run           if false, only the program and the ETRecord are written, for a run on a device
     config        for to_executorch(), as dynamic_shapes is for torch.export.export()
     buffer_bytes  the size of the debug buffer, for a method whose loops repeat more than 64 times
+    taps          inner values to make into outputs: "all", names of modules and ops, or a result of replay()
+    tap_bytes     the most that a method's taps may hold in one run; if they hold more, an even spread is taken
+    log_modules   keep only the tensors of these modules, and those that feed them
+    log_steps     keep only the tensors of these runs, counted from 0; the others keep their outputs and timings
+    weights       the .ptd file that goes with a .pte file
     """
     if repeats < 1:
         raise EtscopeError("repeats must be 1 or more.")
-    calls = calls_of(inputs, more_inputs)
-    graph = exported(model, calls[0], dynamic_shapes)
-    # A copy, because running a model with state changes it.
-    eager = copy.deepcopy(graph.module())
-    cases = [flat(call) for call in calls]
-
-    partitioners = partitioner if isinstance(partitioner, list | tuple) else [partitioner] if partitioner else []
-    path = Path(folder)
+    if weights and not os.path.isfile(weights):
+        raise EtscopeError(f"{weights}: there is no such file.")
     with flatc_on_path():
-        program = to_edge_transform_and_lower(
-            graph,
-            partitioner=list(partitioners),
-            compile_config=EdgeCompileConfig(_check_ir_validity=False),
-            generate_etrecord=True,
-        ).to_executorch(config)
-        expected = [_expected(eager, call, program.exported_program()) for call in calls]
-        suite = MethodTestSuite("forward", [MethodTestCase(*case) for case in zip(cases, expected)])
-        bundle = serialize_from_bundled_program_to_flatbuffer(BundledProgram(program, [suite]))
-    path.mkdir(parents=True, exist_ok=True)
-    # An earlier dump must not pass for this program's.
-    for name in ("etdump.etdp", "debug_output.bin"):
-        (path / name).unlink(missing_ok=True)
-    (path / "model.bpte").write_bytes(bundle)
-    etrecord = program.get_etrecord()
-    etrecord.update_representative_inputs(cases[0])
-    etrecord.save(str(path / "etrecord.bin"))
-    if run:
-        needed = _logged_bytes(program.executorch_program.execution_plan[0]) * len(cases) * repeats + _ALIGNMENT
-        _run(program, cases * repeats, path, (buffer_bytes or needed) if tensors else 0)
-    return path
+        lowered = lower(model, [inputs, *more_inputs], partitioner, dynamic_shapes, config, taps, tap_bytes)
+    size, external = (buffer_bytes or None) if tensors else 0, Path(weights) if weights else None
+    return write_capture(lowered, Path(folder), repeats if run else 0, size, log_modules, log_steps, external)

@@ -1,20 +1,25 @@
 """Records what PyTorch itself computes at each op. docs/formats.md describes the file."""
 
+import json
 import os
-from collections.abc import Sequence
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from executorch.devtools import parse_etrecord
 from executorch.exir import EdgeCompileConfig, to_edge
+from executorch.exir.serde.export_serialize import SerializeError
 from executorch.exir.serde.serialize import serialize
 from safetensors.torch import save_file
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from ._command import EtscopeError, PathLike
-from ._export import Inputs, calls_of, exported, flat
+from ._eager import Eager, written_by
+from ._export import Call, Inputs, Model, calls_of, exported_methods, fitted, flat, input_nodes
+from ._logging import logged_nodes
 
 _FORMAT = {"format": "etscope-pytorch", "version": "1"}
 
@@ -23,77 +28,108 @@ def _stored(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
 
 
-class _Recorder(torch.fx.Interpreter):
-    """Keeps each tensor under its node's name, which is also its name in the serialised graph."""
-
-    def __init__(self, program: ExportedProgram, skipped: set[str]) -> None:
-        super().__init__(program.graph_module)
-        self.skipped = skipped
-        self.tensors: dict[str, torch.Tensor] = {}
-
-    def run_node(self, n: torch.fx.Node) -> Any:
-        result = super().run_node(n)
-        if isinstance(result, torch.Tensor) and n.name not in self.skipped:
-            self.tensors[n.name] = _stored(result)
-        return result
-
-
-def _from_record(path: PathLike, inputs: Inputs | None) -> tuple[ExportedProgram, Inputs]:
+def _from_record(path: PathLike, steps: list[Any], method: str) -> tuple[dict[str, ExportedProgram], list[Call]]:
     record = parse_etrecord(os.fspath(path))
-    program = record.edge_dialect_program
-    if isinstance(program, dict):
-        program = program.get("forward")
-    if program is None:
-        raise EtscopeError(f"{path}: it holds no graph of the method forward.")
-    if inputs is None:
-        inputs = record._representative_inputs or (program.example_inputs and flat(program.example_inputs))
-    if inputs is None or len(inputs) == 0:
+    programs = record.edge_dialect_program
+    if not isinstance(programs, dict):
+        programs = {"forward": programs} if programs else {}
+    if len(programs) > 1 and steps[0] is not None:
+        return programs, calls_of(steps, list(programs))
+    if method not in programs:
+        raise EtscopeError(f"{path}: it holds no graph of the method {method}.")
+    if steps[0] is None:
+        own = record._representative_inputs if method == "forward" else None
+        steps = [own or flat(programs[method].example_inputs or ()), *steps[1:]]
+    if len(steps[0]) == 0:
         raise EtscopeError(f"{path}: it holds no inputs, so they must be given.")
-    return program, inputs
+    return programs, calls_of(steps, method)
+
+
+def _ends(program: ExportedProgram) -> tuple[list[str], list[str]]:
+    """The names of the method's inputs and outputs."""
+    outputs = [name for name in program.graph_signature.user_outputs if isinstance(name, str)]
+    return [node.name for node in input_nodes(program)], outputs
+
+
+def _graph_json(program: ExportedProgram) -> str | None:
+    try:
+        return bytes(serialize(program).exported_program).decode()
+    except SerializeError as error:
+        reason = str(error).partition("\n")[0][:200]
+        warnings.warn(
+            "PyTorch's file has the inputs and outputs only. ExecuTorch cannot save this graph, as when a branch of "
+            f"torch.cond holds a Python scalar: {reason}",
+            stacklevel=2,
+        )
+        return None
+
+
+def _bare_graph_json(program: ExportedProgram) -> str:
+    """A graph with the method's inputs and outputs, and no ops."""
+    inputs, outputs = ([{"as_tensor": {"name": name}} for name in names] for names in _ends(program))
+    graph = {"inputs": inputs, "outputs": outputs, "nodes": [], "tensor_values": {}}
+    signature = {
+        "input_specs": [{"user_input": {"arg": each}} for each in inputs],
+        "output_specs": [{"user_output": {"arg": each}} for each in outputs],
+    }
+    return json.dumps({"graph_module": {"graph": graph, "signature": signature}})
 
 
 def record_pytorch(
-    model: torch.nn.Module | ExportedProgram | PathLike,
+    model: Model | Mapping[str, Model] | PathLike,
     inputs: Inputs | None,
     path: PathLike,
     *,
     more_inputs: Sequence[Inputs] = (),
     dynamic_shapes: Any = None,
+    method: str = "forward",
+    log_modules: Collection[str] | None = None,
+    log_steps: Collection[int] | None = None,
 ) -> Path:
     """Runs a model in PyTorch, and writes every op's outputs to a .safetensors file that etscope takes as a capture.
 
     `model` may also be the path of an ETRecord, whose own inputs serve if `inputs` is None. ExecuTorch unpickles an
-    ETRecord, so give only one that you trust.
+    ETRecord, so give only one that you trust. Of several methods all are run, and the file holds the runs of `method`.
+    The other keywords are those of record().
     """
     if isinstance(model, str | os.PathLike):
-        program, inputs = _from_record(model, inputs)
+        programs, calls = _from_record(model, [inputs, *more_inputs], method)
     elif inputs is None:
         raise EtscopeError("Inputs must be given, unless the model is an ETRecord.")
     else:
-        graph = exported(model, calls_of(inputs, ())[0], dynamic_shapes)
-        program = to_edge(graph, compile_config=EdgeCompileConfig(_check_ir_validity=False)).exported_program()
-
-    specs = program.graph_signature.input_specs
-    held = {**program.state_dict, **program.constants}
-    state = {spec.target: held[spec.target].detach().clone() for spec in specs if spec.kind != InputKind.USER_INPUT}
-    mutated = {spec.target for spec in program.graph_signature.output_specs}
-    constants = {spec.arg.name for spec in specs if spec.target in state and spec.target not in mutated}
-    tensors = {f"weights/{key}": _stored(value) for key, value in state.items() if key not in mutated}
-    for case, call in enumerate(calls_of(inputs, more_inputs)):
-        given = flat(call)
-        if len(given) != len(specs) - len(state):
-            raise EtscopeError(f"The model takes {len(specs) - len(state)} inputs, not {len(given)}.")
-        recorder = _Recorder(program, constants)
+        graphs, calls = exported_methods(model, [inputs, *more_inputs], dynamic_shapes)
         with torch.no_grad():
-            results = recorder.run(*(state[spec.target] if spec.target in state else given.pop(0) for spec in specs))
-        # State carries over from case to case, as it does in the runtime.
-        for spec, result in zip(program.graph_signature.output_specs, results):
-            if spec.target in state:
-                state[spec.target] = result
-        tensors.update({f"{case}/{name}": tensor for name, tensor in recorder.tensors.items()})
+            edge = to_edge(graphs, compile_config=EdgeCompileConfig(_check_ir_validity=False))
+        programs = {name: edge.exported_program(name) for name in graphs}
+    if not any(call.method == method for call in calls):
+        raise EtscopeError(f"No inputs are for the method {method}. Name the one to record with method=.")
+    if log_steps is not None and (absent := [step for step in log_steps if step not in range(len(calls))]):
+        raise EtscopeError(f"log_steps has {absent[0]}, but the steps are 0 to {len(calls) - 1}.")
+
+    program, written = programs[method], written_by(programs.values())
+    specs = [spec for spec in program.graph_signature.input_specs if spec.kind != InputKind.USER_INPUT]
+    weights = {spec.arg.name: spec.target for spec in specs if spec.target not in written}
+    held = {**program.state_dict, **program.constants}
+    tensors = {f"weights/{key}": _stored(held[key]) for key in weights.values()}
+
+    graph_json, nodes = _graph_json(program), program.graph.nodes
+    if log_modules is not None:
+        nodes = logged_nodes(programs, [log_modules] if isinstance(log_modules, str) else log_modules)[method]
+    ends = {name for names in _ends(program) for name in names}
+    inner = {node.name for node in nodes} - weights.keys() if graph_json else set()
+
+    eager, run = Eager(written), 0
+    for step, call in enumerate(calls):
+        wanted = ends | inner if log_steps is None or step in log_steps else ends
+
+        def keep(node: torch.fx.Node, value: Any, run: int = run, wanted: set[str] = wanted) -> None:
+            if isinstance(value, torch.Tensor) and node.name in wanted:
+                tensors[f"{run}/{node.name}"] = _stored(value)
+
+        eager.run(programs[call.method], fitted(call, programs[call.method]), keep if call.method == method else None)
+        run += call.method == method
 
     output = Path(path)
     output.parent.mkdir(parents=True, exist_ok=True)
-    graph_json = serialize(program).exported_program
-    save_file(tensors, output, {**_FORMAT, "method": "forward", "graph": bytes(graph_json).decode()})
+    save_file(tensors, output, {**_FORMAT, "method": method, "graph": graph_json or _bare_graph_json(program)})
     return output

@@ -1,8 +1,5 @@
 """The two recorders, against the real executorch package."""
 
-import json
-import os
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +10,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.exir import ExecutorchBackendConfig
 from executorch.exir.backend.test.op_partitioner_demo import AddMulPartitionerDemo
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from models import ask, image, names, quantised, run_bundle
 from safetensors import safe_open
 from torch import nn
 
@@ -56,17 +54,14 @@ class Branch(nn.Module):
         return torch.cond(x.sum() > 0, lambda t: t.sin(), lambda t: t.cos(), (x,)) + 1
 
 
-def image(seed: int = 1, batch: int = 1) -> torch.Tensor:
-    return 2 * torch.randn(batch, 3, 8, 8, generator=torch.Generator().manual_seed(seed))
+class ScalarInBranch(nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.cond(x.sum() > 0, lambda t: t * 2, lambda t: t + 0.5, (x,)).tanh()
 
 
-def ask(command: str, capture: Path) -> Any:
-    words = [os.environ.get("ETSCOPE", "etscope"), command, str(capture), "--json"]
-    return json.loads(subprocess.check_output(words))
-
-
-def names(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir()}
+class Lookup(nn.Module):
+    def forward(self, table: torch.Tensor, index: torch.Tensor) -> torch.Tensor:
+        return table.exp().index_select(0, index).sin()
 
 
 def both(model: Any, inputs: Any, folder: Path, partitioner: Any = None, config: Any = None, **options: Any) -> Any:
@@ -133,6 +128,44 @@ def test_a_transposed_input_keeps_its_values(tmp_path: Path) -> None:
     assert both(Difference(), (torch.arange(6.0).view(2, 3).T, torch.ones(3, 2)), tmp_path)["runs"]
 
 
+@pytest.mark.parametrize("last", [(True, True), (True, False), (False, True)], ids=str)
+def test_each_input_is_bundled_in_the_order_that_the_program_reads(last, tmp_path: Path) -> None:
+    orders = [torch.channels_last if each else torch.contiguous_format for each in last]
+    first, second = (image(seed).contiguous(memory_format=order) for seed, order in enumerate(orders))
+    both(Net().conv, first, tmp_path, more_inputs=[second])
+    info = ask("info", tmp_path / "runtime")
+    assert [run["case"] for run in info["runs"]] == [0, 1]
+    assert "input-layout" not in [finding["code"] for finding in info["findings"]]
+    assert etscope.replay(tmp_path / "runtime")["passed"]
+    for case, x in enumerate((first, second)):
+        torch.testing.assert_close(run_bundle(tmp_path / "runtime", case), [Net().conv(x)])
+
+
+def test_a_scalar_in_a_branch_costs_only_the_record(tmp_path: Path) -> None:
+    x, more = torch.arange(3.0), [-torch.ones(3)]
+    with pytest.warns(UserWarning, match="no ETRecord.*torch.cond"):
+        capture = etscope.record(ScalarInBranch(), x, tmp_path / "runtime", more_inputs=more)
+    assert names(capture) == {"model.bpte", "etdump.etdp", "debug_output.bin"}
+    assert etscope.verify(capture)["passed"]
+    with pytest.warns(UserWarning, match="inputs and outputs only"):
+        reference = etscope.record_pytorch(ScalarInBranch(), x, tmp_path / "pytorch.safetensors", more_inputs=more)
+    assert [run["verdict"] for run in etscope.compare(reference, capture)["runs"]] == ["pass", "pass"]
+
+
+def test_a_kernel_that_fails_leaves_its_dump(tmp_path: Path) -> None:
+    good, bad = ((torch.arange(4.0), torch.tensor([index])) for index in (1, 9))
+    with pytest.warns(UserWarning, match="From run 1 on"), pytest.raises(etscope.EtscopeError, match="Run 1 failed"):
+        etscope.record(Lookup(), good, tmp_path, more_inputs=[bad])
+    info = ask("info", tmp_path)
+    assert [run["complete"] for run in info["runs"]] == [True, False]
+    assert "incomplete-run" in [finding["code"] for finding in info["findings"]]
+
+
+def test_quantise_ops_may_stay_outside_a_backend(tmp_path: Path) -> None:
+    assert etscope.verify(etscope.record(quantised(Net().conv, image()), image(), tmp_path), atol=0.05)["passed"]
+    assert any("quantize_per_tensor" in op["name"] for op in ask("ops", tmp_path)["ops"])
+
+
 def test_shapes_may_be_dynamic(tmp_path: Path) -> None:
     shapes = {"x": {0: torch.export.Dim("batch", max=8)}}
     result = both(Net(), image(batch=2), tmp_path, more_inputs=[image(batch=7)], dynamic_shapes=shapes)
@@ -188,6 +221,8 @@ def test_mistakes_are_named(capture: Path, tmp_path: Path) -> None:
         etscope.record(Net(), image(), tmp_path, repeats=0)
     with pytest.raises(etscope.EtscopeError, match="same keywords"):
         etscope.record(Net(), {"x": image()}, tmp_path, more_inputs=[{"y": image()}])
+    with pytest.raises(etscope.EtscopeError, match=r"x must be torch.float32 \[1, 3, 8, 8\], not .* \[2, 3, 8, 8\]"):
+        etscope.record(Net(), image(), tmp_path, more_inputs=[image(batch=2)])
     with pytest.raises(etscope.EtscopeError, match="Inputs must be given"):
         etscope.record_pytorch(Net(), None, tmp_path / "out.safetensors")
     with pytest.raises(etscope.EtscopeError, match="takes 1 inputs, not 2"):

@@ -1,0 +1,221 @@
+"""Finds the op that a backend gets wrong, by running the model with taps, and then parts of it alone."""
+
+import os
+import shutil
+import tempfile
+import warnings
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from executorch.exir import ExecutorchBackendConfig
+from torch.export import ExportedProgram
+from torch.fx import Node
+
+from ._bundle import cases_of
+from ._capture import TAP_BYTES, write_capture
+from ._checks import replay
+from ._command import EtscopeError, PathLike
+from ._eager import Eager, written_by
+from ._export import Inputs, Model, calls_of, exported, flatc_on_path, modules_of
+from ._lowering import Lowered, listed, lower
+from ._reproducer import extract, write_script
+from ._result import Result, describe
+from ._taps import TapPoints, only_converts, op_of
+
+# The share of the work below which the program calls a pass "partly checked".
+_WELL_JUDGED = 0.9
+# Up to this size, each op of a failing group is tried for whether the group fails without it.
+_SMALL_GROUP = 8
+
+
+@dataclass
+class Bisection:
+    summary: str
+    runs: list[Path]
+    """The capture of each run, in order."""
+    nodes: list[str] = field(default_factory=list)
+    """The op at fault by its name in the ETRecord, or the smallest group found that fails. Empty if nothing does."""
+    module: str | None = None
+    """The deepest module that holds them all."""
+    reproducer: Path | None = None
+    """A folder with those ops as a model of their own, which was seen to fail."""
+    hidden_by_taps: bool = False
+    """The fault went away when its ops were tapped, as one in a fused kernel does."""
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+class _Device:
+    """Lowers, runs and replays, each time in a new folder."""
+
+    def __init__(
+        self, folder: Path, run: Callable[[Path], Any] | None, options: Mapping[str, Any], lowering: Mapping[str, Any]
+    ) -> None:
+        self.folder, self.run, self.options, self.lowering = folder, run, options, lowering
+        self.runs: list[Path] = []
+
+    def check(
+        self, graph: ExportedProgram, steps: Sequence[Inputs], taps: Sequence[str] = ()
+    ) -> tuple[Lowered, Result]:
+        with flatc_on_path(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*tap_bytes")  # the next run takes up what this one has no room for
+            lowered = lower(graph, steps, taps=taps, **self.lowering)
+        self.runs.append(write_capture(lowered, self.folder / f"run-{len(self.runs) + 1}", 0 if self.run else 1))
+        if self.run:
+            written = set(self.runs[-1].iterdir())
+            self.run(self.runs[-1])
+            if set(self.runs[-1].iterdir()) <= written:
+                raise EtscopeError(f"run() must leave the dump and its debug buffer, or a log, in {self.runs[-1]}.")
+        return lowered, replay(self.runs[-1], **self.options)
+
+
+def _ops_of_instruction(lowered: Lowered, instruction: int | None) -> list[str]:
+    handles = lowered.manager.debug_handle_map["forward"].get(instruction, []) if lowered.manager else []
+    nodes = lowered.edges["forward"].graph.nodes
+    return [
+        node.name for node in nodes if node.op == "call_function" and node.meta.get("debug_handle") in listed(handles)
+    ]
+
+
+def _blamed(lowered: Lowered, suspect: Mapping[str, Any]) -> list[str]:
+    if suspect.get("node"):
+        return [suspect["node"]]
+    candidates = [each["node"] for each in suspect.get("candidates") or []]
+    return candidates or _ops_of_instruction(lowered, suspect["instruction"])
+
+
+class _Search:
+    """Works on the tap points of the untapped graph. A point stands for the ops between it and the points before it."""
+
+    def __init__(self, device: _Device, lowered: Lowered, case: int) -> None:
+        self.device, self.edge = device, lowered.edges["forward"]
+        self.points = TapPoints(self.edge)
+        self.values: dict[Node, Any] = {}
+        self.failing: dict[tuple[Node, ...], tuple[ExportedProgram, Path] | None] = {}
+        eager = Eager(written_by([self.edge]))
+        for _, inputs in cases_of(lowered)[: case + 1]:
+            eager.run(self.edge, inputs, self.values.__setitem__)
+
+    def points_of(self, names: Sequence[str]) -> list[Node]:
+        wanted = set(names)
+        found = {point for node in self.edge.graph.nodes if node.name in wanted for point in self.points.of(node)}
+        return [point for point in self.points.points if point in found]
+
+    def by_taps(self, graph: ExportedProgram, steps: Sequence[Inputs], group: list[Node]) -> tuple[list[Node], bool]:
+        """Narrows the group for as long as taps do. Also returns whether they ended by hiding the fault."""
+        while len(group) > 1:
+            lowered, result = self.device.check(graph, steps, [op_of(point).name for point in group])
+            blamed = (set(self.points_of(_blamed(lowered, suspect))) for suspect in result["suspects"])
+            narrower = next(filter(None, ([point for point in group if point in each] for each in blamed)), [])
+            if len(narrower) in (0, len(group)):
+                return group, not narrower
+            group = narrower
+        return group, False
+
+    def fails(self, group: Sequence[Node]) -> bool:
+        """Whether those ops fail as a model of their own, on the values that PyTorch gives them."""
+        if tuple(group) not in self.failing:
+            part = extract(self.edge, self.points, group, self.values)
+            suspects = self.device.check(part, [part.example_inputs[0]])[1]["suspects"]
+            self.failing[tuple(group)] = (part, self.device.runs[-1]) if suspects else None
+        return self.failing[tuple(group)] is not None
+
+    def by_halves(self, group: list[Node]) -> list[Node]:
+        """From a group that fails: its shortest start that does, then the shortest end of that."""
+        group = group[: 1 + bisect_left(range(1, len(group)), True, key=lambda n: self.fails(group[:n]))]
+        # Fused ops are neighbours, so the end is lengthened in doubling steps, and only then halved.
+        size = 1
+        while size < len(group) and not self.fails(group[-size:]):
+            size *= 2
+        sizes = range(size // 2 + 1, min(size, len(group)))
+        group = group[-(sizes.start + bisect_left(sizes, True, key=lambda n: self.fails(group[-n:]))) :]
+        for point in group[1:-1] if len(group) <= _SMALL_GROUP else []:
+            if self.fails(others := [other for other in group if other is not point]):
+                group = others
+        return group
+
+    def ops(self, group: Sequence[Node]) -> list[Node]:
+        inside = {node for point in group for node in self.points.cone(point)} & self.points.varying
+        ops = [node for node in self.edge.graph.nodes if node in inside and node.op == "call_function"]
+        return [op for op in ops if not only_converts(op)] or ops
+
+
+def _common_module(ops: Sequence[Node]) -> str:
+    return ".".join(os.path.commonprefix([(modules_of(op) or [""])[-1].split(".") for op in ops]))
+
+
+def _without_suspect(result: Result, runs: list[Path]) -> Bisection:
+    judged = (result.get("judged") or {}).get("work")
+    judged = result["replayed"] / result["total"] if judged is None else judged
+    if judged < _WELL_JUDGED or not result["passed"]:
+        raise EtscopeError(f"There is nothing to bisect, but {runs[0]} is not cleared either: {result['summary']}")
+    return Bisection("No op is wrong: the device does what the graph says, to within rounding.", runs)
+
+
+def bisect(
+    model: Model,
+    inputs: Inputs,
+    partitioner: Any,
+    folder: PathLike | None = None,
+    *,
+    run: Callable[[Path], Any] | None = None,
+    more_inputs: Sequence[Inputs] = (),
+    dynamic_shapes: Any = None,
+    config: ExecutorchBackendConfig | None = None,
+    tap_bytes: int = TAP_BYTES,
+    **options: Any,
+) -> Bisection:
+    """Finds the op that a backend gets wrong, and writes it as a model of its own.
+
+    The model is run as it is, then with taps on the ops that replay() cannot clear, until one is left. That op is run
+    alone to confirm it. If taps make the fault go away, ever smaller parts of the model are run without taps instead.
+
+    folder  a new or empty one for the captures and the reproducer; by default a temporary one, which is left in place
+    run     for a device: is given a folder, runs the model.bpte in it with intermediate outputs logged, and leaves the
+            dump and its debug buffer there. By default the executorch package's runtime is used
+
+    The other keywords are those of record(), and any further ones are flags of `etscope replay`.
+    """
+    path = Path(folder or tempfile.mkdtemp(prefix="etscope-"))
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise EtscopeError(f"{path}: bisect needs a new or empty folder.")
+    steps = [inputs, *more_inputs]
+    graph = exported(model, calls_of(steps, "forward")[0], dynamic_shapes)
+    device = _Device(path, run, options, {"partitioner": partitioner, "config": config, "tap_bytes": tap_bytes})
+    lowered, result = device.check(graph, steps)
+    if not result["suspects"]:
+        return _without_suspect(result, device.runs)
+
+    suspect = result["suspects"][0]
+    runs = result.get("runs") or []
+    case = runs[suspect["run"]].get("case") if suspect["run"] < len(runs) else None
+    search = _Search(device, lowered, suspect["run"] if case is None else case)
+    group = search.points_of(_blamed(lowered, suspect))
+    if not group:
+        raise EtscopeError(f"{describe(suspect)} is wrong in {device.runs[0]}, but is no op of the model's own graph.")
+    partition = search.points_of(_ops_of_instruction(lowered, suspect["instruction"]))
+    group, hidden = search.by_taps(graph, steps, group)
+    # An op may be wrong only beside its neighbours, such as one that hands it another memory order.
+    failing = next((each for each in (group, partition) if each and search.fails(each)), None)
+    if failing:
+        group = search.by_halves(failing)
+
+    ops = search.ops(group)
+    found = Bisection("", device.runs, [op.name for op in ops], _common_module(ops), hidden_by_taps=hidden)
+    names = ", ".join(found.nodes) + (f" in {found.module}" if found.module else "")
+    sentences = ["The fault goes away when its ops are tapped, as one in a fused kernel does."] if hidden else []
+    if failing and (kept := search.failing[tuple(group)]):
+        found.reproducer = Path(shutil.copytree(kept[1], path / "reproducer"))
+        write_script(kept[0], listed(partitioner), found.reproducer)
+        sentences.append(
+            f"{names} is wrong, also alone." if len(ops) == 1 else f"The smallest group that fails is {names}."
+        )
+        sentences.append(f"The reproducer is in {found.reproducer}.")
+    else:
+        sentences.append(f"The fault is in {names}, but shows only in the whole model: see {device.runs[0]}.")
+    found.summary = " ".join(sentences)
+    return found

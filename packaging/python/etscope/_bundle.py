@@ -1,0 +1,95 @@
+"""Bundles a program with its inputs, and with the outputs that PyTorch gives for them."""
+
+import warnings
+from typing import Any
+
+import torch
+from executorch.devtools.bundled_program import schema as bundled
+from executorch.devtools.bundled_program.serialize import serialize_from_bundled_program_to_flatbuffer
+from executorch.devtools.bundled_program.version import BUNDLED_PROGRAM_SCHEMA_VERSION
+from executorch.exir import schema
+from executorch.exir.tensor import get_scalar_type, scalar_type_enum
+
+from ._command import EtscopeError
+from ._eager import Eager, written_by
+from ._export import fitted, flat, in_order, input_nodes
+from ._lowering import Lowered
+
+# A method's name and its flat inputs.
+Case = tuple[str, list[Any]]
+
+
+def cases_of(lowered: Lowered) -> list[Case]:
+    """Each input takes the memory order that the program plans for it, since the runtime copies bytes as they are."""
+    cases = []
+    for call in lowered.calls:
+        plan, graph = lowered.plans[call.method], lowered.graphs.get(call.method)
+        inputs = fitted(call, graph) if graph else flat((call.args, call.kwargs))
+        if len(inputs) != len(plan.inputs):
+            raise EtscopeError(f"The model takes {len(plan.inputs)} inputs, not {len(inputs)}.")
+        for index, (value, planned) in enumerate(zip(inputs, (plan.values[each].val for each in plan.inputs))):
+            if not isinstance(planned, schema.Tensor):
+                continue
+            dtype, rank = get_scalar_type(planned.scalar_type), len(planned.sizes)
+            if not isinstance(value, torch.Tensor) or (value.dtype, value.dim()) != (dtype, rank):
+                raise EtscopeError(f"Input {index} of {call.method} must be a {dtype} tensor of rank {rank}.")
+            inputs[index] = in_order(value, planned.dim_order)
+        cases.append((call.method, inputs))
+    return cases
+
+
+def _expected(lowered: Lowered, cases: list[Case]) -> list[list[Any]]:
+    """PyTorch's outputs, as the runtime lists them: first the inputs that the method writes to."""
+    expected: list[list[Any]] = []
+    eager = Eager(written_by(lowered.edges.values()))
+    for method, inputs in cases if lowered.graphs else []:
+        try:
+            outputs, after = eager.run(lowered.graphs[method], inputs)
+        except (RuntimeError, IndexError, AssertionError) as error:
+            # The runtime may well take what PyTorch refuses, or fail on it too, and either is worth a capture.
+            reason = str(error).partition("\n")[0]
+            warnings.warn(
+                f"From run {len(expected)} on there are no expected outputs: PyTorch says {reason}", stacklevel=2
+            )
+            break
+        edge = lowered.edges[method]
+        by_name = {node.name: value for node, value in zip(input_nodes(edge), after)}
+        expected.append([by_name[name] for name in edge.graph_signature.user_inputs_to_mutate.values()] + outputs)
+    return expected + [[]] * (len(cases) - len(expected))
+
+
+def _value(value: Any, planned: Any) -> bundled.Value:
+    if isinstance(value, torch.Tensor):
+        # ExecuTorch's own bundler makes every tensor contiguous, which scrambles a channels-last one.
+        order = list(planned.dim_order)
+        data = value.permute(order).contiguous().flatten().view(torch.uint8).numpy().tobytes() if value.numel() else b""
+        return bundled.Value(bundled.Tensor(scalar_type_enum(value.dtype), list(value.shape), data, order))
+    kinds = {bool: bundled.Bool, int: bundled.Int, float: bundled.Double}
+    if type(value) not in kinds:
+        raise EtscopeError(f"A bundled input must be a tensor, a bool, an int or a float, not {value!r}.")
+    return bundled.Value(kinds[type(value)](value))
+
+
+class _Bundle:
+    """All that the serialiser asks of a BundledProgram."""
+
+    def __init__(self, suites: list[bundled.BundledMethodTestSuite], program: bytes) -> None:
+        self._content = bundled.BundledProgram(BUNDLED_PROGRAM_SCHEMA_VERSION, suites, program)
+
+    def serialize_to_schema(self) -> bundled.BundledProgram:
+        return self._content
+
+
+def bundle(lowered: Lowered, cases: list[Case]) -> bytes:
+    suites: dict[str, list[bundled.BundledMethodTestCase]] = {}
+    for (method, inputs), outputs in zip(cases, _expected(lowered, cases)):
+        plan = lowered.plans[method]
+        if not all(isinstance(output, torch.Tensor) for output in outputs):
+            outputs = []  # only tensors can be expected
+        values = [
+            [_value(value, plan.values[index].val) for value, index in zip(given, indices)]
+            for given, indices in ((inputs, plan.inputs), (outputs, plan.outputs))
+        ]
+        suites.setdefault(method, []).append(bundled.BundledMethodTestCase(*values))
+    ordered = [bundled.BundledMethodTestSuite(method, suites[method]) for method in sorted(suites)]
+    return bytes(serialize_from_bundled_program_to_flatbuffer(_Bundle(ordered, lowered.buffer)))
