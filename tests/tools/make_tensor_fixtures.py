@@ -40,6 +40,16 @@ def write_tensors(folder: Path) -> None:
     (folder / "out.bin").write_bytes(off.numpy().tobytes())
 
 
+def write_layers(folder: Path) -> None:
+    """Each module's output, as a forward hook saves it. On the second device, those from mixer on are 10% too large."""
+    names = ["stem", "blocks.0", "mixer", "blocks.1", "head"]
+    for device, gain in (("cpu", 1.0), ("gpu", 1.1)):
+        hidden = torch.arange(24.0).reshape(1, 4, 6).cos()
+        tensors = {name: (hidden + at) * (gain if at >= 2 else 1) for at, name in enumerate(names)}
+        torch.save(tensors, folder / f"layers-{device}.pt")
+        save_file(tensors, folder / f"layers-{device}.safetensors")
+
+
 def write_runs(folder: Path) -> None:
     model = load_models()["Residual"](2).eval()
     first, second = torch.randn(1, 2, 6, 6), torch.randn(1, 2, 6, 6)
@@ -71,6 +81,7 @@ def main() -> None:
     torch.manual_seed(0)
     shutil.rmtree(folder / "tensors", ignore_errors=True)
     write_tensors(folder / "tensors")
+    write_layers(folder / "tensors")
     write_runs(folder)
 
 
