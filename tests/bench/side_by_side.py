@@ -1,77 +1,28 @@
 """Measures etscope against its goals, whole process against whole process. docs/performance.md gives the method.
 
 PEER_PYTHON names a Python that has the executorch package. CAPTURE names a MobileNetV2 capture; without it, that Python
-records one. The inputs take 16 GiB of the temporary folder at most.
+records one. MODELS names a folder that keeps the other recordings from one run to the next.
+The inputs take 16 GiB of the temporary folder at most.
 """
 
 import argparse
 import json
 import os
-import resource
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-TESTS = Path(__file__).resolve().parents[1]
+from measuring import TESTS, Measured, measure, row
+from real_size import RealSize
+
 GIB = 1 << 30
 
 
-@dataclass
-class Measured:
-    seconds: float
-    megabytes: float
-    output: str
-
-
-def measure(*words: object, turns: int = 5, heap: int | None = None) -> Measured:
-    """The best of several turns. With `heap`, the process gets no more than that many bytes of heap and stacks."""
-
-    def limit() -> None:
-        if heap:
-            resource.setrlimit(resource.RLIMIT_DATA, (heap, heap))
-
-    results = []
-    for _ in range(turns):
-        with tempfile.TemporaryFile("w+") as output:
-            start = time.perf_counter()
-            child = subprocess.Popen(list(map(str, words)), stdout=output, preexec_fn=limit if heap else None)  # noqa: PLW1509
-            _, status, usage = os.wait4(child.pid, 0)
-            seconds = time.perf_counter() - start
-            if os.waitstatus_to_exitcode(status) not in (0, 1):
-                sys.exit(f"This failed: {words}")
-            output.seek(0)
-            results.append(Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output.read(1 << 16)))
-    return min(results, key=lambda result: result.seconds)
-
-
-def row(what: str, seconds: float, notes: str = "", holds: bool | None = None) -> None:
-    verdict = "" if holds is None else "  [holds]" if holds else "  [MISSED]"
-    print(f"{what:<44} {1000 * seconds:9.1f} ms  {notes}{verdict}", flush=True)
-
-
-class Bench:
-    def __init__(self, build: Path, scratch: Path) -> None:
-        self.etscope, self.tools, self.scratch = build / "bin/etscope", build / "tests", scratch
-        self.peer: str | None = os.environ.get("PEER_PYTHON", sys.executable)
-        probe = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('executorch'))"
-        if subprocess.run([str(self.peer), "-c", probe], check=False).returncode != 0:
-            print("The executorch package was not found, so the peer's rows are skipped. Set PEER_PYTHON.")
-            self.peer = None
-
-    def write(self, *words: object) -> None:
-        subprocess.run([self.tools / "bench_files", *map(str, words)], check=True)
-        os.sync()
-
-    def folder(self, name: str) -> Path:
-        shutil.rmtree(self.scratch / name, ignore_errors=True)
-        (self.scratch / name).mkdir()
-        return self.scratch / name
-
+class Bench(RealSize):
     def against_peer(self, what: str, ours: Measured, goal: int, *words: object) -> None:
         row(what, ours.seconds, f"{ours.megabytes:.0f} MB")
         if self.peer:
@@ -79,9 +30,6 @@ class Bench:
             bare, times = float(peer.output.split()[-1]), peer.seconds / ours.seconds
             notes = f"{peer.megabytes:.0f} MB; {times:.0f}x ours, goal {goal}x; {bare:.2f} s without imports"
             row("  the Inspector", peer.seconds, f"{notes}, {bare / ours.seconds:.0f}x", times >= goal)
-
-    def tenfold(self, what: str, small: float, large: float) -> None:
-        row(f"  ten times the {what}", large, f"{large / small:.1f}x the time, goal 12x", large <= 12 * small)
 
     def events(self) -> None:
         times = []
@@ -199,6 +147,7 @@ class Bench:
 
 def main() -> None:
     groups = ["events", "mobilenet", "tensors", "ops", "matrix", "parts", "buffers"]
+    groups += ["resnet", "smol", "whisper", "scores", "cases", "kineto", "wide"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
