@@ -367,7 +367,7 @@ CaptureHandle loadCapture(const CaptureRequest& request, Progress& progress) {
     try {
         const bool isArchive = !request.tensors.recordedOutputs && folderInArchive(request.path);
         // A trace shows what it is at its start, while a log of printed tensors has to be searched to its end.
-        if (!isArchive) capture = loadTraceCapture(request);
+        if (!isArchive) capture = loadTraceCapture(request, progress);
         if (!capture && !isArchive) capture = loadTensorCapture(request);
         if (!capture) capture = Loader(request).load(progress);
     } catch (const Error& error) {

@@ -50,34 +50,58 @@ Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
     return run;
 }
 
-}  // namespace
-
-std::optional<GpuTrace> readGpuTrace(Bytes bytes) {
-    if (!looksLikeGzip(bytes) && !looksLikeText(bytes)) return std::nullopt;
-    const std::string start = readTextStart(bytes, 1 << 14);
-    // A trace can take hundreds of megabytes, so one that is plain text already is parsed where it lies.
-    if (looksLikeKineto(start))
-        return asText(bytes).starts_with(start) ? readKineto(asText(bytes)) : readKineto(readText(bytes));
-    return looksLikeGpuTable(start) ? std::optional(readGpuTable(readText(bytes))) : std::nullopt;
-}
-
-std::optional<Capture> loadTraceCapture(const CaptureRequest& request) {
-    if (isFolder(request.path)) return std::nullopt;
-    const MappedFile file(request.path);
+Capture captureOf(const CaptureRequest& request, const GpuTrace& trace) {
+    if (trace.spans.empty()) fail("it holds no launches to lay out; `etscope artifacts` shows what it does hold");
     Capture capture{
         .kind = Capture::Kind::Trace, .request = request, .label = printable(request.path.filename().string())};
     capture.files.dump = request.path;
     capture.files.mainRole = "trace";
     capture.request.timeUnit = TimeUnit::Nanoseconds;
+    capture.runs.push_back(runOf(trace, capture.names));
+    return capture;
+}
+
+/// Enough text to tell which profiler wrote it.
+std::string headOf(Bytes bytes) {
+    return looksLikeGzip(bytes) || looksLikeText(bytes) ? readTextStart(bytes, 1 << 14) : "";
+}
+
+}  // namespace
+
+std::optional<GpuTrace> readGpuTrace(Bytes bytes, Progress& progress) {
+    const std::string start = headOf(bytes);
+    // A trace can take hundreds of megabytes, so one that is plain text already is parsed where it lies.
+    if (looksLikeKineto(start))
+        return asText(bytes).starts_with(start) ? readKineto(asText(bytes), progress)
+                                                : readKineto(readText(bytes), progress);
+    return looksLikeGpuTable(start) ? std::optional(readGpuTable(readText(bytes))) : std::nullopt;
+}
+
+std::optional<Capture> loadTraceCapture(const CaptureRequest& request, Progress& progress) {
+    if (isFolder(request.path)) return std::nullopt;
+    const MappedFile file(request.path);
     try {
-        const std::optional<GpuTrace> trace = readGpuTrace(file.bytes());
-        if (!trace) return std::nullopt;
-        if (trace->spans.empty()) fail("it holds no launches to lay out; `etscope artifacts` shows what it does hold");
-        capture.runs.push_back(runOf(*trace, capture.names));
+        const std::optional<GpuTrace> trace = readGpuTrace(file.bytes(), progress);
+        return trace ? std::optional(captureOf(request, *trace)) : std::nullopt;
     } catch (const Error& error) {
         fail("{}: {}.", request.path.string(), error.what());
     }
-    return capture;
+}
+
+CaptureHandle previewTrace(const CaptureRequest& request, Progress& progress) {
+    constexpr std::size_t shown = 4 << 20;
+    const FileHandle file = isFolder(request.path) ? nullptr : mapIfReadable(request.path);
+    if (!file || !looksLikeKineto(headOf(file->bytes()))) return nullptr;
+    const std::string start = readTextStart(file->bytes(), 3 * shown);
+    if (start.size() < 2 * shown) return nullptr;
+    try {
+        Capture capture = captureOf(request, readKineto(start, progress, shown));
+        capture.isPreview = true;
+        capture.label += " (in part)";
+        return std::make_shared<const Capture>(std::move(capture));
+    } catch (const Error&) {  // reading all of it will tell what is wrong, if anything is
+        return nullptr;
+    }
 }
 
 }  // namespace etscope

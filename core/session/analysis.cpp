@@ -38,7 +38,7 @@ bool canLend(const Capture& lender) {
 /// The work follows the bytes of the weights and of the logged tensors.
 bool takesLong(const Capture& target) {
     constexpr std::uint64_t much = 4 << 20;
-    if (target.kind == Capture::Kind::Trace) return target.runs[0].events.size() >= 50'000;
+    if (target.kind == Capture::Kind::Trace) return target.isPreview || target.runs[0].events.size() >= 50'000;
     std::uint64_t bytes = 0;
     for (const Run& run : target.runs) {
         for (const Tensor& tensor : run.tensors) bytes += tensor.bytes().size();

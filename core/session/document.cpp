@@ -1,5 +1,6 @@
 #include "core/session/document.h"
 #include "core/base/error.h"
+#include "core/capture/trace_capture.h"
 #include "core/replay/simulate.h"
 #include "core/session/unrun.h"
 
@@ -39,6 +40,14 @@ InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
         if (timing.basis == TimeBasis::Measured) times.medians[op] = timing.time.p50;
     }
     return times;
+}
+
+/// Only a trace by itself has a preview: a part of one would mislead a comparison.
+std::vector<OpenedHandle> previewOf(const Setup& setup, Progress& progress) {
+    CaptureHandle part = setup.kind == Comparison::Kind::Bundled ? previewTrace(setup.target, progress) : nullptr;
+    if (!part) return {};
+    return {std::make_shared<const OpenedCapture>(
+        OpenedCapture{setup.target, makeStudy(std::move(part), progress), Health{{}, {-1}}})};
 }
 
 }  // namespace
@@ -159,11 +168,12 @@ DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, 
                             const ArtifactOptions& artifacts, bool mayOutline) {
     Setup wanted = setup;
     wanted.options.keepReplayed = true;
+    AnalysisStart start{.mayOutline = mayOutline};
+    if (!previous && mayOutline) start.opened = previewOf(setup, progress);
+    if (previous && previous->ran() && !previous->target().isPreview) start.previous = &previous->analysis;
     Analysis analysis;
     try {
-        analysis = analyse(
-            wanted, {.previous = previous && previous->ran() ? &previous->analysis : nullptr, .mayOutline = mayOutline},
-            progress);
+        analysis = analyse(wanted, start, progress);
     } catch (const Error&) {
         if (DocumentHandle unrun = loadUnrun(setup, artifacts, progress)) return unrun;
         throw;

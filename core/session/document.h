@@ -92,7 +92,8 @@ using DocumentHandle = std::shared_ptr<const Document>;
 
 /// Programs, ETRecords and artifacts with no dump open too.
 /// Takes from `previous`, which may be null, whatever the change of setup leaves as it was. Throws an Error.
-/// With `mayOutline`, a large capture gives an outline, from which a second call goes on.
+/// With `mayOutline`, a large capture gives an outline, from which a second call goes on. Before that, a long
+/// trace gives an outline of its preview.
 DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, Progress& progress,
                             const ArtifactOptions& artifacts = {}, bool mayOutline = false);
 

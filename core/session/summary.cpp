@@ -48,6 +48,10 @@ void explainSilence(const Document& document, DocumentSummary& summary) {
 /// Rules, and the allowance for quantisation, can change a verdict once the ops are examined.
 DocumentSummary outlineSummary(const Document& document) {
     const Comparison& comparison = document.comparison;
+    if (document.target().isPreview)
+        return {Verdict::NothingCompared, "PARTLY READ",
+                "Only the start of this trace's file has been read. Events are missing, so a gap need not be idle "
+                "time, and the totals are too low."};
     const std::string rest = "The ops have not been examined yet.";
     if (comparison.verdict() == Verdict::NothingCompared || !document.setup.rules.empty() ||
         comparison.options.tolerance.preset == Preset::Quantised)

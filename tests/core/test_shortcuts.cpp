@@ -32,7 +32,10 @@ JsonDocument streamed(std::string_view text, std::size_t stretchBytes, std::vect
     const auto newStretch = [&] {
         const auto own = std::make_shared<std::vector<std::string>>();
         return JsonDocument::Stretch{[own](const Json& item) { own->push_back(gistOf(item)); },
-                                     [own, &seen] { seen.insert(seen.end(), own->begin(), own->end()); }};
+                                     [own, &seen](std::size_t) {
+                                         seen.insert(seen.end(), own->begin(), own->end());
+                                         return true;
+                                     }};
     };
     return {text, "list", newStretch, stretchBytes};
 }

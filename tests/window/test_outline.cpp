@@ -2,6 +2,7 @@
 
 #include <QTest>
 
+#include "app/gui/panels/timeline_panel.h"
 #include "app/gui/shell/workbench.h"
 #include "core/session/summary.h"
 #include "tests/support/dump_builder.h"
@@ -30,6 +31,15 @@ class TestOutline : public QObject {
     }
     static int selectedStep(MainWindow& window) {
         return window.session().document()->rows[window.session().row()].ops[Target].step;
+    }
+
+    /// A trace of 10 MB: 500 kernels of 1 µs, one in every 2 µs, and then `ending`.
+    Path longTrace(const std::string& ending) {
+        std::string text = R"({"schemaVersion": 1, "traceEvents": [{})";
+        for (int i = 0; i < 500; ++i)
+            text += fmt::format(R"(,{{"ph":"X","cat":"kernel","name":"k","ts":{},"dur":1}})", 2 * i) +
+                    std::string(20'000, ' ');
+        return folder_.write("long.json", text + ending);
     }
 
     TempFolder folder_;
@@ -65,6 +75,42 @@ private Q_SLOTS:
         const DocumentHandle second = loadDocument(setup, first, Progress::ignored());
         QCOMPARE(&second->target(), &first->target());
         QCOMPARE(second->sides[Target]->artifacts.items.size(), 1U);
+    }
+
+    void theStartOfALongerOneIsShownAndLabelledAsAPart() {
+        const Setup setup{Comparison::Kind::Bundled, {}, {longTrace("]}")}};
+        MainWindow window(false);
+        TimelineView& timeline = window.workbench().panel<TimelinePanel>().view();
+        std::vector<DocumentHandle> seen;
+        connect(&window.session(), &Session::documentChanged, &window,
+                [&] { seen.push_back(window.session().document()); });
+        const TimelineView::Range late = {900'000, 950'000};
+        window.open({.setup = setup, .viewpoint = {.timeline = {.range = late}}});
+        Job::waitForAll();
+        QCOMPARE(seen.size(), 2U);
+        QCOMPARE(summaryOf(*seen[0]).word, "PARTLY READ");
+        QCOMPARE(seen[0]->target().label, "long.json (in part)");
+        QVERIFY(seen[0]->target().runs[0].events.size() < 250);
+        QCOMPARE(seen[1]->target().label, "long.json");
+        QCOMPARE(seen[1]->target().runs[0].events.size(), 500U);
+        QVERIFY(timeline.chosenRange() == late);
+
+        const Setup pair{Comparison::Kind::Captures, setup.target, setup.target};
+        QCOMPARE(loadDocument(pair, nullptr, Progress::ignored(), {}, true)->target().runs[0].events.size(), 500U);
+    }
+
+    void theStartOfATraceThatIsCutShortStaysBesideTheError() {
+        MainWindow window(false);
+        window.openPaths({pathText(longTrace(",{"))});
+        Job::waitForAll();
+        VERIFY_CONTAINS(window.problem().toStdString(), "long.json: line 1 is not valid JSON");
+        QCOMPARE(summaryOf(*window.session().document()).word, "PARTLY READ");
+    }
+
+    void readingATraceCanBeCancelled() {
+        Progress progress;
+        progress.cancel();
+        QVERIFY_THROWS_EXCEPTION(Cancelled, loadCapture({dataPath("traces/kineto.json")}, progress));
     }
 
     void whoeverHasMovedKeepsTheirPlace() {

@@ -80,6 +80,11 @@ void TimelinePanel::showDocument(bool fresh) {
         view_->setData(nullptr);
         view_->setRange(wanted.range);
     }
+    if (const auto range = std::exchange(beyondPreview_, std::nullopt); range && !fresh) {
+        view_->setData(nullptr);
+        view_->setRange(range);
+    }
+    if (document.target().isPreview) beyondPreview_ = view_->chosenRange();
     if (!colouringChosen_) {
         const bool compared =
             std::ranges::any_of(document.rows, [](const OpRow& row) { return row.pair && row.tensors; });

@@ -46,6 +46,7 @@ private:
     TimelineState pending_;
     bool colouringChosen_ = false;
     std::optional<RunIds> builtFor_;
+    std::optional<TimelineView::Range> beyondPreview_;  ///< the chosen range, which a preview may be too short to hold
     Job building_;
 };
 

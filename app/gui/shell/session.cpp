@@ -105,11 +105,12 @@ void Session::cancel() {
 void Session::load(const Setup& setup, const DocumentHandle& previous, bool fresh, const std::string& key,
                    const std::optional<OpAddress>& op) {
     setup_ = setup;
-
     settle_.stop();
+    const bool mayOutline = !previous || !previous->isOutline() || previous->target().isPreview;
     loading_.start(
-        [setup, previous, artifacts = artifacts_, mayOutline = !previous || !previous->isOutline()](
-            Progress& progress) { return loadDocument(setup, previous, progress, artifacts, mayOutline); },
+        [setup, previous, artifacts = artifacts_, mayOutline](Progress& progress) {
+            return loadDocument(setup, previous, progress, artifacts, mayOutline);
+        },
         [=, this](DocumentHandle document) {
             // Whoever has begun to look around an outline keeps their place.
             const bool follows = previous && previous->isOutline() && previous == document_;

@@ -259,18 +259,22 @@ bool looksLikeKineto(std::string_view start) {
             contains(start, "\"cpu_op\""));
 }
 
-GpuTrace readKineto(std::string_view text) {
+GpuTrace readKineto(std::string_view text, Progress& progress, std::size_t enough) {
+    progress.begin("Reading the trace", text.size());
     GpuTrace trace{.tool = "kineto"};
+    std::size_t done = 0;
     const JsonDocument document(text, "traceEvents", [&] {
         const auto part = std::make_shared<KinetoEvents>();
         return JsonDocument::Stretch{[part](const Json& event) { part->add(event); },
-                                     [part, &trace] {
+                                     [&, part](std::size_t reached) {
                                          trace.spans.insert(trace.spans.end(), part->spans.begin(), part->spans.end());
                                          trace.untimed += part->untimed;
                                          trace.stores.push_back(part->store);
+                                         progress.advance(reached - std::exchange(done, reached));
+                                         return done < enough;
                                      }};
     });
-    if (!document.root()["traceEvents"].isArray()) fail("it has no list of traceEvents");
+    if (done < enough && !document.root()["traceEvents"].isArray()) fail("it has no list of traceEvents");
     if (const std::vector<Json> devices = document.root()["deviceProperties"].items(); !devices.empty())
         trace.device = devices[0]["name"].looseText();
     sortByStart(trace.spans);

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include "core/base/progress.h"
 #include "core/tensor/tensor.h"
 
 namespace etscope {
@@ -63,7 +64,8 @@ bool looksLikeGpuTable(std::string_view start);
 /// rocprof's CSV files of any version, and those of Nsight Systems. Each throws an Error that gives the cause.
 GpuTrace readGpuTable(std::string_view text);
 bool looksLikeKineto(std::string_view start);
-GpuTrace readKineto(std::string_view text);
+/// It stops soon after `enough` bytes, and the text may then be cut short.
+GpuTrace readKineto(std::string_view text, Progress& progress, std::size_t enough = SIZE_MAX);
 
 /// A kernel's name without its return type, template arguments and parameters.
 std::string shortKernelName(std::string_view name);

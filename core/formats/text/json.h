@@ -47,10 +47,11 @@ public:
     explicit JsonDocument(std::string_view text);
 
     /// Takes a stretch of a long array. Several `read` at once, each on a thread, and each its items in order. Then
-    /// `keep` is called for one stretch after another, but not for one that was begun at a wrong guess.
+    /// `keep` is called for one stretch after another, but not for one that was begun at a wrong guess. It is told how
+    /// far into the text that reaches. If it returns false, the rest is left unread and the root is null.
     struct Stretch {
         std::function<void(const Json&)> read;
-        std::function<void()> keep;
+        std::function<bool(std::size_t)> keep;
     };
     /// For a text too long to hold as a document. The items of the root's array `key` go to stretches of about
     /// `stretchBytes` and are then dropped, so that array reads as empty.

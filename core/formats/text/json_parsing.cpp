@@ -143,10 +143,11 @@ ItemsRead readItems(std::string_view text, std::size_t start, std::size_t limit,
     return read;
 }
 
-/// Reads an array from its first item, and gives the place of its closing bracket. A guessed start is right if the
-/// stretch before it ends there.
-std::size_t readArray(std::string_view text, std::size_t at, const std::function<JsonDocument::Stretch()>& newStretch,
-                      std::size_t stretchBytes) {
+/// Reads an array from its first item, and gives the place of its closing bracket, unless a stretch says to stop. A
+/// guessed start is right if the stretch before it ends there.
+std::optional<std::size_t> readArray(std::string_view text, std::size_t at,
+                                     const std::function<JsonDocument::Stretch()>& newStretch,
+                                     std::size_t stretchBytes) {
     if (text.substr(at).starts_with(']')) return at;
     while (true) {
         std::vector<ItemsRead> reads(32);
@@ -160,7 +161,7 @@ std::size_t readArray(std::string_view text, std::size_t at, const std::function
             if (reads[i].start != at) reads[i] = readItems(text, at, limitOf(i), newStretch());
             at = reads[i].end;
             failIfInvalid(reads[i].error, text.substr(0, at));
-            reads[i].stretch.keep();
+            if (!reads[i].stretch.keep(at)) return std::nullopt;
             if (reads[i].closed) return at;
         }
     }
@@ -182,7 +183,9 @@ JsonDocument::JsonDocument(std::string_view text, std::string_view key, const st
     const std::size_t open = result.Offset();
     std::size_t close = open;
     if (finder.found) {
-        close = readArray(text, pastSpace(text, open), newStretch, stretchBytes);
+        const std::optional<std::size_t> end = readArray(text, pastSpace(text, open), newStretch, stretchBytes);
+        if (!end) return;
+        close = *end;
         DocumentFiller filler{{}, *document_};
         result = fill(filler, std::string(text.substr(0, open)).append(text.substr(close)));
     }
