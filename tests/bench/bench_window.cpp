@@ -139,8 +139,11 @@ int main(int argc, char** argv) {
             QElapsedTimer timer;
             timer.start();
             first.openPaths(QApplication::arguments().mid(2));
-            while (!first.session().document() && first.problem().isEmpty())
-                QApplication::processEvents(QEventLoop::WaitForMoreEvents);
+            const auto shown = [&] {
+                const DocumentHandle& document = first.session().document();
+                return document && (!document->isTimed() || first.workbench().panel<TimelinePanel>().view().data());
+            };
+            while (!shown() && first.problem().isEmpty()) QApplication::processEvents(QEventLoop::WaitForMoreEvents);
             first.grab();
             std::cout << static_cast<double>(timer.elapsed()) / 1000 << std::flush;
             std::_Exit(first.problem().isEmpty() ? 0 : 2);
