@@ -14,6 +14,8 @@
 namespace etscope {
 
 std::string printable(std::string_view text) {
+    // Every name that is read or written passes through here, and nearly all are plain ASCII.
+    if (std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; })) return std::string(text);
     std::string valid;
     valid.reserve(text.size());
     utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(valid));
