@@ -55,8 +55,8 @@ set(kernels
     ops/families/matmul.cpp tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(ETSCOPE_SANITIZE)
-    # Unoptimised, every vector goes through memory that the sanitizer checks, which doubles the time of the tests.
-    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O1)
+    # The tests spend most of their time here. Unoptimised, every number goes through memory that the sanitizer checks.
+    target_compile_options(etscope_numbers PRIVATE -O1)
 endif()
 
 # Optimising Boost's special functions would take a tenth of their layer's time, for a few calls.
@@ -77,8 +77,8 @@ set_target_properties(etscope_api PROPERTIES
     CXX_VISIBILITY_PRESET hidden
     VISIBILITY_INLINES_HIDDEN ON)
 
-# RapidJSON adds to a null pointer to learn that an empty stack must grow.
+# RapidJSON adds to a null pointer to learn that an empty stack must grow. Unoptimised, it takes several calls for a byte.
 if(ETSCOPE_SANITIZE MATCHES undefined)
     set_source_files_properties(formats/text/json_parsing.cpp formats/text/json_writer.cpp PROPERTIES
-        COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
+        COMPILE_OPTIONS "-O1;-fno-sanitize=pointer-overflow")
 endif()

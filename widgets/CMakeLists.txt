@@ -4,7 +4,7 @@ pkg_check_modules(igraph REQUIRED IMPORTED_TARGET igraph)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
 add_library(etscope_widgets STATIC ${sources})
-set_target_properties(etscope_widgets PROPERTIES AUTOMOC ON)
+add_moc(etscope_widgets)
 target_link_libraries(etscope_widgets
     PUBLIC etscope_core Qt6::Widgets
     PRIVATE PkgConfig::igraph Qt6::Svg QCustomPlotQt6::QCustomPlotQt6)

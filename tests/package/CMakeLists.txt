@@ -1,7 +1,8 @@
 find_package(Qt6 6.4 REQUIRED COMPONENTS Test)
 
 add_executable(test_api test_api.cpp)
-set_target_properties(test_api PROPERTIES AUTOMOC ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+set_target_properties(test_api PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_moc(test_api)
 target_compile_definitions(test_api PRIVATE ETSCOPE_SAMPLE="${PROJECT_SOURCE_DIR}/resources/sample")
 target_link_libraries(test_api PRIVATE etscope::etscope Qt6::Test)
 add_test(NAME test_api COMMAND test_api)
