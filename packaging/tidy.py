@@ -23,7 +23,7 @@ def sources_of(unit: Path) -> set[Path]:
 
 
 def findings(unit: Path, build: Path) -> str:
-    command = ["clang-tidy", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(build), str(unit)]
+    command = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", str(build), str(unit)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         return ""

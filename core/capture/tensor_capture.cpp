@@ -154,8 +154,8 @@ std::optional<Tensor> layoutOfRaw(Capture& capture, const MappedFile& file) {
     const TensorOptions& options = capture.request.tensors;
     const auto size = std::ssize(file.bytes());
     if (options.dtype) {
-        const Tensor layout(*options.dtype,
-                            options.shape.value_or(Shape{size / static_cast<std::int64_t>(sizeOf(*options.dtype))}));
+        Tensor layout(*options.dtype,
+                      options.shape.value_or(Shape{size / static_cast<std::int64_t>(sizeOf(*options.dtype))}));
         if (layout.extent() != file.bytes().size())
             fail("it has {} bytes where {} needs {}", size, layout.describe(), layout.extent());
         return layout;

@@ -102,6 +102,7 @@ Profile profileOf(const ImageSource& source, const Progress& progress) {
     if (source.target.count() == 0) return profile;
     const Shape strides = rowMajorStrides(shape);
     std::vector<AxisProfiler> axes;
+    axes.reserve(shape.size());
     for (std::size_t axis = 0; axis < shape.size(); ++axis) axes.emplace_back(shape[axis], strides[axis]);
     const std::int64_t stretch = source.target.count() / scatterStretches + 1;
     std::int64_t leftInStretch = 0;

@@ -240,6 +240,7 @@ std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>&
         return careful;
     };
     std::vector<ValueId> targets;
+    targets.reserve(trial.outputs.size());
     for (const TrialOutput& output : trial.outputs) targets.push_back(output.target);
     evaluate(trial.graph, targets, options);
     return found;

@@ -84,12 +84,14 @@ std::vector<std::string> writeReproducer(const Comparison& comparison, const Mar
             out.objects("arguments", node->arguments, [&](const Argument& argument) {
                 out.field("name", parameterName(*node, position++));
                 std::vector<std::optional<std::string>> tensors;
+                tensors.reserve(argument.values.size());
                 for (const int value : argument.values) tensors.push_back(when(value >= 0, nameOfValue(value)));
                 argument.isList   ? out.field("tensors", tensors)
                 : tensors.empty() ? writeLiteral(out, argument.literal)
                                   : out.field("tensor", tensors[0]);
             });
             std::vector<std::string> outputs;
+            outputs.reserve(node->outputs.size());
             for (const int value : node->outputs) outputs.push_back(nameOfValue(value));
             out.field("outputs", outputs);
         });

@@ -29,6 +29,7 @@ std::string suspectsText(const Comparison& comparison, std::size_t most) {
         if (const SourceFrame* frame = source.userFrame())
             text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
         std::vector<std::string> candidates;
+        candidates.reserve(suspect.candidates.size());
         for (const InnerId inner : suspect.candidates)
             candidates.push_back(opTitle(comparison, {suspect.op.run, suspect.op.step, inner}));
         if (!candidates.empty())
@@ -82,6 +83,7 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
             fmt::format("  {}  {}{}\n", verdictWord(pair->verdict), runs, choice.index ? ", " + describe(choice) : "");
         if (pair->unmatchable) text += fmt::format("    {}\n", pair->problem);
         std::vector<const OutputPair*> outputs;
+        outputs.reserve(pair->outputs.size());
         for (const OutputPair& output : pair->outputs) outputs.push_back(&output);
         const std::size_t listed = std::min(outputs.size(), std::max<std::size_t>(most, 8));
         if (listed < outputs.size())
@@ -309,6 +311,7 @@ std::string infoText(const Study& study, const Health& health) {
     Table totals{{"", ""}};
     for (const auto& [name, value] : capture.totals) totals.rows.push_back({name, value});
     std::vector<std::string> loads;
+    loads.reserve(capture.loads.size());
     for (const Run& load : capture.loads)
         loads.push_back(formatTicks(static_cast<double>(load.duration()), capture.timeUnit));
     return capture.label + "\n" + files.text() +

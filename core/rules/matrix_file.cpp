@@ -378,6 +378,7 @@ void addRule(const Path& path, const Rule& rule) {
         // JSON stays JSON.
         const Yaml fields = readYaml(line);
         std::vector<std::string> quoted;
+        quoted.reserve(fields.keys.size());
         for (std::size_t i = 0; i < fields.keys.size(); ++i)
             quoted.push_back(quoteJson(fields.keys[i].text) + ": " + quoteJson(fields.items[i].text));
         line = "{" + join(quoted, ", ") + "}";

@@ -130,6 +130,7 @@ std::vector<std::string> shortenings(std::string_view name, std::string_view oth
                           word.find_first_of("0123456789") != std::string_view::npos, i);
     };
     std::vector<std::size_t> order;
+    order.reserve(words.size());
     for (std::size_t i = 0; i < words.size(); ++i) order.push_back(i);
     std::ranges::sort(order, {}, worth);
     std::vector<bool> dropped(words.size());

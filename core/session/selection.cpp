@@ -359,6 +359,7 @@ private:
         for (std::size_t i = 0; i < node.arguments.size(); ++i) {
             const Argument& argument = node.arguments[i];
             std::vector<std::string> tensors;
+            tensors.reserve(argument.values.size());
             for (const ValueId value : argument.values)
                 tensors.push_back(value ? graph.values[value].tensor.describe() : "None");
             const std::string name = parameterName(node, i);

@@ -276,7 +276,7 @@ private slots:
                 try {
                     OneOp op = opOf(item, {});
                     differs[variant.clause] = !agree(op.run(variant.run), op.run());
-                } catch (const Error&) {  // it does not apply
+                } catch (const Error&) {  // NOLINT(*-empty-catch): it does not apply
                 }
             }
         }

@@ -202,7 +202,7 @@ void link(TimelineData& data, const OpRows& rows) {
             if (lane.side == Target) link.row = slice.row;
         }
     }
-    for (const auto& entry : links) {
+    for (const auto& entry : links) {  // NOLINT(*-pointer-iteration-order): they are sorted next
         if (std::isfinite(entry.second.start[0] + entry.second.start[1])) data.links.push_back(entry.second);
     }
     std::sort(data.links.begin(), data.links.end(), [](const TimelineLink& a, const TimelineLink& b) {

@@ -256,7 +256,7 @@ void TensorPanel::refresh() {
                              source, spec && spec->fits(shape) ? *spec : defaultSlice(shape, profile->worst), *profile,
                              progress));
         },
-        [this](auto result) {
+        [this](const auto& result) {
             const bool isNew = std::exchange(profile_, result.first) != result.first;
             showSlice(result.second);
             applyScales(isNew);

@@ -198,6 +198,7 @@ void assignMethods(Capture& capture) {
                  index});
         } else if (isNew && run.methodGuessed) {
             std::vector<std::string> fitting;
+            fitting.reserve(fit.methods.size());
             for (const int i : fit.methods) fitting.push_back(names[i]);
             capture.findings.push_back(
                 {Severity::Warning, FindingCode::MethodGuessed,
