@@ -66,6 +66,15 @@ private Q_SLOTS:
         QCOMPARE(picked[0][0], 1);
     }
 
+    void gapsOfFarLessThanAPixelAreNotDrawnAsIdleTime() {
+        TimelineView view;
+        const auto data = evenOps(3001, [](int) { return 2; });
+        for (TimelineSlice& slice : data->lanes[0].slices) slice.end -= 6;
+        presentTimeline(view, data);
+        const QRect across(pointAt(view, 100), pointAt(view, 29900));
+        QCOMPARE(countPixels(view.grab().toImage(), QColor(Qt::green).rgb(), across), across.width());
+    }
+
     void keysAndTheWheelZoomAndPan() {
         TimelineView view;
         presentTimeline(view, evenOps(100, [](int i) { return i == 70 ? 2 : 0; }));

@@ -26,8 +26,11 @@ void forEachVisible(const TimelineLane& lane, const TimelineView::Range& shown, 
         std::size_t end =
             isWide(i) ? i + 1 : std::max(i + 1, lane.firstFrom(lane.slices[i].start + narrowest / perTick, i));
         if (end > i + 1 && isWide(end - 1)) --end;
-        visit(lane.slices[lane.worstIn(i, end)], std::round(xOf(lane.slices[i].start)),
-              std::round(xOf(lane.slices[end - 1].end)));
+        double last = lane.slices[end - 1].end;
+        // Rounding could widen a tiny gap after a run to a whole pixel, which would look like idle time.
+        if (end > i + 1 && end < lane.slices.size() && (lane.slices[end].start - last) * perTick < 0.5)
+            last = std::max(last, lane.slices[end].start);
+        visit(lane.slices[lane.worstIn(i, end)], std::round(xOf(lane.slices[i].start)), std::round(xOf(last)));
         i = end;
     }
 }
