@@ -439,6 +439,7 @@ std::string whyNoData(const Selection& selection, const TensorChoice& choice) {
                                      ? &*lacking
                                      : capture.whyNoData())
         return "No data. " + finding->message + " " + finding->fix;
+    if (capture.kind == Capture::Kind::Trace) return "No data: a profiler's trace holds no tensors.";
     if (run.tensors.empty())
         return "No data: this run logged no tensors of ops. Record with a debug buffer and the debug level "
                "kIntermediateOutputs.";
