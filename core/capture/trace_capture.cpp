@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 #include "core/base/error.h"
+#include "core/base/output.h"
 #include "core/base/text.h"
 #include "core/formats/text/text_file.h"
 
@@ -90,7 +91,7 @@ std::optional<Capture> loadTraceCapture(const CaptureRequest& request, Progress&
 
 CaptureHandle previewTrace(const CaptureRequest& request, Progress& progress) {
     constexpr std::size_t shown = 4 << 20;
-    const FileHandle file = isFolder(request.path) ? nullptr : mapIfReadable(request.path);
+    const FileHandle file = mapIfReadable(request.path);
     if (!file || !looksLikeKineto(headOf(file->bytes()))) return nullptr;
     const std::string start = readTextStart(file->bytes(), 3 * shown);
     if (start.size() < 2 * shown) return nullptr;
@@ -98,6 +99,7 @@ CaptureHandle previewTrace(const CaptureRequest& request, Progress& progress) {
         Capture capture = captureOf(request, readKineto(start, progress, shown));
         capture.isPreview = true;
         capture.label += " (in part)";
+        noteInput(request.path);
         return std::make_shared<const Capture>(std::move(capture));
     } catch (const Error&) {  // reading all of it will tell what is wrong, if anything is
         return nullptr;

@@ -4,6 +4,7 @@
 
 #include "app/gui/panels/timeline_panel.h"
 #include "app/gui/shell/workbench.h"
+#include "core/base/output.h"
 #include "core/session/summary.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
@@ -105,6 +106,8 @@ private Q_SLOTS:
         Job::waitForAll();
         VERIFY_CONTAINS(window.problem().toStdString(), "long.json: line 1 is not valid JSON");
         QCOMPARE(summaryOf(*window.session().document()).word, "PARTLY READ");
+        refuseToOverwriteInputs();
+        VERIFY_FAILS(requireWritable(folder_ / "long.json"), "it is an input");
     }
 
     void readingATraceCanBeCancelled() {
