@@ -55,7 +55,7 @@ set(kernels
     ops/families/matmul.cpp tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(ETSCOPE_SANITIZE)
-    # The tests spend most of their time here. Unoptimised, every number goes through memory that the sanitizer checks.
+    # The tests spend much of their time here. Unoptimised, every number goes through memory that the sanitizer checks.
     target_compile_options(etscope_numbers PRIVATE -O1)
 endif()
 

@@ -46,8 +46,8 @@ InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
 std::vector<OpenedHandle> previewOf(const Setup& setup, Progress& progress) {
     CaptureHandle part = setup.kind == Comparison::Kind::Bundled ? previewTrace(setup.target, progress) : nullptr;
     if (!part) return {};
-    return {std::make_shared<const OpenedCapture>(
-        OpenedCapture{setup.target, makeStudy(std::move(part), progress), Health{{}, {-1}}})};
+    const StudyHandle study = makeStudy(std::move(part), progress);
+    return {std::make_shared<const OpenedCapture>(OpenedCapture{setup.target, study, checkHealth(*study, progress)})};
 }
 
 }  // namespace
