@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "core/base/text.h"
+#include "core/ops/judge.h"
 #include "core/replay/cause_region.h"
-#include "core/replay/judge.h"
 
 namespace etscope {
 namespace {

@@ -1,47 +1,12 @@
 #include "core/replay/trial.h"
 
-#include <Eigen/Core>
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 
 namespace etscope {
-namespace {
-
-Eigen::Map<const Eigen::ArrayXd> elementsOf(const std::vector<double>& values) {
-    return {values.data(), std::ssize(values)};
-}
-
-double rmsOf(const Array& array) {
-    const auto values = elementsOf(array.values);
-    return array.values.empty() ? 0 : std::sqrt(values.isFinite().select(values.square(), 0).mean());
-}
-
-bool holdsNan(const Tensor& tensor) {
-    std::atomic<bool> found = false;
-    forEachShare(isFloat(tensor.dtype()) && !tensor.isSimulated() ? tensor.count() : 0,
-                 [&](std::int64_t first, std::int64_t count) {
-                     Eigen::Array<double, Eigen::Dynamic, 1, 0, 1024> block;
-                     for (std::int64_t at = first; at < first + count; at += block.size()) {
-                         block.resize(std::min<std::int64_t>(1024, first + count - at));
-                         tensor.read(at, std::span(block.data(), block.size()));
-                         // A sum is quicker to take, and is NaN if any term is.
-                         if (std::isnan(block.sum()) && block.isNaN().any()) found = true;
-                     }
-                 });
-    return found;
-}
-
-}  // namespace
-
-double relativeNoise(const Array& array) {
-    const auto noise = elementsOf(array.noise);
-    const double squares = noise.isNaN().select(0, noise.square()).sum();
-    return squares == 0 ? 0 : std::sqrt(squares / static_cast<double>(array.count())) / rmsOf(array);
-}
 
 Trial::Trial(const Graph& source, std::vector<TrialOutput> logged, EvaluationOptions options, bool sampled)
     : graph(source), outputs(std::move(logged)), evaluation(std::move(options)), judging{.sampledNoise = sampled} {}

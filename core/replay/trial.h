@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/ops/judge.h"
 #include "core/replay/interpreter.h"
-#include "core/replay/judge.h"
 
 namespace etscope {
 
@@ -43,8 +43,5 @@ private:
     std::vector<ValueId> targets() const;
     void judgeAll(std::vector<Array> results);
 };
-
-/// The norm of an array's noise over that of its values. Infinite if any element's noise is.
-double relativeNoise(const Array& array);
 
 }  // namespace etscope

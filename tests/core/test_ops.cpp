@@ -8,7 +8,7 @@
 #include "core/formats/executorch/etrecord.h"
 #include "core/formats/executorch/op_name.h"
 #include "core/ops/call.h"
-#include "core/replay/judge.h"
+#include "core/ops/judge.h"
 #include "tests/support/answers.h"
 #include "tests/support/command.h"
 #include "tests/support/one_op.h"

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "core/base/text.h"
-#include "core/replay/judge.h"
+#include "core/ops/judge.h"
 #include "tests/support/answers.h"
 #include "tests/support/one_op.h"
 #include "tests/support/seeded.h"

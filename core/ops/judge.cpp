@@ -1,11 +1,13 @@
-#include "core/replay/judge.h"
-#include "core/base/parallel.h"
+#include "core/ops/judge.h"
 
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cmath>
+
+#include "core/base/parallel.h"
 
 namespace etscope {
 namespace {
@@ -123,7 +125,37 @@ Residuals residualsOf(Array& expected, const Tensor& actual, const JudgeOptions&
     return all;
 }
 
+Eigen::Map<const Eigen::ArrayXd> elementsOf(const std::vector<double>& values) {
+    return {values.data(), std::ssize(values)};
+}
+
 }  // namespace
+
+double rmsOf(const Array& array) {
+    const auto values = elementsOf(array.values);
+    return array.values.empty() ? 0 : std::sqrt(values.isFinite().select(values.square(), 0).mean());
+}
+
+bool holdsNan(const Tensor& tensor) {
+    std::atomic<bool> found = false;
+    forEachShare(isFloat(tensor.dtype()) && !tensor.isSimulated() ? tensor.count() : 0,
+                 [&](std::int64_t first, std::int64_t count) {
+                     Eigen::Array<double, Eigen::Dynamic, 1, 0, 1024> block;
+                     for (std::int64_t at = first; at < first + count; at += block.size()) {
+                         block.resize(std::min<std::int64_t>(1024, first + count - at));
+                         tensor.read(at, std::span(block.data(), block.size()));
+                         // A sum is quicker to take, and is NaN if any term is.
+                         if (std::isnan(block.sum()) && block.isNaN().any()) found = true;
+                     }
+                 });
+    return found;
+}
+
+double relativeNoise(const Array& array) {
+    const auto noise = elementsOf(array.noise);
+    const double squares = noise.isNaN().select(0, noise.square()).sum();
+    return squares == 0 ? 0 : std::sqrt(squares / static_cast<double>(array.count())) / rmsOf(array);
+}
 
 int significantBits(std::span<const double> values) {
     std::uint64_t used = std::uint64_t{1} << 52U;

@@ -26,6 +26,12 @@ struct JudgeOptions {
 Judgement judge(Array& expected, const Tensor& actual, const JudgeOptions& options);
 Judgement judge(Array& expected, std::span<const double> actual, const JudgeOptions& options);
 
+/// The root mean square of the values, of which those that are not finite count as 0.
+double rmsOf(const Array& array);
+/// The norm of an array's noise over that of its values. Infinite if any element's noise is.
+double relativeNoise(const Array& array);
+/// False for a simulated tensor.
+bool holdsNan(const Tensor& tensor);
 /// The most significant bits that any of the finite values needs.
 int significantBits(std::span<const double> values);
 
