@@ -106,20 +106,24 @@ int runProgram(int argc, char** argv, const std::function<int(Command&)>& run) {
         "Exit status: 0 done or passed; 1 a check failed; 2 bad usage, unreadable input or nothing to compare.\n"
         "`etscope COMMAND --help` lists a command's flags.");
     const std::vector<std::unique_ptr<Command>> commands = allCommands();
+    const auto isGiven = [&](std::string_view word) { return std::find(argv, argv + argc, word) != argv + argc; };
     Command* chosen = commands[0].get();
     for (const auto& command : commands) {
-        command->declare(Flags(
-            *command->name == 0 ? &app : app.add_subcommand(command->name, command->help)->footer("")->callback([&] {
-                chosen = command.get();
-            })));
+        if (*command->name == 0) {
+            command->declare(Flags(&app));
+            continue;
+        }
+        CLI::App* added = app.add_subcommand(command->name, command->help);
+        added->footer("")->callback([&] { chosen = command.get(); });
+        // Declaring every command's flags would take longer than a small command does.
+        if (isGiven(command->name)) command->declare(Flags(added));
     }
     try {
         app.parse(argc, argv);
         return run(*chosen);
     } catch (const CLI::ParseError& error) {
         if (app.exit(error) == 0) return exitPassed;
-        if (std::find(argv, argv + argc, std::string_view("--json")) != argv + argc)
-            std::cout << errorJson(error.what());
+        if (isGiven("--json")) std::cout << errorJson(error.what());
     } catch (const std::exception& error) {
         const char* message = dynamic_cast<const std::bad_alloc*>(&error) ? outOfMemory : error.what();
         if (chosen->json) std::cout << errorJson(message);
