@@ -19,6 +19,8 @@ configure:
 	@packaging/setup build
 	@case $(PRESET) in *san|dev) packaging/setup fuzz ;; esac
 	@cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS)
+	@# In a folder that had another compiler, CMake starts afresh and forgets the preset.
+	@grep -q ^CMAKE_UNITY_BUILD $(BUILD)/CMakeCache.txt || cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS)
 
 build: configure
 	cmake --build --preset $(PRESET) --target etscope etscope-gui

@@ -1,8 +1,5 @@
 find_package(CLI11 REQUIRED)
 
-# Nothing here is on a hot path, and optimising it fully would take a third of the build.
-add_compile_options($<$<CONFIG:Release>:-Og>)
-
 file(GLOB_RECURSE cli CONFIGURE_DEPENDS cli/*.cpp)
 add_library(etscope_cli STATIC ${cli})
 target_link_libraries(etscope_cli PUBLIC etscope_core PRIVATE CLI11::CLI11)
@@ -20,6 +17,12 @@ endif()
 add_executable(etscope-gui gui_main.cpp)
 target_link_libraries(etscope-gui PRIVATE etscope_gui etscope_cli)
 qt_add_resources(etscope-gui icon PREFIX / BASE ../resources FILES ../resources/etscope.svg)
+
+foreach(target etscope_cli etscope_gui etscope-gui)
+    optimise_lightly(${target})
+endforeach()
+use_precompiled(core_headers etscope_cli etscope)
+use_precompiled(qt_headers etscope_gui etscope-gui)
 
 # The program looks for the sample where an installed one would have it.
 file(COPY ${PROJECT_SOURCE_DIR}/resources/sample DESTINATION ${PROJECT_BINARY_DIR}/share/etscope)

@@ -1,6 +1,5 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
-find_package(fmt REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(RapidJSON REQUIRED)
 find_package(Threads REQUIRED)
@@ -41,26 +40,24 @@ add_layer(etscope_numbers tensor image ops)
 add_layer(etscope_joining capture model match health profile)
 add_layer(etscope_judging replay compare quant)
 add_layer(etscope_wording backends report rules session gate)
-# That mostly joins and words what the others worked out, so optimising it fully costs more than it gives.
-target_compile_options(etscope_wording PRIVATE $<$<CONFIG:Release>:-O1>)
+optimise_lightly(etscope_wording)
 
-# These let the compiler vectorise simple loops. None of them changes a result.
-foreach(layer etscope_numbers etscope_judging)
-    target_compile_options(${layer} PRIVATE
-        -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
-endforeach()
+add_precompiled(core_headers)
+use_precompiled(core_headers etscope_reading etscope_joining etscope_judging etscope_wording)
+target_precompile_headers(etscope_numbers PRIVATE ${standard_headers})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    target_precompile_headers(etscope_numbers PRIVATE <immintrin.h>)
+endif()
 
 # Highway includes each of these once for every instruction set.
 set(kernels
     ops/families/matmul.cpp tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-if(ETSCOPE_SANITIZE)
-    # The tests spend much of their time here. Unoptimised, every number goes through memory that the sanitizer checks.
-    target_compile_options(etscope_numbers PRIVATE -O1)
-endif()
 
-# Optimising Boost's special functions would take a tenth of their layer's time, for a few calls.
-set_source_files_properties(profile/students_t.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# The tests spend much of their time in these two.
+add_library(hot_templates OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/hot_templates.cpp)
+target_include_directories(hot_templates PRIVATE ${PROJECT_SOURCE_DIR})
+optimise_under_sanitisers(etscope_core hot_templates etscope_numbers)
 
 # The public API. Shared, so that its users need none of the libraries above, and see no other symbol.
 add_library(etscope_api SHARED api/etscope.cpp)
@@ -80,5 +77,5 @@ set_target_properties(etscope_api PROPERTIES
 # RapidJSON adds to a null pointer to learn that an empty stack must grow. Unoptimised, it takes several calls for a byte.
 if(ETSCOPE_SANITIZE MATCHES undefined)
     set_source_files_properties(formats/text/json_parsing.cpp formats/text/json_writer.cpp PROPERTIES
-        COMPILE_OPTIONS "-O1;-fno-sanitize=pointer-overflow")
+        COMPILE_OPTIONS "-O1;-fno-sanitize=pointer-overflow" SKIP_PRECOMPILE_HEADERS ON)
 endif()

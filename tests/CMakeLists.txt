@@ -39,3 +39,8 @@ if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
     set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     target_link_libraries(fuzzer PRIVATE fuzzer_entry -fsanitize=fuzzer)
 endif()
+
+if(CMAKE_BUILD_TYPE STREQUAL Debug AND NOT CMAKE_CXX_FLAGS_DEBUG MATCHES "-O[^0]")
+    use_precompiled(core_headers etscope_test_support core_tests fuzzer_entry)
+    use_precompiled(qt_headers window_tests)
+endif()
