@@ -65,7 +65,6 @@ def main() -> None:
         sys.exit(f"{min(missing)} is in no target, so its flags are not known.")
     chosen = sorted((unit for unit in units if units[unit]), key=lambda unit: len(units[unit]), reverse=True)
     print(f"{len(wanted)} sources in {len(chosen)} units", flush=True)
-    os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # as in the build presets
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(precompile, [entry for entry in commands if "-emit-pch" in entry["command"]]))
         reports = list(pool.map(lambda unit: findings(unit, build / "tidy"), chosen))
