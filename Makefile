@@ -29,8 +29,10 @@ install: configure
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui etscope_api
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
 
-package: configure
+# Packages are installed first, since one may replace a precompiled header.
+package:
 	@packaging/setup package
+	@$(MAKE) --no-print-directory configure
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui
 	packaging/deb/build $(BUILD) build/packages
 	packaging/archive/build $(BUILD) build/packages

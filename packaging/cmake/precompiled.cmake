@@ -3,6 +3,15 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 
+# An upgraded package's headers have old dates, so the build does not see that they changed. Clang does, and stops.
+file(GLOB_RECURSE precompiled ${PROJECT_BINARY_DIR}/*.hxx.pch)
+foreach(file ${precompiled})
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -verify-pch ${file} RESULT_VARIABLE stale ERROR_QUIET)
+    if(stale)
+        file(REMOVE ${file})
+    endif()
+endforeach()
+
 set(standard_headers <algorithm> <array> <bit> <cmath> <deque> <filesystem> <fmt/core.h> <functional> <iostream> <map>
     <memory> <mutex> <numeric> <optional> <set> <span> <string> <thread> <unordered_map> <vector>)
 set(widget_headers <QApplication> <QCheckBox> <QComboBox> <QHeaderView> <QLabel> <QLineEdit> <QMouseEvent> <QPainter>

@@ -14,6 +14,7 @@ target_link_libraries(package_example PRIVATE etscope::etscope)
 # A sanitized library cannot be loaded by an ordinary program.
 if(NOT ETSCOPE_SANITIZE)
     add_test(NAME test_install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test-install ${PROJECT_BINARY_DIR})
-    set_tests_properties(test_install PROPERTIES
+    add_test(NAME test_upgraded_header COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/test-upgraded-header)
+    set_tests_properties(test_install test_upgraded_header PROPERTIES
         TIMEOUT 120 ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
