@@ -25,22 +25,27 @@ std::size_t decodeWith(const std::uint8_t* elements, Out* out, std::size_t count
     const hn::Rebind<T, decltype(wide)> narrow;
     const hn::Rebind<float, decltype(wide)> floats;
     const std::size_t lanes = hn::Lanes(wide);
-    std::size_t done = 0;
-    for (; done + lanes <= count; done += lanes) {
-        // A long read is of one row of many, and the processor does not look ahead across a page by itself.
-        if (count >= 256) hwy::Prefetch(elements + done * sizeof(T) + 4096);
+    const auto decodeAt = [&](std::size_t at) HWY_ATTR {
 #if HWY_TARGET == HWY_SCALAR
-        const auto stored = hn::Set(narrow, load<T>(elements + done * sizeof(T)));
+        const auto stored = hn::Set(narrow, load<T>(elements + at * sizeof(T)));
 #else
         const auto stored = hn::BitCast(
-            narrow, hn::LoadU(hn::Repartition<std::uint8_t, decltype(narrow)>(), elements + done * sizeof(T)));
+            narrow, hn::LoadU(hn::Repartition<std::uint8_t, decltype(narrow)>(), elements + at * sizeof(T)));
 #endif
         if constexpr (std::is_same_v<Out, float>) {
-            hn::StoreU(widen(floats, stored), wide, out + done);
+            hn::StoreU(widen(floats, stored), wide, out + at);
         } else {
-            hn::StoreU(hn::PromoteTo(wide, widen(floats, stored)), wide, out + done);
+            hn::StoreU(hn::PromoteTo(wide, widen(floats, stored)), wide, out + at);
         }
+    };
+    std::size_t done = 0;
+    // A long read is of one row of many, and the processor does not look ahead across a page by itself.
+    constexpr std::size_t cacheLine = 64 / sizeof(T);
+    for (; count >= 256 && done + cacheLine <= count; done += cacheLine) {
+        hwy::Prefetch(elements + done * sizeof(T) + 4096);
+        for (std::size_t i = 0; i < cacheLine; i += lanes) decodeAt(done + i);
     }
+    for (; done + lanes <= count; done += lanes) decodeAt(done);
     return done;
 }
 

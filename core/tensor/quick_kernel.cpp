@@ -24,13 +24,13 @@ enum Figure {
     SquaredT,
     RTimesGap,
     MaxAbs,
+    Zeros,
     RelError,
     MaxRel,
     Atol,
     Rtol,
     Surely,
     Perhaps,
-    Zeros,
     Figures
 };
 using Lanes = std::array<std::array<float, quickLanes>, Figures>;
@@ -47,12 +47,20 @@ HWY_INLINE auto loadAt(D d, const std::uint8_t* bytes, std::size_t index) {
 #endif
 }
 
-// Two loops, since one would need more registers than AVX2 has.
-void addSums(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count, Lanes& lanes) {
+/// Adds one to each lane of `counts` where `mask` holds.
+template <typename D, typename Counts>
+HWY_INLINE void tally(D d, Counts& counts, hn::Mask<D> mask) {
+    counts = hn::Sub(counts, hn::BitCast(hn::RebindToSigned<D>(), hn::VecFromMask(d, mask)));
+}
+
+// Two loops, since one would need more registers than AVX2 has. Clang also runs out if it inlines or unrolls them.
+HWY_NOINLINE void addSums(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count, Lanes& lanes) {
     const hn::CappedTag<float, quickLanes> d;
+#pragma GCC unroll 1
     for (std::size_t lane = 0; lane < quickLanes; lane += hn::Lanes(d)) {
         auto absError = hn::Zero(d), squaredError = absError, squaredR = absError, squaredT = absError,
              rTimesGap = absError, maxAbs = absError;
+        auto zeros = hn::Zero(hn::RebindToSigned<decltype(d)>());
         for (std::size_t i = lane; i < count; i += quickLanes) {
             const auto r = loadAt(d, reference, i);
             const auto t = loadAt(d, target, i);
@@ -63,46 +71,46 @@ void addSums(const std::uint8_t* reference, const std::uint8_t* target, std::siz
             squaredR = hn::Add(squaredR, hn::Mul(r, r));
             squaredT = hn::Add(squaredT, hn::Mul(t, t));
             rTimesGap = hn::Add(rTimesGap, hn::Mul(r, gap));
+            tally(d, zeros, hn::Eq(r, hn::Zero(d)));
         }
         std::size_t row = AbsError;
         const auto keep = [&](auto vector) HWY_ATTR { hn::StoreU(vector, d, lanes[row++].data() + lane); };
         keep(absError), keep(squaredError), keep(squaredR), keep(squaredT), keep(rTimesGap), keep(maxAbs);
+        keep(hn::ConvertTo(d, zeros));
     }
 }
 
-void addTests(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count, const Tolerance& tolerance,
-              Lanes& lanes) {
+HWY_NOINLINE void addTests(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count,
+                           const Tolerance& tolerance, Lanes& lanes) {
     const hn::CappedTag<float, quickLanes> d;
-    const hn::RebindToSigned<decltype(d)> ints;
     const auto zero = hn::Zero(d);
     const auto atol = hn::Set(d, static_cast<float>(tolerance.atol));
     const auto rtol = hn::Set(d, static_cast<float>(tolerance.rtol));
     const auto up = hn::Set(d, static_cast<float>(1 + slack));
     const auto down = hn::Set(d, static_cast<float>(1 - slack));
     const auto one = hn::Set(d, 1);
+    std::size_t ahead = 4 * count;
+#pragma GCC unroll 1
     for (std::size_t lane = 0; lane < quickLanes; lane += hn::Lanes(d)) {
         auto relError = zero, maxRel = zero, passingAtol = zero, passingRtol = zero;
-        auto surely = hn::Zero(ints), perhaps = surely, zeros = surely;
-        const auto tally = [&](auto& sum, auto mask)
-                               HWY_ATTR { sum = hn::Sub(sum, hn::BitCast(ints, hn::VecFromMask(d, mask))); };
+        auto surely = hn::Zero(hn::RebindToSigned<decltype(d)>()), perhaps = surely;
         for (std::size_t i = lane; i < count; i += quickLanes) {
-            // The next block comes in from memory while this one is worked on.
-            hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(reference) + 4 * (count + i)));
-            hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(target) + 4 * (count + i)));
+            // The next block comes in from memory at an even pace while this one is worked on.
+            hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(reference) + ahead));
+            hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<std::uintptr_t>(target) + ahead));
+            ahead += 4 * hn::Lanes(d);
             const auto r = loadAt(d, reference, i);
             const auto error = hn::Abs(hn::Sub(loadAt(d, target, i), r));
             const auto size = hn::Abs(r);
             const auto inverse = hn::Div(one, size);
-            const auto isZero = hn::Eq(r, zero);
             const auto rel = hn::IfThenZeroElse(hn::Eq(error, zero), hn::Mul(error, inverse));
-            relError = hn::Add(relError, hn::IfThenZeroElse(isZero, rel));
+            relError = hn::Add(relError, hn::IfThenZeroElse(hn::Eq(r, zero), rel));
             maxRel = hn::Max(maxRel, rel);
-            tally(zeros, isZero);
             const auto allowed = hn::Mul(rtol, size);
             const auto bound = hn::Add(atol, allowed);
             const auto most = hn::Mul(error, up);
-            tally(surely, hn::Gt(hn::Mul(error, down), bound));
-            tally(perhaps, hn::Gt(most, bound));
+            tally(d, surely, hn::Gt(hn::Mul(error, down), bound));
+            tally(d, perhaps, hn::Gt(most, bound));
             passingAtol = hn::Max(passingAtol, hn::Sub(most, allowed));
             passingRtol =
                 hn::Max(passingRtol, hn::IfThenElseZero(hn::Gt(most, atol), hn::Mul(hn::Sub(most, atol), inverse)));
@@ -110,7 +118,7 @@ void addTests(const std::uint8_t* reference, const std::uint8_t* target, std::si
         std::size_t row = RelError;
         const auto keep = [&](auto vector) HWY_ATTR { hn::StoreU(vector, d, lanes[row++].data() + lane); };
         keep(relError), keep(maxRel), keep(passingAtol), keep(passingRtol);
-        keep(hn::ConvertTo(d, surely)), keep(hn::ConvertTo(d, perhaps)), keep(hn::ConvertTo(d, zeros));
+        keep(hn::ConvertTo(d, surely)), keep(hn::ConvertTo(d, perhaps));
     }
 }
 

@@ -94,10 +94,6 @@ const std::uint8_t* TileReader::row(std::int64_t first, std::int64_t count) {
     const std::uint8_t* bytes = stored(first, count);
     if (tensor_.dtype() == DType::Float32) return bytes;
     decode(tensor_.dtype(), bytes, std::span(floats_).first((count + lanes - 1) / lanes * lanes));
-    // While this row is compared, the next comes in from memory.
-    for (std::int64_t at = 0; tensor_.isRowMajor() && at < count * size_ && first + 2 * count <= tensor_.count();
-         at += 64)
-        __builtin_prefetch(tensor_.bytes().data() + (first + count) * size_ + at);
     return reinterpret_cast<const std::uint8_t*>(floats_.data());
 }
 
