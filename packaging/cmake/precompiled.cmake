@@ -6,7 +6,9 @@ endif()
 # An upgraded package's headers have old dates, so the build does not see that they changed. Clang does, and stops.
 file(GLOB_RECURSE precompiled ${PROJECT_BINARY_DIR}/*.hxx.pch)
 foreach(file ${precompiled})
-    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -verify-pch ${file} RESULT_VARIABLE stale ERROR_QUIET)
+    execute_process(
+        COMMAND ${CMAKE_CXX_COMPILER} -x c++ -std=c++${CMAKE_CXX_STANDARD} -fsyntax-only -Xclang -verify-pch ${file}
+        RESULT_VARIABLE stale ERROR_QUIET)
     if(stale)
         file(REMOVE ${file})
     endif()
