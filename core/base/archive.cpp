@@ -1,30 +1,17 @@
 #include "core/base/archive.h"
 
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <algorithm>
 #include <deque>
 #include <mutex>
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
+#include "core/base/tar.h"
 #include "core/base/text.h"
 #include "core/base/zip.h"
 
 namespace etscope {
 namespace {
-
-using TarReader = std::unique_ptr<archive, int (*)(archive*)>;
-
-/// Null unless the bytes start as a tar file does.
-TarReader openTar(Bytes bytes) {
-    TarReader tar(archive_read_new(), archive_read_free);
-    archive_read_support_filter_gzip(tar.get());
-    archive_read_support_format_tar(tar.get());
-    if (archive_read_open_memory(tar.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) tar.reset();
-    return tar;
-}
 
 /// Windows writes backslashes. A path that climbs out of the archive stays at its top.
 std::string innerPath(std::string name) {
@@ -32,72 +19,65 @@ std::string innerPath(std::string name) {
     return Path("/" + name).lexically_normal().relative_path().string();
 }
 
-class Unpacker {
+/// Counts the entries of an archive and their sizes, and throws an Error at either limit.
+class Allowance {
 public:
-    explicit Unpacker(Bytes bytes) : bytes_(bytes) {}
+    explicit Allowance(std::uint64_t bytes) : most_(bytes) {}
 
-    ArchiveFiles zip() {
-        const ZipArchive source(bytes_);
-        for (const std::string& name : source.names()) {
-            admit(name, source.sizeOf(name));
-            add(name, source.read(name));
-        }
-        return std::move(files_);
-    }
-
-    ArchiveFiles tar() {
-        const TarReader source = openTar(bytes_);
-        if (!source) fail("it is not an archive");
-        const auto damaged = [&] {
-            const char* cause = archive_error_string(source.get());
-            fail("it is damaged or cut short ({})", printable(cause ? cause : "an entry ends early"));
-        };
-        const auto text = [](const char* name) { return std::string(name ? name : ""); };
-        std::map<std::string, std::string> links;
-        archive_entry* entry = nullptr;
-        for (int status = 0; (status = archive_read_next_header(source.get(), &entry)) != ARCHIVE_EOF;) {
-            if (status != ARCHIVE_OK && status != ARCHIVE_WARN) damaged();
-            const std::string name = text(archive_entry_pathname(entry));
-            const auto size = static_cast<std::uint64_t>(archive_entry_size(entry));
-            admit(name, size);
-            if (const char* same = archive_entry_hardlink(entry)) {
-                links[innerPath(name)] = innerPath(same);
-            } else if (const char* target = archive_entry_symlink(entry)) {
-                links[innerPath(name)] = innerPath((Path(name).parent_path() / target).string());
-            } else if (archive_entry_filetype(entry) == AE_IFREG) {
-                std::vector<std::uint8_t> content(size);
-                if (size > 0 && archive_read_data(source.get(), content.data(), size) != std::ssize(content)) damaged();
-                add(name, std::move(content));
-            }
-        }
-        for (const auto& [name, target] : links) {
-            if (files_.contains(target) && Path(name).parent_path() != Path(target).parent_path())
-                files_[name] = files_[target];
-        }
-        return std::move(files_);
-    }
-
-private:
     void admit(const std::string& name, std::uint64_t size) {
         if (++entries_ > limits::archiveEntries)
             fail("it has more than {} entries, which is the limit for an archive", grouped(limits::archiveEntries));
-        const std::uint64_t most = std::min(limits::archiveBytes, limits::unpackedBytes(bytes_.size()));
-        if (size > most - unpacked_)
+        if (size > most_ - unpacked_)
             fail("with its entry {} it unpacks to more than {}, which is the limit for an archive of its size",
-                 printable(name), formatBytes(most));
+                 printable(name), formatBytes(most_));
         unpacked_ += size;
     }
 
-    void add(const std::string& name, std::vector<std::uint8_t> content) {
-        if (const std::string path = innerPath(name); Path(path).has_filename())
-            files_[path] = std::make_shared<const std::vector<std::uint8_t>>(std::move(content));
-    }
-
-    Bytes bytes_;
-    ArchiveFiles files_;
+private:
+    std::uint64_t most_;
     std::size_t entries_ = 0;
     std::uint64_t unpacked_ = 0;
 };
+
+ArchiveFiles unpackZip(Bytes bytes) {
+    const ZipArchive source(bytes);
+    Allowance allowance(std::min(limits::archiveBytes, limits::unpackedBytes(bytes.size())));
+    ArchiveFiles files;
+    for (const std::string& name : source.names()) {
+        allowance.admit(name, source.sizeOf(name));
+        const std::string path = innerPath(name);
+        // "./a" and "a" are one name too.
+        if (Path(path).has_filename() && !files.emplace(path, source.view(name)).second) failAsTwice(path);
+    }
+    return files;
+}
+
+/// A later entry replaces an earlier one of its name, which is how tar updates an archive.
+ArchiveFiles unpackTar(Bytes bytes) {
+    using Kind = TarReader::Entry::Kind;
+    TarReader source(bytes);
+    // The gzip reader limits the data by the file's size. The holes of a sparse file count only here.
+    Allowance allowance(limits::archiveBytes);
+    ArchiveFiles files;
+    std::map<std::string, std::string> links;
+    while (const std::optional<TarReader::Entry> entry = source.next()) {
+        allowance.admit(entry->name, entry->size);
+        const std::string path = innerPath(entry->name);
+        if (entry->kind == Kind::Other || !Path(path).has_filename()) continue;
+        if (entry->kind == Kind::File) {
+            links.erase(path);
+            files[path] = source.content();
+        } else {
+            const Path from = entry->kind == Kind::SymbolicLink ? Path(entry->name).parent_path() : Path();
+            links[path] = innerPath((from / entry->target).string());
+        }
+    }
+    for (const auto& [name, target] : links) {
+        if (files.contains(target) && Path(name).parent_path() != Path(target).parent_path())
+            files[name] = files[target];
+    }
+    return files;
+}
 
 /// Null if it is no archive. Two are kept, one for each side of a comparison.
 std::shared_ptr<const ArchiveFiles> unpackedOnce(const Path& path) {
@@ -109,9 +89,13 @@ std::shared_ptr<const ArchiveFiles> unpackedOnce(const Path& path) {
         if (known == stamp) return files;
     }
     const MappedFile file(path);
-    if (!looksLikeArchive(file.bytes())) return nullptr;
-    if (latest.size() == 2) latest.pop_front();
     try {
+        if (!looksLikeArchive(file.bytes())) {
+            // Damage near the start of a gzip file hides the tar in it.
+            if (looksLikeGzip(file.bytes())) GzipReader(file.bytes()).skipRest();
+            return nullptr;
+        }
+        if (latest.size() == 2) latest.pop_front();
         return latest.emplace_back(stamp, std::make_shared<const ArchiveFiles>(unpackArchive(file.bytes()))).second;
     } catch (const Error& error) {
         fail("{}: {}.", path.string(), error.what());
@@ -121,20 +105,16 @@ std::shared_ptr<const ArchiveFiles> unpackedOnce(const Path& path) {
 }  // namespace
 
 bool looksLikeArchive(Bytes bytes) {
-    if (looksLikeZip(bytes)) return true;
-    const TarReader tar = openTar(bytes);
-    archive_entry* first = nullptr;
-    const int status = tar ? archive_read_next_header(tar.get(), &first) : ARCHIVE_FATAL;
-    return status == ARCHIVE_OK || status == ARCHIVE_WARN;
+    return looksLikeZip(bytes) || looksLikeTar(bytes);
 }
 
 ArchiveFiles unpackArchive(Bytes bytes) {
-    return looksLikeZip(bytes) ? Unpacker(bytes).zip() : Unpacker(bytes).tar();
+    return looksLikeZip(bytes) ? unpackZip(bytes) : unpackTar(bytes);
 }
 
-std::shared_ptr<const std::vector<std::uint8_t>> PlaceInArchive::content() const {
+std::optional<SharedBytes> PlaceInArchive::content() const {
     const auto found = files->find(inner);
-    return found == files->end() ? nullptr : found->second;
+    return found == files->end() ? std::nullopt : std::optional(found->second);
 }
 
 std::vector<std::string> PlaceInArchive::names(std::filesystem::file_type type) const {

@@ -9,9 +9,9 @@
 namespace etscope {
 
 /// By their paths in the archive, which have no leading slash.
-using ArchiveFiles = std::map<std::string, std::shared_ptr<const std::vector<std::uint8_t>>>;
+using ArchiveFiles = std::map<std::string, SharedBytes>;
 
-/// A ZIP or a tar file, which may be gzipped.
+/// A ZIP or a tar file, which may be gzipped. Only its start need be whole.
 bool looksLikeArchive(Bytes bytes);
 /// Unpacks into memory; nothing is written. A link to a file in another folder stands for that file, and other links
 /// are left out. Throws an Error that gives the cause.
@@ -23,8 +23,8 @@ struct PlaceInArchive {
     std::shared_ptr<const ArchiveFiles> files;
     std::string inner;  ///< empty for the top folder
 
-    /// Null if it is no file.
-    std::shared_ptr<const std::vector<std::uint8_t>> content() const;
+    /// Nothing if it is no file.
+    std::optional<SharedBytes> content() const;
     /// What lies directly in it, if it is a folder.
     std::vector<std::string> names(std::filesystem::file_type type) const;
 };

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -9,6 +10,12 @@
 namespace etscope {
 
 using Bytes = std::span<const std::uint8_t>;
+
+/// Bytes, with what keeps them alive.
+struct SharedBytes {
+    Bytes bytes;
+    std::shared_ptr<const void> owner;
+};
 
 /// Reads a little-endian value at any alignment.
 template <typename T>

@@ -56,10 +56,10 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
     if (descriptor < 0) {
         const std::string cause = lastError();
         const std::optional<PlaceInArchive> place = placeInArchive(path_);
-        if (place) content_ = place->content();
-        if (!content_)
-            fail("{}: cannot be opened: {}.", path_.string(), place ? "the archive has no such file" : cause);
-        bytes_ = *content_;
+        const std::optional<SharedBytes> content = place ? place->content() : std::nullopt;
+        if (!content) fail("{}: cannot be opened: {}.", path_.string(), place ? "the archive has no such file" : cause);
+        owner_ = content->owner;
+        bytes_ = content->bytes;
         return;
     }
     struct stat status {};
@@ -79,13 +79,15 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
     if (!problem.empty()) fail("{}: cannot be read: {}.", path_.string(), problem);
 }
 
-MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content)
-    : path_(std::move(path)),
-      content_(std::make_shared<const std::vector<std::uint8_t>>(std::move(content))),
-      bytes_(*content_) {}
+MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content) : path_(std::move(path)) {
+    const auto kept = std::make_shared<const std::vector<std::uint8_t>>(std::move(content));
+    owner_ = kept;
+    bytes_ = *kept;
+}
 
 MappedFile::~MappedFile() {
-    if (!bytes_.empty() && !content_) ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
+    if (bytes_.empty() || owner_) return;
+    ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
 }
 
 FileHandle mapFile(const Path& path) {

@@ -31,7 +31,7 @@ public:
 
 private:
     Path path_;
-    std::shared_ptr<const std::vector<std::uint8_t>> content_;  ///< null if it is mapped
+    std::shared_ptr<const void> owner_;  ///< null if it is mapped
     Bytes bytes_;
 };
 

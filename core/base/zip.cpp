@@ -16,6 +16,11 @@ struct ZipArchive::Entry {
     std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file;
 };
 
+void failAsTwice(std::string_view name) {
+    fail("it holds {} twice, so it is not clear which is meant; write the ZIP afresh, and do not append to it",
+         printable(name));
+}
+
 ZipArchive::ZipArchive(Bytes bytes, std::shared_ptr<const void> owner)
     : whole_{bytes, std::move(owner)}, archive_(nullptr, zip_discard) {
     zip_error_t error;
@@ -29,7 +34,9 @@ ZipArchive::ZipArchive(Bytes bytes, std::shared_ptr<const void> owner)
         fail("it is damaged or cut short: its ZIP directory cannot be read ({})", reason);
     }
     for (zip_int64_t index = 0; index < zip_get_num_entries(archive_.get(), 0); ++index) {
-        if (const char* name = zip_get_name(archive_.get(), index, ZIP_FL_ENC_RAW)) entries_.emplace(name, index);
+        const char* name = zip_get_name(archive_.get(), index, ZIP_FL_ENC_RAW);
+        if (!name || entries_.emplace(name, index).second) continue;
+        if (!std::string_view(name).ends_with('/')) failAsTwice(name);
     }
 }
 

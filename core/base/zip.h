@@ -13,17 +13,11 @@ struct zip_source;
 
 namespace etscope {
 
-/// Bytes, with what keeps them alive.
-struct SharedBytes {
-    Bytes bytes;
-    std::shared_ptr<const void> owner;
-};
-
 /// A ZIP in memory. Opening reads only the directory. Not for use from several threads at once.
 class ZipArchive {
 public:
     /// `bytes` must outlive the archive; `owner`, if there is one, keeps them alive. Throws an Error that gives the
-    /// cause.
+    /// cause, also if two files have one name: readers of ZIP differ in which of them they take.
     explicit ZipArchive(Bytes bytes, std::shared_ptr<const void> owner = nullptr);
 
     /// In the archive's order.
@@ -48,6 +42,9 @@ private:
     mutable std::set<std::uint64_t> counted_;
     mutable std::uint64_t expanded_ = 0;
 };
+
+/// Throws the Error for a ZIP that has two files of that name.
+[[noreturn]] void failAsTwice(std::string_view name);
 
 inline bool looksLikeZip(Bytes bytes) {
     return hasMagic(bytes, 0, "PK\3\4");

@@ -209,6 +209,8 @@ Candidates discover(const CaptureRequest& request) {
         if ((kind == FileKind::Foreign || (kind == FileKind::Unrecognised && !hasBufferName(given->path()))) &&
             looksLikeRunnerLog(given->bytes()))
             kind = FileKind::Dump;
+        // This throws for a gzip file that is too damaged to show what it holds.
+        if (kind == FileKind::Foreign && looksLikeGzip(given->bytes())) placeInArchive(start / "");
         if (given->bytes().empty() && kind != FileKind::Dump) fail("{}: the file is empty.", request.path.string());
         if (kind == FileKind::Foreign ||
             (kind == FileKind::Unrecognised && byKind[FileKind::Dump].empty() && request.files.dump.empty())) {

@@ -1,9 +1,7 @@
 #include "core/formats/text/text_file.h"
 
 #include <iconv.h>
-#include <zlib.h>
 #include <algorithm>
-#include <memory>
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
@@ -15,24 +13,14 @@ bool isUtf16(Bytes bytes) {
     return hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
 }
 
-/// Appends to `out` until that has more than `most` bytes. Returns whether the stream ended properly.
-bool inflateInto(std::string& out, Bytes bytes, std::size_t most) {
-    z_stream stream{};
-    if (inflateInit2(&stream, 16 + MAX_WBITS) != Z_OK) return false;
-    const std::unique_ptr<z_stream, int (*)(z_stream*)> guard(&stream, inflateEnd);
-    stream.next_in = const_cast<std::uint8_t*>(bytes.data());
-    stream.avail_in = static_cast<uInt>(std::min(bytes.size(), limits::textBytes));
-    std::string chunk(1 << 16, '\0');
+/// Appends to `out` until that has more than `most` bytes. It keeps what precedes any damage, for which it throws.
+void inflateInto(std::string& out, Bytes bytes, std::size_t most) {
+    GzipReader reader(bytes);
     while (out.size() <= most) {
-        stream.next_out = reinterpret_cast<Bytef*>(chunk.data());
-        stream.avail_out = static_cast<uInt>(chunk.size());
-        const int status = inflate(&stream, Z_NO_FLUSH);
-        out.append(chunk, 0, chunk.size() - stream.avail_out);
-        // A gzip file may be several, joined.
-        if (status == Z_STREAM_END && !looksLikeGzip({stream.next_in, stream.avail_in})) return true;
-        if ((status == Z_STREAM_END ? inflateReset(&stream) : status) != Z_OK) break;
+        const Bytes piece = reader.next();
+        if (piece.empty()) return;
+        out += asText(piece);
     }
-    return false;
 }
 
 /// The byte-order mark says which way round it is. Half a character is left out.
@@ -86,29 +74,26 @@ bool looksLikeText(Bytes bytes) {
     return std::ranges::none_of(asBytes(text), [](std::uint8_t byte) { return byte < ' '; }) && odd * 8 <= text.size();
 }
 
-bool looksLikeGzip(Bytes bytes) {
-    return hasMagic(bytes, 0, "\x1f\x8b\x08");
-}
-
 std::string readText(Bytes bytes) {
+    std::string plain;
+    if (looksLikeGzip(bytes)) {
+        inflateInto(plain, bytes, limits::textBytes);
+        bytes = asBytes(plain);
+    }
     if (bytes.size() > limits::textBytes)
         fail("it is text of more than {}, which is the limit", formatBytes(limits::textBytes));
-    if (!looksLikeGzip(bytes)) return normalised(bytes);
-    const std::size_t most = std::min<std::size_t>(limits::unpackedBytes(bytes.size()), limits::textBytes);
-    std::string plain;
-    if (inflateInto(plain, bytes, most)) return normalised(asBytes(plain));
-    if (plain.size() > most)
-        fail("it expands to more than {}, which is the limit for a gzip file of its size", formatBytes(most));
-    fail("its gzip data is damaged or cut short");
+    return normalised(bytes);
 }
 
 std::string readTextStart(Bytes bytes, std::size_t size) {
+    if (!looksLikeGzip(bytes)) return normalised(bytes.first(std::min(bytes.size(), size)));
     std::string plain;
-    if (looksLikeGzip(bytes)) {
+    try {
         inflateInto(plain, bytes, size);
-        bytes = asBytes(plain);
+    } catch (const Error&) {  // the start still shows what it is, and readText() tells of the damage
+        size = plain.size();
     }
-    return normalised(bytes.first(std::min(bytes.size(), size)));
+    return normalised(asBytes(std::string_view(plain).substr(0, size)));
 }
 
 std::string_view textAfter(std::string_view text, std::string_view before, std::string_view ends) {

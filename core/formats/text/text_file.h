@@ -4,12 +4,12 @@
 #include <string_view>
 #include <vector>
 #include "core/base/bytes.h"
+#include "core/base/gzip.h"
 
 namespace etscope {
 
 /// Whether the start of a file is text, in UTF-8 or, with a byte-order mark, UTF-16.
 bool looksLikeText(Bytes bytes);
-bool looksLikeGzip(Bytes bytes);
 
 /// A file's text as UTF-8: gzip is undone, UTF-16 converted, a byte-order mark dropped, and every line end made "\n".
 /// Throws an Error that gives the cause.
