@@ -77,6 +77,7 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
     }
     ::close(descriptor);
     if (!problem.empty()) fail("{}: cannot be read: {}.", path_.string(), problem);
+    identity_.emplace(status.st_dev, status.st_ino);
 }
 
 MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content) : path_(std::move(path)) {

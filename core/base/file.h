@@ -4,6 +4,7 @@
 #include <functional>
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include <vector>
@@ -14,6 +15,9 @@
 namespace etscope {
 
 using Path = std::filesystem::path;
+
+/// The device and the inode, which all links to one file share.
+using FileIdentity = std::pair<std::uint64_t, std::uint64_t>;
 
 /// A whole file, mapped read-only.
 class MappedFile {
@@ -28,11 +32,14 @@ public:
 
     const Path& path() const { return path_; }
     Bytes bytes() const { return bytes_; }
+    /// Nothing unless it is a file of its own on a disk.
+    const std::optional<FileIdentity>& identity() const { return identity_; }
 
 private:
     Path path_;
     std::shared_ptr<const void> owner_;  ///< null if it is mapped
     Bytes bytes_;
+    std::optional<FileIdentity> identity_;
 };
 
 using FileHandle = std::shared_ptr<const MappedFile>;

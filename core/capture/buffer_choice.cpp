@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "core/base/error.h"
@@ -26,6 +28,9 @@ std::string distinctionOf(const FileHandle& file) {
     return rest;
 }
 
+/// One of these follows the dump's stem in the name of a buffer that is named after it.
+constexpr std::string_view afterStem = "._-";
+
 /// How surely the names say that the two belong together; 0 if they do not.
 std::size_t kinship(const FileHandle& dump, const FileHandle& buffer) {
     const std::string name = buffer->path().filename().string();
@@ -35,7 +40,7 @@ std::size_t kinship(const FileHandle& dump, const FileHandle& buffer) {
         if (!distinctionOf(dump).empty()) return 1000;
     }
     const bool follows =
-        name.starts_with(stem) && name.size() > stem.size() && contains("._-", name.substr(stem.size(), 1));
+        name.starts_with(stem) && name.size() > stem.size() && contains(afterStem, name.substr(stem.size(), 1));
     return follows ? stem.size() : 0;
 }
 
@@ -47,6 +52,52 @@ bool needsBuffer(const FileHandle& dump) {
         return true;
     }
 }
+
+/// The folder's other dumps, indexed by name, so that no file has to be held against all of them.
+class OtherDumps {
+public:
+    explicit OtherDumps(const std::vector<FileHandle>& dumps) {
+        for (const FileHandle& dump : dumps) {
+            byDistinction_[distinctionOf(dump)].push_back(dump);
+            byStem_[dump->path().stem().string()].push_back(dump);
+        }
+    }
+
+    /// Those that have any kinship with the file. One may be listed twice.
+    std::vector<FileHandle> kinOf(const FileHandle& file) const {
+        std::vector<FileHandle> kin;
+        const auto add = [&](const Index& index, const std::string& key) {
+            const auto found = index.find(key);
+            if (found == index.end()) return;
+            std::ranges::copy_if(found->second, std::back_inserter(kin),
+                                 [&](const FileHandle& dump) { return kinship(dump, file) > 0; });
+        };
+        add(byDistinction_, distinctionOf(file));
+        const std::string name = file->path().filename().string();
+        for (std::size_t end = name.find_first_of(afterStem); end != std::string::npos;
+             end = name.find_first_of(afterStem, end + 1))
+            add(byStem_, name.substr(0, end));
+        return kin;
+    }
+
+    /// The file's greatest kinship with one that needs a buffer.
+    std::size_t nearestTo(const FileHandle& file) {
+        std::size_t nearest = 0;
+        for (const FileHandle& dump : kinOf(file)) {
+            const auto [needs, isNew] = needsBuffer_.try_emplace(dump);
+            if (isNew) needs->second = needsBuffer(dump);
+            if (needs->second) nearest = std::max(nearest, kinship(dump, file));
+        }
+        return nearest;
+    }
+
+private:
+    using Index = std::map<std::string, std::vector<FileHandle>>;
+
+    Index byDistinction_;
+    Index byStem_;
+    std::map<FileHandle, bool> needsBuffer_;
+};
 
 template <typename Test>
 std::vector<FileHandle> filesThat(const std::vector<FileHandle>& files, Test test) {
@@ -93,13 +144,8 @@ FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Find
     if (candidates.loggedBuffer || needed == 0) return candidates.loggedBuffer;
 
     // A file goes to the dump whose name is nearest to its own, and at a tie to none.
-    const auto nearestOther = [&](const FileHandle& file) {
-        std::size_t nearest = 0;
-        for (const FileHandle& other : candidates.otherDumps) {
-            if (kinship(other, file) > nearest && needsBuffer(other)) nearest = kinship(other, file);
-        }
-        return nearest;
-    };
+    OtherDumps otherDumps(candidates.otherDumps);
+    const auto nearestOther = [&](const FileHandle& file) { return otherDumps.nearestTo(file); };
     BufferOffer offer{{}, "it is named after the dump"};
     std::size_t best = 1;
     for (const FileHandle& file : candidates.otherDumps.empty() ? std::vector<FileHandle>() : all) {
@@ -111,10 +157,12 @@ FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Find
     }
     std::vector<FileHandle> rivals;
     if (offer.files.empty()) {
-        rivals = filesThat(candidates.otherDumps, [&](const FileHandle& other) {
-            const auto isIts = [&](const FileHandle& file) { return kinship(other, file) > 0; };
-            return std::ranges::none_of(all, isIts) && needsBuffer(other);
-        });
+        std::set<FileHandle> provided;
+        for (const FileHandle& file : all) {
+            for (const FileHandle& dump : otherDumps.kinOf(file)) provided.insert(dump);
+        }
+        rivals = filesThat(candidates.otherDumps,
+                           [&](const FileHandle& other) { return !provided.contains(other) && needsBuffer(other); });
         offer =
             offerAlone(candidates, filesThat(all, [&](const auto& file) { return nearestOther(file) == 0; }), needed);
     }

@@ -57,28 +57,31 @@ bool isSameFile(const FileHandle& a, const FileHandle& b) {
     return a->path() == b->path() || std::filesystem::equivalent(a->path(), b->path(), error);
 }
 
-/// Of several links to one file, it keeps the one with a buffer's name, or else the file itself.
-void addOnce(std::vector<FileHandle>& files, const FileHandle& file) {
-    const auto twin = std::ranges::find_if(files, [&](const FileHandle& other) {
-        return other->bytes().size() == file->bytes().size() && isSameFile(other, file);
-    });
+/// Of two links to one file, the one with a buffer's name stands for it, or else the file itself.
+bool isBetterLink(const Path& link, const Path& other) {
     std::error_code error;
-    if (twin == files.end()) {
-        files.push_back(file);
-    } else if (!hasBufferName((*twin)->path()) &&
-               (hasBufferName(file->path()) || std::filesystem::is_symlink((*twin)->path(), error))) {
-        *twin = file;
-    }
+    return !hasBufferName(other) && (hasBufferName(link) || std::filesystem::is_symlink(other, error));
 }
 
 /// Someone else's file in a shared folder is no reason to stop, but one that is named as a part is told of.
 std::map<FileKind, std::vector<FileHandle>> sortFolder(Candidates& result) {
     std::map<FileKind, std::vector<FileHandle>> byKind;
+    std::map<std::pair<FileKind, FileIdentity>, std::size_t> places;
+    const auto addOnce = [&](FileKind kind, const FileHandle& file) {
+        std::vector<FileHandle>& files = byKind[kind];
+        std::size_t place = files.size();
+        if (const auto& identity = file->identity()) place = places.try_emplace({kind, *identity}, place).first->second;
+        if (place == files.size()) {
+            files.push_back(file);
+        } else if (isBetterLink(file->path(), files[place]->path())) {
+            files[place] = file;
+        }
+    };
     for (const Path& path : filesIn(result.folder)) {
         const std::string name = lowerCaseName(path);
         try {
             const FileHandle file = mapFile(path);
-            addOnce(byKind[kindOf(*file)], file);
+            addOnce(kindOf(*file), file);
             if (name == "taps.json") result.taps = file;
         } catch (const Error& error) {
             if (hasBufferName(path)) result.unreadableBuffer = error.what();

@@ -1,4 +1,5 @@
 #include <QTest>
+#include <fstream>
 
 #include "core/formats/tensors/npy.h"
 #include "tests/support/data.h"
@@ -152,6 +153,22 @@ private slots:
         paths.push_back(paths[0]);
         const CaptureRequest tooMany{.path = capturePath("small"), .inputs = paths};
         VERIFY_FAILS(loadCapture(tooMany), "2 runs can take 2 inputs in all, not 3");
+    }
+
+    void findsThePartsAmongThousandsOfFiles() {
+        const TempFolder folder(capturePath("small"));
+        const std::string dump = contentOf(folder / "etdump.etdp");
+        const std::string values(contentOf(folder / "debug_output.bin").size(), '\1');
+        for (int i = 0; i < 1000; ++i) {
+            std::ofstream(folder / fmt::format("note-{}.txt", i)) << "note";
+            std::ofstream(folder / fmt::format("run-{}.etdp", i)) << dump;
+            std::ofstream(folder / fmt::format("run-{}.bin", i)) << values;
+        }
+        QCOMPARE(loadCapture({folder / "etdump.etdp"})->files.buffer, folder / "debug_output.bin");
+        QCOMPARE(loadCapture({folder / "run-77.etdp"})->files.buffer, folder / "run-77.bin");
+        // No file is named after this dump, so each has to be ruled out.
+        const CaptureHandle orphan = loadCapture({folder.write("orphan.etdp", dump)});
+        QVERIFY(orphan->files.buffer.empty() && countOf(orphan->findings, FindingCode::NoBuffer) == 1);
     }
 
     void knowsTapsThatFit() {
