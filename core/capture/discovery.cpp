@@ -27,6 +27,11 @@ std::string lowerCaseName(const Path& path) {
     return lowerCase(path.filename().string());
 }
 
+/// Its start may be noise, which does not look like text.
+bool isRunnerLogFile(const MappedFile& file) {
+    return isOneOf(lowerCase(file.path().extension().string()), ".log .txt") && looksLikeRunnerLog(file.bytes());
+}
+
 FileKind kindOf(const MappedFile& file) {
     const Bytes bytes = file.bytes();
     if (looksLikeDump(bytes)) return FileKind::Dump;
@@ -43,13 +48,13 @@ FileKind kindOf(const MappedFile& file) {
         return FileKind::Unrecognised;
     const bool foreign = looksLikeText(bytes) || looksLikeZip(bytes) || looksLikeNpy(bytes) ||
                          looksLikeSafetensors(bytes) || looksLikeTosa(bytes) || looksLikeGzip(bytes) ||
-                         hasMagic(bytes, 1, "PNG") || hasMagic(bytes, 1, "ELF") || name.starts_with('.');
+                         hasMagic(bytes, 1, "PNG") || hasMagic(bytes, 1, "ELF") || name.starts_with('.') ||
+                         isRunnerLogFile(file);
     return foreign ? FileKind::Foreign : FileKind::Unrecognised;
 }
 
 bool holdsLoggedDump(const FileHandle& file) {
-    return isOneOf(lowerCase(file->path().extension().string()), ".log .txt") && looksLikeRunnerLog(file->bytes()) &&
-           readRunnerLog(readText(file->bytes())).dump;
+    return isRunnerLogFile(*file) && readRunnerLog(readText(file->bytes())).dump;
 }
 
 bool isSameFile(const FileHandle& a, const FileHandle& b) {

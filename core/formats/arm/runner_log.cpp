@@ -196,16 +196,35 @@ std::optional<double> onlyNumber(std::string_view line, std::string_view key) {
     return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
+/// A reset or a loose plug puts NULs and other noise on a serial line, before the log or after it. So this asks only
+/// that lines of text make up half of one end, once the NULs there are passed.
+bool hasLinesAtEitherEnd(std::string_view text) {
+    constexpr std::size_t sampleBytes = 512;
+    constexpr std::size_t mostNuls = 1 << 16;
+    const auto isMostlyLines = [](std::string_view sample) {
+        std::size_t inLines = 0;
+        for (const std::string_view line : split(sample, '\n')) {
+            if (looksLikeText(asBytes(line))) inLines += line.size() + 1;
+        }
+        return !sample.empty() && 2 * inLines >= sample.size();
+    };
+    std::string_view head = text.substr(0, mostNuls);
+    head.remove_prefix(std::min(head.find_first_not_of('\0'), head.size()));
+    std::string_view tail = text.substr(text.size() - std::min(text.size(), mostNuls));
+    tail = tail.substr(0, tail.find_last_not_of('\0') + 1);
+    tail.remove_prefix(tail.size() - std::min(tail.size(), sampleBytes));
+    tail.remove_prefix(std::min(tail.find_first_not_of('\0'), tail.size()));
+    return isMostlyLines(head.substr(0, sampleBytes)) || isMostlyLines(tail);
+}
+
 }  // namespace
 
 bool looksLikeRunnerLog(Bytes bytes) {
-    // A serial line often starts with noise, so it need not look like text.
     const bool wide = hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
     if (bytes.size() > limits::textBytes) return false;
     const std::string converted = wide ? readText(bytes) : "";
     const std::string_view text = wide ? converted : asText(bytes);
-    if (!wide && !looksLikeText(bytes.last(std::min<std::size_t>(bytes.size(), 256))) && !looksLikeText(bytes))
-        return false;
+    if (!hasLinesAtEitherEnd(text)) return false;
     return std::ranges::any_of(
         std::array{"#[RUN THIS]", ">etdump.bin", "#---\r", "#---\n", "ethosu_pmu_cycle_cntr", "][0]: ("},
         [&](std::string_view mark) {

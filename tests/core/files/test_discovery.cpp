@@ -7,6 +7,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/packed.h"
 #include "tests/support/program_builder.h"
+#include "tests/support/serial_log.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 
@@ -169,6 +170,31 @@ private slots:
         // No file is named after this dump, so each has to be ruled out.
         const CaptureHandle orphan = loadCapture({folder.write("orphan.etdp", dump)});
         QVERIFY(orphan->files.buffer.empty() && countOf(orphan->findings, FindingCode::NoBuffer) == 1);
+    }
+
+    void readsALogAmidTheNoiseOfAReset() {
+        using namespace std::string_literals;
+        const TempFolder folder;
+        const std::string printed = "Output[0][0]: (float) 0.250000\nOutput[0][1]: (float) -1.500000\n";
+        const std::string logged = serialLog(capturePath("small"), Framing::V10);
+        const CaptureHandle plain = loadCapture({capturePath("small")});
+        const std::string nuls(5000, '\0');
+        for (const auto& [before, after] : {std::pair("\0\0"s, ""s),
+                                            {"\0\xff\1\0boot\n"s, "\0"s},
+                                            {nuls, nuls},
+                                            {std::string(1 << 20, '\0'), "\xfe\0\3"s}}) {
+            const Path log = folder.write("uart.log", fmt::format("{}{}{}", before, printed, after));
+            QCOMPARE(loadCapture({log})->runs.at(0).outputs.at(0).values(), (std::vector{0.25, -1.5}));
+            folder.write("uart.log", fmt::format("{}{}{}", before, logged, after));
+            for (const Path& path : {log, folder.path()})
+                QVERIFY(std::ranges::equal(loadCapture({path})->runs.at(1).tensors, plain->runs[1].tensors, identical));
+        }
+        // Within a number, a NUL may stand for a lost digit.
+        VERIFY_FAILS(loadCapture({folder.write("uart.log", replaced(printed, "-1.5", "-1\0.5"s) + printed)}),
+                     "line 2 should give element 1");
+        // The runner's own program has the same words among its strings.
+        VERIFY_FAILS(loadCapture({folder.write("runner", "\0\0#[RUN THIS]\n\0echo \"%s\"\n\0>etdump.bin\n\0"s)}),
+                     "it is not an ETDump");
     }
 
     void knowsTapsThatFit() {
