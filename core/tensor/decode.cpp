@@ -123,6 +123,11 @@ HWY_EXPORT(applyScales);
 /// A float of 8 or 16 bits.
 double smallFloat(DType dtype, unsigned bits) {
     const DTypeInfo& info = infoOf(dtype);
+    if (dtype == DType::Float8E8M0Fnu) {
+        // It is all exponent: it has no sign, no zero and no infinity.
+        const double power = std::ldexp(1.0, static_cast<int>(bits) + info.minExponent);
+        return power > info.largest ? NAN : power;
+    }
     const unsigned signBit = 1U << (8 * info.size - 1);
     const auto fractionBits = static_cast<unsigned>(info.precision - 1);
     const unsigned fraction = bits & ((1U << fractionBits) - 1);

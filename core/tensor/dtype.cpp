@@ -42,6 +42,7 @@ constexpr std::array<DTypeInfo, dtypeCount> table = {{
     {"uint16", 2, false},
     {"uint32", 4, false},
     {"uint64", 8, false},
+    {"float8_e8m0fnu", 1, false, 1, -127, 0x1p127},
 }};
 
 }  // namespace
@@ -51,13 +52,14 @@ const DTypeInfo& infoOf(DType dtype) {
 }
 
 std::optional<DType> dtypeFromCode(std::int64_t code) {
-    if (code < 0 || code >= dtypeCount) return std::nullopt;
+    if (code < 0 || code > static_cast<int>(DType::UInt64)) return std::nullopt;
     return static_cast<DType>(code);
 }
 
 std::optional<DType> dtypeFromName(std::string_view name) {
-    return dtypeFromCode(std::find_if(table.begin(), table.end(), [&](const auto& info) { return info.name == name; }) -
-                         table.begin());
+    const auto found = std::ranges::find(table, name, &DTypeInfo::name);
+    if (found == table.end()) return std::nullopt;
+    return static_cast<DType>(found - table.begin());
 }
 
 double unitRoundoff(DType dtype) {

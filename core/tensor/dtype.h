@@ -7,7 +7,7 @@
 
 namespace etscope {
 
-/// Numbered as in ExecuTorch's dumps, programs and bundles.
+/// Numbered as in ExecuTorch's dumps, programs and bundles, up to UInt64. Only loose tensors have the rest.
 enum class DType : std::uint8_t {
     UInt8,
     Int8,
@@ -39,9 +39,10 @@ enum class DType : std::uint8_t {
     UInt16,
     UInt32,
     UInt64,
+    Float8E8M0Fnu,  ///< a power of two, as the scale of a block in the MX formats
 };
 
-constexpr int dtypeCount = static_cast<int>(DType::UInt64) + 1;
+constexpr int dtypeCount = static_cast<int>(DType::Float8E8M0Fnu) + 1;
 
 struct DTypeInfo {
     std::string_view name;
@@ -53,6 +54,7 @@ struct DTypeInfo {
 };
 
 const DTypeInfo& infoOf(DType dtype);
+/// Nothing unless ExecuTorch has a dtype of that number.
 std::optional<DType> dtypeFromCode(std::int64_t code);
 std::optional<DType> dtypeFromName(std::string_view name);
 

@@ -6,9 +6,11 @@
 #include <hwy/targets.h>
 
 #include "core/formats/tensors/npy.h"
+#include "core/formats/tensors/safetensors.h"
 #include "core/tensor/summary.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
+#include "tests/support/zip_builder.h"
 
 using namespace etscope;
 using Values = std::vector<double>;
@@ -167,6 +169,16 @@ private slots:
                                          {29, "uint64"}})
             QVERIFY(dtypeFromCode(code) && dtypeFromCode(code) == dtypeFromName(name));
         QVERIFY(!dtypeFromCode(30) && !dtypeFromCode(-1) && !dtypeFromName("float"));
+    }
+
+    void readsScalesThatAreAllExponent() {
+        const std::string header = R"({"scale":{"dtype":"F8_E8M0","shape":[5],"data_offsets":[0,5]}})";
+        const std::string file =
+            little(header.size(), 8) + header + std::string({'\0', '\x7e', '\x7f', '\xfe', '\xff'});
+        const Tensor scale = readSafetensors(asBytes(file), nullptr).tensors.at("scale");
+        QCOMPARE(scale.describe(), "float8_e8m0fnu[5]");
+        QVERIFY(std::ranges::equal(scale.values(), Values{0x1p-127, 0.5, 1, 0x1p127, NAN}, same));
+        QVERIFY(dtypeFromName("float8_e8m0fnu") == scale.dtype());
     }
 
     void readsThroughEveryMemoryOrder() {

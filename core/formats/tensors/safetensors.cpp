@@ -25,6 +25,7 @@ DType dtypeOfCode(std::string_view code) {
                                                             {"C64", Complex64},
                                                             {"F8_E5M2", Float8E5M2},
                                                             {"F8_E4M3", Float8E4M3Fn},
+                                                            {"F8_E8M0", Float8E8M0Fnu},
                                                             {"F8_E5M2FNUZ", Float8E5M2Fnuz},
                                                             {"F8_E4M3FNUZ", Float8E4M3Fnuz}};
     const auto found = codes.find(code);
