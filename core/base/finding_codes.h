@@ -23,7 +23,8 @@
     ROW(RecordMismatch, "record-mismatch", "An ETRecord was made with another program") \
     ROW(AmbiguousRecord, "ambiguous-record", "Several ETRecords fit the program") \
     ROW(EmptyRecord, "empty-record", "The ETRecord ties no instruction to the source") \
-    ROW(UnusableTaps, "unusable-taps", "The list of tapped values cannot be read, or does not fit the program") \
+    ROW(UnusableTaps, "unusable-taps", "The list of tapped values cannot be read, or is not known to fit the model") \
+    ROW(UnconfirmedTaps, "unconfirmed-taps", "The list of tapped values is used, but no ETRecord confirms it") \
     ROW(UnusableTokenizer, "unusable-tokenizer", "The tokenizer cannot be read, or is another model's") \
     ROW(MethodUnknown, "method-unknown", "A run fits no method of the program") \
     ROW(MethodGuessed, "method-guessed", "A run fits several methods") \

@@ -13,6 +13,7 @@
 #include "core/capture/join/given_inputs.h"
 #include "core/capture/join/join_program.h"
 #include "core/capture/join/join_record.h"
+#include "core/capture/join/join_taps.h"
 #include "core/capture/run_builder.h"
 #include "core/capture/tensor_capture.h"
 #include "core/capture/trace_capture.h"
@@ -342,8 +343,15 @@ private:
         try {
             const std::optional<Taps> taps = readTaps(file->bytes());
             if (!taps) return;
-            joinTaps(capture_, *taps);
+            const std::vector<std::string> unconfirmed = joinTaps(capture_, *taps);
             capture_.files.taps = file->path();
+            if (unconfirmed.empty()) return;
+            warn(
+                FindingCode::UnconfirmedTaps,
+                about(file, fmt::format("no ETRecord confirms that it is for this model, and the outputs of {} that it "
+                                        "calls taps take no part in the verdict",
+                                        joinSome(unconfirmed, 4))),
+                "Put the ETRecord beside it, or remove it if the model is not tapped.");
         } catch (const Error& error) {
             warn(FindingCode::UnusableTaps, about(file, error.what()),
                  "It is left out, so every output counts as the model's own.");

@@ -154,22 +154,6 @@ void setGetterCallsAside(Capture& capture) {
     std::ranges::stable_sort(capture.loads, {}, &Run::start);
 }
 
-void joinTaps(Capture& capture, const Taps& taps) {
-    std::vector<std::pair<MethodInfo*, int>> found;
-    for (const auto& [name, tapped] : taps) {
-        const auto method = std::ranges::find(capture.methods, name, &MethodInfo::name);
-        if (capture.methods.empty()) fail("without the program or the ETRecord, no run is known to be of {}", name);
-        if (method == capture.methods.end()) fail("it describes the method {}, which the program lacks", name);
-        const std::int64_t listed = tapped.ownOutputs + std::ssize(tapped.nodes);
-        const std::int64_t real = method->plan    ? std::ssize(method->plan->expanded(method->plan->outputs))
-                                  : method->graph ? std::ssize(method->graph->outputs)
-                                                  : 0;
-        if (listed != real) fail("it describes {} of {}, which has {}", counted(listed, "output"), name, real);
-        found.emplace_back(&*method, tapped.ownOutputs);
-    }
-    for (const auto& [method, count] : found) method->ownOutputs = count;
-}
-
 void assignMethods(Capture& capture) {
     std::vector<std::string> names;
     for (const Method& plan : capture.program->methods) {

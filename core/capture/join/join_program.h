@@ -3,7 +3,6 @@
 #include <string>
 
 #include "core/capture/capture.h"
-#include "core/formats/executorch/taps.h"
 
 namespace etscope {
 
@@ -12,10 +11,6 @@ std::string programMisfit(const Capture& capture, const Program& program);
 
 /// A runner first asks `capture.program` for constants, such as its longest sequence. Those calls are part of loading.
 void setGetterCallsAside(Capture& capture);
-
-/// Marks the methods whose inner values were tapped. If the list does not fit, it changes nothing and throws an Error
-/// that gives the cause.
-void joinTaps(Capture& capture, const Taps& taps);
 
 /// Lists the methods of `capture.program`, and finds each run's.
 void assignMethods(Capture& capture);

@@ -12,6 +12,7 @@ namespace etscope {
 namespace {
 
 const char* const marker = "ETRECORD_V0";
+const char* const exportedEntry = "exported_program";
 const char* const outputsEntry = "reference_outputs";
 
 /// Runs `read` on an entry's bytes, and names the entry in any error.
@@ -119,6 +120,14 @@ std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) c
         weights = std::make_shared<const NamedTensors>(std::move(all));
     }
     return weights;
+}
+
+std::optional<std::int64_t> Record::exportedOutputCount(const std::string& method) const {
+    // A record keeps this graph only for "forward".
+    if (method != "forward" || !archive_.has(exportedEntry)) return std::nullopt;
+    const std::scoped_lock lock(mutex_);
+    return readEntry(archive_, exportedEntry,
+                     [](const SharedBytes& text) { return std::ssize(readExportGraph(asText(text.bytes)).outputs); });
 }
 
 bool Record::hasReferenceOutputs() const {

@@ -38,6 +38,9 @@ public:
     std::shared_ptr<const ExportGraph> graph(const std::string& method) const;
     /// The weights of that graph, by key. Throws an Error if they are damaged.
     std::shared_ptr<const NamedTensors> weights(const std::string& method) const;
+    /// How many outputs the method had as it was exported, before any pass; nothing if the record does not say. Throws
+    /// an Error if that graph is damaged.
+    std::optional<std::int64_t> exportedOutputCount(const std::string& method) const;
     bool hasReferenceOutputs() const;
     /// Named "method.case.output". Throws an Error if they are damaged.
     NamedTensors referenceOutputs() const;

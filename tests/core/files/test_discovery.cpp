@@ -1,7 +1,9 @@
 #include <QTest>
 #include <fstream>
 
+#include "core/formats/executorch/bundle.h"
 #include "core/formats/tensors/npy.h"
+#include "tests/support/command.h"
 #include "tests/support/data.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
@@ -213,6 +215,35 @@ private slots:
             VERIFY_CONTAINS(messageOf(folder, FindingCode::UnusableTaps), cause);
             QVERIFY(!loadCapture({folder.path()})->methods[0].ownOutputs);
         }
+    }
+
+    void staleTapsHideNoWrongOutput() {
+        const TempFolder folder;
+        unpackInto(folder, "stale-taps");
+        const std::string stale = contentOf(folder / "taps.json");
+        const std::string renamed = replaced(stale, "relu", "flip");
+        const auto refuses = [&](const std::string& taps, const char* cause) {
+            folder.write("taps.json", taps);
+            VERIFY_CONTAINS(messageOf(folder, FindingCode::UnusableTaps), cause);
+            QCOMPARE(run("verify", folder.path()).status, 1);
+        };
+        refuses(stale, "a tap on aten_relu_default, but in the ETRecord aten_flip_default gives that output");
+        refuses(renamed, "in the ETRecord the model returns 2");
+        folder.remove("etrecord.bin");
+        refuses(stale, "in the program aten::flip.out gives that output");
+        refuses(renamed, "the bundle has expected values for the outputs of forward that it calls taps");
+    }
+
+    void saysWhenTapsCannotBeConfirmed() {
+        const TempFolder folder;
+        unpackInto(folder, "tapped");
+        const CaptureHandle confirmed = loadCapture({folder.path()});
+        QVERIFY(confirmed->findings.empty());
+        folder.remove("etrecord.bin");
+        folder.remove("model.bpte");
+        folder.write("model.pte", asText(confirmed->bundle->program));
+        QVERIFY(loadCapture({folder.path()})->methods.at(0).ownOutputs == 1);
+        VERIFY_CONTAINS(messageOf(folder, FindingCode::UnconfirmedTaps), "take no part in the verdict");
     }
 };
 
