@@ -1,7 +1,6 @@
 #include <libdeflate.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 #include "core/base/error.h"
@@ -54,16 +53,14 @@ std::set<Path> ownFiles(const Path& folder, const Path& listName) {
 FileSet::FileSet(Path folder, std::string kind)
     : folder_(std::move(folder)), kind_(std::move(kind)), isNew_(!isFolder(folder_)) {
     createFolder(folder_);
-    std::string pattern = (folder_ / ".etscope-XXXXXX").string();
-    if (!::mkdtemp(pattern.data()))
-        fail("{}: cannot be written: {}.", folder_.string(), std::generic_category().message(errno));
-    scratch_ = pattern;
-    createFolder(draft_ = scratch_ / "new");
+    removeAbandonedDrafts(folder_);
+    draft_ = scratch_.emplace(folder_, folder_).path() / "new";
+    createFolder(draft_);
 }
 
 FileSet::~FileSet() {
+    scratch_.reset();
     std::error_code ignored;
-    fs::remove_all(scratch_, ignored);
     if (isNew_) fs::remove(folder_, ignored);  // only if it is empty
 }
 
@@ -97,8 +94,17 @@ void FileSet::commit(const std::vector<Path>& unlisted) {
                     (folder_ / name).string(), kind_);
         }
         for (const Path& name : earlier) requireWritable(folder_ / name);
-        for (const Path& name : earlier) move(folder_ / name, scratch_ / "old" / name);
-        for (const Path& name : names) move(draft_ / name, folder_ / name);
+        // The old list goes last and the new one comes first. Wherever the process may be killed, the list in the
+        // folder then has every file of the set that is there, and the next set can replace them.
+        const Path old = scratch_->path() / "old";
+        for (const Path& name : earlier) {
+            if (name != listName) move(folder_ / name, old / name);
+        }
+        if (earlier.contains(listName)) move(folder_ / listName, old / listName);
+        move(draft_ / listName, folder_ / listName);
+        for (const Path& name : names) {
+            if (name != listName) move(draft_ / name, folder_ / name);
+        }
     } catch (const fs::filesystem_error& error) {
         for (auto step = moved.rbegin(); step != moved.rend(); ++step) fs::rename(step->second, step->first, ignored);
         fail("{}: the {} cannot be written: {}.", folder_.string(), kind_, error.code().message());

@@ -11,6 +11,7 @@
 #include <set>
 
 #include "core/base/archive.h"
+#include "core/base/draft.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 
@@ -70,28 +71,28 @@ void writeFile(const Path& path, const std::function<void(std::ostream&)>& write
         if (!stream->flush()) failToWrite(path);
         return;
     }
-    std::error_code error;
-    // Renaming over a device or a pipe would replace it.
-    const bool special = std::filesystem::is_other(path, error);
-    // Through a link to the file itself. The count keeps two threads from sharing a scratch file.
-    static std::atomic<int> count = 0;
-    const Path real =
-        !special && std::filesystem::is_symlink(path, error) ? std::filesystem::weakly_canonical(path, error) : path;
-    const Path scratch = special ? path : real.parent_path() / fmt::format(".etscope-{}-{}.part", ::getpid(), count++);
-    try {
-        std::ofstream out(scratch, std::ios::binary);
+    const auto writeTo = [&](const Path& place) {
+        std::ofstream out(place, std::ios::binary);
         if (out) write(out);
         out.close();
         if (!out) failToWrite(path);
-        if (special) return;
-        if (const auto before = std::filesystem::status(real, error); std::filesystem::is_regular_file(before))
-            std::filesystem::permissions(scratch, before.permissions(), error);
-        std::filesystem::rename(scratch, real, error);
-        if (error) fail("{}: cannot be written: {}.", path.string(), error.message());
-    } catch (...) {
-        if (!special) std::filesystem::remove(scratch, error);
-        throw;
-    }
+    };
+    std::error_code error;
+    // Renaming over a device or a pipe would replace it.
+    if (std::filesystem::is_other(path, error)) return writeTo(path);
+    // A link stays, and the file that it leads to is replaced.
+    const Path real = std::filesystem::is_symlink(path, error) ? std::filesystem::weakly_canonical(path, error) : path;
+    const Path folder = real.parent_path();
+    // Of many files that go into one folder, only the first has it searched.
+    thread_local std::optional<Path> searched;
+    if (std::exchange(searched, folder) != folder) removeAbandonedDrafts(folder);
+    const Draft draft(folder, path);
+    const Path written = draft.path() / "file";
+    writeTo(written);
+    if (const auto before = std::filesystem::status(real, error); std::filesystem::is_regular_file(before))
+        std::filesystem::permissions(written, before.permissions(), error);
+    std::filesystem::rename(written, real, error);
+    if (error) fail("{}: cannot be written: {}.", path.string(), error.message());
 }
 
 void writeFile(const Path& path, std::string_view content) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/draft.h"
 #include "core/base/file.h"
 
 // What keeps writeFile() from destroying anything that the user needs.
@@ -38,7 +39,7 @@ private:
     Path folder_;
     std::string kind_;
     bool isNew_;
-    Path scratch_;
+    std::optional<Draft> scratch_;
     Path draft_;
 };
 

@@ -1,4 +1,8 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <QTest>
+#include <csignal>
 
 #include "core/base/output.h"
 #include "tests/support/command.h"
@@ -30,6 +34,17 @@ void writeSet(const Path& folder, const FileContents& files, const std::vector<P
         writeFile(set.draft() / name, content);
     }
     set.commit(unlisted);
+}
+
+/// Runs `write` in a process of its own, where it must kill that process.
+void dieWhile(const std::function<void()>& write) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+        write();
+        ::_exit(0);
+    }
+    int status = 0;
+    QVERIFY(::waitpid(child, &status, 0) == child && WIFSIGNALED(status));
 }
 
 }  // namespace
@@ -90,6 +105,36 @@ private slots:
         QVERIFY(filesUnder(folder.path()) == second);
         writeSet(folder.path(), {{"report.md", "4"}});
         QCOMPARE(contentOf(folder / "report.md"), "4");
+    }
+
+    void theNextWriterRemovesWhatAKilledOneLeft() {
+        const TempFolder folder;
+        const auto killMidway = [&] {
+            dieWhile([&] {
+                const FileSet set(folder.path(), "report");
+                writeFile(set.draft() / "report.md", "half");
+                writeFile(folder / "ops.json", [](std::ostream&) { std::raise(SIGKILL); });
+            });
+        };
+        killMidway();
+        QCOMPARE(foldersIn(folder.path()).size(), 2U);
+        writeSet(folder.path(), {{"report.md", "1"}});
+        QVERIFY((filesUnder(folder.path()) == FileContents{{"report.md", "1"}}));
+        killMidway();
+        QCOMPARE(run("ops @small --trace", folder / "trace.json").status, 0);
+        QVERIFY(foldersIn(folder.path()).empty());
+    }
+
+    void aDraftThatIsInUseStays() {
+        const TempFolder folder;
+        createFolder(folder / ".etscope-backup");
+        FileSet set(folder.path(), "report");
+        writeFile(set.draft() / "report.md", "slow");
+        QCOMPARE(run("ops @small --trace", folder / "trace.json").status, 0);
+        writeSet(folder.path(), {{"report.md", "quick"}});
+        set.commit();
+        QCOMPARE(contentOf(folder / "report.md"), "slow");
+        QVERIFY(isFolder(folder / ".etscope-backup"));
     }
 
     void aSetThatIsGivenUpLeavesNothing() {
