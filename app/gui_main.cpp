@@ -13,6 +13,7 @@
 #include "core/base/error.h"
 #include "core/base/output.h"
 #include "core/base/text.h"
+#include "core/base/truncation.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -68,7 +69,7 @@ int showWindow(const Drawing& arguments) {
 }
 
 int draw(const Drawing& arguments) {
-    stopAtTruncatedFiles(cutShortMessage, exitUnusable);
+    stopAtTruncatedFiles(exitUnusable);
     applyTheme(arguments.theme == "dark");
     MainWindow window(false);
     const QSize size(arguments.width, arguments.height);

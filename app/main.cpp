@@ -1,15 +1,18 @@
 #include "app/cli/command.h"
 #include "core/base/output.h"
 #include "core/base/process.h"
+#include "core/base/truncation.h"
 
 // Loading Qt would take longer than most commands do, so whatever draws is handed to a program beside this one.
 int main(int argc, char** argv) {
     using namespace etscope;
     return runProgram(argc, argv, [argv](Command& command) {
         if (command.drawing()) becomeProgram(ownProgram().replace_filename("etscope-gui"), argv);
-        stopAtTruncatedFiles(cutShortMessage, exitUnusable);
+        stopAtTruncatedFiles(exitUnusable);
         refuseToOverwriteInputs();
         keepFreedMemory();
-        return command.run();
+        const int status = command.run();
+        requireWholeFiles();
+        return status;
     });
 }

@@ -11,6 +11,7 @@
 #include "core/base/archive.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/base/truncation.h"
 
 namespace etscope {
 namespace {
@@ -78,6 +79,7 @@ MappedFile::MappedFile(Path path) : path_(std::move(path)) {
     ::close(descriptor);
     if (!problem.empty()) fail("{}: cannot be read: {}.", path_.string(), problem);
     identity_.emplace(status.st_dev, status.st_ino);
+    if (!bytes_.empty()) noteMapped(*this);
 }
 
 MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content) : path_(std::move(path)) {
@@ -88,6 +90,7 @@ MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content) : path_(std
 
 MappedFile::~MappedFile() {
     if (bytes_.empty() || owner_) return;
+    noteUnmapped(*this);
     ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
 }
 

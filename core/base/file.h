@@ -57,18 +57,9 @@ FileHandle mapIfReadable(const Path& path);
 std::uint64_t changeStamp(const Path& path);
 
 /// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error, also for
-/// a file that output.h protects.
+/// a file that output.h protects, and if requireWholeFiles() does.
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write);
 void writeFile(const Path& path, std::string_view content);
-
-/// Reading a mapped file that another program has since cut short kills the process. After this call it gives zeros
-/// instead, so the caller must watch its files and discard what it read from one that changed.
-void surviveTruncatedFiles();
-/// In place of that, ends the process with this message and status.
-void stopAtTruncatedFiles(const char* message, int status);
-/// For a file of tables, which are verified once and then trusted. In a process that must survive, it is copied, since
-/// another program may rewrite it in between. Otherwise, and for a very large one, this is the file itself.
-FileHandle steady(const FileHandle& file);
 
 /// Creates a folder and its parents. Throws an Error.
 void createFolder(const Path& path);

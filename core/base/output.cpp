@@ -14,6 +14,7 @@
 #include "core/base/draft.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/base/truncation.h"
 
 namespace etscope {
 namespace {
@@ -89,6 +90,7 @@ void writeFile(const Path& path, const std::function<void(std::ostream&)>& write
     const Draft draft(folder, path);
     const Path written = draft.path() / "file";
     writeTo(written);
+    requireWholeFiles();
     if (const auto before = std::filesystem::status(real, error); std::filesystem::is_regular_file(before))
         std::filesystem::permissions(written, before.permissions(), error);
     std::filesystem::rename(written, real, error);

@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/base/truncation.h"
 #include "core/capture/discovery.h"
 #include "core/capture/run_builder.h"
 

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/output.h"
 #include "core/base/text.h"
+#include "core/base/truncation.h"
 #include "core/capture/backend_table.h"
 #include "core/capture/capture.h"
 #include "core/capture/damage/buffer_check.h"

@@ -15,6 +15,7 @@
 
 #include "app/gui/export/pictures.h"
 #include "app/gui/pages/welcome_page.h"
+#include "app/gui/panels/details_panel.h"
 #include "app/gui/panels/source_panel.h"
 #include "app/gui/panels/tensor_panel.h"
 #include "app/gui/panels/timeline_panel.h"
@@ -315,8 +316,48 @@ private Q_SLOTS:
         QTRY_VERIFY(verdictOf(window).contains("Error enters at #6"));
         QCOMPARE(selected(window), "#10 convolution");
         window.session().setReloading(false);
-        QFile(folder.filePath("debug_output.bin")).resize(0);
+        QFile buffer(folder.filePath("debug_output.bin"));
+        buffer.resize(buffer.size() + 1);
         QTRY_VERIFY(window.problem().contains("The files have changed"));
+    }
+
+    void aFileThatIsCutShortIsNeverShown_data() {
+        QTest::addColumn<bool>("withinPage");
+        QTest::newRow("to nothing") << false;
+        QTest::newRow("by one byte") << true;
+    }
+
+    void aFileThatIsCutShortIsNeverShown() {
+        QFETCH(bool, withinPage);
+        const QTemporaryDir folder;
+        copyCapture("01", folder.path());
+        MainWindow window(false);
+        openIn(window, {faulty_[0], folder.path()});
+        auto& notes = window.workbench().panel<NotesPanel>();
+        notes.setPlainText("Mine");
+        const HeatmapView& heatmap = window.workbench().panel<TensorPanel>().view();
+        const QString verdict = verdictOf(window);
+        const QString error = folder.filePath("debug_output.bin") + ": it was cut short while it was open";
+        QFile buffer(folder.filePath("debug_output.bin"));
+        buffer.resize(withinPage ? buffer.size() - 1 : 0);
+        QTRY_VERIFY(window.problem().contains(error));
+        QVERIFY(!window.session().selection() && !heatmap.content().slice);
+
+        // A file that is whole again is still not the one that was loaded.
+        copyCapture("01", folder.path());
+        window.session().select(10);
+        window.session().swapSides();
+        writeReport(window, {pathOf(folder.filePath("report"))});
+        QVERIFY2(window.problem().contains(error), qPrintable(window.problem()));
+        QVERIFY(!window.session().selection() && !heatmap.content().slice && !QFile::exists(folder.filePath("report")));
+        QCOMPARE(verdictOf(window), verdict);
+        saveWorkspace(pathOf(folder.filePath("kept.etscope")), window.workbench().workspace());
+        QCOMPARE(loadWorkspace(pathOf(folder.filePath("kept.etscope"))).notes, "Mine");
+
+        window.session().reload();
+        QCOMPARE(selected(window), "#10 convolution");
+        QVERIFY(heatmap.content().slice);
+        QCOMPARE(notes.toPlainText(), "Mine");
     }
 
     void aMovedProjectIsFoundOnceItHasBeenLocated() {

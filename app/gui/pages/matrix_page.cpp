@@ -123,7 +123,8 @@ void MatrixPage::open(const Path& file) {
             showMatrix();
             Q_EMIT opened();
             cells_->setFocus();
-        });
+        },
+        FileWatch::Scope::New);
 }
 
 void MatrixPage::reload() {
@@ -192,7 +193,8 @@ void MatrixPage::showCell() {
         [this](std::shared_ptr<const Matrix> detailed) {
             model_ = std::move(detailed);
             showOps();
-        });
+        },
+        FileWatch::Scope::New);
 }
 
 void MatrixPage::showOps() {

@@ -49,6 +49,20 @@ void Job::cancel() {
     setCurrent(nullptr);
 }
 
+std::function<void()> Job::Task::run(Progress& progress) const {
+    const FileWatch watch(reads);
+    requireWholeFiles();
+    std::function<void()> finish;
+    try {
+        finish = compute(progress);
+    } catch (const Error&) {
+        requireWholeFiles();  // a cut is the cause of whatever else seems wrong
+        throw;
+    }
+    requireWholeFiles();
+    return finish;
+}
+
 void Job::launch(Task work) {
     if (current_ && order_ == Order::InTurn) return waiting_.append(std::move(work));
     if (current_) current_->cancel();
@@ -57,7 +71,7 @@ void Job::launch(Task work) {
         std::function<void()> finish;
         try {
             progress->check();
-            finish = work(*progress);
+            finish = work.run(*progress);
         } catch (const Cancelled&) {
             return;
         } catch (const std::bad_alloc&) {

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/base/progress.h"
+#include "core/base/truncation.h"
 
 namespace etscope {
 
@@ -22,14 +23,16 @@ public:
     explicit Job(Order order = Order::NewestWins);
     ~Job() override;
 
-    /// Calls `work(Progress&)` on another thread, then `done` with its result on this one.
+    /// Calls `work(Progress&)` on another thread, then `done` with its result on this one. If a file in the scope
+    /// `reads` has been cut short, it fails instead.
     template <typename Work, typename Done>
-    void start(Work work, Done done) {
-        launch([work = std::move(work), done = std::move(done)](Progress& progress) -> std::function<void()> {
+    void start(Work work, Done done, FileWatch::Scope reads = FileWatch::Scope::Open) {
+        auto compute = [work = std::move(work), done = std::move(done)](Progress& progress) -> std::function<void()> {
             return [result = std::make_shared<decltype(work(progress))>(work(progress)), done] {
                 done(std::move(*result));
             };
-        });
+        };
+        launch({std::move(compute), reads});
     }
     void cancel();
     /// Null unless it is running.
@@ -45,7 +48,13 @@ Q_SIGNALS:
     void failed(const QString& message);
 
 private:
-    using Task = std::function<std::function<void()>(Progress&)>;
+    struct Task {
+        std::function<std::function<void()>(Progress&)> compute;  ///< returns what is left for the UI thread
+        FileWatch::Scope reads;
+
+        /// Calls `compute` between two checks of the files.
+        std::function<void()> run(Progress& progress) const;
+    };
 
     void launch(Task work);
     void setCurrent(std::shared_ptr<Progress> progress);

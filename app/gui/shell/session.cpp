@@ -19,11 +19,12 @@ Session::Session(QObject* parent) : QObject(parent) {
         watchFiles();
         Q_EMIT failed(message);
     });
-    connect(&selecting_, &Job::failed, this, &Session::failed);
+    connect(&selecting_, &Job::failed, this, &Session::dropSelection);
     // A runner writes its files one after another, so a reload waits until they have been still for a moment.
     settle_.setSingleShot(true);
     settle_.setInterval(600);
     connect(&watcher_, &QFileSystemWatcher::fileChanged, &settle_, qOverload<>(&QTimer::start));
+    connect(&watcher_, &QFileSystemWatcher::fileChanged, this, &Session::reportCutFile);
     connect(&watcher_, &QFileSystemWatcher::directoryChanged, this, [this] {
         // Only the return of a file that was deleted matters; anything else in the folder may be the user's own.
         const auto before = watcher_.files().size();
@@ -32,6 +33,7 @@ Session::Session(QObject* parent) : QObject(parent) {
     });
     connect(&settle_, &QTimer::timeout, this, [this] {
         if (reloads_) return reload();
+        if (reportCutFile()) return;
         Q_EMIT failed(tr("The files have changed, so the values shown may be wrong. Reload them from the File menu."));
     });
 }
@@ -107,11 +109,13 @@ void Session::load(const Setup& setup, const DocumentHandle& previous, bool fres
     setup_ = setup;
     settle_.stop();
     const bool mayOutline = !previous || !previous->isOutline() || previous->target().isPreview;
+    const FileMark start = markFiles();
     loading_.start(
         [setup, previous, artifacts = artifacts_, mayOutline](Progress& progress) {
             return loadDocument(setup, previous, progress, artifacts, mayOutline);
         },
         [=, this](DocumentHandle document) {
+            if (!previous) setOpenFiles(start);
             // Whoever has begun to look around an outline keeps their place.
             const bool follows = previous && previous->isOutline() && previous == document_;
             const bool moved = follows && row_ != outlineRow_;
@@ -126,11 +130,15 @@ void Session::load(const Setup& setup, const DocumentHandle& previous, bool fres
             int row = rows.find(wanted);
             if (op && row < 0) row = rows.find(*op);
             select(row < 0 ? document_->answer() : row);
-            if (document_->isOutline()) return outlineRow_ = row_, load(setup, document_, fresh, key, op);
+            if (document_->isOutline()) {
+                outlineRow_ = row_;
+                return load(setup, document_, fresh, key, op);
+            }
             if (op && row < 0 && fresh)
                 Q_EMIT failed(
                     tr("%1: there is no op %2.").arg(pathText(setup_.target.path), QString::fromStdString(op->text())));
-        });
+        },
+        previous ? FileWatch::Scope::Open : FileWatch::Scope::New);
 }
 
 void Session::select(int row) {
@@ -153,6 +161,24 @@ void Session::describe() {
             selection_ = std::move(selection);
             Q_EMIT selectionChanged();
         });
+}
+
+void Session::dropSelection(const QString& why) {
+    selecting_.cancel();
+    if (std::exchange(selection_, nullptr)) Q_EMIT selectionChanged();
+    Q_EMIT failed(why);
+}
+
+bool Session::reportCutFile() {
+    try {
+        const FileWatch watch(FileWatch::Scope::Open);
+        requireWholeFiles();
+        return false;
+    } catch (const CutShort& cut) {
+        // Views read single elements of the selection's tensors on this thread, outside any job.
+        dropSelection(QString::fromUtf8(cut.what()));
+        return true;
+    }
 }
 
 void Session::watchFiles() {

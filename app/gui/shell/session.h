@@ -40,7 +40,7 @@ public:
     const Setup& setup() const { return setup_; }
     const DocumentHandle& document() const { return document_; }
     int row() const { return row_; }
-    /// Follows row() once it is ready; null if nothing is selected.
+    /// Follows row() once it is ready; null if nothing is selected, or if its values cannot be read.
     const SelectionHandle& selection() const { return selection_; }
     std::string selectedKey() const;
     const Conclusion& conclusion() const { return conclusion_; }
@@ -66,6 +66,9 @@ private:
     void load(const Setup& setup, const DocumentHandle& previous, bool fresh, const std::string& key,
               const std::optional<OpAddress>& op = {});
     void describe();
+    void dropSelection(const QString& why);
+    /// Returns whether an open file has been cut short. The document stays, since its figures are from before that.
+    bool reportCutFile();
     void watchFiles();
 
     Setup setup_;
