@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from executorch.devtools import parse_etrecord
 from executorch.exir import EdgeCompileConfig, to_edge
 from executorch.exir.serde.export_serialize import SerializeError
 from executorch.exir.serde.serialize import serialize
@@ -18,6 +17,7 @@ from torch.export.graph_signature import InputKind
 
 from ._command import EtscopeError, PathLike
 from ._eager import Eager, written_by
+from ._etrecord import edge_programs, own_inputs
 from ._export import Call, Inputs, Model, calls_of, exported_methods, fitted, flat, input_nodes
 from ._logging import logged_nodes
 
@@ -29,17 +29,13 @@ def _stored(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _from_record(path: PathLike, steps: list[Any], method: str) -> tuple[dict[str, ExportedProgram], list[Call]]:
-    record = parse_etrecord(os.fspath(path))
-    programs = record.edge_dialect_program
-    if not isinstance(programs, dict):
-        programs = {"forward": programs} if programs else {}
+    programs = edge_programs(path)
     if len(programs) > 1 and steps[0] is not None:
         return programs, calls_of(steps, list(programs))
     if method not in programs:
         raise EtscopeError(f"{path}: it holds no graph of the method {method}.")
     if steps[0] is None:
-        own = record._representative_inputs if method == "forward" else None
-        steps = [own or flat(programs[method].example_inputs or ()), *steps[1:]]
+        steps = [flat(own_inputs(path, method)), *steps[1:]]
     if len(steps[0]) == 0:
         raise EtscopeError(f"{path}: it holds no inputs, so they must be given.")
     return programs, calls_of(steps, method)
@@ -88,9 +84,9 @@ def record_pytorch(
 ) -> Path:
     """Runs a model in PyTorch, and writes every op's outputs to a .safetensors file that etscope takes as a capture.
 
-    `model` may also be the path of an ETRecord, whose own inputs serve if `inputs` is None. ExecuTorch unpickles an
-    ETRecord, so give only one that you trust. Of several methods all are run, and the file holds the runs of `method`.
-    The other keywords are those of record().
+    `model` may also be the path of an ETRecord, whose own inputs serve if `inputs` is None. It is read as data, and
+    refused if it holds more than tensors and known ops. Of several methods all are run, and the file holds the runs of
+    `method`. The other keywords are those of record().
     """
     if isinstance(model, str | os.PathLike):
         programs, calls = _from_record(model, [inputs, *more_inputs], method)
