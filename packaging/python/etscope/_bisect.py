@@ -18,8 +18,10 @@ from ._bundle import cases_of
 from ._capture import TAP_BYTES, write_capture
 from ._checks import replay
 from ._command import EtscopeError, PathLike
+from ._draft import drafting, require_room, writing_to
 from ._eager import Eager, written_by
 from ._export import Inputs, Model, calls_of, exported, flatc_on_path, modules_of
+from ._folder import LIST, CaptureFolder
 from ._lowering import Lowered, listed, lower
 from ._reproducer import extract, write_script
 from ._result import Result, describe
@@ -64,7 +66,8 @@ class _Device:
         with flatc_on_path(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*tap_bytes")  # the next run takes up what this one has no room for
             lowered = lower(graph, steps, taps=taps, **self.lowering)
-        self.runs.append(write_capture(lowered, self.folder / f"run-{len(self.runs) + 1}", 0 if self.run else 1))
+        folder = CaptureFolder(self.folder / f"run-{len(self.runs) + 1}")
+        self.runs.append(write_capture(lowered, folder, 0 if self.run else 1))
         if self.run:
             written = set(self.runs[-1].iterdir())
             self.run(self.runs[-1])
@@ -156,6 +159,14 @@ def _without_suspect(result: Result, runs: list[Path]) -> Bisection:
     return Bisection("No op is wrong: the device does what the graph says, to within rounding.", runs)
 
 
+def _write_reproducer(program: ExportedProgram, capture: Path, partitioners: Sequence[Any], folder: Path) -> None:
+    """The folder appears whole. It has no list of files, so that no recording replaces just the capture in it."""
+    with drafting(folder.parent, folder.name) as draft, writing_to(folder):
+        shutil.copytree(capture, draft, ignore=shutil.ignore_patterns(LIST), dirs_exist_ok=True)
+        write_script(program, partitioners, draft)
+        draft.rename(folder)
+
+
 def bisect(
     model: Model,
     inputs: Inputs,
@@ -183,6 +194,7 @@ def bisect(
     path = Path(folder or tempfile.mkdtemp(prefix="etscope-"))
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise EtscopeError(f"{path}: bisect needs a new or empty folder.")
+    require_room(path)
     steps = [inputs, *more_inputs]
     graph = exported(model, calls_of(steps, "forward")[0], dynamic_shapes)
     device = _Device(path, run, options, {"partitioner": partitioner, "config": config, "tap_bytes": tap_bytes})
@@ -209,8 +221,8 @@ def bisect(
     names = ", ".join(found.nodes) + (f" in {found.module}" if found.module else "")
     sentences = ["The fault goes away when its ops are tapped, as one in a fused kernel does."] if hidden else []
     if failing and (kept := search.failing[tuple(group)]):
-        found.reproducer = Path(shutil.copytree(kept[1], path / "reproducer"))
-        write_script(kept[0], listed(partitioner), found.reproducer)
+        found.reproducer = path / "reproducer"
+        _write_reproducer(*kept, listed(partitioner), found.reproducer)
         sentences.append(
             f"{names} is wrong, also alone." if len(ops) == 1 else f"The smallest group that fails is {names}."
         )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -14,14 +13,15 @@ from executorch.exir.serde.export_serialize import SerializeError
 from ._bundle import Case, bundle, cases_of
 from ._command import EtscopeError, PathLike
 from ._export import Inputs, flatc_on_path
+from ._folder import CaptureFolder
 from ._logging import can_be_thinned, logged_nodes, thin
 from ._lowering import Lowered, Recordable, lower
-from ._runtime import BUFFER, DUMP, execute, logged_bytes
+from ._parts import BUFFER, BUNDLE, DUMP, PROGRAM, RECORD, TAPS
+from ._runtime import execute, logged_bytes
 from ._taps import FORMAT, Taps
 
 TAP_BYTES = 256 << 20
 
-_RECORD, _TAPS = "etrecord.bin", "taps.json"
 # A FlatBuffer ends at 2 GiB, and a bundle is one.
 _LARGEST_BUNDLE = 2**31 - 1
 
@@ -55,15 +55,13 @@ def _write_taps(lowered: Lowered, path: Path) -> None:
     path.write_text(json.dumps({**FORMAT, "methods": methods}, indent=1) + "\n", encoding="utf-8")
 
 
-def _write_weights(lowered: Lowered, folder: Path, external: Path | None) -> Path | None:
+def _write_weights(lowered: Lowered, draft: Path) -> Path | None:
     """Writes the weights that the program does not hold, and returns their file."""
-    names = [name.removesuffix(".ptd") + ".ptd" for name in lowered.manager._tensor_data] if lowered.manager else []
-    if lowered.manager and names:
-        lowered.manager.write_tensor_data_to_file(folder)
-        return folder / names[0]
-    if external and not ((folder / external.name).exists() and external.samefile(folder / external.name)):
-        shutil.copyfile(external, folder / external.name)
-    return external
+    if not lowered.manager or not lowered.manager._tensor_data:
+        return None
+    lowered.manager.write_tensor_data_to_file(draft)
+    first: str = next(iter(lowered.manager._tensor_data))
+    return draft / (first.removesuffix(".ptd") + ".ptd")
 
 
 def _keeper(
@@ -86,48 +84,52 @@ def _keeper(
     return lambda step, at: (steps is None or step in steps) and at not in dropped.get(runs[step][0], ())
 
 
-def _write_program(lowered: Lowered, cases: list[Case], folder: Path) -> None:
-    """A program's own file, and an ETRecord that came with it, are left alone."""
-    source = lowered.file
-    fits = (
-        len(lowered.buffer) + sum(getattr(value, "nbytes", 0) for _, case in cases for value in case) < _LARGEST_BUNDLE
-    )
-    content = bundle(lowered, cases) if fits else lowered.buffer
-    folder.mkdir(parents=True, exist_ok=True)
-    # An earlier capture's files must not pass for this program's.
-    for name in (DUMP, BUFFER, _TAPS, "model.bpte") + (() if source else (_RECORD,)):
-        (folder / name).unlink(missing_ok=True)
-    if not fits:
+def _write_program(lowered: Lowered, cases: list[Case], draft: Path, folder: CaptureFolder) -> None:
+    input_bytes = sum(getattr(value, "nbytes", 0) for _, case in cases for value in case)
+    if len(lowered.buffer) + input_bytes < _LARGEST_BUNDLE:
+        (draft / BUNDLE).write_bytes(bundle(lowered, cases))
+    else:
         warnings.warn("The program is too large to bundle, so it has no inputs or expected outputs.", stacklevel=2)
-    if fits or not (source and source.resolve() == (folder / "model.pte").resolve()):
-        (folder / ("model.bpte" if fits else "model.pte")).write_bytes(content)
-    _write_record(lowered, cases, folder / _RECORD)
+        if not folder.holds_program():
+            (draft / PROGRAM).write_bytes(lowered.buffer)
+    _write_record(lowered, cases, draft / RECORD)
     if lowered.taps:
-        _write_taps(lowered, folder / _TAPS)
+        _write_taps(lowered, draft / TAPS)
 
 
 def write_capture(
     lowered: Lowered,
-    folder: Path,
+    folder: CaptureFolder,
     repeats: int,
     buffer_bytes: int | None = None,
     modules: Collection[str] | None = None,
     steps: Collection[int] | None = None,
-    weights: Path | None = None,
 ) -> Path:
     """With no repeats nothing is run, and with a buffer of 0 bytes no tensors are logged."""
     cases = cases_of(lowered)
     keeps = _keeper(lowered, cases * (repeats or 1), modules, steps)
-    _write_program(lowered, cases, folder)
-    weights = _write_weights(lowered, folder, weights)
-    if not repeats:
-        return folder
-    size = logged_bytes(lowered, cases) * repeats if buffer_bytes is None else buffer_bytes
-    execute(lowered, cases * repeats, folder, size, weights)
-    if size and can_be_thinned(lowered.plans.values()):
-        thin(folder / DUMP, folder / BUFFER, keeps)
-    elif size and (modules is not None or steps is not None):
-        warnings.warn("Every tensor is kept, since a dump of float16 or bfloat16 needs its whole buffer.", stacklevel=2)
+    with folder.replacing() as draft:
+        _write_program(lowered, cases, draft, folder)
+        weights = _write_weights(lowered, draft) or folder.weights
+        if not repeats:
+            return folder.path
+        size = logged_bytes(lowered, cases) * repeats if buffer_bytes is None else buffer_bytes
+        execute(lowered, cases * repeats, draft, folder.path, size, weights)
+        if size and can_be_thinned(lowered.plans.values()):
+            thin(draft / DUMP, draft / BUFFER, keeps)
+        elif size and (modules is not None or steps is not None):
+            message = "Every tensor is kept, since a dump of float16 or bfloat16 needs its whole buffer."
+            warnings.warn(message, stacklevel=2)
+    return folder.path
+
+
+def checked_folder(
+    path: PathLike, model: Recordable, weights: PathLike | None, tokenizer: PathLike | None
+) -> CaptureFolder:
+    """Raises EtscopeError if the model's capture could not be put there."""
+    program = model if isinstance(model, str | os.PathLike) else None
+    folder = CaptureFolder(Path(path), program, weights, tokenizer)
+    folder.check()
     return folder
 
 
@@ -149,8 +151,11 @@ def record(
     log_modules: Collection[str] | None = None,
     log_steps: Collection[int] | None = None,
     weights: PathLike | None = None,
+    tokenizer: PathLike | None = None,
 ) -> Path:
     """Writes a whole capture into `folder`, and returns that: model.bpte, etrecord.bin, etdump.etdp, debug_output.bin.
+
+    An unchanged capture that etscope wrote there is replaced. Any other dump, program or ETRecord there is an error.
 
     model         a module or an ExportedProgram, or a dict of those by method; or a program that is already lowered:
                   an EdgeProgramManager, an ExecutorchProgramManager or the path of a .pte file
@@ -168,12 +173,12 @@ def record(
     log_modules   keep only the tensors of these modules, and those that feed them
     log_steps     keep only the tensors of these runs, counted from 0; the others keep their outputs and timings
     weights       the .ptd file that goes with a .pte file
+    tokenizer     a tokenizer.json to put in the capture, so that tokens are shown as text
     """
     if repeats < 1:
         raise EtscopeError("repeats must be 1 or more.")
-    if weights and not os.path.isfile(weights):
-        raise EtscopeError(f"{weights}: there is no such file.")
+    place = checked_folder(folder, model, weights, tokenizer)
     with flatc_on_path():
         lowered = lower(model, [inputs, *more_inputs], partitioner, dynamic_shapes, config, taps, tap_bytes)
-    size, external = (buffer_bytes or None) if tensors else 0, Path(weights) if weights else None
-    return write_capture(lowered, Path(folder), repeats if run else 0, size, log_modules, log_steps, external)
+    size = (buffer_bytes or None) if tensors else 0
+    return write_capture(lowered, place, repeats if run else 0, size, log_modules, log_steps)

@@ -22,8 +22,7 @@ from executorch.exir.serde.union import _Union
 from torch.export import ExportedProgram
 
 from ._command import EtscopeError, PathLike
-
-MARKER = "ETRECORD_V0"
+from ._parts import RECORD_MARKER
 
 _EDGE, _INPUTS = "edge_dialect_exported_program", "representative_inputs"
 _TENSOR_SUFFIXES = ("_state_dict", "_constants", "_example_inputs")
@@ -140,8 +139,8 @@ def _opened(path: PathLike) -> Iterator[zipfile.ZipFile]:
     """Turns whatever goes wrong in reading into an EtscopeError, since a damaged file can raise nearly anything."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if MARKER not in archive.namelist():
-                raise zipfile.BadZipFile(f"There is no {MARKER}")
+            if RECORD_MARKER not in archive.namelist():
+                raise zipfile.BadZipFile(f"There is no {RECORD_MARKER}")
             yield archive
     except OSError as error:
         raise EtscopeError(f"{path}: {error.strerror or error}.") from error

@@ -1,20 +1,22 @@
 """Records a language model's generation twice, with the same tokens fed to both sides."""
 
 import os
-import shutil
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch.export import ExportedProgram
 
-from ._capture import record
+from ._capture import checked_folder, record
 from ._command import EtscopeError, PathLike
+from ._draft import drafting, writing_to
 from ._eager import Eager
 from ._export import Inputs, Model, calls_of, exported, fitted, input_nodes
+from ._folder import CaptureFolder, PartialCapture
 from ._lowering import Recordable
-from ._pytorch import record_pytorch
+from ._pytorch import put_in_place, record_pytorch, require_replaceable
 
 
 class Generation(NamedTuple):
@@ -27,6 +29,27 @@ class Generation(NamedTuple):
 def _takes_many_tokens(program: ExportedProgram) -> bool:
     values = [node.meta.get("val") for node in input_nodes(program)]
     return any(isinstance(size, torch.SymInt) for value in values for size in getattr(value, "shape", ()))
+
+
+@contextmanager
+def _replacing_after(new: Path, path: Path, target: CaptureFolder) -> Iterator[None]:
+    """Replaces the reference if the block records a target. Meanwhile there is none, so no kill leaves a false pair."""
+    old = new.with_suffix(".old")
+    earlier = target.inodes()
+    require_replaceable(path)
+    if path.exists():
+        with writing_to(path):
+            os.replace(path, old)
+    try:
+        yield
+    except PartialCapture:
+        put_in_place(new, path)
+        raise
+    except BaseException:
+        if old.exists() and target.inodes() == earlier:
+            put_in_place(old, path)
+        raise
+    put_in_place(new, path)
 
 
 def record_generation(
@@ -64,8 +87,9 @@ def record_generation(
     tokens = [int(token) for token in torch.as_tensor(prompt).flatten()]
     if not tokens or new_tokens < 1:
         raise EtscopeError("A generation needs a prompt of one token or more, and new_tokens of 1 or more.")
-    if tokenizer and not os.path.isfile(tokenizer):
-        raise EtscopeError(f"{tokenizer}: there is no such file.")
+    file = Path(folder) / "reference.safetensors"
+    require_replaceable(file)
+    target = checked_folder(Path(folder) / "target", model, options.get("weights"), tokenizer)
     trusted = model if reference is None else reference
     if not isinstance(trusted, Model):
         raise EtscopeError("The model is already lowered, so give the PyTorch model that it came from as reference=.")
@@ -92,14 +116,13 @@ def record_generation(
         steps.append(step(len(tokens) - 1, len(tokens)))
         tokens.append(predict(steps[-1]))
 
-    path = Path(folder)
     shared: dict[str, Any] = {"more_inputs": steps[1:], "log_modules": log_modules, "log_steps": log_steps}
     if reference is None:
         model = graph
     elif isinstance(model, torch.nn.Module):
         model = exported(model, example, dynamic_shapes)
-    file = record_pytorch(graph, steps[0], path / "reference.safetensors", **shared)
-    target = record(model, steps[0], path / "target", partitioner, **shared, **options)
-    if tokenizer and Path(tokenizer).resolve() != (target / "tokenizer.json").resolve():
-        shutil.copyfile(tokenizer, target / "tokenizer.json")
-    return Generation(file, target, tokens)
+    with drafting(file.parent, "generation") as draft:
+        new = record_pytorch(graph, steps[0], draft / file.name, **shared)
+        with _replacing_after(new, file, target):
+            record(model, steps[0], target.path, partitioner, tokenizer=tokenizer, **shared, **options)
+    return Generation(file, target.path, tokens)

@@ -37,7 +37,6 @@ class Lowered:
     plans: dict[str, schema.ExecutionPlan]
     calls: list[Call]
     # A program that comes from a file has none of the fields after this.
-    file: Path | None = None
     manager: ExecutorchProgramManager | None = None
     record: ETRecord | None = None
     # By method: the graph that the ETRecord holds, the one that gives the expected outputs, and the tapped ops.
@@ -62,7 +61,7 @@ def _finished(manager: ExecutorchProgramManager, calls: list[Call], record: ETRe
     edges = record.edge_dialect_program if record else {}
     if isinstance(edges, ExportedProgram):
         edges = dict.fromkeys(manager.methods, edges)
-    return Lowered(manager.buffer, _plans(manager.executorch_program), calls, None, manager, record, edges, dict(edges))
+    return Lowered(manager.buffer, _plans(manager.executorch_program), calls, manager, record, edges, dict(edges))
 
 
 def _from_file(path: Path, steps: Sequence[Inputs]) -> Lowered:
@@ -75,7 +74,7 @@ def _from_file(path: Path, steps: Sequence[Inputs]) -> Lowered:
     plans = _plans(deserialize_pte_binary(buffer).program)
     # The other methods return a constant, such as get_max_seq_len.
     working = [name for name, plan in plans.items() if plan.inputs or plan.chains[0].instructions]
-    return Lowered(buffer, plans, _calls(steps, working), path)
+    return Lowered(buffer, plans, _calls(steps, working))
 
 
 def _from_edge(edge: EdgeProgramManager, steps: Sequence[Inputs], config: ExecutorchBackendConfig | None) -> Lowered:

@@ -11,11 +11,13 @@ import torch
 from executorch.exir import EdgeCompileConfig, to_edge
 from executorch.exir.serde.export_serialize import SerializeError
 from executorch.exir.serde.serialize import serialize
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from ._command import EtscopeError, PathLike
+from ._draft import drafting, require_room, writing_to
 from ._eager import Eager, written_by
 from ._etrecord import edge_programs, own_inputs
 from ._export import Call, Inputs, Model, calls_of, exported_methods, fitted, flat, input_nodes
@@ -71,6 +73,37 @@ def _bare_graph_json(program: ExportedProgram) -> str:
     return json.dumps({"graph_module": {"graph": graph, "signature": signature}})
 
 
+def _is_own(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+    except (OSError, SafetensorError):
+        return False
+    return _FORMAT.items() <= metadata.items()
+
+
+def require_replaceable(path: Path) -> None:
+    """Raises EtscopeError unless nothing is at the path, or a file that record_pytorch wrote."""
+    require_room(path.parent)
+    if not os.path.lexists(path):
+        return
+    if not _is_own(path):
+        raise EtscopeError(
+            f"{path}: it is in the way, and record_pytorch did not write it. Move it, or choose another name."
+        )
+    if not os.access(path, os.W_OK):
+        raise EtscopeError(f"{path}: it is write-protected. Remove it, or choose another name.")
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    """Gives a finished file its name. It checks the place again, since a file may have come there meanwhile."""
+    require_replaceable(path)
+    with writing_to(path):
+        os.replace(draft, path)
+
+
 def record_pytorch(
     model: Model | Mapping[str, Model] | PathLike,
     inputs: Inputs | None,
@@ -87,7 +120,11 @@ def record_pytorch(
     `model` may also be the path of an ETRecord, whose own inputs serve if `inputs` is None. It is read as data, and
     refused if it holds more than tensors and known ops. Of several methods all are run, and the file holds the runs of
     `method`. The other keywords are those of record().
+
+    A file that this function wrote is replaced. Anything else at `path` is an error.
     """
+    output = Path(path)
+    require_replaceable(output)
     if isinstance(model, str | os.PathLike):
         programs, calls = _from_record(model, [inputs, *more_inputs], method)
     elif inputs is None:
@@ -125,7 +162,8 @@ def record_pytorch(
         eager.run(programs[call.method], fitted(call, programs[call.method]), keep if call.method == method else None)
         run += call.method == method
 
-    output = Path(path)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    save_file(tensors, output, {**_FORMAT, "method": method, "graph": graph_json or _bare_graph_json(program)})
+    metadata = {**_FORMAT, "method": method, "graph": graph_json or _bare_graph_json(program)}
+    with drafting(output.parent, output.name) as draft:
+        save_file(tensors, draft / output.name, metadata)
+        put_in_place(draft / output.name, output)
     return output

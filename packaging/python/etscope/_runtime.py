@@ -13,11 +13,10 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves
 
 from ._bundle import Case
-from ._command import EtscopeError
 from ._export import flat, input_nodes
+from ._folder import PartialCapture
 from ._lowering import Lowered
-
-DUMP, BUFFER = "etdump.etdp", "debug_output.bin"
+from ._parts import BUFFER, DUMP
 
 _ALIGNMENT = 64
 # How often the instructions of a method with control flow are allowed to repeat, unless the caller says otherwise.
@@ -79,13 +78,15 @@ def logged_bytes(lowered: Lowered, cases: list[Case]) -> int:
     return total
 
 
-def execute(lowered: Lowered, cases: list[Case], folder: Path, buffer_bytes: int, weights: Path | None) -> None:
-    """Writes the dump and its buffer, also when a kernel fails."""
+def execute(
+    lowered: Lowered, cases: list[Case], draft: Path, folder: Path, buffer_bytes: int, weights: Path | None
+) -> None:
+    """Writes the dump and its buffer into the draft of `folder`, also when a kernel fails."""
     runtime = Runtime.get()
     available = runtime.backend_registry.registered_backend_names
     for delegate in (delegate for method, _ in cases for delegate in lowered.plans[method].delegates):
         if delegate.id not in available:
-            raise EtscopeError(
+            raise PartialCapture(
                 f"This executorch package cannot run {delegate.id}. The program and its ETRecord are in {folder}: "
                 "run model.bpte on the device, and put the dump beside it. Pass run=False to stop here on purpose."
             )
@@ -93,16 +94,16 @@ def execute(lowered: Lowered, cases: list[Case], folder: Path, buffer_bytes: int
     try:
         methods = {name: loaded.load_method(name) for name in dict(cases)}
     except RuntimeError as error:
-        raise EtscopeError(f"The runtime cannot load the program, which is in {folder}: {error}") from error
+        raise PartialCapture(f"The runtime cannot load the program, which is in {folder}: {error}") from error
     try:
         for run, (method, inputs) in enumerate(cases):
             methods[method].execute(flat(inputs))  # a copy, since a method may write to its inputs
     except RuntimeError as error:
         message = f"Run {run} failed: {error}. The capture in {folder} has all that ran: try etscope info on it."
-        raise EtscopeError(message) from error
+        raise PartialCapture(message) from error
     finally:
-        loaded.write_etdump_result_to_file(str(folder / DUMP), str(folder / BUFFER))
+        loaded.write_etdump_result_to_file(str(draft / DUMP), str(draft / BUFFER))
         if buffer_bytes == 0:
-            (folder / BUFFER).unlink(missing_ok=True)
-    if not (folder / DUMP).exists():
-        raise EtscopeError("This executorch package was built without the event tracer. Take version 1.6 or later.")
+            (draft / BUFFER).unlink(missing_ok=True)
+    if not (draft / DUMP).exists():
+        raise PartialCapture("This executorch package was built without the event tracer. Take version 1.6 or later.")

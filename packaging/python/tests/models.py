@@ -92,4 +92,5 @@ def ask(command, capture):
 
 
 def names(folder):
-    return {path.name for path in folder.iterdir()}
+    """The names in the folder, apart from that of a capture's list of files."""
+    return {path.name for path in folder.iterdir()} - {".etscope-capture"}

@@ -77,11 +77,11 @@ def test_a_program_without_its_graph_still_runs(reference, tmp_path):
         assert names(capture) == WHOLE - {"etrecord.bin"}
         assert verdicts(etscope.compare(reference, capture)) == ["pass"] * 3
     with pytest.raises(etscope.EtscopeError, match="too late for partitioner and taps"):
-        etscope.record(program, STEPS[0], tmp_path, XnnpackPartitioner(), taps="all")
+        etscope.record(program, STEPS[0], from_file, XnnpackPartitioner(), taps="all")
     with pytest.raises(etscope.EtscopeError, match="model.bpte: it is not an ExecuTorch program"):
-        etscope.record(from_file / "model.bpte", STEPS[0], tmp_path)
+        etscope.record(from_file / "model.bpte", STEPS[0], from_memory)
     with pytest.raises(etscope.EtscopeError, match="Input 0 of forward must be a torch.int64 tensor of rank 2"):
-        etscope.record(program, (torch.ones(1, 1), STEPS[0][1]), tmp_path)
+        etscope.record(program, (torch.ones(1, 1), STEPS[0][1]), from_file)
 
 
 def test_external_weights_go_into_the_capture(tmp_path):

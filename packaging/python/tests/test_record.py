@@ -203,7 +203,7 @@ def test_a_timing_capture_has_no_tensors(tmp_path: Path) -> None:
 
 
 def test_not_running_removes_an_earlier_dump(tmp_path: Path) -> None:
-    (tmp_path / "etdump.etdp").touch()
+    etscope.record(Net(), image(), tmp_path)
     etscope.record(Net(), image(), tmp_path, run=False)
     assert names(tmp_path) == {"model.bpte", "etrecord.bin"}
 

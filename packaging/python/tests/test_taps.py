@@ -110,7 +110,7 @@ def test_a_model_with_a_cache_can_be_tapped(tmp_path):
 
 
 def test_a_capture_without_taps_does_not_inherit_them(tmp_path):
-    (tmp_path / "taps.json").touch()
+    etscope.record(Cnn(), image(), tmp_path, taps="all", run=False)
     etscope.record(Cnn().head, torch.ones(1, 4, 2, 2), tmp_path, run=False)
     assert names(tmp_path) == {"model.bpte", "etrecord.bin"}
 
