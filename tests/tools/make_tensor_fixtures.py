@@ -19,6 +19,7 @@ import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.devtools import parse_etrecord
 from make_arm_fixtures import load_models
+from record_taps import record_fixture
 from safetensors.torch import save_file
 
 
@@ -53,7 +54,7 @@ def write_layers(folder: Path) -> None:
 def write_runs(folder: Path) -> None:
     model = load_models()["Residual"](2).eval()
     first, second = torch.randn(1, 2, 6, 6), torch.randn(1, 2, 6, 6)
-    small = etscope.record(model, first, folder / "runs/small", more_inputs=[second])
+    small = record_fixture(model, first, folder / "runs/small", more_inputs=[second])
     etscope.record_pytorch(model, first, folder / "tensors/small.safetensors", more_inputs=[second])
     record = parse_etrecord(str(small / "etrecord.bin"))
     record.update_reference_outputs({"forward": [[model(x).detach()] for x in (first, second)]})
@@ -68,7 +69,7 @@ def write_runs(folder: Path) -> None:
     (folder / "whole.bin").unlink()
     half = copy.deepcopy(model).half()
     for name, partitioner in (("portable", None), ("xnnpack", XnnpackPartitioner(per_op_mode=True))):
-        made = etscope.record(
+        made = record_fixture(
             half, first.half(), folder / f"runs/small-fp16-{name}", partitioner, more_inputs=[second.half()]
         )
         (made / "etrecord.bin").unlink()

@@ -5,17 +5,13 @@ the same shape, and the one with `right` is quantised. Needs the executorch pack
 """
 
 import argparse
-import sys
 from pathlib import Path
 
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer.xnnpack_quantizer import XNNPACKQuantizer, get_symmetric_quantization_config
-from record_taps import strip_paths
+from record_taps import record_fixture, strip_paths
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "packaging" / "python"))
-import etscope
 
 
 class Branches(torch.nn.Module):
@@ -48,7 +44,7 @@ def main() -> None:
     for costly in ("stem", "squeeze", "left", "right", "last"):
         model = Branches(costly).eval()
         program = quantised(model, image) if costly == "right" else model
-        etscope.record(program, image, folder / costly, XnnpackPartitioner(), tensors=False, repeats=12)
+        record_fixture(program, image, folder / costly, XnnpackPartitioner(), tensors=False, repeats=12)
         strip_paths(folder / costly / "etrecord.bin")
 
 

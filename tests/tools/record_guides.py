@@ -9,12 +9,11 @@ from pathlib import Path
 
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from record_taps import strip_paths
+from record_taps import record_fixture, strip_paths
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLE = ROOT / "resources" / "sample"
-sys.path[:0] = [str(ROOT / "packaging" / "python"), str(SAMPLE)]
-import etscope
+sys.path.insert(0, str(SAMPLE))
 from guide_models import CuredMirror, Denoiser, Mirror, Selfie
 
 
@@ -33,13 +32,13 @@ def main() -> None:
     made = []
     for name, mirror in (("selfie", Mirror()), ("selfie-cured", CuredMirror())):
         torch.manual_seed(0)
-        made.append(etscope.record(Selfie(mirror).eval(), picture(), folder / name, XnnpackPartitioner()))
+        made.append(record_fixture(Selfie(mirror).eval(), picture(), folder / name, XnnpackPartitioner()))
 
     model, image = Denoiser().eval(), torch.rand(1, 3, 32, 32)
-    made.append(etscope.record(model, image, folder / "denoiser", XnnpackPartitioner(), tensors=False, repeats=30))
+    made.append(record_fixture(model, image, folder / "denoiser", XnnpackPartitioner(), tensors=False, repeats=30))
     torch.nn.utils.parametrize.remove_parametrizations(model.middle, "weight")
     cured = folder / "denoiser-cured"
-    made.append(etscope.record(model, image, cured, XnnpackPartitioner(), tensors=False, repeats=30))
+    made.append(record_fixture(model, image, cured, XnnpackPartitioner(), tensors=False, repeats=30))
     for capture in made:
         strip_paths(capture / "etrecord.bin", SAMPLE)
 

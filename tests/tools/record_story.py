@@ -22,7 +22,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import (
 from executorch.devtools.bundled_program.serialize import deserialize_from_flatbuffer_to_bundled_program
 from executorch.exir import ExecutorchBackendConfig
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401  (registers torch.ops.llama)
-from record_taps import etscope, strip_paths
+from record_taps import etscope, record_fixture, strip_paths
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from torchao.quantization import Int8DynamicActivationIntxWeightConfig, IntxWeightOnlyConfig, quantize_
 from torchao.quantization.granularity import PerGroup
@@ -122,7 +122,7 @@ def main() -> None:
         tokens = tokenizer.encode(story).ids[:-1]
         steps = [(torch.tensor([tokens[:3]]), torch.tensor([0]))]
         steps += [(torch.tensor([[tokens[at]]]), torch.tensor([at])) for at in range(3, len(tokens))]
-        capture = etscope.record(
+        capture = record_fixture(
             module,
             steps[0],
             folder / f"story-{name}",

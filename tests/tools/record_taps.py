@@ -6,7 +6,9 @@ delegate's own copy of the weights, and not in the ETRecord. Needs the executorc
 
 import argparse
 import copy
+import shutil
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -38,6 +40,14 @@ class Tiny(torch.nn.Module):
         return self.head(x.mean((2, 3), keepdim=True).flatten(1))
 
 
+def record_fixture(model: Any, inputs: Any, folder: Path, partitioner: Any = None, **options: Any) -> Path:
+    """Records over a kept capture. That is edited after recording, so etscope.record would refuse to replace it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        capture = etscope.record(model, inputs, Path(scratch) / "capture", partitioner, **options)
+        shutil.copytree(capture, folder, ignore=shutil.ignore_patterns(".etscope-*"), dirs_exist_ok=True)
+    return folder
+
+
 def strip_paths(record: Path, project: Path = TOOLS) -> None:
     """Takes this machine's folders out of the stack traces, and deflates the record."""
     with zipfile.ZipFile(record) as archive:
@@ -61,10 +71,10 @@ def main() -> None:
         program.state_dict["conv2.weight"].data[1].neg_()
         return healthy(program, specs)
 
-    etscope.record(model, first, folder / "tapped-healthy", XnnpackPartitioner(), more_inputs=[second], taps="all")
+    record_fixture(model, first, folder / "tapped-healthy", XnnpackPartitioner(), more_inputs=[second], taps="all")
     with mock.patch.object(XnnpackBackend, "preprocess", staticmethod(faulty)):
-        etscope.record(model, first, folder / "tapped-faulty", XnnpackPartitioner(), more_inputs=[second], taps="all")
-        etscope.record(model, first, folder / "untapped-faulty", XnnpackPartitioner(), more_inputs=[second])
+        record_fixture(model, first, folder / "tapped-faulty", XnnpackPartitioner(), more_inputs=[second], taps="all")
+        record_fixture(model, first, folder / "untapped-faulty", XnnpackPartitioner(), more_inputs=[second])
     for name in ("tapped-healthy", "tapped-faulty", "untapped-faulty"):
         strip_paths(folder / name / "etrecord.bin")
 
