@@ -1,5 +1,6 @@
 #include "widgets/banner.h"
 
+#include <QApplication>
 #include <QHBoxLayout>
 #include <QLabel>
 #include <QPainter>
@@ -8,6 +9,13 @@
 
 namespace etscope {
 namespace {
+
+constexpr int bannerPadding = 9;
+
+QString linkText(const StageCheck& check) {
+    const std::array words = {QObject::tr("ok"), QObject::tr("FAULT"), QObject::tr("not checked")};
+    return toQt(nameOf(check.stage)) + " " + words[static_cast<std::size_t>(check.status)];
+}
 
 QFont chipFont(QFont font) {
     font.setWeight(QFont::Bold);
@@ -29,11 +37,15 @@ Banner::Banner(QWidget* parent) : QFrame(parent), sentence_(plainLabel()) {
     setAccessibleName(tr("Verdict"));
 }
 
-void Banner::show(Verdict verdict, const QString& word, const QString& sentence) {
+void Banner::show(Verdict verdict, const QString& word, const QString& sentence,
+                  const std::vector<StageCheck>& stages) {
     verdict_ = verdict;
     word_ = word;
+    stages_ = stages;
+    const int chainHeight = stages.empty() ? 0 : fontMetrics().height();
     sentence_->setText(sentence);
-    layout()->setContentsMargins(QFontMetrics(chipFont(font())).horizontalAdvance(word) + 42, 9, 12, 9);
+    layout()->setContentsMargins(QFontMetrics(chipFont(font())).horizontalAdvance(word) + 42, bannerPadding, 12,
+                                 bannerPadding + chainHeight);
     setAccessibleDescription(text());
     QFrame::show();
     update();
@@ -41,6 +53,29 @@ void Banner::show(Verdict verdict, const QString& word, const QString& sentence)
 
 QString Banner::text() const {
     return word_ + " " + sentence_->text();
+}
+
+QString Banner::stagesText() const {
+    QStringList links;
+    for (const StageCheck& check : stages_) links << linkText(check);
+    return links.join(", ");
+}
+
+void Banner::paintStages(QPainter& painter) const {
+    const std::array colours = {theme().text, theme().fail, theme().faint};
+    const QFont plain = QApplication::font();
+    QPoint pen(layout()->contentsMargins().left(), height() - bannerPadding);
+    const auto write = [&](const QString& words, const QColor& colour, const QFont& font) {
+        painter.setPen(colour);
+        painter.setFont(font);
+        painter.drawText(pen, words);
+        pen.rx() += painter.fontMetrics().horizontalAdvance(words);
+    };
+    for (const StageCheck& check : stages_) {
+        if (&check != stages_.data()) write("   ›   ", theme().faint, plain);
+        const bool atFault = check.status == StageCheck::Status::Fault;
+        write(linkText(check), colours[static_cast<std::size_t>(check.status)], atFault ? chipFont(plain) : plain);
+    }
 }
 
 void Banner::paintEvent(QPaintEvent* /*event*/) {
@@ -58,6 +93,7 @@ void Banner::paintEvent(QPaintEvent* /*event*/) {
     painter.setPen(theme().dark ? theme().window : theme().surface);
     painter.setFont(chipFont(font()));
     painter.drawText(chip, Qt::AlignCenter, word_);
+    paintStages(painter);
 }
 
 }  // namespace etscope

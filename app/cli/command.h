@@ -10,9 +10,6 @@ constexpr int exitPassed = 0;
 constexpr int exitFailed = 1;
 constexpr int exitUnusable = 2;
 
-constexpr const char* cutShortMessage =
-    "etscope: a file was cut short while it was being read. Is the runner still writing?\n";
-
 struct Drawing;
 
 /// One command, with the values of its flags. Each has a file in commands/, and a line in command.cpp.

@@ -18,6 +18,7 @@ void DrawingCommand::declareDrawing(const Flags& flags, const Flags& rare) {
     setup.declareCheckout(flags);
     setup.declarePairing(rare);
     setup.declareTolerances(rare);
+    declareBudget(rare, setup.options.budget);
     setup.declareRules(rare);
     setup.declareParts(rare, true);
 }

@@ -74,12 +74,15 @@ void SetupFlags::declareRun(const Flags& flags) {
     flags.index("--run", run, "Only the N-th run, from 0");
 }
 
+void SetupFlags::declareMinJudged(const Flags& flags) {
+    flags.amount("--min-judged", options.minJudged, "Exit 2 if a smaller share of the work was judged (0.9)", 1);
+}
+
 void SetupFlags::declareTolerances(const Flags& flags) {
     const Flags group = flags.under("Tolerances");
     TolerancePolicy& policy = options.tolerance;
-    group.choice(
-        "--preset", presetNames, "Whose rule and defaults to use (backend)",
-        [&policy](const std::string& name) { policy.preset = *presetFromName(name), policy.presetChosen = true; });
+    group.choice("--preset", presetNames, "Whose rule and defaults to use (auto)",
+                 [&policy](const std::string& name) { policy.preset = presetFromName(name); });
     group.amount("--rtol", policy.rtol, "Allowed error as a share of the reference");
     group.amount("--atol", policy.atol, "Allowed absolute error");
     group.amount("--min-snr", policy.minSnr, "Least SNR in dB; alone, it replaces the tolerance of each element");
@@ -110,7 +113,10 @@ void SetupFlags::declareRules(const Flags& flags) {
     group.text("--device", subject.device, "The device's name").needs("--rules");
     group
         .values("--tag", "TEXT", "A tag of the device; repeat for more", "",
-                [this](const std::string& tag) { return subject.tags.push_back(tag), true; })
+                [this](const std::string& tag) {
+                    subject.tags.push_back(tag);
+                    return true;
+                })
         .needs("--rules");
 }
 
@@ -125,8 +131,10 @@ std::optional<CaptureRequest> SetupFlags::referenceRequest() const {
     request.testCase = target.testCase;
     if (!request.timeUnit) request.timeUnit = target.timeUnit;
     // Two files of raw bytes are described once.
-    if (!request.tensors.dtype && request.path.extension() == target.path.extension() && !isFolder(request.path))
-        request.tensors.dtype = target.tensors.dtype, request.tensors.shape = target.tensors.shape;
+    if (!request.tensors.dtype && request.path.extension() == target.path.extension() && !isFolder(request.path)) {
+        request.tensors.dtype = target.tensors.dtype;
+        request.tensors.shape = target.tensors.shape;
+    }
     return request;
 }
 
@@ -141,7 +149,9 @@ Setup SetupFlags::setup() const {
     result.reference = referenceRequest();
     if (!result.reference) {
         const Setup lone = setupOf(target, result.options, swapped);
-        result.kind = lone.kind, result.reference = lone.reference, result.target = lone.target,
+        result.kind = lone.kind;
+        result.reference = lone.reference;
+        result.target = lone.target;
         result.options = lone.options;
     } else if (!options.referenceRun) {
         result.options.referenceRun = run;
@@ -151,6 +161,29 @@ Setup SetupFlags::setup() const {
 
 void declareAll(const Flags& flags, bool& all) {
     flags.flag("--all", all, "List everything, not just what matters most");
+}
+
+void declareBudget(const Flags& flags, Budget& budget) {
+    constexpr double mebibyte = 1 << 20;
+    constexpr double billion = 1e9;
+    // More than any machine has, and still within 64 bits.
+    constexpr double mostMebibytes = 1e12;
+    const Flags group = flags.under("Budget");
+    group.value("--max-memory", "MIB", "The memory that replay and simulation may use, in MiB (1024)",
+                "a number above 0", [&budget](const std::string& text) {
+                    const double amount = parseReal(text).value_or(0);
+                    if (!(amount > 0)) return false;
+                    budget =
+                        Budget(static_cast<std::int64_t>(std::fmin(amount, mostMebibytes) * mebibyte), budget.work());
+                    return true;
+                });
+    group.value("--max-work", "BILLIONS",
+                "The multiply-adds that one search or one series of simulations may take (30)", "a number above 0",
+                [&budget](const std::string& text) {
+                    const double amount = parseReal(text).value_or(0);
+                    budget = Budget(budget.bytes(), amount * billion);
+                    return amount > 0;
+                });
 }
 
 void declareSpeedGate(const Flags& flags, MatrixOptions& gate) {

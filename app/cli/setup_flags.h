@@ -22,6 +22,7 @@ struct SetupFlags {
     /// The flags for the parts of the target, and with `twoCaptures` those of the reference.
     void declareParts(const Flags& flags, bool twoCaptures);
     void declareRun(const Flags& flags);
+    void declareMinJudged(const Flags& flags);
     void declareTolerances(const Flags& flags);
     void declarePairing(const Flags& flags);
     void declareRules(const Flags& flags);
@@ -36,6 +37,7 @@ struct SetupFlags {
 };
 
 void declareAll(const Flags& flags, bool& all);
+void declareBudget(const Flags& flags, Budget& budget);
 void declareSpeedGate(const Flags& flags, MatrixOptions& gate);
 void declareOp(const Flags& flags, std::optional<OpAddress>& op, const std::string& help);
 

@@ -21,18 +21,18 @@ CompareOptions optionsOf(const CheckOptions& given) {
 }
 
 CheckResult resultOf(const Setup& setup) {
-    const Comparison comparison = analyse(setup).comparison;
-    if (const std::string shortfall = comparison.shortfall(); !shortfall.empty()) fail("{}", shortfall);
+    const Diagnosis diagnosis = analyse(setup).diagnosis;
+    if (!diagnosis.shortfall.empty()) fail("{}", diagnosis.shortfall);
     CheckResult result;
-    result.passed = comparison.verdict() == Verdict::Pass;
-    result.summary = headline(comparison);
-    result.json = comparisonJson(comparison, [&](JsonWriter& out) { out.field("passed", result.passed); });
-    const Capture& target = *comparison.target->capture;
-    for (const Suspect& suspect : comparison.suspects) {
+    result.passed = diagnosis.verdict() == Verdict::Pass;
+    result.summary = headline(diagnosis);
+    result.json = diagnosisJson(diagnosis);
+    const Capture& target = *diagnosis.target->capture;
+    for (const Suspect& suspect : diagnosis.suspects) {
         const Step& step = suspect.op.in(target);
-        const Source source = suspectSource(comparison, suspect);
+        const Source source = suspectSource(diagnosis, suspect);
         result.suspects.push_back({target.instructionOf(step), nameOf(target, suspect.op), placeOf(&source),
-                                   std::string(nameOf(suspect.cause.kind))});
+                                   std::string(nameOf(suspect.cause.kind)), std::string(nameOf(suspect.stage))});
     }
     return result;
 }
@@ -47,6 +47,12 @@ CheckResult compareCaptures(const Path& reference, const Path& target, const Che
 
 CheckResult verifyCapture(const Path& capture, const CheckOptions& options) {
     const CompareOptions checked = optionsOf(options);
+    return resultOf({Comparison::Kind::Bundled, {}, {capture}, checked});
+}
+
+CheckResult checkCapture(const Path& capture, const CheckOptions& options) {
+    CompareOptions checked = optionsOf(options);
+    checked.thorough = true;
     return resultOf({Comparison::Kind::Bundled, {}, {capture}, checked});
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -50,12 +52,39 @@ struct Box {
     std::vector<std::int64_t> end;
 };
 
+/// What to change.
+struct Cure {
+    enum class Action : std::uint8_t {
+        None,
+        MakeInputContiguous,
+        MakeWeightContiguous,
+        WidenDtype,
+        KeepMethodLoaded,
+        PlanWithoutReuse,
+        SetRange,
+        Recalibrate,
+        RefitWeights,
+        QuantisePerChannel,
+        SetBits,
+        LeaveInFloat,
+    };
+
+    Action action = Action::None;
+    std::array<double, 2> range = {NAN, NAN};  ///< for SetRange
+    int bits = 0;                              ///< for SetBits
+    double gain = NAN;                         ///< of the outputs' SNR in dB, where the cure was simulated
+    double gainWithOthers = NAN;               ///< the same when `others` more quantisers are cured too
+    int others = 0;
+
+    explicit operator bool() const { return action != Action::None; }
+};
+
 /// Why an op is wrong.
 struct Cause {
     CauseKind kind = CauseKind::Unknown;
     std::string evidence;     ///< a clause in lower case
     std::vector<Box> region;  ///< where the fault lies, if it is local
-    std::string cure;         ///< what to change, as a sentence; empty if that is not known
+    Cure cure;
 };
 
 /// Stable: scripts test it.

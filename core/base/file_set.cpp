@@ -64,12 +64,9 @@ FileSet::~FileSet() {
     if (isNew_) fs::remove(folder_, ignored);  // only if it is empty
 }
 
-void FileSet::commit(const std::vector<Path>& unlisted) {
+void FileSet::commit() {
     const Path listName = ".etscope-" + kind_;
-    std::set<Path> earlier = ownFiles(folder_, listName);
-    for (const Path& name : earlier.empty() ? unlisted : std::vector<Path>()) {
-        if (staysInside(folder_, name) && !fingerprintOf(folder_ / name).empty()) earlier.insert(name);
-    }
+    const std::set<Path> earlier = ownFiles(folder_, listName);
     std::vector<std::pair<Path, Path>> moved;
     const auto move = [&](const Path& from, const Path& to) {
         fs::create_directories(to.parent_path());

@@ -31,9 +31,7 @@ public:
     const Path& draft() const { return draft_; }
     /// Moves them into place, and removes what else the earlier set had. A file that was changed since it was written
     /// is the user's: if one of those is in the way, this changes nothing and throws an Error that names it.
-    /// `unlisted` are files that the caller knows for an earlier set from a release that kept no list. They count only
-    /// where there is none.
-    void commit(const std::vector<Path>& unlisted = {});
+    void commit();
 
 private:
     Path folder_;

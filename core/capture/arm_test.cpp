@@ -65,7 +65,7 @@ std::optional<ArmTest> findArmTest(const CaptureRequest& request, const Toleranc
     if (!options.scale) options.scale = log.scale, options.zeroPoint = log.zeroPoint;
     if (test.reference.path.filename() == resultName) test.reference.tensors.scale = options.scale;
     if (!has(resultName)) options.nhwc = options.nhwc || isTransposed(test.reference.path, test.target.path);
-    if (given.preset == Preset::Backend) {
+    if (given.preset.value_or(Preset::Backend) == Preset::Backend) {
         if (!given.atol) test.tolerance.atol = log.atol;
         if (!given.rtol) test.tolerance.rtol = log.rtol;
         if (!given.qtol) test.tolerance.qtol = log.qtol;

@@ -96,6 +96,7 @@ struct Capture {
     Kind kind = Kind::Dump;
     bool recovered = false;  ///< it was pieced together from a damaged dump
     bool isPreview = false;  ///< it holds only the events at the start of a long trace's file
+    bool isPlanned = false;  ///< there is no dump, and its runs only list what each method would do
     bool savedOrder =
         false;  ///< loose tensors are in the order in which they were saved, and not in that of their names
     CaptureRequest request;

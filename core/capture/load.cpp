@@ -3,6 +3,7 @@
 #include <numeric>
 #include "core/base/archive.h"
 #include "core/base/error.h"
+#include "core/base/folder_filter.h"
 #include "core/base/output.h"
 #include "core/base/text.h"
 #include "core/base/truncation.h"
@@ -41,6 +42,7 @@ public:
         const bool isArchive = fileOnTheWay(candidates_.folder) == request.path;
         const Path named = isArchive ? request.path : folder.has_filename() ? folder : folder.parent_path();
         capture_.label = printable((ownName ? candidates_.dump->path().stem() : named.filename()).string());
+        if (!ownName && isHomeFolder(named)) capture_.label = "~";
         capture_.home = candidates_.folder;
         capture_.findings = candidates_.findings;
         capture_.totals = candidates_.totals;

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/capture/tensor_capture.h"
 #include "core/compare/runs.h"
+#include "core/formats/executorch/export_graph.h"
 
 namespace etscope {
 namespace {
@@ -103,7 +104,6 @@ std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Gr
                                                        "is compared: a guess from the shapes.",
                                                        std::max(slots[0][0], slots[0][1]))});
         }
-        pair.decide();
     }
     std::vector<OpPair> ops;
     for (std::size_t i = 0; i < slots.size(); ++i) {

@@ -11,7 +11,6 @@
 #include "core/compare/runs.h"
 #include "core/compare/score_outputs.h"
 #include "core/compare/tokens.h"
-#include "core/health/caches.h"
 #include "core/replay/simulate.h"
 
 namespace etscope {
@@ -77,11 +76,11 @@ std::vector<OpPair> pairOps(const RunPair& runs, const Graph& reference, const G
 /// Compares one pair of runs after another, and keeps each op's worst.
 class Comparer {
 public:
-    Comparer(Comparison& result, Progress& progress)
+    Comparer(Comparison& result, const std::function<void(const PairedRun&)>& visit, Progress& progress)
         : result_(result),
           sides_{result.reference->capture.get(), result.target->capture.get()},
-          progress_(progress),
-          caches_(*result.target) {}
+          visit_(visit),
+          progress_(progress) {}
 
     void add(RunPair& runs) {
         const Run& a = sides_[0]->runs[runs.reference];
@@ -95,8 +94,8 @@ public:
         progress_.begin("Matching ops");
         const bool outputsOnly = result_.options.outputsOnly;
         const Study::Detail detail = outputsOnly ? Study::Detail::Ops : Study::Detail::Data;
-        Graph reference = result_.reference->graph(runs.reference, detail);
-        Graph target = result_.target->graph(runs.target, detail);
+        const Graph reference = result_.reference->graph(runs.reference, detail);
+        const Graph target = result_.target->graph(runs.target, detail);
         if (!outputsOnly) compareBackendTensors(result_, runs, reference, target, progress_);
         if (result_.isLoose()) {
             progress_.begin("Comparing tensors");
@@ -121,11 +120,7 @@ public:
 
         PairedRun pair{result_, runs, reference, target, alignment, ops};
         std::vector<OpPair> inner;
-        if (looksInside(pair)) {
-            progress_.begin("Simulating the partitions");
-            parallelFor(2, [&](std::size_t side) { simulate(side == Reference ? reference : target, progress_); });
-            pair.innerOps = inner = pairInnerOps(pair, progress_);
-        }
+        if (looksInside(pair)) pair.innerOps = inner = compareInside(pair);
         runs.inputDifference = outputsOnly ? "" : inputDifference(pair);
         const bool partedBefore = parted_;
         if (takesTokens(target) || takesTokens(reference)) addStep(pair, runs);
@@ -148,7 +143,7 @@ public:
             result_.weights.insert(result_.weights.end(), weights.begin(), weights.end());
             if (a.complete && b.complete && a.isTimed() && b.isTimed()) addTime(pair);
         }
-        if (result_.options.findSuspects) addSuspects(pair);
+        if (visit_) visit_(pair);
         noteCoverage(pair);
         for (OpPair& op : ops) keepWorst(std::move(op));
         for (OpPair& op : inner) {
@@ -166,7 +161,12 @@ public:
         }
         for (auto& entry : worst_) result_.ops.push_back(std::move(entry.second));
         for (auto& entry : inner_) result_.innerOps.push_back(std::move(entry.second));
-        rankSuspects(*sides_[1], result_.suspects);
+        if (unsimulatedRuns_ == 0) return;
+        result_.findings.push_back({Severity::Note, FindingCode::OverBudget,
+                                    fmt::format("The ops inside partitions are not compared in {}, which differ less "
+                                                "than the others.",
+                                                counted(unsimulatedRuns_, "run")),
+                                    "--max-work allows more."});
     }
 
 private:
@@ -208,50 +208,30 @@ private:
         return first;
     }
 
-    /// Simulating both sides takes as long as running them, so it is done only where it can show something, and in a
-    /// long capture only while the outputs grow worse.
+    /// Simulating both sides takes as long as running them, so it is done only where it can show something. Once the
+    /// budget is spent, it is done only while the ops grow worse.
     bool looksInside(const PairedRun& pair) {
-        constexpr double budget = 1e11;
-        if (pair.alignment.inner.empty() || !result_.options.findSuspects || !pair.target.run->hasValues())
-            return false;
+        if (pair.alignment.inner.empty() || !visit_ || !pair.target.run->hasValues()) return false;
         double error = 0;
         for (const OpPair& op : pair.ops) error = std::max(error, op.relativeError());
-        if ((error <= negligibleError && !result_.options.keepReplayed) ||
-            (simulatedWork_ > budget && error <= worstSimulated_))
+        if (error <= negligibleError && !result_.options.keepReplayed) return false;
+        if (simulatedWork_ > result_.options.budget.work() && error <= worstSimulated_) {
+            ++unsimulatedRuns_;
             return false;
+        }
         for (const Node& node : pair.target.nodes) simulatedWork_ += arithmeticOf(pair.target, node);
         worstSimulated_ = std::max(worstSimulated_, error);
         return true;
     }
 
-    /// Once a model with state has had other inputs or has lost its cache, the sides have different pasts. Until a new
-    /// chat begins, only what an op shows by itself is then held against it.
-    void addSuspects(const PairedRun& pair) {
-        Findings findings;
-        const std::vector<CacheWrite> writes = cacheWritesOf(pair.target);
-        const NodeId loss = caches_.add(pair.target, pair.runs.target, findings);
-        if (writes.empty() ? pair.runs.tokens && pair.target.flow->state.empty() : writes[0].position == 0)
-            pastsDiffer_ = false;
-        pastsDiffer_ =
-            pastsDiffer_ || loss || !pair.runs.samePast || (!pair.runs.sameInputs && !pair.target.flow->state.empty());
-        if (loss) {
-            const Node& node = pair.target.nodes[loss];
-            Suspect& suspect =
-                result_.suspects.emplace_back(Suspect{{pair.runs.target, node.step, node.inner},
-                                                      Suspect::Basis::Replay,
-                                                      false,
-                                                      {CauseKind::StaleState,
-                                                       "its cache no longer holds what the earlier runs wrote",
-                                                       {},
-                                                       findings.back().fix},
-                                                      INFINITY});
-            const auto own = std::ranges::find(pair.ops, node.step, [](const OpPair& op) { return op.target.step; });
-            if (own != pair.ops.end() && own->worst()) suspect.tensors = *own->worst();
-        }
-        for (Suspect& suspect : findSuspects(pair, result_.weights, result_.partitions, progress_)) {
-            if (!pastsDiffer_ || suspect.basis == Suspect::Basis::Replay || suspect.basis == Suspect::Basis::Stopped)
-                result_.suspects.push_back(std::move(suspect));
-        }
+    /// It simulates copies, since simulated tensors are all float32, and replay must see the dtypes that were declared.
+    std::vector<OpPair> compareInside(const PairedRun& pair) {
+        progress_.begin("Simulating the partitions");
+        std::array graphs = {pair.reference, pair.target};
+        parallelFor(graphs.size(),
+                    [&](std::size_t side) { simulate(graphs[side], result_.options.budget, progress_); });
+        return pairInnerOps({result_, pair.runs, graphs[Reference], graphs[Target], pair.alignment, pair.ops},
+                            progress_);
     }
 
     void addTime(const PairedRun& pair) {
@@ -274,11 +254,14 @@ private:
                 if (!graphs[side]->steps[step].outputs.empty()) note(side, step, false);
             }
         }
-        for (const OpPair& op : pair.ops) note(0, op.reference.step, true), note(1, op.target.step, true);
+        for (const OpPair& op : pair.ops) {
+            note(Reference, op.reference.step, true);
+            note(Target, op.target.step, true);
+        }
         for (const Match& match : pair.alignment.nodes) {
-            if (isHidden(match, pair.reference, pair.target))
-                note(0, pair.reference.nodes[match.reference].step, true),
-                    note(1, pair.target.nodes[match.target].step, true);
+            if (!isHidden(match, pair.reference, pair.target)) continue;
+            note(Reference, pair.reference.nodes[match.reference].step, true);
+            note(Target, pair.target.nodes[match.target].step, true);
         }
     }
 
@@ -289,11 +272,10 @@ private:
 
     Comparison& result_;
     std::array<const Capture*, 2> sides_;
+    const std::function<void(const PairedRun&)>& visit_;
     Progress& progress_;
-    CacheCheck caches_;
     FeedReader feeds_;
     bool parted_ = false;  ///< the sides of a generation were fed differently
-    bool pastsDiffer_ = false;
     std::set<std::pair<std::uint64_t, std::uint64_t>> seenStructures_;
     std::set<std::tuple<int, int, std::uint64_t>> seenMethods_;
     std::array<std::map<OpKey, Covered>, 2> coverage_;
@@ -301,6 +283,7 @@ private:
     std::map<std::pair<OpKey, OpKey>, OpPair> worst_;
     std::map<OpKey, OpPair> inner_;
     int differentInputs_ = 0;
+    int unsimulatedRuns_ = 0;
     double simulatedWork_ = 0;
     double worstSimulated_ = 0;
 };
@@ -338,14 +321,15 @@ TensorPair pairOf(const Value& reference, const Value& target, bool mayReshape) 
     return pair;
 }
 
-Comparison compare(StudyHandle reference, StudyHandle target, const CompareOptions& options, Progress& progress) {
+Comparison compareSides(StudyHandle reference, StudyHandle target, const CompareOptions& options,
+                        const std::function<void(const PairedRun&)>& visit, Progress& progress) {
     Comparison result{Comparison::Kind::Captures, std::move(reference), std::move(target), options};
     pairRuns(result);
     for (const ManualMatch& match : options.manualMatches) {
         requireInstruction(*result.reference->capture, match.reference);
         requireInstruction(*result.target->capture, match.target, match.method);
     }
-    Comparer comparer(result, progress);
+    Comparer comparer(result, visit, progress);
     for (RunPair& runs : result.runs) comparer.add(runs);
     comparer.finish();
     judgeScores(result);

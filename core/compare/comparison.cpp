@@ -1,11 +1,8 @@
 #include "core/compare/comparison.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "core/base/parallel.h"
-#include "core/base/text.h"
 #include "core/compare/paired_run.h"
 #include "core/compare/score_outputs.h"
 
@@ -14,7 +11,17 @@ namespace etscope {
 void TensorPair::measure(const TolerancePolicy& policy, const Progress& progress) {
     // Dequantised values are real numbers, whatever they are stored as.
     const auto dtypeOf = [](const Tensor& tensor) { return tensor.quantisation() ? DType::Float32 : tensor.dtype(); };
-    diff = etscope::diff(reference, target, policy.resolve(dtypeOf(reference), dtypeOf(target), step), progress);
+    Tolerance tolerance = policy.resolve(dtypeOf(reference), dtypeOf(target), step);
+    diff = etscope::diff(reference, target, tolerance, progress);
+    // The reference's size is known only now. Most tensors need no second pass: they are large, or nearly equal.
+    const double largestAtol = policy.largestAtol(diff.referenceRms);
+    if (!(largestAtol < tolerance.atol)) return;
+    tolerance.atol = largestAtol;
+    if (diff.maxAbs <= largestAtol) {
+        diff.tolerance = tolerance;
+    } else {
+        diff = etscope::diff(reference, target, tolerance, progress);
+    }
 }
 
 const TensorPair* OpPair::worst() const {
@@ -48,53 +55,24 @@ bool RunPair::lacksData() const {
     });
 }
 
-void RunPair::decide() {
-    const bool fails = unmatchable || std::any_of(outputs.begin(), outputs.end(),
-                                                  [](const OutputPair& output) { return output.tensors.diff.fails(); });
-    verdict = fails ? Verdict::Fail : outputs.empty() || lacksData() ? Verdict::NothingCompared : Verdict::Pass;
+Verdict RunPair::verdict() const {
+    if (!whyNotHeld.empty()) return Verdict::NothingCompared;
+    const auto outputFails = [](const OutputPair& output) { return output.tensors.diff.fails(); };
+    if (unmatchable || std::ranges::any_of(outputs, outputFails)) return Verdict::Fail;
+    return outputs.empty() || lacksData() ? Verdict::NothingCompared : Verdict::Pass;
 }
 
-Verdict Comparison::verdict() const {
-    if (kind == Kind::Replay)
-        return !suspects.empty() ? Verdict::Fail : shortfall().empty() ? Verdict::Pass : Verdict::NothingCompared;
-    // A run that stopped has failed, whether or not the reference has one like it.
-    if (std::ranges::any_of(unpairedRuns[Target], [&](RunId run) { return !target->capture->runs[run].complete; }))
-        return Verdict::Fail;
-    if (std::any_of(runs.begin(), runs.end(), [](const RunPair& pair) { return pair.verdict == Verdict::Fail; }))
-        return Verdict::Fail;
-    return shortfall().empty() ? Verdict::Pass : Verdict::NothingCompared;
+bool Comparison::comparedAnOutput() const {
+    return std::ranges::any_of(runs, [](const RunPair& pair) { return !pair.outputs.empty() && !pair.lacksData(); });
 }
 
-std::string Comparison::shortfall() const {
-    for (const StudyHandle& study : {reference, target}) {
-        if (const Finding* damage = study ? study->capture->damage() : nullptr) return damage->message;
-    }
-    const std::string path = target->capture->request.path.string();
-    if (kind == Kind::Replay) {
-        const Finding* noData = target->capture->whyNoData();
-        if (noData && noData->code == FindingCode::ShortBuffer) return noData->message;
-        if (replay.replayed > 0 && replay.work < options.minJudged.value_or(0))
-            return fmt::format("{}: {} of the work was judged, and --min-judged asks for {}.{}", path,
-                               formatPercent(replay.work), formatPercent(*options.minJudged),
-                               replay.remedy.empty() ? "" : " " + replay.remedy);
-        if (replay.replayed > 0 || !suspects.empty()) return {};
-        return fmt::format("{}: no op can be replayed: {}.{}", path,
-                           replay.skipped.empty() ? "the dump records no ops" : replay.skipped[0].reason,
-                           replay.remedy.empty() ? "" : " " + replay.remedy);
-    }
-    if (runs.empty())
-        return fmt::format(
-            "{}: none of its runs has the same method and test case as a run of the reference. Choose a pair with "
-            "--run.",
-            path);
-    for (const RunPair& pair : runs) {
-        if (pair.verdict == Verdict::NothingCompared || pair.lacksData()) return pair.problem;
-    }
-    return {};
+bool Comparison::outputsFail() const {
+    const auto stopped = [&](RunId run) { return !target->capture->runs[run].complete; };
+    return std::ranges::any_of(unpairedRuns[Target], stopped) || std::ranges::any_of(runs, &RunPair::fails);
 }
 
 RunId Comparison::firstBadRun() const {
-    const auto bad = std::ranges::find(runs, Verdict::Fail, &RunPair::verdict);
+    const auto bad = std::ranges::find_if(runs, &RunPair::fails);
     return bad == runs.end() ? RunId() : bad->target;
 }
 
@@ -138,9 +116,11 @@ Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance
         }
     }
     for (RunPair& run : comparison.runs) {
-        for (OutputPair& output : run.outputs) all.push_back(&output.tensors);
+        for (OutputPair& output : run.outputs) {
+            output.excused = false;
+            all.push_back(&output.tensors);
+        }
     }
-    for (Suspect& suspect : comparison.suspects) all.push_back(&suspect.tensors);
     for (WeightPair& weight : comparison.weights) all.push_back(&weight.tensors);
     for (BackendPair& pair : comparison.backendTensors) all.push_back(&pair.tensors);
     progress.begin("Comparing tensors", all.size());
@@ -148,7 +128,6 @@ Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance
         all[i]->measure(tolerance, progress);
         progress.advance();
     });
-    for (RunPair& run : comparison.runs) run.decide();
     judgeScores(comparison);
     return comparison;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "core/base/cause.h"
 #include "core/match/match.h"
 
+#include "core/base/budget.h"
 #include "core/model/op_address.h"
 #include "core/profile/statistics.h"
 #include "core/profile/timing.h"
@@ -25,6 +27,8 @@ struct TensorPair {
     int referenceSlot = 0;
     bool unread = false;  ///< a further output that nothing uses, such as a norm's mean
 
+    /// Whether the target holds floats, or integers that stand for real numbers.
+    bool isReal() const { return isFloat(target.dtype()) || target.quantisation(); }
     void measure(const TolerancePolicy& policy, const Progress& progress = Progress::ignored());
 };
 
@@ -61,8 +65,14 @@ struct OutputPair {
     TensorPair tensors;
     int targetStep = -1;  ///< the op that gives it, if known
     std::optional<Agreement> agreement;
+    bool excused = false;  ///< it misses the plain limits, and is held to the noise that explains that
 
     bool isScores() const { return agreement && agreement->scores; }
+    /// Whether both sides hold nothing but NaN, so that nothing was compared.
+    bool isAllNan() const {
+        const TensorDiff& diff = tensors.diff;
+        return diff.count > 0 && diff.referenceNans == diff.count && diff.targetNans == diff.count;
+    }
 };
 
 struct TokenStep;
@@ -74,8 +84,8 @@ struct RunPair {
     RunId reference;  ///< none when the reference is the bundle or replay
     RunId target;
     std::vector<OutputPair> outputs;
-    Verdict verdict = Verdict::NothingCompared;
     std::string problem;       ///< what stood in the way, if anything
+    std::string whyNotHeld;    ///< why its scores cannot be held to their limits, if so
     bool unmatchable = false;  ///< the target's outputs are missing or too many, which fails it
     bool sameInputs = true;    ///< as far as can be told
 
@@ -83,32 +93,10 @@ struct RunPair {
     bool samePast = true;         ///< false once a language model's sides were fed differently, until a new chat begins
     std::shared_ptr<const TokenStep> tokens;  ///< null unless it is a step of a generation
 
-    /// From the outputs.
-    void decide();
+    /// From the outputs alone.
+    Verdict verdict() const;
+    bool fails() const { return verdict() == Verdict::Fail; }
     bool lacksData() const;
-};
-
-/// An op that introduces error.
-struct Suspect {
-    enum class Basis {
-        Stopped,           ///< the run ended there
-        Replay,            ///< its output is not what its own inputs give
-        ReferenceProgram,  ///< its output is not what the reference's ops give for its inputs
-        Program,           ///< the two programs differ there
-        Growth,            ///< a guess: it has far more error than its inputs
-        Simulation,        ///< its quantiser costs the outputs far more than a sound one would
-    };
-
-    OpRef op;  ///< the target's
-    Basis basis = Basis::Replay;
-    bool inReference = false;  ///< it is the reference's matching op that is wrong
-    Cause cause;
-    double error = 0;    ///< relative, of what it introduces
-    TensorPair tensors;  ///< what it should have given, and what it gave
-    std::string precision;
-    OpRef twin;                       ///< the reference's op, if that is the wrong one
-    std::vector<InnerId> candidates;  ///< where a partition is wrong and the op in it is not known: those that can be
-    RunId firstRun;                   ///< the first in which it is wrong
 };
 
 struct WeightPair {
@@ -141,33 +129,6 @@ struct TimeComparison {
     bool logsTensors = false;
 };
 
-struct SkippedOp {
-    OpRef op;
-    std::string reason;
-};
-
-struct ReplayCoverage {
-    int replayed = 0;
-    int total = 0;
-    std::vector<SkippedOp> skipped;
-    /// The shares that were judged: of the ops that give a tensor, and of their arithmetic.
-    double ops = 0;
-    double work = 0;
-    std::string remedy;  ///< what would judge the most of the rest, as a sentence
-
-    bool isPartial() const { return work < 0.9; }
-};
-
-/// How a partition's logged outputs stand against a simulation of its ops, in the run where they differ most.
-struct PartitionCheck {
-    OpRef op;
-    std::optional<bool> agrees;  ///< to rounding; none if it could not be simulated
-    double relativeError = NAN;
-    std::string reason;  ///< why not
-};
-
-struct QuantReport;
-
 /// The user's word on whether two instructions match.
 struct ManualMatch {
     int reference = 0;
@@ -183,19 +144,28 @@ struct CompareOptions {
     std::optional<int> referenceRun;
     std::optional<int> targetRun;
     std::vector<ManualMatch> manualMatches;
+    /// If false, ops are examined only where the verdict depends on them.
     bool findSuspects = true;
+    /// Look at every stage, even if the outputs are within their limits or there are no expected ones.
+    bool thorough = false;
     /// Judge the outputs and the times, match the ops, and read no other tensor. For replay that leaves no verdict.
     bool outputsOnly = false;
     /// For replay: keep what every op should have given, not just the suspects.
     bool keepReplayed = false;
-    std::optional<double> minJudged;  ///< for replay: with a smaller share of the work judged, there is no verdict
+    std::optional<double> minJudged;  ///< the least share of the work on which a pass may rest, if not the usual one
+    Budget budget{};
 
     bool operator==(const CompareOptions&) const = default;
 };
 
-/// A target capture held against a reference: another capture, its own bundled outputs, or replay.
+/// The figures of a target capture, held against a reference under some limits. What they mean is a Diagnosis.
 struct Comparison {
-    enum class Kind { Captures, Bundled, Replay };
+    enum class Kind {
+        Captures,     ///< against another capture
+        Bundled,      ///< against its own expected outputs
+        Replay,       ///< each op against what its inputs give
+        Unquantised,  ///< against its own graph with no quantiser
+    };
 
     Kind kind = Kind::Captures;
     StudyHandle reference;  ///< null unless the kind is Captures
@@ -211,21 +181,18 @@ struct Comparison {
     std::array<int, 2> opCounts{};
     std::vector<WeightPair> weights;          ///< those that differ
     std::vector<BackendPair> backendTensors;  ///< each in the pair of runs where it differs most
-    std::vector<Suspect> suspects;            ///< likeliest first
     std::vector<TimeComparison> times;
-    ReplayCoverage replay;
-    std::vector<PartitionCheck> partitions;           ///< the target's
-    std::shared_ptr<const QuantReport> quantisation;  ///< null unless the target's quantisers were looked into
-    std::shared_ptr<const Vocabulary> vocabulary;     ///< null unless a side has a tokenizer
+    std::shared_ptr<const Vocabulary> vocabulary;  ///< null unless a side has a tokenizer
     Findings findings;
-    Findings health;  ///< what each side shows by itself, where that was checked
 
-    /// Outputs decide it; for replay, suspects do.
-    Verdict verdict() const;
-    /// Why the verdict cannot be trusted to be whole, or why there is none. Empty if all is well.
-    std::string shortfall() const;
+    bool comparesOutputs() const { return kind == Kind::Captures || kind == Kind::Bundled; }
+    bool comparedAnOutput() const;
+    /// A run that stopped has failed, whether or not the reference has one like it.
+    bool outputsFail() const;
     /// The first run of the target whose outputs fail.
     RunId firstBadRun() const;
+    /// False for a program with no dump, which is given a run for each method.
+    bool ran() const { return !target->capture->isPlanned; }
     /// Whether a side is loose tensors, which have no ops behind them.
     bool isLoose() const;
     /// Of a model's inner tensors that were saved by name on both sides: the first that fails, or null.
@@ -234,15 +201,15 @@ struct Comparison {
     std::pair<const RunPair*, const OutputPair*> worstOutput() const;
 };
 
-/// Each of these throws an Error if a capture has no runs, or lacks a run that the options name.
-Comparison compare(StudyHandle reference, StudyHandle target, const CompareOptions& options = {},
-                   Progress& progress = Progress::ignored());
-Comparison verify(StudyHandle target, const CompareOptions& options = {}, Progress& progress = Progress::ignored());
-/// `program`, which may be null, lends its ops to delegate calls that the target's own files do not explain.
-Comparison replay(StudyHandle target, const CompareOptions& options = {}, const StudyHandle& program = nullptr,
-                  Progress& progress = Progress::ignored());
+struct PairedRun;
 
-/// The same comparison under other tolerances. Matches and suspects do not depend on them.
+// Each of these throws an Error if a capture has no runs, or lacks a run that the options name.
+/// `visit`, which may be empty, sees each pair of runs while its graphs and all its tensors are at hand.
+Comparison compareSides(StudyHandle reference, StudyHandle target, const CompareOptions& options,
+                        const std::function<void(const PairedRun&)>& visit, Progress& progress);
+Comparison compareWithBundle(StudyHandle target, const CompareOptions& options, Progress& progress);
+
+/// The same comparison under other limits. Matches do not depend on them.
 Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance,
                          Progress& progress = Progress::ignored());
 

@@ -66,8 +66,7 @@ std::string inputDifference(const PairedRun& pair) {
         const DType coarser = coarserOf(left[i].dtype(), right[i].dtype());
         const double step = std::max(pair.reference.values[pair.reference.inputs[i]].quantisationStep,
                                      pair.target.values[pair.target.inputs[i]].quantisationStep);
-        const TensorDiff gap =
-            diff(left[i], right[i], {2 * unitRoundoff(coarser), isFloat(coarser) ? step + ulpAt(coarser, 0) : 0});
+        const TensorDiff gap = diff(left[i], right[i], storageTolerance(coarser, step));
         if (gap.fails()) return differenceOf(inputName(pair, i), left[i], right[i], gap);
     }
     const std::array writes = {cacheWritesOf(pair.reference), cacheWritesOf(pair.target)};

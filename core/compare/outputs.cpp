@@ -60,7 +60,6 @@ void compareOutputs(RunPair& pair, const std::vector<Tensor>& allExpected, const
     }
     for (std::size_t i = 0; i < std::min(actual.size(), expected.size()); ++i)
         compareOutput(pair, expected[i], {i, i}, referenceGraph, target, tolerance, progress);
-    pair.decide();
 }
 
 void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t, 2> slots, const Graph* referenceGraph,
@@ -89,7 +88,7 @@ void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t
         pair.problem = whyNoData(actual.hasData() && referenceGraph ? *referenceGraph->capture : *target.capture);
 }
 
-Comparison verify(StudyHandle target, const CompareOptions& options, Progress& progress) {
+Comparison compareWithBundle(StudyHandle target, const CompareOptions& options, Progress& progress) {
     Comparison result{Comparison::Kind::Bundled, nullptr, std::move(target), options};
     const Study& study = *result.target;
     const Capture& capture = *study.capture;

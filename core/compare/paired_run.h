@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "core/compare/comparison.h"
-#include "core/replay/step_replay.h"
 
 namespace etscope {
 
@@ -24,17 +23,9 @@ std::string inputDifference(const PairedRun& pair);
 /// The matched weights that are not equal.
 std::vector<WeightPair> changedWeights(const PairedRun& pair, const Progress& progress);
 
-/// Two float32 kernels for one op differ by about this much, so smaller errors are not looked into.
+/// Two float32 kernels that add 4,096 terms in different orders differ by 64 roundings, so errors below that are not
+/// looked into.
 constexpr double negligibleError = 4e-6;
-
-/// The ops that introduce error in this pair of runs. docs/blame.md gives the method. Adds to `partitions`.
-std::vector<Suspect> findSuspects(const PairedRun& pair, const std::vector<WeightPair>& weights,
-                                  std::vector<PartitionCheck>& partitions, Progress& progress);
-
-/// For a partition that does what its graph says: the ops in it that differ from the reference's, or else the one where
-/// the simulated error first leaps, as a guess.
-std::vector<Suspect> suspectsInside(const PairedRun& pair, int step, const std::map<NodeId, Cause>& differences,
-                                    bool mayGuess);
 
 /// Two values as they can be compared. With `mayReshape`, the reference takes the target's shape if it can.
 TensorPair pairOf(const Value& reference, const Value& target, bool mayReshape);
@@ -48,11 +39,5 @@ std::optional<Cause> programDifference(const Graph& reference, const Graph& targ
 
 /// Over all steady runs of the pair's methods.
 TimeComparison compareTime(const PairedRun& pair);
-
-/// The reference's values as the target had them, for replaying the reference's ops on the target's data.
-Bindings bindCounterparts(const Graph& reference, const Graph& target, const Alignment& alignment);
-/// Replays a step with the reference's ops.
-StepReplay replayWithReference(const Graph& reference, const Graph& target, const Alignment& alignment,
-                               const Bindings& bindings, int step, StepReplayOptions options);
 
 }  // namespace etscope

@@ -15,8 +15,7 @@ namespace {
 /// Masks use the most negative number of their dtype, whichever that is.
 bool sameNumber(double a, double b, DType dtype) {
     const double huge = infoOf(DType::Float16).largest;
-    return a == b || std::abs(a - b) <= 2 * unitRoundoff(dtype) * std::abs(a) ||
-           (a * b > 0 && std::min(std::abs(a), std::abs(b)) >= huge) || (std::isnan(a) && std::isnan(b));
+    return storageTolerance(dtype).accepts(a, b) || (a * b > 0 && std::min(std::abs(a), std::abs(b)) >= huge);
 }
 
 bool sameLiteral(const Literal& a, const Literal& b, std::string_view parameter, const Tensor& input) {
@@ -51,7 +50,7 @@ std::string classify(const TensorPair& pair, bool folded) {
         return std::sqrt(pair.diff.mse) <= pair.step * (bothQuantised ? 0.5 : 1) ? "quantised" : "different";
     const DType coarser = coarserOf(pair.reference.dtype(), pair.target.dtype());
     if (!isFloat(coarser) || pair.reference.dtype() == pair.target.dtype()) return "different";
-    const TensorDiff beyond = diff(pair.reference, pair.target, {2 * unitRoundoff(coarser), ulpAt(coarser, 0)});
+    const TensorDiff beyond = diff(pair.reference, pair.target, storageTolerance(coarser));
     return beyond.passes() || sameNumber(pair.reference.at(beyond.maxAbsAt), pair.target.at(beyond.maxAbsAt), coarser)
                ? "rounded"
                : "different";

@@ -6,6 +6,8 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/formats/executorch/bundle.h"
+#include "core/tensor/summary.h"
 
 namespace etscope {
 namespace {
@@ -26,6 +28,49 @@ std::map<std::string, std::array<std::vector<RunId>, 2>> runsByMethod(const Capt
     return {{"", {chosenRuns(reference, {}), chosenRuns(target, {})}}};
 }
 
+/// The method's inputs as far as the files tell, even where the test case is a guess. Empty if any is not known.
+std::vector<Tensor> likelyInputs(const Study& study, RunId run) {
+    std::vector<Tensor> inputs;
+    const TestCase* testCase = study.testCase(run);
+    const Graph graph = study.graph(run, Study::Detail::Calls);
+    // With state, the same inputs need not give the same outputs twice.
+    if (!graph.flow->state.empty()) return {};
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+        const Tensor& seen = graph.values[graph.inputs[i]].tensor;
+        const bool bundled = !seen.hasData() && testCase && i < testCase->inputs.size();
+        inputs.push_back(bundled ? testCase->inputs[i].tensor : seen);
+        if (!inputs.back().hasData()) return {};
+    }
+    return inputs;
+}
+
+/// Whether two runs of one capture had the same inputs. Where those are not known, the first tensor that depends on
+/// them stands for them.
+bool repeats(const Study& study, RunId earlier, RunId later) {
+    const auto firstResult = [&](RunId run) {
+        const Graph graph = study.graph(run, Study::Detail::Calls);
+        const auto first = std::ranges::find_if(graph.values, [](const Value& value) {
+            if (!value.producer || value.constant || !value.tensor.hasData() || !isFloat(value.tensor.dtype()))
+                return false;
+            const TensorSummary summary = summarise(value.tensor);
+            return summary.min < summary.max;
+        });
+        const bool telling = first != graph.values.end() && graph.flow->state.empty() && graph.inputs.size() <= 1;
+        return telling ? std::vector{first->tensor} : std::vector<Tensor>();
+    };
+    std::array tensors = {likelyInputs(study, earlier), likelyInputs(study, later)};
+    if (tensors[0].empty() || tensors[1].empty()) tensors = {firstResult(earlier), firstResult(later)};
+    return !tensors[0].empty() && std::ranges::equal(tensors[0], tensors[1], identical);
+}
+
+/// The reference's run for a run of the target that neither its test case nor its place pairs; none if no run had its
+/// inputs. `pairs` are those of the target's earlier runs, one for each run of the reference.
+RunId runWithSameInputs(const Study& target, RunId run, std::span<const std::pair<RunId, RunId>> pairs) {
+    if (!target.capture->runs[run].hasValues()) return {};
+    const auto same = std::ranges::find_if(pairs, [&](const auto& pair) { return repeats(target, pair.second, run); });
+    return same == pairs.end() ? RunId() : same->first;
+}
+
 std::vector<std::pair<RunId, RunId>> pairWithin(const Study& reference, const Study& target,
                                                 const std::vector<RunId>& left, const std::vector<RunId>& right) {
     const auto knowsCases = [](const Study& study, const std::vector<RunId>& runs) {
@@ -43,6 +88,9 @@ std::vector<std::pair<RunId, RunId>> pairWithin(const Study& reference, const St
             pairs.emplace_back(ofCase[index][std::min(used[index]++, ofCase[index].size() - 1)], right[i]);
         } else if (i < left.size() && (!index || !reference.cases[left[i]].index)) {
             pairs.emplace_back(left[i], right[i]);
+        } else if (const RunId partner = runWithSameInputs(
+                       target, right[i], std::span(pairs).first(std::min(pairs.size(), left.size())))) {
+            pairs.emplace_back(partner, right[i]);
         }
     }
     return pairs;
@@ -93,72 +141,6 @@ void pairRuns(Comparison& comparison) {
 OpKey keyOf(const Capture& capture, OpRef op) {
     const Step& step = op.in(capture);
     return {capture.runs[op.run].method, step.instruction, step.occurrence, step.name, op.inner};
-}
-
-void rankSuspects(const Capture& target, std::vector<Suspect>& suspects) {
-    const auto tier = [](const Suspect& suspect) {
-        return suspect.basis == Suspect::Basis::Stopped ? 0 : suspect.basis == Suspect::Basis::Growth ? 2 : 1;
-    };
-    std::stable_sort(suspects.begin(), suspects.end(), [&](const Suspect& a, const Suspect& b) {
-        return std::pair(tier(a), -a.error) < std::pair(tier(b), -b.error);
-    });
-    // What one run could not narrow down, another may have.
-    std::set<OpId> named;
-    for (const Suspect& suspect : suspects) named.insert(suspect.op.id(target));
-    for (Suspect& suspect : suspects) {
-        const auto found = std::ranges::find_if(suspect.candidates, [&](InnerId inner) {
-            return named.contains(OpRef{suspect.op.run, suspect.op.step, inner}.id(target));
-        });
-        if (found != suspect.candidates.end()) suspect.op.inner = *found;
-    }
-    std::stable_partition(suspects.begin(), suspects.end(),
-                          [](const Suspect& suspect) { return !suspect.op.inner || suspect.candidates.empty(); });
-    std::map<OpId, RunId> firstRuns;
-    for (const Suspect& suspect : suspects) {
-        RunId& first = firstRuns.try_emplace(suspect.op.id(target), suspect.op.run).first->second;
-        first = std::min(first, suspect.op.run);
-    }
-    for (Suspect& suspect : suspects) suspect.firstRun = firstRuns[suspect.op.id(target)];
-    std::erase_if(suspects, [&](const Suspect& suspect) { return firstRuns.erase(suspect.op.id(target)) == 0; });
-}
-
-Suspect stoppedSuspect(OpRef op) {
-    return {op, Suspect::Basis::Stopped, false, {CauseKind::Failed, "the run stopped at this op"}, INFINITY};
-}
-
-std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, OpRef op, Suspect::Basis basis,
-                                  const TolerancePolicy& tolerance) {
-    std::vector<Suspect> suspects;
-    for (const StepFault& fault : replayed.faults) {
-        const Value& output = graph.values[graph.steps[fault.step].outputs[fault.slot]];
-        // An op that wrote over another's tensor gave the right result itself.
-        const Tensor& expected =
-            fault.cause.kind == CauseKind::Overwritten ? output.tensor : replayed.expected[fault.slot];
-        Suspect& suspect =
-            suspects.emplace_back(Suspect{{op.run, fault.step, fault.inner},
-                                          basis,
-                                          false,
-                                          fault.cause,
-                                          std::isnan(fault.relativeError) ? INFINITY : fault.relativeError,
-                                          {expected, output.tensor, output.quantisationStep, fault.slot},
-                                          replayed.precision});
-        suspect.candidates = fault.candidates;
-        suspect.tensors.measure(tolerance);
-    }
-    return suspects;
-}
-
-void notePartition(std::vector<PartitionCheck>& checks, const Capture& capture, OpRef op, const StepReplay& replayed) {
-    PartitionCheck check{op, std::nullopt, NAN, replayed.reason};
-    if (replayed.verdict != StepReplay::Verdict::NotReplayed)
-        check.agrees = replayed.verdict == StepReplay::Verdict::Healthy, check.relativeError = replayed.relativeError;
-    const auto rank = [](const PartitionCheck& each) {
-        return std::pair(each.agrees ? (*each.agrees ? 0 : 2) : 1, each.relativeError);
-    };
-    const auto known =
-        std::ranges::find(checks, op.id(capture), [&](const PartitionCheck& each) { return each.op.id(capture); });
-    if (known == checks.end()) return checks.push_back(std::move(check));
-    if (rank(check) > rank(*known)) *known = std::move(check);
 }
 
 std::size_t ownOutputs(const Capture& capture, const Run& run) {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/compare/comparison.h"
-#include "core/replay/step_replay.h"
 
 // What comparing, verifying and replaying have in common.
 namespace etscope {
@@ -12,10 +11,11 @@ namespace etscope {
 /// The run that the user chose, or else all. Throws an Error if there is no such run, or none at all.
 std::vector<RunId> chosenRuns(const Capture& capture, std::optional<int> choice);
 
-/// Fills `runs` and `unpairedRuns`: within each method, by test case where both sides know it, else by order.
+/// Fills `runs` and `unpairedRuns`: within each method, by test case where both sides know it, else by order. A run of
+/// the target that is left over goes with a run of the reference that had the same inputs.
 void pairRuns(Comparison& comparison);
 
-/// Holds the outputs of the target's graph against `expected`, and decides the pair's verdict.
+/// Holds the outputs of the target's graph against `expected`.
 /// `referenceGraph`, which may be null, is asked for quantisation parameters.
 void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Graph* referenceGraph,
                     const Graph& target, const TolerancePolicy& tolerance, const Progress& progress);
@@ -24,7 +24,7 @@ void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Gr
 void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t, 2> slots, const Graph* referenceGraph,
                    const Graph& target, const TolerancePolicy& tolerance, const Progress& progress);
 
-/// For a side that is loose tensors: pairs the outputs by name, else by order, decides the verdict, and returns the
+/// For a side that is loose tensors: pairs the outputs by name, else by order, and returns the
 /// same pairs as ops.
 std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Graph& reference, const Graph& target,
                                  const Progress& progress);
@@ -36,17 +36,6 @@ void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Gr
 using OpKey = std::tuple<int, int, std::uint32_t, std::uint32_t, int>;
 OpKey keyOf(const Capture& capture, OpRef op);
 
-/// Keeps each op's worst sighting, and puts the surest and largest first.
-void rankSuspects(const Capture& target, std::vector<Suspect>& suspects);
-
-/// For the op at which a run ended.
-Suspect stoppedSuspect(OpRef op);
-
-/// The suspects that a wrong replay of `op` makes.
-std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, OpRef op, Suspect::Basis basis,
-                                  const TolerancePolicy& tolerance);
-/// Notes how a partition stands against its simulation, unless another run was worse.
-void notePartition(std::vector<PartitionCheck>& checks, const Capture& capture, OpRef op, const StepReplay& replayed);
 /// How many of a run's outputs are the model's own, and not taps.
 std::size_t ownOutputs(const Capture& capture, const Run& run);
 

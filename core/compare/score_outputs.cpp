@@ -98,7 +98,8 @@ void measureScores(OutputPair& output, const Graph* reference, std::size_t refer
 
 void judgeScores(Comparison& comparison) {
     const TolerancePolicy& policy = comparison.options.tolerance;
-    if (!policy.limitsScores() || comparison.kind == Comparison::Kind::Replay) return;
+    for (RunPair& pair : comparison.runs) pair.whyNotHeld.clear();
+    if (!policy.limitsScores() || !comparison.comparesOutputs()) return;
     // Where none was guessed to be scores, the limit is the user's word that those of the right shape are.
     const bool guessed = std::ranges::any_of(
         comparison.runs, [](const RunPair& pair) { return std::ranges::any_of(pair.outputs, &OutputPair::isScores); });
@@ -111,30 +112,28 @@ void judgeScores(Comparison& comparison) {
             output.agreement->scores = true;
             if (!pair.samePast) continue;
             const auto count = static_cast<double>(output.agreement->positions);
-            positions += count, agreeing += std::round(count * output.agreement->top1);
+            positions += count;
+            agreeing += std::round(count * output.agreement->top1);
             judged.push_back(&output);
         }
     }
     for (OutputPair* output : judged) {
         TensorDiff& diff = output->tensors.diff;
-        diff.tolerance.maxKl = policy.maxKl, diff.tolerance.minTop1 = policy.minTop1;
-        diff.tolerance.snrAlone = !policy.rtol && !policy.atol && !policy.qtol;
+        diff.tolerance.maxKl = policy.maxKl;
+        diff.tolerance.minTop1 = policy.minTop1;
+        diff.tolerance.snrAlone = !policy.limitsElements();
         diff.kl = output->agreement->kl;
         // Too many flips fail the runs that have one.
         diff.top1 = output->agreement->top1 < 1 ? agreeing / positions : 1;
     }
-    for (RunPair& pair : comparison.runs) pair.decide();
     const auto parted = std::ranges::find(comparison.runs, false, &RunPair::samePast);
-    if (std::ranges::any_of(comparison.runs,
-                            [](const RunPair& pair) { return pair.samePast && pair.verdict == Verdict::Fail; }))
-        return;
+    if (std::ranges::any_of(comparison.runs, [](const RunPair& pair) { return pair.samePast && pair.fails(); })) return;
     const std::string path = comparison.target->capture->request.path.string();
     for (RunPair& pair : comparison.runs) {
         if ((pair.samePast && (!judged.empty() || parted != comparison.runs.end())) || pair.unmatchable ||
-            pair.verdict == Verdict::NothingCompared)
+            pair.verdict() == Verdict::NothingCompared)
             continue;
-        pair.verdict = Verdict::NothingCompared;
-        pair.problem =
+        pair.whyNotHeld =
             pair.samePast
                 ? fmt::format(
                       "{}: no output has the shape of scores, so --max-kl and --min-top1 have nothing to judge.", path)

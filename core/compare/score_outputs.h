@@ -9,7 +9,7 @@ namespace etscope {
 /// state, so that is guessed from the ops that give it on either side, or else from its name and shape.
 void measureScores(OutputPair& output, const Graph* reference, std::size_t referenceSlot, const Graph& target);
 
-/// Holds the scores to the limits of the comparison's tolerance, if it has any, and decides the runs again.
+/// Holds the scores to the limits of the comparison's tolerance, if it has any.
 void judgeScores(Comparison& comparison);
 
 }  // namespace etscope

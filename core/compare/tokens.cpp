@@ -11,17 +11,6 @@
 namespace etscope {
 namespace {
 
-bool holdsIds(const Tensor& tensor) {
-    return tensor.isKnown() && (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
-}
-
-const Tensor* positionInput(const Graph& graph) {
-    for (const ValueId input : graph.inputs.subspan(1)) {
-        if (const Tensor& tensor = graph.values[input].tensor; holdsIds(tensor) && tensor.rank() <= 1) return &tensor;
-    }
-    return nullptr;
-}
-
 /// The op that looks the method's tokens up in a table.
 const Node* embeddingOf(const Graph& graph) {
     for (const Node& node : graph.nodes) {
@@ -64,17 +53,6 @@ private:
 
 }  // namespace
 
-bool takesTokens(const Graph& graph) {
-    constexpr std::int64_t smallestVocabulary = 8192;
-    if (graph.inputs.empty() || !graph.run) return false;
-    const Tensor& tokens = graph.values[graph.inputs[0]].tensor;
-    if (!holdsIds(tokens) || tokens.rank() != 2 || tokens.shape()[0] != 1) return false;
-    return !graph.flow->state.empty() || positionInput(graph) ||
-           std::ranges::any_of(graph.run->outputs, [](const Tensor& output) {
-               return output.rank() > 1 && output.shape().back() >= smallestVocabulary;
-           });
-}
-
 /// No dump holds a method's inputs, but a row of the table is found again from what the embedding logged.
 std::vector<std::int64_t> FeedReader::tokensOf(const Graph& graph, const Node& embedding) {
     const Tensor& table = graph.values[embedding.inputs[0]].tensor;
@@ -91,9 +69,10 @@ std::vector<std::int64_t> FeedReader::tokensOf(const Graph& graph, const Node& e
     }
     const std::span<const double> starts = entry->second.values;
     const std::size_t width = starts.size() / rows;
-    const auto same = [slack = 4 * unitRoundoff(given.dtype()), least = ulpAt(given.dtype(), 0)](double a, double b) {
-        return std::abs(a - b) <= slack * std::abs(a) + least;
-    };
+    // A quantised table's row is rounded twice: once as its scale, and once as the product.
+    Tolerance rounding = storageTolerance(given.dtype());
+    rounding.rtol *= 2;
+    const auto same = [&](double a, double b) { return rounding.accepts(a, b); };
     std::vector<std::int64_t> tokens;
     std::vector<double> row(given.shape().back());
     for (std::int64_t first = 0; first < given.count() && width > 0 && width <= row.size(); first += std::ssize(row)) {
@@ -212,7 +191,7 @@ std::int64_t Generation::Step::shownAt() const {
            logits->tensors.target.shape().back();
 }
 
-Generation::Generation(const Comparison& comparison) {
+Generation::Generation(const Comparison& comparison, RunId suspectRun) {
     double positions = 0;
     double kl = 0;
     double agreeing = 0;
@@ -221,22 +200,31 @@ Generation::Generation(const Comparison& comparison) {
         const auto logits = std::ranges::find_if(pair.outputs, &OutputPair::isScores);
         const auto place = static_cast<int>(steps.size());
         const Step& step = steps.emplace_back(Step{&pair, logits == pair.outputs.end() ? nullptr : &*logits});
-        if (firstBad < 0 && pair.verdict == Verdict::Fail) firstBad = place;
+        if (firstBad < 0 && pair.fails()) firstBad = place;
         if (parted < 0 && !pair.samePast) parted = place;
         if (!step.counts()) continue;
         const Agreement& agreement = *logits->agreement;
         const auto weight = static_cast<double>(agreement.positions);
-        ++counted, positions += weight, kl += weight * agreement.kl, agreeing += weight * agreement.top1;
+        ++counted;
+        positions += weight;
+        kl += weight * agreement.kl;
+        agreeing += weight * agreement.top1;
         if (firstFlip < 0 && step.flips()) firstFlip = place;
         if (worst < 0 || (!std::isnan(steps[worst].kl()) && !(step.kl() <= steps[worst].kl()))) worst = place;
     }
-    if (std::ranges::none_of(steps, &Step::logits)) steps.clear(), firstBad = parted = -1;
-    if (counted > 0) meanKl = kl / positions, top1 = agreeing / positions;
+    if (std::ranges::none_of(steps, &Step::logits)) {
+        steps.clear();
+        firstBad = -1;
+        parted = -1;
+    }
+    if (counted > 0) {
+        meanKl = kl / positions;
+        top1 = agreeing / positions;
+    }
     answer = firstBad >= 0 ? firstBad : parted >= 0 ? parted : worst;
-    if (comparison.suspects.empty() || comparison.suspects[0].basis == Suspect::Basis::Simulation) return;
     // Before its own first run, the suspect would look innocent.
     for (int place = 0; place < std::ssize(steps); ++place) {
-        if (steps[place].runs->target == comparison.suspects[0].firstRun) answer = std::max(place, firstBad);
+        if (steps[place].runs->target == suspectRun) answer = std::max(place, firstBad);
     }
 }
 

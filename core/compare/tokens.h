@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/compare/comparison.h"
+#include "core/model/language_model.h"
 
 // A language model's runs as the steps of a generation. docs/language-models.md gives the method.
 namespace etscope {
@@ -27,9 +28,6 @@ struct TokenStep {
     std::array<Feed, 2> fed;
     std::vector<LayerError> layers;  ///< in the order in which they end
 };
-
-/// Whether it takes one row of tokens, and has a cache, a position, or scores for a whole vocabulary.
-bool takesTokens(const Graph& graph);
 
 /// Tells what the runs of one capture were given.
 class FeedReader {
@@ -65,7 +63,8 @@ struct Generation {
     };
 
     /// It has no steps unless the comparison is of a language model's logits.
-    explicit Generation(const Comparison& comparison);
+    /// `suspectRun` is the first run in which the likeliest suspect is wrong, if there is one.
+    explicit Generation(const Comparison& comparison, RunId suspectRun = {});
 
     std::vector<Step> steps;
     /// Over the steps that count.

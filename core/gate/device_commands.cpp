@@ -59,14 +59,14 @@ void produce(const MatrixFile& file, const MatrixFile::Model& model, const Matri
         if (before.contains(path) && before[path] == changeStamp(path)) production.untouched.push_back(path.filename());
     }
     if (succeeded && production.untouched.size() < after.size()) return;
-    const std::string last = lastLineOf(log);
-    fail("{} {}. Its log is {}{}", printable(arguments[0]),
+    production.logEnd = lastLineOf(log);
+    fail("{} {}. Its log is {}.", printable(Path(arguments[0]).filename().string()),
          succeeded ? "wrote nothing to " + capture.string()
          : result.end == ProcessResult::End::TimedOut
              ? fmt::format("was stopped after {} s", device.timeout)
              : fmt::format("{} {}", result.end == ProcessResult::End::Killed ? "was killed by signal" : "exited with",
                            result.code),
-         log.string(), last.empty() ? "." : ", which ends: " + last);
+         log.string());
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <pugixml.hpp>
 #include <sstream>
+#include "core/base/folder_filter.h"
 #include "core/base/text.h"
 #include "core/report/json_report.h"
 #include "core/report/text_report.h"
@@ -67,6 +68,19 @@ std::string markdownLink(const std::string& link) {
     return plain ? "<" + link + ">" : escapeMarkdown(link);
 }
 
+std::string summaryWithLog(const MatrixCell& cell) {
+    return cell.logEnd.empty() ? cell.summary : cell.summary + " It ends: " + cell.logEnd;
+}
+
+FolderFilter folderFilterOf(const Matrix& matrix) {
+    std::vector<Path> paths = {matrix.file.path, matrix.file.baselines};
+    for (const MatrixFile::Model& model : matrix.file.models) {
+        for (const auto& capture : model.captures) paths.push_back(capture.second);
+    }
+    for (const MatrixCell& cell : matrix.cells) paths.push_back(cell.log.parent_path());
+    return FolderFilter(paths);
+}
+
 std::string timeOf(double time, const Score& score) {
     return score.unit ? formatTicks(time, *score.unit) : formatNumber(time, 4) + " ms";
 }
@@ -96,13 +110,19 @@ std::string figuresOf(const MatrixCell& cell) {
 }
 
 std::string explanationOf(const Matrix& matrix, const MatrixCell& cell) {
-    std::vector<std::string> parts = {reasonsOf(cell.rules, matrix.file.rules), cell.summary};
+    std::vector<std::string> parts = {reasonsOf(cell.rules, matrix.file.rules), summaryWithLog(cell)};
     if (cell.verdict == CellVerdict::UnexpectedPass) parts.emplace_back("It no longer fails, so take the rule out.");
     parts.insert(parts.end(), cell.caveats.begin(), cell.caveats.end());
     if (cell.skippedOps > 0) parts.push_back(counted(cell.skippedOps, "op") + " skipped.");
     if (!cell.slower.empty()) parts.push_back("Slower: " + joinSome(cell.slower, 3) + ".");
     std::erase(parts, "");
     return join(parts, " ");
+}
+
+std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell) {
+    cell.logEnd.clear();
+    const std::string explanation = explanationOf(matrix, cell);
+    return folderFilterOf(matrix)(printable(explanation));
 }
 
 std::string matrixText(const Matrix& matrix, bool everything) {
@@ -128,7 +148,7 @@ std::string matrixJson(const Matrix& matrix) {
             out.field("model", cell.subject.model);
             out.field("device", cell.subject.device);
             out.field("verdict", nameOf(cell.verdict));
-            out.field("summary", cell.summary);
+            out.field("summary", summaryWithLog(cell));
             out.field("capture", cell.capture.string());
             out.field("runs", cell.runs);
             out.field("snr_db", cell.snrDb);
@@ -202,9 +222,8 @@ std::string matrixMarkdown(const Matrix& matrix) {
     for (const MatrixCell* cell : remarkable(matrix, false)) {
         MatrixCell plain = *cell;
         plain.rules.clear();
-        items +=
-            fmt::format("- **{}** {} on {}: {}\n", verdictWord(cell->verdict), escapeMarkdown(cell->subject.model),
-                        escapeMarkdown(cell->subject.device), escapeMarkdown(printable(explanationOf(matrix, plain))));
+        items += fmt::format("- **{}** {} on {}: {}\n", verdictWord(cell->verdict), escapeMarkdown(cell->subject.model),
+                             escapeMarkdown(cell->subject.device), escapeMarkdown(publicExplanationOf(matrix, plain)));
         for (const int index : cell->rules) {
             const Rule& rule = matrix.file.rules[index];
             items += fmt::format("  - {}: {}{}\n", nameOf(rule.action), escapeMarkdown(rule.reason),
@@ -212,7 +231,7 @@ std::string matrixMarkdown(const Matrix& matrix) {
         }
     }
     for (const Finding& finding : matrix.findings)
-        items += fmt::format("- {}\n", escapeMarkdown(printable(finding.message)));
+        items += fmt::format("- {}\n", escapeMarkdown(folderFilterOf(matrix)(printable(finding.message))));
     return text + (items.empty() ? "" : "\n" + items);
 }
 

@@ -14,6 +14,8 @@ std::string tally(const Matrix& matrix);
 std::string figuresOf(const MatrixCell& cell);
 /// Why the cell has its verdict: the rules' reasons, then what was found.
 std::string explanationOf(const Matrix& matrix, const MatrixCell& cell);
+/// The same for others to see: with no folders, and nothing of a command's log.
+std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell);
 
 std::string matrixText(const Matrix& matrix, bool everything);
 std::string matrixJson(const Matrix& matrix);

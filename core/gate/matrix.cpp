@@ -45,24 +45,23 @@ private:
     std::string problem_;
 };
 
-std::vector<OpFigure> figuresOf(const Comparison& comparison) {
-    const Capture& target = *comparison.target->capture;
-    const Capture& keyed = comparison.reference ? *comparison.reference->capture : target;
+std::vector<OpFigure> figuresOf(const Diagnosis& diagnosis) {
+    const Capture& target = *diagnosis.target->capture;
+    const Capture& keyed = diagnosis.reference ? *diagnosis.reference->capture : target;
     std::map<std::pair<int, int>, double> medians;
     for (const OpTiming& op : opTimings(target)) medians[{op.method, op.instruction}] = op.time.p50;
     std::map<OpFigure::Key, OpFigure> worst;
-    for (const OpPair& op : comparison.ops) {
+    for (const OpPair& op : diagnosis.ops) {
         if (!op.worst()) continue;
         const int instruction = op.target.in(target).instruction;
         const double time = medians[{target.runs[op.target.run].method, instruction}];
         const std::string label = opLabel(keyed, op.reference);
         const std::string place = placeOf(sourceOf(keyed, op.reference));
-        const auto suspect = std::ranges::find_if(comparison.suspects, [&](const Suspect& each) {
-            return each.op.call().id(target) == op.target.id(target);
-        });
-        const bool suspected = suspect != comparison.suspects.end();
+        const auto suspect = std::ranges::find_if(
+            diagnosis.suspects, [&](const Suspect& each) { return each.op.call().id(target) == op.target.id(target); });
+        const bool suspected = suspect != diagnosis.suspects.end();
         const OpFigure figure{{keyed.runs[op.reference.run].method, op.reference.in(keyed).instruction,
-                               comparison.reference ? "" : label + place},
+                               diagnosis.reference ? "" : label + place},
                               label,
                               place,
                               instruction,
@@ -97,24 +96,24 @@ std::optional<double> worstSnr(const Comparison& comparison) {
     return worst;
 }
 
-std::vector<std::string> caveatsOf(const Comparison& comparison, const Ruling& ruling) {
-    const Study& target = *comparison.target;
+std::vector<std::string> caveatsOf(const Diagnosis& diagnosis, const Ruling& ruling) {
+    const Study& target = *diagnosis.target;
     std::vector<std::string> caveats;
     for (const int side : {0, 1}) {
-        if (!comparison.unpairedRuns[side].empty())
+        if (!diagnosis.unpairedRuns[side].empty())
             caveats.push_back(fmt::format("Not compared: {} of the {}.",
-                                          counted(std::ssize(comparison.unpairedRuns[side]), "run"),
+                                          counted(std::ssize(diagnosis.unpairedRuns[side]), "run"),
                                           side == 0 ? "reference" : "device"));
     }
     std::map<const TestSuite*, std::set<const TestCase*>> ran;
-    for (const RunPair& pair : comparison.runs) {
-        if (const TestCase* test = comparison.reference ? nullptr : target.testCase(pair.target))
+    for (const RunPair& pair : diagnosis.runs) {
+        if (const TestCase* test = diagnosis.reference ? nullptr : target.testCase(pair.target))
             ran[target.capture->suiteOf(target.capture->runs[pair.target])].insert(test);
     }
     std::int64_t idle = 0;
     for (const auto& [suite, cases] : ran) idle += std::ssize(suite->cases) - std::ssize(cases);
     if (idle > 0) caveats.push_back(fmt::format("Not run: {}.", counted(idle, "test case")));
-    for (const Finding& finding : findingsOf(comparison)) {
+    for (const Finding& finding : findingsOf(diagnosis)) {
         if (finding.severity != Severity::Note) caveats.push_back(finding.message);
     }
     std::vector<std::string> outside;
@@ -184,7 +183,10 @@ private:
         } catch (const std::bad_alloc&) {
             cell.summary = fmt::format("{}: there is not enough memory for it.", cell.capture.string());
         }
-        if (ruling) cell.verdict = ruling->verdict, cell.rules = ruling->applied;
+        if (ruling) {
+            cell.verdict = ruling->verdict;
+            cell.rules = ruling->applied;
+        }
         if (cell.summary.empty()) cell.summary = "Not compared.";
         cell.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
         const std::scoped_lock lock(mutex_);
@@ -212,41 +214,49 @@ private:
 
     Ruling judge(MatrixCell& cell, std::size_t index) {
         const MatrixFile::Model& model = file_.models[index];
-        if (const auto made = productions_.find({model.name, cell.subject.device}); made != productions_.end())
-            cell.log = made->second.log;
+        for (const std::string& device : {file_.reference, cell.subject.device}) {
+            const auto made = productions_.find({model.name, device});
+            if (made == productions_.end()) continue;
+            if (device == cell.subject.device) cell.log = made->second.log;
+            if (!made->second.problem.empty()) cell.logEnd = made->second.logEnd;
+        }
         Progress own(&progress_);  // the stages of one cell are not the matrix's
         const OpenedHandle opened = open(model, cell.subject.device,
                                          file_.reference.empty() ? Path() : model.captures.at(file_.reference), own);
         const OpenedHandle shared = file_.reference.empty()
                                         ? nullptr
                                         : references_[index].get([&] { return open(model, file_.reference, {}, own); });
-        const Setup setup{shared ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
-                          shared ? std::optional(shared->request) : std::nullopt,
-                          opened->request,
-                          {.keepReplayed = options_.keepOps},
-                          {},
-                          cell.subject.model,
-                          cell.subject.device,
-                          cell.subject.tags};
-        Analysis analysis = analyse(setup, {{shared, opened}, &file_}, own);
-        const Comparison& comparison = analysis.comparison;
-        Ruling& ruling = analysis.ruling;
-        const StudyHandle& target = comparison.target;
-        const StudyHandle& reference = comparison.reference;
-        const std::string shortfall = comparison.shortfall();
-        cell.summary =
-            shortfall.empty() ? headline(comparison) + (ruling.note.empty() ? "" : " " + ruling.note) : shortfall;
-        cell.runs = static_cast<int>(comparison.runs.size());
+        Setup setup{shared ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
+                    shared ? std::optional(shared->request) : std::nullopt,
+                    opened->request,
+                    {.keepReplayed = options_.keepOps, .budget = options_.budget},
+                    {},
+                    cell.subject.model,
+                    cell.subject.device,
+                    cell.subject.tags};
+        const Diagnosis diagnosis = analyse(setup, {{shared, opened}, &file_}, own).diagnosis;
+        Ruling ruling = diagnosis.ruling;
+        const StudyHandle& target = diagnosis.target;
+        const StudyHandle& reference = diagnosis.reference;
+        cell.summary = diagnosis.shortfall.empty() || diagnosis.reason == Reason::TooLittleJudged
+                           ? headline(diagnosis) + (ruling.note.empty() ? "" : " " + ruling.note)
+                           : diagnosis.shortfall;
+        cell.runs = static_cast<int>(diagnosis.runs.size());
         cell.skippedOps =
             static_cast<int>(std::ranges::count(ruling.ops, CellVerdict::Skip, &Ruling::OpVerdict::verdict));
-        cell.snrDb = worstSnr(comparison);
-        cell.caveats = caveatsOf(comparison, ruling);
-        if (!comparison.suspects.empty()) {
-            cell.suspect = OpAddress::of(*target->capture, comparison.suspects[0].op.id(*target->capture));
-            cell.cause = std::string(nameOf(comparison.suspects[0].cause.kind));
+        cell.snrDb = worstSnr(diagnosis);
+        cell.caveats = caveatsOf(diagnosis, ruling);
+        if (!diagnosis.suspects.empty()) {
+            cell.suspect = OpAddress::of(*target->capture, diagnosis.suspects[0].op.id(*target->capture));
+            cell.cause = std::string(nameOf(diagnosis.suspects[0].cause.kind));
         }
-        if (options_.keepOps)
-            cell.ops = figuresOf(reference ? comparison : replay(target, comparison.options, nullptr, own));
+        if (options_.keepOps && reference) {
+            cell.ops = figuresOf(diagnosis);
+        } else if (options_.keepOps) {
+            // Bundled outputs have no ops, so those are held against replay.
+            setup.kind = Comparison::Kind::Replay;
+            cell.ops = figuresOf(analyse(setup, {{opened}, &file_}, own).diagnosis);
+        }
         addScore(cell, ruling, reference, *target->capture);
         return ruling;
     }

@@ -44,6 +44,7 @@ struct MatrixCell {
     std::vector<int> rules;  ///< those that shaped the verdict
     int skippedOps = 0;
     Path log;
+    std::string logEnd;  ///< the last line that a failed command printed, which may hold anything
     double seconds = 0;
     std::vector<OpFigure> ops;  ///< only if asked for
 };
@@ -57,6 +58,7 @@ struct MatrixOptions {
     std::string model;  ///< these two are patterns, which choose some of the cells
     std::string device;
     bool keepOps = false;
+    Budget budget{};  ///< all cells share its memory
     /// Called once for each cell as it is done, never from two threads at once.
     std::function<void(const MatrixCell& cell, std::size_t done, std::size_t total)> report;
 };

@@ -2,30 +2,16 @@
 #include <set>
 
 #include "core/base/text.h"
+#include "core/model/language_model.h"
 #include "core/profile/stages.h"
 #include "core/replay/study.h"
 
 namespace etscope {
 namespace {
 
-bool holdsIndices(const Tensor& tensor) {
-    return tensor.isKnown() && (tensor.dtype() == DType::Int64 || tensor.dtype() == DType::Int32);
-}
-
-/// It takes one row of token ids, and has a position or a cache.
 bool generatesTokens(const Capture& capture, const Run& run) {
-    const Method* plan = capture.planOf(run);
-    if (!plan || plan->inputs.empty()) return false;
-    const Tensor& tokens = plan->values[plan->inputs[0]].tensor;
-    if (!holdsIndices(tokens) || tokens.rank() != 2 || tokens.shape()[0] != 1) return false;
-    const auto isPosition = [&](int id) {
-        const ProgramValue& value = plan->values[id];
-        return value.kind == ProgramValue::Kind::Int || (holdsIndices(value.tensor) && value.tensor.rank() <= 1);
-    };
-    const std::string name = lowerCase(plan->name);
-    return std::any_of(plan->inputs.begin() + 1, plan->inputs.end(), isPosition) || contains(name, "prefill") ||
-           contains(name, "decode") ||
-           !Model(capture, run.method).dataflow(run, Model::Partitions::Folded)->state.empty();
+    if (!capture.planOf(run)) return false;
+    return takesTokens(Graph(Model(capture, run.method).dataflow(run, Model::Partitions::Folded), &capture, &run));
 }
 
 /// From the program if it is fixed, else from the run's inputs, or from what was logged of the op that reads them.

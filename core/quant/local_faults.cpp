@@ -77,7 +77,8 @@ double typicalChannelShare(const std::vector<const Tensor*>& tensors) {
     return peaks.empty() ? 1 : peaks[peaks.size() / 2] / peaks.back();
 }
 
-std::optional<LocalFault> examineActivation(const QuantModel& model, const Quantiser& quantiser, QuantLayer& layer) {
+std::optional<LocalFault> examineActivation(const SimulatedMethod& model, const Quantiser& quantiser,
+                                            QuantLayer& layer) {
     std::vector<const Tensor*> floats;
     LevelCount levels(quantiser);
     Outcome before(1);
@@ -86,15 +87,17 @@ std::optional<LocalFault> examineActivation(const QuantModel& model, const Quant
         for (const NodeId id : quantiser.quantise) {
             const Node& node = model.graph().nodes[id];
             // In float, what a quantiser hands on is what calibration would have seen.
-            const Tensor* seen = model.find(QuantModel::Unquantised, run, node.outputs[0]);
+            const Tensor* seen = model.find(SimulatedMethod::Unquantised, run, node.outputs[0]);
             if (seen && seen->isSimulated() && seen->count() > 0) floats.push_back(seen);
-            if (const Tensor* integers = model.find(QuantModel::Quantised, run, node.outputs[0])) levels.add(*integers);
+            if (const Tensor* integers = model.find(SimulatedMethod::Quantised, run, node.outputs[0]))
+                levels.add(*integers);
         }
-        const Tensor* in = model.find(QuantModel::Quantised, run, model.graph().nodes[quantiser.quantise[0]].inputs[0]);
+        const Tensor* in =
+            model.find(SimulatedMethod::Quantised, run, model.graph().nodes[quantiser.quantise[0]].inputs[0]);
         const Tensor* out =
             quantiser.dequantise.empty()
                 ? nullptr
-                : model.find(QuantModel::Quantised, run, model.graph().nodes[quantiser.dequantise[0]].outputs[0]);
+                : model.find(SimulatedMethod::Quantised, run, model.graph().nodes[quantiser.dequantise[0]].outputs[0]);
         if (in && out) before[0].push_back(*in), after[0].push_back(*out);
     }
     layer.levelsUsed = levels.count();
@@ -128,28 +131,24 @@ std::optional<LocalFault> examineActivation(const QuantModel& model, const Quant
     if (quantiser.dynamic) layer.clipped = 0;
     if (count > 0) layer.clipped = clipped / count, layer.ownSnr = decibelsOf(noise / signal);
     const QuantChange refit{0, QuantChange::Kind::Refit, fitting};
-    const std::string action = fmt::format("Calibrate it again, or set its range to {}", rangeText(fitting));
     if (noise > unsound * soundNoise && 2 * clipNoise > noise) {
         return LocalFault{{CauseKind::Clipped,
                            fmt::format("{} of its values are clipped: they run from {}, and its quantiser allows {}",
                                        formatPercent(layer.clipped), rangeText(layer.seen), rangeText(layer.allowed))},
-                          refit,
-                          action};
+                          refit};
     }
     if (noise > unsound * soundNoise && layer.allowed[1] - layer.allowed[0] > 2 * (fitting[1] - fitting[0])) {
         return LocalFault{
             {CauseKind::Coarse,
              fmt::format("its values use {} of {} levels: they run from {}, and its quantiser allows {}",
                          layer.levelsUsed, layer.levels, rangeText(layer.seen), rangeText(layer.allowed))},
-            refit,
-            action};
+            refit};
     }
     if (const double share = typicalChannelShare(floats); share * share * unsound * 4 < 1 && quantiser.bits() < 16) {
         return LocalFault{{CauseKind::OutlierChannels,
                            fmt::format("a few channels set its scale: the largest is {} times a typical one",
                                        formatNumber(1 / share, 2))},
                           {0, quantiser.dynamic ? QuantChange::Kind::Float : QuantChange::Kind::Refit, fitting, 16},
-                          quantiser.dynamic ? "Leave this layer in float" : "Give it 16 bits",
                           true};
     }
     return std::nullopt;
@@ -240,19 +239,17 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
                         fmt::format("{} of its weights are clipped, {}", formatPercent(layer.clipped), loss)}
                 : Cause{CauseKind::WeightRounding,
                         fmt::format("its weights use {} of {} levels, {}", layer.levelsUsed, layer.levels, loss)};
-        return LocalFault{cause, refit, "Quantise its weights again, with scales that fit them"};
+        return LocalFault{cause, refit};
     }
     if (const QuantChange perChannel{0, QuantChange::Kind::PerChannel};
         grid->scales.size() == 1 && stored.rank() > 1 && improves(perChannel))
         return LocalFault{
             {CauseKind::OutlierChannels, fmt::format("a few channels set the one scale of its weights, {}", loss)},
-            perChannel,
-            "Quantise its weights per channel"};
+            perChannel};
     if (quantiser.bits() >= 8) return std::nullopt;
     return LocalFault{
         {CauseKind::WeightRounding, fmt::format("its weights have only {} levels, {}", layer.levels, loss)},
         {0, QuantChange::Kind::Refit, {}, 8},
-        "Give its weights 8 bits",
         true};
 }
 
@@ -273,7 +270,8 @@ std::string schemeOf(const Graph& graph, const Quantiser& quantiser) {
 
 }  // namespace
 
-std::optional<LocalFault> examineQuantiser(const QuantModel& model, const Quantiser& quantiser, QuantLayer& layer) {
+std::optional<LocalFault> examineQuantiser(const SimulatedMethod& model, const Quantiser& quantiser,
+                                           QuantLayer& layer) {
     layer.members = std::max(1, static_cast<int>(quantiser.quantise.size()));
     layer.scheme = schemeOf(model.graph(), quantiser);
     layer.dynamic = quantiser.dynamic;

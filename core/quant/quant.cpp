@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/compare/runs.h"
@@ -15,17 +16,28 @@
 namespace etscope {
 namespace {
 
+/// A gain below this says little: it is what any one of many quantisers has, and chance moves it.
+constexpr double chanceGain = 1;
+
+Cure cureOf(const QuantChange& change, bool isWeight) {
+    using Action = Cure::Action;
+    if (change.kind == QuantChange::Kind::Float) return {Action::LeaveInFloat};
+    if (change.kind == QuantChange::Kind::PerChannel) return {Action::QuantisePerChannel};
+    if (change.bits > 0) return {.action = Action::SetBits, .bits = change.bits};
+    return isWeight ? Cure{Action::RefitWeights} : Cure{Action::SetRange, change.range};
+}
+
 class QuantAnalyser {
 public:
-    QuantAnalyser(const StudyHandle& reference, const StudyHandle& target, const QuantOptions& options,
-                  Progress& progress)
+    QuantAnalyser(const StudyHandle& target, int method, const std::shared_ptr<const SimulatedMethod>& model,
+                  const QuantOptions& options, Progress& progress)
         : options_(options),
           progress_(progress),
-          report_{target},
-          model_(*(report_.model = std::make_shared<const QuantModel>(reference.get(), target, options.run, progress))),
+          report_{.target = target, .method = method, .model = model},
+          model_(*model),
           quantisers_(model_.quantisers()),
-          floats_(model_.outcome(QuantModel::Unquantised)),
-          noise_(noiseOf(floats_, model_.outcome(QuantModel::Quantised))),
+          floats_(model_.outcome(SimulatedMethod::Unquantised)),
+          noise_(noiseOf(floats_, model_.outcome(SimulatedMethod::Quantised))),
           faults_(quantisers_.size()) {}
 
     QuantReport run(const StudyHandle& reference) {
@@ -40,6 +52,8 @@ public:
             progress_.advance();
         });
         judge();
+        const auto atFault = [](const QuantLayer& layer) { return layer.cause.has_value(); };
+        if (!report_.ranked && report_.mayLoseMuch() && std::ranges::none_of(report_.layers, atFault)) priceTheRest();
         checkAgreement(reference);
         if (options_.targetSnr) chooseFloatModules(*options_.targetSnr);
         noteLimits();
@@ -53,7 +67,8 @@ private:
         return model_.reachesOutputs(quantiser) && (!quantiser.isWeight || quantiser.floats.hasData());
     }
     double noiseWith(const std::map<int, Setting>& changes) const {
-        return changes.empty() ? noise_ : noiseOf(floats_, model_.simulate(QuantModel::Quantised, changes, progress_));
+        return changes.empty() ? noise_
+                               : noiseOf(floats_, model_.simulate(SimulatedMethod::Quantised, changes, progress_));
     }
     double gainWith(const std::map<int, Setting>& changes) const { return decibelsOf(noiseWith(changes) / noise_); }
     OpRef refOf(NodeId id) const {
@@ -77,9 +92,24 @@ private:
         if (const ExportNode* recorded = model_.graph().nodes[own].recorded) layer.node = recorded->name;
         faults_[index] = examineQuantiser(model_, quantiser, layer);
         if (!canVary(index)) return faults_[index].reset();
-        if (!options_.rank && !faults_[index]) return;
+        if (options_.rank || faults_[index]) price(index);
+    }
+
+    void priceTheRest() {
+        progress_.begin("Trying each quantiser", quantisers_.size());
+        parallelFor(quantisers_.size(), [&](std::size_t index) {
+            if (canVary(static_cast<int>(index)) && !faults_[index]) price(static_cast<int>(index));
+            progress_.advance();
+        });
+        report_.ranked = true;
+    }
+
+    /// Simulates the model without this quantiser, and with no other.
+    void price(int index) {
+        const Quantiser& quantiser = quantisers_[index];
+        QuantLayer& layer = report_.layers[index];
         layer.gain = gainWith({{index, settingFor(quantiser, {})}});
-        const Outcome alone = model_.simulate(QuantModel::Unquantised, {{index, Setting()}}, progress_);
+        const Outcome alone = model_.simulate(SimulatedMethod::Unquantised, {{index, Setting()}}, progress_);
         layer.aloneSnr = decibelsOf(noiseOf(floats_, alone));
         if (!looksLikeScores(alone[0][0])) return;
         double positions = 0;
@@ -87,9 +117,12 @@ private:
         for (std::size_t run = 0; run < alone.size(); ++run) {
             const Agreement agreement = agreementOf(floats_[run][0], alone[run][0]);
             const auto count = static_cast<double>(agreement.positions);
-            positions += count, layer.aloneKl += agreement.kl * count, layer.aloneFlips += (1 - agreement.top1) * count;
+            positions += count;
+            layer.aloneKl += agreement.kl * count;
+            layer.aloneFlips += (1 - agreement.top1) * count;
         }
-        layer.aloneKl /= positions, layer.aloneFlips /= positions;
+        layer.aloneKl /= positions;
+        layer.aloneFlips /= positions;
     }
 
     /// An unsound quantiser is at fault if by itself it makes more noise than the whole model would with every one
@@ -106,63 +139,54 @@ private:
         report_.weightsWithoutFloats = static_cast<int>(estimates.size());
         const double allCured = gainWith(cures);
         estimates.insert(cures.begin(), cures.end());
-        const Outcome sound = estimates.empty() ? model_.outcome(QuantModel::Quantised)
-                                                : model_.simulate(QuantModel::Quantised, estimates, progress_);
-        report_.leastSoundSnr = report_.soundSnr = decibelsOf(noiseOf(floats_, sound));
-        for (std::size_t run = 0; run < sound.size(); ++run)
-            report_.leastSoundSnr = std::fmin(report_.leastSoundSnr, decibelsOf(noiseOf(floats_, sound, run)));
+        report_.sound = estimates.empty() ? model_.outcome(SimulatedMethod::Quantised)
+                                          : model_.simulate(SimulatedMethod::Quantised, estimates, progress_);
+        report_.soundSnr = decibelsOf(noiseOf(floats_, report_.sound));
 
         const auto refitted =
             std::ranges::count_if(cures, [&](const auto& cure) { return !quantisers_[cure.first].isWeight; });
-        const auto activations = std::ranges::count(quantisers_, false, &Quantiser::isWeight);
-        const bool widespread = refitted >= 3 && 4 * refitted >= activations;
         for (int index = 0; index < std::ssize(quantisers_); ++index) {
-            if (!faults_[index]) continue;
+            if (!faults_[index] || !matters(index)) continue;
             QuantLayer& layer = report_.layers[index];
-            LocalFault& fault = *faults_[index];
-            // An inherent one is part of the sound model, and must make three quarters of its noise.
-            if (!(fault.inherent ? layer.aloneSnr < report_.soundSnr + decibelsOf(0.75) && layer.gain > 6
-                                 : layer.aloneSnr < report_.soundSnr))
-                continue;
+            const LocalFault& fault = *faults_[index];
             layer.cure = fault.cure;
-            layer.cureGain = gainWith({{index, settingFor(quantisers_[index], fault.cure)}});
-            if (layer.isInput && widespread && !fault.inherent) {
-                fault.cause = {
-                    CauseKind::InputScale,
-                    fmt::format(
-                        "the inputs are not scaled as they were in calibration: {}; {} later ranges are off too",
-                        fault.cause.evidence, refitted - 1)};
-                fault.action = "Calibrate again, on inputs that are prepared as these are";
-                layer.cureGain = allCured;
+            Cause& cause = layer.cause.emplace(fault.cause);
+            cause.cure = cureOf(fault.cure, quantisers_[index].isWeight);
+            cause.cure.gain = gainWith({{index, settingFor(quantisers_[index], fault.cure)}});
+            if (layer.isInput && isWidespread(refitted) && !fault.inherent) {
+                cause.kind = CauseKind::InputScale;
+                cause.evidence = fmt::format(
+                    "the inputs are not scaled as they were in calibration: {}; {} later ranges are off too",
+                    fault.cause.evidence, refitted - 1);
+                cause.cure = {.action = Cure::Action::Recalibrate, .gain = allCured};
             }
-            layer.cause = fault.cause;
-            layer.cause->cure = fmt::format("{}: that gains {:.1f} dB in simulation", fault.action, layer.cureGain);
-            if (allCured > layer.cureGain + 3)
-                layer.cause->cure += fmt::format(", and {:.1f} dB with the {} other unsound quantisers", allCured,
-                                                 cures.size() - cures.count(index));
-            layer.cause->cure += ".";
+            // The others are worth a word if curing them too would halve the noise again.
+            if (allCured > cause.cure.gain + bitOfSnr / 2 && cures.size() > cures.count(index)) {
+                cause.cure.gainWithOthers = allCured;
+                cause.cure.others = static_cast<int>(cures.size() - cures.count(index));
+            }
         }
     }
 
-    /// The logged outputs that stand for the simulated ones, by their order among those of the same shape.
-    static std::vector<Tensor> twinsOf(const std::vector<Tensor>& simulated, const Graph& graph) {
-        std::vector<Tensor> twins;
-        for (std::size_t i = 0; i < graph.run->outputs.size() && twins.size() < simulated.size(); ++i) {
-            const bool linked = graph.outputs.size() == graph.run->outputs.size() && graph.outputs[i];
-            const Tensor logged = graph.run->outputs[i].withQuantisation(
-                linked ? graph.values[graph.outputs[i]].tensor.quantisation() : nullptr);
-            if (logged.shape() == simulated[twins.size()].shape() && (isFloat(logged.dtype()) || logged.quantisation()))
-                twins.push_back(logged);
-        }
-        twins.resize(simulated.size());
-        return twins;
+    bool matters(int index) const {
+        // An inherent fault is part of the sound model. It makes this share of the noise if removing it gains a bit.
+        constexpr double dominantShare = 0.75;
+        const QuantLayer& layer = report_.layers[index];
+        if (!faults_[index]->inherent) return layer.aloneSnr < report_.soundSnr;
+        return layer.aloneSnr < report_.soundSnr + decibelsOf(dominantShare) && layer.gain > bitOfSnr;
+    }
+
+    /// Whether so many ranges are off that they have one cause: more than a pair, and a quarter of all.
+    bool isWidespread(std::int64_t unsoundRanges) const {
+        const auto activations = std::ranges::count(quantisers_, false, &Quantiser::isWeight);
+        return unsoundRanges > 2 && 4 * unsoundRanges >= activations;
     }
 
     void checkAgreement(const StudyHandle& reference) {
-        const Outcome& simulated = model_.outcome(QuantModel::Quantised);
+        const Outcome& simulated = model_.outcome(SimulatedMethod::Quantised);
         Outcome logged;
         for (std::size_t run = 0; run < simulated.size(); ++run)
-            logged.push_back(twinsOf(simulated[run], model_.graph(run)));
+            logged.push_back(model_.outputsIn(model_.graph(run), run));
         report_.deviceSnr = decibelsOf(noiseOf(simulated, logged));
         if (!reference || reference->capture->runs.empty() || report_.ofBundledInputs) return;
         Comparison paired{Comparison::Kind::Captures, reference, report_.target};
@@ -173,7 +197,7 @@ private:
             const auto pair = std::ranges::find(paired.runs, model_.runId(run), &RunPair::target);
             if (pair == paired.runs.end()) continue;
             own.push_back(floats_[run]);
-            theirs.push_back(twinsOf(floats_[run], reference->graph(pair->reference, Study::Detail::Ops)));
+            theirs.push_back(model_.outputsIn(reference->graph(pair->reference, Study::Detail::Ops), run));
         }
         report_.referenceSnr = decibelsOf(noiseOf(theirs, own));
     }
@@ -213,14 +237,22 @@ private:
         std::size_t low = 0;
         for (std::size_t high = order.size(); low < high;) {
             const std::size_t middle = (low + high) / 2;
-            snrWithout(modulesOfFirst(middle)) >= wanted ? high = middle : low = middle + 1;
+            if (snrWithout(modulesOfFirst(middle)) >= wanted) {
+                high = middle;
+            } else {
+                low = middle + 1;
+            }
         }
         std::set<std::string> modules = modulesOfFirst(low);
         report_.floatModulesSnr = snrWithout(modules);
         for (const std::string& module : report_.floatModulesSnr >= wanted ? modules : std::set<std::string>()) {
             modules.erase(module);
             const double snr = snrWithout(modules);
-            snr >= wanted ? void(report_.floatModulesSnr = snr) : void(modules.insert(module));
+            if (snr >= wanted) {
+                report_.floatModulesSnr = snr;
+            } else {
+                modules.insert(module);
+            }
         }
         report_.floatModules.assign(modules.begin(), modules.end());
     }
@@ -239,51 +271,27 @@ private:
             note(Severity::Warning,
                  fmt::format("{} cannot be simulated, first {}. What was logged stands in, so no error passes through.",
                              counted(std::ssize(model_.gaps()), "op"), model_.graph().nodes[model_.gaps()[0]].name));
-        if (report_.deviceSnr < std::min(report_.snr, report_.soundSnr) - 6)
-            note(Severity::Warning,
-                 fmt::format("The device's outputs are {:.1f} dB from the simulation's, which is more than quantising "
-                             "explains. These figures are those of the graph, not of the device.",
-                             report_.deviceSnr),
-                 "`etscope replay` looks for the op that the backend gets wrong.");
-        const auto all = std::ranges::count(report_.target->capture->runs, model_.graph().run->method, &Run::method);
-        if (!options_.run && !report_.ofBundledInputs && all > report_.runs)
-            note(Severity::Note, fmt::format("Only {} of its {} are simulated.", report_.runs, counted(all, "run")),
-                 "--run picks another.");
-    }
-
-    Suspect suspectOf(int index) const {
-        const QuantLayer& layer = report_.layers[index];
-        const Quantiser& quantiser = quantisers_[index];
-        Suspect suspect{layer.op, Suspect::Basis::Simulation, false, *layer.cause,
-                        std::pow(10.0, -layer.aloneSnr / 20)};
-        suspect.firstRun = layer.op.run;
-        const Graph& graph = model_.graph();
-        const ValueId value = quantiser.isWeight ? graph.nodes[quantiser.owner].outputs[0]
-                                                 : graph.nodes[quantiser.quantise[0]].outputs[0];
-        const Tensor* before = model_.find(QuantModel::Unquantised, 0, value);
-        const Tensor* after = model_.find(QuantModel::Quantised, 0, value);
-        if (before && after)
-            suspect.tensors = {*before, quantiser.isWeight ? *after : after->withQuantisation(quantiser.parameters),
-                               quantiser.isWeight || std::isnan(layer.scale) ? 0 : layer.scale};
-        suspect.tensors.measure({});
-        return suspect;
+        if (model_.runsLeftOut() > 0)
+            report_.findings.push_back(
+                {Severity::Note, FindingCode::OverBudget,
+                 fmt::format("Only {} of its {} are simulated.", report_.runs,
+                             counted(report_.runs + model_.runsLeftOut(), report_.ofBundledInputs ? "input" : "run")),
+                 "--max-work and --max-memory allow more, and --run picks another."});
     }
 
     void rank() {
         std::vector<int>& order = report_.quantisers;
         order.resize(quantisers_.size());
         std::iota(order.begin(), order.end(), 0);
-        // A gain of under 1 dB says little: it is what any one of many has, and chance moves it. The noise that a
-        // quantiser makes alone still ranks those.
+        // The noise that a quantiser makes alone ranks those whose gain is chance.
         std::ranges::stable_sort(order, std::greater(), [&](int index) {
             const QuantLayer& layer = report_.layers[index];
             return std::tuple(layer.cause && layer.cause->kind == CauseKind::InputScale, layer.cause.has_value(),
-                              layer.gain > 1 ? layer.gain : 0,
+                              layer.gain > chanceGain ? layer.gain : 0,
                               std::isnan(layer.aloneSnr) ? -INFINITY : -layer.aloneSnr);
         });
         std::vector<QuantLayer> layers;
         for (const int index : order) {
-            if (report_.layers[index].cause) report_.suspects.push_back(suspectOf(index));
             layers.push_back(report_.layers[index]);
             layers.back().cure.layer = static_cast<int>(layers.size()) - 1;
         }
@@ -293,7 +301,7 @@ private:
     const QuantOptions& options_;
     Progress& progress_;
     QuantReport report_;
-    const QuantModel& model_;
+    const SimulatedMethod& model_;
     const std::vector<Quantiser>& quantisers_;
     const Outcome& floats_;
     double noise_;
@@ -306,23 +314,34 @@ double QuantReport::whatIf(const std::vector<QuantChange>& changes, const Progre
     std::map<int, Setting> settings;
     for (const QuantChange& change : changes)
         settings[quantisers[change.layer]] = settingFor(model->quantisers()[quantisers[change.layer]], change);
-    return decibelsOf(
-        noiseOf(model->outcome(QuantModel::Unquantised), model->simulate(QuantModel::Quantised, settings, progress)));
+    return decibelsOf(noiseOf(model->outcome(SimulatedMethod::Unquantised),
+                              model->simulate(SimulatedMethod::Quantised, settings, progress)));
 }
 
-bool hasQuantisers(const Capture& capture) {
+std::vector<int> quantisedMethods(const Capture& capture) {
     const auto quantises = [](const std::string& name) {
         return ruleOf(name).is(Trait::Quantises | Trait::Dequantises);
     };
-    return std::ranges::any_of(capture.methods, [&](const MethodInfo& method) {
-        return method.plan && (std::ranges::any_of(method.plan->instructions, quantises, &Instruction::name) ||
-                               (method.graph && std::ranges::any_of(method.graph->nodes, quantises, &ExportNode::op)));
-    });
+    std::vector<int> methods;
+    for (int index = 0; index < std::ssize(capture.methods); ++index) {
+        const MethodInfo& method = capture.methods[index];
+        if (!method.plan || (!capture.request.method.empty() && method.name != capture.request.method)) continue;
+        if (std::ranges::any_of(method.plan->instructions, quantises, &Instruction::name) ||
+            (method.graph && std::ranges::any_of(method.graph->nodes, quantises, &ExportNode::op)))
+            methods.push_back(index);
+    }
+    std::ranges::stable_sort(methods, {},
+                             [&](int method) { return std::ranges::find(capture.runs, method, &Run::method); });
+    return methods;
 }
 
-QuantReport analyseQuantisation(const StudyHandle& reference, const StudyHandle& target, const QuantOptions& options,
-                                Progress& progress) {
-    return QuantAnalyser(reference, target, options, progress).run(reference);
+QuantReport analyseQuantisation(const StudyHandle& reference, const StudyHandle& target, int method,
+                                const QuantOptions& options, Progress& progress) {
+    const auto model =
+        std::make_shared<const SimulatedMethod>(reference.get(), target, method, options.run, options.budget, progress);
+    if (model->quantisers().empty())
+        fail("{}: no quantiser is to be seen in it.", target->capture->request.path.string());
+    return QuantAnalyser(target, method, model, options, progress).run(reference);
 }
 
 }  // namespace etscope

@@ -55,25 +55,32 @@ struct QuantLayer {
 
     std::optional<Cause> cause;  ///< none if it is sound, or does no harm
     QuantChange cure;
-    double cureGain = NAN;
 };
 
-class QuantModel;
+class SimulatedMethod;
+
+/// By run: the model's own outputs, as real numbers.
+using Outcome = std::vector<std::vector<Tensor>>;
+
+/// An output below this SNR, in dB, has lost too much for any noise to excuse: its error is a tenth of its size.
+constexpr double leastSnr = 20;
+/// One bit, in dB.
+constexpr double bitOfSnr = 6;
 
 struct QuantReport {
     StudyHandle target;
-    std::vector<QuantLayer> layers;  ///< the costliest first
-    std::vector<Suspect> suspects;
-    bool ranked = false;  ///< every layer has its gain; otherwise only those with a fault of their own
+    int method = 0;
+    std::vector<QuantLayer> layers;  ///< those at fault first, and the costliest first
+    bool ranked = false;             ///< every layer has its gain; otherwise only those with a fault of their own
     int runs = 0;
     bool ofBundledInputs = false;  ///< there is no dump
     int weightsWithoutFloats = 0;  ///< these stay quantised on both sides of every figure
 
-    double snr = NAN;       ///< of the outputs, against the same graph with no quantiser
-    double soundSnr = NAN;  ///< with every fault cured, and with an estimate for weights whose floats are not known
-    double leastSoundSnr = NAN;  ///< that, in the worst run
-    double deviceSnr = NAN;      ///< of the logged outputs against the simulation's; NaN if none were logged
-    double referenceSnr = NAN;   ///< of the reference's outputs against the simulation with no quantiser
+    double snr = NAN;           ///< of the outputs, against the same graph with no quantiser
+    double soundSnr = NAN;      ///< with every fault cured, and with an estimate for weights whose floats are not known
+    Outcome sound;              ///< the outputs that have that SNR
+    double deviceSnr = NAN;     ///< of the logged outputs against the simulation's; NaN if none were logged
+    double referenceSnr = NAN;  ///< of the reference's outputs against the simulation with no quantiser
 
     /// For a wanted SNR: the modules to leave in float, and what that gives.
     std::optional<double> targetSnr;
@@ -81,34 +88,30 @@ struct QuantReport {
     double floatModulesSnr = NAN;
     Findings findings;
 
+    /// Whether sound quantisers leave the outputs so near the floor that some runs are likely to fall below it.
+    bool mayLoseMuch() const { return std::min(snr, soundSnr) < leastSnr + bitOfSnr; }
     /// The outputs' SNR with these changes. Any thread may call it; it takes about as long as one run of the model for
     /// each of `runs`. Throws an Error for a weight whose floats are not known.
     double whatIf(const std::vector<QuantChange>& changes, const Progress& progress = Progress::ignored()) const;
 
-    std::shared_ptr<const QuantModel> model;
+    std::shared_ptr<const SimulatedMethod> model;
     std::vector<int> quantisers;  ///< for each layer, its place in the model
 };
 
 struct QuantOptions {
-    bool rank = true;  ///< without it, only quantisers with a fault of their own are simulated, which is far quicker
+    /// If false, only quantisers with a fault of their own are simulated, unless the loss is large. That is far
+    /// quicker.
+    bool rank = true;
     std::optional<int> run;
     std::optional<double> targetSnr;
+    Budget budget{};
 };
 
-/// Whether any method of the capture quantises or dequantises, as far as its program and ETRecord tell.
-bool hasQuantisers(const Capture& capture);
+/// The methods that quantise or dequantise, as far as the program and the ETRecord tell. Those that ran come first.
+std::vector<int> quantisedMethods(const Capture& capture);
 
 /// `reference`, which may be null, lends the float weights. Throws an Error if nothing can be simulated.
-QuantReport analyseQuantisation(const StudyHandle& reference, const StudyHandle& target,
+QuantReport analyseQuantisation(const StudyHandle& reference, const StudyHandle& target, int method,
                                 const QuantOptions& options = {}, Progress& progress = Progress::ignored());
-
-/// For a comparison whose target is quantised and differs: looks into its quantisers, adds those at fault to the
-/// suspects, and under the preset `quantised`, allows for the noise of the others.
-void explainQuantisation(Comparison& comparison, Progress& progress = Progress::ignored());
-
-/// The least SNR that is still the ordinary noise of this model's quantisers.
-double ordinarySnr(const QuantReport& report);
-/// Whether that noise, and nothing else that is known, accounts for the outputs that fail.
-bool isOrdinaryNoise(const Comparison& comparison);
 
 }  // namespace etscope

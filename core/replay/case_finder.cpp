@@ -10,9 +10,15 @@
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/step_replay.h"
+#include "core/tensor/tolerance.h"
 
 namespace etscope {
 namespace {
+
+/// The relative distance of two numbers that were each stored in that dtype.
+double roundedTwice(DType dtype) {
+    return 2 * storageTolerance(dtype).rtol;
+}
 
 using CaseBasis = CaseChoice::Basis;
 
@@ -29,7 +35,7 @@ struct Distance {
     void add(const Tensor& predicted, const Tensor& logged) {
         if (!predicted.hasData() || predicted.count() != logged.count()) return of.fill(INFINITY);
         const std::int64_t count = std::min(logged.count(), comparedElements);
-        if (isFloat(logged.dtype())) exact = std::max(exact, 4 * unitRoundoff(logged.dtype()));
+        if (isFloat(logged.dtype())) exact = std::max(exact, roundedTwice(logged.dtype()));
         std::vector<double> a(count);
         std::vector<double> b(count);
         predicted.read(0, a);
@@ -64,7 +70,7 @@ bool sharesValues(const Tensor& expected, const Tensor& logged) {
     std::int64_t equal = 0;
     for (std::int64_t i = 0; i < count; ++i) {
         const double wanted = expected.at(i);
-        if (wanted == 0 || !(std::abs(logged.at(i) - wanted) <= 4 * unitRoundoff(logged.dtype()) * std::abs(wanted)))
+        if (wanted == 0 || !(std::abs(logged.at(i) - wanted) <= roundedTwice(logged.dtype()) * std::abs(wanted)))
             continue;
         ++equal, shared.insert(logged.at(i));
     }

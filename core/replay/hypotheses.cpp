@@ -13,8 +13,6 @@
 namespace etscope {
 namespace {
 
-/// The multiply-adds that the search may spend: some seconds' worth.
-constexpr double searchBudget = 3e10;
 /// Values in the wrong places make a larger relative error than this.
 constexpr double leastLayoutError = 1e-3;
 
@@ -75,17 +73,17 @@ Cause layoutCause(const std::vector<std::string>& parts, std::string_view order)
     return {CauseKind::Layout,
             fmt::format("it treats {} as {}", join(parts, " and "), order),
             {},
-            "Give this op contiguous tensors, as with .contiguous() before it."};
+            {Cure::Action::MakeInputContiguous}};
 }
 
 class Search {
 public:
-    Search(const Trial& trial, const std::vector<NodeId>& candidates)
-        : trial_(trial), graph_(trial.graph), candidates_(candidates) {
+    Search(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget)
+        : trial_(trial), graph_(trial.graph), candidates_(candidates), workLeft_(budget.work()) {
         if (trial.judging.sampledNoise) baseline_.emplace(graph_, trial.nodes, trial.evaluation);
     }
 
-    std::vector<Explanation> run() {
+    Explanations run() {
         tryVariants();
         const bool large = std::ranges::any_of(trial_.outputs, [](const TrialOutput& output) {
             return !(output.judgement.relativeError < leastLayoutError);
@@ -94,7 +92,7 @@ public:
              large && i < candidates_.size() && (found_.empty() || found_[0].cause.kind == CauseKind::Layout); ++i)
             graph_.nodes[candidates_[i]].role == Node::Role::Kernel ? tryStoredOrders(candidates_[i])
                                                                     : tryInnerOrders(candidates_[i]);
-        return std::move(found_);
+        return {std::move(found_), workLeft_ < 0};
     }
 
 private:
@@ -102,8 +100,8 @@ private:
         EvaluationOptions options = trial_.evaluation;
         Bindings kept;
         if (baseline_) {
-            if (spent_ > searchBudget) return false;
-            spent_ += baseline_->workAfter(nodes);
+            if (workLeft_ < 0) return false;
+            workLeft_ -= baseline_->workAfter(nodes);
             kept = baseline_->unchangedBy(nodes);
             options.bindings = &kept;
         }
@@ -212,15 +210,15 @@ private:
     const Trial& trial_;
     const Graph& graph_;
     const std::vector<NodeId>& candidates_;
+    double workLeft_;
     std::optional<Simulation> baseline_;
-    double spent_ = 0;
     std::vector<Explanation> found_;
 };
 
 }  // namespace
 
-std::vector<Explanation> explain(const Trial& trial, const std::vector<NodeId>& candidates) {
-    return Search(trial, candidates).run();
+Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget) {
+    return Search(trial, candidates, budget).run();
 }
 
 std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>& candidates, double error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/budget.h"
 #include "core/base/cause.h"
 #include "core/replay/trial.h"
 
@@ -11,9 +12,14 @@ struct Explanation {
     Cause cause;
 };
 
+struct Explanations {
+    std::vector<Explanation> found;
+    bool overBudget = false;  ///< some guesses were not tried
+};
+
 /// Tries the variants of each of `candidates`, and other memory orders of their tensors, one op or one kind of op at a
-/// time. Gives all that fit, each node once. A large partition is tried only as far as a budget of work goes.
-std::vector<Explanation> explain(const Trial& trial, const std::vector<NodeId>& candidates);
+/// time. Gives all that fit, each node once. A large partition is tried only as far as the budget goes.
+Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget);
 
 /// Those of `candidates` where a naive kernel would lose enough to explain a relative error of that size, and a careful
 /// one far less.

@@ -15,6 +15,9 @@ namespace etscope {
 namespace {
 
 constexpr int noisyPasses = 3;
+/// Two unrelated roundings of one number differ by a step about a quarter of the time, which is how often a dither that
+/// is uniform within plus and minus the root of 3 lies beyond this.
+constexpr double flipsBeyond = 1.3;
 
 /// Written so that it is vectorised.
 bool allAreFloats(std::span<const double> values) {
@@ -118,10 +121,13 @@ public:
     const Array& array(ValueId value) const override {
         if (const auto found = arrays_.find(value); found != arrays_.end()) return found->second;
         const std::optional<Tensor> tensor = undecoded(value);
-        if (!tensor) plan_.requireComputable(value), fail("it reads a result that replay does not compute");
+        if (!tensor) {
+            plan_.requireComputable(value);
+            fail("it reads a result that replay does not compute");
+        }
         Array& array = arrays_[value] = toArray(*tensor);
         if (!disturbsOnEntry(value)) return array;
-        const double sigma = Rounding(*options_.precision, kernel_).sigma;
+        const double sigma = Rounding(plan_.workingDtype(tensor->dtype()), kernel_).sigma;
         for (double& element : array.values) element *= 1 + sigma * dither_.next();
         return array;
     }
@@ -148,8 +154,7 @@ private:
 
     bool disturbsOnEntry(ValueId value) const {
         const auto leaf = plan_.leaves_.find(value);
-        return noisy_ && plan_.roundsOnEntry(leaf == plan_.leaves_.end() ? described(value) : leaf->second) &&
-               options_.precision;
+        return noisy_ && plan_.roundsOnEntry(leaf == plan_.leaves_.end() ? described(value) : leaf->second);
     }
 
     std::optional<Tensor> undecoded(ValueId value) const {
@@ -192,9 +197,10 @@ private:
     }
 
     void disturb(Array& result, const Node& node, ValueId output) {
+        if (options_.unrounded && (*options_.unrounded)[output]) return;
         if (node.is(Trait::Quantises) && !graph_.values[output].constant) {
             // Once any value has rounded the other way, later ones are as likely to as in an unrelated run.
-            for (double& value : result.values) value += static_cast<int>(dither_.next() * (1 / 1.3));
+            for (double& value : result.values) value += static_cast<int>(dither_.next() * (1 / flipsBeyond));
         } else if (isFloat(described(output).dtype())) {
             // With no estimate from the op, a result that is not exact has at least been rounded once.
             if (kernel_ == Rounding::Kernel::Ignored && !node.is(Trait::Copies | Trait::Dequantises | Trait::Clamps)) {
@@ -289,9 +295,13 @@ std::vector<Array> Interpreter::run() const {
     return Pass(*this, 0, options_.kernel).run();
 }
 
+std::vector<Array> Interpreter::runDisturbed(std::uint64_t seed) const {
+    return Pass(*this, seed, options_.kernel).run();
+}
+
 void Interpreter::addSampledNoise(std::vector<Array>& results) const {
     std::array<std::vector<Array>, noisyPasses> passes;
-    parallelFor(passes.size(), [&](std::size_t i) { passes[i] = Pass(*this, i + 1, options_.kernel).run(); });
+    parallelFor(passes.size(), [&](std::size_t i) { passes[i] = runDisturbed(i + 1); });
     addSpread(passes, results);
 }
 

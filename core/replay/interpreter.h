@@ -19,6 +19,8 @@ struct EvaluationOptions {
     bool restartsAtTargets = false;
     /// The device worked in this dtype wherever the graph names a finer one.
     std::optional<DType> precision;
+    /// Inputs and weights were rounded on their way into the dtype that the graph names for them.
+    bool leavesRounded = false;
     Rounding::Kernel kernel = Rounding::Kernel::Naive;
     /// Called at each node in place of Call::run(), so that it can replace or change the results. Several passes may
     /// call it at once. Weights that are only viewed do not pass through it: bind those.
@@ -47,10 +49,13 @@ public:
     /// The targets, each with the noise of its own op. Quantised results are the stored integers. A target that its op
     /// does not compute comes back with no values. Throws an Error.
     std::vector<Array> run() const;
-    /// Gives `results` the noise of the whole way, from a few more passes that disturb each op's result as rounding
-    /// may.
+    /// The targets from a pass that disturbs each op's result as rounding may. Each seed from 1 up gives another
+    /// sample.
+    std::vector<Array> runDisturbed(std::uint64_t seed) const;
+    /// Gives `results` the noise of the whole way, from a few disturbed passes.
     void addSampledNoise(std::vector<Array>& results) const;
-    /// The same from one quick pass, which leaves out the noise that arises within ops. It gives well under the whole.
+    /// Estimates the noise of the whole way in one quick pass. It is a lower bound, since it leaves out the noise that
+    /// arises within ops.
     void addLeastNoise(std::vector<Array>& results) const;
 
 private:
@@ -60,7 +65,9 @@ private:
     const Tensor* known(ValueId value) const;
     void requireComputable(ValueId id) const;
     DType workingDtype(DType declared) const;
-    bool roundsOnEntry(const Tensor& leaf) const { return workingDtype(leaf.dtype()) != leaf.dtype(); }
+    bool roundsOnEntry(const Tensor& leaf) const {
+        return workingDtype(leaf.dtype()) != leaf.dtype() || (options_.leavesRounded && isFloat(leaf.dtype()));
+    }
 
     const Graph& graph_;
     std::vector<ValueId> targets_;

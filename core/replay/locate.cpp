@@ -74,10 +74,11 @@ Cause unstableCause(const TrialOutput& output) {
     return {CauseKind::Unstable,
             fmt::format("it follows its formula, but {}, far more than a careful kernel would", loss),
             {},
-            "Run this op in a wider dtype, or bring its input nearer to zero first."};
+            {Cure::Action::WidenDtype}};
 }
 
-StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, bool unstable, bool lent) {
+StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, bool unstable, bool lent,
+                      const Budget& budget) {
     const Trial trial =
         whole.only(whole.judging.sampledNoise ? group.outputs : std::vector<std::size_t>{group.outputs.front()});
     const Graph& graph = trial.graph;
@@ -85,7 +86,8 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
         trial.outputs, {}, [](const TrialOutput& each) { return each.judgement.relativeError; });
     StepFault fault{step, worst.slot, worst.judgement.relativeError};
     std::vector<NodeId> nodes = lent ? std::vector<NodeId>() : candidatesOf(whole, group, step);
-    const std::vector<Explanation> explanations = unstable || lent ? std::vector<Explanation>() : explain(trial, nodes);
+    const auto [explanations, overBudget] = unstable || lent ? Explanations() : explain(trial, nodes, budget);
+    fault.overBudget = overBudget && explanations.empty();
     if (!explanations.empty()) {
         nodes.clear();
         for (const Explanation& each : explanations) nodes.push_back(each.nodes[0]);
@@ -126,7 +128,7 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
 
 }  // namespace
 
-std::vector<StepFault> locateFaults(const Trial& trial, int step, bool unstable) {
+std::vector<StepFault> locateFaults(const Trial& trial, int step, bool unstable, const Budget& budget) {
     const bool lent = trial.evaluation.onlyBindings;
     std::vector<StepFault> faults;
     std::vector<std::size_t> wrong;
@@ -152,7 +154,7 @@ std::vector<StepFault> locateFaults(const Trial& trial, int step, bool unstable)
     // A result that turned up in another output was computed rightly, so its ops are innocent.
     std::erase_if(wrong, [&](std::size_t i) { return misplaced[i]; });
     for (const WrongGroup& group : groupWrongOutputs(trial, wrong))
-        faults.push_back(locateGroup(trial, group, step, unstable, lent));
+        faults.push_back(locateGroup(trial, group, step, unstable, lent, budget));
     return faults;
 }
 

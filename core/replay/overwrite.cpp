@@ -64,7 +64,7 @@ StepFault overwriteFault(const Graph& graph, ValueId victim, const Damage& damag
             {CauseKind::Overwritten,
              fmt::format("the memory plan puts its result over {}, which {}", what, need),
              {},
-             "Its kernel is right. Export with a memory plan that reuses nothing, as the algorithm `naive` does."}};
+             {Cure::Action::PlanWithoutReuse}}};
 }
 
 }  // namespace

@@ -10,9 +10,6 @@
 namespace etscope {
 namespace {
 
-/// The bytes of one run's inner tensors that are kept.
-constexpr std::uint64_t keptBytes = std::uint64_t{256} << 20U;
-
 template <typename T>
 Tensor converted(const Array& array, DType dtype) {
     std::vector<T> elements(array.values.size());
@@ -38,7 +35,7 @@ Tensor simulatedTensor(const Array& array, DType dtype) {
 }
 
 /// The size up to which tensors can all be kept.
-std::uint64_t largestKept(const Graph& graph) {
+std::uint64_t largestKept(const Graph& graph, std::uint64_t keptBytes) {
     std::vector<std::uint64_t> sizes;
     for (const Value& value : graph.values) {
         if (value.producer && !value.constant && !value.tensor.hasData()) sizes.push_back(value.tensor.extent());
@@ -51,8 +48,8 @@ std::uint64_t largestKept(const Graph& graph) {
 
 }  // namespace
 
-void simulate(Graph& graph, const Progress& progress, const std::vector<ValueId>& wanted) {
-    const std::uint64_t largest = largestKept(graph);
+void simulate(Graph& graph, const Budget& budget, const Progress& progress, const std::vector<ValueId>& wanted) {
+    const std::uint64_t largest = largestKept(graph, budget.keptBytes());
     Bindings live;
     std::vector<bool> lost(graph.values.size());
     for (NodeId id(0); id < std::ssize(graph.nodes); ++id) {

@@ -1,14 +1,16 @@
 #pragma once
 
+#include "core/base/budget.h"
 #include "core/base/progress.h"
 #include "core/replay/interpreter.h"
 
 namespace etscope {
 
 /// Works out the tensors inside a graph's partitions from their logged inputs, and marks them as simulated. What
-/// follows an op that cannot be replayed gets no data. So that memory stays bounded, the largest tensors of a very
-/// large model are not kept, unless `wanted` lists them.
-void simulate(Graph& graph, const Progress& progress = Progress::ignored(), const std::vector<ValueId>& wanted = {});
+/// follows an op that cannot be replayed gets no data. Beyond the budget, the largest tensors are not kept,
+/// unless `wanted` lists them.
+void simulate(Graph& graph, const Budget& budget, const Progress& progress = Progress::ignored(),
+              const std::vector<ValueId>& wanted = {});
 
 /// The results of some nodes, kept so that a what-if run need only repeat what comes after its change.
 class Simulation {

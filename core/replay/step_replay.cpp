@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <condition_variable>
 
 #include "core/base/error.h"
 #include "core/formats/executorch/export_graph.h"
@@ -21,32 +20,18 @@ void requireExactIntegers(const Tensor& tensor) {
     if (summary.min <= -0x1p53 || summary.max >= 0x1p53) fail("it works on integers beyond 2^53");
 }
 
-/// Makes large ops wait for each other, so that the heap does not grow with the number of cores.
-class MemoryTurn {
-public:
-    MemoryTurn(const Graph& graph, const StepPorts& ports) {
-        // In float64, and about every other op has noise too.
-        for (const ValueId value : ports.outputs) bytes_ += 12 * graph.values[value].tensor.count();
-        for (const ValueId value : ports.node ? graph.nodes[ports.node].inputs : ports.logged)
-            bytes_ += value && !graph.values[value].constant ? 8 * graph.values[value].tensor.count() : 0;
-        std::unique_lock lock(mutex);
-        freed.wait(lock, [&] { return taken == 0 || taken + bytes_ <= budget; });
-        taken += bytes_;
+/// The memory that replaying a step takes.
+std::int64_t bytesToReplay(const Graph& graph, const StepPorts& ports) {
+    constexpr std::int64_t perInput = sizeof(double);
+    // About every other op gives the noise of its results too.
+    constexpr std::int64_t perOutput = sizeof(double) * 3 / 2;
+    std::int64_t bytes = 0;
+    for (const ValueId value : ports.outputs) bytes += perOutput * graph.values[value].tensor.count();
+    for (const ValueId value : ports.node ? graph.nodes[ports.node].inputs : ports.logged) {
+        if (value && !graph.values[value].constant) bytes += perInput * graph.values[value].tensor.count();
     }
-    MemoryTurn(const MemoryTurn&) = delete;
-    ~MemoryTurn() {
-        const std::scoped_lock lock(mutex);
-        taken -= bytes_;
-        freed.notify_all();
-    }
-
-private:
-    static constexpr std::int64_t budget = 800'000'000;
-    inline static std::mutex mutex;
-    inline static std::condition_variable freed;
-    inline static std::int64_t taken = 0;
-    std::int64_t bytes_ = 0;
-};
+    return bytes;
+}
 
 class StepReplayer {
 public:
@@ -74,7 +59,8 @@ public:
         result_.verdict = trial.isWrong() ? StepReplay::Verdict::Wrong : StepReplay::Verdict::Healthy;
         if (trial.isWrong()) {
             const std::optional<StepFault> overwrite = findOverwrite(trial, step_);
-            result_.faults = overwrite ? std::vector{*overwrite} : locateFaults(trial, step_, unstable);
+            result_.faults =
+                overwrite ? std::vector{*overwrite} : locateFaults(trial, step_, unstable, options_.budget);
         }
         result_.expected.resize(graph_.steps[step_].outputs.size());
         for (TrialOutput& output : trial.outputs) {
@@ -233,7 +219,7 @@ private:
 StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options) {
     if (!(options.standIn ? *options.standIn->graph : graph).hasDataflow)
         return {.reason = "the capture has no program"};
-    const MemoryTurn turn(graph, graph.steps[step]);
+    const Budget::Turn turn(options.budget, bytesToReplay(graph, graph.steps[step]));
     try {
         return StepReplayer(graph, step, options).run();
     } catch (const Error& error) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/base/budget.h"
 #include "core/base/cause.h"
 #include "core/replay/interpreter.h"
 
@@ -18,6 +19,7 @@ struct StepFault {
     Cause cause;
     InnerId inner;                    ///< the op inside a partition, if that is known
     std::vector<InnerId> candidates;  ///< else those that it can be
+    bool overBudget = false;          ///< not every known mistake was tried
 };
 
 /// The result of recomputing one step from the inputs that the device saw.
@@ -44,6 +46,7 @@ struct StepReplayOptions {
     bool keepExpected = false;
     const StandIn* standIn = nullptr;
     const Progress* progress = nullptr;
+    Budget budget{};
 };
 
 StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options = {});

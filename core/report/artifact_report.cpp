@@ -62,13 +62,15 @@ void writeSections(JsonWriter& out, std::string_view name, const std::vector<Sec
     });
 }
 
-std::vector<int> stepsBehind(const Comparison& comparison, int& run) {
-    if (!comparison.suspects.empty())
-        return run = comparison.suspects[0].op.run, std::vector{comparison.suspects[0].op.step};
-    const auto [pair, output] = comparison.worstOutput();
+std::vector<int> stepsBehind(const Diagnosis& diagnosis, int& run) {
+    if (!diagnosis.suspects.empty()) {
+        run = diagnosis.suspects[0].op.run;
+        return {diagnosis.suspects[0].op.step};
+    }
+    const auto [pair, output] = diagnosis.worstOutput();
     if (!pair) return {};
     run = pair->target;
-    const Graph graph = comparison.target->graph(RunId(run), Study::Detail::Calls);
+    const Graph graph = diagnosis.target->graph(RunId(run), Study::Detail::Calls);
     std::vector<bool> feeds(graph.steps.size(), output->targetStep < 0 || !graph.hasDataflow);
     if (output->targetStep >= 0) feeds[output->targetStep] = true;
     std::vector<int> steps;
@@ -156,11 +158,11 @@ std::string artifactsJson(const ArtifactListing& listing) {
     });
 }
 
-std::vector<Lead> leadsOf(const Comparison& comparison, const ArtifactOptions& options) {
-    if (comparison.verdict() != Verdict::Fail) return {};
-    const Capture& capture = *comparison.target->capture;
+std::vector<Lead> leadsOf(const Diagnosis& diagnosis, const ArtifactOptions& options) {
+    if (!diagnosis.ran() || (diagnosis.verdict() != Verdict::Fail && !diagnosis.outputsFail())) return {};
+    const Capture& capture = *diagnosis.target->capture;
     int run = 0;
-    const std::vector<int> steps = stepsBehind(comparison, run);
+    const std::vector<int> steps = stepsBehind(diagnosis, run);
     if (steps.empty() && !isArmTestResult(capture.request)) return {};
     const Artifacts artifacts = findArtifacts(capture, options);
     std::vector<Lead> leads;

@@ -2,7 +2,7 @@
 
 #include <string>
 #include "core/backends/artifacts.h"
-#include "core/compare/comparison.h"
+#include "core/diagnosis/diagnosis.h"
 #include "core/formats/text/json_writer.h"
 
 namespace etscope {
@@ -34,7 +34,7 @@ struct Lead {
 
 /// The target's files that are linked to the first suspect, or with no suspect to any delegate call that feeds the
 /// worst output. Nothing if the comparison passes.
-std::vector<Lead> leadsOf(const Comparison& comparison, const ArtifactOptions& options);
+std::vector<Lead> leadsOf(const Diagnosis& diagnosis, const ArtifactOptions& options);
 std::string leadsText(const std::vector<Lead>& leads);
 void writeLeads(JsonWriter& out, const std::vector<Lead>& leads);
 

@@ -30,9 +30,16 @@ public:
         report_.html += fmt::format("<h{0}>{1}</h{0}>\n", level, escapeHtml(text));
     }
     void paragraph(const std::string& text) {
-        for (const std::string_view line : split(text, '\n')) report_.markdown += escapeMarkdown(trimmed(line)) + "\n";
+        std::vector<std::string> lines;
+        for (const std::string_view line : split(text, '\n')) {
+            // A tab is a space to the reader, and no other control character is shown.
+            std::string plain(trimmed(line));
+            std::ranges::replace(plain, '\t', ' ');
+            lines.push_back(printable(plain));
+            report_.markdown += escapeMarkdown(lines.back()) + "\n";
+        }
         report_.markdown += "\n";
-        report_.html += "<p>" + escapeHtml(text) + "</p>\n";
+        report_.html += "<p>" + escapeHtml(join(lines, "\n")) + "</p>\n";
     }
     void code(const std::string& text) {
         // Indented, because no text can close such a block.
@@ -79,25 +86,32 @@ std::string shellWord(const std::string& word) {
 
 /// The captures as a command takes them, each with a space before it.
 std::string operands(const Comparison& comparison, bool strip) {
-    std::string words;
-    for (const auto& [side, capture] : sidesOf(comparison))
-        words += " " + (strip ? std::string(side == "target" ? "TARGET" : "REFERENCE")
-                              : shellWord(capture->request.path.string()));
-    return words;
+    const FolderFilter withoutFolders = folderFilterOf(comparison);
+    std::vector<std::string> words;
+    for (const auto& side : sidesOf(comparison))
+        words.push_back(shellWord(withoutFolders(side.second->request.path.string())));
+    const bool confusable = comparison.reference && words[0] == words[1] &&
+                            comparison.reference->capture->request.path != comparison.target->capture->request.path;
+    if (strip || confusable) return comparison.reference ? " REFERENCE TARGET" : " TARGET";
+    return " " + join(words, " ");
 }
 
 class Composer {
 public:
-    Composer(const Comparison& comparison, const ReportContent& content)
-        : comparison_(comparison), target_(*comparison.target->capture), content_(content) {}
+    Composer(const Diagnosis& diagnosis, const ReportContent& content)
+        : diagnosis_(diagnosis),
+          target_(*diagnosis.target->capture),
+          content_(content),
+          withoutFolders_(folderFilterOf(diagnosis, content.strip)) {}
 
     BugReport compose() {
         const std::string title =
             fmt::format("{}: {}{}", content_.word, target_.label,
-                        content_.ran || comparison_.reference ? " against " + referenceLabel(comparison_) : "");
+                        content_.ran || diagnosis_.reference ? " against " + referenceLabel(diagnosis_) : "");
         page_.heading(1, title);
-        page_.paragraph(cleaned(content_.sentence));
+        page_.paragraph(withoutFolders_(content_.sentence));
         if (!trimmed(content_.notes).empty()) page_.paragraph(content_.notes);
+        addStages();
         addMarked();
         addSuspects();
         addCoverage();
@@ -111,8 +125,8 @@ public:
         addFindings();
         addFiles();
         page_.heading(2, "To reproduce");
-        page_.code(content_.ran ? reproducingCommand(comparison_, content_.strip)
-                                : "etscope" + operands(comparison_, content_.strip));
+        page_.code(content_.ran ? reproducingCommand(diagnosis_, content_.strip)
+                                : "etscope" + operands(diagnosis_, content_.strip));
         if (!content_.attachments.empty())
             page_.paragraph(
                 "The suspect op by itself is in the folder reproducer: " + joinSome(content_.attachments, 12) + ".");
@@ -121,21 +135,26 @@ public:
     }
 
 private:
-    std::string cleaned(const std::string& text) const {
-        return content_.strip ? withoutFolders(comparison_, text) : text;
-    }
-
     void addLine(const Source* source) {
         if (const SourceFrame* frame = source && !content_.strip ? source->userFrame() : nullptr)
-            page_.code(fmt::format("{}:{}\n{}", frame->file, frame->line, frame->text));
+            page_.code(frame->location() + "\n" + frame->text);
+    }
+
+    void addStages() {
+        if (!diagnosis_.checkedAStage()) return;
+        Table table{{"Stage", "Status", "Reason"}};
+        for (const StageCheck& check : diagnosis_.stages)
+            table.rows.push_back(
+                {std::string(nameOf(check.stage)), std::string(nameOf(check.status)), withoutFolders_(check.reason)});
+        page_.table(table);
     }
 
     void addMarked() {
         const MarkedOp& marked = content_.marked;
         if (!marked.op.exists()) return;
-        const Capture& capture = marked.side == Target ? target_ : *comparison_.reference->capture;
+        const Capture& capture = marked.side == Target ? target_ : *diagnosis_.reference->capture;
         const Source* source =
-            marked.side == Target ? bestSourceOf(comparison_, marked.op) : sourceOf(capture, marked.op);
+            marked.side == Target ? bestSourceOf(diagnosis_, marked.op) : sourceOf(capture, marked.op);
         page_.heading(2, "The author's suspect");
         page_.paragraph(fmt::format("{}{}{}.{}", opLabel(capture, marked.op),
                                     placeOf(source).empty() ? "" : " (" + placeOf(source) + ")",
@@ -149,21 +168,21 @@ private:
     }
 
     void addSuspects() {
-        if (comparison_.suspects.empty()) return;
-        page_.heading(2, comparison_.suspects.size() == 1 ? "Suspect" : "Suspects");
+        if (diagnosis_.suspects.empty()) return;
+        page_.heading(2, diagnosis_.suspects.size() == 1 ? "Suspect" : "Suspects");
         Table table{{"Op", "Name", "Where", ">Run", "Cause", "Evidence"}};
         for (const Suspect& suspect :
-             std::span(comparison_.suspects).first(std::min<std::size_t>(comparison_.suspects.size(), 10))) {
-            const Source source = suspectSource(comparison_, suspect);
+             std::span(diagnosis_.suspects).first(std::min<std::size_t>(diagnosis_.suspects.size(), 10))) {
+            const Source source = suspectSource(diagnosis_, suspect);
             table.rows.push_back({OpAddress::of(target_, suspect.op.id(target_)).text(), nameOf(target_, suspect.op),
                                   placeOf(&source), std::to_string(suspect.op.run),
                                   std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence});
         }
         page_.table(table);
-        page_.paragraph(evidenceSentence(comparison_.suspects[0]));
-        const Suspect& first = comparison_.suspects[0];
-        if (!first.cause.cure.empty()) page_.paragraph(first.cause.cure);
-        const Source source = suspectSource(comparison_, first);
+        page_.paragraph(evidenceSentence(diagnosis_.suspects[0]));
+        const Suspect& first = diagnosis_.suspects[0];
+        if (first.cause.cure) page_.paragraph(cureSentence(first.cause.cure));
+        const Source source = suspectSource(diagnosis_, first);
         addLine(&source);
         Table candidates{{"Candidate", "Name", "Where"}};
         for (const InnerId inner :
@@ -180,10 +199,10 @@ private:
 
     void addCoverage() {
         Table table{{"Partition", "A simulation of its ops"}};
-        for (const PartitionCheck& check : comparison_.partitions) {
-            if (table.rows.size() < 12 && (comparison_.partitions.size() <= 12 || check.agrees != true))
+        for (const PartitionCheck& check : diagnosis_.partitions()) {
+            if (table.rows.size() < 12 && (diagnosis_.partitions().size() <= 12 || check.agrees != true))
                 table.rows.push_back(
-                    {opLabel(target_, check.op), !check.agrees   ? "could not be made: " + cleaned(check.reason)
+                    {opLabel(target_, check.op), !check.agrees   ? "could not be made: " + withoutFolders_(check.reason)
                                                  : *check.agrees ? "gives the device's outputs"
                                                                  : "does not give the device's outputs"});
         }
@@ -194,11 +213,11 @@ private:
     }
 
     void addTokens() {
-        const Generation generation(comparison_);
+        const Generation generation(diagnosis_, diagnosis_.suspectRun());
         if (generation.steps.empty()) return;
         page_.heading(2, "By token");
-        page_.paragraph(generationSentence(comparison_, generation));
-        const Table table = stepTable(comparison_, generation, 16);
+        page_.paragraph(generationSentence(diagnosis_, generation));
+        const Table table = stepTable(diagnosis_, generation, 16);
         page_.table(table);
         if (table.rows.size() < generation.steps.size())
             page_.paragraph(fmt::format("These are {} of the {} steps.", table.rows.size(), generation.steps.size()));
@@ -221,7 +240,7 @@ private:
     void addOutputs() {
         Table table{{">Run", ">Output", "Tensor", "Result", ">SNR", "Largest error"}};
         for (const bool failing : {true, false}) {
-            for (const RunPair& pair : comparison_.runs) {
+            for (const RunPair& pair : diagnosis_.runs) {
                 for (const OutputPair& output : pair.outputs) {
                     const TensorPair& tensors = output.tensors;
                     if (tensors.diff.fails() != failing || table.rows.size() >= 12) continue;
@@ -234,14 +253,14 @@ private:
             }
         }
         if (!table.rows.empty())
-            page_.heading(2, fmt::format("Outputs (preset {})", nameOf(comparison_.options.tolerance.preset)));
+            page_.heading(2, fmt::format("Outputs (preset {})", nameOf(diagnosis_.options.tolerance.presetInUse())));
         page_.table(table);
     }
 
     void addTime() {
-        for (const TimeComparison& time : comparison_.times) {
+        for (const TimeComparison& time : diagnosis_.times) {
             if (std::isnan(time.whole.change)) continue;
-            page_.heading(2, time.method < 0 || comparison_.times.size() == 1
+            page_.heading(2, time.method < 0 || diagnosis_.times.size() == 1
                                  ? "Time"
                                  : "Time of " + target_.methods[time.method].name);
             page_.paragraph(fmt::format("A run went from {} to {}: {}.{}{}",
@@ -249,7 +268,7 @@ private:
                                         formatTicks(time.whole.target, target_.timeUnit), describe(time.whole),
                                         target_.request.timeUnit ? "" : " The time unit is assumed.",
                                         time.logsTensors ? " Runs that log tensors are slower than real ones." : ""));
-            page_.table(timeChangeTable(comparison_, time, 5, true));
+            page_.table(timeChangeTable(diagnosis_, time, 5, true));
         }
     }
 
@@ -262,8 +281,8 @@ private:
             page_.heading(2, report.profiles.size() > 1 && !profile.name.empty()
                                  ? "Where the time of " + profile.name + " goes"
                                  : "Where the time goes");
-            page_.paragraph(
-                cleaned(profileHeadline(profile, change) + " " + join(profileNotes(profile, *report.target), " ")));
+            page_.paragraph(withoutFolders_(profileHeadline(profile, change) + " " +
+                                            join(profileNotes(profile, *report.target), " ")));
             // Measured changes have a section of their own.
             Section layers =
                 change && change->isEstimate() ? changeSection(*change) : layerSection(profile, profile.basis);
@@ -273,7 +292,7 @@ private:
             if (all > 12) page_.paragraph(fmt::format("These are the first 12 of {} layers.", all));
             for (const SpeedAdvice& advice :
                  std::span(profile.advice).first(std::min<std::size_t>(profile.advice.size(), 3)))
-                page_.paragraph(cleaned(advice.message));
+                page_.paragraph(withoutFolders_(advice.message));
         }
     }
 
@@ -284,10 +303,10 @@ private:
         for (const Finding& finding : content_.findings) {
             if (finding.severity == Severity::Note && ++notes[finding.code] > mostNotes) continue;
             table.rows.push_back({std::string(nameOf(finding.severity)), std::string(nameOf(finding.code)),
-                                  cleaned((!finding.side || !comparison_.reference ? ""
-                                           : finding.side == Target                ? "Target: "
-                                                                                   : "Reference: ") +
-                                          finding.message + (finding.fix.empty() ? "" : " " + finding.fix))});
+                                  withoutFolders_((!finding.side || !diagnosis_.reference ? ""
+                                                   : finding.side == Target               ? "Target: "
+                                                                                          : "Reference: ") +
+                                                  finding.message + (finding.fix.empty() ? "" : " " + finding.fix))});
         }
         if (!table.rows.empty()) page_.heading(2, "Findings");
         page_.table(table);
@@ -299,11 +318,10 @@ private:
 
     void addFiles() {
         Table table{{"Side", "Part", "File", "SHA-256"}};
-        for (const auto& [side, capture] : sidesOf(comparison_)) {
+        for (const auto& [side, capture] : sidesOf(diagnosis_)) {
             for (const auto& [role, path] : capture->files.listed()) {
                 const auto hash = content_.hashes.find(path);
-                table.rows.push_back({side, std::string(role),
-                                      printable((content_.strip ? path.filename() : path).string()),
+                table.rows.push_back({side, std::string(role), withoutFolders_(printable(path.string())),
                                       hash == content_.hashes.end() ? "" : hash->second});
             }
         }
@@ -311,57 +329,43 @@ private:
         page_.table(table);
     }
 
-    const Comparison& comparison_;
+    const Diagnosis& diagnosis_;
     const Capture& target_;
     const ReportContent& content_;
+    FolderFilter withoutFolders_;
     Page page_;
 };
 
 }  // namespace
 
-std::string withoutFolders(const Comparison& comparison, std::string text) {
-    const auto replace = [&](const std::string& from, const std::string& to) {
-        for (std::size_t at = text.find(from); !from.empty() && at != std::string::npos;
-             at = text.find(from, at + to.size()))
-            text.replace(at, from.size(), to);
-    };
-    for (const auto& side : sidesOf(comparison)) {
-        const Path& given = side.second->request.path;
-        for (const auto& file : side.second->files.listed()) {
-            if (file.second.has_parent_path()) replace((file.second.parent_path() / "").string(), "");
-        }
-        if (given.has_parent_path()) replace(given.string(), side.second->label);
+FolderFilter folderFilterOf(const Comparison& comparison, bool strip) {
+    std::vector<Path> paths;
+    for (const auto& [side, capture] : sidesOf(comparison)) {
+        // What lies in the capture's folder keeps that folder's name, which tells the sides apart.
+        const Path folder = capture->folder();
+        paths.push_back(folder);
+        std::vector<Path> named = capture->request.inputs;
+        named.insert(named.end(), capture->request.artifacts.begin(), capture->request.artifacts.end());
+        named.push_back(capture->request.path);
+        for (const auto& file : capture->files.listed()) named.push_back(file.second);
+        std::ranges::copy_if(named, std::back_inserter(paths),
+                             [&](const Path& path) { return strip || path.parent_path() != folder; });
     }
-    return text;
+    return FolderFilter(paths, strip);
 }
 
-std::vector<Path> unlistedReportFiles(const Path& folder) {
-    const FileHandle file = mapIfReadable(folder / "report.md");
-    const std::string_view text = file ? asText(file->bytes()) : "";
-    if (!contains(text, "\nWritten by etscope ")) return {};
-    std::vector<Path> files = {"report.md", "report.html"};
-    for (const std::string name : {"heatmap.png", "selected.png", "errors.png", "timeline.png"}) {
-        if (contains(text, "](" + name + ")")) files.emplace_back(name);
-    }
-    const FileHandle listing = mapIfReadable(folder / "reproducer/op.json");
-    for (const Path& each :
-         listing&& contains(text, "the folder reproducer:") ? filesIn(folder / "reproducer") : std::vector<Path>()) {
-        if (each.filename() == "op.json" || contains(asText(listing->bytes()), '"' + each.filename().string() + '"'))
-            files.push_back("reproducer" / each.filename());
-    }
-    return files;
-}
-
-BugReport composeReport(const Comparison& comparison, const ReportContent& content) {
-    return Composer(comparison, content).compose();
+BugReport composeReport(const Diagnosis& diagnosis, const ReportContent& content) {
+    return Composer(diagnosis, content).compose();
 }
 
 std::string reproducingCommand(const Comparison& comparison, bool strip) {
     using Kind = Comparison::Kind;
     std::string command = comparison.kind == Kind::Captures ? "etscope compare"
                           : comparison.kind == Kind::Replay ? "etscope replay"
+                          : comparison.options.thorough     ? "etscope check"
                                                             : "etscope verify";
     command += operands(comparison, strip);
+    const FolderFilter withoutFolders = folderFilterOf(comparison, strip);
     std::string flags;
     for (const auto& [side, capture] : sidesOf(comparison)) {
         const CaptureRequest& request = capture->request;
@@ -369,7 +373,7 @@ std::string reproducingCommand(const Comparison& comparison, bool strip) {
         auto files = request.files.listed();
         for (const Path& input : request.inputs) files.emplace_back("input", input);
         for (const auto& [role, path] : files)
-            flags += fmt::format("{}{} {}", prefix, role, shellWord((strip ? path.filename() : path).string()));
+            flags += fmt::format("{}{} {}", prefix, role, shellWord(withoutFolders(path.string())));
         const TensorOptions& tensors = request.tensors;
         if (tensors.dtype) flags += fmt::format("{}dtype {}", prefix, nameOf(*tensors.dtype));
         if (tensors.shape) flags += fmt::format("{}shape '{}'", prefix, fmt::join(*tensors.shape, ","));

@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "core/compare/comparison.h"
+#include "core/base/folder_filter.h"
+#include "core/diagnosis/diagnosis.h"
 
 namespace etscope {
 
@@ -37,7 +38,7 @@ struct ReportContent {
     std::vector<std::string> attachments;
     std::string notes;
     bool ran = true;     ///< false for programs with no dump
-    bool strip = false;  ///< leave out folders and source text
+    bool strip = false;  ///< leave out source text, and even the folders that were typed
 };
 
 struct BugReport {
@@ -45,20 +46,17 @@ struct BugReport {
     std::string html;  ///< needs no other file
 };
 
-BugReport composeReport(const Comparison& comparison, const ReportContent& content);
+BugReport composeReport(const Diagnosis& diagnosis, const ReportContent& content);
 
-/// `text` without the folders of the comparison's files.
-std::string withoutFolders(const Comparison& comparison, std::string text);
+/// For text about a comparison's files. With `strip`, no folder at all is left.
+FolderFilter folderFilterOf(const Comparison& comparison, bool strip = false);
 
 /// The command line that gives the same result.
 std::string reproducingCommand(const Comparison& comparison, bool strip);
 
 /// Writes the inputs, weights and outputs of the marked op, or else of the first suspect, as .npy into `folder`, with
 /// its arguments in op.json. Returns the files' names; none if there is no such op. Throws an Error.
-std::vector<std::string> writeReproducer(const Comparison& comparison, const MarkedOp& marked, const Path& folder,
+std::vector<std::string> writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const Path& folder,
                                          Progress& progress = Progress::ignored());
-
-/// The files of a report in `folder` that was written before reports kept a list of their files.
-std::vector<Path> unlistedReportFiles(const Path& folder);
 
 }  // namespace etscope

@@ -4,13 +4,19 @@
 #include <set>
 
 #include "core/base/text.h"
-#include "core/quant/quant.h"
+#include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
 // The sentences of wording.h that give a comparison's answer. Each claims only what was measured.
 namespace etscope {
 namespace {
+
+/// Those that are not empty, with a space between them.
+std::string joinSentences(std::vector<std::string> sentences) {
+    std::erase(sentences, "");
+    return join(sentences, " ");
+}
 
 /// Why the two sides may not be comparable at all, with a space before it; or nothing.
 std::string caveat(const Comparison& comparison) {
@@ -32,13 +38,13 @@ std::string caveat(const Comparison& comparison) {
                        other->inputDifference);
 }
 
-std::string replaySentence(const Comparison& comparison) {
-    const ReplayCoverage& coverage = comparison.replay;
-    const auto wrong = std::ssize(comparison.suspects);
+std::string replaySentence(const Diagnosis& diagnosis) {
+    const ReplayCoverage& coverage = diagnosis.coverage();
+    const auto wrong = std::ssize(diagnosis.suspects);
     const std::string count = fmt::format("{} of {} replayed", coverage.replayed, counted(coverage.total, "op"));
     // A partition is one of the ops that are counted, and may hold several suspects.
     const bool inside =
-        std::ranges::any_of(comparison.suspects, [](const Suspect& each) { return bool(each.op.inner); });
+        std::ranges::any_of(diagnosis.suspects, [](const Suspect& each) { return bool(each.op.inner); });
     const std::string found =
         wrong == 1  ? "1 is wrong"
         : wrong > 1 ? fmt::format("{} are wrong{}", wrong, inside ? ", counting ops inside partitions" : "")
@@ -51,18 +57,18 @@ std::string replaySentence(const Comparison& comparison) {
 }
 
 /// For logits that fail, or that were held to limits of their own. Otherwise nothing.
-std::string logitsSentence(const Comparison& comparison) {
-    const Generation generation(comparison);
+std::string logitsSentence(const Diagnosis& diagnosis) {
+    const Generation generation(diagnosis);
     const std::vector<Generation::Step>& steps = generation.steps;
     const auto fails = [](const Generation::Step& step) { return step.logits && step.logits->tensors.diff.fails(); };
     if (generation.firstBad < 0) {
-        return generation.counted == 0 || comparison.verdict() != Verdict::Pass ||
-                       !comparison.options.tolerance.limitsScores()
+        return generation.counted == 0 || diagnosis.verdict() != Verdict::Pass ||
+                       !diagnosis.options.tolerance.limitsScores()
                    ? ""
-                   : "The logits are within their limits. " + generationSentence(comparison, generation);
+                   : "The logits are within their limits. " + generationSentence(diagnosis, generation);
     }
     const Generation::Step& bad = steps[generation.firstBad];
-    if (!fails(bad) || bad.runs->target != comparison.firstBadRun()) return {};
+    if (!fails(bad) || bad.runs->target != diagnosis.firstBadRun()) return {};
     const TensorDiff& diff = bad.logits->tensors.diff;
     const std::string where = steps.size() == 1
                                   ? stepTitle(bad)
@@ -72,20 +78,20 @@ std::string logitsSentence(const Comparison& comparison) {
     const std::string flip = generation.firstFlip < 0
                                  ? ""
                                  : fmt::format(" In step {} {}.", int{steps[generation.firstFlip].runs->target},
-                                               flipClause(comparison, steps[generation.firstFlip]));
+                                               flipClause(diagnosis, steps[generation.firstFlip]));
     return fmt::format("The logits differ{} in {}{}.{}",
-                       comparison.kind == Comparison::Kind::Bundled ? " from the bundled ones" : "", where, why, flip);
+                       diagnosis.kind == Comparison::Kind::Bundled ? " from the bundled ones" : "", where, why, flip);
 }
 
 /// Whether a classifier still gives the same answer, with a space before it if it does not.
-std::string choiceSentence(const Comparison& comparison) {
-    if (!comparison.suspects.empty() || !caveat(comparison).empty()) return {};
-    for (const RunPair& pair : comparison.runs) {
+std::string choiceSentence(const Diagnosis& diagnosis) {
+    if (!diagnosis.suspects.empty() || !caveat(diagnosis).empty()) return {};
+    for (const RunPair& pair : diagnosis.runs) {
         for (const OutputPair& output : pair.outputs) {
             if (pair.tokens || !output.isScores() || output.agreement->positions != 1 || output.agreement->top1 == 1)
                 continue;
             return fmt::format(" {} top choice is {} and not {}.",
-                               comparison.runs.size() > 1 ? fmt::format("In run {} the", pair.target) : "The",
+                               diagnosis.runs.size() > 1 ? fmt::format("In run {} the", pair.target) : "The",
                                output.agreement->targetChoice, output.agreement->referenceChoice);
         }
     }
@@ -105,56 +111,145 @@ std::string firstLayerSentence(const Comparison& comparison, const OutputPair& f
 }
 
 /// What the partitions' simulations say, with a space after it; or nothing.
-std::string simulationSentence(const Comparison& comparison) {
-    const std::vector<PartitionCheck>& checks = comparison.partitions;
+std::string simulationSentence(const Diagnosis& diagnosis) {
+    const std::vector<PartitionCheck>& checks = diagnosis.partitions();
     const auto unknown = std::ranges::find_if(checks, [](const PartitionCheck& check) { return !check.agrees; });
     if (unknown != checks.end())
-        return fmt::format("Nothing is known inside {}: {}. ", opLabel(*comparison.target->capture, unknown->op),
+        return fmt::format("Nothing is known inside {}: {}. ", opLabel(*diagnosis.target->capture, unknown->op),
                            unknown->reason);
-    return checks.empty() ? "" : "The backend does what the graph says, so the error is in the graph. ";
+    if (checks.empty()) return {};
+    return "The backend does what the graph says, to within rounding. ";
 }
 
-/// For a failure with no suspect: how the error grows from op to op.
-std::string growthSentence(const Comparison& comparison) {
-    constexpr double cliff = 10;  // in dB
-    const Capture& target = *comparison.target->capture;
-    std::map<std::tuple<OpId, int>, const OpPair*> inOrder;
-    std::set<OpId> opened;
-    for (const OpPair& op : comparison.innerOps) {
-        if (!std::isnan(op.relativeError()))
-            inOrder[{op.target.id(target), 0}] = &op, opened.insert(op.target.call().id(target));
-    }
-    const OpPair* opaque = nullptr;
-    for (const OpPair& op : comparison.ops) {
-        if (!std::isnan(op.relativeError()) && !opened.contains(op.target.id(target)))
-            inOrder[{op.target.id(target), op.reference.step}] = &op;
-    }
-    if (inOrder.empty() || std::ssize(comparison.unmatched[Target]) * 2 > comparison.opCounts[Target])
-        return "Too few ops could be matched to say where the error enters.";
-    const OpPair* steepest = nullptr;
-    double fall = 0;
-    double before = 0;
-    for (const auto& [key, op] : inOrder) {
-        const double error = op->relativeError();
-        const double own = error > before ? 20 * std::log10(error / before) : 0;
-        const bool hides = op->target.in(target).kind == OpKind::Delegate && !op->target.inner &&
-                           workInside(target, op->target.id(target)).size() != 1;
-        if (hides && own > cliff && !opaque) opaque = op;
-        // The first error of all is a rounding's, and a fall from nothing says nothing.
-        if (before > 0 && own > fall) fall = own, steepest = op;
-        before = std::max(before, error);
-    }
-    if (opaque)
-        return fmt::format("The error arises in {}, and nothing is known inside it. {}",
-                           opLabel(target, opaque->target),
+/// How the error grows from op to op.
+std::string trendSentence(const Diagnosis& diagnosis) {
+    const ErrorTrend& trend = diagnosis.evidence->divergence.trend;
+    const Capture& target = *diagnosis.target->capture;
+    const bool mostlyUnmatched = std::ssize(diagnosis.unmatched[Target]) * 2 > diagnosis.opCounts[Target];
+    switch (trend.kind != ErrorTrend::Kind::Unknown && mostlyUnmatched ? ErrorTrend::Kind::Unmatched : trend.kind) {
+    case ErrorTrend::Kind::Unknown: return "To find the op at fault, record both sides with intermediate tensors.";
+    case ErrorTrend::Kind::Unmatched: return "Too few ops could be matched to say where the error enters.";
+    case ErrorTrend::Kind::Hidden:
+        return fmt::format("The error arises in {}, and nothing is known inside it. {}", opLabel(target, trend.op),
                            target.record ? "Record again with taps (etscope.record) to see there."
                                          : "With its ETRecord, its ops could be simulated.");
-    if (inOrder.size() < 3)
+    case ErrorTrend::Kind::FewOps:
         return fmt::format("Only {} could be measured, which does not show where the error enters.",
-                           counted(std::ssize(inOrder), "op"));
-    if (fall < cliff) return "No op stands out: the error builds up gradually.";
+                           counted(trend.measured, "op"));
+    case ErrorTrend::Kind::Even: return "No op stands out.";
+    case ErrorTrend::Kind::Leap: break;
+    }
     return fmt::format("No op is shown to be wrong. The error grows most at {}, by {:.0f} dB.",
-                       opTitle(comparison, steepest->target), fall);
+                       opTitle(diagnosis, trend.op), 20 * std::log10(trend.factor));
+}
+
+/// For outputs that differ with no suspect: what is known of where that comes from. May be empty.
+std::string unexplainedSentence(const Diagnosis& diagnosis) {
+    if (const OutputPair* first = diagnosis.firstBadLayer()) return firstLayerSentence(diagnosis, *first);
+    if (!caveat(diagnosis).empty()) return {};
+    if (diagnosis.evidence->divergence.looked()) return simulationSentence(diagnosis) + trendSentence(diagnosis);
+    if (!diagnosis.evidence->kernels.looked()) return {};
+    const bool ofExport = diagnosis.stage(Stage::Export).status == StageCheck::Status::Fault;
+    return diagnosis.stage(ofExport ? Stage::Export : Stage::Kernel).reason;
+}
+
+/// "rounding to float16", "8-bit quantisation", or both.
+std::string noiseName(const NoiseEvidence& noise) {
+    const std::string rounding = fmt::format("rounding to {}{}", nameOf(noise.precision),
+                                             noise.precisionAssumed ? " (assumed for this backend)" : "");
+    if (noise.bits == 0) return rounding;
+    const std::string quantisation = fmt::format("{}-bit quantisation", noise.bits);
+    return noise.precision == DType::Float32 ? quantisation : quantisation + " and " + rounding;
+}
+
+std::string lossSentence(const Diagnosis& diagnosis) {
+    for (const auto& report : diagnosis.evidence->quantisers.reports) {
+        if (report->snr < leastSnr) return quantHeadline(*report);
+    }
+    const std::string loss =
+        fmt::format("At {:.1f} dB, that is below the floor of {} dB for any noise.", diagnosis.worstSnr(), leastSnr);
+    const std::shared_ptr<const QuantReport> report = diagnosis.quantisation();
+    const bool ofQuantisers = report && report->mayLoseMuch();
+    return joinSentences({loss, ofQuantisers ? costliestSentence(*report) : unexplainedSentence(diagnosis)});
+}
+
+std::string suspectSentence(const Diagnosis& diagnosis) {
+    const Suspect& suspect = diagnosis.suspects[0];
+    const bool outputsPass = diagnosis.comparesOutputs() && diagnosis.comparedAnOutput() && !diagnosis.outputsFail();
+    const std::string enters = suspect.basis == Suspect::Basis::Growth ? "probably enters at" : "enters at";
+    const std::string sharing = diagnosis.reference ? "Both sides" : "The program and its bundled outputs";
+    const std::string lead = suspect.inReference ? "The reference is wrong at"
+                             : suspect.shared    ? sharing + " share a fault at"
+                             : outputsPass       ? "Though within the tolerance, some error " + enters
+                                                 : "Error " + enters;
+    const std::string among =
+        suspect.candidates.empty() ? "" : fmt::format(", in one of {} ops", suspect.candidates.size());
+    const std::string evidence = suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence;
+    return joinSentences({fmt::format("{} {}{}{}.", lead, suspectTitle(diagnosis, suspect), among, evidence),
+                          cureSentence(suspect.cause.cure)});
+}
+
+/// What must be said whatever the verdict rests on.
+std::vector<std::string> remarksOn(const Diagnosis& diagnosis) {
+    std::vector<std::string> remarks;
+    for (const RunPair& pair : diagnosis.runs) {
+        const auto blank = std::ranges::find_if(pair.outputs, &OutputPair::isAllNan);
+        if (blank == pair.outputs.end()) continue;
+        remarks.push_back(fmt::format("On both sides {} is all NaN, so nothing was compared there.",
+                                      outputName(*diagnosis.target->capture, pair.target, blank->tensors.slot)));
+        break;
+    }
+    const QuantiserEvidence& quantisers = diagnosis.evidence->quantisers;
+    if (quantisers.status == Detection::Status::Shared && diagnosis.suspects.empty())
+        remarks.push_back(fmt::format("Both sides share an unsound quantiser, at {}.",
+                                      suspectTitle(diagnosis, quantisers.suspects[0])));
+    if (diagnosis.reason == Reason::NoData) return remarks;
+    const auto recovered = [](const StudyHandle& study) { return study && study->capture->recovered; };
+    if (recovered(diagnosis.reference) || recovered(diagnosis.target))
+        remarks.emplace_back("Values are recovered from a damaged dump.");
+    return remarks;
+}
+
+std::string outputsSentence(const Diagnosis& diagnosis) {
+    for (const RunId run : diagnosis.unpairedRuns[Target]) {
+        if (!diagnosis.target->capture->runs[run].complete)
+            return fmt::format("Run {} stopped before it gave outputs.", int{run});
+    }
+    std::set<int> failing;
+    std::int64_t outputs = 0;
+    std::int64_t runs = 0;
+    int failedRuns = 0;
+    bool exact = true;
+    bool excused = false;
+    for (const RunPair& pair : diagnosis.runs) {
+        if (pair.unmatchable) return pair.problem;
+        outputs = std::max(outputs, std::ssize(pair.outputs));
+        runs += pair.outputs.empty() ? 0 : 1;
+        failedRuns += pair.fails() ? 1 : 0;
+        for (const OutputPair& output : pair.outputs) {
+            if (output.tensors.diff.fails()) failing.insert(output.tensors.slot);
+            exact = exact && output.tensors.diff.maxAbs == 0;
+            excused = excused || output.excused;
+        }
+    }
+    if (std::string sentence = logitsSentence(diagnosis); !sentence.empty()) return sentence;
+    const bool bundled = diagnosis.kind == Comparison::Kind::Bundled;
+    if (failing.empty()) {
+        const std::string subject = outputs == 1   ? "The output matches"
+                                    : outputs == 2 ? "Both outputs match"
+                                                   : fmt::format("All {} outputs match", outputs);
+        const std::string against = !bundled ? "" : outputs == 1 ? " the bundled one" : " the bundled ones";
+        const std::string inRuns = runs > 1 ? fmt::format(" in {} runs", runs) : "";
+        if (excused)
+            return fmt::format("{}{}{}, but for {}: the SNR is {:.1f} dB{}.", subject, against, inRuns,
+                               noiseName(diagnosis.evidence->noise), diagnosis.worstSnr(),
+                               runs * outputs > 1 ? " or more" : "");
+        return fmt::format("{}{}{}{}.", subject, against, exact ? " exactly" : "", inRuns);
+    }
+    const std::string first = failedRuns < runs ? fmt::format(", first in run {}", int{diagnosis.firstBadRun()}) : "";
+    return fmt::format("{} of {} differ{}{}{}.", failing.size(), counted(outputs, "output"),
+                       failing.size() == 1 ? "s" : "", bundled ? " from the bundled ones" : "",
+                       runs > 1 ? fmt::format(" in {} of {} runs{}", failedRuns, runs, first) : "");
 }
 
 }  // namespace
@@ -163,9 +258,11 @@ std::string_view verdictWord(Verdict verdict) {
     return verdict == Verdict::Pass ? "PASS" : verdict == Verdict::Fail ? "FAIL" : "NO VERDICT";
 }
 
-std::string_view verdictWord(const Comparison& comparison) {
-    const bool partial = comparison.kind == Comparison::Kind::Replay && comparison.replay.isPartial();
-    return partial && comparison.verdict() == Verdict::Pass ? "PARTLY CHECKED" : verdictWord(comparison.verdict());
+std::string_view verdictWord(const Diagnosis& diagnosis) {
+    if (diagnosis.reason == Reason::Pending) return "NO VERDICT YET";
+    const bool partial = diagnosis.reason == Reason::TooLittleJudged && !diagnosis.outputsFail() &&
+                         (diagnosis.coverage().replayed > 0 || diagnosis.comparedAnOutput());
+    return partial ? "PARTLY CHECKED" : verdictWord(diagnosis.verdict());
 }
 
 std::string suspectTitle(const Comparison& comparison, const Suspect& suspect) {
@@ -180,97 +277,54 @@ std::string referenceLabel(const Comparison& comparison) {
                                                          : "bundled outputs";
 }
 
-std::string outcomeSentence(const Comparison& comparison) {
-    if (comparison.verdict() == Verdict::NothingCompared) return comparison.shortfall();
-    if (comparison.kind == Comparison::Kind::Replay) return replaySentence(comparison);
-    for (const RunId run : comparison.unpairedRuns[Target]) {
-        if (!comparison.target->capture->runs[run].complete)
-            return fmt::format("Run {} stopped before it gave outputs.", int{run});
-    }
-    std::set<int> failing;
-    std::size_t outputs = 0;
-    int failedRuns = 0;
-    bool exact = true;
-    for (const RunPair& pair : comparison.runs) {
-        if (pair.unmatchable) return pair.problem;
-        outputs = std::max(outputs, pair.outputs.size());
-        failedRuns += pair.verdict == Verdict::Fail ? 1 : 0;
-        for (const OutputPair& output : pair.outputs) {
-            if (output.tensors.diff.fails()) failing.insert(output.tensors.slot);
-            exact = exact && output.tensors.diff.maxAbs == 0;
-        }
-    }
-    if (std::string sentence = logitsSentence(comparison); !sentence.empty()) return sentence;
-    const auto runs = std::ssize(comparison.runs);
-    const char* against = comparison.kind == Comparison::Kind::Bundled ? " the bundled ones" : "";
-    if (failing.empty()) {
-        const std::string subject = outputs == 1   ? "The output matches"
-                                    : outputs == 2 ? "Both outputs match"
-                                                   : fmt::format("All {} outputs match", outputs);
-        return fmt::format(
-            "{}{}{}{}.", subject, outputs == 1 && *against ? " the bundled one" : against,
-            exact ? " exactly"
-            : comparison.options.tolerance.preset == Preset::Quantised && comparison.options.tolerance.minSnr
-                ? " within the noise of quantisation"
-                : "",
-            runs > 1 ? fmt::format(" in {} runs", runs) : "");
-    }
-    return fmt::format(
-        "{} of {} differ{}{}{}{}.", failing.size(), counted(static_cast<std::int64_t>(outputs), "output"),
-        failing.size() == 1 ? "s" : "", *against ? " from" : "", against,
-        runs > 1 ? fmt::format(" in {} of {} runs{}", failedRuns, runs,
-                               failedRuns < runs ? fmt::format(", first in run {}", int{comparison.firstBadRun()}) : "")
-                 : "");
+std::string outcomeSentence(const Diagnosis& diagnosis) {
+    if (diagnosis.reason == Reason::NoData) return diagnosis.shortfall;
+    if (diagnosis.kind == Comparison::Kind::Unquantised) return quantHeadline(*diagnosis.quantisation());
+    if (diagnosis.comparedAnOutput() || diagnosis.outputsFail()) return outputsSentence(diagnosis);
+    if (!diagnosis.ran()) return "There is no dump, so nothing was run on a device.";
+    if (diagnosis.reason == Reason::Pending) return {};
+    if (diagnosis.coverage().replayed == 0) return diagnosis.suspects.empty() ? diagnosis.shortfall : "";
+    return diagnosis.kind == Comparison::Kind::Replay ? replaySentence(diagnosis) : "No outputs were compared.";
 }
 
-std::string blameSentence(const Comparison& comparison) {
-    if (!comparison.suspects.empty()) {
-        const Suspect& suspect = comparison.suspects[0];
-        const bool passes = comparison.verdict() == Verdict::Pass;
-        const bool guess = suspect.basis == Suspect::Basis::Growth;
-        const char* lead = suspect.inReference ? "The reference is wrong at"
-                           : passes            ? (guess ? "Though within the tolerance, some error probably enters at"
-                                                        : "Though within the tolerance, some error enters at")
-                           : guess             ? "Error probably enters at"
-                                               : "Error enters at";
-        const std::string among =
-            suspect.candidates.empty() ? "" : fmt::format(", in one of {} ops", suspect.candidates.size());
-        return fmt::format("{} {}{}{}.{}", lead, suspectTitle(comparison, suspect), among,
-                           suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence,
-                           suspect.cause.cure.empty() ? "" : " " + suspect.cause.cure);
+std::string blameSentence(const Diagnosis& diagnosis) {
+    if (diagnosis.options.outputsOnly) return "The ops have not been examined yet.";
+    const bool ofQuantisers = diagnosis.kind == Comparison::Kind::Unquantised;
+    if (!diagnosis.suspects.empty()) return ofQuantisers ? "" : suspectSentence(diagnosis);
+    const NoiseEvidence& noise = diagnosis.evidence->noise;
+    switch (diagnosis.reason) {
+    case Reason::ErrorFound: return joinSentences({diagnosis.error()->message, diagnosis.error()->fix});
+    case Reason::LargeLoss: return ofQuantisers ? "" : lossSentence(diagnosis);
+    case Reason::StrictLimits:
+        return fmt::format("No fault was found: {} explains the difference, and the limits in use do not allow for it.",
+                           noiseName(noise));
+    case Reason::Unexplained: return unexplainedSentence(diagnosis);
+    case Reason::SimulationMisses: return diagnosis.shortfall;
+    case Reason::TooLittleJudged:
+        if (diagnosis.outputsFail())
+            return joinSentences(
+                {fmt::format("At {:.1f} dB that may be only {}, but too little could be checked to tell.",
+                             diagnosis.worstSnr(), noise.quantised ? "quantisation" : noiseName(noise)),
+                 diagnosis.coverage().remedy});
+        if (diagnosis.kind == Comparison::Kind::Replay)
+            return diagnosis.coverage().replayed > 0 ? diagnosis.coverage().remedy : "";
+        break;
+    case Reason::WithinLimits:
+    case Reason::Noise:
+    case Reason::NoFault: break;
+    default: return {};
     }
-    if (const OutputPair* first = comparison.firstBadLayer()) return firstLayerSentence(comparison, *first);
-    if (comparison.verdict() == Verdict::Fail && isOrdinaryNoise(comparison) && !comparison.options.tolerance.minSnr) {
-        if (comparison.options.tolerance.limitsScores())
-            return "This is ordinary quantisation noise: no quantiser is at fault. etscope quant ranks them by what "
-                   "they cost.";
-        return fmt::format(
-            "This is ordinary quantisation noise: no quantiser is at fault, and a simulation of their rounding gives "
-            "about {:.0f} dB. --preset quantised allows for it, as does --min-snr {}.",
-            comparison.quantisation->soundSnr, ordinarySnr(*comparison.quantisation));
-    }
-    if (comparison.kind != Comparison::Kind::Captures || comparison.verdict() != Verdict::Fail ||
-        !comparison.options.findSuspects || comparison.isLoose())
-        return {};
-    if (!caveat(comparison).empty() || std::ranges::any_of(comparison.runs, &RunPair::unmatchable)) return {};
-    const auto logged = [](const StudyHandle& study, int run) { return !study->capture->runs[run].tensors.empty(); };
-    if (!logged(comparison.reference, comparison.runs[0].reference) ||
-        !logged(comparison.target, comparison.runs[0].target)) {
-        return "To find the op at fault, record both sides with intermediate tensors.";
-    }
-    return simulationSentence(comparison) + growthSentence(comparison);
+    if (!diagnosis.options.thorough) return {};
+    const bool ranOps = diagnosis.coverage().replayed > 0 || diagnosis.comparedAnOutput();
+    return joinSentences({ranOps ? diagnosis.stage(Stage::Kernel).reason : "",
+                          diagnosis.quantisation() ? diagnosis.stage(Stage::Quantisation).reason : ""});
 }
 
-std::string headline(const Comparison& comparison) {
-    const std::string blame = blameSentence(comparison);
-    const auto recovered = [](const StudyHandle& study) { return study && study->capture->recovered; };
-    const bool labelled = (recovered(comparison.reference) || recovered(comparison.target)) &&
-                          comparison.verdict() != Verdict::NothingCompared;
-    const bool incomplete = comparison.kind == Comparison::Kind::Replay && comparison.replay.isPartial() &&
-                            comparison.verdict() != Verdict::NothingCompared;
-    return outcomeSentence(comparison) + choiceSentence(comparison) + caveat(comparison) +
-           (blame.empty() ? "" : " " + blame) + (incomplete ? " " + comparison.replay.remedy : "") +
-           (labelled ? " Values are recovered from a damaged dump." : "");
+std::string headline(const Diagnosis& diagnosis) {
+    std::vector<std::string> sentences = {outcomeSentence(diagnosis) + choiceSentence(diagnosis) + caveat(diagnosis),
+                                          blameSentence(diagnosis)};
+    std::ranges::move(remarksOn(diagnosis), std::back_inserter(sentences));
+    return joinSentences(std::move(sentences));
 }
 
 std::string_view nameOf(Suspect::Basis basis) {

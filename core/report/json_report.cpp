@@ -6,6 +6,7 @@
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/formats/text/json_writer.h"
+#include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
@@ -89,41 +90,66 @@ void writeTensorPair(JsonWriter& out, const TensorPair& pair) {
 
 void writeRuns(JsonWriter& out, const Comparison& comparison) {
     const Capture& target = *comparison.target->capture;
-    out.objects("runs", comparison.runs, [&](const RunPair& pair) {
-        if (comparison.reference) out.field("reference_run", pair.reference);
-        out.field(comparison.reference ? "target_run" : "run", pair.target);
-        out.field("method", methodName(target, target.runs[pair.target].method));
-        writeCase(out, comparison.target->cases[pair.target]);
-        if (comparison.kind == Comparison::Kind::Replay) return;
-        out.field("verdict", verdictName(pair.verdict));
-        if (!pair.problem.empty()) out.field("problem", pair.problem);
-        out.objects("outputs", pair.outputs, [&](const OutputPair& output) {
-            out.field("name", outputName(target, pair.target, output.tensors.slot));
-            writeTensorPair(out, output.tensors);
-            if (!output.agreement) return;
-            const Agreement& agreement = *output.agreement;
-            out.object("agreement", [&] {
-                out.field("scores", agreement.scores);
-                out.field("positions", agreement.positions);
-                out.field("top1", agreement.top1);
-                out.field("top5", agreement.top5);
-                out.field("kl", agreement.kl);
-                out.field("first_difference", when(agreement.firstDifference >= 0, agreement.firstDifference));
-                out.field("reference_choice", when(agreement.firstDifference >= 0, agreement.referenceChoice));
-                out.field("target_choice", when(agreement.firstDifference >= 0, agreement.targetChoice));
+    out.objects(
+        "runs", std::span(comparison.runs).first(comparison.ran() ? comparison.runs.size() : 0),
+        [&](const RunPair& pair) {
+            if (comparison.reference) out.field("reference_run", pair.reference);
+            out.field(comparison.reference ? "target_run" : "run", pair.target);
+            out.field("method", methodName(target, target.runs[pair.target].method));
+            writeCase(out, comparison.target->cases[pair.target]);
+            if (!comparison.comparesOutputs()) return;
+            out.field("verdict", verdictName(pair.verdict()));
+            if (const std::string& problem = pair.whyNotHeld.empty() ? pair.problem : pair.whyNotHeld; !problem.empty())
+                out.field("problem", problem);
+            out.objects("outputs", pair.outputs, [&](const OutputPair& output) {
+                out.field("name", outputName(target, pair.target, output.tensors.slot));
+                writeTensorPair(out, output.tensors);
+                if (!output.agreement) return;
+                const Agreement& agreement = *output.agreement;
+                out.object("agreement", [&] {
+                    out.field("scores", agreement.scores);
+                    out.field("positions", agreement.positions);
+                    out.field("top1", agreement.top1);
+                    out.field("top5", agreement.top5);
+                    out.field("kl", agreement.kl);
+                    out.field("first_difference", when(agreement.firstDifference >= 0, agreement.firstDifference));
+                    out.field("reference_choice", when(agreement.firstDifference >= 0, agreement.referenceChoice));
+                    out.field("target_choice", when(agreement.firstDifference >= 0, agreement.targetChoice));
+                });
             });
         });
-    });
     out.object("unpaired_runs", [&] {
         out.field("reference", comparison.unpairedRuns[0]);
         out.field("target", comparison.unpairedRuns[1]);
     });
 }
 
-void writeSuspects(JsonWriter& out, const Comparison& comparison) {
-    out.objects("suspects", comparison.suspects, [&](const Suspect& suspect) {
-        const Capture& target = *comparison.target->capture;
-        const Source source = suspectSource(comparison, suspect);
+void writeCure(JsonWriter& out, const Cure& cure) {
+    out.field("action", nameOf(cure.action));
+    if (cure.action == Cure::Action::SetRange) out.field("range", cure.range);
+    if (cure.action == Cure::Action::SetBits) out.field("bits", cure.bits);
+    out.field("gain_db", when(!std::isnan(cure.gain), cure.gain));
+}
+
+void writeCoverage(JsonWriter& out, const Diagnosis& diagnosis) {
+    const ReplayCoverage& coverage = diagnosis.coverage();
+    out.field("replayed", coverage.replayed);
+    out.field("total", coverage.total);
+    out.object("judged", [&] {
+        out.field("ops", coverage.ops);
+        out.field("work", coverage.work);
+    });
+    out.objects("not_replayed", coverage.skipped, [&](const SkippedOp& skipped) {
+        writeOp(out, *diagnosis.target->capture, skipped.op);
+        out.field("run", skipped.op.run);
+        out.field("reason", skipped.reason);
+    });
+}
+
+void writeSuspects(JsonWriter& out, const Diagnosis& diagnosis) {
+    out.objects("suspects", diagnosis.suspects, [&](const Suspect& suspect) {
+        const Capture& target = *diagnosis.target->capture;
+        const Source source = suspectSource(diagnosis, suspect);
         writeOp(out, target, suspect.op, &source);
         if (!source.userFrame()) out.field("source", std::nullopt);
         out.field("node", nodeName(target, suspect.op));
@@ -133,11 +159,14 @@ void writeSuspects(JsonWriter& out, const Comparison& comparison) {
             out.field("name", nameOf(target, op));
             writeSource(out, sourceOf(target, op));
         });
-        out.field("run", suspect.op.run);
-        out.field("first_run", suspect.firstRun);
+        out.field("run", when(diagnosis.ran(), suspect.op.run));
+        out.field("first_run", when(diagnosis.ran(), suspect.firstRun));
+        out.field("stage", nameOf(suspect.stage));
         out.field("cause", nameOf(suspect.cause.kind));
         out.field("evidence", suspect.cause.evidence);
-        out.field("cure", when(!suspect.cause.cure.empty(), suspect.cause.cure));
+        const Cure& cure = suspect.cause.cure;
+        out.field("cure", when(bool(cure), cureSentence(cure)));
+        out.objects("cures", std::span(&cure, cure ? 1 : 0), [&](const Cure& each) { writeCure(out, each); });
         out.field("basis", nameOf(suspect.basis));
         out.field("side", suspect.inReference ? "reference" : "target");
         out.field("relative_error", suspect.error);
@@ -316,46 +345,42 @@ std::string infoJson(const Study& study, const Health& health) {
     });
 }
 
-std::string comparisonJson(const Comparison& comparison, const JsonFields& more) {
+std::string diagnosisJson(const Diagnosis& diagnosis, const JsonFields& more) {
+    const Capture& target = *diagnosis.target->capture;
     return jsonDocument([&](JsonWriter& out) {
-        out.field("verdict", verdictName(comparison.verdict()));
-        out.field("summary", headline(comparison));
-        if (!comparison.shortfall().empty()) out.field("error", comparison.shortfall());
-        if (comparison.reference) out.object("reference", [&] { writeCapture(out, *comparison.reference->capture); });
-        out.object("target", [&] { writeCapture(out, *comparison.target->capture); });
-        if (comparison.kind != Comparison::Kind::Replay)
-            out.field("preset", nameOf(comparison.options.tolerance.preset));
-        if (comparison.kind != Comparison::Kind::Replay)
-            out.field("first_bad_run", when(comparison.firstBadRun() >= 0, comparison.firstBadRun()));
-        if (const OutputPair* first = comparison.firstBadLayer())
-            out.field("first_bad_layer",
-                      outputName(*comparison.target->capture, comparison.runs[0].target, first->tensors.slot));
-        writeGeneration(out, comparison);
-        writeRuns(out, comparison);
-        out.objects("partitions", comparison.partitions, [&](const PartitionCheck& check) {
-            writeOp(out, *comparison.target->capture, check.op);
+        out.field("verdict", verdictName(diagnosis.verdict()));
+        out.field("reason", nameOf(diagnosis.reason));
+        out.field("summary", headline(diagnosis));
+        if (!diagnosis.shortfall.empty()) out.field("error", diagnosis.shortfall);
+        out.objects("stages", diagnosis.stages, [&](const StageCheck& check) {
+            out.field("name", nameOf(check.stage));
+            out.field("status", nameOf(check.status));
+            out.field("reason", check.reason);
+        });
+        if (diagnosis.reference) out.object("reference", [&] { writeCapture(out, *diagnosis.reference->capture); });
+        out.object("target", [&] { writeCapture(out, target); });
+        if (diagnosis.comparesOutputs()) {
+            out.field("preset", nameOf(diagnosis.options.tolerance.presetInUse()));
+            out.field("first_bad_run", when(diagnosis.firstBadRun() >= 0, diagnosis.firstBadRun()));
+        }
+        if (const OutputPair* first = diagnosis.firstBadLayer())
+            out.field("first_bad_layer", outputName(target, diagnosis.runs[0].target, first->tensors.slot));
+        writeGeneration(out, diagnosis);
+        if (diagnosis.kind != Comparison::Kind::Unquantised) writeRuns(out, diagnosis);
+        out.objects("partitions", diagnosis.partitions(), [&](const PartitionCheck& check) {
+            writeOp(out, target, check.op);
             out.field("agrees", check.agrees);
             out.field("relative_error", when(check.agrees.has_value(), check.relativeError));
             out.field("reason", when(!check.agrees, check.reason));
         });
-        if (comparison.kind != Comparison::Kind::Bundled || !comparison.suspects.empty())
-            writeSuspects(out, comparison);
-        if (comparison.reference) writePairs(out, comparison);
-        if (comparison.kind == Comparison::Kind::Replay) {
-            out.field("replayed", comparison.replay.replayed);
-            out.field("total", comparison.replay.total);
-            out.object("judged", [&] {
-                out.field("ops", comparison.replay.ops);
-                out.field("work", comparison.replay.work);
-            });
-            out.objects("not_replayed", comparison.replay.skipped, [&](const SkippedOp& skipped) {
-                writeOp(out, *comparison.target->capture, skipped.op);
-                out.field("run", skipped.op.run);
-                out.field("reason", skipped.reason);
-            });
-        }
+        writeSuspects(out, diagnosis);
+        if (diagnosis.reference) writePairs(out, diagnosis);
+        if (diagnosis.kind == Comparison::Kind::Replay || diagnosis.options.thorough) writeCoverage(out, diagnosis);
+        if (diagnosis.quantisation() && (diagnosis.kind == Comparison::Kind::Unquantised || diagnosis.options.thorough))
+            writeQuantisation(out, *diagnosis.quantisation());
+        out.field("passed", isAccepted(diagnosis.ruling.verdict));
         if (more) more(out);
-        writeFindings(out, findingsOf(comparison));
+        writeFindings(out, findingsOf(diagnosis));
     });
 }
 

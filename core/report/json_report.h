@@ -3,11 +3,11 @@
 #include <string>
 
 #include <functional>
-#include "core/compare/comparison.h"
+#include "core/diagnosis/diagnosis.h"
 #include "core/formats/text/json_writer.h"
 #include "core/health/health.h"
 
-// What the commands print with --json. Released fields keep their name and meaning: docs/commands.md lists them.
+// What the commands print with --json. docs/commands.md lists the fields.
 namespace etscope {
 
 using JsonFields = std::function<void(JsonWriter&)>;
@@ -23,8 +23,8 @@ void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split);
 std::optional<std::string> methodName(const Capture& capture, int method);
 
 std::string infoJson(const Study& study, const Health& health);
-/// For compare, verify and replay.
-std::string comparisonJson(const Comparison& comparison, const JsonFields& more = {});
+/// For check, compare, verify, replay and quant.
+std::string diagnosisJson(const Diagnosis& diagnosis, const JsonFields& more = {});
 /// For a command that could not run.
 std::string errorJson(std::string_view message);
 

@@ -70,7 +70,7 @@ void addArtifactFindings(Findings& findings, const Capture& capture, const Artif
 }  // namespace
 
 ProfileReport::ProfileReport(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options)
-    : target(&capture), profiles(profileTime(capture, artifacts.work, options)) {
+    : target(&capture), profiles(profileTime(capture, artifacts.work, options)), ofEstimates(options.estimates) {
     addArtifactFindings(findings, capture, artifacts, std::nullopt);
 }
 
@@ -83,6 +83,17 @@ void ProfileReport::compareWith(const Capture& capture, const Artifacts& artifac
     } catch (const Error& error) {
         whyNotCompared = error.what();
     }
+}
+
+std::string ProfileReport::shortfall() const {
+    for (const Capture* side : {target, reference}) {
+        if (const Finding* damage = side ? side->damageToTimes() : nullptr) return damage->message;
+    }
+    if (std::ranges::any_of(profiles, [](const TimeProfile& profile) { return !profile.layers.empty(); }))
+        return whyNotCompared;
+    return fmt::format(
+        "{}: {}.", target->request.path.string(),
+        ofEstimates ? "no backend gave estimates or counts here" : "no op was timed in a run that came to its end");
 }
 
 const ProfileChange* ProfileReport::changeOf(const TimeProfile& profile) const {

@@ -14,6 +14,8 @@ struct ProfileReport {
 
     /// Where the two cannot be compared, it sets `whyNotCompared`.
     void compareWith(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options);
+    /// Why the figures cannot be trusted to be whole, or why there are none. Empty if all is well.
+    std::string shortfall() const;
     /// Null if it has no partner.
     const ProfileChange* changeOf(const TimeProfile& profile) const;
 
@@ -24,6 +26,7 @@ struct ProfileReport {
     std::vector<ProfileChange> changes;
     std::string whyNotCompared;
     Findings findings;
+    bool ofEstimates = false;
 };
 
 /// What takes most of the time, or with a `change`, what changed most.

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
-#include "core/quant/quant_model.h"
+#include "core/quant/simulated_method.h"
 #include "core/report/json_report.h"
 #include "core/report/text_report.h"
 #include "core/report/wording.h"
@@ -68,8 +69,8 @@ void writeLayer(JsonWriter& out, const QuantReport& report, const QuantLayer& la
     out.field("levels", layer.levels);
     out.field("levels_used", when(layer.levelsUsed > 0, layer.levelsUsed));
     if (!layer.cause) return;
-    out.field("cure", layer.cause->cure);
-    figure("cure_gain_db", layer.cureGain);
+    out.field("cure", cureSentence(layer.cause->cure));
+    figure("cure_gain_db", layer.cause->cure.gain);
     if (layer.kind == QuantLayer::Kind::Activation && layer.cure.kind == QuantChange::Kind::Refit)
         range("cure_range", layer.cure.range);
 }
@@ -91,13 +92,34 @@ std::string quantHeadline(const QuantReport& report) {
     const QuantLayer& first = report.layers[0];
     if (first.cause)
         return fmt::format("{} The fault is at {}: {}. {}", measured, layerLabel(first), first.cause->evidence,
-                           first.cause->cure);
+                           cureSentence(first.cause->cure));
+    if (report.snr < leastSnr)
+        return fmt::format("{} That is below the floor of {} dB. {}", measured, leastSnr, costliestSentence(report));
     const std::string most = first.gain > 0
                                  ? fmt::format(" The costliest is {}, and leaving it in float would gain {:.1f} dB.",
                                                layerLabel(first), first.gain)
                                  : "";
     return fmt::format("{} No {} is at fault.{}", measured,
                        report.weightsWithoutFloats > 0 ? "quantiser that could be judged" : "quantiser", most);
+}
+
+std::string costliestSentence(const QuantReport& report) {
+    constexpr std::size_t listed = 3;
+    std::multimap<double, const QuantLayer*> noisiestFirst;
+    for (const QuantLayer& layer : report.layers) {
+        if (std::isfinite(layer.aloneSnr)) noisiestFirst.emplace(layer.aloneSnr, &layer);
+    }
+    std::vector<std::string> layers;
+    for (const auto& [snr, layer] : noisiestFirst) {
+        if (layers.size() < listed)
+            layers.push_back(fmt::format("{} ({} alone)", layerLabel(*layer), decibelText(snr)));
+    }
+    const std::string costliest = layers.empty() ? "" : fmt::format(" The costliest are {}.", join(layers, ", "));
+    const std::string unjudged = report.weightsWithoutFloats == 0
+                                     ? ""
+                                     : fmt::format(" With a float reference, {} could be judged too.",
+                                                   counted(report.weightsWithoutFloats, "weight"));
+    return "No one quantiser is shown to be unsound." + costliest + unjudged;
 }
 
 std::string agreementSentence(const QuantReport& report) {
@@ -129,61 +151,39 @@ Table quantTable(const QuantReport& report) {
     return table;
 }
 
-std::string quantText(const QuantReport& report, bool everything) {
+std::string quantText(const Diagnosis& diagnosis, bool everything) {
+    constexpr std::size_t mostFaults = 4;
+    const QuantReport& report = *diagnosis.quantisation();
     std::string faults;
-    for (std::size_t i = 1; i < std::min(report.suspects.size(), everything ? SIZE_MAX : 4); ++i)
+    for (std::size_t i = 1; i < report.layers.size() && report.layers[i].cause && (everything || i < mostFaults); ++i)
         faults += fmt::format("  {}: {}.\n    {}\n", layerLabel(report.layers[i]), report.layers[i].cause->evidence,
-                              report.layers[i].cause->cure);
+                              cureSentence(report.layers[i].cause->cure));
     const std::string modules = floatModulesSentence(report);
-    return fmt::format("{}  {}\n", report.suspects.empty() ? "PASS" : "FAIL", quantHeadline(report)) +
-           section("Also at fault", faults) +
+    return fmt::format("{}  {}\n", verdictWord(diagnosis), headline(diagnosis)) + section("Also at fault", faults) +
            section("Layers to leave in float", modules.empty() ? "" : "  " + modules + "\n") +
            section(
                "Quantisers (gain: the rise in the outputs' SNR with this one in float; alone: their SNR with only this "
                "one)",
                firstRows(quantTable(report), everything ? SIZE_MAX : 8)) +
-           "\n" + std::string(quantOrder) + "\n" + agreementSentence(report) + "\n" + findingsText(report.findings);
+           "\n" + std::string(quantOrder) + "\n" + agreementSentence(report) + "\n" +
+           findingsText(findingsOf(diagnosis));
 }
 
-std::string quantJson(const QuantReport& report) {
-    const Capture& capture = *report.target->capture;
-    return jsonDocument([&](JsonWriter& out) {
-        const auto figure = [&](std::string_view name, double value) {
-            out.field(name, when(!std::isnan(value), value));
-        };
-        out.field("verdict", report.suspects.empty() ? "pass" : "fail");
-        out.field("passed", report.suspects.empty());
-        out.field("summary", quantHeadline(report));
-        out.object("target", [&] { writeCapture(out, capture); });
-        out.object("simulation", [&] {
-            out.field("runs", report.runs);
-            figure("snr_db", report.snr);
-            figure("sound_snr_db", report.soundSnr);
-            figure("device_snr_db", report.deviceSnr);
-            figure("reference_snr_db", report.referenceSnr);
-        });
-        out.objects("suspects", std::span(report.layers).first(report.suspects.size()), [&](const QuantLayer& layer) {
-            const OpId op = opOfLayer(report, layer);
-            const Source ofInput{true};
-            out.field("method", methodName(capture, op.method));
-            out.field("instruction", op.instruction);
-            out.field("node", op.inner ? std::optional(nodeOf(capture, op)->name) : std::nullopt);
-            writeSource(out, layer.isInput ? &ofInput : sourceOf(capture, op));
-            out.field("first_run", when(layer.op.run >= 0, layer.op.run));
-            out.field("cause", nameOf(layer.cause->kind));
-            out.field("evidence", layer.cause->evidence);
-            out.field("cure", layer.cause->cure);
-            out.field("basis", nameOf(Suspect::Basis::Simulation));
-        });
-        out.objects("layers", report.layers, [&](const QuantLayer& layer) { writeLayer(out, report, layer); });
-        if (report.targetSnr) {
-            out.object("leave_in_float", [&] {
-                out.field("modules", report.floatModules);
-                figure("snr_db", report.floatModulesSnr);
-                out.field("reached", report.floatModulesSnr >= *report.targetSnr);
-            });
-        }
-        writeFindings(out, report.findings);
+void writeQuantisation(JsonWriter& out, const QuantReport& report) {
+    const auto figure = [&](std::string_view name, double value) { out.field(name, when(!std::isnan(value), value)); };
+    out.object("simulation", [&] {
+        out.field("runs", report.runs);
+        figure("snr_db", report.snr);
+        figure("sound_snr_db", report.soundSnr);
+        figure("device_snr_db", report.deviceSnr);
+        figure("reference_snr_db", report.referenceSnr);
+    });
+    out.objects("layers", report.layers, [&](const QuantLayer& layer) { writeLayer(out, report, layer); });
+    if (!report.targetSnr) return;
+    out.object("leave_in_float", [&] {
+        out.field("modules", report.floatModules);
+        figure("snr_db", report.floatModulesSnr);
+        out.field("reached", report.floatModulesSnr >= *report.targetSnr);
     });
 }
 

@@ -1,14 +1,19 @@
 #pragma once
 
 #include "core/base/table.h"
+#include "core/diagnosis/diagnosis.h"
 #include "core/quant/quant.h"
 
 namespace etscope {
+
+class JsonWriter;
 
 /// "layer1.0.act1", "layer1.0.conv1 (weights)" or "the input".
 std::string layerLabel(const QuantLayer& layer);
 /// The answer, in a sentence or two.
 std::string quantHeadline(const QuantReport& report);
+/// The quantisers that cost most, for a report in which none is at fault.
+std::string costliestSentence(const QuantReport& report);
 /// How well the simulation agrees with what was logged.
 std::string agreementSentence(const QuantReport& report);
 /// One row for each layer, in their order.
@@ -18,7 +23,8 @@ inline constexpr std::string_view quantOrder =
     "by "
     "their SNR alone.";
 
-std::string quantText(const QuantReport& report, bool everything);
-std::string quantJson(const QuantReport& report);
+/// Each is for a diagnosis that has a report.
+std::string quantText(const Diagnosis& diagnosis, bool everything);
+void writeQuantisation(JsonWriter& out, const QuantReport& report);
 
 }  // namespace etscope

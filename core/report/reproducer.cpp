@@ -31,23 +31,23 @@ void writeLiteral(JsonWriter& out, const Literal& literal) {
 
 }  // namespace
 
-std::vector<std::string> writeReproducer(const Comparison& comparison, const MarkedOp& marked, const Path& folder,
+std::vector<std::string> writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const Path& folder,
                                          Progress& progress) {
-    if (comparison.suspects.empty() && !marked.op.exists()) return {};
-    const Suspect suspect = !marked.op.exists() ? comparison.suspects[0]
+    if (diagnosis.suspects.empty() && !marked.op.exists()) return {};
+    const Suspect suspect = !marked.op.exists() ? diagnosis.suspects[0]
                                                 : Suspect{.op = marked.op,
-                                                          .inReference = marked.side == Reference,
                                                           .cause = {.evidence = marked.reason},
                                                           .tensors = marked.tensors ? *marked.tensors : TensorPair(),
+                                                          .inReference = marked.side == Reference,
                                                           .twin = marked.op};
     const bool inReference = suspect.inReference && suspect.twin.exists();
     const OpRef op = inReference ? suspect.twin : suspect.op;
-    Graph graph = (inReference ? comparison.reference : comparison.target)->graph(op.run);
+    Graph graph = (inReference ? diagnosis.reference : diagnosis.target)->graph(op.run);
     const NodeId inner = op.inner ? graph.flow->find(op.step, op.inner) : NodeId();
     if (inner) {
         std::vector<ValueId> wanted = graph.nodes[inner].inputs;
         wanted.insert(wanted.end(), graph.nodes[inner].outputs.begin(), graph.nodes[inner].outputs.end());
-        simulate(graph, progress, wanted);
+        simulate(graph, diagnosis.options.budget, progress, wanted);
     }
     createFolder(folder);
     std::vector<std::string> files = {"op.json"};

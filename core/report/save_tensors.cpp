@@ -10,7 +10,7 @@ void saveTensor(const Path& path, const Tensor& tensor) {
     writeFile(path, [&](std::ostream& out) { writeNpy(out, tensor); });
 }
 
-std::vector<Path> saveFailingTensors(const Comparison& comparison, const Path& folder) {
+std::vector<Path> saveFailingTensors(const Diagnosis& diagnosis, const Path& folder) {
     std::vector<Path> written;
     const auto save = [&](const std::string& stem, const TensorPair& pair) {
         for (const auto& [side, tensor] :
@@ -21,14 +21,14 @@ std::vector<Path> saveFailingTensors(const Comparison& comparison, const Path& f
             saveTensor(written.back(), *tensor);
         }
     };
-    for (const RunPair& pair : comparison.runs) {
+    for (const RunPair& pair : diagnosis.runs) {
         for (const OutputPair& output : pair.outputs) {
             if (output.tensors.diff.fails())
                 save(fmt::format("run{}-output{}", pair.target, output.tensors.slot), output.tensors);
         }
     }
-    for (const Suspect& suspect : comparison.suspects)
-        save(fmt::format("run{}-op{}", suspect.op.run, suspect.op.in(*comparison.target->capture).instruction),
+    for (const Suspect& suspect : diagnosis.suspects)
+        save(fmt::format("run{}-op{}", suspect.op.run, suspect.op.in(*diagnosis.target->capture).instruction),
              suspect.tensors);
     return written;
 }

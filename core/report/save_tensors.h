@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/compare/comparison.h"
+#include "core/diagnosis/diagnosis.h"
 
 namespace etscope {
 
@@ -10,6 +10,6 @@ namespace etscope {
 void saveTensor(const Path& path, const Tensor& tensor);
 
 /// Writes both sides of each failing output and of each suspect as .npy, and returns the paths. Throws an Error.
-std::vector<Path> saveFailingTensors(const Comparison& comparison, const Path& folder);
+std::vector<Path> saveFailingTensors(const Diagnosis& diagnosis, const Path& folder);
 
 }  // namespace etscope

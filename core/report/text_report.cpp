@@ -7,6 +7,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/executorch/bundle.h"
+#include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
@@ -18,29 +19,36 @@ void addFiles(Table& table, std::string_view side, const Capture& capture) {
         table.rows.push_back({std::string(side), std::string(role), printable(path.string())});
 }
 
-std::string suspectsText(const Comparison& comparison, std::size_t most) {
+std::string suspectsText(const Diagnosis& diagnosis, std::size_t most) {
     std::string text;
-    for (std::size_t i = 0; i < std::min(most, comparison.suspects.size()); ++i) {
-        const Suspect& suspect = comparison.suspects[i];
-        text += fmt::format("  {}. {}, run {}\n     {}: {}\n     {}\n", i + 1, suspectTitle(comparison, suspect),
-                            int{suspect.op.run}, std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence,
-                            evidenceSentence(suspect));
-        const Source source = suspectSource(comparison, suspect);
+    for (std::size_t i = 0; i < std::min(most, diagnosis.suspects.size()); ++i) {
+        const Suspect& suspect = diagnosis.suspects[i];
+        text += fmt::format("  {}. {}{}\n     {}: {}\n     {}\n", i + 1, suspectTitle(diagnosis, suspect),
+                            diagnosis.ran() ? fmt::format(", run {}", int{suspect.op.run}) : "",
+                            std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence, evidenceSentence(suspect));
+        const Source source = suspectSource(diagnosis, suspect);
         if (const SourceFrame* frame = source.userFrame())
             text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
         std::vector<std::string> candidates;
         candidates.reserve(suspect.candidates.size());
         for (const InnerId inner : suspect.candidates)
-            candidates.push_back(opTitle(comparison, {suspect.op.run, suspect.op.step, inner}));
+            candidates.push_back(opTitle(diagnosis, {suspect.op.run, suspect.op.step, inner}));
         if (!candidates.empty())
             text += fmt::format("     It is one of: {}.\n", joinSome(candidates, most > 8 ? most : 8));
     }
-    if (comparison.suspects.size() > most)
-        text += fmt::format("  and {} more; --all lists them\n", comparison.suspects.size() - most);
+    if (diagnosis.suspects.size() > most)
+        text += fmt::format("  and {} more; --all lists them\n", diagnosis.suspects.size() - most);
     return section("Suspects", text);
 }
 
-std::string outputText(const std::string& name, const OutputPair& output) {
+std::string stagesText(const Diagnosis& diagnosis) {
+    Table table{{"", "", ""}};
+    for (const StageCheck& check : diagnosis.stages)
+        table.rows.push_back({std::string(nameOf(check.stage)), std::string(nameOf(check.status)), check.reason});
+    return section("Stages", table.text());
+}
+
+std::string outputText(const std::string& name, const OutputPair& output, bool suggestsLimit) {
     const TensorPair& pair = output.tensors;
     const TensorDiff& diff = pair.diff;
     std::string text = fmt::format("    {}, {}: {}", name, pair.target.describe(), diffSentence(pair));
@@ -57,7 +65,8 @@ std::string outputText(const std::string& name, const OutputPair& output) {
             text += fmt::format("      max rel {} at {}, mean abs {}, SNR {}, cosine {}\n", formatNumber(diff.maxRel),
                                 formatList(unravel(diff.maxRelAt, pair.target.shape())), formatNumber(diff.meanAbs),
                                 formatSnr(diff), formatNumber(diff.cosine, 6));
-            if (diff.passingAtol > 0 && std::isfinite(diff.passingAtol) && !diff.diverges() && !diff.flipsTooOften())
+            if (suggestsLimit && diff.passingAtol > 0 && std::isfinite(diff.passingAtol) && !diff.diverges() &&
+                !diff.flipsTooOften())
                 text += fmt::format("      would pass with --atol {}\n", formatTolerance(diff.passingAtol));
         }
     }
@@ -66,21 +75,21 @@ std::string outputText(const std::string& name, const OutputPair& output) {
     return text;
 }
 
-std::string runsText(const Comparison& comparison, std::size_t most) {
+std::string runsText(const Diagnosis& diagnosis, std::size_t most) {
     std::vector<const RunPair*> shown;
-    for (const RunPair& pair : comparison.runs) {
+    for (const RunPair& pair : diagnosis.runs) {
         if (!pair.outputs.empty() || pair.unmatchable) shown.push_back(&pair);
     }
     std::stable_partition(shown.begin(), shown.end(),
-                          [](const RunPair* pair) { return pair->verdict != Verdict::Pass; });
+                          [](const RunPair* pair) { return pair->verdict() != Verdict::Pass; });
     std::string text;
     for (const RunPair* pair : std::span(shown).first(std::min(most, shown.size()))) {
-        const CaseChoice& choice = comparison.target->cases[pair->target];
-        const std::string runs = comparison.reference
+        const CaseChoice& choice = diagnosis.target->cases[pair->target];
+        const std::string runs = diagnosis.reference
                                      ? fmt::format("reference run {}, target run {}", pair->reference, pair->target)
                                      : fmt::format("run {}", pair->target);
-        text +=
-            fmt::format("  {}  {}{}\n", verdictWord(pair->verdict), runs, choice.index ? ", " + describe(choice) : "");
+        text += fmt::format("  {}  {}{}\n", verdictWord(pair->verdict()), runs,
+                            choice.index ? ", " + describe(choice) : "");
         if (pair->unmatchable) text += fmt::format("    {}\n", pair->problem);
         std::vector<const OutputPair*> outputs;
         outputs.reserve(pair->outputs.size());
@@ -90,7 +99,8 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
             std::stable_partition(outputs.begin(), outputs.end(),
                                   [](const OutputPair* output) { return !output->tensors.diff.passes(); });
         for (const OutputPair* output : std::span(outputs).first(listed))
-            text += outputText(outputName(*comparison.target->capture, pair->target, output->tensors.slot), *output);
+            text += outputText(outputName(*diagnosis.target->capture, pair->target, output->tensors.slot), *output,
+                               !diagnosis.hasKnownFault());
         if (listed < outputs.size())
             text += fmt::format("    and {}; --all lists them\n",
                                 counted(std::ssize(outputs) - static_cast<std::int64_t>(listed), "more output"));
@@ -100,12 +110,12 @@ std::string runsText(const Comparison& comparison, std::size_t most) {
                             counted(static_cast<std::int64_t>(shown.size() - most), "more run"));
     for (const int side : {0, 1}) {
         std::vector<std::string> numbers;
-        for (const int run : comparison.unpairedRuns[side]) numbers.push_back(std::to_string(run));
+        for (const int run : diagnosis.unpairedRuns[side]) numbers.push_back(std::to_string(run));
         if (!numbers.empty())
             text += fmt::format("  not paired: {} run{} {}\n", side == 0 ? "reference" : "target",
                                 numbers.size() > 1 ? "s" : "", joinSome(numbers, 8));
     }
-    return section(fmt::format("Outputs (preset {})", nameOf(comparison.options.tolerance.preset)), text);
+    return section(fmt::format("Outputs (preset {})", nameOf(diagnosis.options.tolerance.presetInUse())), text);
 }
 
 std::string stepsText(const Comparison& comparison, const Generation& generation, bool everything) {
@@ -322,37 +332,39 @@ std::string infoText(const Study& study, const Health& health) {
            section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) + findingsText(health.findings);
 }
 
-std::string comparisonText(const Comparison& comparison, bool everything) {
-    const Verdict verdict = comparison.verdict();
+std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
+    const Verdict verdict = diagnosis.verdict();
+    if (diagnosis.kind == Comparison::Kind::Unquantised && diagnosis.quantisation())
+        return quantText(diagnosis, everything);
+    // The shortfall is printed last, on standard error.
+    const std::string answer = headline(diagnosis);
+    const bool onlyShortfall = diagnosis.reason == Reason::NoData || answer == diagnosis.shortfall;
     std::string text =
-        fmt::format("{}  {}\n", verdictWord(comparison),
-                    verdict == Verdict::NothingCompared ? "Too little could be checked." : headline(comparison));
-    if (comparison.kind == Comparison::Kind::Bundled && verdict == Verdict::Fail && comparison.suspects.empty())
-        text += "      `etscope replay` looks for the op at fault, in a capture with intermediate tensors.\n";
-    text += suspectsText(comparison, everything ? SIZE_MAX : 3);
-    if (comparison.kind == Comparison::Kind::Replay) {
+        fmt::format("{}  {}\n", verdictWord(diagnosis), onlyShortfall ? "Too little could be checked." : answer);
+    if (diagnosis.options.thorough) text += stagesText(diagnosis);
+    text += suspectsText(diagnosis, everything ? SIZE_MAX : 3);
+    if (diagnosis.comparesOutputs()) {
+        const Generation generation(diagnosis, diagnosis.suspectRun());
+        text += stepsText(diagnosis, generation, everything);
+        text += runsText(diagnosis, everything ? SIZE_MAX : generation.steps.empty() ? 3 : 1);
+    }
+    if (diagnosis.kind == Comparison::Kind::Replay || diagnosis.options.thorough) {
         Table skipped{{"", ""}};
-        for (const SkippedOp& op : comparison.replay.skipped)
-            skipped.rows.push_back({opLabel(*comparison.target->capture, op.op), op.reason});
+        for (const SkippedOp& op : diagnosis.coverage().skipped)
+            skipped.rows.push_back({opLabel(*diagnosis.target->capture, op.op), op.reason});
         text += section("Not replayed, so not known to be healthy",
                         firstRows(std::move(skipped), everything ? SIZE_MAX : 10));
-    } else {
-        const Generation generation(comparison);
-        text += stepsText(comparison, generation, everything);
-        text += runsText(comparison, everything ? SIZE_MAX : generation.steps.empty() ? 3 : 1);
     }
-    text += backendText(comparison, everything);
-    if (comparison.reference && !comparison.runs.empty() && !comparison.isLoose())
-        text +=
-            pairsText(comparison, everything) + weightsText(comparison, everything) + timeText(comparison, everything);
-    Findings findings = findingsOf(comparison);
+    text += backendText(diagnosis, everything);
+    if (diagnosis.reference && !diagnosis.runs.empty() && !diagnosis.isLoose())
+        text += pairsText(diagnosis, everything) + weightsText(diagnosis, everything) + timeText(diagnosis, everything);
+    Findings findings = findingsOf(diagnosis);
     const std::size_t hidden = everything ? 0 : findings.size() - std::min<std::size_t>(findings.size(), 12);
-    if (hidden > 0) std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
     findings.resize(findings.size() - hidden);
     text += findingsText(findings) + (hidden > 0 ? fmt::format("  and {} more; --all lists them\n", hidden) : "");
     Table files{{"", "", ""}};
-    if (comparison.reference) addFiles(files, "reference", *comparison.reference->capture);
-    addFiles(files, comparison.reference ? "target" : "", *comparison.target->capture);
+    if (diagnosis.reference) addFiles(files, "reference", *diagnosis.reference->capture);
+    addFiles(files, diagnosis.reference ? "target" : "", *diagnosis.target->capture);
     return text + (verdict == Verdict::Pass && !everything ? "" : section("Files", files.text()));
 }
 

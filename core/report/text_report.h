@@ -3,15 +3,15 @@
 #include <string>
 
 #include "core/base/table.h"
-#include "core/compare/comparison.h"
+#include "core/diagnosis/diagnosis.h"
 #include "core/health/health.h"
 
 // What the commands print for people. Scripts should ask for JSON.
 namespace etscope {
 
 std::string infoText(const Study& study, const Health& health);
-/// For compare, verify and replay. Unless `everything`, long lists are cut to what matters most.
-std::string comparisonText(const Comparison& comparison, bool everything);
+/// For check, compare, verify, replay and quant. Unless `everything`, long lists are cut to what matters most.
+std::string diagnosisText(const Diagnosis& diagnosis, bool everything);
 
 /// The groups of ops whose time changed most, largest first. Unless `everything`, only measurable changes.
 Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, std::size_t most, bool everything);

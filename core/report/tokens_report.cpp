@@ -100,7 +100,7 @@ Table stepTable(const Comparison& comparison, const Generation& generation, std:
              given, choice(Reference), choice(Target), step.logits ? formatNumber(step.kl(), 2) : "",
              step.logits ? formatSnr(step.logits->tensors.diff) : "",
              !step.runs->samePast ? "fed differently"
-                                  : lowerCase(verdictWord(step.runs->verdict)) + (step.flips() ? ", flips" : "")});
+                                  : lowerCase(verdictWord(step.runs->verdict())) + (step.flips() ? ", flips" : "")});
     }
     return table;
 }

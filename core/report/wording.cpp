@@ -3,50 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "core/base/text.h"
-#include "core/formats/executorch/op_name.h"
 #include "core/health/health.h"
 #include "core/ops/call.h"
 
 namespace etscope {
-
-std::string shortName(std::string_view name) {
-    name = withoutNamespace(name);
-    name = name.substr(0, name.find('.'));
-    return std::string(ruleOf(name).is(Trait::BatchNorm) ? "batch_norm" : name);
-}
-
-std::string opLabel(const Capture& capture, OpRef op) {
-    const Step& step = op.in(capture);
-    if (!capture.instructionOf(step)) return capture.nameOf(step);
-    if (op.inner)
-        return fmt::format("{} in {}", shortName(nameOf(capture, op)),
-                           OpAddress::of(capture, op.call().id(capture)).text());
-    return fmt::format("{} {}{}", OpAddress::of(capture, op.id(capture)).text(), shortName(capture.nameOf(step)),
-                       step.occurrence > 0 ? fmt::format(" (turn {})", step.occurrence + 1) : "");
-}
-
-const Source* sourceOf(const Capture& capture, OpRef op) {
-    return sourceOf(capture, op.id(capture));
-}
-
-std::string placeOf(const Source* source) {
-    std::vector<std::string> parts;
-    if (source && !source->module.empty()) parts.push_back(source->module);
-    if (source && source->userFrame()) parts.push_back(source->userFrame()->location());
-    return join(parts, ", ");
-}
-
-const Source* bestSourceOf(const Comparison& comparison, OpRef op) {
-    const Capture& target = *comparison.target->capture;
-    const Source* own = sourceOf(target, op);
-    if (own || !comparison.reference || op.in(target).kind != OpKind::Kernel) return own;
-    const auto twin = std::find_if(comparison.ops.begin(), comparison.ops.end(),
-                                   [&](const OpPair& pair) { return pair.target.id(target) == op.id(target); });
-    return twin == comparison.ops.end() ? nullptr : sourceOf(*comparison.reference->capture, twin->reference);
-}
 
 Source suspectSource(const Comparison& comparison, const Suspect& suspect) {
     const Capture& target = *comparison.target->capture;
@@ -193,40 +155,86 @@ std::string describe(const CaseChoice& choice) {
 }
 
 std::string toleranceFlags(const TolerancePolicy& policy) {
-    std::string flags = policy.preset == Preset::Backend && !policy.presetChosen
-                            ? ""
-                            : fmt::format(" --preset {}", nameOf(policy.preset));
+    std::string flags = policy.preset ? fmt::format(" --preset {}", nameOf(*policy.preset)) : "";
     if (policy.rtol) flags += fmt::format(" --rtol {}", *policy.rtol);
     if (policy.atol) flags += fmt::format(" --atol {}", *policy.atol);
-    if (policy.minSnr && policy.preset != Preset::Quantised) flags += fmt::format(" --min-snr {}", *policy.minSnr);
+    if (policy.minSnr) flags += fmt::format(" --min-snr {}", *policy.minSnr);
     if (policy.qtol) flags += fmt::format(" --qtol {}", *policy.qtol);
     if (policy.maxKl) flags += fmt::format(" --max-kl {}", *policy.maxKl);
     if (policy.minTop1) flags += fmt::format(" --min-top1 {}", *policy.minTop1);
     return flags;
 }
 
-Findings findingsOf(const Comparison& comparison) {
-    Findings findings = comparison.findings;
-    for (const Side side : bothSides) {
-        const StudyHandle& study = side == Reference ? comparison.reference : comparison.target;
-        for (const Finding& finding : study ? std::span(study->capture->findings) : std::span<const Finding>())
-            findings.emplace_back(finding).side = comparison.reference ? std::optional(side) : std::nullopt;
+std::string_view nameOf(Cure::Action action) {
+    constexpr std::array names = {"none",
+                                  "make-input-contiguous",
+                                  "make-weight-contiguous",
+                                  "widen-dtype",
+                                  "keep-method-loaded",
+                                  "plan-without-reuse",
+                                  "set-range",
+                                  "recalibrate",
+                                  "refit-weights",
+                                  "quantise-per-channel",
+                                  "set-bits",
+                                  "leave-in-float"};
+    return names[static_cast<std::size_t>(action)];
+}
+
+std::string cureSentence(const Cure& cure) {
+    using Action = Cure::Action;
+    std::string text;
+    switch (cure.action) {
+    case Action::None: return {};
+    case Action::MakeInputContiguous: text = "Give this op contiguous tensors, as with .contiguous() before it"; break;
+    case Action::MakeWeightContiguous: text = "Make that weight contiguous before the export"; break;
+    case Action::WidenDtype: text = "Run this op in a wider dtype, or bring its input nearer to zero first"; break;
+    case Action::KeepMethodLoaded:
+        text = "Keep the method loaded for the whole chat: loading it again clears its cache";
+        break;
+    case Action::PlanWithoutReuse:
+        text = "Its kernel is right. Export with a memory plan that reuses nothing, as the algorithm `naive` does";
+        break;
+    case Action::SetRange:
+        text = fmt::format("Calibrate it again, or set its range to {} to {}", formatNumber(cure.range[0]),
+                           formatNumber(cure.range[1]));
+        break;
+    case Action::Recalibrate: text = "Calibrate again, on inputs that are prepared as these are"; break;
+    case Action::RefitWeights: text = "Quantise its weights again, with scales that fit them"; break;
+    case Action::QuantisePerChannel: text = "Quantise its weights per channel"; break;
+    case Action::SetBits: text = fmt::format("Give it {} bits", cure.bits); break;
+    case Action::LeaveInFloat: text = "Leave this layer in float"; break;
     }
-    std::ranges::copy_if(comparison.health, std::back_inserter(findings),
-                         [](const Finding& finding) { return finding.severity != Severity::Note; });
+    if (!std::isnan(cure.gain)) text += fmt::format(": that gains {:.1f} dB in simulation", cure.gain);
+    if (cure.others > 0)
+        text += fmt::format(", and {:.1f} dB with the {}", cure.gainWithOthers,
+                            counted(cure.others, "other unsound quantiser"));
+    return text + ".";
+}
+
+Findings findingsOf(const Diagnosis& diagnosis) {
+    // With this many findings already, the partitions would only bury them.
+    constexpr std::size_t crowded = 8;
+    const auto isOfFiles = [&](const Finding& finding) {
+        const StudyHandle& study = finding.side == Reference ? diagnosis.reference : diagnosis.target;
+        return std::ranges::count(study->capture->findings, finding.message, &Finding::message) > 0;
+    };
+    Findings findings;
+    std::ranges::copy_if(diagnosis.allFindings, std::back_inserter(findings), [&](const Finding& finding) {
+        return finding.severity != Severity::Note || isOfFiles(finding) ||
+               std::ranges::count(diagnosis.evidence->health, finding.message, &Finding::message) == 0;
+    });
     // Where a delegate call is or may be at fault, the next step is to look inside it.
-    if (comparison.verdict() == Verdict::Fail || !comparison.suspects.empty()) {
-        Findings partitions;
-        const Capture& target = *comparison.target->capture;
-        checkPartitions(target, partitions);
-        for (const Finding& partition : partitions) {
-            const auto isIt = [&](const Suspect& suspect) {
-                return suspect.op.in(target).instruction == partition.instruction && !suspect.op.inner;
-            };
-            const bool unexplained = comparison.suspects.empty() && findings.size() < 8;
-            if (unexplained || std::any_of(comparison.suspects.begin(), comparison.suspects.end(), isIt))
-                findings.push_back(partition);
-        }
+    if (!diagnosis.outputsFail() && diagnosis.suspects.empty()) return findings;
+    const Capture& target = *diagnosis.target->capture;
+    Findings partitions;
+    checkPartitions(target, partitions);
+    for (const Finding& partition : partitions) {
+        const auto isIt = [&](const Suspect& suspect) {
+            return suspect.op.in(target).instruction == partition.instruction && !suspect.op.inner;
+        };
+        const bool unexplained = diagnosis.suspects.empty() && findings.size() < crowded;
+        if (unexplained || std::ranges::any_of(diagnosis.suspects, isIt)) findings.push_back(partition);
     }
     return findings;
 }

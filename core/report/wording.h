@@ -3,20 +3,12 @@
 #include <string>
 #include <string_view>
 
-#include "core/compare/comparison.h"
+#include "core/compare/op_names.h"
+#include "core/diagnosis/diagnosis.h"
 
 // The sentences that the commands, the reports and the window share.
 namespace etscope {
 
-/// "convolution" for "aten::convolution.out".
-std::string shortName(std::string_view name);
-/// "#12 convolution".
-std::string opLabel(const Capture& capture, OpRef op);
-/// "block2.expand, models.py:17", or as much of it as is known.
-std::string placeOf(const Source* source);
-const Source* sourceOf(const Capture& capture, OpRef op);
-/// For an op of the target. If its capture does not know where it comes from, the reference's may.
-const Source* bestSourceOf(const Comparison& comparison, OpRef op);
 /// Where a suspect lies. For a partition whose op is not known, that is the deepest module that holds every candidate,
 /// and a line only if they share it.
 Source suspectSource(const Comparison& comparison, const Suspect& suspect);
@@ -31,16 +23,21 @@ std::string outputName(const Capture& capture, int run, int slot);
 
 /// "PASS", "FAIL" or "NO VERDICT".
 std::string_view verdictWord(Verdict verdict);
-/// The same, but "PARTLY CHECKED" for a pass that rests on too little.
-std::string_view verdictWord(const Comparison& comparison);
+/// The same, but "PARTLY CHECKED" where nothing was found in too little of the work.
+std::string_view verdictWord(const Diagnosis& diagnosis);
 /// The capture's label, "bundled outputs" or "replay".
 std::string referenceLabel(const Comparison& comparison);
 /// What the outputs show, or what replay covered.
-std::string outcomeSentence(const Comparison& comparison);
-/// Where the error enters; may be empty.
-std::string blameSentence(const Comparison& comparison);
+std::string outcomeSentence(const Diagnosis& diagnosis);
+/// Where the error enters, or else why the verdict is what it is; may be empty.
+std::string blameSentence(const Diagnosis& diagnosis);
 /// Both of those, with a warning if the sides may not be comparable.
-std::string headline(const Comparison& comparison);
+std::string headline(const Diagnosis& diagnosis);
+
+/// Stable: scripts test it.
+std::string_view nameOf(Cure::Action action);
+/// What to change; empty if that is not known.
+std::string cureSentence(const Cure& cure);
 
 std::string_view nameOf(Suspect::Basis basis);
 /// "#12 convolution (block2.expand, models.py:17)", with suspectSource().
@@ -67,8 +64,7 @@ std::string describe(const CaseChoice& choice);
 /// The tolerances as command-line flags; empty for the defaults.
 std::string toleranceFlags(const TolerancePolicy& policy);
 
-/// The comparison's own findings, then those of the files and the health of each side, then the partitions to look
-/// into.
-Findings findingsOf(const Comparison& comparison);
+/// The findings that a command lists: all but a capture's notes on itself, and then the partitions to look into.
+Findings findingsOf(const Diagnosis& diagnosis);
 
 }  // namespace etscope

@@ -195,12 +195,10 @@ private:
     void readTolerance(const Yaml& node) {
         if (!node) return;
         requireKeys(node, "the tolerance", "preset rtol atol qtol min-snr max-kl min-top1");
-        file_.tolerance = {presetFromName(word(node["preset"], "a preset", {presetNames.begin(), presetNames.end()}))
-                               .value_or(Preset::Backend),
+        file_.tolerance = {presetFromName(word(node["preset"], "a preset", {presetNames.begin(), presetNames.end()})),
                            amount(node["rtol"], "rtol"),
                            amount(node["atol"], "atol"),
                            amount(node["qtol"], "qtol"),
-                           false,
                            amount(node["min-snr"], "min-snr"),
                            amount(node["max-kl"], "max-kl"),
                            top1Of(node["min-top1"])};
@@ -305,12 +303,11 @@ Subject MatrixFile::subjectOf(const Path& target, Subject given) const {
 }
 
 TolerancePolicy MatrixFile::toleranceOf(const Subject& subject, const TolerancePolicy& given) const {
-    return toleranceFor(
-        rules, subject,
-        {given.preset == Preset::Backend && !given.presetChosen ? tolerance.preset : given.preset,
-         given.rtol ? given.rtol : tolerance.rtol, given.atol ? given.atol : tolerance.atol,
-         given.qtol ? given.qtol : tolerance.qtol, given.presetChosen, given.minSnr ? given.minSnr : tolerance.minSnr,
-         given.maxKl ? given.maxKl : tolerance.maxKl, given.minTop1 ? given.minTop1 : tolerance.minTop1});
+    return toleranceFor(rules, subject,
+                        {given.preset ? given.preset : tolerance.preset, given.rtol ? given.rtol : tolerance.rtol,
+                         given.atol ? given.atol : tolerance.atol, given.qtol ? given.qtol : tolerance.qtol,
+                         given.minSnr ? given.minSnr : tolerance.minSnr, given.maxKl ? given.maxKl : tolerance.maxKl,
+                         given.minTop1 ? given.minTop1 : tolerance.minTop1});
 }
 
 Findings MatrixFile::unusedRules(const std::vector<int>& matched) const {

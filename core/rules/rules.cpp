@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 #include "core/base/text.h"
+#include "core/compare/op_names.h"
 #include "core/compare/runs.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/formats/executorch/op_name.h"
-#include "core/report/wording.h"
 
 namespace etscope {
 namespace {
@@ -77,7 +77,6 @@ TolerancePolicy withRules(TolerancePolicy policy, const std::vector<Rule>& rules
             widest.rtol ? widest.rtol : policy.rtol,
             widest.atol ? widest.atol : policy.atol,
             widest.qtol ? widest.qtol : policy.qtol,
-            policy.presetChosen,
             widest.minSnr ? widest.minSnr : policy.minSnr,
             widest.maxKl ? widest.maxKl : policy.maxKl,
             widest.minTop1 ? widest.minTop1 : policy.minTop1};
@@ -94,10 +93,56 @@ std::vector<int> rulesWhere(const std::vector<Rule>& rules, const Subject& subje
     return chosen;
 }
 
+/// Each op of the target once, with its compared tensors.
+struct RuledOp {
+    OpRef op;
+    std::vector<const TensorPair*> tensors;
+    bool suspect = false;
+};
+
+std::map<OpKey, RuledOp> opsOfTarget(const Comparison& comparison, std::span<const Suspect> suspects) {
+    const Capture& target = *comparison.target->capture;
+    std::map<OpKey, RuledOp> ops;
+    const auto entryOf = [&](OpRef op) -> RuledOp& {
+        return ops.try_emplace(keyOf(target, op), RuledOp{op}).first->second;
+    };
+    for (const OpPair& pair : comparison.ops) {
+        RuledOp& entry = entryOf(pair.target);
+        for (const TensorPair& tensors : pair.tensors) entry.tensors.push_back(&tensors);
+    }
+    for (const Suspect& suspect : suspects) entryOf(suspect.op).suspect = true;
+    for (const RunPair& pair : comparison.runs) {
+        for (int step = 0; step < std::ssize(target.runs[pair.target].steps); ++step) entryOf({pair.target, step});
+    }
+    return ops;
+}
+
+/// Those of `chosen` that match any op of the target, inside partitions too.
+std::vector<int> rulesThatMatch(const Comparison& comparison, const std::vector<Rule>& rules,
+                                const std::vector<int>& chosen) {
+    const Capture& target = *comparison.target->capture;
+    std::vector<int> matched;
+    const auto tryOn = [&](OpRef op) {
+        const OpFacts facts = factsOf(comparison, op);
+        for (const int rule : chosen) {
+            if (matches(rules[rule], facts)) addOnce(matched, rule);
+        }
+    };
+    if (chosen.empty()) return matched;
+    for (const auto& entry : opsOfTarget(comparison, {})) {
+        const OpRef call = entry.second.op;
+        tryOn(call);
+        for (const InnerId inner : opsInside(target, call.id(target))) tryOn({call.run, call.step, inner});
+    }
+    return matched;
+}
+
 class Judge {
 public:
-    Judge(Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject, Progress& progress)
+    Judge(const Comparison& comparison, const Standing& standing, const std::vector<Rule>& rules,
+          const Subject& subject, const Progress& progress)
         : comparison_(comparison),
+          standing_(standing),
           target_(*comparison.target->capture),
           rules_(rules),
           subject_(subject),
@@ -108,15 +153,17 @@ public:
     Ruling run() {
         ruling_.matched = rulesWhere(rules_, subject_, false);
         ruling_.applied = rulesWhere(rules_, subject_, false, Action::Tolerance);
-        if (!comparison_.shortfall().empty()) {
+        ruling_.verdict = standing_.verdict;
+        // An output that may only be rounded still fails as far as a rule that expects that is concerned.
+        if (standing_.missesLimits && !rulesWhere(rules_, subject_, false, Action::ExpectFail).empty())
+            ruling_.verdict = CellVerdict::Fail;
+        if (ruling_.verdict == CellVerdict::Error) {
             ruling_.matched.insert(ruling_.matched.end(), forOps_.begin(), forOps_.end());
             return ruling_;
         }
-        ruling_.verdict = comparison_.verdict() == Verdict::Fail ? CellVerdict::Fail : CellVerdict::Pass;
-        if (!forOps_.empty()) {
-            // Expected outputs have no ops, but replay needs no reference.
-            if (comparison_.kind == Comparison::Kind::Bundled)
-                comparison_.suspects = replay(comparison_.target, comparison_.options, nullptr, progress_).suspects;
+        const std::vector<int> matching = rulesThatMatch(comparison_, rules_, forOps_);
+        ruling_.matched.insert(ruling_.matched.end(), matching.begin(), matching.end());
+        if (!matching.empty()) {
             if (ruling_.verdict == CellVerdict::Fail) coverSuspects();
             judgeOps();
         }
@@ -152,10 +199,15 @@ private:
         return withRules(policy_, rules_, chosen);
     }
 
+    TensorDiff measured(TensorPair tensors, const std::vector<int>& chosen) const {
+        tensors.measure(policyWith(chosen), progress_);
+        return tensors.diff;
+    }
+
     void coverSuspects() {
         std::vector<int> covering;
         bool tolerable = true;
-        for (const Suspect& suspect : comparison_.suspects) {
+        for (const Suspect& suspect : standing_.suspects) {
             const std::vector<int> own = rulesOf(suspect.op);
             if (own.empty()) {
                 ruling_.note = fmt::format("No rule covers the suspect {}.", opLabel(target_, suspect.op));
@@ -166,9 +218,7 @@ private:
                 continue;
             }
             for (const int rule : own) addOnce(covering, rule);
-            TensorPair tensors = suspect.tensors;
-            tensors.measure(policyWith(own), progress_);
-            tolerable = tolerable && tensors.diff.passes();
+            tolerable = tolerable && measured(suspect.tensors, own).passes();
         }
         if (covering.empty()) {
             ruling_.note = "It has no suspect, so no rule for an op can excuse it.";
@@ -178,9 +228,7 @@ private:
             return std::ranges::any_of(covering, [&](int rule) { return rules_[rule].action == action; });
         };
         ruling_.applied.insert(ruling_.applied.begin(), covering.begin(), covering.end());
-        if (has(Action::Tolerance))
-            comparison_ = withTolerance(std::move(comparison_), policyWith(covering), progress_);
-        if (comparison_.verdict() == Verdict::Pass) {
+        if (has(Action::Tolerance) && standing_.passesUnder(policyWith(covering))) {
             ruling_.verdict = CellVerdict::Pass;
         } else if (tolerable && (has(Action::ExpectFail) || has(Action::Skip))) {
             ruling_.verdict = has(Action::ExpectFail) ? CellVerdict::ExpectedFail : CellVerdict::Skip;
@@ -188,52 +236,27 @@ private:
             ruling_.note = "It is outside the rule's tolerance too.";
         }
         if (isAccepted(ruling_.verdict) &&
-            std::ranges::count(comparison_.suspects, Suspect::Basis::Growth, &Suspect::basis) > 0)
+            std::ranges::count(standing_.suspects, Suspect::Basis::Growth, &Suspect::basis) > 0)
             ruling_.note =
                 "The suspect is a guess, so a small fault after it would go unseen. To be sure, put the program beside "
                 "the dump.";
     }
 
     void judgeOps() {
-        struct Sighting {
-            OpRef op;
-            std::vector<TensorPair*> tensors;
-            bool suspect = false;
-        };
-        std::map<OpKey, Sighting> ops;
-        for (OpPair& pair : comparison_.ops) {
-            Sighting& seen = ops.try_emplace(keyOf(target_, pair.target), Sighting{pair.target}).first->second;
-            for (TensorPair& tensors : pair.tensors) seen.tensors.push_back(&tensors);
-        }
-        for (const Suspect& suspect : comparison_.suspects)
-            ops.try_emplace(keyOf(target_, suspect.op), Sighting{suspect.op}).first->second.suspect = true;
-        for (const RunPair& pair : comparison_.runs) {
-            for (int step = 0; step < std::ssize(target_.runs[pair.target].steps); ++step)
-                ops.try_emplace(keyOf(target_, {pair.target, step}), Sighting{{pair.target, step}});
-        }
-        // Nothing of an op inside a partition was logged, so it counts as matched, but only a suspect is judged.
-        for (const auto& entry : ops) {
-            const OpRef call = entry.second.op;
-            for (const InnerId inner : opsInside(target_, call.id(target_))) {
-                for (const int rule : rulesOf({call.run, call.step, inner})) addOnce(ruling_.matched, rule);
-            }
-        }
         std::map<int, bool> borneOut;  // by rule that expects a failure: whether one of its ops does fail
         std::set<int> unproven;        // those with an op that could not be judged
-        for (const auto& entry : ops) {
-            const Sighting& seen = entry.second;
+        for (const auto& entry : opsOfTarget(comparison_, standing_.suspects)) {
+            const RuledOp& seen = entry.second;
             const std::vector<int> own = rulesOf(seen.op);
             if (own.empty()) continue;
-            for (const int rule : own) addOnce(ruling_.matched, rule);
-            const TolerancePolicy policy = policyWith(own);
-            for (TensorPair* tensors : seen.tensors) tensors->measure(policy, progress_);
             const Action action = rules_[own[0]].action;
-            const bool fails =
-                std::ranges::any_of(seen.tensors, [](const TensorPair* pair) { return pair->diff.fails(); }) ||
-                (seen.suspect && (action == Action::ExpectFail || seen.tensors.empty()));
-            const bool judged = fails || std::ranges::any_of(seen.tensors, [](const TensorPair* pair) {
-                                    return pair->diff.compared();
-                                });
+            bool fails = seen.suspect && (action == Action::ExpectFail || seen.tensors.empty());
+            bool judged = fails;
+            for (const TensorPair* tensors : seen.tensors) {
+                const TensorDiff diff = measured(*tensors, own);
+                fails = fails || diff.fails();
+                judged = judged || diff.fails() || diff.compared();
+            }
             const CellVerdict verdict = action == Action::Skip        ? CellVerdict::Skip
                                         : action == Action::Tolerance ? (fails ? CellVerdict::Fail : CellVerdict::Pass)
                                         : fails                       ? CellVerdict::ExpectedFail
@@ -255,11 +278,12 @@ private:
         }
     }
 
-    Comparison& comparison_;
+    const Comparison& comparison_;
+    const Standing& standing_;
     const Capture& target_;
     const std::vector<Rule>& rules_;
     const Subject& subject_;
-    Progress& progress_;
+    const Progress& progress_;
     TolerancePolicy policy_;
     std::vector<int> forOps_;
     std::vector<int> needless_;  ///< in a failing comparison, those that expect a failure of ops that all pass
@@ -301,8 +325,13 @@ TolerancePolicy toleranceFor(const std::vector<Rule>& rules, const Subject& subj
     return withRules(policy, rules, rulesWhere(rules, subject, false, Action::Tolerance));
 }
 
-Ruling applyRules(Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject, Progress& progress) {
-    return Judge(comparison, rules, subject, progress).run();
+bool namesAnOp(const Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject) {
+    return !rulesThatMatch(comparison, rules, rulesWhere(rules, subject, true)).empty();
+}
+
+Ruling applyRules(const Comparison& comparison, const Standing& standing, const std::vector<Rule>& rules,
+                  const Subject& subject, const Progress& progress) {
+    return Judge(comparison, standing, rules, subject, progress).run();
 }
 
 Rule ruleFor(const Comparison& comparison, OpRef op, const Subject& subject) {

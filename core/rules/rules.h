@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include "core/compare/comparison.h"
+#include "core/detectors/suspect.h"
 
 namespace etscope {
 
@@ -67,10 +67,21 @@ struct Ruling {
 std::optional<Ruling> skipOf(const std::vector<Rule>& rules, const Subject& subject);
 /// `policy` with what the subject's rules set. Where several set one figure, the largest holds.
 TolerancePolicy toleranceFor(const std::vector<Rule>& rules, const Subject& subject, TolerancePolicy policy);
-/// For a comparison that was made under that tolerance. Measures it again wherever a rule sets an op's own.
-/// docs/ci.md gives the method.
-Ruling applyRules(Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject,
-                  Progress& progress = Progress::ignored());
+/// Whether a rule for ops matches any op of the target.
+bool namesAnOp(const Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject);
+
+/// What the rules are applied to.
+struct Standing {
+    CellVerdict verdict = CellVerdict::Error;  ///< Pass, Fail or Error
+    bool missesLimits = false;                 ///< an output does, even if that leaves no verdict
+    std::span<const Suspect> suspects;
+    /// Whether it would pass under other limits.
+    std::function<bool(const TolerancePolicy&)> passesUnder;
+};
+
+/// For a comparison that was made under toleranceFor(). docs/ci.md gives the method.
+Ruling applyRules(const Comparison& comparison, const Standing& standing, const std::vector<Rule>& rules,
+                  const Subject& subject, const Progress& progress);
 
 /// A rule that names just this op of the target.
 Rule ruleFor(const Comparison& comparison, OpRef op, const Subject& subject);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/base/parallel.h"
-#include "core/quant/quant.h"
+#include "core/session/planned_runs.h"
 
 namespace etscope {
 namespace {
@@ -49,40 +49,39 @@ bool takesLong(const Capture& target) {
     return bytes + (unknown ? 0 : program) * target.runs.size() >= much;
 }
 
-Comparison compareSides(const Analysis& analysis, const AnalysisStart& start, Progress& progress) {
-    const Setup& setup = analysis.setup;
-    const Analysis* previous = start.previous;
-    CompareOptions options = setup.options;
-    options.tolerance = analysis.rules.toleranceOf(analysis.subject(), options.tolerance);
-    if (previous && previous->sides == analysis.sides && previous->setup.kind == setup.kind &&
-        previous->setup.rules == setup.rules) {
-        CompareOptions before = previous->comparison.options;
-        before.tolerance = options.tolerance;
-        if (before == options) return withTolerance(previous->comparison, options.tolerance, progress);
-    }
-    if (start.mayOutline && takesLong(*analysis.sides[Target]->study->capture))
-        options.outputsOnly = true, options.findSuspects = false;
-    const StudyHandle reference = analysis.sides[Reference] ? analysis.sides[Reference]->study : nullptr;
-    const StudyHandle& target = analysis.sides[Target]->study;
-    if (setup.kind == ComparisonKind::Captures) return compare(reference, target, options, progress);
-    if (setup.kind == ComparisonKind::Bundled) return verify(target, options, progress);
-    const bool lends = reference && (setup.referenceLends || canLend(*reference->capture));
-    return replay(target, options, lends ? reference : nullptr, progress);
+/// A program with no dump can be checked too, as far as its bundled or given inputs go.
+void planRunsIfNone(Inquiry& inquiry) {
+    const Capture& read = *inquiry.target->capture;
+    const bool needsNoDump = inquiry.options.thorough || inquiry.kind == ComparisonKind::Unquantised;
+    if (!needsNoDump || !read.files.dump.empty() || !read.runs.empty() || !read.program) return;
+    Capture capture = read;
+    for (int method = 0; method < std::ssize(capture.methods); ++method) planRun(capture, method);
+    inquiry.unrun = std::exchange(inquiry.target, plannedStudy(std::move(capture)));
 }
 
-/// The findings of each side's files are left out, since the comparison has its captures.
-Findings healthOf(const Analysis& analysis) {
-    Findings findings;
-    const bool twoSided = analysis.setup.kind == ComparisonKind::Captures;
-    for (const Side side : {Target, Reference}) {
-        if (side == Reference && (!twoSided || analysis.sides[Reference] == analysis.sides[Target])) continue;
-        const OpenedCapture& opened = *analysis.sides[side];
-        for (const Finding& finding : opened.health.findings) {
-            if (std::ranges::count(opened.study->capture->findings, finding.message, &Finding::message) == 0)
-                findings.emplace_back(finding).side = twoSided ? std::optional(side) : std::nullopt;
-        }
-    }
-    return findings;
+Inquiry inquiryOf(const Analysis& analysis) {
+    const Setup& setup = analysis.setup;
+    Inquiry inquiry{setup.kind,
+                    analysis.sides[Reference] ? analysis.sides[Reference]->study : nullptr,
+                    analysis.sides[Target]->study,
+                    setup.options,
+                    healthOf(analysis.sides, setup.kind == ComparisonKind::Captures),
+                    analysis.rules.rules,
+                    analysis.subject(),
+                    setup.targetSnr};
+    inquiry.options.tolerance = analysis.rules.toleranceOf(inquiry.subject, setup.options.tolerance);
+    if (setup.kind == ComparisonKind::Replay && inquiry.reference && !setup.referenceLends &&
+        !canLend(*inquiry.reference->capture))
+        inquiry.reference = nullptr;
+    planRunsIfNone(inquiry);
+    return inquiry;
+}
+
+/// Whether the two ask the same but for the limits.
+bool asksTheSame(const Analysis& previous, const Analysis& analysis, CompareOptions options) {
+    options.tolerance = previous.diagnosis.options.tolerance;
+    return previous.sides == analysis.sides && previous.setup.kind == analysis.setup.kind &&
+           previous.setup.rules == analysis.setup.rules && previous.diagnosis.options == options;
 }
 
 }  // namespace
@@ -100,16 +99,24 @@ MatrixFile rulesOf(const Setup& setup) {
     return setup.rules.empty() ? MatrixFile() : loadMatrixFile(setup.rules, true);
 }
 
+Findings healthOf(const std::array<OpenedHandle, 2>& sides, bool twoSided) {
+    Findings findings;
+    for (const Side side : {Target, Reference}) {
+        if (side == Reference && (!twoSided || sides[Reference] == sides[Target])) continue;
+        for (const Finding& finding : sides[side]->health.findings)
+            findings.emplace_back(finding).side = twoSided ? std::optional(side) : std::nullopt;
+    }
+    return findings;
+}
+
 Analysis analyse(const Setup& setup, const AnalysisStart& start, Progress& progress) {
     Analysis analysis{setup, {}, start.rules ? *start.rules : rulesOf(setup)};
     analysis.sides = openSides(setup, start, progress);
-    analysis.comparison = compareSides(analysis, start, progress);
-    analysis.comparison.health = healthOf(analysis);
-    if (analysis.comparison.options.outputsOnly) return analysis;
-    explainQuantisation(analysis.comparison, progress);
-    const std::optional<Ruling> skip = skipOf(analysis.rules.rules, analysis.subject());
-    analysis.ruling =
-        skip ? *skip : applyRules(analysis.comparison, analysis.rules.rules, analysis.subject(), progress);
+    if (start.needsRuns) analysis.sides[Target]->study->capture->requireRuns();
+    Inquiry inquiry = inquiryOf(analysis);
+    const bool reuses = start.previous && asksTheSame(*start.previous, analysis, inquiry.options);
+    if (!reuses && start.mayOutline && takesLong(*inquiry.target->capture)) inquiry.options.outputsOnly = true;
+    analysis.diagnosis = examine(inquiry, reuses ? &start.previous->diagnosis : nullptr, progress);
     return analysis;
 }
 

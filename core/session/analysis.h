@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/diagnosis/examine.h"
 #include "core/health/health.h"
 #include "core/rules/matrix_file.h"
 #include "core/session/setup.h"
@@ -22,10 +23,9 @@ OpenedHandle openCapture(const CaptureRequest& request, const std::optional<Path
 
 struct Analysis {
     Setup setup;
-    std::array<OpenedHandle, 2> sides;  ///< the reference is null unless it is a capture, or lends its ops
+    std::array<OpenedHandle, 2> sides;  ///< the reference is null unless it is a capture, or lends its ops or weights
     MatrixFile rules;
-    Comparison comparison;
-    Ruling ruling;  ///< the last word: with no rules, the comparison's own verdict
+    Diagnosis diagnosis;
 
     Subject subject() const { return rules.subjectOf(setup.target.path, {setup.model, setup.device, setup.tags}); }
 };
@@ -37,8 +37,12 @@ struct AnalysisStart {
     const Analysis* previous = nullptr;
     /// If the ops would take long to examine, stop at the outputs. The comparison's options then say so.
     bool mayOutline = false;
+    /// Refuse a program with no dump, which the caller has its own way to show.
+    bool needsRuns = false;
 };
 
+/// What the target shows by itself, and with `twoSided` the reference too.
+Findings healthOf(const std::array<OpenedHandle, 2>& sides, bool twoSided);
 /// The rules that a setup names, if any. Throws an Error.
 MatrixFile rulesOf(const Setup& setup);
 /// Throws an Error if a capture cannot be used, or the options do not fit it.

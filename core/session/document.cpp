@@ -19,13 +19,11 @@ std::shared_ptr<const LoadedSide> loadSide(const OpenedHandle& opened, const Art
     side->opened = opened;
     side->checkout = artifacts.checkout;
     side->study = opened->study;
-    side->health = opened->health;
     // A trace is its own artifact, and an outline does not wait for it to be read as one.
     side->searched = !forOutline || side->study->capture->kind != Capture::Kind::Trace;
     if (side->searched) side->artifacts = findArtifacts(*side->study->capture, artifacts, progress);
-    std::ranges::copy(side->artifacts.findings, std::back_inserter(side->health.findings));
     side->bars = runBars(*side->study->capture);
-    for (const Finding& finding : side->health.findings) {
+    for (const Finding& finding : opened->health.findings) {
         if (finding.severity == Severity::Error && finding.run) side->bars[*finding.run].failed = true;
     }
     return known.emplace_back(side);
@@ -42,7 +40,7 @@ InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
     return times;
 }
 
-/// Only a trace by itself has a preview: a part of one would mislead a comparison.
+/// Only a trace by itself has a preview: a part of one would mislead a diagnosis.
 std::vector<OpenedHandle> previewOf(const Setup& setup, Progress& progress) {
     CaptureHandle part = setup.kind == Comparison::Kind::Bundled ? previewTrace(setup.target, progress) : nullptr;
     if (!part) return {};
@@ -64,7 +62,7 @@ std::shared_ptr<const Graph> LoadedSide::graph(RunId run) const {
     return keptFor(run).logged;
 }
 
-std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<ValueId>& wanted,
+std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<ValueId>& wanted, const Budget& budget,
                                                    const Progress& progress) const {
     std::unique_lock lock(mutex_);
     const Kept before = keptFor(run);
@@ -75,7 +73,7 @@ std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<
         return before.simulated;
     lock.unlock();
     const auto filled = std::make_shared<Graph>(*before.logged);
-    simulate(*filled, progress, wanted);
+    simulate(*filled, budget, progress, wanted);
     lock.lock();
     // Simulated tensors take memory, so those of one run are kept.
     for (Kept& each : graphs_) each.simulated.reset();
@@ -86,20 +84,22 @@ std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<
 Document::Document(Analysis analysed, std::array<std::shared_ptr<const LoadedSide>, 2> loaded)
     : analysis(std::move(analysed)),
       sides(std::move(loaded)),
-      rows(comparison, {innerTimesOf(sides[Reference].get(), setup.options.referenceRun),
-                        innerTimesOf(sides[Target].get(), setup.options.targetRun)}) {
-    if (!setup.rules.empty() && !isOutline()) ruling = analysis.ruling;
-    findings = comparison.findings;
-    for (const Side side : {Target, Reference}) {
-        if (!sides[side] || (side == Reference && sides[Reference] == sides[Target])) continue;
-        for (const Finding& finding : sides[side]->health.findings) {
-            const auto same = std::ranges::find(findings, finding.message, &Finding::message);
-            if (same == findings.end() || finding.severity != Severity::Note) {
-                findings.emplace_back(finding).side = side;
-            } else if (!finding.instruction) {
-                same->side.reset();
-            }
+      rows(diagnosis, {innerTimesOf(sides[Reference].get(), setup.options.referenceRun),
+                       innerTimesOf(sides[Target].get(), setup.options.targetRun)}) {
+    if (!setup.rules.empty() && !isOutline()) ruling = diagnosis.ruling;
+    const auto add = [&](const Finding& finding, std::optional<Side> side) {
+        const auto same = std::ranges::find(findings, finding.message, &Finding::message);
+        if (same == findings.end() || (finding.severity != Severity::Note && same->side != side)) {
+            findings.emplace_back(finding).side = side;
+        } else if (!finding.instruction) {
+            same->side.reset();
         }
+    };
+    for (const Finding& finding : diagnosis.allFindings)
+        add(finding, diagnosis.reference ? finding.side : std::optional(Target));
+    for (const Side side : {Target, Reference}) {
+        if (!sides[side] || !sides[side]->ran) continue;
+        for (const Finding& finding : sides[side]->artifacts.findings) add(finding, side);
     }
     std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
 }
@@ -108,15 +108,6 @@ bool Document::isTimed() const {
     return std::ranges::any_of(bothSides, [&](Side side) {
         return rows.capture(side) && std::ranges::any_of(rows.capture(side)->runs, &Run::isTimed);
     });
-}
-
-const Finding* Document::fault() const {
-    for (const Finding& finding : findings) {
-        if (finding.side == Target && finding.severity == Severity::Error && finding.run && finding.instruction &&
-            comparison.suspects.empty())
-            return &finding;
-    }
-    return nullptr;
 }
 
 int Document::rowOf(const Finding& finding) const {
@@ -130,19 +121,17 @@ int Document::answer() const {
         return !ran() && row.kind == OpRow::Kind::Op && row.side() == Target &&
                ruleOf(nameOf(target(), row.ops[Target])).is(Trait::Product);
     });
-    if (weighty != rows.end() && comparison.suspects.empty()) return static_cast<int>(weighty - rows.begin());
-    const int row = fault() ? rowOf(*fault()) : -1;
-    return row >= 0 ? row : rows.answer();
+    if (weighty != rows.end() && diagnosis.suspects.empty()) return static_cast<int>(weighty - rows.begin());
+    return rows.answer();
 }
 
 RunIds Document::runsOf(int row) const {
-    if (comparison.kind == Comparison::Kind::Bundled && !setup.options.targetRun && fault() && row == answer())
-        return {RunId(), RunId(*fault()->run)};
+    if (diagnosis.kind == Comparison::Kind::Bundled && diagnosis.focus.op.exists() && row == answer())
+        return {RunId(), diagnosis.focus.op.run};
     RunIds runs = row < 0 ? RunIds() : RunIds{rows[row].ops[Reference].run, rows[row].ops[Target].run};
-    if (row >= 0 && rows[row].suspect && rows[row].suspect->op.run != runs[Target] &&
-        rows[row].suspect->basis != Suspect::Basis::Simulation)
+    if (row >= 0 && rows[row].suspect && rows[row].suspect->op.run != runs[Target])
         runs = {RunId(), rows[row].suspect->op.run};
-    for (const RunPair& pair : comparison.runs) {
+    for (const RunPair& pair : diagnosis.runs) {
         if ((!runs[Reference] || runs[Reference] == pair.reference) && (!runs[Target] || runs[Target] == pair.target))
             return {pair.reference, pair.target};
     }
@@ -168,7 +157,8 @@ DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, 
                             const ArtifactOptions& artifacts, bool mayOutline) {
     Setup wanted = setup;
     wanted.options.keepReplayed = true;
-    AnalysisStart start{.mayOutline = mayOutline};
+    wanted.options.thorough = setup.kind == Comparison::Kind::Bundled;
+    AnalysisStart start{.mayOutline = mayOutline, .needsRuns = true};
     if (!previous && mayOutline) start.opened = previewOf(setup, progress);
     if (previous && previous->ran() && !previous->target().isPreview) start.previous = &previous->analysis;
     Analysis analysis;
@@ -182,11 +172,11 @@ DocumentHandle loadDocument(const Setup& setup, const DocumentHandle& previous, 
     std::vector<std::shared_ptr<const LoadedSide>> known;
     if (previous) known.assign(previous->sides.begin(), previous->sides.end());
     std::array<std::shared_ptr<const LoadedSide>, 2> sides;
-    if (analysis.comparison.reference)
+    if (analysis.diagnosis.reference)
         sides[Reference] =
-            loadSide(analysis.sides[Reference], artifacts, known, analysis.comparison.options.outputsOnly, progress);
+            loadSide(analysis.sides[Reference], artifacts, known, analysis.diagnosis.options.outputsOnly, progress);
     sides[Target] =
-        loadSide(analysis.sides[Target], artifacts, known, analysis.comparison.options.outputsOnly, progress);
+        loadSide(analysis.sides[Target], artifacts, known, analysis.diagnosis.options.outputsOnly, progress);
     return std::make_shared<const Document>(std::move(analysis), sides);
 }
 

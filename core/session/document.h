@@ -18,7 +18,6 @@ namespace etscope {
 struct LoadedSide {
     OpenedHandle opened;
     StudyHandle study;
-    Health health;  ///< with the findings of the artifacts
     std::vector<RunBar> bars;
     Artifacts artifacts;
     Path checkout;         ///< that those were found with
@@ -37,7 +36,7 @@ struct LoadedSide {
     /// Built when first asked for, from any thread.
     std::shared_ptr<const Graph> graph(RunId run) const;
     /// The same with the tensors inside its partitions simulated, `wanted` among them if that can be done.
-    std::shared_ptr<const Graph> simulated(RunId run, const std::vector<ValueId>& wanted,
+    std::shared_ptr<const Graph> simulated(RunId run, const std::vector<ValueId>& wanted, const Budget& budget,
                                            const Progress& progress) const;
 
 private:
@@ -62,22 +61,20 @@ struct Document {
 
     Analysis analysis;
     const Setup& setup = analysis.setup;
-    const Comparison& comparison = analysis.comparison;
+    const Diagnosis& diagnosis = analysis.diagnosis;
     const MatrixFile& rules = analysis.rules;
     std::array<std::shared_ptr<const LoadedSide>, 2> sides;  ///< the reference is null unless it is a capture
     OpRows rows;
     std::optional<Ruling> ruling;  ///< if the setup has rules
-    Findings findings;             ///< the gravest first
+    Findings findings;             ///< the diagnosis's and the artifacts', the gravest first
 
-    const Capture& target() const { return *comparison.target->capture; }
+    const Capture& target() const { return *diagnosis.target->capture; }
     Subject subject() const { return analysis.subject(); }
     bool ran() const { return sides[Target]->ran; }
     /// Whether it has only the times and the outputs' verdict, and the ops are still to be examined.
-    bool isOutline() const { return comparison.options.outputsOnly; }
+    bool isOutline() const { return diagnosis.options.outputsOnly; }
     /// Whether either side has times.
     bool isTimed() const;
-    /// The gravest finding of the target that names an op, if no suspect outranks it; else null.
-    const Finding* fault() const;
     /// The row that the window opens on.
     int answer() const;
     /// The run of each side that a row belongs to.

@@ -54,10 +54,10 @@ bool isWorse(const OpRow& a, const OpRow& b) {
     return rank(a) > rank(b);
 }
 
-OpRows::OpRows(const Comparison& comparison) : OpRows(comparison, {InnerTimes(), InnerTimes()}) {}
+OpRows::OpRows(const Diagnosis& comparison) : OpRows(comparison, {InnerTimes(), InnerTimes()}) {}
 
-OpRows::OpRows(const Comparison& comparison, std::array<InnerTimes, 2> inner)
-    : comparison_(comparison),
+OpRows::OpRows(const Diagnosis& comparison, std::array<InnerTimes, 2> inner)
+    : diagnosis_(comparison),
       captures_{comparison.reference ? comparison.reference->capture.get() : nullptr, comparison.target->capture.get()},
       times_(std::move(inner)) {
     for (const Side side : bothSides) {
@@ -80,17 +80,18 @@ OpRows::OpRows(const Comparison& comparison, std::array<InnerTimes, 2> inner)
     }
     leadFoldedLayersToTheirNorms();
     addSuspects();
-    for (const SkippedOp& skipped : comparison.replay.skipped) {
-        if (const int row = find(Target, skipped.op); row >= 0) rows_[row].skipped = &skipped;
+    for (const SkippedOp& skipped : comparison.coverage().skipped) {
+        // Against another capture, an op that was not replayed still has its figures.
+        if (const int row = find(Target, skipped.op); row >= 0 && !comparison.reference) rows_[row].skipped = &skipped;
     }
-    for (const PartitionCheck& check : comparison.partitions) {
+    for (const PartitionCheck& check : comparison.partitions()) {
         if (const int row = find(Target, check.op); row >= 0) rows_[row].check = &check;
     }
     addTimes();
 }
 
 void OpRows::addSuspects() {
-    for (const Suspect& suspect : comparison_.suspects) {
+    for (const Suspect& suspect : diagnosis_.suspects) {
         if (const int row = find(Target, suspect.op); row >= 0 && !rows_[row].suspect) rows_[row].suspect = &suspect;
         for (const InnerId inner : suspect.candidates) {
             const int row = find(Target, {suspect.op.run, suspect.op.step, inner});
@@ -148,25 +149,25 @@ void OpRows::addOps() {
     const auto rowFor = [&](OpRef op) -> OpRow& {
         return inOrder.try_emplace(keyOf(target, op), OpRow{.ops = {OpRef(), op}}).first->second;
     };
-    for (const auto* pairs : {&comparison_.ops, &comparison_.innerOps}) {
+    for (const auto* pairs : {&diagnosis_.ops, &diagnosis_.innerOps}) {
         for (const OpPair& pair : *pairs) {
             rowFor(pair.target.call());
             OpRow& row = rowFor(pair.target);
             row.pairs.push_back(&pair);
             // What was logged comes before what was simulated.
-            const bool stays = row.tensors && !row.isSimulated() && pairs == &comparison_.innerOps;
+            const bool stays = row.tensors && !row.isSimulated() && pairs == &diagnosis_.innerOps;
             if (row.pair && (stays || (row.tensors && !(pair.relativeError() > row.relativeError())))) continue;
             row.ops = {captures_[Reference] ? pair.reference : OpRef(), pair.target};
             row.pair = &pair;
             row.tensors = pair.worst();
         }
     }
-    for (const OpRef op : comparison_.unmatched[Target]) rowFor(op).unmatched = !rowFor(op).pair;
+    for (const OpRef op : diagnosis_.unmatched[Target]) rowFor(op).unmatched = !rowFor(op).pair;
     // A capture by itself shows the run that is furthest from what was expected.
-    const RunPair* worst = comparison_.worstOutput().first;
-    std::vector<RunId> runs = {worst ? worst->target : RunId(comparison_.options.targetRun.value_or(0))};
-    for (const RunPair& pair : comparison_.runs) runs.push_back(pair.target);
-    runs.insert(runs.end(), comparison_.unpairedRuns[1].begin(), comparison_.unpairedRuns[1].end());
+    const RunPair* worst = diagnosis_.worstOutput().first;
+    std::vector<RunId> runs = {worst ? worst->target : RunId(diagnosis_.options.targetRun.value_or(0))};
+    for (const RunPair& pair : diagnosis_.runs) runs.push_back(pair.target);
+    runs.insert(runs.end(), diagnosis_.unpairedRuns[1].begin(), diagnosis_.unpairedRuns[1].end());
     std::set<std::uint64_t> seen;
     for (const RunId run : runs) {
         if (!seen.insert(target.runs[run].structure).second) continue;
@@ -226,7 +227,7 @@ void OpRows::addOutputs() {
             !isNew && rank(row) > rank(entry->second))
             entry->second = row;
     };
-    for (const RunPair& pair : comparison_.runs) {
+    for (const RunPair& pair : diagnosis_.runs) {
         std::vector<const OutputPair*> bySlot(target.runs[pair.target].outputs.size());
         for (const OutputPair& output : pair.outputs) bySlot[output.tensors.slot] = &output;
         for (int slot = 0; slot < std::ssize(bySlot); ++slot) note(pair.reference, pair.target, slot, bySlot[slot]);
@@ -238,7 +239,7 @@ double OpRows::timeOf(Side side, OpRef op) const {
     const Capture& capture = *captures_[side];
     const int event = op.in(capture).event;
     if (event < 0) return NAN;
-    if (!op.inner && (side == Reference ? comparison_.options.referenceRun : comparison_.options.targetRun))
+    if (!op.inner && (side == Reference ? diagnosis_.options.referenceRun : diagnosis_.options.targetRun))
         return static_cast<double>(capture.runs[op.run].events[event].duration());
     const auto found = times_[side].medians.find(op.id(capture));
     return found == times_[side].medians.end() ? NAN : found->second;
@@ -260,7 +261,7 @@ void OpRows::addTimes() {
     }
     std::map<std::pair<int, int>, const TimeGroup*> groups;
     std::map<const TimeGroup*, OpRow*> mains;
-    for (const TimeComparison& time : comparison_.times) {
+    for (const TimeComparison& time : diagnosis_.times) {
         for (const TimeGroup& group : time.groups) {
             for (const OpRef op : group.target) groups[{time.method, op.in(*captures_[Target]).instruction}] = &group;
         }
@@ -317,24 +318,15 @@ int OpRows::find(const OpAddress& op) const {
 }
 
 int OpRows::answer() const {
-    if (!comparison_.suspects.empty()) {
-        const OpRef op = comparison_.suspects[0].op;
-        if (find(Target, op) >= 0) return find(Target, op);
-        return find(Target, op.call());
-    }
-    if (const OutputPair* first = comparison_.firstBadLayer()) {
-        const auto found = std::ranges::find(rows_, first, &OpRow::output);
-        if (found != rows_.end()) return static_cast<int>(found - rows_.begin());
-    }
-    const auto rank = [](const OpRow& row) {
-        const bool compared = row.output && row.tensors->diff.status != TensorDiff::Status::NoData;
-        return std::tuple(compared, compared && row.tensors->diff.fails(),
-                          compared                       ? row.relativeError()
-                          : std::isnan(row.time[Target]) ? -1
-                                                         : row.time[Target]);
+    const Focus& focus = diagnosis_.focus;
+    if (focus.op.exists()) return find(Target, find(Target, focus.op) >= 0 ? focus.op : focus.op.call());
+    const auto isFocus = [&](const OpRow& row) {
+        return row.output && row.output->tensors.slot == focus.output && row.ops[Target].run == focus.op.run;
     };
-    const auto best =
-        std::max_element(rows_.begin(), rows_.end(), [&](const OpRow& a, const OpRow& b) { return rank(a) < rank(b); });
+    auto best = std::ranges::find_if(rows_, isFocus);
+    if (best == rows_.end())
+        best = std::ranges::max_element(
+            rows_, {}, [](const OpRow& row) { return std::isnan(row.time[Target]) ? -1 : row.time[Target]; });
     return best == rows_.end() ? -1 : static_cast<int>(best - rows_.begin());
 }
 

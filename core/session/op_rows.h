@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/compare/comparison.h"
+#include "core/diagnosis/diagnosis.h"
 #include "core/session/outline.h"
 
 namespace etscope {
@@ -63,10 +63,10 @@ struct InnerTimes {
 /// Every row of a comparison, in the target's order.
 class OpRows {
 public:
-    explicit OpRows(const Comparison& comparison);
-    OpRows(const Comparison& comparison, std::array<InnerTimes, 2> inner);
+    explicit OpRows(const Diagnosis& comparison);
+    OpRows(const Diagnosis& comparison, std::array<InnerTimes, 2> inner);
 
-    const Comparison& comparison() const { return comparison_; }
+    const Diagnosis& comparison() const { return diagnosis_; }
     int size() const { return static_cast<int>(rows_.size()); }
     auto begin() const { return rows_.begin(); }
     auto end() const { return rows_.end(); }
@@ -86,7 +86,7 @@ public:
     int find(const std::string& key) const;
     /// Of the target.
     int find(const OpAddress& op) const;
-    /// What the window opens on: the first suspect, or else the worst output, or else the slowest op.
+    /// What the window opens on: the diagnosis's focus, or else the slowest op.
     int answer() const;
 
 private:
@@ -97,7 +97,7 @@ private:
     void addOutputs();
     void addTimes();
 
-    const Comparison& comparison_;
+    const Diagnosis& diagnosis_;
     std::array<const Capture*, 2> captures_;
     std::array<std::optional<Homes>, 2> homes_;
     std::array<InnerTimes, 2> times_;  ///< with those of instructions too

@@ -26,7 +26,7 @@ std::shared_ptr<const ProfileReport> profileDocument(const Document& document, c
     auto report = std::make_shared<ProfileReport>(captureOf(target), target.artifacts,
                                                   optionsFor(target, document.setup.options.targetRun));
     if (const auto& reference = document.sides[Reference];
-        reference && document.comparison.reference &&
+        reference && document.diagnosis.reference &&
         (reference->ran ? reference->study->capture->kind == Capture::Kind::Dump : reference->program != nullptr))
         report->compareWith(captureOf(*reference), reference->artifacts,
                             optionsFor(*reference, document.setup.options.referenceRun));

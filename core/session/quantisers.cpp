@@ -1,12 +1,13 @@
 #include "core/session/quantisers.h"
 
+#include "core/base/error.h"
 #include "core/report/quant_report.h"
 
 namespace etscope {
 namespace {
 
 std::pair<StudyHandle, std::optional<int>> rankingBasis(const Document& document) {
-    return {document.comparison.reference, document.setup.options.targetRun};
+    return {document.diagnosis.reference, document.setup.options.targetRun};
 }
 
 }  // namespace
@@ -14,18 +15,22 @@ std::pair<StudyHandle, std::optional<int>> rankingBasis(const Document& document
 std::shared_ptr<const QuantReport> knownQuantisers(const Document& document) {
     LoadedSide::Ranking& kept = document.sides[Target]->ranking;
     const std::scoped_lock lock(kept.mutex);
-    return kept.report && kept.basis == rankingBasis(document) ? kept.report : document.comparison.quantisation;
+    return kept.report && kept.basis == rankingBasis(document) ? kept.report : document.diagnosis.quantisation();
 }
 
 std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Progress& progress) {
-    if (auto known = knownQuantisers(document); known && known != document.comparison.quantisation) return known;
+    if (auto known = knownQuantisers(document); known && known != document.diagnosis.quantisation()) return known;
     // The runs that a program with no dump is given here are no inputs to simulate.
     const auto studyOf = [&](Side side) {
         const auto& loaded = document.sides[side];
         return !loaded ? nullptr : loaded->ran ? loaded->study : openStudy(loaded->opened->request, progress);
     };
+    const std::vector<int> methods = quantisedMethods(document.target());
+    if (methods.empty()) fail("{}: no quantiser is to be seen in it.", document.target().label);
+    const CompareOptions& options = document.setup.options;
     const auto report = std::make_shared<const QuantReport>(
-        analyseQuantisation(studyOf(Reference), studyOf(Target), {.run = document.setup.options.targetRun}, progress));
+        analyseQuantisation(studyOf(Reference), studyOf(Target), methods[0],
+                            {.run = options.targetRun, .budget = options.budget}, progress));
     LoadedSide::Ranking& kept = document.sides[Target]->ranking;
     const std::scoped_lock lock(kept.mutex);
     kept.basis = rankingBasis(document);

@@ -58,7 +58,7 @@ public:
           side_(row_.side()),
           moved_(moved),
           progress_(progress),
-          referenceName_(referenceLabel(document_.comparison)) {
+          referenceName_(referenceLabel(document_.diagnosis)) {
         for (const Side side : bothSides) {
             if (!document_.sides[side] || selection.runs[side] < 0) continue;
             graphs_[side] = document_.sides[side]->graph(selection.runs[side]);
@@ -96,7 +96,7 @@ public:
             addAlone(fmt::format("input {}", i), inputs[i]);
         for (const BackendTensor& logged : graph.run->backendTensors) {
             if (logged.step != step) continue;
-            const auto& pairs = document_.comparison.backendTensors;
+            const auto& pairs = document_.diagnosis.backendTensors;
             const auto paired = std::ranges::find_if(pairs, [&](const BackendPair& pair) {
                 return side_ == Target && pair.name == logged.name && pair.op.run == selection_.runs[Target] &&
                        pair.op.step == step;
@@ -134,7 +134,7 @@ private:
         TensorPair fresh =
             pairOf(other->values[theirs[pair.referenceSlot]], graphs_[Target]->values[outputs[pair.slot]], true);
         fresh.slot = pair.slot;
-        fresh.measure(document_.comparison.options.tolerance, progress_);
+        fresh.measure(document_.diagnosis.options.tolerance, progress_);
         if (!selection_.figures || fresh.diff.relativeError() > selection_.figures->diff.relativeError())
             selection_.figures = fresh;
         return fresh;
@@ -150,7 +150,8 @@ private:
         if (!inner || !document_.ran()) return;
         std::vector<ValueId> wanted = nodes_[side]->inputs;
         wanted.insert(wanted.end(), nodes_[side]->outputs.begin(), nodes_[side]->outputs.end());
-        graphs_[side] = document_.sides[side]->simulated(selection_.runs[side], wanted, progress_);
+        graphs_[side] =
+            document_.sides[side]->simulated(selection_.runs[side], wanted, document_.setup.options.budget, progress_);
         nodes_[side] = &graphs_[side]->nodes[id];
     }
 
@@ -168,7 +169,7 @@ private:
             TensorChoice choice{"output against its input",
                                 {graph.values[node.inputs[0]].tensor, result.tensor, result.quantisationStep},
                                 "unquantised"};
-            choice.tensors.measure(document_.comparison.options.tolerance, progress_);
+            choice.tensors.measure(document_.diagnosis.options.tolerance, progress_);
             choice.clipping = clippingAt(graph, node.outputs[0]);
             const bool first = selection_.tensors.empty() || !selection_.tensors[0].tensors.diff.compared();
             selection_.tensors.insert(first ? selection_.tensors.begin() : selection_.tensors.end(), choice);
@@ -277,8 +278,8 @@ private:
         // An op inside a partition is mostly judged by what the partition gave.
         const bool ofPartition = replayed && suspect->op.inner && !outputs.empty() && !graph.isLogged(outputs[0]);
         // A cache that was lost shows in the cache itself.
-        const bool lost = replayed && suspect->cause.kind == CauseKind::StaleState && document_.comparison.reference;
-        if (replayed && !lost && (document_.comparison.kind != Comparison::Kind::Replay || !sameRun || ofPartition)) {
+        const bool lost = replayed && suspect->cause.kind == CauseKind::StaleState && document_.diagnosis.reference;
+        if (replayed && !lost && (document_.diagnosis.kind != Comparison::Kind::Replay || !sameRun || ofPartition)) {
             // Where inherited error would drown the op's own, replay shows it best.
             const bool elsewhere = moved_ && suspect->op.run != moved_->target;
             const bool first = !elsewhere && (selection_.tensors.empty() || ofPartition ||
@@ -293,6 +294,13 @@ private:
                                 suspect->inReference};
             if (elsewhere) choice.name += fmt::format(", in run {}", int{suspect->op.run});
             selection_.tensors.insert(first ? selection_.tensors.begin() : selection_.tensors.end(), choice);
+        }
+        // The op's own output is still right. The damage shows once its quantiser has had it.
+        if (suspect && suspect->basis == Suspect::Basis::Simulation && suspect->tensors.diff.compared() &&
+            suspect->op.run == selection_.runs[Target] && !outputs.empty()) {
+            TensorChoice choice{"quantised output", suspect->tensors, "no quantisers"};
+            choice.clipping = clippingAt(graph, outputs[0]);
+            selection_.tensors.insert(selection_.tensors.begin(), std::move(choice));
         }
         for (int slot = 0; slot < std::ssize(outputs); ++slot) {
             if (paired.contains(slot) || selection_.tensors.size() >= mostTensors) continue;
@@ -329,7 +337,7 @@ private:
         std::vector<ValueId> caches;
         for (CacheChoice& cache : cacheChoices(graph, inputs, side_ == Target ? other : nullptr)) {
             TensorPair& pair = cache.choice.tensors;
-            if (pair.reference.isKnown()) pair.measure(document_.comparison.options.tolerance, progress_);
+            if (pair.reference.isKnown()) pair.measure(document_.diagnosis.options.tolerance, progress_);
             cache.choice.referenceName = referenceName_;
             const bool telling = row_.suspect && row_.suspect->cause.kind == CauseKind::StaleState && caches.empty() &&
                                  pair.diff.fails();
@@ -350,7 +358,7 @@ private:
                 continue;
             }
             TensorPair pair{reference->tensor, value.tensor, value.quantisationStep};
-            pair.measure(document_.comparison.options.tolerance, progress_);
+            pair.measure(document_.diagnosis.options.tolerance, progress_);
             addPair(name, pair);
         }
     }
@@ -452,7 +460,7 @@ std::string whyNoData(const Selection& selection, const TensorChoice& choice) {
 
 SelectionHandle describeSelection(const DocumentHandle& document, int row, const Progress& progress, RunId run) {
     Selection selection{document, row, document->runsOf(row)};
-    const std::vector<RunPair>& pairs = document->comparison.runs;
+    const std::vector<RunPair>& pairs = document->diagnosis.runs;
     const auto chosen = std::ranges::find(pairs, run, &RunPair::target);
     const OpRow& op = selection.op();
     const bool moves = chosen != pairs.end() && !op.weight &&

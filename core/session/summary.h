@@ -9,6 +9,7 @@ struct DocumentSummary {
     Verdict verdict = Verdict::NothingCompared;  ///< for the colour
     std::string word;
     std::string sentence;
+    std::vector<StageCheck> stages;  ///< empty if none was looked into
 };
 
 DocumentSummary summaryOf(const Document& document);

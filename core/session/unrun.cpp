@@ -2,42 +2,16 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include "core/backends/lookup.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/etrecord.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/report/wording.h"
+#include "core/session/planned_runs.h"
 
 namespace etscope {
 namespace {
-
-/// Each instruction once, with both branches of a condition. Without a program, the whole graph is one call.
-void planRun(Capture& capture, int index) {
-    MethodInfo& method = capture.methods[index];
-    if (!method.plan && !method.graph) return;
-    Run run;
-    run.method = index;
-    run.structure = index + 1;
-    // The instructions' own names must stay at the end of the list.
-    std::size_t name = capture.names.size();
-    for (std::size_t i = index; i < capture.methods.size(); ++i)
-        name -= capture.methods[i].plan ? capture.methods[i].plan->instructions.size() : 0;
-    for (std::size_t i = 0; method.plan && i < method.plan->instructions.size(); ++i)
-        run.steps.push_back({.instruction = static_cast<int>(i),
-                             .name = static_cast<std::uint32_t>(name + i),
-                             .kind = method.plan->instructions[i].kind});
-    if (!method.plan) {
-        InstructionOrigin whole{.nodes = std::vector<int>(method.graph->nodes.size()), .isPartition = true};
-        std::iota(whole.nodes.begin(), whole.nodes.end(), 0);
-        method.origins = {{0, whole}};
-        run.steps.push_back({.name = static_cast<std::uint32_t>(capture.names.size()), .kind = OpKind::Delegate});
-        capture.names.push_back(method.name);
-    }
-    capture.runs.push_back(std::move(run));
-}
 
 /// An ETRecord's graph with each op as a step of its own, as PyTorch would run it. That gives it a dataflow to compare.
 void planRecordedRun(Capture& capture, int index) {
@@ -107,12 +81,9 @@ std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpo
             fail("{}: {}.", capture.files.record.string(), error.what());
         }
     }
-    if (capture.runs.empty()) capture.runs.emplace_back();
-    const auto study = std::make_shared<Study>(std::make_shared<const Capture>(std::move(capture)));
-    study->cases.resize(study->capture->runs.size());
+    const StudyHandle study = plannedStudy(std::move(capture));
     const auto side = std::make_shared<LoadedSide>();
-    side->health.findings = found.artifacts.findings;
-    side->opened = std::make_shared<const OpenedCapture>(OpenedCapture{request, study, side->health});
+    side->opened = std::make_shared<const OpenedCapture>(OpenedCapture{request, study, {found.artifacts.findings}});
     side->study = study;
     side->bars.resize(study->capture->runs.size());
     side->artifacts = std::move(found.artifacts);
@@ -165,21 +136,27 @@ DocumentHandle loadUnrun(const Setup& setup, const ArtifactOptions& options, Pro
     }
     Analysis analysis{setup, {two ? sides[Reference]->opened : nullptr, sides[Target]->opened}};
     analysis.setup.rules.clear();
-    Comparison& comparison = analysis.comparison;
-    if (two && hasOps(*sides[Reference]->study->capture) && hasOps(*sides[Target]->study->capture)) {
-        comparison = compare(sides[Reference]->study, sides[Target]->study, setup.options, progress);
+    Inquiry inquiry{two ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
+                    two ? sides[Reference]->study : nullptr, sides[Target]->study, setup.options,
+                    healthOf(analysis.sides, two)};
+    if (two ? hasOps(*inquiry.reference->capture) && hasOps(*inquiry.target->capture) : bool(sides[Target]->program)) {
+        // By itself a program can still show unsound quantisers, on its bundled inputs.
+        inquiry.options.thorough = !two;
+        if (!two) inquiry.unrun = makeStudy(sides[Target]->program, progress);
+        analysis.diagnosis = examine(inquiry, nullptr, progress);
     } else {
-        comparison = {two ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
-                      two ? sides[Reference]->study : nullptr, sides[Target]->study, setup.options};
-        for (RunId run(0); run < std::ssize(comparison.target->capture->runs); ++run)
-            comparison.runs.push_back({.reference = two ? RunId(0) : RunId(), .target = run});
+        Comparison figures{inquiry.kind, inquiry.reference, inquiry.target, inquiry.options};
+        for (RunId run(0); run < std::ssize(inquiry.target->capture->runs); ++run)
+            figures.runs.push_back({.reference = two ? RunId(0) : RunId(), .target = run});
+        analysis.diagnosis =
+            diagnose(std::move(figures), std::make_shared<const Evidence>(Evidence{.health = inquiry.health}));
     }
     return std::make_shared<const Document>(std::move(analysis), sides);
 }
 
 std::string unrunSentence(const Document& document) {
     if (document.rows.size() == 0) return "There is no dump, so only the artifacts are shown.";
-    const Comparison& comparison = document.comparison;
+    const Diagnosis& comparison = document.diagnosis;
     const char* rest = " There is no dump, so nothing is known of values or times.";
     if (!comparison.reference) return contentsOf(document) + rest;
     if (!hasOps(*comparison.reference->capture) || !hasOps(document.target()))

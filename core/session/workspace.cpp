@@ -165,19 +165,23 @@ Setup readSetup(const Fields& root, const Path& folder) {
                      .value_or(setup.reference ? Comparison::Kind::Captures : Comparison::Kind::Bundled);
     if (setup.kind == Comparison::Kind::Captures && !setup.reference) fail("it names no reference to compare against");
     const Fields tolerance = root["tolerance"];
-    setup.options.tolerance = {tolerance.word("preset", presetFromName).value_or(Preset::Backend),
+    setup.options.tolerance = {tolerance.word("preset", presetFromName),
                                tolerance.amount("rtol"),
                                tolerance.amount("atol"),
                                tolerance.amount("qtol"),
-                               tolerance.flag("preset_chosen"),
                                tolerance.number("min_snr"),
                                tolerance.amount("max_kl"),
                                tolerance.amount("min_top1")};
+    // Up to version 3, the default was written as "backend" with a flag beside it.
+    if (root.index("version", 1) <= 3 && setup.options.tolerance.preset == Preset::Backend &&
+        !tolerance.flag("preset_chosen"))
+        setup.options.tolerance.preset.reset();
     // Version 1 wrote 0 for a qtol that was not given.
     if (root.index("version", 1) == 1 && setup.options.tolerance.qtol == 0) setup.options.tolerance.qtol.reset();
     setup.options.referenceRun = root.index("reference_run");
     setup.options.targetRun = root.index("target_run");
     setup.options.minJudged = root.amount("min_judged");
+    setup.referenceLends = root.flag("reference_lends");
     for (const Json& item : root.list("matches")) {
         const Fields match(item);
         if (!match.has("reference") || !match.has("target")) fail("a match in it does not name two instructions");
@@ -347,15 +351,16 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
         if (setup.reference) writeRequest(out, "reference", *setup.reference, folderOf(path));
         writeRequest(out, "target", setup.target, folderOf(path));
         out.object("tolerance", [&] {
-            out.field("preset", nameOf(setup.options.tolerance.preset));
+            const std::optional<Preset> preset = setup.options.tolerance.preset;
+            out.field("preset", preset ? std::optional(nameOf(*preset)) : std::nullopt);
             out.field("rtol", setup.options.tolerance.rtol);
             out.field("atol", setup.options.tolerance.atol);
             out.field("qtol", setup.options.tolerance.qtol);
-            out.field("preset_chosen", setup.options.tolerance.presetChosen);
             out.field("min_snr", setup.options.tolerance.minSnr);
             out.field("max_kl", setup.options.tolerance.maxKl);
             out.field("min_top1", setup.options.tolerance.minTop1);
         });
+        out.field("reference_lends", setup.referenceLends);
         out.field("min_judged", setup.options.minJudged);
         out.field("reference_run", setup.options.referenceRun);
         out.field("target_run", setup.options.targetRun);

@@ -96,7 +96,7 @@ struct Conclusion {
 
 /// The state of the window, as it is saved. docs/window.md describes the file.
 struct Workspace {
-    static constexpr int version = 3;
+    static constexpr int version = 4;
 
     Setup setup;
     Viewpoint viewpoint;

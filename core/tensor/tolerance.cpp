@@ -42,16 +42,29 @@ std::string_view nameOf(Preset preset) {
 }
 
 std::optional<Preset> presetFromName(std::string_view name) {
-    for (const Preset preset : {Preset::Backend, Preset::Torch, Preset::Runtime, Preset::Quantised}) {
-        if (nameOf(preset) == name) return preset;
-    }
-    return std::nullopt;
+    const auto* found = std::ranges::find(presetNames, name);
+    if (found == presetNames.end()) return std::nullopt;
+    return static_cast<Preset>(found - presetNames.begin());
+}
+
+Tolerance storageTolerance(DType dtype, double step) {
+    return {2 * unitRoundoff(dtype), isFloat(dtype) ? step + ulpAt(dtype, 0) : 0};
+}
+
+double TolerancePolicy::largestAtol(double rms) const {
+    // An error of a hundredth of every value is 40 dB, so what atol lets through is well above the floor for a loss.
+    constexpr double largestShare = 0.01;
+    if (presetInUse() != Preset::Auto || atol || qtol || std::isnan(rms)) return INFINITY;
+    // A power of ten reads well in a message.
+    return std::pow(10.0, std::floor(std::log10(largestShare * rms)));
 }
 
 Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) const {
     Tolerance result{1e-3, 1e-3};
     bool exact = reference == DType::Bool && target == DType::Bool;
-    if (preset == Preset::Torch) {
+    if (presetInUse() == Preset::Auto) {
+        exact = !isFloat(reference) && !isFloat(target) && step == 0 && (exact || !limitsElements());
+    } else if (preset == Preset::Torch) {
         const Tolerance a = torchDefault(reference);
         const Tolerance b = torchDefault(target);
         result = {std::max(a.rtol, b.rtol), std::max(a.atol, b.atol), false};
@@ -62,7 +75,7 @@ Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) c
     result.rtol = exact ? 0 : rtol.value_or(result.rtol);
     result.atol = (exact ? 0 : atol.value_or(result.atol)) + qtol.value_or(0) * step;
     if (isFloat(reference) && isFloat(target)) result.minSnr = minSnr;
-    result.snrAlone = result.minSnr && !rtol && !atol && !qtol;
+    result.snrAlone = result.minSnr && !limitsElements();
     return result;
 }
 

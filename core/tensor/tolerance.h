@@ -26,7 +26,11 @@ struct Tolerance {
     std::string describe() const;
 };
 
+/// What storing a number in a dtype, or on a grid with that step, can change: one unit in the last place.
+Tolerance storageTolerance(DType dtype, double step = 0);
+
 enum class Preset {
+    Auto,       ///< as Backend but with no blind spots, and allowing for rounding and sound quantisers
     Backend,    ///< ExecuTorch's backend test harness
     Torch,      ///< torch.testing.assert_close
     Runtime,    ///< the runtime's verifier for bundled programs
@@ -34,18 +38,17 @@ enum class Preset {
 };
 
 /// In the order of the enum.
-constexpr std::array<std::string_view, 4> presetNames = {"backend", "torch", "runtime", "quantised"};
+constexpr std::array<std::string_view, 5> presetNames = {"auto", "backend", "torch", "runtime", "quantised"};
 
 std::string_view nameOf(Preset preset);
 std::optional<Preset> presetFromName(std::string_view name);
 
 /// The user's choice, from which each pair of tensors gets its Tolerance.
 struct TolerancePolicy {
-    Preset preset = Preset::Backend;
+    std::optional<Preset> preset;  ///< none unless the user named one
     std::optional<double> rtol;
     std::optional<double> atol;
     std::optional<double> qtol;    ///< quantisation steps added to atol
-    bool presetChosen = false;     ///< so that even the default one overrides a file's
     std::optional<double> minSnr;  ///< in dB. Unless a figure above is given too, it takes the place of the preset's
     /// Limits for scores, which take the preset's place in the same way: on each run's KL divergence, and on the share
     /// of all runs' positions with the same best choice.
@@ -53,6 +56,15 @@ struct TolerancePolicy {
     std::optional<double> minTop1;
 
     bool limitsScores() const { return maxKl || minTop1; }
+    bool limitsElements() const { return rtol || atol || qtol; }
+    /// With no preset named, limits for elements override Backend's.
+    Preset presetInUse() const { return preset.value_or(limitsElements() ? Preset::Backend : Preset::Auto); }
+    /// Whether a difference that is explained may pass. A limit that the user gave always holds.
+    bool allowsForNoise() const {
+        return (presetInUse() == Preset::Auto || presetInUse() == Preset::Quantised) && !limitsElements() && !minSnr;
+    }
+    /// The most that the preset's own atol may be for a reference with this root mean square.
+    double largestAtol(double rms) const;
     /// `step` is the tensor's quantisation step, or 0.
     Tolerance resolve(DType reference, DType target, double step = 0) const;
     bool operator==(const TolerancePolicy&) const = default;

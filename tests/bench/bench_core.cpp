@@ -10,6 +10,7 @@
 #include "core/compare/comparison.h"
 #include "tests/support/chain_model.h"
 #include "tests/support/data.h"
+#include "tests/support/examined.h"
 #include "tests/support/seeded.h"
 
 using namespace etscope;
@@ -65,10 +66,10 @@ void benchLayouts() {
 }
 
 void benchReplay(const Path& capture) {
-    Comparison result;
-    const double seconds = bestSeconds([&] { result = replay(openStudy({capture})); });
+    Diagnosis result;
+    const double seconds = bestSeconds([&] { result = test::replay(openStudy({capture})); });
     printRow("open and replay " + result.target->capture->label, seconds,
-             fmt::format("{} of {} ops replayed, {}", result.replay.replayed, result.replay.total,
+             fmt::format("{} of {} ops replayed, {}", result.coverage().replayed, result.coverage().total,
                          counted(std::ssize(result.suspects), "suspect")));
 }
 

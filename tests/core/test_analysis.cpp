@@ -22,7 +22,7 @@ private slots:
     }
 
     void eachOpKeepsItsErrorInEveryRun() {
-        const Comparison result = compare(study("cnn-fp32"), study("cnn-fp16"));
+        const Diagnosis result = compare(study("cnn-fp32"), study("cnn-fp16"));
         QVERIFY(result.ops.size() > 20);
         for (const OpPair& op : result.ops) {
             QCOMPARE(std::ssize(op.errors), 3);
@@ -63,20 +63,21 @@ private slots:
     }
 
     void weightsThatCannotBeReadAreSaidToBe() {
-        const Comparison result = replay(altered("cnn-xnnpack", "etrecord.bin", [](std::string& bytes) {
+        const Diagnosis result = replay(altered("cnn-xnnpack", "etrecord.bin", [](std::string& bytes) {
             for (std::size_t at = bytes.find("data.pkl"); at != std::string::npos; at = bytes.find("data.pkl", at + 1))
                 bytes[at + 1] = 'x';
         }));
-        QVERIFY(result.replay.isPartial());
-        VERIFY_CONTAINS(result.replay.skipped.at(0).reason, "has no data");
+        QVERIFY(result.coverage().isPartial());
+        VERIFY_CONTAINS(result.coverage().skipped.at(0).reason, "has no data");
     }
 
     void aCacheIsCarriedAcrossRunsOfAnyLength() {
         for (const char* name : {"llm/sdpa", "llm/8da4w"}) {
-            const Comparison result = replayedCase(name);
+            const Diagnosis result = replayedCase(name);
             QCOMPARE(suspectsOf(result), "");
-            QCOMPARE(result.replay.work, 1.0);
-            QCOMPARE(countOf(result.health, FindingCode::StateLost) + countOf(result.health, FindingCode::PositionGap),
+            QCOMPARE(result.coverage().work, 1.0);
+            QCOMPARE(countOf(result.evidence->health, FindingCode::StateLost) +
+                         countOf(result.evidence->health, FindingCode::PositionGap),
                      0);
         }
     }
@@ -89,7 +90,7 @@ private slots:
     }
 
     void aLostCacheIsTheOneSuspect() {
-        const Comparison result = comparedCases("llm/fp32", "llm/bug-cache-lost");
+        const Diagnosis result = comparedCases("llm/fp32", "llm/bug-cache-lost");
         QCOMPARE(std::ssize(result.suspects), 1);
         QCOMPARE(result.suspects[0].cause.kind, CauseKind::StaleState);
         QCOMPARE(result.suspects[0].firstRun, 4);
@@ -97,7 +98,7 @@ private slots:
     }
 
     void aPositionThatSkipsIsNamedAndNoOpIsBlamed() {
-        const Comparison result = comparedCases("llm/fp32", "llm/bug-position");
+        const Diagnosis result = comparedCases("llm/fp32", "llm/bug-position");
         QCOMPARE(suspectsOf(result), "");
         QCOMPARE(result.firstBadRun(), 3);
         VERIFY_CONTAINS(headline(result), "input_pos is");

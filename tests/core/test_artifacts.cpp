@@ -285,7 +285,7 @@ private slots:
             .delegate(0, {floats({1})})
             .finishRun({floats({1})})
             .save(b.path());
-        const Comparison result = compare(openStudy({a.path()}), openStudy({b.path()}));
+        const Diagnosis result = compare(openStudy({a.path()}), openStudy({b.path()}));
         VERIFY_CONTAINS(findingOf(result.findings, FindingCode::UnmatchedBackendTensors).message, "logged: z@0.");
         const auto& pairs = result.backendTensors;
         QCOMPARE(pairs.size(), 2U);
@@ -386,8 +386,9 @@ private slots:
         const TempFolder checkout;
         checkout.write("conv2d.glsl", "\n");
         const std::string shader = (checkout / "conv2d.glsl").string();
-        VERIFY_CONTAINS(run("compare @cnn-fp32 @cnn-vulkan-fp16 --executorch", checkout.path()).out, shader);
-        VERIFY_CONTAINS(run("verify @cnn-vulkan-fp16 --executorch", checkout.path()).out, shader);
+        VERIFY_CONTAINS(run("compare @cnn-fp32 @cnn-vulkan-fp16 --preset backend --executorch", checkout.path()).out,
+                        shader);
+        VERIFY_CONTAINS(run("verify @cnn-vulkan-fp16 --preset backend --executorch", checkout.path()).out, shader);
         QVERIFY(!contains(run("compare @cnn-fp32 @cnn-vulkan --executorch", checkout.path()).out, shader));
     }
 

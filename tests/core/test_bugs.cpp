@@ -39,7 +39,7 @@ private slots:
     }
 
     void anInputThatOnlyTheWrongOpReadsIsVouchedForByTheOthers() {
-        const Comparison result = replayedCase("reports/pool-gradient");
+        const Diagnosis result = replayedCase("reports/pool-gradient");
         QCOMPARE(std::ssize(result.suspects), 1);
         QCOMPARE(instructionOf(result.target, result.suspects[0].op), 5);
     }
@@ -54,9 +54,10 @@ private slots:
     }
     void healthyEdgeCasesAreJudgedAndPass() {
         QFETCH(QString, name);
-        const Comparison result = replayedCase(name);
+        const Diagnosis result = replayedCase(name);
         QCOMPARE(suspectsOf(result), "");
-        QCOMPARE(result.verdict(), Verdict::Pass);
+        // The input of that one is not known, and its first op does much of the work.
+        QCOMPARE(result.reason, name == "reports/dynamic-view" ? Reason::TooLittleJudged : Reason::NoFault);
     }
 
     void aWeightInAnotherOrderIsALayoutFault() {
@@ -65,42 +66,42 @@ private slots:
     }
 
     void inputsThatTheBundlerMadeContiguousAreNotDifferentInputs() {
-        const Comparison result = comparedCases("reports/last-flip/pytorch.safetensors", "reports/last-flip");
+        const Diagnosis result = comparedCases("reports/last-flip/pytorch.safetensors", "reports/last-flip");
         QCOMPARE(suspectsOf(result), "1 layout");
         QCOMPARE(countOf(findingsOf(result), FindingCode::DifferentInputs), 0);
     }
 
     void aBufferWithNoFirstValueIsNamedWithItsPass() {
-        const Comparison result =
-            analyse({Comparison::Kind::Bundled, {}, caseRequest("reports/state-start")}).comparison;
+        const Diagnosis result = analyse({Comparison::Kind::Bundled, {}, caseRequest("reports/state-start")}).diagnosis;
         VERIFY_CONTAINS(findingOf(findingsOf(result), FindingCode::UninitialisedState).fix,
                         "InitializedMutableBufferPass");
         QCOMPARE(countOf(checkHealth(*study("kv-cache")).findings, FindingCode::UninitialisedState), 0);
     }
 
-    void aPassOnLittleWorkSaysSoAndCanBeGated() {
+    void littleWorkGivesNoPassUnlessThatIsAskedFor() {
         const StudyHandle opaque = withoutRecord("cnn-xnnpack");
-        const Comparison result = replay(opaque);
-        QCOMPARE(result.verdict(), Verdict::Pass);
-        QVERIFY(result.replay.work > 0 && result.replay.isPartial());
-        VERIFY_CONTAINS(comparisonText(result, false), "PARTLY CHECKED");
+        const Diagnosis result = replay(opaque);
+        QCOMPARE(result.verdict(), Verdict::NothingCompared);
+        QVERIFY(result.coverage().work > 0 && result.coverage().isPartial());
+        VERIFY_CONTAINS(diagnosisText(result, false), "PARTLY CHECKED");
         VERIFY_CONTAINS(headline(result), "ETRecord");
-        VERIFY_CONTAINS(replay(opaque, {.minJudged = 0.9}).shortfall(), "--min-judged");
-        const Comparison whole = replay(study("cnn-xnnpack"), {.minJudged = 1});
-        QCOMPARE(whole.replay.work, 1.0);
+        VERIFY_CONTAINS(result.shortfall, "a pass needs 90%");
+        QCOMPARE(replay(opaque, {.minJudged = 0}).verdict(), Verdict::Pass);
+        const Diagnosis whole = replay(study("cnn-xnnpack"), {.minJudged = 1});
+        QCOMPARE(whole.coverage().work, 1.0);
         QCOMPARE(whole.verdict(), Verdict::Pass);
     }
 
     void dataThatIsCutShortIsNoPass() { QCOMPARE(run("replay %cases/files/replay-short-buffer").status, 2); }
 
     void aRunThatStoppedFailsWithoutAPartner() {
-        const Comparison result = comparedCases("files/unpaired-stopped-run/ref", "files/unpaired-stopped-run/target");
+        const Diagnosis result = comparedCases("files/unpaired-stopped-run/ref", "files/unpaired-stopped-run/target");
         QCOMPARE(result.verdict(), Verdict::Fail);
         QVERIFY(findingOf(findingsOf(result), FindingCode::IncompleteRun).side == Target);
     }
 
-    void errorIsCalledGradualOnlyWhereItIs() {
-        VERIFY_CONTAINS(headline(compare(study("cnn-fp32"), study("cnn-fp16"))), "The error grows most at");
+    void aFailureWithNoSuspectSaysHowTheErrorGrows() {
+        VERIFY_CONTAINS(headline(compare(study("cnn-int8"), study("cnn-fp32"))), "No op stands out");
         VERIFY_CONTAINS(headline(compare(study("cnn-fp32"), withoutRecord("cnn-xnnpack-int8"))),
                         "nothing is known inside");
         VERIFY_CONTAINS(headline(compare(study("gpt-fp32"), study("gpt-tanh-gelu"))), "Though within the tolerance");

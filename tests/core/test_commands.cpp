@@ -46,7 +46,11 @@ private slots:
                                                                 {"ops @loop", 0},
                                                                 {"compare @cnn-fp32 @cnn-fp32-moved", 0},
                                                                 {"compare @gpt-fp32 @gpt-tanh-gelu", 0},
-                                                                {"compare @cnn-fp32 @cnn-fp16", 1},
+                                                                {"compare @cnn-fp32 @cnn-fp16", 0},
+                                                                {"compare @cnn-fp32 @cnn-fp16 --preset backend", 1},
+                                                                {"check @cnn-fp16", 0},
+                                                                {"check @01", 1},
+                                                                {"check @cnn-timing-a", 2},
                                                                 {"compare @cnn-fp32 @cnn-fp16 --atol 1", 0},
                                                                 {"verify @cnn-fp32", 0},
                                                                 {"verify @cnn-int8", 1},
@@ -125,7 +129,7 @@ private slots:
         QCOMPARE(run("samples", folder / "models.py").status, 2);
         const Result wrong = run("verify", folder / "selfie");
         QCOMPARE(wrong.status, 1);
-        VERIFY_CONTAINS(wrong.out, "`etscope replay` looks for the op");
+        VERIFY_CONTAINS(wrong.out, "Error enters at #2 flip");
     }
 
     void verifyGivesTheRuntimesVerdicts() {

@@ -14,13 +14,13 @@ using namespace etscope::test;
 namespace {
 
 /// "0-0 1-1".
-QString runPairs(const Comparison& result) {
+QString runPairs(const Diagnosis& result) {
     QStringList parts;
     for (const RunPair& pair : result.runs) parts << QString("%1-%2").arg(pair.reference).arg(pair.target);
     return parts.join(" ");
 }
 
-bool warnsOfInputs(const Comparison& result) {
+bool warnsOfInputs(const Diagnosis& result) {
     return std::any_of(result.findings.begin(), result.findings.end(),
                        [](const Finding& finding) { return finding.code == FindingCode::DifferentInputs; });
 }
@@ -31,7 +31,7 @@ bool closeTo(double found, Json wanted) {
            std::abs(found - value) <= 1e-6 * std::abs(value);
 }
 
-Comparison between(const std::string& reference, const std::string& target, const CompareOptions& options = {}) {
+Diagnosis between(const std::string& reference, const std::string& target, const CompareOptions& options = {}) {
     return compare(study(reference), study(target), options);
 }
 
@@ -44,14 +44,14 @@ class TestCompare : public QObject {
 
 private slots:
     void aFailureSaysHowToLookInsideAPartition() {
-        const std::string text = comparisonText(compare(study("cnn-fp32"), study("cnn-xnnpack-int8")), false);
+        const std::string text = diagnosisText(compare(study("cnn-fp32"), study("cnn-xnnpack-int8")), false);
         QVERIFY2(contains(text, "#0 XnnpackBackend logged no tensors inside. It holds 17 ops: convolution, relu"),
                  text.c_str());
         QVERIFY(contains(text, "taps="));
     }
 
     void runsPairByCase() {
-        const Comparison result = between("cnn-fp32", "cnn-fp32-one-case");
+        const Diagnosis result = between("cnn-fp32", "cnn-fp32-one-case");
         QCOMPARE(runPairs(result), "1-0");
         QVERIFY(std::ranges::equal(result.unpairedRuns[0], std::vector({0, 2})));
         QCOMPARE(result.verdict(), Verdict::Pass);
@@ -60,9 +60,9 @@ private slots:
 
     void runsPairByOrderWhenTheCaseIsNotKnown() {
         QCOMPARE(runPairs(between("cnn-fp32", "cnn-fp32-moved")), "0-0 1-1 2-2");
-        const Comparison longer = between("cnn-fp32", "cnn-flaky");
-        QCOMPARE(runPairs(longer), "0-0 1-1 2-2");
-        QVERIFY(std::ranges::equal(longer.unpairedRuns[1], std::vector({3, 4, 5, 6, 7})));
+        const Diagnosis longer = between("cnn-fp32", "cnn-flaky");
+        // Its further runs repeat the input of its first.
+        QCOMPARE(runPairs(longer), "0-0 1-1 2-2 0-3 0-4 0-5 0-6 0-7");
     }
 
     void theUserPicksRuns() {
@@ -79,7 +79,7 @@ private slots:
     }
 
     void eachOpReportsItsWorstPair() {
-        const Comparison all = between("cnn-fp32", "cnn-fp16");
+        const Diagnosis all = between("cnn-fp32", "cnn-fp16");
         std::vector<Comparison> single;
         for (const int run : {0, 1, 2})
             single.push_back(between("cnn-fp32", "cnn-fp16", {.referenceRun = run, .targetRun = run}));
@@ -92,7 +92,7 @@ private slots:
 
     void differentInputsAreAWarningAndNoSuspect() {
         for (const char* target : {"cnn-fp32", "cnn-fp32-moved", "cnn-xnnpack", "cnn-int8"}) {
-            const Comparison result = between("cnn-fp32", target, {.referenceRun = 0, .targetRun = 1});
+            const Diagnosis result = between("cnn-fp32", target, {.referenceRun = 0, .targetRun = 1});
             QVERIFY2(warnsOfInputs(result), target);
             QCOMPARE(suspectsOf(result), "");
             QVERIFY2(!warnsOfInputs(between("cnn-fp32", target)), target);
@@ -103,7 +103,7 @@ private slots:
         const JsonDocument truth = readAnswers("expected/pairs.json");
         for (const auto& [names, rows] : truth.root().members()) {
             const auto sides = split(names, ' ');
-            const Comparison result = between(std::string(sides[0]), std::string(sides[1]), firstRun);
+            const Diagnosis result = between(std::string(sides[0]), std::string(sides[1]), firstRun);
             for (const Json row : rows.items()) {
                 const auto op = std::find_if(result.ops.begin(), result.ops.end(), [&](const OpPair& pair) {
                     return instructionOf(result.reference, pair.reference) == wholeNumber(row["reference"]) &&
@@ -119,7 +119,7 @@ private slots:
     }
 
     void qtolAllowsWholeQuantisationSteps() {
-        const Comparison strict = between("cnn-fp32", "cnn-int8", {.tolerance = {.rtol = 0, .atol = 0}});
+        const Diagnosis strict = between("cnn-fp32", "cnn-int8", {.tolerance = {.rtol = 0, .atol = 0}});
         QCOMPARE(strict.verdict(), Verdict::Fail);
         double steps = 0;
         for (const RunPair& run : strict.runs) {
@@ -146,7 +146,7 @@ private slots:
         const StudyHandle demoted = altered("cnn-fp32-one-case", "debug_output.bin", [&](std::string& bytes) {
             rewrite(bytes, logits, [&](auto i, double value) { return i == order[0] ? -100 : value; });
         });
-        const Comparison result = compare(study("cnn-fp32-one-case"), demoted);
+        const Diagnosis result = compare(study("cnn-fp32-one-case"), demoted);
         const Agreement changed = result.runs[0].outputs[0].agreement.value_or(Agreement());
         QCOMPARE(changed.positions, 1);
         QCOMPARE(changed.top1, 0);
@@ -161,22 +161,22 @@ private slots:
     }
 
     void weightsThatDifferAreListedAndExplained() {
-        const auto count = [](const Comparison& result, const char* change) {
+        const auto count = [](const Diagnosis& result, const char* change) {
             return std::count_if(result.weights.begin(), result.weights.end(),
                                  [&](const WeightPair& weight) { return weight.change == change; });
         };
         const StudyHandle reference = study("cnn-fp32");
         QVERIFY(compare(reference, study("cnn-fp32-one-case")).weights.empty());
-        const Comparison half = compare(reference, study("cnn-fp16"));
+        const Diagnosis half = compare(reference, study("cnn-fp16"));
         QVERIFY(count(half, "rounded") >= 20);
         QCOMPARE(count(half, "different"), 0);
-        const Comparison quantised = compare(reference, study("cnn-int8"));
+        const Diagnosis quantised = compare(reference, study("cnn-int8"));
         QVERIFY(count(quantised, "quantised") >= 6 && count(quantised, "folded") >= 2);
         QCOMPARE(count(quantised, "different"), 0);
 
         const Graph graph = reference->graph(RunId(0));
         const Tensor weight = graph.values[graph.steps[10].inputs[1]].tensor;
-        const Comparison edited =
+        const Diagnosis edited =
             compare(reference, altered("cnn-fp32", "model.bpte", [&](std::string& bytes) {
                         rewrite(bytes, weight, [](auto i, double x) { return i == 3 ? x + 1 : x; });
                     }));
@@ -194,7 +194,7 @@ private slots:
     void withoutProgramsAPlainFaultIsTheFirstSuspect() {
         for (const PlantedFault& fault : plantedFaults()) {
             if (fault.faint) continue;
-            const Comparison result = compare(withoutRecord(fault.reference, false), withoutRecord(fault.name, false));
+            const Diagnosis result = compare(withoutRecord(fault.reference, false), withoutRecord(fault.name, false));
             VERIFY_THAT(!result.suspects.empty(), "fault {}", fault.name);
             QCOMPARE(instructionOf(result.target, result.suspects[0].op), fault.instruction);
             QCOMPARE(result.suspects[0].basis, Suspect::Basis::Growth);
@@ -207,17 +207,17 @@ private slots:
                                        "cnn-vulkan", "cnn-vulkan-fp16", "gpt-fp16", "gpt-bf16"}) {
             const std::string reference = name.substr(0, 4) + "fp32";
             for (int way = 0; way < turns(3); ++way, ++turn) {
-                const Comparison result = turn % 3 == 0   ? between(reference, name)
-                                          : turn % 3 == 1 ? between(name, reference)
-                                                          : compare(withoutRecord(reference), withoutRecord(name));
+                const Diagnosis result = turn % 3 == 0   ? between(reference, name)
+                                         : turn % 3 == 1 ? between(name, reference)
+                                                         : compare(withoutRecord(reference), withoutRecord(name));
                 VERIFY_THAT(result.suspects.empty(), "{}: {}", name, suspectsOf(result).toStdString());
             }
         }
-        QCOMPARE(between("cnn-fp32", "cnn-fp16").verdict(), Verdict::Fail);
+        QCOMPARE(between("cnn-fp32", "cnn-fp16").reason, Reason::Noise);
     }
 
     void aPassCanNameAnOpWhereTheProgramsDiffer() {
-        for (const Comparison& result : {between("gpt-fp32", "gpt-tanh-gelu"), between("gpt-tanh-gelu", "gpt-fp32")}) {
+        for (const Diagnosis& result : {between("gpt-fp32", "gpt-tanh-gelu"), between("gpt-tanh-gelu", "gpt-fp32")}) {
             QCOMPARE(result.verdict(), Verdict::Pass);
             QCOMPARE(suspectsOf(result), "56 arguments");
             QVERIFY(contains(result.suspects[0].cause.evidence, "tanh"));
@@ -225,14 +225,14 @@ private slots:
     }
 
     void aFaultInTheReferenceIsSaidToBeThere() {
-        const Comparison result = between("01", "cnn-fp32");
+        const Diagnosis result = between("01", "cnn-fp32");
         QCOMPARE(suspectsOf(result), "4 channel");
         QVERIFY(result.suspects[0].inReference);
         QVERIFY(!between("cnn-fp32", "01").suspects[0].inReference);
     }
 
     void aRunThatStoppedFails() {
-        const Comparison result = between("cnn-fp32", "failed-run");
+        const Diagnosis result = between("cnn-fp32", "failed-run");
         QCOMPARE(result.verdict(), Verdict::Fail);
         QCOMPARE(suspectsOf(result), "7 failed");
         QCOMPARE(between("failed-run", "cnn-fp32").verdict(), Verdict::NothingCompared);
@@ -241,16 +241,16 @@ private slots:
     void comparingNothingNeverPasses() {
         const StudyHandle cut =
             altered("cnn-fp32", "debug_output.bin", [](std::string& bytes) { bytes.resize(bytes.size() / 2); });
-        for (const Comparison& result : {between("cnn-timing-a", "cnn-timing-b"), between("cnn-fp32", "cnn-timing-a"),
-                                         between("cnn-timing-a", "cnn-fp32"), between("cnn-fp32-one-case", "01"),
-                                         compare(study("cnn-fp32"), cut), verify(study("cnn-fp32-moved"))}) {
+        for (const Diagnosis& result : {between("cnn-timing-a", "cnn-timing-b"), between("cnn-fp32", "cnn-timing-a"),
+                                        between("cnn-timing-a", "cnn-fp32"), between("cnn-fp32-one-case", "01"),
+                                        compare(study("cnn-fp32"), cut), verify(study("cnn-fp32-moved"))}) {
             QCOMPARE(result.verdict(), Verdict::NothingCompared);
-            QVERIFY(!result.shortfall().empty());
+            QVERIFY(!result.shortfall.empty());
         }
     }
 
     void outputsAloneDecideAVerdict() {
-        const Comparison result = between("cnn-fp32", "cnn-outputs-only");
+        const Diagnosis result = between("cnn-fp32", "cnn-outputs-only");
         QCOMPARE(result.verdict(), Verdict::Pass);
         QVERIFY(result.suspects.empty());
     }

@@ -214,7 +214,7 @@ private slots:
         QCOMPARE(verdictsOf(matrix), "pass error error error error");
         QCOMPARE(contentOf(matrix.cells[0].log), "$(a b)\n");
         VERIFY_CONTAINS(matrix.cells[1].summary, "exited with 3");
-        VERIFY_CONTAINS(matrix.cells[1].summary, "no board");
+        VERIFY_CONTAINS(matrix.cells[1].logEnd, "no board");
         VERIFY_CONTAINS(matrix.cells[2].summary, "wrote nothing");
         // POSIX lets a system tell of that by this status instead, and qemu-user does.
         QVERIFY(contains(matrix.cells[3].summary, "cannot be started") ||

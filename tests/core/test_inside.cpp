@@ -39,26 +39,26 @@ private slots:
         QFETCH(QString, name);
         QFETCH(QString, op);
         QFETCH(QString, cause);
-        const Comparison result = replayedCase("inside/" + name);
+        const Diagnosis result = replayedCase("inside/" + name);
         QCOMPARE(suspectsOf(result), "0 " + cause);
         QVERIFY(result.suspects[0].op.inner);
         QCOMPARE(shortName(nameOf(*result.target->capture, result.suspects[0].op)), op.toStdString());
-        QVERIFY(result.partitions.at(0).agrees == false);
+        QVERIFY(result.partitions().at(0).agrees == false);
     }
 
     void healthyPartitionsAgreeWithTheirSimulation() {
         for (const char* name :
              {"vulkan-layer-norm-mean", "vulkan-conv-dilated", "vulkan-cnn-fp16", "tapped-healthy"}) {
-            const Comparison result = replayedCase(QString("inside/") + name);
+            const Diagnosis result = replayedCase(QString("inside/") + name);
             QCOMPARE(suspectsOf(result), "");
-            QVERIFY2(result.partitions.at(0).agrees == true, name);
+            QVERIFY2(result.partitions().at(0).agrees == true, name);
         }
     }
 
     void whereNoOpFitsNoLineIsNamed() {
         for (const auto& [name, module] :
              {std::pair("inside/vulkan-conv-grouped", "middle"), {"inside/untapped-faulty", "conv2"}}) {
-            const Comparison result = replayedCase(name);
+            const Diagnosis result = replayedCase(name);
             const Suspect& suspect = result.suspects.at(0);
             const std::string guilty = module;
             QVERIFY(!suspect.op.inner);
@@ -71,12 +71,12 @@ private slots:
     }
 
     void rightOutputsClearWhatFeedsThem() {
-        const Comparison result = replayedCase("inside/three-outputs");
+        const Diagnosis result = replayedCase("inside/three-outputs");
         QCOMPARE(suspectSource(result, result.suspects.at(0)).module, "wv");
     }
 
     void swappedOutputsAreThePartitionsFault() {
-        const Comparison result = replayedCase("inside/swapped-outputs");
+        const Diagnosis result = replayedCase("inside/swapped-outputs");
         QCOMPARE(suspectsOf(result), "2 permuted");
         QVERIFY(!result.suspects[0].op.inner && result.suspects[0].candidates.empty());
     }
@@ -86,13 +86,13 @@ private slots:
     }
 
     void tapsTakeNoPartInTheVerdict() {
-        const Comparison result = comparedCases("inside/untapped-faulty", "inside/tapped-faulty");
+        const Diagnosis result = comparedCases("inside/untapped-faulty", "inside/tapped-faulty");
         QCOMPARE(std::ssize(result.runs.at(0).outputs), 1);
         QCOMPARE(result.verdict(), Verdict::Pass);
     }
 
     void simulatedTensorsAreMarkedAndEqualThoseOfPortableKernels() {
-        const Comparison result = compare(study("cnn-fp32"), study("cnn-xnnpack"), {.keepReplayed = true});
+        const Diagnosis result = compare(study("cnn-fp32"), study("cnn-xnnpack"), {.keepReplayed = true});
         QVERIFY(result.innerOps.size() >= 10);
         int simulated = 0;
         for (const OpPair& op : result.innerOps) {
@@ -108,7 +108,7 @@ private slots:
         const StudyHandle capture = study("cnn-xnnpack-int8");
         Graph graph = capture->graph(RunId(0));
         const Graph before = graph;
-        simulate(graph);
+        simulate(graph, Budget());
         for (ValueId value(0); value < std::ssize(graph.values); ++value) {
             QCOMPARE(graph.isLogged(value), before.isLogged(value));
             QVERIFY(graph.values[value].tensor.hasData() || graph.values[value].constant);

@@ -58,7 +58,7 @@ private slots:
                 words.erase(0, 8);
                 // With no display the window cannot open, so its picture is taken.
                 if (!isOneOf(split(words, ' ')[0],
-                             "info ops compare verify replay quant profile artifacts score matrix screenshot report "
+                             "check info ops compare verify replay quant profile artifacts score matrix screenshot report "
                              "samples --help --version"))
                     words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);
                 const Result result = run(words, {}, folder.path());

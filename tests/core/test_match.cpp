@@ -18,7 +18,7 @@ namespace {
 using Keys = std::vector<std::uint64_t>;
 const CompareOptions firstGraph{.referenceRun = 0, .targetRun = 0, .findSuspects = false};
 
-const OpPair* pairOf(const Comparison& result, int reference, int target) {
+const OpPair* pairOf(const Diagnosis& result, int reference, int target) {
     const auto found = std::find_if(result.ops.begin(), result.ops.end(), [&](const OpPair& op) {
         return instructionOf(result.reference, op.reference) == reference &&
                instructionOf(result.target, op.target) == target;
@@ -61,7 +61,7 @@ private slots:
         std::vector<std::string> failures;
         for (const auto& [name, ops] : truth.root().members()) {
             for (int parts = 0; parts < 9; ++parts) {
-                const Comparison result =
+                const Diagnosis result =
                     compare(withParts("cnn-fp32", parts / 3), withParts(std::string(name), parts % 3), firstGraph);
                 const std::string label = fmt::format("{} with parts {} and {}", name, parts / 3, parts % 3);
                 for (const auto& [key, targets] : ops.members()) {
@@ -83,7 +83,7 @@ private slots:
     void insertedCastsShiftNothing() {
         const JsonDocument truth = readAnswers("expected/pairs.json");
         for (int parts = 0; parts < 9; ++parts) {
-            const Comparison result =
+            const Diagnosis result =
                 compare(withParts("gpt-fp32", parts / 3), withParts("gpt-fp16", parts % 3), firstGraph);
             for (const Json row : truth.root()["gpt-fp32 gpt-fp16"].items()) {
                 VERIFY_THAT(pairOf(result, wholeNumber(row["reference"]), wholeNumber(row["target"])), "parts {}: #{}",
@@ -93,7 +93,7 @@ private slots:
     }
 
     void aFoldedConvolutionMatchesTheBatchNorm() {
-        const Comparison result = compare(study("cnn-fp32"), study("cnn-int8"), firstGraph);
+        const Diagnosis result = compare(study("cnn-fp32"), study("cnn-int8"), firstGraph);
         const OpPair* folded = pairOf(result, 7, 28);
         QVERIFY(folded && folded->folded);
         QVERIFY(folded->relativeError() < 0.1);
@@ -103,7 +103,7 @@ private slots:
 
     void theBasisSaysWhatWasKnown() {
         const auto basis = [](const StudyHandle& a, const StudyHandle& b, int reference, int target) {
-            const Comparison result = compare(a, b, firstGraph);
+            const Diagnosis result = compare(a, b, firstGraph);
             const OpPair* op = pairOf(result, reference, target);
             return op ? QString(std::string(nameOf(op->basis)).c_str()) : "none";
         };
@@ -116,7 +116,7 @@ private slots:
     void aShapeMismatchIsAResultOfItsOwn() {
         CompareOptions options = firstGraph;
         options.manualMatches = {{0, 19}};
-        const Comparison result = compare(study("cnn-fp32"), study("cnn-fp16"), options);
+        const Diagnosis result = compare(study("cnn-fp32"), study("cnn-fp16"), options);
         const OpPair* op = pairOf(result, 0, 19);
         QVERIFY(op);
         QCOMPARE(op->tensors[0].diff.status, TensorDiff::Status::ShapeMismatch);
@@ -127,7 +127,7 @@ private slots:
     void theUserCanMatchAndUnmatch() {
         CompareOptions options = firstGraph;
         options.manualMatches = {{2, 3}, {10, 10, false}};
-        const Comparison result = compare(study("cnn-fp32"), study("cnn-fp32-moved"), options);
+        const Diagnosis result = compare(study("cnn-fp32"), study("cnn-fp32-moved"), options);
         const OpPair* chosen = pairOf(result, 2, 3);
         QVERIFY(chosen && chosen->basis == MatchBasis::Manual && chosen->relativeError() > 0.1);
         QVERIFY(!pairOf(result, 3, 3));
@@ -149,7 +149,7 @@ private slots:
                         rewrite(bytes, run.outputsOf(run.steps[step])[0], [](auto i, double) { return 50 + i % 7; });
                 },
                 keepRecord);
-            const Comparison result = compare(study("cnn-fp32"), broken, firstGraph);
+            const Diagnosis result = compare(study("cnn-fp32"), broken, firstGraph);
             // Without the record, nothing tells whether the partition ends before or after the ReLU.
             VERIFY_THAT(pairOf(result, 11, 7) || (!keepRecord && pairOf(result, 10, 7)), "record: {}", keepRecord);
         }

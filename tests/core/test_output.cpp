@@ -27,13 +27,13 @@ FileContents filesUnder(const Path& folder) {
     return found;
 }
 
-void writeSet(const Path& folder, const FileContents& files, const std::vector<Path>& unlisted = {}) {
+void writeSet(const Path& folder, const FileContents& files) {
     FileSet set(folder, "report");
     for (const auto& [name, content] : files) {
         createFolder((set.draft() / name).parent_path());
         writeFile(set.draft() / name, content);
     }
-    set.commit(unlisted);
+    set.commit();
 }
 
 /// Runs `write` in a process of its own, where it must kill that process.
@@ -98,8 +98,7 @@ private slots:
         const FileContents second = {{"mine.txt", "mine"}, {"b.png", "drawn on"}, {"report.md", "2"}};
         QVERIFY(filesUnder(folder.path()) == second);
         for (const std::string name : {"mine.txt", "b.png"})
-            VERIFY_FAILS(writeSet(folder.path(), {{"report.md", "3"}, {name, "3"}}, {name}),
-                         name + ": it is in the way");
+            VERIFY_FAILS(writeSet(folder.path(), {{"report.md", "3"}, {name, "3"}}), name + ": it is in the way");
         // This fails only once the first files have been moved.
         VERIFY_FAILS(writeSet(folder.path(), {{"a.png", "3"}, {"mine.txt/x", "3"}}), "cannot be written");
         QVERIFY(filesUnder(folder.path()) == second);
@@ -143,12 +142,10 @@ private slots:
         QVERIFY(filesUnder(folder.path()).empty());
     }
 
-    void aSetKnowsEarlierReleasesFilesAndStaysInItsFolder() {
+    void aSetStaysInItsFolder() {
         const TempFolder folder;
         createFolder(folder / "r");
-        folder.write("r/report.md", "old");
-        writeSet(folder / "r", {{"report.md", "new"}}, {"report.md", "absent.png"});
-        QCOMPARE(contentOf(folder / "r/report.md"), "new");
+        folder.write("r/report.md", "new");
         // Version 1 of the list. The checksum is that of "a".
         folder.write("outside", "a"), folder.write("r/inside", "a");
         folder.write("r/.etscope-report", "etscope-files 1\ne8b7be43-1 ../outside\ne8b7be43-1 inside\n");

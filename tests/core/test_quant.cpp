@@ -3,7 +3,7 @@
 
 #include "core/compare/scores.h"
 #include "core/quant/quant.h"
-#include "core/quant/quant_model.h"
+#include "core/quant/simulated_method.h"
 #include "tests/support/cases.h"
 #include "tests/support/command.h"
 #include "tests/support/suite.h"
@@ -16,7 +16,7 @@ namespace {
 
 QuantReport reportOf(const QString& reference, const QString& target, const QuantOptions& options) {
     return analyseQuantisation(reference.isEmpty() ? nullptr : openStudy(caseRequest("quant/" + reference)),
-                               openStudy(caseRequest("quant/" + target)), options);
+                               openStudy(caseRequest("quant/" + target)), 0, options);
 }
 
 }  // namespace
@@ -50,12 +50,12 @@ private slots:
         QFETCH(QString, cause);
         QFETCH(double, gain);
         const QuantReport report = reportOf("float", name, {.rank = false});
-        QCOMPARE(std::ssize(report.suspects), 1);
+        QVERIFY(report.layers[0].cause && !report.layers[1].cause);
         const QuantLayer& layer = report.layers[0];
         QCOMPARE(layer.module, module.toStdString());
         QCOMPARE(nameOf(layer.cause->kind), cause.toStdString());
         VERIFY_THAT(std::abs(layer.gain - gain) < 1, "{}", layer.gain);
-        QVERIFY(std::abs(report.whatIf({layer.cure}) - report.snr - layer.cureGain) < 1e-6);
+        QVERIFY(std::abs(report.whatIf({layer.cure}) - report.snr - layer.cause->cure.gain) < 1e-6);
         // The simulation is nearer to the device than the device is to float.
         QVERIFY(report.deviceSnr > report.snr + 6 && report.referenceSnr > 100);
     }
@@ -65,13 +65,13 @@ private slots:
         QCOMPARE(report.layers[0].module, "stages.2.conv2");
         QCOMPARE(report.layers[0].cause->kind, CauseKind::WeightRounding);
         const QuantReport alone = reportOf("", "int8-c", {.rank = false});
-        QVERIFY(alone.suspects.empty());
+        QVERIFY(!alone.layers[0].cause);
         VERIFY_CONTAINS(findingOf(alone.findings, FindingCode::PartlySimulated).message, "not judged");
     }
 
     void aHealthyModelHasNoSuspectAndCanBeMadeBetterInFloat() {
         const QuantReport report = reportOf("float", "int8", {.run = 0, .targetSnr = 46});
-        QVERIFY(report.suspects.empty());
+        QVERIFY(!report.layers[0].cause);
         QVERIFY(
             std::ranges::all_of(report.layers, [](const QuantLayer& layer) { return std::isfinite(layer.aloneSnr); }));
         QVERIFY(report.snr < 46 && report.floatModulesSnr >= 46);
@@ -83,16 +83,17 @@ private slots:
         for (const char* name : {"model.bpte", "etrecord.bin"})
             std::filesystem::copy(caseRequest("quant/int8-a").path / name, folder.path().toStdString());
         const QuantReport report =
-            analyseQuantisation(nullptr, openStudy({folder.path().toStdString()}), {.rank = false});
+            analyseQuantisation(nullptr, openStudy({folder.path().toStdString()}), 0, {.rank = false});
         QVERIFY(report.ofBundledInputs && std::isnan(report.deviceSnr));
         QCOMPARE(report.layers[0].cause->kind, CauseKind::Clipped);
     }
 
     void thePresetPassesOrdinaryNoiseAndFailsAFault() {
         const CompareOptions options{.tolerance = {Preset::Quantised}};
-        VERIFY_CONTAINS(headline(comparedCases("quant/float", "quant/int8")), "ordinary quantisation noise");
+        VERIFY_CONTAINS(headline(comparedCases("quant/float", "quant/int8", {.tolerance = {Preset::Backend}})),
+                        "8-bit quantisation explains the difference");
         QCOMPARE(comparedCases("quant/float", "quant/int8", options).verdict(), Verdict::Pass);
-        const Comparison spoilt = comparedCases("quant/float", "quant/int8-e", options);
+        const Diagnosis spoilt = comparedCases("quant/float", "quant/int8-e", options);
         QCOMPARE(spoilt.verdict(), Verdict::Fail);
         QCOMPARE(suspectsOf(spoilt), "0 coarse");
         VERIFY_CONTAINS(headline(spoilt), "set its range to");

@@ -13,8 +13,8 @@ using namespace etscope::test;
 namespace {
 
 /// Why an instruction was not replayed; empty if it was.
-std::string reasonFor(const Comparison& result, int instruction) {
-    for (const SkippedOp& skipped : result.replay.skipped) {
+std::string reasonFor(const Diagnosis& result, int instruction) {
+    for (const SkippedOp& skipped : result.coverage().skipped) {
         if (instructionOf(result.target, skipped.op) == instruction) return skipped.reason;
     }
     return {};
@@ -43,7 +43,7 @@ private slots:
     void eachFaultIsFoundAloneWithItsCause() {
         QVERIFY(plantedFaults().size() >= 15);
         for (const PlantedFault& fault : plantedFaults()) {
-            const Comparison result = replay(study(fault.name));
+            const Diagnosis result = replay(study(fault.name));
             QCOMPARE(suspectsOf(result), fault.label());
             QCOMPARE(result.verdict(), Verdict::Fail);
             QVERIFY(!result.suspects[0].cause.evidence.empty());
@@ -60,11 +60,11 @@ private slots:
     }
     void healthyCapturesAreReplayedInFull() {
         QFETCH(QString, name);
-        const Comparison result = replay(study(name.toStdString()));
+        const Diagnosis result = replay(study(name.toStdString()));
         QCOMPARE(suspectsOf(result), "");
-        QVERIFY2(result.replay.skipped.empty(),
-                 result.replay.skipped.empty() ? "" : result.replay.skipped[0].reason.c_str());
-        QCOMPARE(result.replay.replayed, result.replay.total);
+        QVERIFY2(result.coverage().skipped.empty(),
+                 result.coverage().skipped.empty() ? "" : result.coverage().skipped[0].reason.c_str());
+        QCOMPARE(result.coverage().replayed, result.coverage().total);
         QCOMPARE(result.verdict(), Verdict::Pass);
     }
 
@@ -83,10 +83,10 @@ private slots:
         QFETCH(QString, name);
         QFETCH(int, instruction);
         QFETCH(QString, reason);
-        const Comparison result = replay(study(name.toStdString()));
+        const Diagnosis result = replay(study(name.toStdString()));
         VERIFY_THAT(contains(reasonFor(result, instruction), reason.toStdString()), "{}",
                     reasonFor(result, instruction));
-        QCOMPARE(result.replay.replayed + std::ssize(result.replay.skipped), result.replay.total);
+        QCOMPARE(result.coverage().replayed + std::ssize(result.coverage().skipped), result.coverage().total);
         QCOMPARE(suspectsOf(result), name == "failed-run" ? "7 failed" : "");
         // Only the first run reads state that nothing wrote.
         for (const OpPair& op : result.ops)
@@ -98,7 +98,7 @@ private slots:
     void aNormIsHeldToTheMomentsThatItLogged() {
         // In bfloat16, the noise of a sum over a row would hide an error this small.
         const Tensor output = firstOutput(study("gpt-bf16"), 25);
-        const Comparison result = replay(altered("gpt-bf16", "debug_output.bin", [&](std::string& bytes) {
+        const Diagnosis result = replay(altered("gpt-bf16", "debug_output.bin", [&](std::string& bytes) {
             const std::size_t at = bytes.find(asText(output.bytes()));
             for (std::int64_t i = 0; i < output.count(); ++i) {
                 const auto bits =
@@ -111,14 +111,14 @@ private slots:
     }
 
     void replayingNothingIsNoPass() {
-        const Comparison result = replay(study("cnn-timing-a"));
+        const Diagnosis result = replay(study("cnn-timing-a"));
         QCOMPARE(result.verdict(), Verdict::NothingCompared);
-        QVERIFY(contains(result.shortfall(), "no op can be replayed"));
+        QVERIFY(contains(result.shortfall, "no op can be replayed"));
     }
 
     void anUnknownInputLeavesTheFirstOpUnjudged() {
-        const Comparison result = replay(study("cnn-flaky"));
-        QCOMPARE(result.replay.replayed, 22);
+        const Diagnosis result = replay(study("cnn-flaky"));
+        QCOMPARE(result.coverage().replayed, 22);
         QVERIFY(contains(reasonFor(result, 0), "input 0"));
         QCOMPARE(std::ssize(result.suspects), 1);
         QCOMPARE(instructionOf(result.target, result.suspects[0].op), 10);
@@ -127,7 +127,7 @@ private slots:
 
     void aFirstOpThatHidesTheCaseIsNotBlamedOnAGuess() {
         const Tensor first = firstOutput(study("cnn-fp32-one-case"), 0);
-        const Comparison result = replay(altered("cnn-fp32-one-case", "debug_output.bin", [&](std::string& bytes) {
+        const Diagnosis result = replay(altered("cnn-fp32-one-case", "debug_output.bin", [&](std::string& bytes) {
             rewrite(bytes, first, [](auto i, double) { return 9 * std::sin(static_cast<double>(i)); });
         }));
         QVERIFY(!result.target->cases[0].confirmsInputs());
@@ -143,30 +143,30 @@ private slots:
             writeFile(path, std::string(bytes.begin(), bytes.end()));
             return replay(openStudy({.path = capturePath("cnn-flaky"), .inputs = {path}}), {.targetRun = 0});
         };
-        const Comparison right = replayWithInputOf(0);
-        QCOMPARE(right.replay.replayed, 23);
+        const Diagnosis right = replayWithInputOf(0);
+        QCOMPARE(right.coverage().replayed, 23);
         QCOMPARE(suspectsOf(right), "");
         QCOMPARE(suspectsOf(replayWithInputOf(1)), "0 unknown");
     }
 
     void whatEveryOpShouldHaveGivenIsKeptOnRequest() {
-        const Comparison result = replay(study("cnn-fp32"), {.keepReplayed = true});
+        const Diagnosis result = replay(study("cnn-fp32"), {.keepReplayed = true});
         QCOMPARE(std::ssize(result.ops), 23);
         for (const OpPair& op : result.ops) QVERIFY(op.relativeError() < 1e-5);
     }
 
     void aPartitionWithoutItsOpsIsNotJudged() {
-        const Comparison result = replay(withoutRecord("cnn-xnnpack"));
-        QCOMPARE(result.replay.replayed, 1);
+        const Diagnosis result = replay(withoutRecord("cnn-xnnpack"));
+        QCOMPARE(result.coverage().replayed, 1);
         QVERIFY(contains(reasonFor(result, 0), "no ETRecord"));
     }
 
     void aReferenceProgramLendsItsOpsToPartitions() {
         for (const char* name : {"cnn-xnnpack", "cnn-xnnpack-per-op", "cnn-vulkan", "cnn-vulkan-fp16"}) {
-            const Comparison result = replay(withoutRecord(name), {}, withoutRecord("cnn-fp32"));
+            const Diagnosis result = replay(withoutRecord(name), {}, withoutRecord("cnn-fp32"));
             QCOMPARE(suspectsOf(result), "");
-            VERIFY_THAT(result.replay.replayed == result.replay.total, "{}: {}", name,
-                        result.replay.skipped.empty() ? "" : result.replay.skipped[0].reason);
+            VERIFY_THAT(result.coverage().replayed == result.coverage().total, "{}: {}", name,
+                        result.coverage().skipped.empty() ? "" : result.coverage().skipped[0].reason);
         }
     }
 
@@ -176,10 +176,10 @@ private slots:
 
     void aFaultInAPartitionIsFound() {
         for (const char* name : {"cnn-xnnpack", "cnn-vulkan"}) {
-            const Comparison own = replay(withScaledLogits(name, true));
+            const Diagnosis own = replay(withScaledLogits(name, true));
             QCOMPARE(suspectsOf(own), "2 scale");
             QCOMPARE(own.suspects[0].basis, Suspect::Basis::Replay);
-            const Comparison lent = replay(withScaledLogits(name, false), {}, study("cnn-fp32"));
+            const Diagnosis lent = replay(withScaledLogits(name, false), {}, study("cnn-fp32"));
             QCOMPARE(suspectsOf(lent), "2 scale");
             QCOMPARE(lent.suspects[0].basis, Suspect::Basis::ReferenceProgram);
         }
@@ -188,7 +188,7 @@ private slots:
     void aFaultyChannelDeepInAPartitionIsFound() {
         const Tensor output = firstOutput(study("cnn-xnnpack"), 0);
         QCOMPARE(output.shape(), Shape({1, 12, 8, 8}));
-        const Comparison result = replay(altered("cnn-xnnpack", "debug_output.bin", [&](std::string& bytes) {
+        const Diagnosis result = replay(altered("cnn-xnnpack", "debug_output.bin", [&](std::string& bytes) {
             rewrite(bytes, output, [](auto i, double value) { return i / 64 == 5 ? value + 0.01 : value; });
         }));
         QVERIFY2(suspectsOf(result).contains("0 channel"), qPrintable(suspectsOf(result)));

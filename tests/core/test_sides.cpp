@@ -15,8 +15,8 @@ using namespace etscope::test;
 
 namespace {
 
-Comparison compared(const CaptureRequest& reference, const CaptureRequest& target,
-                    const TolerancePolicy& tolerance = {}) {
+Diagnosis compared(const CaptureRequest& reference, const CaptureRequest& target,
+                   const TolerancePolicy& tolerance = {}) {
     return compare(openSide(reference, target.path), openSide(target, reference.path), {tolerance});
 }
 
@@ -53,7 +53,7 @@ private slots:
                                                 {"ref.npz", "out.safetensors"},
                                                 {"ref.npz", "out-legacy.pt"},
                                                 {"ref.npy", "out.pickle"}}) {
-            const Comparison result = compared(loose(reference), loose(target));
+            const Diagnosis result = compared(loose(reference), loose(target));
             const TensorPair& pair = result.runs.at(0).outputs.back().tensors;  // ref.npz holds b, then a
             VERIFY_THAT(result.verdict() == Verdict::Fail && pair.diff.mismatches == 1 && pair.diff.maxAbs == 0.5 &&
                             unravel(pair.diff.maxAbsAt, pair.target.shape()) == Shape({0, 1, 2, 3}),
@@ -71,7 +71,7 @@ private slots:
         const TempFolder folder;
         const Path renamed =
             folder.write("out.safetensors", replaced(contentOf(dataPath("tensors/out.safetensors")), "\"a\"", "\"c\""));
-        const Comparison result = compared(loose("ref.npz"), {renamed});
+        const Diagnosis result = compared(loose("ref.npz"), {renamed});
         QCOMPARE(headline(result), "The target lacks a.");
         QCOMPARE(result.verdict(), Verdict::Fail);
     }
@@ -83,7 +83,7 @@ private slots:
         VERIFY_CONTAINS(run("info %tensors/out.bin").err, "--dtype and --shape");
         const TempFolder folder;
         const Path raw = folder.write("out-1.bin", asText(study("cnn-fp32")->capture->runs[0].outputs[1].bytes()));
-        const Comparison result = compared({capturePath("cnn-fp32")}, {raw});
+        const Diagnosis result = compared({capturePath("cnn-fp32")}, {raw});
         QCOMPARE(result.verdict(), Verdict::Pass);
         QCOMPARE(countOf(findingsOf(result), FindingCode::LayoutGuessed) +
                      countOf(findingsOf(result), FindingCode::OneOutput),
@@ -104,7 +104,7 @@ private slots:
         const TempFolder folder;
         const std::string first = asNpy(Tensor::owning(DType::Float32, {1}, std::vector<float>{1}));
         const std::string second = asNpy(Tensor::owning(DType::Float32, {1}, std::vector<float>{7}));
-        const Comparison result =
+        const Diagnosis result =
             compared({folder.write("ref.npz", zipOf({{"logits.npy", first}, {"hidden.npy", second}}))},
                      {folder.write("out.npz", zipOf({{"arr_1.npy", second}, {"arr_0.npy", first}}))});
         QCOMPARE(result.verdict(), Verdict::Pass);
@@ -112,17 +112,17 @@ private slots:
     }
 
     void aRecordStandsForItsReferenceOutputs() {
-        const Comparison result = compared(loose("outputs.etrecord"), {capturePath("small")});
+        const Diagnosis result = compared(loose("outputs.etrecord"), {capturePath("small")});
         QCOMPARE(result.runs.size(), 2U);
         QCOMPARE(result.verdict(), Verdict::Pass);
     }
 
     void pyTorchIsAReferenceOpByOp() {
         const StudyHandle eager = openStudy(loose("small.safetensors"));
-        const Comparison sound = compare(eager, study("small"));
+        const Diagnosis sound = compare(eager, study("small"));
         QVERIFY(sound.verdict() == Verdict::Pass && sound.ops.size() == 7 && sound.suspects.empty() &&
                 sound.times.empty());
-        QCOMPARE(replay(eager).replay.replayed, 7);
+        QCOMPARE(replay(eager).coverage().replayed, 7);
         const Run& first = sound.target->capture->runs[0];
         const StudyHandle broken = altered("small", "debug_output.bin", [&](std::string& bytes) {
             rewrite(bytes, first.outputsOf(first.steps[2])[0], [](std::int64_t, double value) { return 1.5 * value; });
@@ -240,7 +240,7 @@ private slots:
         QCOMPARE(recovered->runs[0].events.size(), patched->runs[0].events.size());
         // These have aligned buffers with room to spare, and their dumps fail the verifier.
         for (const char* name : {"small-fp16-portable", "small-fp16-xnnpack"}) {
-            const Comparison result = compare(study("small"), study(name));
+            const Diagnosis result = compare(study("small"), study(name));
             VERIFY_CONTAINS(headline(result), "matches in 2 runs. Values are recovered");
             QVERIFY(!result.ops.empty() &&
                     std::ranges::all_of(result.ops, [](const OpPair& op) { return op.relativeError() < 0.01; }));

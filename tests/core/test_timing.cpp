@@ -109,7 +109,7 @@ private slots:
     }
 
     void oneProgramRunTwiceShowsNoChangeOverall() {
-        const Comparison result = compare(study("cnn-timing-a"), study("cnn-timing-b"));
+        const Diagnosis result = compare(study("cnn-timing-a"), study("cnn-timing-b"));
         QCOMPARE(std::ssize(result.times), 1);
         const TimeComparison& time = result.times[0];
         QCOMPARE(time.whole.verdict, Change::NoMeasurableChange);

@@ -72,7 +72,7 @@ private slots:
     void anotherModelsTokenizerIsNotUsed() {
         const TempFolder target(samplePath("story-4bit"));
         target.write("tokenizer.json", contentOf(dataPath("tokenizers/unigram.json")));
-        const Comparison found = verify(openStudy({target.path()}));
+        const Diagnosis found = verify(openStudy({target.path()}));
         QVERIFY(!found.vocabulary);
         VERIFY_CONTAINS(findingOf(found.findings, FindingCode::UnusableTokenizer).message,
                         "4 tokens and the logits have 93");
@@ -83,7 +83,7 @@ private slots:
     }
 
     void theMapShowsWhereAndWhenTheErrorEnters() {
-        const Comparison result = comparedCases(story("float"), story("window"));
+        const Diagnosis result = comparedCases(story("float"), story("window"));
         const Generation generation(result);
         // The mask hides the first token from position 6 on, which the fifth run is fed.
         QCOMPARE(generation.firstBad, 4);
@@ -98,7 +98,7 @@ private slots:
     }
 
     void theFiguresOfEachStepAreThoseOfItsLogits() {
-        const Comparison result = comparedCases(story("float"), story("4bit"));
+        const Diagnosis result = comparedCases(story("float"), story("4bit"));
         const JsonDocument document = json("compare &story-float &story-4bit");
         const Json tokens = document.root()["tokens"];
         const std::vector<Json> steps = tokens["steps"].items();
@@ -127,7 +127,7 @@ private slots:
     }
 
     void tokensAreReadBackFromTheEmbedding() {
-        const Comparison result = comparedCases(story("float"), story("astray"));
+        const Diagnosis result = comparedCases(story("float"), story("astray"));
         const Generation generation(result);
         const Feed& prompt = generation.steps.at(0).runs->tokens->fed[Target];
         QVERIFY(prompt.inferred);
@@ -143,7 +143,7 @@ private slots:
     }
 
     void nothingIsBlamedOnceTheSidesAreFedDifferently() {
-        const Comparison result = comparedCases(story("window"), story("astray"));
+        const Diagnosis result = comparedCases(story("window"), story("astray"));
         const Generation generation(result);
         QCOMPARE(generation.parted, 4);
         QCOMPARE(generation.counted, 4);
@@ -153,7 +153,7 @@ private slots:
         QCOMPARE(countOf(result.findings, FindingCode::DifferentInputs), 1);
 
         // Step 5 is fed the same token on both sides, but not after the same ones.
-        const Comparison later = comparedCases(story("window"), story("astray"), {.referenceRun = 5, .targetRun = 5});
+        const Diagnosis later = comparedCases(story("window"), story("astray"), {.referenceRun = 5, .targetRun = 5});
         VERIFY_CONTAINS(headline(later), "already in step 4");
         QCOMPARE(later.suspects.size(), 0U);
         VERIFY_CONTAINS(headline(comparedCases("llm/fp32", "llm/bug-position")),
@@ -164,7 +164,7 @@ private slots:
         // With no inputs and no ETRecord, the embedding cannot be replayed, and is matched only by its place.
         const TempFolder bare(samplePath("story-astray"));
         bare.remove("etrecord.bin");
-        const Comparison result = compare(openStudy({samplePath("story-float")}), openStudy({bare.path()}));
+        const Diagnosis result = compare(openStudy({samplePath("story-float")}), openStudy({bare.path()}));
         QVERIFY(result.runs.at(0).sameInputs);
         QCOMPARE(std::ranges::count(result.suspects, Suspect::Basis::Program, &Suspect::basis), 0);
     }
@@ -181,9 +181,9 @@ private slots:
         QCOMPARE(flipping.status, 1);
         VERIFY_CONTAINS(flipping.out, "in 2 of 15 steps, first in step 0 (position 0): top-1 agrees at 87%");
 
-        Comparison result = comparedCases(story("float"), story("4bit"), {.tolerance = {.maxKl = 0.05}});
+        Diagnosis result = comparedCases(story("float"), story("4bit"), {.tolerance = {.maxKl = 0.05}});
         QCOMPARE(result.verdict(), Verdict::Pass);
-        QCOMPARE(withTolerance(result, {}).verdict(), Verdict::Fail);
+        QVERIFY(withTolerance(result, {}).outputsFail());
     }
 
     void aLimitPassesNothingThatItCouldNotJudge() {
@@ -214,7 +214,7 @@ private slots:
     }
 
     void topOneIsSpokenOfOnlyForScores() {
-        VERIFY_CONTAINS(run("compare @gpt-fp32 @gpt-bf16").out, "as scores: top-1");
+        VERIFY_CONTAINS(run("compare @gpt-fp32 @gpt-bf16 --preset backend").out, "as scores: top-1");
         VERIFY_CONTAINS(run("compare @cnn-fp32 @cnn-xnnpack-int8").out, "as scores: top-1");
         QVERIFY(!contains(run("compare %tensors/layers-cpu.pt %tensors/layers-gpu.pt").out, "top-1"));
 
@@ -272,9 +272,9 @@ private slots:
     /// The 4-bit embedding replaced an op of the ETRecord's, so only its shape ties its result to the partition that
     /// reads it, and the record and the program have different lengths along the dynamic axis.
     void aPartitionsInputIsTiedAlongADynamicAxis() {
-        const Comparison result = replayedCase(story("4bit"));
+        const Diagnosis result = replayedCase(story("4bit"));
         QCOMPARE(result.suspects.size(), 0U);
-        QCOMPARE(result.replay.replayed, result.replay.total);
+        QCOMPARE(result.coverage().replayed, result.coverage().total);
         const Graph graph = result.target->graph(RunId(0));
         const auto embedding = std::ranges::find(graph.nodes, "embedding_4bit", &Node::op);
         const auto readers = graph.flow->readersOf(embedding->outputs[0]);
@@ -283,7 +283,7 @@ private slots:
     }
 
     void aNormsUnusedMeanDoesNotStandForIt() {
-        const Comparison result = comparedCases(story("float"), story("4bit"));
+        const Diagnosis result = comparedCases(story("float"), story("4bit"));
         const auto norm = std::ranges::find_if(result.ops, [](const OpPair& op) { return op.tensors.size() == 3; });
         QVERIFY(norm != result.ops.end() && norm->tensors[1].unread);
         QCOMPARE(norm->worst()->slot, 0);

@@ -26,6 +26,7 @@
 #include "core/session/workspace.h"
 #include "core/tensor/summary.h"
 #include "tests/support/data.h"
+#include "tests/support/examined.h"
 #include "tests/support/packed.h"
 #include "tests/support/serial_log.h"
 #include "tests/support/temp_folder.h"
@@ -126,10 +127,11 @@ void examine(const StudyHandle& reference, const StudyHandle& target) {
     infoText(*target, checkHealth(*target));
     opsJson(*target->capture);
     artifactsJson({findArtifacts(*target->capture)});
-    comparisonText(compare(reference, target), true);
-    comparisonJson(compare(target, reference));
-    comparisonJson(verify(target));
-    comparisonJson(replay(target));
+    diagnosisText(compare(reference, target), true);
+    diagnosisJson(compare(target, reference));
+    diagnosisJson(verify(target));
+    diagnosisJson(replay(target));
+    diagnosisText(verify(target, {.thorough = true}), true);
 }
 
 void readAsTensors(Bytes bytes) {

@@ -13,10 +13,12 @@ class TestApi : public QObject {
 
 private slots:
     void eachCheckNamesTheSuspect() {
-        for (const CheckResult& result : {compareCaptures(good, faulty), replayCapture(faulty)}) {
+        for (const CheckResult& result :
+             {compareCaptures(good, faulty), replayCapture(faulty), verifyCapture(faulty), checkCapture(faulty)}) {
             QVERIFY(!result.passed);
             QCOMPARE(result.suspects.at(0).instruction, 4);
             QCOMPARE(result.suspects.at(0).cause, "channel");
+            QCOMPARE(result.suspects.at(0).stage, "kernel");
             QVERIFY(result.summary.find("block1.depthwise") != std::string::npos);
             QVERIFY(result.json.find("\"suspects\"") != std::string::npos);
         }

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/compare/comparison.h"
 #include "core/formats/text/json.h"
 #include "tests/support/data.h"
+#include "tests/support/examined.h"
 
 /// QVERIFY2 with a formatted message.
 #define VERIFY_THAT(condition, ...) QVERIFY2(condition, fmt::format(__VA_ARGS__).c_str())
@@ -67,7 +67,7 @@ inline int instructionOf(const StudyHandle& study, OpRef op) {
 }
 
 /// "4 channel, 7 bias".
-inline QString suspectsOf(const Comparison& comparison) {
+inline QString suspectsOf(const Diagnosis& comparison) {
     QStringList parts;
     for (const Suspect& suspect : comparison.suspects)
         parts << QString("%1 %2")

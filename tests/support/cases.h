@@ -12,12 +12,12 @@ inline CaptureRequest caseRequest(const QString& name) {
     return {dataPath("cases/" + name.toStdString())};
 }
 
-inline Comparison replayedCase(const QString& name, const CompareOptions& options = {}) {
-    return analyse({Comparison::Kind::Replay, {}, caseRequest(name), options}).comparison;
+inline Diagnosis replayedCase(const QString& name, const CompareOptions& options = {}) {
+    return analyse({Comparison::Kind::Replay, {}, caseRequest(name), options}).diagnosis;
 }
 
-inline Comparison comparedCases(const QString& reference, const QString& target, const CompareOptions& options = {}) {
-    return analyse({Comparison::Kind::Captures, caseRequest(reference), caseRequest(target), options}).comparison;
+inline Diagnosis comparedCases(const QString& reference, const QString& target, const CompareOptions& options = {}) {
+    return analyse({Comparison::Kind::Captures, caseRequest(reference), caseRequest(target), options}).diagnosis;
 }
 
 }  // namespace etscope::test

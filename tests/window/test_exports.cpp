@@ -37,8 +37,9 @@ struct Finished {
     QByteArray out;
 };
 
-Finished run(const QStringList& arguments) {
+Finished run(const QStringList& arguments, const QString& folder = {}) {
     QProcess process;
+    process.setWorkingDirectory(folder);
     process.start(ETSCOPE_PROGRAM, arguments);
     process.waitForFinished();
     return {process.exitStatus() == QProcess::NormalExit ? process.exitCode() : -1,
@@ -180,7 +181,10 @@ private Q_SLOTS:
 
     void theReportSaysEverythingAndItsCommandReproducesIt() {
         const QString folder = scratch_.filePath("report");
-        QCOMPARE(run(QStringList{"report", "--atol", "0.002", "--reproducer", "-o", folder} + faulty_).status, 0);
+        const QString data = pathText(dataPath(""));
+        QCOMPARE(
+            run({"report", "--atol", "0.002", "--reproducer", "-o", folder, "runs/cnn-fp32", "faults/01"}, data).status,
+            0);
         const QString text = contentOf(folder + "/report.md");
         const QString hash =
             QCryptographicHash::hash(contentOf(faulty_[1] + "/etdump.etdp"), QCryptographicHash::Sha256).toHex();
@@ -193,7 +197,7 @@ private Q_SLOTS:
         QCOMPARE(html.count("src=\""), html.count("src=\"data:"));
 
         const QString command = text.section("    etscope ", 1).section('\n', 0, 0).replace('\'', '"');
-        const Finished again = run(QProcess::splitCommand(command));
+        const Finished again = run(QProcess::splitCommand(command), data);
         QCOMPARE(again.status, 1);
         QVERIFY(again.out.contains("atol 0.002"));
 
@@ -324,9 +328,6 @@ private Q_SLOTS:
         }
         before["version"] = Workspace::version;
         before["rules"] = after["rules"];
-        QJsonObject tolerance = before["tolerance"].toObject();
-        tolerance["preset_chosen"] = false;
-        before["tolerance"] = tolerance;
         // Later versions only add fields.
         const std::function<QJsonObject(QJsonObject, const QJsonObject&)> within = [&](QJsonObject all,
                                                                                        const QJsonObject& old) {

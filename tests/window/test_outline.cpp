@@ -129,7 +129,7 @@ private Q_SLOTS:
         QVERIFY(window.session().document()->isOutline());
         window.session().reload();
         Job::waitForAll();
-        QCOMPARE(window.session().document()->comparison.suspects.size(), 1U);
+        QCOMPARE(window.session().document()->diagnosis.suspects.size(), 1U);
     }
 };
 

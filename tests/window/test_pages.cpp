@@ -104,7 +104,7 @@ private Q_SLOTS:
             writeReport(window, {folder / "report"});
             const std::string report = contentOf(folder / "report/report.md");
             VERIFY_CONTAINS(report, "](graph.png)");
-            VERIFY_CONTAINS(report, "    etscope " + (folder / name / name).string() + "\n");
+            VERIFY_CONTAINS(report, "    etscope " + (Path(name) / name).string() + "\n");
             QVERIFY(!contains(report, "bundled outputs"));
         }
     }
@@ -117,7 +117,7 @@ private Q_SLOTS:
         openIn(window, {pathText(before.path()), pathText(after.path())});
         VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
                         "0 ops only in the reference and 0 only in the target");
-        const std::vector<WeightPair>& weights = window.session().document()->comparison.weights;
+        const std::vector<WeightPair>& weights = window.session().document()->diagnosis.weights;
         QVERIFY(weights.size() > 8 && weights[0].change == "rounded");
     }
 
@@ -133,11 +133,11 @@ private Q_SLOTS:
         openIn(window, {record, alone("window", "etrecord.bin")});
         VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
                         "0 ops only in the reference and 0 only in the target; 1 weight differs");
-        QCOMPARE(window.session().document()->comparison.weights[0].name, "layers.1.attention.mask");
+        QCOMPARE(window.session().document()->diagnosis.weights[0].name, "layers.1.attention.mask");
         QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Reference)->graph->edges.size() > 3);
 
         openIn(window, {record, alone("4bit", "etrecord.bin")});
-        const std::vector<WeightPair>& weights = window.session().document()->comparison.weights;
+        const std::vector<WeightPair>& weights = window.session().document()->diagnosis.weights;
         QVERIFY(weights.size() >= 13);
         for (const WeightPair& weight : weights) QCOMPARE(weight.change, "quantised");
     }
@@ -246,9 +246,22 @@ private Q_SLOTS:
         QVERIFY(cells->isVisible() && window.matrixPage().matrix()->verdict() == CellVerdict::Pass);
     }
 
+    void aWorkspaceKeepsWhetherItsPresetWasNamed() {
+        const Setup setup = loadWorkspace(dataPath("workspaces/version-4.etscope")).setup;
+        QVERIFY(setup.options.tolerance.preset == Preset::Backend && setup.referenceLends &&
+                setup.options.minJudged == 0.5);
+        const TempFolder folder;
+        const Path unnamed =
+            folder.write("old.etscope", R"({"format": "etscope-workspace", "version": 3, "target": {"path": "x"},)"
+                                        R"( "tolerance": {"preset": "backend", "preset_chosen": false}})");
+        saveWorkspace(folder / "new.etscope", loadWorkspace(unnamed));
+        QCOMPARE(loadWorkspace(folder / "new.etscope").setup.options.tolerance.presetInUse(), Preset::Auto);
+    }
+
     void aWorkspaceOfVersion2OpensWhole() {
         const Workspace workspace = loadWorkspace(dataPath("workspaces/version-2.etscope"));
-        QVERIFY(workspace.setup.options.tolerance.presetChosen && workspace.setup.options.tolerance.qtol == 0);
+        QVERIFY(workspace.setup.options.tolerance.preset == Preset::Backend &&
+                workspace.setup.options.tolerance.qtol == 0);
         const TempFolder folder;
         saveWorkspace(folder / "copy.etscope", workspace);
         const Setup setup = loadWorkspace(folder / "copy.etscope").setup;

@@ -2,6 +2,7 @@
 #include <QSignalSpy>
 
 #include "core/base/text.h"
+#include "tests/support/examined.h"
 #include "tests/support/suite.h"
 #include "tests/support/window.h"
 #include "widgets/table/op_table_model.h"
@@ -114,7 +115,7 @@ private Q_SLOTS:
     }
 
     void realRunsNestAndAreJoined() {
-        const Comparison comparison = compare(study("cnn-fp32"), study("cnn-xnnpack"));
+        const Diagnosis comparison = compare(study("cnn-fp32"), study("cnn-xnnpack"));
         const OpRows rows(comparison);
         const TimelineData data = buildTimeline(rows, {RunId(0), RunId(0)}, false);
         QStringList lanes;
@@ -152,7 +153,7 @@ private Q_SLOTS:
         Capture capture = *study("cnn-timing-a")->capture;
         capture.runs[0].allocations = {{"arena", 100, capture.runs[0].start + 5},
                                        {"arena", 28, capture.runs[0].start + 9}};
-        const Comparison comparison = verify(makeStudy(std::make_shared<const Capture>(capture)));
+        const Diagnosis comparison = verify(makeStudy(std::make_shared<const Capture>(capture)));
         const TimelineData data = buildTimeline(OpRows(comparison), {RunId(), RunId(0)}, false);
         QCOMPARE(data.memory.size(), 1U);
         QVERIFY(data.memory[0].steps == (std::vector<std::pair<double, double>>{{5, 100}, {9, 128}}));
@@ -173,7 +174,7 @@ private Q_SLOTS:
     }
 
     void theTableSortsFiltersAndTotals() {
-        const Comparison comparison = compare(study("cnn-fp32"), study("01"));
+        const Diagnosis comparison = compare(study("cnn-fp32"), study("01"));
         const auto rows = std::make_shared<const OpRows>(comparison);
         OpTableModel model;
         const QAbstractItemModelTester tester(&model);

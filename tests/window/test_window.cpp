@@ -228,6 +228,20 @@ private Q_SLOTS:
         QVERIFY(textOf(window, "Details").contains("#5 hardtanh of the reference, by your choice"));
     }
 
+    void oneCaptureOpensOnItsWholeDiagnosis() {
+        MainWindow window(false);
+        openIn(window, {captureText("01")});
+        QVERIFY(verdictOf(window).contains("Error enters at #4 convolution"));
+        QCOMPARE(window.session().selectedKey(), "target forward #4.0");
+        const auto frames = window.findChildren<QFrame*>();
+        const auto showsTheChain = [](QFrame* frame) {
+            const auto* banner = dynamic_cast<Banner*>(frame);
+            return banner &&
+                   banner->stagesText() == "input ok, export not checked, quantisation ok, lowering ok, kernel FAULT";
+        };
+        QVERIFY(std::ranges::any_of(frames, showsTheChain));
+    }
+
     void oneCaptureIsUsefulAlone() {
         MainWindow window(false);
         openIn(window, {captureText("cnn-flaky")});
@@ -238,7 +252,9 @@ private Q_SLOTS:
         QCOMPARE(selected(window), "#10 convolution");
         QCOMPARE(window.session().selection()->runs, (RunIds{RunId(0), RunId(5)}));
         openIn(window, {captureText("cnn-fp32")});
-        QCOMPARE(verdictOf(window), "PASS Both outputs match the bundled ones in 3 runs.");
+        QCOMPARE(verdictOf(window),
+                 "PASS Both outputs match the bundled ones in 3 runs. The ops that do 100% of the work are within "
+                 "rounding.");
         window.session().select(0);
         Job::waitForAll();
         choose(window, "Tensor to show", "method input 0");
@@ -433,3 +449,4 @@ private Q_SLOTS:
 ETSCOPE_TEST(TestWindow)
 #include "app/gui/panels/chart_panels.h"
 #include "test_window.moc"
+#include "widgets/banner.h"

@@ -109,7 +109,7 @@ PlotData errorByOp(const DocumentHandle& document) {
     const bool hasTensors = !document->target().runs[0].tensors.empty();
     plot.message = !hasTensors ? tr("No tensors of ops were logged. Record with the debug level kIntermediateOutputs "
                                     "to see the error of each op.")
-                   : document->comparison.kind == Comparison::Kind::Bundled
+                   : document->diagnosis.kind == Comparison::Kind::Bundled
                        ? tr("To see the error of each op, choose another capture or Replay as the reference.")
                        : tr("No op has tensors to compare on both sides.");
     return plot;

@@ -1,12 +1,12 @@
-#include "app/cli/check_command.h"
+#include "app/cli/diagnosis_command.h"
 #include "core/base/error.h"
 
 namespace etscope {
 namespace {
 
-class CompareCommand : public CheckCommand {
+class CompareCommand : public DiagnosisCommand {
 public:
-    CompareCommand() : CheckCommand("compare", "Compare two captures, and name the op where the error enters") {}
+    CompareCommand() : DiagnosisCommand("compare", "Compare two captures, and name the op where the error enters") {}
 
     void declare(const Flags& flags) override {
         flags
@@ -17,7 +17,7 @@ public:
         setup_.declarePairing(flags);
         setup_.declareCheckout(flags);
         flags.flag("--csv", csv_, "Print the table of ops as CSV").excludes("--json");
-        flags.flag("--no-suspects", noSuspects_, "Give only the verdict and the figures, which is faster");
+        flags.flag("--no-suspects", noSuspects_, "Examine ops only where the verdict depends on them, which is faster");
         setup_.declareParts(flags, true);
         setup_.declareTolerances(flags);
         setup_.declareRules(flags);

@@ -24,6 +24,7 @@ public:
         flags.path("--junit", junit_, "Also write JUnit XML");
         flags.path("--markdown", markdown_, "Also write Markdown, for a pull request");
         declareSpeedGate(flags, gate_);
+        declareBudget(flags, gate_.budget);
         declareAll(flags, all_);
         declareJson(flags);
     }

@@ -41,14 +41,7 @@ public:
         options_.study = reference.get();
         if (reference) report.compareWith(*reference->capture, findArtifacts(*reference->capture), options_);
         std::cout << (json ? profileJson(report) : csv_ ? profileCsv(report) : profileText(report, all_));
-        for (const StudyHandle& side : {target, reference}) {
-            if (const Finding* damage = side ? side->capture->damageToTimes() : nullptr) return finish(damage->message);
-        }
-        if (std::ranges::all_of(report.profiles, [](const TimeProfile& profile) { return profile.layers.empty(); }))
-            return finish(fmt::format("{}: {}.", setup_.target.path.string(),
-                                      options_.estimates ? "no backend gave estimates or counts here"
-                                                         : "no op was timed in a run that came to its end"));
-        return finish(report.whyNotCompared);
+        return finish(report.shortfall());
     }
 
 private:

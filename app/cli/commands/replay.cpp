@@ -1,24 +1,25 @@
-#include "app/cli/check_command.h"
+#include "app/cli/diagnosis_command.h"
 
 namespace etscope {
 namespace {
 
-class ReplayCommand : public CheckCommand {
+class ReplayCommand : public DiagnosisCommand {
 public:
-    ReplayCommand() : CheckCommand("replay", "Recompute each op from its logged inputs, to find a broken kernel") {}
+    ReplayCommand() : DiagnosisCommand("replay", "Recompute each op from its logged inputs, to find a broken kernel") {}
 
     void declare(const Flags& flags) override {
         declareOutput(flags);
         flags.path("--reference", lender_,
                    "A program without delegates, or its capture, to supply the ops inside delegate calls");
-        flags.amount("--min-judged", setup_.options.minJudged, "Exit 2 if a smaller share of the work was judged", 1);
+        setup_.declareMinJudged(flags);
         setup_.declareCapture(flags);
     }
 
 private:
     Setup setup() const override {
         Setup result = setup_.alone(Comparison::Kind::Replay);
-        if (!lender_.empty()) result.reference = CaptureRequest{lender_}, result.referenceLends = true;
+        result.referenceLends = !lender_.empty();
+        if (result.referenceLends) result.reference = CaptureRequest{lender_};
         return result;
     }
 

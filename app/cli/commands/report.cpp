@@ -13,7 +13,7 @@ public:
         declareDrawing(flags, flags);
         flags.path("-o,--output", drawing_.output, "The folder to write into").required();
         flags.flag("--reproducer", drawing_.reproducer, "Add the suspect op's inputs, weights, arguments and output");
-        flags.flag("--strip", drawing_.anonymous, "Leave out paths and source text");
+        flags.flag("--strip", drawing_.anonymous, "Leave out source text, and the names of the captures' folders");
     }
 };
 

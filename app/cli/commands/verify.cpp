@@ -1,11 +1,11 @@
-#include "app/cli/check_command.h"
+#include "app/cli/diagnosis_command.h"
 
 namespace etscope {
 namespace {
 
-class VerifyCommand : public CheckCommand {
+class VerifyCommand : public DiagnosisCommand {
 public:
-    VerifyCommand() : CheckCommand("verify", "Hold a capture's outputs against its bundled expected outputs") {}
+    VerifyCommand() : DiagnosisCommand("verify", "Hold a capture's outputs against its bundled expected outputs") {}
 
     void declare(const Flags& flags) override {
         declareOutput(flags);

@@ -21,10 +21,10 @@ RuleDialog::RuleDialog(const Document& document, const OpRow& row, QWidget* pare
       note_(noteLabel()) {
     setWindowTitle(tr("Add a rule for %1").arg(toQt(row.label())));
     setMinimumWidth(600);
-    const Rule start = ruleFor(document.comparison, row.ops[Target], document.subject());
+    const Rule start = ruleFor(document.diagnosis, row.ops[Target], document.subject());
     // Enough for the op and for every output, since both are judged by it.
     double atol = row.tensors ? row.tensors->diff.passingAtol : NAN;
-    for (const RunPair& pair : document.comparison.runs) {
+    for (const RunPair& pair : document.diagnosis.runs) {
         for (const OutputPair& output : pair.outputs) atol = std::fmax(atol, output.tensors.diff.passingAtol);
     }
     auto* form = new QFormLayout(this);

@@ -186,9 +186,9 @@ std::optional<ReportOptions> askForReport(const Session& session, QWidget* paren
     folder->setAccessibleName(QObject::tr("Folder"));
     QToolButton* browse = makeButton("…", QObject::tr("Choose the folder"));
     auto* reproducer = new QCheckBox(QObject::tr("Add the suspect op's &inputs, weights, arguments and output"));
-    reproducer->setEnabled(!document.comparison.suspects.empty() || session.markedRow() >= 0);
+    reproducer->setEnabled(!document.diagnosis.suspects.empty() || session.markedRow() >= 0);
     reproducer->setChecked(session.markedRow() >= 0);
-    auto* strip = new QCheckBox(QObject::tr("Leave out &paths and source text"));
+    auto* strip = new QCheckBox(QObject::tr("Leave out source text and all &folders"));
     static bool stripped = false;  // whoever asked for that once does not expect the next report to have them
     strip->setChecked(stripped);
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);

@@ -50,7 +50,7 @@ public:
         // Wherever the user has gone since, the report shows the whole of the suspect's tensor, and what surrounds it.
         const Viewpoint now = live.viewpoint();
         Viewpoint suspect = now;
-        if (marked >= 0 || !open.comparison.suspects.empty()) {
+        if (marked >= 0 || !open.diagnosis.suspects.empty()) {
             suspect.selection = open.rows[marked >= 0 ? marked : open.answer()].key;
             if (suspect.selection != now.selection || now.heatmap.zoom > 1 || !now.heatmap.tensor.empty())
                 suspect.heatmap = {}, elsewhere_ = true;
@@ -86,8 +86,8 @@ private:
         pose(next.exhibit, [this, next](Picture picture) {
             const Workbench::Panel* panel = workbench().find(next.exhibit.view);
             if (next.asked || panel->view->belongsInReport(*document())) {
-                for (QString& line : picture.caption)
-                    line = options_.strip ? toQt(withoutFolders(document()->comparison, line.toStdString())) : line;
+                const FolderFilter withoutFolders = folderFilterOf(document()->diagnosis, options_.strip);
+                for (QString& line : picture.caption) line = toQt(withoutFolders(line.toStdString()));
                 images_ << picture.toImage(1.5);
                 content_.images.push_back({next.fileName + ".png", std::string(panel ? panel->title : "The window") +
                                                                        (next.asked ? ", as the author chose it" : "")});
@@ -115,11 +115,11 @@ private:
             content.images[i].dataUri = "data:image/png;base64," + png.toBase64().toStdString();
         }
         if (options.reproducer)
-            content.attachments = writeReproducer(open.comparison, content.marked, draft / "reproducer", progress);
-        const BugReport report = composeReport(open.comparison, content);
+            content.attachments = writeReproducer(open.diagnosis, content.marked, draft / "reproducer", progress);
+        const BugReport report = composeReport(open.diagnosis, content);
         writeFile(draft / "report.html", report.html);
         writeFile(draft / "report.md", report.markdown);
-        files.commit(unlistedReportFiles(options.folder));
+        files.commit();
     }
 
     ReportOptions options_;

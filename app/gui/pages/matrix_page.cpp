@@ -179,10 +179,14 @@ void MatrixPage::showMatrix() {
 
 void MatrixPage::showCell() {
     const MatrixCell* cell = cellAt(cells_->currentRow(), cells_->currentColumn());
-    explanation_->setText(!cell ? tr("The file names no capture of this model on this device.")
-                                : toQt(cell->subject.model + " on " + cell->subject.device + ": " +
-                                       explanationOf(*matrix_, *cell) +
-                                       (cell->whyNoScore.empty() ? "" : " No score: " + cell->whyNoScore)));
+    if (cell) {
+        MatrixCell shown = *cell;
+        if (!shown.whyNoScore.empty()) shown.caveats.push_back("No score: " + shown.whyNoScore);
+        explanation_->setText(
+            toQt(shown.subject.model + " on " + shown.subject.device + ": " + publicExplanationOf(*matrix_, shown)));
+    } else {
+        explanation_->setText(tr("The file names no capture of this model on this device."));
+    }
     if (!cell || std::exchange(wantedModel_, cell->subject.model) == cell->subject.model) return;
     MatrixFile file = matrix_->file;
     std::erase_if(file.models, [&](const MatrixFile::Model& model) { return model.name != wantedModel_; });

@@ -53,6 +53,7 @@ MemoryPanel::MemoryPanel(Session& session) : session_(session) {
     setAccessibleName(tr("Planned memory by op"));
     connect(&session, &Session::selectionChanged, this, &MemoryPanel::showSelection);
     connect(this, &Plot::picked, this, [this](double x) {
+        if (!session_.selection()) return;
         const Selection& selection = *session_.selection();
         const auto steps = static_cast<int>(selection.liveBytes[Target].size());
         if (steps == 0 || selection.document != session_.document()) return;

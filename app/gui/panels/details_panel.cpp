@@ -5,6 +5,7 @@
 #include <QEvent>
 
 #include "core/base/text.h"
+#include "core/report/bug_report.h"
 #include "core/report/wording.h"
 #include "widgets/theme.h"
 
@@ -50,7 +51,7 @@ private:
     bool inTable_ = false;
 };
 
-void addFigures(Sheet& sheet, const TensorPair& pair) {
+void addFigures(Sheet& sheet, const TensorPair& pair, bool suggestsLimit) {
     const TensorDiff& diff = pair.diff;
     sheet.heading(pair.target.isSimulated() || pair.reference.isSimulated() ? QObject::tr("Error, as simulated")
                                                                             : QObject::tr("Error"));
@@ -75,7 +76,7 @@ void addFigures(Sheet& sheet, const TensorPair& pair) {
         sheet.field("NaN", fmt::format("{} in the reference, {} in the target", diff.referenceNans, diff.targetNans));
     if (diff.referenceInfs + diff.targetInfs > 0)
         sheet.field("Inf", fmt::format("{} in the reference, {} in the target", diff.referenceInfs, diff.targetInfs));
-    if (!diff.passes() && std::isfinite(diff.passingAtol))
+    if (suggestsLimit && !diff.passes() && std::isfinite(diff.passingAtol))
         sheet.field("Passes at", "atol " + formatTolerance(diff.passingAtol));
 }
 
@@ -212,7 +213,7 @@ QString DetailsPanel::compose() const {
         QString evidence = toQt(row.suspect->cause.evidence);
         if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
         sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
-        if (!row.suspect->cause.cure.empty()) sheet.paragraph(escaped(row.suspect->cause.cure));
+        if (row.suspect->cause.cure) sheet.paragraph(escaped(cureSentence(row.suspect->cause.cure)));
         QStringList candidates;
         for (int i = selection.row + 1; i <= selection.row + row.opsInside && candidates.size() < 24; ++i) {
             const OpRow& inner = selection.document->rows[i];
@@ -249,7 +250,7 @@ QString DetailsPanel::compose() const {
         sheet.paragraph(tr("Not replayed, so not known to be healthy: ") + escaped(row.skipped->reason) + ".");
     if (row.weight && row.weight->change == "folded")
         sheet.paragraph(tr("One side has a batch norm folded into this weight, so the two are meant to differ."));
-    if (selection.figures) addFigures(sheet, *selection.figures);
+    if (selection.figures) addFigures(sheet, *selection.figures, !open.diagnosis.hasKnownFault());
     if (selection.output && selection.output->isScores())
         sheet.field("As scores", agreementSentence(*selection.output->agreement));
     if (row.tensors && !row.weight && row.ops[Target].run != selection.runs[Target])
@@ -283,13 +284,14 @@ FindingsPanel::FindingsPanel(Session& session) : TextPanel(session, tr("Findings
 
 QString FindingsPanel::compose() const {
     const Document& open = *session_.document();
-    const Comparison& comparison = open.comparison;
+    const Diagnosis& comparison = open.diagnosis;
+    const FolderFilter withoutFolders = folderFilterOf(comparison);
     Sheet sheet;
     for (const Suspect& suspect :
          std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
         sheet.heading(coloured(tr("Suspect "), theme().fail) + rowLink(open.rows, open.rows.find(Target, suspect.op)));
         sheet.paragraph(escaped(std::string(nameOf(suspect.cause.kind)) + ": " + suspect.cause.evidence + ". " +
-                                suspect.cause.cure));
+                                cureSentence(suspect.cause.cure)));
     }
     for (const Finding& finding : open.findings) {
         const QColor colour = finding.severity == Severity::Error     ? theme().fail
@@ -300,8 +302,12 @@ QString FindingsPanel::compose() const {
             title += " " + coloured(escaped(open.rows.capture(*finding.side)->label), theme().ofSide(*finding.side));
         const int row = open.rowOf(finding);
         sheet.heading(row < 0 ? title : title + " " + rowLink(open.rows, row));
-        sheet.paragraph(escaped(finding.message) + " " + coloured(escaped(finding.fix), theme().faint));
+        sheet.paragraph(escaped(withoutFolders(finding.message)) + " " +
+                        coloured(escaped(withoutFolders(finding.fix)), theme().faint));
     }
+    if (comparison.checkedAStage()) sheet.heading(tr("Stages"));
+    for (const StageCheck& check : comparison.checkedAStage() ? comparison.stages : std::vector<StageCheck>())
+        sheet.field(escaped(nameOf(check.stage)), escaped(withoutFolders(check.reason)));
     if (comparison.reference) sheet.heading(tr("Coverage"));
     for (const Side side : bothSides) {
         if (!comparison.reference) break;
@@ -352,7 +358,7 @@ QString TimeSummaryPanel::compose() const {
                                                 formatPercent(split.parts[i] / split.total))));
         }
     }
-    for (const TimeComparison& time : open.comparison.times) {
+    for (const TimeComparison& time : open.diagnosis.times) {
         if (time.method == open.target().runs[selection.runs[Target]].method)
             sheet.heading(tr("Whole run: ") + escaped(describe(time.whole)));
     }

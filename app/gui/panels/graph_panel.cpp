@@ -111,7 +111,7 @@ int GraphPanel::claim(const Document& document) const {
 }
 
 bool GraphPanel::belongsInReport(const Document& document) const {
-    return applies(document) && (!document.comparison.suspects.empty() || session_.markedRow() >= 0 || !document.ran());
+    return applies(document) && (!document.diagnosis.suspects.empty() || session_.markedRow() >= 0 || !document.ran());
 }
 
 Picture GraphPanel::picture() {
@@ -238,7 +238,7 @@ std::vector<bool> GraphPanel::foundRows() const {
     const std::string words = search_->text().trimmed().toStdString();
     std::vector<bool> found(document.rows.size());
     for (int row = 0; !words.empty() && row < document.rows.size(); ++row)
-        found[row] = matchesSearch(document.rows[row], document.comparison, words);
+        found[row] = matchesSearch(document.rows[row], document.diagnosis, words);
     return found;
 }
 

@@ -139,7 +139,7 @@ void OpsPanel::showDocument(bool fresh) {
     view_->setColumnHidden(OpTree::Time, !document->isTimed());
     view_->setColumnHidden(OpTree::Snr, !anyRow([](const OpRow& row) { return row.tensors; }));
     view_->setColumnHidden(OpTree::Result,
-                           !anyRow([&](const OpRow& row) { return !resultOf(row, document->comparison).empty(); }));
+                           !anyRow([&](const OpRow& row) { return !resultOf(row, document->diagnosis).empty(); }));
     const auto fit = [&](int column, const char* sample) {
         view_->setColumnWidth(column, fontMetrics().horizontalAdvance(sample) + 10);
     };
@@ -163,8 +163,8 @@ void OpsPanel::fitModules() {
     // So does the change in time, where logging tensors has spoilt the times anyway.
     const DocumentHandle& document = session_.document();
     const int change = fontMetrics().horizontalAdvance("Change ") + 10;
-    const bool changes = document && !document->comparison.times.empty() &&
-                         (spare >= change - 20 || !document->comparison.times[0].logsTensors);
+    const bool changes = document && !document->diagnosis.times.empty() &&
+                         (spare >= change - 20 || !document->diagnosis.times[0].logsTensors);
     view_->setColumnHidden(OpTree::Change, !changes);
     if (changes) view_->setColumnWidth(OpTree::Change, change), spare -= change;
     const int usual = fontMetrics().horizontalAdvance("depthwise  ");

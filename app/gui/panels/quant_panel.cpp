@@ -11,6 +11,7 @@
 #include "app/gui/shell/controls.h"
 #include "core/base/text.h"
 #include "core/report/quant_report.h"
+#include "core/report/wording.h"
 #include "core/session/summary.h"
 #include "widgets/plots/plot.h"
 #include "widgets/table/op_table_model.h"
@@ -141,7 +142,7 @@ QuantPanel::QuantPanel(Session& session)
 }
 
 int QuantPanel::claim(const Document& document) const {
-    const std::vector<Suspect>& suspects = document.comparison.suspects;
+    const std::vector<Suspect>& suspects = document.diagnosis.suspects;
     return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 2 : -1;
 }
 
@@ -226,7 +227,8 @@ void QuantPanel::showLayer() {
     float_->setChecked(tried && tried->kind == QuantTrial::Kind::Float);
     cure_->setEnabled(changeable && shown->cause);
     reset_->setEnabled(!trials_.empty());
-    about_->setText(shown ? factsOf(*shown) + (shown->cause ? " " + toQt(shown->cause->cure) : QString()) : QString());
+    about_->setText(shown ? factsOf(*shown) + (shown->cause ? " " + toQt(cureSentence(shown->cause->cure)) : QString())
+                          : QString());
     if (!shown) return histogram_->setData({});
     const QSignalBlocker quiet(list_);
     list_->setCurrentItem(list_->topLevelItem(static_cast<int>(shown - report_->layers.data())));

@@ -19,7 +19,7 @@ class QuantPanel : public QWidget, public View {
 public:
     explicit QuantPanel(Session& session);
 
-    bool applies(const Document& document) const override { return hasQuantisers(document.target()); }
+    bool applies(const Document& document) const override { return !quantisedMethods(document.target()).empty(); }
     int claim(const Document& document) const override;
     bool belongsInReport(const Document& document) const override;
     Picture picture() override;

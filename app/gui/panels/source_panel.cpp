@@ -110,7 +110,7 @@ void SourcePanel::showFrame() {
         } else {
             note = tr("%1 is not on this machine, so this is the stack trace. Locate one file, and the rest of the "
                       "project is found too.")
-                       .arg(toQt(frame.file));
+                       .arg(QFileInfo(withSlashes(toQt(frame.file))).fileName());
             for (const SourceFrame& each : stack_)
                 lines << toQt(each.location() + " in " + each.function) << "  " + toQt(each.text);
             marked = 2 * index + 1;

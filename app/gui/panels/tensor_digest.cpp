@@ -138,7 +138,7 @@ void TensorPanel::showForm() {
                 content.titles[side] + digestPlace_ + (content.simulated[side] ? tr(" (simulated)") : QString());
     }
     digesting_.start(
-        [=, vocabulary = output && output->isScores() ? selection_->document->comparison.vocabulary : nullptr,
+        [=, vocabulary = output && output->isScores() ? selection_->document->diagnosis.vocabulary : nullptr,
          file = session_.labels(), low = profile_->target.low, high = profile_->target.high](Progress& /*progress*/) {
             std::array<Digest, 2> digests = blank;
             const std::vector<std::string> labels =

@@ -88,9 +88,9 @@ void TimelinePanel::showDocument(bool fresh) {
     if (!colouringChosen_) {
         const bool compared =
             std::ranges::any_of(document.rows, [](const OpRow& row) { return row.pair && row.tensors; });
-        colouring_->setCurrentIndex(static_cast<int>(compared                            ? Colouring::Error
-                                                     : document.comparison.times.empty() ? Colouring::OpType
-                                                                                         : Colouring::TimeChange));
+        colouring_->setCurrentIndex(static_cast<int>(compared                           ? Colouring::Error
+                                                     : document.diagnosis.times.empty() ? Colouring::OpType
+                                                                                        : Colouring::TimeChange));
     }
     for (const Side side : bothSides)
         strips_[side]->setRuns(document.sides[side] && document.rows.capture(side)->kind != Capture::Kind::PyTorch

@@ -44,7 +44,7 @@ int placeOfModule(const TokenChart& chart, std::string_view module) {
 }
 
 TokenChart tokenChart(const Document& document, const Generation& generation) {
-    const Comparison& comparison = document.comparison;
+    const Diagnosis& comparison = document.diagnosis;
     TokenChart chart{.maxKl = comparison.options.tolerance.maxKl};
     chart.message =
         generation.steps.empty() ? QObject::tr(
@@ -71,7 +71,7 @@ TokenChart tokenChart(const Document& document, const Generation& generation) {
         chart.steps.push_back({step.runs->target, toQt(feedText(comparison, step.runs->tokens->fed[Target])),
                                stepLine(comparison, step) + "\n" + stepFigures(step), step.kl(), step.snr(),
                                step.logits && step.logits->tensors.diff.nonFiniteMismatches > 0, step.flips(),
-                               step.runs->verdict == Verdict::Fail, !step.runs->samePast});
+                               step.runs->fails(), !step.runs->samePast});
     }
     // Each block's layers stay together, wherever the exporter put their ops.
     std::map<QString, std::size_t> ends;
@@ -131,12 +131,12 @@ TokensPanel::TokensPanel(Session& session)
 }
 
 bool TokensPanel::applies(const Document& document) const {
-    return !Generation(document.comparison).steps.empty();
+    return !Generation(document.diagnosis).steps.empty();
 }
 
 int TokensPanel::claim(const Document& document) const {
     // A quantiser's fault is the same in every step, and has a view of its own.
-    const std::vector<Suspect>& suspects = document.comparison.suspects;
+    const std::vector<Suspect>& suspects = document.diagnosis.suspects;
     return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 0 : 3;
 }
 
@@ -145,10 +145,10 @@ void TokensPanel::showDocument(bool fresh) {
     if (!fresh && !(shown_ && shown_->isOutline() && step_ == generation_->answer))
         wanted_ = step_ < 0 ? std::nullopt : std::optional(view_->chart().steps[step_].run);
     shown_ = session_.document();
-    generation_ = std::make_shared<const Generation>(shown_->comparison);
+    generation_ = std::make_shared<const Generation>(shown_->diagnosis, shown_->diagnosis.suspectRun());
     view_->setChart(tokenChart(*shown_, *generation_));
     headline_->setText(generation_->steps.empty() ? QString()
-                                                  : toQt(generationSentence(shown_->comparison, *generation_)));
+                                                  : toQt(generationSentence(shown_->diagnosis, *generation_)));
     headline_->setToolTip(plainTip(headline_->text()));
     const TolerancePolicy& policy = shown_->setup.options.tolerance;
     for (const auto& [edit, limit] : {std::pair(limits_[0], policy.maxKl), std::pair(limits_[1], policy.minTop1)}) {
@@ -175,11 +175,11 @@ void TokensPanel::showStep(int step) {
         if (!chosen || !chosen->logits) break;
         const Tensor& logits = side == Target ? chosen->logits->tensors.target : chosen->logits->tensors.reference;
         const std::int64_t at = chosen->shownAt() / logits.shape().back();
-        digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->comparison)) +
+        digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->diagnosis)) +
                               (at + 1 < chosen->logits->agreement->positions ? tr(", token %1").arg(at) : QString());
         digests[side].scores = topScores(logits, chosen->shownAt(), 10);
         for (const ChoiceScore& score : digests[side].scores)
-            digests[side].names << toQt(tokenText(shown_->comparison, score.index));
+            digests[side].names << toQt(tokenText(shown_->diagnosis, score.index));
     }
     choices_->setDigests(std::move(digests));
 }

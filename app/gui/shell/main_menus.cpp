@@ -217,7 +217,7 @@ void MainWindow::buildExportMenu() {
     }
     addCommand(menu, tr("&Ops as CSV…"), {}, [this] {
         saveAs(tr("Save the ops"), "ops.csv", [open = session_.document()](const Path& path) {
-            writeFile(path, open->comparison.ops.empty() ? opsCsv(open->target()) : comparisonCsv(open->comparison));
+            writeFile(path, open->diagnosis.ops.empty() ? opsCsv(open->target()) : comparisonCsv(open->diagnosis));
         });
     });
     addCommand(menu, tr("&Timeline for Perfetto…"), {}, [this] {

@@ -136,12 +136,12 @@ void MainWindow::showProgress() {
 void MainWindow::showDocument(bool fresh) {
     const Document& document = *session_.document();
     const DocumentSummary summary = summaryOf(document);
-    banner_->show(summary.verdict, toQt(summary.word), toQt(summary.sentence));
+    banner_->show(summary.verdict, toQt(summary.word), toQt(summary.sentence), summary.stages);
     // A reload in the background must not take the user away from another page.
     if (!fresh && pages_->currentWidget() == matrix_) return;
     problem_->hide();
     setWindowTitle(toQt(document.target().label +
-                        (document.sides[Reference] ? " against " + referenceLabel(document.comparison) : "")) +
+                        (document.sides[Reference] ? " against " + referenceLabel(document.diagnosis) : "")) +
                    " — etscope");
     for (QAction* action : documentActions_) action->setEnabled(true);
     pages_->setCurrentIndex(1);

@@ -91,7 +91,7 @@ void SetupBar::fillMenus() {
             SetupKind::Captures, document.setup.target, document.setup.target, {document.setup.options.tolerance}};
         // The odd run against one that outvoted it, if there is one; else the shown run against its neighbour.
         setup.options.targetRun = document.runsOf(session_.row())[Target];
-        for (const Finding& finding : document.sides[Target]->health.findings) {
+        for (const Finding& finding : document.sides[Target]->opened->health.findings) {
             if (finding.code == FindingCode::Nondeterministic) setup.options.targetRun = finding.run;
         }
         setup.options.referenceRun = setup.options.targetRun == 0 && document.target().runs.size() > 1 ? 1 : 0;
@@ -112,7 +112,7 @@ void SetupBar::showSetup() {
     // With nothing run, there are no outputs to hold to a tolerance or against bundled ones.
     tolerance_->setVisible(document.ran());
     const std::array labels = {
-        document.ran() || document.sides[Reference] ? toQt(referenceLabel(document.comparison)) : tr("none"),
+        document.ran() || document.sides[Reference] ? toQt(referenceLabel(document.diagnosis)) : tr("none"),
         toQt(document.target().label)};
     const std::array chosen = {setup.options.referenceRun, setup.options.targetRun};
     for (const Side side : bothSides) {
@@ -136,16 +136,19 @@ void SetupBar::showSetup() {
     kinds_[static_cast<int>(setup.kind)]->setChecked(true);
 
     const TolerancePolicy& policy = setup.options.tolerance;
-    preset_->setCurrentIndex(static_cast<int>(policy.preset));
+    preset_->setCurrentIndex(static_cast<int>(policy.presetInUse()));
     const Tolerance defaults = TolerancePolicy{policy.preset}.resolve(DType::Float32, DType::Float32);
     const std::array given = {policy.rtol, policy.atol, policy.qtol};
     const std::array usual = {defaults.rtol, defaults.atol, 0.0};
     for (std::size_t i = 0; i < given.size(); ++i) {
-        tolerances_[i]->setPlaceholderText(policy.preset == Preset::Torch && i < 2 ? tr("by dtype")
-                                                                                   : QString::number(usual[i]));
-        if (!tolerances_[i]->hasFocus())
-            tolerances_[i]->setText(given[i] ? QString::number(*given[i], 'g', 10) : QString()),
-                tolerances_[i]->setPalette({});
+        const bool byDtype = policy.preset == Preset::Torch && i < 2;
+        const bool bySize = policy.presetInUse() == Preset::Auto && i == 1;
+        tolerances_[i]->setPlaceholderText(byDtype  ? tr("by dtype")
+                                           : bySize ? tr("by size")
+                                                    : QString::number(usual[i]));
+        if (tolerances_[i]->hasFocus()) continue;
+        tolerances_[i]->setText(given[i] ? QString::number(*given[i], 'g', 10) : QString());
+        tolerances_[i]->setPalette({});
     }
 }
 
@@ -156,8 +159,11 @@ void SetupBar::editTolerance() {
     Setup setup = session_.setup();
     TolerancePolicy& policy = setup.options.tolerance;
     const auto preset = static_cast<Preset>(preset_->currentIndex());
-    policy = {preset,        numbers[0],   numbers[1],    numbers[2], policy.presetChosen || preset != policy.preset,
-              policy.minSnr, policy.maxKl, policy.minTop1};
+    if (session_.document() && preset != session_.document()->setup.options.tolerance.presetInUse())
+        policy.preset = preset;
+    policy.rtol = numbers[0];
+    policy.atol = numbers[1];
+    policy.qtol = numbers[2];
     if (valid) session_.change(setup);
 }
 

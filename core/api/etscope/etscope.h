@@ -15,7 +15,8 @@
 // Each function throws std::runtime_error, with a sentence for the user, where its command would exit with 2.
 namespace etscope {
 
-/// An element passes when |target - reference| <= atol + rtol x |reference|. Unset, they are the backend preset's.
+/// An element passes when |target - reference| <= atol + rtol x |reference|. With none set, the preset is
+/// auto, which allows for rounding; otherwise those that are unset are the backend preset's.
 struct CheckOptions {
     std::optional<double> rtol;
     std::optional<double> atol;
@@ -29,6 +30,7 @@ struct CheckResult {
         std::string name;
         std::string place;  ///< its module and source line, as far as they are known
         std::string cause;  ///< "channel", "precision", and so on
+        std::string stage;  ///< "input", "export", "quantisation", "lowering" or "kernel"
     };
 
     bool passed = false;
@@ -37,6 +39,8 @@ struct CheckResult {
     std::string json;          ///< every figure, in the form of the command's --json
 };
 
+/// As `etscope check`: everything that can be said of one capture.
+ETSCOPE_EXPORT CheckResult checkCapture(const std::filesystem::path& capture, const CheckOptions& options = {});
 /// As `etscope compare`.
 ETSCOPE_EXPORT CheckResult compareCaptures(const std::filesystem::path& reference, const std::filesystem::path& target,
                                            const CheckOptions& options = {});

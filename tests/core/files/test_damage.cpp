@@ -5,6 +5,7 @@
 #include "core/health/health.h"
 #include "core/report/json_report.h"
 #include "tests/support/data.h"
+#include "tests/support/examined.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
@@ -61,9 +62,9 @@ private slots:
                     errorOf([&] { broken = openStudy({folder.path()}); });
                     if (!broken) continue;
                     infoJson(*broken, checkHealth(*broken));
-                    errorOf([&] { comparisonJson(seed % 2 ? compare(clean, broken) : compare(broken, clean)); });
-                    errorOf([&] { comparisonJson(verify(broken)); });
-                    errorOf([&] { comparisonJson(replay(broken)), ++analysed; });
+                    errorOf([&] { diagnosisJson(seed % 2 ? compare(clean, broken) : compare(broken, clean)); });
+                    errorOf([&] { diagnosisJson(verify(broken)); });
+                    errorOf([&] { diagnosisJson(replay(broken)), ++analysed; });
                 } catch (const std::exception& error) {
                     QFAIL(fmt::format("{}, seed {}: {}", name, seed, error.what()).c_str());
                 }

@@ -4,6 +4,7 @@
 #include "core/backends/lookup.h"
 #include "core/compare/comparison.h"
 #include "tests/support/data.h"
+#include "tests/support/examined.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"

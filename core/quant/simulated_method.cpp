@@ -1,4 +1,4 @@
-#include "core/quant/quant_model.h"
+#include "core/quant/simulated_method.h"
 
 #include <algorithm>
 #include <cmath>
@@ -13,10 +13,6 @@
 namespace etscope {
 namespace {
 
-/// Runs are added while their multiply-adds and their tensors stay within these.
-constexpr double runsBudget = 1e10;
-constexpr double runsBytes = 4e8;
-
 Results rowsOf(const Tensor& table, const Call& call) {
     const std::int64_t width = table.shape()[1];
     Array result(call.shape());
@@ -27,6 +23,13 @@ Results rowsOf(const Tensor& table, const Call& call) {
         table.read(static_cast<std::int64_t>(indices[i]) * width, std::span(result.values).subspan(i * width, width));
     }
     return one(std::move(result));
+}
+
+/// A logged output, with the scale that its graph gives it.
+Tensor realOutputOf(const Graph& graph, int slot) {
+    const bool linked = graph.outputs.size() == graph.run->outputs.size() && graph.outputs[slot];
+    return graph.run->outputs[slot].withQuantisation(linked ? graph.values[graph.outputs[slot]].tensor.quantisation()
+                                                            : nullptr);
 }
 
 /// Any run of a reference has its weights, and so has a program that never ran.
@@ -50,10 +53,10 @@ double onGrid(double value, Range range, double steps) {
     return scale > 0 ? std::min(std::max(std::nearbyint(value / scale), lowest), lowest + steps) * scale : 0;
 }
 
-double noiseOf(const Outcome& reference, const Outcome& other, std::optional<std::size_t> run) {
+double noiseOf(const Outcome& reference, const Outcome& other) {
     double signal = 0;
     double noise = 0;
-    for (std::size_t i = run.value_or(0); i < (run ? *run + 1 : reference.size()); ++i) {
+    for (std::size_t i = 0; i < reference.size(); ++i) {
         for (std::size_t k = 0; k < reference[i].size(); ++k) {
             const TensorDiff gap = diff(reference[i][k], other[i][k]);
             if (!gap.compared()) return NAN;
@@ -64,15 +67,12 @@ double noiseOf(const Outcome& reference, const Outcome& other, std::optional<std
     return noise / signal;
 }
 
-QuantModel::QuantModel(const Study* reference, StudyHandle target, std::optional<int> onlyRun, Progress& progress)
+SimulatedMethod::SimulatedMethod(const Study* reference, StudyHandle target, int method, std::optional<int> onlyRun,
+                                 const Budget& budget, Progress& progress)
     : target_(std::move(target)) {
-    chooseRuns(onlyRun);
+    chooseRuns(method, onlyRun, budget);
     quantisers_ = findQuantisers(graph());
-    if (quantisers_.empty())
-        fail("{}: no quantiser is to be seen in it.{}", target_->capture->request.path.string(),
-             target_->capture->record ? ""
-                                      : " If they are inside a delegate call, put the ETRecord beside the program.");
-    if (reference)
+    if (reference && !quantisers_.empty())
         findFloatWeights(quantisers_, anyGraph(*reference, graph().capture->methodOf(*graph().run)->name), graph());
     plan();
     for (const Quantiser& quantiser : quantisers_) {
@@ -82,66 +82,72 @@ QuantModel::QuantModel(const Study* reference, StudyHandle target, std::optional
                                               ? Setting{Setting::Mode::Weights, {}, 0, quantiser.floats}
                                               : Setting());
     }
-    progress.begin("Simulating the quantised model", 2 * runs_.size());
+    progress.begin("Simulating the model", 2 * runs_.size());
     try {
-        for (const Base base : {Quantised, Unquantised}) keep(base, progress);
+        if (!quantisers_.empty()) keep(Quantised, progress);
+        keep(Unquantised, progress);
     } catch (const Error& error) {
         fail("{}: the model cannot be simulated: {}.", target_->capture->request.path.string(), error.what());
     }
 }
 
-void QuantModel::chooseRuns(std::optional<int> onlyRun) {
+void SimulatedMethod::chooseRuns(int method, std::optional<int> onlyRun, const Budget& budget) {
+    // Each run is simulated with its quantisers, with none, and with sound ones.
+    constexpr double passes = 3;
     const Capture& capture = *target_->capture;
-    const std::string path = capture.request.path.string();
-    if (!capture.program) fail("{}: there is no program here, so its quantisers are not known.", path);
+    const MethodInfo& info = capture.methods[method];
     double work = 0;
     double bytes = 0;
     const auto add = [&](RunId id, Graph graph) {
-        if (!runs_.empty() && graph.flow != runs_[0].graph.flow) return true;
+        if (!runs_.empty() && graph.flow != runs_[0].graph.flow) return;
         for (const Node& node : graph.nodes) {
             const Value& result = graph.values[node.outputs[0]];
-            if (!result.constant)
-                work += arithmeticOf(graph, node), bytes += 2 * static_cast<double>(result.tensor.extent());
+            if (result.constant) continue;
+            work += passes * arithmeticOf(graph, node);
+            bytes += static_cast<double>(result.tensor.extent());
         }
-        if (!runs_.empty() && (work > runsBudget || bytes > runsBytes)) return false;
-        return runs_.push_back({id, std::move(graph)}), true;
+        if (runs_.empty() || (work <= budget.work() && bytes <= static_cast<double>(budget.keptBytes()))) {
+            runs_.push_back({id, std::move(graph)});
+        } else {
+            ++runsLeftOut_;
+        }
     };
     for (const RunId run : capture.runs.empty() ? std::vector<RunId>() : chosenRuns(capture, onlyRun)) {
         const Run& source = capture.runs[run];
-        if (!source.complete || source.method < 0 ||
+        if (!source.complete || source.method != method ||
             (source.tensors.empty() && target_->inputs(run).empty() && !target_->testCase(run)))
             continue;
+        if (runsLeftOut_ > 0) {
+            ++runsLeftOut_;
+            continue;
+        }
         Graph graph = target_->graph(run);
         // With only its outputs logged, a run is known by its test case.
         if (source.tensors.empty() && target_->testCase(run))
             graph = Graph(graph.flow, &capture, &source,
                           {inputsOfCase(*target_->testCase(run), *capture.planOf(source), false)});
-        if (!add(run, std::move(graph))) break;
+        add(run, std::move(graph));
     }
-    for (int method = 0; method < std::ssize(capture.methods) && runs_.empty(); ++method) {
-        const MethodInfo& info = capture.methods[method];
-        if (info.plan->instructions.empty() || (!capture.request.method.empty() && info.name != capture.request.method))
-            continue;
-        const Model& model = target_->model(method);
-        std::vector<std::vector<Tensor>> cases;
-        const auto count = std::ssize(info.plan->inputs);
-        for (auto first = capture.givenInputs.begin(); count > 0 && capture.givenInputs.end() - first >= count;
-             first += count)
-            cases.emplace_back(first, first + count);
-        for (std::size_t i = 0; capture.givenInputs.empty() && info.suite && i < info.suite->cases.size(); ++i)
-            cases.push_back(inputsOfCase(info.suite->cases[i], *info.plan, false));
-        for (const std::vector<Tensor>& inputs : cases) {
-            if (!add({}, Graph(model.dataflow(model.plannedRun()), &capture, &model.plannedRun(), {inputs}))) break;
-        }
-    }
+    if (!runs_.empty()) return;
+
+    std::vector<std::vector<Tensor>> cases;
+    const auto count = std::ssize(info.plan->inputs);
+    for (auto first = capture.givenInputs.begin(); count > 0 && capture.givenInputs.end() - first >= count;
+         first += count)
+        cases.emplace_back(first, first + count);
+    for (std::size_t i = 0; capture.givenInputs.empty() && info.suite && i < info.suite->cases.size(); ++i)
+        cases.push_back(inputsOfCase(info.suite->cases[i], *info.plan, false));
+    const Model& model = target_->model(method);
+    for (const std::vector<Tensor>& inputs : cases)
+        add({}, Graph(model.dataflow(model.plannedRun()), &capture, &model.plannedRun(), {inputs}));
     if (runs_.empty())
         fail(
             "{}: no input of the model is known. Record with intermediate tensors, bundle a test case, or give "
             "--input.",
-            path);
+            capture.request.path.string());
 }
 
-void QuantModel::plan() {
+void SimulatedMethod::plan() {
     const Graph& first = graph();
     const MethodInfo& method = *first.capture->methodOf(*first.run);
     for (std::size_t i = 0; i < first.outputs.size() && std::cmp_less(i, method.ownOutputs.value_or(INT32_MAX)); ++i) {
@@ -154,7 +160,10 @@ void QuantModel::plan() {
     for (std::size_t i = 0; i < known.size(); ++i)
         known[i] = !first.values[i].producer && first.values[i].tensor.hasData();
     for (const StatePort& port : first.flow->state) {
-        if (port.after && port.after != port.before) state_.push_back(port), known[port.before] = true;
+        if (port.after && port.after != port.before) {
+            state_.push_back(port);
+            known[port.before] = true;
+        }
     }
     std::vector<bool> computed(first.nodes.size());
     for (NodeId id(0); id < std::ssize(first.nodes); ++id) {
@@ -177,32 +186,56 @@ void QuantModel::plan() {
              : gaps_.empty()             ? ""
                                          : fmt::format(", because {} cannot", first.nodes[gaps_.back()].name));
     }
-    std::vector<ValueId> targets = outputs_;
-    for (const StatePort& port : state_) targets.push_back(port.after);
-    nodes_ = Interpreter(first, targets, {.bindings = &runs_[0].given, .onlyBindings = true}).nodes();
+    nodes_ = Interpreter(first, targets(), {.bindings = &runs_[0].given, .onlyBindings = true}).nodes();
 }
 
-std::vector<NodeId> QuantModel::nodesOf(const Quantiser& quantiser) const {
+/// The outputs, and then the state that a run leaves.
+std::vector<ValueId> SimulatedMethod::targets() const {
+    std::vector<ValueId> values = outputs_;
+    for (const StatePort& port : state_) values.push_back(port.after);
+    return values;
+}
+
+std::vector<int> SimulatedMethod::slotsIn(const Graph& graph, std::size_t run) const {
+    const std::vector<Tensor>& simulated = outcome(Quantised)[run];
+    const std::vector<Tensor>& logged = graph.run->outputs;
+    std::vector<int> slots;
+    for (int slot = 0; slot < std::ssize(logged) && slots.size() < simulated.size(); ++slot) {
+        const Tensor output = realOutputOf(graph, slot);
+        if (output.shape() == simulated[slots.size()].shape() && (isFloat(output.dtype()) || output.quantisation()))
+            slots.push_back(slot);
+    }
+    slots.resize(simulated.size(), -1);
+    return slots;
+}
+
+std::vector<Tensor> SimulatedMethod::outputsIn(const Graph& graph, std::size_t run) const {
+    std::vector<Tensor> outputs;
+    for (const int slot : slotsIn(graph, run)) outputs.push_back(slot < 0 ? Tensor() : realOutputOf(graph, slot));
+    return outputs;
+}
+
+std::vector<NodeId> SimulatedMethod::nodesOf(const Quantiser& quantiser) const {
     std::vector<NodeId> nodes = quantiser.quantise;
     nodes.insert(nodes.end(), quantiser.dequantise.begin(), quantiser.dequantise.end());
     if (nodes.empty()) nodes.push_back(quantiser.owner);
     return nodes;
 }
 
-bool QuantModel::reachesOutputs(const Quantiser& quantiser) const {
+bool SimulatedMethod::reachesOutputs(const Quantiser& quantiser) const {
     return std::ranges::any_of(nodesOf(quantiser),
                                [&](NodeId node) { return std::ranges::binary_search(nodes_, node); });
 }
 
-const Tensor* QuantModel::find(Base base, std::size_t run, ValueId value) const {
+const Tensor* SimulatedMethod::find(Base base, std::size_t run, ValueId value) const {
     const SimulatedRun& simulated = runs_[run];
     if (const Tensor* result = simulated.kept[base]->find(value)) return result;
     const Value& own = simulated.graph.values[value];
     return (!own.producer && own.tensor.hasData()) || simulated.given.contains(value) ? &own.tensor : nullptr;
 }
 
-EvaluationOptions QuantModel::optionsFor(const Scenario& scenario, Bindings& bindings,
-                                         std::vector<bool>& unrounded) const {
+EvaluationOptions SimulatedMethod::optionsFor(const Scenario& scenario, Bindings& bindings,
+                                              std::vector<bool>& unrounded) const {
     std::map<NodeId, std::size_t> changed;
     unrounded.assign(graph().values.size(), false);
     for (std::size_t i = 0; i < scenario.size(); ++i) {
@@ -233,12 +266,12 @@ EvaluationOptions QuantModel::optionsFor(const Scenario& scenario, Bindings& bin
     return {.bindings = &bindings, .onlyBindings = true, .hook = hook, .unrounded = &unrounded};
 }
 
-Tensor QuantModel::realOutput(const Graph& graph, ValueId value, Tensor result,
-                              const std::vector<bool>& unrounded) const {
+Tensor SimulatedMethod::realOutput(const Graph& graph, ValueId value, Tensor result,
+                                   const std::vector<bool>& unrounded) const {
     return unrounded[value] ? std::move(result) : result.withQuantisation(graph.values[value].tensor.quantisation());
 }
 
-void QuantModel::keep(Base base, Progress& progress) {
+Bindings SimulatedMethod::firstState() const {
     Bindings carried;
     for (const StatePort& port : state_) {
         // What the first run finds in a buffer that no run wrote is what a runner's zeroed memory holds.
@@ -248,6 +281,43 @@ void QuantModel::keep(Base base, Progress& progress) {
             values, [](double value) { return std::isnan(value); }, 0.0);
         carried[port.before] = Tensor::owning(DType::Float64, before.shape(), std::move(values));
     }
+    return carried;
+}
+
+Outcome SimulatedMethod::disturbed(const EvaluationOptions& how, std::uint64_t seed) const {
+    Bindings carried = firstState();
+    Outcome outcome;
+    for (const SimulatedRun& run : runs_) {
+        Bindings bindings = run.given;
+        bindings.insert(carried.begin(), carried.end());
+        std::vector<bool> unrounded;
+        EvaluationOptions options = optionsFor(scenarios_[Unquantised], bindings, unrounded);
+        options.precision = how.precision;
+        options.leavesRounded = how.leavesRounded;
+        options.kernel = how.kernel;
+        options.progress = how.progress;
+        std::vector<Array> results = Interpreter(run.graph, targets(), options).runDisturbed(seed);
+        outcome.push_back(takeOutputs(run.graph, std::move(results), unrounded, carried));
+    }
+    return outcome;
+}
+
+/// Splits the values of targets() into a run's outcome and the state that it carries on.
+std::vector<Tensor> SimulatedMethod::takeOutputs(const Graph& graph, std::vector<Array> results,
+                                                 const std::vector<bool>& unrounded, Bindings& carried) const {
+    std::vector<Tensor> outputs;
+    outputs.reserve(outputs_.size());
+    for (std::size_t i = 0; i < outputs_.size(); ++i)
+        outputs.push_back(realOutput(graph, outputs_[i], toTensor(std::move(results[i])), unrounded));
+    for (std::size_t i = 0; i < state_.size(); ++i) {
+        const Shape& shape = graph.values[state_[i].before].tensor.shape();
+        carried[state_[i].before] = toTensor(std::move(results[outputs_.size() + i])).reshaped(shape);
+    }
+    return outputs;
+}
+
+void SimulatedMethod::keep(Base base, Progress& progress) {
+    Bindings carried = firstState();
     for (SimulatedRun& run : runs_) {
         Bindings bindings = run.given;
         bindings.insert(carried.begin(), carried.end());
@@ -266,15 +336,13 @@ void QuantModel::keep(Base base, Progress& progress) {
     }
 }
 
-Outcome QuantModel::simulate(Base base, const std::map<int, Setting>& changes, const Progress& progress) const {
+Outcome SimulatedMethod::simulate(Base base, const std::map<int, Setting>& changes, const Progress& progress) const {
     Scenario scenario = scenarios_[base];
     std::vector<NodeId> changed;
     for (const auto& [index, setting] : changes) {
         scenario[index] = setting;
         std::ranges::copy(nodesOf(quantisers_[index]), std::back_inserter(changed));
     }
-    std::vector<ValueId> targets = outputs_;
-    for (const StatePort& port : state_) targets.push_back(port.after);
     Outcome outcome;
     Bindings carried;
     for (const SimulatedRun& run : runs_) {
@@ -287,17 +355,10 @@ Outcome QuantModel::simulate(Base base, const std::map<int, Setting>& changes, c
         std::vector<bool> unrounded;
         EvaluationOptions options = optionsFor(scenario, bindings, unrounded);
         options.progress = &progress;
-        std::vector<Array> results = evaluate(run.graph, targets, options);
-        std::vector<Tensor>& outputs = outcome.emplace_back();
-        for (std::size_t i = 0; i < outputs_.size(); ++i)
-            outputs.push_back(realOutput(run.graph, outputs_[i], toTensor(std::move(results[i])), unrounded));
-        for (std::size_t i = 0; i < state_.size(); ++i) {
-            const Value& before = run.graph.values[state_[i].before];
-            if (!carried.contains(state_[i].before))
-                changed.insert(changed.end(), before.consumers.begin(), before.consumers.end());
-            carried[state_[i].before] =
-                toTensor(std::move(results[outputs_.size() + i])).reshaped(before.tensor.shape());
-        }
+        // From the second run on, what reads the state has changed too.
+        for (const StatePort& port : carried.empty() ? std::span(state_) : std::span<const StatePort>())
+            std::ranges::copy(run.graph.values[port.before].consumers, std::back_inserter(changed));
+        outcome.push_back(takeOutputs(run.graph, evaluate(run.graph, targets(), options), unrounded, carried));
     }
     return outcome;
 }

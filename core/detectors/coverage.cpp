@@ -1,4 +1,4 @@
-#include "core/compare/coverage.h"
+#include "core/detectors/coverage.h"
 
 #include <fmt/core.h>
 
@@ -32,7 +32,9 @@ std::vector<double> workShares(const Graph& graph) {
         time[step] = std::max(1.0, event < 0 ? 0 : static_cast<double>(graph.run->events[event].duration()));
         arithmetic[step] = std::max(1.0, arithmetic[step]);
         allTime += time[step];
-        if (known[step]) knownTime += time[step], knownArithmetic += arithmetic[step];
+        if (!known[step]) continue;
+        knownTime += time[step];
+        knownArithmetic += arithmetic[step];
     }
     for (std::size_t step = 0; step < time.size(); ++step) {
         if (time[step] > 0)
@@ -78,10 +80,13 @@ void CoverageTally::add(const Graph& graph, RunId run, const std::vector<StepRep
         OpKey key = keyOf(*study_.capture, {run, step});
         std::get<2>(key) = 0;  // the turns of a loop are one op
         std::optional<SkippedOp>& skipped = ops_[key];
-        const bool judged = replayed[step].verdict != StepReplay::Verdict::NotReplayed;
-        counts_[0] += judged ? 1 : 0, counts_[1] += 1;
-        work_[0] += judged ? shares[step] : 0, work_[1] += shares[step];
-        if (judged) continue;
+        ++allOps_;
+        allWork_ += shares[step];
+        if (replayed[step].verdict != StepReplay::Verdict::NotReplayed) {
+            ++judgedOps_;
+            judgedWork_ += shares[step];
+            continue;
+        }
         if (!skipped) skipped = SkippedOp{{run, step}, replayed[step].reason};
         remedies_[remedyFor(graph, run, step)] += shares[step];
     }
@@ -95,8 +100,8 @@ ReplayCoverage CoverageTally::result() const {
     coverage.total = static_cast<int>(ops_.size());
     coverage.replayed = coverage.total - static_cast<int>(coverage.skipped.size());
     if (ops_.empty()) return coverage;
-    coverage.ops = counts_[0] / counts_[1];
-    coverage.work = work_[0] / work_[1];
+    coverage.ops = judgedOps_ / allOps_;
+    coverage.work = judgedWork_ / allWork_;
     const auto best = std::ranges::max_element(remedies_, {}, [](const auto& entry) { return entry.second; });
     if (best != remedies_.end()) coverage.remedy = best->first;
     return coverage;

@@ -5,8 +5,9 @@
 
 namespace etscope {
 
-/// What compare, verify and replay share: each analyses a Setup, prints the result, and exits by its verdict.
-class CheckCommand : public Command {
+/// What check, compare, verify, replay and quant share: each analyses a Setup, prints the result, and exits by its
+/// verdict.
+class DiagnosisCommand : public Command {
 public:
     using Command::Command;
 
@@ -23,6 +24,7 @@ protected:
 private:
     bool all_ = false;
     Path saveTensors_;
+    Path workspace_;
 };
 
 }  // namespace etscope

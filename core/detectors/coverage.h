@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/compare/runs.h"
+#include "core/detectors/evidence.h"
 
 namespace etscope {
 
@@ -21,8 +22,10 @@ private:
 
     const Study& study_;
     std::map<OpKey, std::optional<SkippedOp>> ops_;
-    std::array<double, 2> counts_{};  ///< judged, all
-    std::array<double, 2> work_{};
+    double judgedOps_ = 0;
+    double allOps_ = 0;
+    double judgedWork_ = 0;
+    double allWork_ = 0;
     std::map<std::string, double> remedies_;  ///< with the work that each would add
 };
 

@@ -1,0 +1,48 @@
+#include "core/compare/op_names.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/formats/executorch/op_name.h"
+
+namespace etscope {
+
+std::string shortName(std::string_view name) {
+    name = withoutNamespace(name);
+    name = name.substr(0, name.find('.'));
+    return std::string(ruleOf(name).is(Trait::BatchNorm) ? "batch_norm" : name);
+}
+
+std::string opLabel(const Capture& capture, OpRef op) {
+    const Step& step = op.in(capture);
+    if (!capture.instructionOf(step)) return capture.nameOf(step);
+    if (op.inner)
+        return fmt::format("{} in {}", shortName(nameOf(capture, op)),
+                           OpAddress::of(capture, op.call().id(capture)).text());
+    return fmt::format("{} {}{}", OpAddress::of(capture, op.id(capture)).text(), shortName(capture.nameOf(step)),
+                       step.occurrence > 0 ? fmt::format(" (turn {})", step.occurrence + 1) : "");
+}
+
+const Source* sourceOf(const Capture& capture, OpRef op) {
+    return sourceOf(capture, op.id(capture));
+}
+
+std::string placeOf(const Source* source) {
+    std::vector<std::string> parts;
+    if (source && !source->module.empty()) parts.push_back(source->module);
+    if (source && source->userFrame()) parts.push_back(source->userFrame()->location());
+    return join(parts, ", ");
+}
+
+const Source* bestSourceOf(const Comparison& comparison, OpRef op) {
+    const Capture& target = *comparison.target->capture;
+    const Source* own = sourceOf(target, op);
+    if (own || !comparison.reference || op.in(target).kind != OpKind::Kernel) return own;
+    const auto twin = std::find_if(comparison.ops.begin(), comparison.ops.end(),
+                                   [&](const OpPair& pair) { return pair.target.id(target) == op.id(target); });
+    return twin == comparison.ops.end() ? nullptr : sourceOf(*comparison.reference->capture, twin->reference);
+}
+
+}  // namespace etscope

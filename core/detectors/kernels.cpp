@@ -1,0 +1,98 @@
+#include "core/detectors/kernels.h"
+
+#include <algorithm>
+
+#include "core/base/parallel.h"
+#include "core/detectors/lent_program.h"
+#include "core/replay/overwrite.h"
+
+namespace etscope {
+
+KernelDetector::KernelDetector(const Study& study, Options options, Progress& progress)
+    : study_(study), options_(std::move(options)), progress_(progress), coverage_(study) {}
+
+std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const std::function<bool(int)>& vouchedFor) {
+    using Outcome = StepReplay::Verdict;
+    std::optional<LentProgram> lent;
+    if (options_.lender) lent.emplace(*options_.lender, graph);
+    std::vector<StepReplay> replayed(graph.steps.size());
+    std::vector<Suspect::Basis> bases(replayed.size(), Suspect::Basis::Replay);
+    const auto isVouchedFor = [&](int step) { return vouchedFor && vouchedFor(step); };
+    const StepReplayOptions how{options_.keepExpected, nullptr, &progress_, options_.budget};
+    progress_.begin("Replaying ops", replayed.size());
+    parallelFor(replayed.size(), [&](std::size_t index) {
+        const int step = static_cast<int>(index);
+        progress_.advance();
+        if (graph.steps[step].outputs.empty()) return;
+        replayed[step] = isVouchedFor(step) ? StepReplay{Outcome::Healthy} : replayStep(graph, step, how);
+        const bool unknownOps = !graph.hasDataflow || !graph.steps[step].whyOpaque.empty();
+        if (lent && unknownOps && replayed[step].verdict == Outcome::NotReplayed) {
+            replayed[step] = lent->replay(graph, step, how);
+            bases[step] = Suspect::Basis::ReferenceProgram;
+        }
+    });
+
+    coverage_.add(graph, run, replayed);
+    const auto blame = [&](const StepReplay& outcome, Suspect::Basis basis) {
+        std::ranges::move(suspectsFrom(outcome, graph, run, basis), std::back_inserter(evidence_.suspects));
+        overBudget_ = overBudget_ || std::ranges::any_of(outcome.faults, &StepFault::overBudget);
+    };
+    if (!graph.run->complete) {
+        evidence_.suspects.push_back({.op = {run, static_cast<int>(replayed.size()) - 1},
+                                      .basis = Suspect::Basis::Stopped,
+                                      .cause = {CauseKind::Failed, "the run stopped at this op"},
+                                      .error = INFINITY});
+    }
+    blame({.faults = findOverwrittenOutputs(graph)}, Suspect::Basis::Replay);
+    for (int step = 0; step < std::ssize(replayed); ++step) {
+        if (graph.steps[step].expanded && !isVouchedFor(step)) notePartition({run, step}, replayed[step]);
+        blame(replayed[step], bases[step]);
+    }
+    return replayed;
+}
+
+void KernelDetector::addRuns(std::span<const RunId> runs,
+                             const std::function<void(const Graph&, RunId, const std::vector<StepReplay>&)>& visit) {
+    for (const RunId run : runs) {
+        const Run& source = study_.capture->runs[run];
+        // One run with no values is enough to say why nothing is judged.
+        if (source.complete && !source.hasValues() && !coverage_.isEmpty()) continue;
+        const Graph graph = study_.graph(run);
+        const std::vector<StepReplay> replayed = add(graph, run);
+        if (visit) visit(graph, run, replayed);
+    }
+}
+
+/// Notes how a partition stands against its simulation, unless another run was worse.
+void KernelDetector::notePartition(OpRef op, const StepReplay& replayed) {
+    PartitionCheck check{op, std::nullopt, NAN, replayed.reason};
+    if (replayed.verdict != StepReplay::Verdict::NotReplayed) {
+        check.agrees = replayed.verdict == StepReplay::Verdict::Healthy;
+        check.relativeError = replayed.relativeError;
+    }
+    const auto badness = [](const PartitionCheck& each) {
+        return std::tuple(each.agrees == false, !each.agrees.has_value(), each.relativeError);
+    };
+    const Capture& capture = *study_.capture;
+    std::vector<PartitionCheck>& checks = evidence_.partitions;
+    const auto known =
+        std::ranges::find(checks, op.id(capture), [&](const PartitionCheck& each) { return each.op.id(capture); });
+    if (known == checks.end()) {
+        checks.push_back(std::move(check));
+    } else if (badness(check) > badness(*known)) {
+        *known = std::move(check);
+    }
+}
+
+KernelEvidence KernelDetector::finish() {
+    evidence_.coverage = coverage_.result();
+    evidence_.conclude();
+    if (overBudget_) {
+        evidence_.findings.push_back({Severity::Note, FindingCode::OverBudget,
+                                      "A wrong partition is too large to try every known mistake on each of its ops.",
+                                      "--max-work allows more."});
+    }
+    return std::move(evidence_);
+}
+
+}  // namespace etscope

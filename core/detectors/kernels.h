@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/detectors/coverage.h"
+
+namespace etscope {
+
+/// Recomputes ops from the inputs that the device saw, one run after another. docs/replay.md gives the method.
+class KernelDetector {
+public:
+    struct Options {
+        Budget budget{};
+        const Study* lender = nullptr;  ///< lends its ops to delegate calls that the capture's own files do not explain
+        bool keepExpected = false;      ///< keep what every op should have given, not just the wrong ones
+    };
+
+    KernelDetector(const Study& study, Options options, Progress& progress);
+
+    /// Returns a result for each step. A step that is `vouchedFor`, because it gave what a reference gave, counts as
+    /// healthy without being replayed.
+    std::vector<StepReplay> add(const Graph& graph, RunId run, const std::function<bool(int)>& vouchedFor = {});
+    /// Adds those runs whole. `visit`, which may be empty, sees the results of each.
+    void addRuns(std::span<const RunId> runs,
+                 const std::function<void(const Graph&, RunId, const std::vector<StepReplay>&)>& visit = {});
+    KernelEvidence finish();
+
+private:
+    void notePartition(OpRef op, const StepReplay& replayed);
+
+    const Study& study_;
+    Options options_;
+    Progress& progress_;
+    CoverageTally coverage_;
+    KernelEvidence evidence_;
+    bool overBudget_ = false;
+};
+
+}  // namespace etscope

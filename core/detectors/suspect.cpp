@@ -1,0 +1,36 @@
+#include "core/detectors/suspect.h"
+
+#include <algorithm>
+
+#include "core/detectors/evidence.h"
+
+namespace etscope {
+
+std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, RunId run, Suspect::Basis basis) {
+    std::vector<Suspect> suspects;
+    for (const StepFault& fault : replayed.faults) {
+        const Value& output = graph.values[graph.steps[fault.step].outputs[fault.slot]];
+        // An op that wrote over another's tensor gave the right result itself, and the memory plan is at fault.
+        const bool overwrote = fault.cause.kind == CauseKind::Overwritten;
+        const Tensor& expected = overwrote ? output.tensor : replayed.expected[fault.slot];
+        suspects.push_back({.op = {run, fault.step, fault.inner},
+                            .stage = overwrote ? Stage::Lowering : Stage::Kernel,
+                            .basis = basis,
+                            .cause = fault.cause,
+                            .error = std::isnan(fault.relativeError) ? INFINITY : fault.relativeError,
+                            .tensors = {expected, output.tensor, output.quantisationStep, fault.slot},
+                            .precision = replayed.precision,
+                            .candidates = fault.candidates});
+    }
+    return suspects;
+}
+
+void Detection::conclude() {
+    if (suspects.empty()) {
+        status = Status::Clear;
+    } else {
+        status = std::ranges::all_of(suspects, &Suspect::shared) ? Status::Shared : Status::Found;
+    }
+}
+
+}  // namespace etscope

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/compare/comparison.h"
+#include "core/replay/step_replay.h"
+
+namespace etscope {
+
+/// What a model goes through on its way to a device's outputs, in order. Each can spoil it.
+enum class Stage : std::uint8_t { Input, Export, Quantisation, Lowering, Kernel };
+
+/// In the order of the enumeration. Stable: scripts test them.
+inline constexpr std::array<std::string_view, 5> stageNames = {"input", "export", "quantisation", "lowering", "kernel"};
+
+constexpr std::string_view nameOf(Stage stage) {
+    return stageNames[static_cast<std::size_t>(stage)];
+}
+
+/// An op that introduces error.
+struct Suspect {
+    enum class Basis {
+        Stopped,           ///< the run ended there
+        Replay,            ///< its output is not what its own inputs give
+        ReferenceProgram,  ///< its output is not what the reference's ops give for its inputs
+        Program,           ///< the two programs differ there
+        Growth,            ///< a guess: it has far more error than its inputs
+        Simulation,        ///< its quantiser costs the outputs far more than a sound one would
+    };
+
+    OpRef op;  ///< the target's
+    Stage stage = Stage::Kernel;
+    Basis basis = Basis::Replay;
+    Cause cause;
+    double error = 0;    ///< relative, of what it introduces
+    TensorPair tensors;  ///< what it should have given, and what it gave; measured only in a Diagnosis
+    std::string precision;
+    bool inReference = false;         ///< it is the reference's matching op that is wrong
+    OpRef twin;                       ///< that op
+    bool shared = false;              ///< the reference has the same fault, so it makes no difference between them
+    std::vector<InnerId> candidates;  ///< where a partition is wrong and the op in it is not known: those that can be
+    RunId firstRun;                   ///< the first in which it is wrong
+};
+
+/// The suspects that a wrong replay of a step in that run makes.
+std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, RunId run, Suspect::Basis basis);
+
+}  // namespace etscope

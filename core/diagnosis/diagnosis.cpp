@@ -1,0 +1,153 @@
+#include "core/diagnosis/diagnosis.h"
+
+#include <algorithm>
+
+#include "core/diagnosis/parts.h"
+#include "core/quant/quant.h"
+
+namespace etscope {
+namespace {
+
+Findings gatherFindings(const Diagnosis& diagnosis) {
+    const Evidence& evidence = *diagnosis.evidence;
+    Findings findings;
+    for (const Findings* part :
+         {&diagnosis.findings, &evidence.health, &evidence.kernels.findings, &evidence.quantisers.findings})
+        findings.insert(findings.end(), part->begin(), part->end());
+    std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
+    return findings;
+}
+
+/// Holds each output that misses the plain limits to the noise instead, so that every figure shows the limit that
+/// decided. The tensors on the way are held to the least of those limits.
+void holdToNoise(Diagnosis& diagnosis) {
+    const auto hold = [](TensorPair& tensors, double snr) {
+        if (!tensors.isReal() || !tensors.diff.fails()) return;
+        tensors.diff.tolerance.minSnr = snr;
+        tensors.diff.tolerance.snrAlone = true;
+    };
+    double least = INFINITY;
+    for (RunPair& pair : diagnosis.runs) {
+        for (OutputPair& output : pair.outputs) {
+            output.excused = output.tensors.diff.fails();
+            if (!output.excused) continue;
+            const double snr = std::max(leastSnr, std::floor(explainedSnr(diagnosis, pair, output).value_or(0)));
+            hold(output.tensors, snr);
+            least = std::min(least, snr);
+        }
+    }
+    for (std::vector<OpPair>* ops : {&diagnosis.ops, &diagnosis.innerOps}) {
+        for (OpPair& op : *ops) {
+            for (TensorPair& tensors : op.tensors) hold(tensors, least);
+        }
+    }
+    for (WeightPair& weight : diagnosis.weights) hold(weight.tensors, least);
+}
+
+Focus focusOf(const Diagnosis& diagnosis) {
+    if (!diagnosis.suspects.empty()) return {diagnosis.suspects[0].op};
+    const Capture& target = *diagnosis.target->capture;
+    for (const Finding& finding : diagnosis.allFindings) {
+        if (finding.severity != Severity::Error || finding.side == Reference || !finding.run || !finding.instruction)
+            continue;
+        const std::vector<Step>& steps = target.runs[*finding.run].steps;
+        const auto step = std::ranges::find(steps, *finding.instruction, &Step::instruction);
+        if (step != steps.end()) return {{RunId(*finding.run), static_cast<int>(step - steps.begin())}};
+    }
+    if (const OutputPair* first = diagnosis.firstBadLayer()) return {{diagnosis.runs[0].target}, first->tensors.slot};
+    const auto [pair, output] = diagnosis.worstOutput();
+    if (!output || output->tensors.diff.status == TensorDiff::Status::NoData) return {};
+    return {{pair->target}, output->tensors.slot};
+}
+
+/// The diagnosis as it is with no rule for ops.
+Diagnosis unruled(Comparison figures, std::shared_ptr<const Evidence> evidence, const Progress& progress) {
+    Diagnosis diagnosis(std::move(figures), std::move(evidence));
+    diagnosis.suspects = rankSuspects(diagnosis, *diagnosis.evidence);
+    for (Suspect& suspect : diagnosis.suspects) suspect.tensors.measure(diagnosis.options.tolerance, progress);
+    diagnosis.allFindings = gatherFindings(diagnosis);
+    Decision decision = decide(diagnosis);
+    diagnosis.reason = decision.reason;
+    diagnosis.shortfall = std::move(decision.shortfall);
+    if (decision.excusesOutputs) holdToNoise(diagnosis);
+    diagnosis.stages = checkStages(diagnosis);
+    diagnosis.focus = focusOf(diagnosis);
+    return diagnosis;
+}
+
+CellVerdict cellVerdictOf(const Diagnosis& diagnosis) {
+    if (!diagnosis.shortfall.empty() || diagnosis.verdict() == Verdict::NothingCompared) return CellVerdict::Error;
+    return diagnosis.verdict() == Verdict::Pass ? CellVerdict::Pass : CellVerdict::Fail;
+}
+
+}  // namespace
+
+std::string_view nameOf(Reason reason) {
+    constexpr std::array names = {
+        "within-limits",     "noise",      "no-fault",      "incomparable", "fault",   "other-inputs",
+        "error-found",       "large-loss", "strict-limits", "unexplained",  "no-data", "too-little-judged",
+        "simulation-misses", "pending"};
+    return names[static_cast<std::size_t>(reason)];
+}
+
+Verdict verdictOf(Reason reason) {
+    if (reason < Reason::Incomparable) return Verdict::Pass;
+    return reason < Reason::NoData ? Verdict::Fail : Verdict::NothingCompared;
+}
+
+std::string_view nameOf(StageCheck::Status status) {
+    return std::array{"clear", "fault", "not-checked"}[static_cast<std::size_t>(status)];
+}
+
+std::shared_ptr<const QuantReport> Diagnosis::quantisation() const {
+    return evidence->quantisers.reports.empty() ? nullptr : evidence->quantisers.reports[0];
+}
+
+const Finding* Diagnosis::error() const {
+    return !allFindings.empty() && allFindings[0].severity == Severity::Error ? allFindings.data() : nullptr;
+}
+
+bool Diagnosis::hasKnownFault() const {
+    const auto atFault = [](const StageCheck& check) { return check.status == StageCheck::Status::Fault; };
+    return !suspects.empty() || error() || worstSnr() < leastSnr || evidence->noise.missesDevice ||
+           std::ranges::any_of(stages, atFault);
+}
+
+RunId Diagnosis::suspectRun() const {
+    return suspects.empty() || suspects[0].basis == Suspect::Basis::Simulation ? RunId() : suspects[0].firstRun;
+}
+
+double Diagnosis::worstSnr() const {
+    double worst = NAN;
+    for (const RunPair& pair : runs) {
+        for (const OutputPair& output : pair.outputs) {
+            if (output.tensors.isReal())
+                worst = std::fmin(worst, -20 * std::log10(output.tensors.diff.relativeError()));
+        }
+    }
+    return worst;
+}
+
+Diagnosis diagnose(Comparison figures, std::shared_ptr<const Evidence> evidence, const std::vector<Rule>& rules,
+                   const Subject& subject, Progress& progress) {
+    Diagnosis plain = unruled(std::move(figures), std::move(evidence), progress);
+    if (plain.options.outputsOnly) {
+        if (!rules.empty()) plain.reason = Reason::Pending;
+        return plain;
+    }
+    std::optional<Diagnosis> widened;
+    const auto passesUnder = [&](const TolerancePolicy& limits) {
+        widened = unruled(withTolerance(plain, limits, progress), plain.evidence, progress);
+        return cellVerdictOf(*widened) == CellVerdict::Pass;
+    };
+    const bool missesLimits = plain.reason == Reason::TooLittleJudged && plain.outputsFail();
+    const std::optional<Ruling> skip = skipOf(rules, subject);
+    Ruling ruling = skip ? *skip
+                         : applyRules(plain, {cellVerdictOf(plain), missesLimits, plain.suspects, passesUnder}, rules,
+                                      subject, progress);
+    Diagnosis result = widened ? std::move(*widened) : std::move(plain);
+    result.ruling = std::move(ruling);
+    return result;
+}
+
+}  // namespace etscope

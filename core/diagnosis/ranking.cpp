@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <set>
+
+#include "core/diagnosis/parts.h"
+
+namespace etscope {
+namespace {
+
+/// The lower, the earlier.
+int tierOf(const Suspect& suspect) {
+    using Basis = Suspect::Basis;
+    if (suspect.basis == Basis::Stopped) return 0;
+    return suspect.basis == Basis::Growth ? 2 : 1;
+}
+
+/// Where one run leaves several candidates in a partition, another may have named one of them.
+void narrowCandidates(const Capture& target, std::vector<Suspect>& suspects) {
+    std::set<OpId> named;
+    for (const Suspect& suspect : suspects) named.insert(suspect.op.id(target));
+    for (Suspect& suspect : suspects) {
+        const auto found = std::ranges::find_if(suspect.candidates, [&](InnerId inner) {
+            return named.contains(OpRef{suspect.op.run, suspect.op.step, inner}.id(target));
+        });
+        if (found != suspect.candidates.end()) suspect.op.inner = *found;
+    }
+    std::stable_partition(suspects.begin(), suspects.end(),
+                          [](const Suspect& suspect) { return !suspect.op.inner || suspect.candidates.empty(); });
+}
+
+/// Keeps the first suspect for each op, with the earliest run of any.
+void mergeRuns(const Capture& target, std::vector<Suspect>& suspects) {
+    std::map<OpId, RunId> firstRuns;
+    for (const Suspect& suspect : suspects) {
+        RunId& first = firstRuns.try_emplace(suspect.op.id(target), suspect.op.run).first->second;
+        first = std::min(first, suspect.op.run);
+    }
+    for (Suspect& suspect : suspects) suspect.firstRun = firstRuns[suspect.op.id(target)];
+    std::erase_if(suspects, [&](const Suspect& suspect) { return firstRuns.erase(suspect.op.id(target)) == 0; });
+}
+
+}  // namespace
+
+std::vector<Suspect> rankSuspects(const Comparison& comparison, const Evidence& evidence) {
+    using Basis = Suspect::Basis;
+    const Capture& target = *comparison.target->capture;
+    std::vector<Suspect> quantisers = evidence.quantisers.suspects;
+    // A fault that the reference shares makes no difference between the sides. Even so, it bars excusing a difference.
+    const bool barsExcuse = mayBeExcused(comparison) && evidence.quantisers.status == Detection::Status::Shared &&
+                            evidence.kernels.suspects.empty() && evidence.divergence.suspects.empty();
+    if (!comparison.options.thorough && !barsExcuse)
+        std::erase_if(quantisers, [](const Suspect& suspect) { return suspect.shared; });
+    for (Suspect& quantiser : quantisers) quantiser.firstRun = quantiser.op.run;
+
+    std::vector<Suspect> suspects = evidence.kernels.suspects;
+    // An unsound quantiser explains the growth that a guess rests on, and its own difference from the reference.
+    std::ranges::copy_if(evidence.divergence.suspects, std::back_inserter(suspects), [&](const Suspect& suspect) {
+        const auto isSameOp = [&](const Suspect& quantiser) {
+            return quantiser.op.id(target) == suspect.op.id(target);
+        };
+        return suspect.basis == Basis::Growth
+                   ? quantisers.empty()
+                   : suspect.basis != Basis::Program || std::ranges::none_of(quantisers, isSameOp);
+    });
+    std::ranges::stable_sort(suspects, {},
+                             [](const Suspect& suspect) { return std::pair(tierOf(suspect), -suspect.error); });
+    narrowCandidates(target, suspects);
+    mergeRuns(target, suspects);
+
+    // Quantisers keep their own order, after the ops that are proven wrong on the device.
+    const auto isProven = [](const Suspect& suspect) {
+        return suspect.basis == Basis::Stopped || suspect.basis == Basis::Replay;
+    };
+    suspects.insert(std::ranges::find_if_not(suspects, isProven), quantisers.begin(), quantisers.end());
+    return suspects;
+}
+
+}  // namespace etscope

@@ -1,0 +1,162 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/compare/op_names.h"
+#include "core/diagnosis/parts.h"
+#include "core/quant/quant.h"
+
+// Which link of the chain from the inputs to the device holds, which breaks, and which the files do not show.
+namespace etscope {
+namespace {
+
+using StageStatus = StageCheck::Status;
+
+struct StageResult {
+    StageStatus status;
+    std::string reason;
+};
+
+const StageResult notAsked = {StageStatus::NotChecked, "It was not looked into."};
+
+/// The stage that a finding of that kind blames, if it is an error.
+std::optional<Stage> stageOf(FindingCode code) {
+    if (nameOf(code).starts_with("input-")) return Stage::Input;
+    switch (code) {
+    case FindingCode::StateLost:
+    case FindingCode::PositionGap:
+    case FindingCode::CacheOverflow: return Stage::Input;
+    case FindingCode::UninitialisedState: return Stage::Export;
+    case FindingCode::IncompleteRun:
+    case FindingCode::Nondeterministic: return Stage::Kernel;
+    default: return std::nullopt;
+    }
+}
+
+bool delegates(const Capture& capture) {
+    const auto isCall = [](const Step& step) { return step.kind == OpKind::Delegate; };
+    return std::ranges::any_of(capture.runs, [&](const Run& run) { return std::ranges::any_of(run.steps, isCall); });
+}
+
+bool allPass(const Diagnosis& diagnosis) {
+    const auto passes = [](const RunPair& pair) { return pair.verdict() == Verdict::Pass; };
+    return !diagnosis.runs.empty() && std::ranges::all_of(diagnosis.runs, passes);
+}
+
+StageResult inputStage(const Diagnosis& diagnosis) {
+    const auto other = std::ranges::find(diagnosis.runs, false, &RunPair::sameInputs);
+    if (other != diagnosis.runs.end())
+        return {StageStatus::Fault, fmt::format("In run {}, {}.", int{other->target}, other->inputDifference)};
+    const auto hadItsCase = [&](const RunPair& pair) {
+        const CaseChoice& choice = diagnosis.target->cases[pair.target];
+        return choice.index && choice.confirmsInputs();
+    };
+    if (!diagnosis.runs.empty() && std::ranges::all_of(diagnosis.runs, hadItsCase))
+        return {StageStatus::Clear, "Each run had the inputs of a bundled test case."};
+    if (allPass(diagnosis)) return {StageStatus::Clear, "The outputs are right, so the inputs were."};
+    return {StageStatus::NotChecked, "No file says for sure what the runs were given."};
+}
+
+StageResult exportStage(const Diagnosis& diagnosis) {
+    const Evidence& evidence = *diagnosis.evidence;
+    if (allPass(diagnosis) || diagnosis.reason == Reason::StrictLimits)
+        return {StageStatus::Clear, "The graph gives the expected outputs."};
+    if (!diagnosis.outputsFail())
+        return {StageStatus::NotChecked, "There are no expected outputs to hold the graph against."};
+    const bool deviceFollowsGraph = evidence.noise.whole && !evidence.noise.missesDevice && diagnosis.suspects.empty();
+    const bool unexplained = std::ranges::any_of(diagnosis.runs, [&](const RunPair& pair) {
+        return std::ranges::any_of(pair.outputs, [&](const OutputPair& output) {
+            const TensorDiff& diff = output.tensors.diff;
+            return diff.fails() && diff.snrDb < explainedSnr(diagnosis, pair, output).value_or(-INFINITY);
+        });
+    });
+    // Several quantisers that are each a little unsound, the state, the inputs or another capture may be the cause too.
+    const bool otherCause = evidence.noise.quantised || evidence.noise.carriesState || diagnosis.error() ||
+                            diagnosis.reference || inputStage(diagnosis).status != StageStatus::Clear;
+    if (deviceFollowsGraph && unexplained && !otherCause)
+        return {StageStatus::Fault,
+                "The device does what the graph says, and the graph does not give the expected outputs."};
+    return {StageStatus::NotChecked, "The outputs differ, and the graph's own part in that is not known."};
+}
+
+StageResult quantisationStage(const Diagnosis& diagnosis) {
+    const QuantiserEvidence& evidence = diagnosis.evidence->quantisers;
+    const Capture& target = *diagnosis.target->capture;
+    if (evidence.status == Detection::Status::Shared)
+        return {StageStatus::Fault, "Both sides have the same unsound quantiser."};
+    if (evidence.looked()) {
+        const QuantReport& worst = *std::ranges::min(evidence.reports, {}, &QuantReport::snr);
+        const std::string loss =
+            std::isinf(worst.snr) && worst.snr > 0
+                ? "The quantisers that could be judged cost nothing"
+                : fmt::format("In simulation, quantising leaves the outputs at {:.1f} dB", worst.snr);
+        if (worst.snr < leastSnr) return {StageStatus::Fault, loss + "."};
+        if (diagnosis.evidence->noise.missesDevice)
+            return {StageStatus::NotChecked, "A simulation of the quantisers does not give the device's outputs."};
+        if (worst.weightsWithoutFloats == 0) return {StageStatus::Clear, loss + "."};
+        return {StageStatus::Clear, fmt::format("{}; {} could not be judged without a float reference.", loss,
+                                                counted(worst.weightsWithoutFloats, "weight"))};
+    }
+    if (!evidence.reason.empty()) return {StageStatus::NotChecked, evidence.reason};
+    if (!quantisedMethods(target).empty()) return notAsked;
+    if (!target.program) return {StageStatus::NotChecked, "There is no program to show any quantisers."};
+    if (delegates(target) && !target.record)
+        return {StageStatus::NotChecked, "Only an ETRecord shows the quantisers inside a partition."};
+    return {StageStatus::Clear, "The model is not quantised."};
+}
+
+StageResult loweringStage(const Diagnosis& diagnosis) {
+    const std::vector<PartitionCheck>& checks = diagnosis.partitions();
+    if (!diagnosis.evidence->kernels.looked()) return notAsked;
+    if (!delegates(*diagnosis.target->capture)) return {StageStatus::Clear, "Nothing is delegated."};
+    if (std::ranges::count(checks, false, &PartitionCheck::agrees) > 0)
+        return {StageStatus::NotChecked,
+                "A wrong partition may be the fault of the backend's passes or of its kernels."};
+    const bool agree = std::ranges::all_of(checks, [](const PartitionCheck& check) { return check.agrees == true; });
+    if (agree && !diagnosis.coverage().isPartial())
+        return {StageStatus::Clear, "The partitions give what their ops should."};
+    return {StageStatus::NotChecked, "Not every partition could be simulated."};
+}
+
+StageResult kernelStage(const Diagnosis& diagnosis) {
+    const ReplayCoverage& coverage = diagnosis.coverage();
+    if (!diagnosis.evidence->kernels.looked()) return notAsked;
+    if (!coverage.isPartial())
+        return {StageStatus::Clear,
+                fmt::format("The ops that do {} of the work are within rounding.", formatPercent(coverage.work))};
+    return {StageStatus::NotChecked, fmt::format("{} of the work could be judged.{}{}", formatPercent(coverage.work),
+                                                 coverage.remedy.empty() ? "" : " ", coverage.remedy)};
+}
+
+/// What a suspect or an error says of a stage comes before all else.
+std::optional<StageResult> faultIn(const Diagnosis& diagnosis, Stage stage) {
+    for (const Suspect& suspect : diagnosis.suspects) {
+        if (suspect.stage != stage || suspect.inReference) continue;
+        const std::string op = opLabel(*diagnosis.target->capture, suspect.op);
+        return StageResult{
+            StageStatus::Fault,
+            fmt::format("Error {}enters at {}.", suspect.basis == Suspect::Basis::Growth ? "probably " : "", op)};
+    }
+    for (const Finding& finding : diagnosis.allFindings) {
+        if (finding.severity == Severity::Error && finding.side != Reference && stageOf(finding.code) == stage)
+            return StageResult{StageStatus::Fault, finding.message};
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<StageCheck> checkStages(const Diagnosis& diagnosis) {
+    constexpr std::array checks = {inputStage, exportStage, quantisationStage, loweringStage, kernelStage};
+    std::vector<StageCheck> stages;
+    for (std::size_t i = 0; i < checks.size(); ++i) {
+        const auto stage = static_cast<Stage>(i);
+        const std::optional<StageResult> fault = faultIn(diagnosis, stage);
+        const StageResult result = fault ? *fault : checks[i](diagnosis);
+        stages.push_back({stage, result.status, result.reason});
+    }
+    return stages;
+}
+
+}  // namespace etscope

@@ -1,0 +1,203 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/base/text.h"
+#include "core/diagnosis/parts.h"
+#include "core/quant/quant.h"
+
+namespace etscope {
+namespace {
+
+/// Goes through the reasons in the order in which they take precedence.
+class Decider {
+public:
+    explicit Decider(const Diagnosis& diagnosis)
+        : diagnosis_(diagnosis),
+          evidence_(*diagnosis.evidence),
+          options_(diagnosis.options),
+          target_(*diagnosis.target->capture),
+          path_(target_.request.path.string()),
+          judgesOps_(options_.thorough || diagnosis.kind == Comparison::Kind::Replay),
+          judgesQuantisers_(options_.thorough || diagnosis.kind == Comparison::Kind::Unquantised) {}
+
+    Decision run() {
+        decision_.shortfall = missingData();
+        decision_.reason = findReason();
+        return std::move(decision_);
+    }
+
+private:
+    Reason findReason() {
+        if (options_.outputsOnly && isPending()) return Reason::Pending;
+        if (diagnosis_.outputsFail()) {
+            const Reason reason = whyOutputsFail();
+            if (reason != Reason::Noise) return reason;
+            decision_.excusesOutputs = true;
+        }
+        if ((judgesOps_ || judgesQuantisers_) && !diagnosis_.suspects.empty()) return Reason::Fault;
+        if (!decision_.shortfall.empty()) return Reason::NoData;
+        // A preset that is named gives the verdict of the tool that it is named after.
+        const bool errorsCount = judgesOps_ || judgesQuantisers_ || options_.tolerance.presetInUse() == Preset::Auto;
+        if (errorsCount && diagnosis_.error()) return Reason::ErrorFound;
+        if (judgesQuantisers_) {
+            if (evidence_.noise.missesDevice || evidence_.quantisers.missesReference) return simulationMisses();
+            const auto losesMuch = [](const auto& report) { return report->snr < leastSnr; };
+            if (std::ranges::any_of(evidence_.quantisers.reports, losesMuch)) return Reason::LargeLoss;
+        }
+        if (judgesOps_ && !isJudgedEnough()) return tooLittleJudged();
+        if (decision_.excusesOutputs) return Reason::Noise;
+        const auto passes = [](const RunPair& pair) { return pair.verdict() == Verdict::Pass; };
+        return std::ranges::any_of(diagnosis_.runs, passes) ? Reason::WithinLimits : Reason::NoFault;
+    }
+
+    /// Whether examining the ops may yet change what the outputs say.
+    bool isPending() const {
+        if (judgesOps_ || judgesQuantisers_ || !decision_.shortfall.empty()) return true;
+        return mayBeExcused(diagnosis_);
+    }
+
+    Reason whyOutputsFail() {
+        const bool incomparable =
+            !diagnosis_.firstBadRun() || std::ranges::any_of(diagnosis_.runs, &RunPair::unmatchable);
+        if (incomparable) return Reason::Incomparable;
+        if (!diagnosis_.suspects.empty()) return Reason::Fault;
+        if (!std::ranges::all_of(diagnosis_.runs, &RunPair::sameInputs)) return Reason::OtherInputs;
+        if (diagnosis_.error()) return Reason::ErrorFound;
+
+        bool explained = true;
+        bool userLimits = !options_.tolerance.allowsForNoise();
+        bool onlyReal = true;
+        bool largeLoss = false;
+        for (const RunPair& pair : diagnosis_.runs) {
+            for (const OutputPair& output : pair.outputs) {
+                const TensorDiff& diff = output.tensors.diff;
+                if (!diff.fails()) continue;
+                onlyReal =
+                    onlyReal && output.tensors.isReal() && std::isfinite(diff.relativeError()) && !diff.dtypeRefused;
+                largeLoss = largeLoss || diff.snrDb < leastSnr;
+                explained = explained && diff.snrDb >= explainedSnr(diagnosis_, pair, output).value_or(INFINITY);
+                userLimits = userLimits || diff.tolerance.maxKl || diff.tolerance.minTop1;
+            }
+        }
+        if (!onlyReal) return Reason::Unexplained;
+        if (largeLoss) return Reason::LargeLoss;
+
+        const NoiseEvidence& noise = evidence_.noise;
+        userLimits = userLimits || (options_.tolerance.preset == Preset::Quantised && !noise.quantised);
+        // A simulation of the whole way that gives the device's outputs has judged all the work at once.
+        const bool judged = noise.whole || isJudgedEnough();
+        if (explained && judged && !noise.missesDevice) return userLimits ? Reason::StrictLimits : Reason::Noise;
+        // In float32 nothing is likely to round that much, and a limit of the user's holds whatever the cause.
+        if (userLimits || !noise.isReduced() || noise.whole || target_.kind == Capture::Kind::Tensors)
+            return Reason::Unexplained;
+        return tooLittleJudged();
+    }
+
+    bool isJudgedEnough() const {
+        const ReplayCoverage& coverage = diagnosis_.coverage();
+        return coverage.replayed > 0 && coverage.work >= options_.minJudged.value_or(ReplayCoverage::enough);
+    }
+
+    Reason tooLittleJudged() {
+        const ReplayCoverage& coverage = diagnosis_.coverage();
+        std::string what;
+        if (!diagnosis_.ran()) {
+            what = "there is no ETDump here, so nothing is known of any run";
+        } else if (isJudgedEnough()) {
+            what = "not all of the model can be simulated, so it is not known how much rounding explains";
+        } else if (coverage.replayed == 0) {
+            what = "no op can be replayed: " +
+                   (coverage.skipped.empty() ? "the dump records no ops" : coverage.skipped[0].reason);
+        } else {
+            what = fmt::format("{} of the work was judged, and a pass needs {}", formatPercent(coverage.work),
+                               formatPercent(options_.minJudged.value_or(ReplayCoverage::enough)));
+        }
+        if (decision_.shortfall.empty())
+            decision_.shortfall =
+                fmt::format("{}: {}.{}{}", path_, what, coverage.remedy.empty() ? "" : " ", coverage.remedy);
+        return Reason::TooLittleJudged;
+    }
+
+    Reason simulationMisses() {
+        const std::optional<double> snr = evidence_.noise.missesDevice;
+        decision_.shortfall =
+            snr ? fmt::format(
+                      "{}: the device's outputs are {:.1f} dB from a simulation of the graph, which is more than "
+                      "noise explains. The backend is wrong, or the ETRecord is another export's.",
+                      path_, *snr)
+                : fmt::format(
+                      "{}: without its quantisers the graph does not give the reference's outputs, so the two "
+                      "are other models or had other inputs.",
+                      path_);
+        return Reason::SimulationMisses;
+    }
+
+    /// What should have been compared or judged, and has no data.
+    std::string missingData() const {
+        for (const StudyHandle& study : {diagnosis_.reference, diagnosis_.target}) {
+            if (const Finding* damage = study ? study->capture->damage() : nullptr) return damage->message;
+        }
+        if (judgesOps_ || judgesQuantisers_) {
+            const Finding* noData = target_.whyNoData();
+            if (noData && noData->code == FindingCode::ShortBuffer) return noData->message;
+            const bool noQuantisers =
+                diagnosis_.kind == Comparison::Kind::Unquantised && !evidence_.quantisers.looked();
+            return noQuantisers ? whyNoQuantisers() : "";
+        }
+        if (diagnosis_.runs.empty())
+            return fmt::format(
+                "{}: none of its runs has the same method and test case as a run of the reference. Choose a pair with "
+                "--run.",
+                path_);
+        for (const RunPair& pair : diagnosis_.runs) {
+            if (!pair.whyNotHeld.empty()) return pair.whyNotHeld;
+            if (pair.verdict() == Verdict::NothingCompared || pair.lacksData()) return pair.problem;
+        }
+        return {};
+    }
+
+    std::string whyNoQuantisers() const {
+        if (!evidence_.quantisers.reason.empty()) return evidence_.quantisers.reason;
+        if (!target_.program)
+            return fmt::format("{}: there is no program here, so its quantisers are not known.", path_);
+        return fmt::format(
+            "{}: no quantiser is to be seen in it.{}", path_,
+            target_.record ? "" : " If they are inside a delegate call, put the ETRecord beside the program.");
+    }
+
+    const Diagnosis& diagnosis_;
+    const Evidence& evidence_;
+    const CompareOptions& options_;
+    const Capture& target_;
+    std::string path_;
+    bool judgesOps_;
+    bool judgesQuantisers_;
+    Decision decision_;
+};
+
+}  // namespace
+
+bool mayBeExcused(const Comparison& comparison) {
+    const auto losesLittle = [](const OutputPair& output) {
+        const TensorDiff& diff = output.tensors.diff;
+        return !diff.fails() || (output.tensors.isReal() && diff.snrDb >= leastSnr);
+    };
+    return comparison.firstBadRun() && comparison.options.tolerance.allowsForNoise() &&
+           std::ranges::all_of(comparison.runs, [&](const RunPair& pair) {
+               return !pair.unmatchable && std::ranges::all_of(pair.outputs, losesLittle);
+           });
+}
+
+std::optional<double> explainedSnr(const Diagnosis& diagnosis, const RunPair& pair, const OutputPair& output) {
+    const auto& explained = diagnosis.evidence->noise.explained;
+    const auto found = explained.find({diagnosis.target->capture->runs[pair.target].method, output.tensors.slot});
+    if (found == explained.end() || !std::isfinite(found->second)) return std::nullopt;
+    return -20 * std::log10(found->second);
+}
+
+Decision decide(const Diagnosis& diagnosis) {
+    return Decider(diagnosis).run();
+}
+
+}  // namespace etscope
