@@ -6,7 +6,7 @@ Recording needs the `record` extra, and imports PyTorch when it is first used. C
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._checks import assert_close, compare, profile, quant, replay, report, show, verify
+from ._checks import assert_close, check, compare, profile, quant, replay, report, show, verify
 from ._command import EtscopeError
 from ._result import Result
 
@@ -23,6 +23,7 @@ __all__ = [
     "Result",
     "assert_close",
     "bisect",
+    "check",
     "compare",
     "profile",
     "quant",

@@ -27,8 +27,6 @@ from ._reproducer import extract, write_script
 from ._result import Result, describe
 from ._taps import TapPoints, only_converts, op_of
 
-# The share of the work below which the program calls a pass "partly checked".
-_WELL_JUDGED = 0.9
 # Up to this size, each op of a failing group is tried for whether the group fails without it.
 _SMALL_GROUP = 8
 
@@ -49,6 +47,10 @@ class Bisection:
 
     def __str__(self) -> str:
         return self.summary
+
+
+def _not_cleared(capture: Path, reason: str) -> EtscopeError:
+    return EtscopeError(f"There is nothing to bisect, but {capture} is not cleared either: {reason}")
 
 
 class _Device:
@@ -73,7 +75,16 @@ class _Device:
             self.run(self.runs[-1])
             if set(self.runs[-1].iterdir()) <= written:
                 raise EtscopeError(f"run() must leave the dump and its debug buffer, or a log, in {self.runs[-1]}.")
-        return lowered, replay(self.runs[-1], **self.options)
+        if len(self.runs) > 1:
+            # A later run only narrows the search, so whatever it finds will do.
+            return lowered, replay(self.runs[-1], **{"min_judged": 0, **self.options})
+        try:
+            result = replay(self.runs[0], **self.options)
+        except EtscopeError as error:
+            raise _not_cleared(self.runs[0], str(error)) from error
+        if not result["suspects"] and not result["passed"]:
+            raise _not_cleared(self.runs[0], result["summary"])
+        return lowered, result
 
 
 def _ops_of_instruction(lowered: Lowered, instruction: int | None) -> list[str]:
@@ -151,14 +162,6 @@ def _common_module(ops: Sequence[Node]) -> str:
     return ".".join(os.path.commonprefix([(modules_of(op) or [""])[-1].split(".") for op in ops]))
 
 
-def _without_suspect(result: Result, runs: list[Path]) -> Bisection:
-    judged = (result.get("judged") or {}).get("work")
-    judged = result["replayed"] / result["total"] if judged is None else judged
-    if judged < _WELL_JUDGED or not result["passed"]:
-        raise EtscopeError(f"There is nothing to bisect, but {runs[0]} is not cleared either: {result['summary']}")
-    return Bisection("No op is wrong: the device does what the graph says, to within rounding.", runs)
-
-
 def _write_reproducer(program: ExportedProgram, capture: Path, partitioners: Sequence[Any], folder: Path) -> None:
     """The folder appears whole. It has no list of files, so that no recording replaces just the capture in it."""
     with drafting(folder.parent, folder.name) as draft, writing_to(folder):
@@ -200,7 +203,7 @@ def bisect(
     device = _Device(path, run, options, {"partitioner": partitioner, "config": config, "tap_bytes": tap_bytes})
     lowered, result = device.check(graph, steps)
     if not result["suspects"]:
-        return _without_suspect(result, device.runs)
+        return Bisection("No op is wrong: the device does what the graph says, to within rounding.", device.runs)
 
     suspect = result["suspects"][0]
     runs = result.get("runs") or []

@@ -12,11 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from ._command import EtscopeError, PathLike, run, words_of
-from ._result import Result, describe, drawing_options
+from ._result import Result, describe
 
 
 def _ask(command: str, paths: list[PathLike | None], options: dict[str, Any]) -> Result:
     return Result(json.loads(run(command, paths, {**options, "json": True})), command, paths, options)
+
+
+def check(capture: PathLike, **options: Any) -> Result:
+    """Says all that is wrong with one capture, stage by stage: its outputs, each op and its quantisers."""
+    return _ask("check", [capture], options)
 
 
 def compare(reference: PathLike | None, target: PathLike, **options: Any) -> Result:
@@ -63,15 +68,6 @@ def report(reference: PathLike | None, target: PathLike, folder: PathLike, **opt
     return Path(folder) / "report.md"
 
 
-def _replay_suspects(capture: PathLike) -> list[dict[str, Any]]:
-    """Bundled outputs cannot say which op went wrong, but replay may."""
-    try:
-        suspects: list[dict[str, Any]] = replay(capture)["suspects"]
-    except EtscopeError:
-        return []
-    return suspects
-
-
 def assert_close(
     reference: PathLike | None, target: PathLike, *, report_folder: PathLike | None = None, **options: Any
 ) -> Result:
@@ -84,15 +80,11 @@ def assert_close(
     if result["passed"]:
         return result
     lines = [result["summary"]]
-    drawn = drawing_options(options)
-    suspects = result.get("suspects", [])
-    if reference is None and not suspects:
-        suspects = _replay_suspects(target)
-        drawn["replay"] = bool(suspects)
-    lines += [f"Suspect: {describe(suspect)}" for suspect in suspects[:1]]
+    lines += [f"Suspect: {describe(suspect)}" for suspect in result["suspects"][:1]]
     try:
-        folder = report_folder or tempfile.mkdtemp(prefix="etscope-")
-        lines.append(f"Report: {report(reference, target, folder, **drawn)}")
+        folder = Path(report_folder or tempfile.mkdtemp(prefix="etscope-")).absolute()
+        result.draw("report", output=folder)
+        lines.append(f"Report: {folder / 'report.md'}")
     except EtscopeError as error:
         lines.append(f"No report could be written: {error}")
     raise AssertionError("\n".join(lines))

@@ -12,16 +12,10 @@ from ._command import EtscopeError, PathLike, run
 
 _NOT_FINITE = ("inf", "-inf", "nan")
 _ROWS_SHOWN = 5
-# Flags that shape a command's text or its exit status, which the commands that draw do not take.
-_NOT_DRAWN = ("all", "csv", "min_judged", "no_suspects", "save_tensors", "target_snr")
 _COLUMNS = {
     "quant": ["module", "node", "kind", "cause", "gain_db"],
     "profile": ["instruction", "name", "module", "backend", "share"],
 }
-
-
-def drawing_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in _NOT_DRAWN}
 
 
 def describe(suspect: Mapping[str, Any]) -> str:
@@ -100,19 +94,24 @@ class Result(dict[str, Any]):
             [{k: float(v) if isinstance(v, str) and k not in text else v for k, v in row.items()} for row in rows]
         )
 
+    def draw(self, command: str, **options: Any) -> None:
+        """Runs `screenshot` or `report` on this result. A workspace tells it what was asked."""
+        with tempfile.TemporaryDirectory() as folder:
+            workspace = Path(folder) / "result.etscope"
+            run(self._command, self._paths, {**self._options, "save_workspace": workspace})
+            run(command, [workspace], options)
+
     def heatmap(self) -> bytes | None:
         """The likeliest suspect's heatmap as a PNG, or None if there is no suspect."""
         if not self.get("suspects") or not self._paths:
             return None
         suspect = self["suspects"][0]
-        options = {**drawing_options(self._options), "view": "heatmap", "size": "900x500"}
         op = suspect.get("node") or suspect.get("instruction")
         if op is not None and suspect.get("method"):
             op = f"{suspect['method']}#{op}"
-        options |= {"op": op, "replay": self._command == "replay"}
         with tempfile.TemporaryDirectory() as folder:
             picture = Path(folder) / "heatmap.png"
-            run("screenshot", self._paths, {**options, "output": picture})
+            self.draw("screenshot", view="heatmap", size="900x500", op=op, output=picture)
             return picture.read_bytes()
 
     def _repr_html_(self) -> str:

@@ -20,8 +20,20 @@ def test_compare_returns_the_verdict_and_the_suspect() -> None:
 
 def test_options_become_flags() -> None:
     assert etscope.compare(GOOD, FAULTY, atol=1.0, rtol=None, all=False)["passed"]
-    assert etscope.compare(GOOD, FAULTY, no_suspects=True)["suspects"] == []
+    assert etscope.compare(GOOD, FAULTY, no_suspects=True, preset="backend")["suspects"] == []
     assert not {0, 1} & {op["target"] for op in etscope.compare(GOOD, FAULTY, unmatch=["0:0", "1:1"])["ops"]}
+
+
+def test_check_gives_the_stages() -> None:
+    assert etscope.check(GOOD)["passed"]
+    result = etscope.check(FAULTY)
+    assert [stage["name"] for stage in result["stages"] if stage["status"] == "fault"] == ["kernel"]
+    assert result["suspects"][0]["stage"] == "kernel"
+
+
+def test_a_result_draws_whatever_flags_it_was_asked_with() -> None:
+    for result in (etscope.replay(FAULTY, reference=GOOD, min_judged=0.5), etscope.check(FAULTY, all=True, max_work=5)):
+        assert (result.heatmap() or b"").startswith(b"\x89PNG")
 
 
 def test_no_reference_means_the_bundled_outputs() -> None:
