@@ -155,7 +155,7 @@ std::string unexplainedSentence(const Diagnosis& diagnosis) {
 
 /// "rounding to float16", "8-bit quantisation", or both.
 std::string noiseName(const NoiseEvidence& noise) {
-    const std::string rounding = fmt::format("rounding to {}{}", nameOf(noise.precision),
+    std::string rounding = fmt::format("rounding to {}{}", nameOf(noise.precision),
                                              noise.precisionAssumed ? " (assumed for this backend)" : "");
     if (noise.bits == 0) return rounding;
     const std::string quantisation = fmt::format("{}-bit quantisation", noise.bits);

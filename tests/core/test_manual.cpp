@@ -57,9 +57,10 @@ private slots:
                 if (fence != "```sh" || !words.starts_with("etscope ")) continue;
                 words.erase(0, 8);
                 // With no display the window cannot open, so its picture is taken.
-                if (!isOneOf(split(words, ' ')[0],
-                             "check info ops compare verify replay quant profile artifacts score matrix screenshot report "
-                             "samples --help --version"))
+                if (!isOneOf(
+                        split(words, ' ')[0],
+                        "check info ops compare verify replay quant profile artifacts score matrix screenshot report "
+                        "samples --help --version"))
                     words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);
                 const Result result = run(words, {}, folder.path());
                 QVERIFY2(result.status == (contains(line, "exits with 1") ? 1 : 0),
