@@ -71,6 +71,7 @@
     ROW(UnmatchedBackendTensors, "unmatched-backend-tensors", "A backend logged tensors that the reference lacks") \
     ROW(UnscaledBackendTensors, "unscaled-backend-tensors", "A backend logged integers without their scale") \
     ROW(PartlySimulated, "partly-simulated", "Part of a quantised model is left out of its simulation") \
+    ROW(UnsoundReference, "unsound-reference", "A quantiser of the reference is at fault") \
     ROW(OverBudget, "over-budget", "Something was left out to stay within --max-work or --max-memory") \
     /* Artifacts */ \
     ROW(DamagedArtifact, "damaged-artifact", "An artifact cannot be read") \

@@ -45,6 +45,13 @@ std::vector<double> workShares(const Graph& graph) {
 
 }  // namespace
 
+std::string ReplayCoverage::workText() const {
+    // A small share keeps its digits, and a sum of shares may be a rounding short of 1.
+    constexpr double small = 0.1;
+    constexpr double rounding = 1e-9;
+    return formatPercent(work < small ? work : std::floor(100 * work + rounding) / 100);
+}
+
 std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) const {
     const StepPorts& ports = graph.steps[step];
     const auto any = [&](auto test) {
@@ -55,8 +62,12 @@ std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) co
     if (graph.run->tensors.empty()) return "Record with a debug buffer and the debug level kIntermediateOutputs.";
     if (const Finding* finding = graph.capture->whyNoData(); finding && !graph.isLogged(ports.outputs[0]))
         return finding->fix;
-    if (!ports.whyOpaque.empty() && !graph.capture->record)
-        return "Put the ETRecord beside the dump, so that the delegate calls can be simulated.";
+    if (!ports.whyOpaque.empty() && !graph.capture->record) {
+        const bool damaged =
+            std::ranges::count(graph.capture->findings, FindingCode::DamagedRecord, &Finding::code) > 0;
+        return damaged ? "Copy the damaged ETRecord again, so that the delegate calls can be simulated."
+                       : "Put the ETRecord beside the dump, so that the delegate calls can be simulated.";
+    }
     if (any([](const Value& value) { return value.origin == Value::Origin::Input && !value.tensor.hasData(); })) {
         const std::optional<int>& guess = study_.cases[run].index;
         return guess ? fmt::format(

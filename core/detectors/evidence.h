@@ -44,6 +44,8 @@ struct ReplayCoverage {
     std::string remedy;  ///< what would judge the most of the rest, as a sentence
 
     bool isPartial() const { return work < enough; }
+    /// "89%": rounded down, so that it never reads as enough when it is not.
+    std::string workText() const;
 };
 
 /// How a partition's logged outputs stand against a simulation of its ops, in the run where they differ most.

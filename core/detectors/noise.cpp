@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <algorithm>
 #include <set>
 
@@ -55,7 +56,7 @@ struct SideNoise {
     std::shared_ptr<const SimulatedMethod> model;
     OutputErrors errors;  ///< what its sound quantisers and its own rounding make of the outputs
     std::optional<double> missesDevice;
-    bool unsound = false;  ///< a quantiser is at fault, so its loss is not noise
+    std::optional<QuantLayer> unsound;  ///< a quantiser that is at fault, whose loss is not noise
 };
 
 class NoiseEstimator {
@@ -108,7 +109,7 @@ private:
         SideNoise side{
             report ? report->model
                    : std::make_shared<const SimulatedMethod>(nullptr, study, method, onlyRun, budget, progress_)};
-        side.unsound = report && report->layers[0].cause;
+        if (report && report->layers[0].cause) side.unsound = report->layers[0];
         const SimulatedMethod& model = *side.model;
         for (const Quantiser& quantiser : model.quantisers())
             evidence_.bits = std::min(evidence_.bits > 0 ? evidence_.bits : quantiser.bits(), quantiser.bits());
@@ -146,7 +147,17 @@ private:
             return 0;
         const SideNoise side =
             simulateSide(comparison_.reference, pair.reference, comparison_.options.referenceRun, nullptr, false);
-        return side.unsound ? 0 : std::ranges::max(side.errors);
+        if (side.unsound) {
+            const QuantLayer& layer = *side.unsound;
+            const std::string place = layer.isInput ? "its input" : layer.module.empty() ? layer.node : layer.module;
+            evidence_.findings.push_back({.severity = Severity::Error,
+                                          .code = FindingCode::UnsoundReference,
+                                          .message = fmt::format("The reference has an unsound quantiser, at {}: {}.",
+                                                                 place, layer.cause->evidence),
+                                          .fix = "Check the reference by itself for the cure.",
+                                          .side = Reference});
+        }
+        return std::ranges::max(side.errors);
     }
 
     void addMethod(const RunPair& pair) {

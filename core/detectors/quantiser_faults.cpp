@@ -29,6 +29,7 @@ Suspect suspectOf(const QuantReport& report, std::size_t place, const Capture& t
     const SimulatedMethod& model = *report.model;
     const Quantiser& quantiser = model.quantisers()[report.quantisers[place]];
     Suspect suspect{layer.op, Stage::Quantisation, Suspect::Basis::Simulation, *layer.cause, errorAt(layer.aloneSnr)};
+    if (suspect.cause.kind == CauseKind::Weights) suspect.stage = Stage::Export;
     // What was simulated from bundled inputs alone is shown in the method's first run.
     if (!suspect.op.run)
         suspect.op.run = RunId(std::ranges::find(target.runs, report.method, &Run::method) - target.runs.begin());

@@ -11,8 +11,8 @@ namespace {
 Findings gatherFindings(const Diagnosis& diagnosis) {
     const Evidence& evidence = *diagnosis.evidence;
     Findings findings;
-    for (const Findings* part :
-         {&diagnosis.findings, &evidence.health, &evidence.kernels.findings, &evidence.quantisers.findings})
+    for (const Findings* part : {&diagnosis.findings, &evidence.health, &evidence.kernels.findings,
+                                 &evidence.quantisers.findings, &evidence.noise.findings})
         findings.insert(findings.end(), part->begin(), part->end());
     std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
     return findings;
@@ -22,7 +22,7 @@ Findings gatherFindings(const Diagnosis& diagnosis) {
 /// decided. The tensors on the way are held to the least of those limits.
 void holdToNoise(Diagnosis& diagnosis) {
     const auto hold = [](TensorPair& tensors, double snr) {
-        if (!tensors.isReal() || !tensors.diff.fails()) return;
+        if (!tensors.isReal() || !tensors.diff.fails() || std::isinf(snr)) return;
         tensors.diff.tolerance.minSnr = snr;
         tensors.diff.tolerance.snrAlone = true;
     };
@@ -31,6 +31,10 @@ void holdToNoise(Diagnosis& diagnosis) {
         for (OutputPair& output : pair.outputs) {
             output.excused = output.tensors.diff.fails();
             if (!output.excused) continue;
+            if (isResidue(diagnosis, pair, output)) {
+                output.tensors.measure({.atol = residueAtol});
+                continue;
+            }
             const double snr = std::max(leastSnr, std::floor(explainedSnr(diagnosis, pair, output).value_or(0)));
             hold(output.tensors, snr);
             least = std::min(least, snr);
@@ -46,6 +50,13 @@ void holdToNoise(Diagnosis& diagnosis) {
 
 Focus focusOf(const Diagnosis& diagnosis) {
     if (!diagnosis.suspects.empty()) return {diagnosis.suspects[0].op};
+    if (const QuantReport* report = diagnosis.costlyQuantisers()) {
+        const auto noiseOf = [](const QuantLayer& layer) {
+            return std::isnan(layer.aloneSnr) ? -INFINITY : -layer.aloneSnr;
+        };
+        const OpRef costliest = std::ranges::max_element(report->layers, {}, noiseOf)->op;
+        if (costliest.run) return {costliest};
+    }
     const Capture& target = *diagnosis.target->capture;
     for (const Finding& finding : diagnosis.allFindings) {
         if (finding.severity != Severity::Error || finding.side == Reference || !finding.run || !finding.instruction)
@@ -103,13 +114,21 @@ std::shared_ptr<const QuantReport> Diagnosis::quantisation() const {
     return evidence->quantisers.reports.empty() ? nullptr : evidence->quantisers.reports[0];
 }
 
+const QuantReport* Diagnosis::costlyQuantisers() const {
+    for (const auto& report : evidence->quantisers.reports) {
+        if (reason == Reason::LargeLoss && report->snr < leastSnr + bitOfSnr) return report.get();
+    }
+    return nullptr;
+}
+
 const Finding* Diagnosis::error() const {
     return !allFindings.empty() && allFindings[0].severity == Severity::Error ? allFindings.data() : nullptr;
 }
 
 bool Diagnosis::hasKnownFault() const {
     const auto atFault = [](const StageCheck& check) { return check.status == StageCheck::Status::Fault; };
-    return !suspects.empty() || error() || worstSnr() < leastSnr || evidence->noise.missesDevice ||
+    const bool beyondNoise = reason == Reason::Unexplained && evidence->noise.looked();
+    return !suspects.empty() || error() || worstSnr() < leastSnr || evidence->noise.missesDevice || beyondNoise ||
            std::ranges::any_of(stages, atFault);
 }
 

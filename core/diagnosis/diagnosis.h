@@ -70,6 +70,8 @@ struct Diagnosis : Comparison {
     const std::vector<PartitionCheck>& partitions() const { return evidence->kernels.partitions; }
     /// The first method's; null unless the target's quantisers were looked into.
     std::shared_ptr<const QuantReport> quantisation() const;
+    /// For a large loss: the report whose quantisers, as simulated, account for it; or null.
+    const QuantReport* costlyQuantisers() const;
     /// The first finding that is an error, the target's before the reference's; or null.
     const Finding* error() const;
     /// Whether any detector looked, so that the stages say something.

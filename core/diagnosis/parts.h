@@ -18,6 +18,11 @@ Decision decide(const Diagnosis& diagnosis);
 /// The least SNR at which noise explains that output, or nothing if that is not known.
 std::optional<double> explainedSnr(const Diagnosis& diagnosis, const RunPair& pair, const OutputPair& output);
 
+/// What PyTorch's assert_close allows float32 near zero.
+constexpr double residueAtol = 1e-5;
+/// Whether an output should be zero, and holds only what float32 leaves when terms cancel. It has no signal to lose.
+bool isResidue(const Diagnosis& diagnosis, const RunPair& pair, const OutputPair& output);
+
 std::vector<StageCheck> checkStages(const Diagnosis& diagnosis);
 
 }  // namespace etscope

@@ -45,13 +45,18 @@ bool allPass(const Diagnosis& diagnosis) {
 }
 
 StageResult inputStage(const Diagnosis& diagnosis) {
-    const auto other = std::ranges::find(diagnosis.runs, false, &RunPair::sameInputs);
-    if (other != diagnosis.runs.end())
-        return {StageStatus::Fault, fmt::format("In run {}, {}.", int{other->target}, other->inputDifference)};
     const auto hadItsCase = [&](const RunPair& pair) {
         const CaseChoice& choice = diagnosis.target->cases[pair.target];
         return choice.index && choice.confirmsInputs();
     };
+    if (const auto other = std::ranges::find(diagnosis.runs, false, &RunPair::sameInputs);
+        other != diagnosis.runs.end()) {
+        const std::string difference = fmt::format("In run {}, {}.", int{other->target}, other->inputDifference);
+        const bool known = other->tokens || !diagnosis.target->inputs(other->target).empty();
+        if (known) return {StageStatus::Fault, difference};
+        return {StageStatus::NotChecked,
+                difference + " Its inputs are not known for sure, so its first op may be wrong instead."};
+    }
     if (!diagnosis.runs.empty() && std::ranges::all_of(diagnosis.runs, hadItsCase))
         return {StageStatus::Clear, "Each run had the inputs of a bundled test case."};
     if (allPass(diagnosis)) return {StageStatus::Clear, "The outputs are right, so the inputs were."};
@@ -124,8 +129,8 @@ StageResult kernelStage(const Diagnosis& diagnosis) {
     if (!diagnosis.evidence->kernels.looked()) return notAsked;
     if (!coverage.isPartial())
         return {StageStatus::Clear,
-                fmt::format("The ops that do {} of the work are within rounding.", formatPercent(coverage.work))};
-    return {StageStatus::NotChecked, fmt::format("{} of the work could be judged.{}{}", formatPercent(coverage.work),
+                fmt::format("The ops that do {} of the work are within rounding.", coverage.workText())};
+    return {StageStatus::NotChecked, fmt::format("{} of the work could be judged.{}{}", coverage.workText(),
                                                  coverage.remedy.empty() ? "" : " ", coverage.remedy)};
 }
 

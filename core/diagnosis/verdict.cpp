@@ -37,9 +37,17 @@ private:
         }
         if ((judgesOps_ || judgesQuantisers_) && !diagnosis_.suspects.empty()) return Reason::Fault;
         if (!decision_.shortfall.empty()) return Reason::NoData;
-        // A preset that is named gives the verdict of the tool that it is named after.
-        const bool errorsCount = judgesOps_ || judgesQuantisers_ || options_.tolerance.presetInUse() == Preset::Auto;
-        if (errorsCount && diagnosis_.error()) return Reason::ErrorFound;
+        if (judgesOps_ || judgesQuantisers_ || options_.tolerance.isOwnPreset()) {
+            if (diagnosis_.error()) return Reason::ErrorFound;
+            const auto hasBlank = [](const RunPair& pair) {
+                return std::ranges::any_of(pair.outputs, &OutputPair::isAllNan);
+            };
+            if (std::ranges::any_of(diagnosis_.runs, hasBlank)) {
+                decision_.shortfall =
+                    fmt::format("{}: an output is all NaN on both sides, so there is nothing to compare.", path_);
+                return Reason::NoData;
+            }
+        }
         if (judgesQuantisers_) {
             if (evidence_.noise.missesDevice || evidence_.quantisers.missesReference) return simulationMisses();
             const auto losesMuch = [](const auto& report) { return report->snr < leastSnr; };
@@ -72,7 +80,7 @@ private:
         for (const RunPair& pair : diagnosis_.runs) {
             for (const OutputPair& output : pair.outputs) {
                 const TensorDiff& diff = output.tensors.diff;
-                if (!diff.fails()) continue;
+                if (!diff.fails() || isResidue(diagnosis_, pair, output)) continue;
                 onlyReal =
                     onlyReal && output.tensors.isReal() && std::isfinite(diff.relativeError()) && !diff.dtypeRefused;
                 largeLoss = largeLoss || diff.snrDb < leastSnr;
@@ -104,13 +112,15 @@ private:
         std::string what;
         if (!diagnosis_.ran()) {
             what = "there is no ETDump here, so nothing is known of any run";
+        } else if (target_.kind == Capture::Kind::PyTorch && diagnosis_.outputsFail()) {
+            what = "noise is estimated from the target's program, so give PyTorch's file first, as the reference";
         } else if (isJudgedEnough()) {
             what = "not all of the model can be simulated, so it is not known how much rounding explains";
         } else if (coverage.replayed == 0) {
             what = "no op can be replayed: " +
                    (coverage.skipped.empty() ? "the dump records no ops" : coverage.skipped[0].reason);
         } else {
-            what = fmt::format("{} of the work was judged, and a pass needs {}", formatPercent(coverage.work),
+            what = fmt::format("{} of the work was judged, and a pass needs {}", coverage.workText(),
                                formatPercent(options_.minJudged.value_or(ReplayCoverage::enough)));
         }
         if (decision_.shortfall.empty())
@@ -181,12 +191,19 @@ private:
 bool mayBeExcused(const Comparison& comparison) {
     const auto losesLittle = [](const OutputPair& output) {
         const TensorDiff& diff = output.tensors.diff;
-        return !diff.fails() || (output.tensors.isReal() && diff.snrDb >= leastSnr);
+        return !diff.fails() || (output.tensors.isReal() && (diff.snrDb >= leastSnr || diff.maxAbs <= residueAtol));
     };
     return comparison.firstBadRun() && comparison.options.tolerance.allowsForNoise() &&
            std::ranges::all_of(comparison.runs, [&](const RunPair& pair) {
                return !pair.unmatchable && std::ranges::all_of(pair.outputs, losesLittle);
            });
+}
+
+bool isResidue(const Diagnosis& diagnosis, const RunPair& pair, const OutputPair& output) {
+    const NoiseEvidence& noise = diagnosis.evidence->noise;
+    const auto found = noise.explained.find({diagnosis.target->capture->runs[pair.target].method, output.tensors.slot});
+    return !noise.isReduced() && found != noise.explained.end() && found->second >= 1 &&
+           output.tensors.diff.maxAbs <= residueAtol;
 }
 
 std::optional<double> explainedSnr(const Diagnosis& diagnosis, const RunPair& pair, const OutputPair& output) {

@@ -205,7 +205,10 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
     const TensorSummary summary = summarise(quantiser.floats);
     layer.seen = {summary.min, summary.max};
     layer.histogramRange = widened(layer.seen, layer.allowed);
-    double clipped = 0, noise = 0, clipNoise = 0;
+    double clipped = 0;
+    double astray = 0;
+    double noise = 0;
+    double clipNoise = 0;
     std::vector<double> rounded;
     forEachRun(quantiser.floats, grid->period, std::ssize(grid->scales),
                [&](std::int64_t first, std::span<const double> values, std::int64_t group) {
@@ -221,7 +224,10 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
                            values[i];
                        const bool outside =
                            values[i] < allowed[0] - 0.51 * scale || values[i] > allowed[1] + 0.51 * scale;
-                       noise += error * error, clipped += outside ? 1 : 0, clipNoise += outside ? error * error : 0;
+                       noise += error * error;
+                       clipped += outside ? 1 : 0;
+                       clipNoise += outside ? error * error : 0;
+                       astray += !outside && std::abs(error) > scale ? 1 : 0;
                    }
                });
     const auto count = static_cast<double>(stored.count());
@@ -233,6 +239,13 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
     };
     const std::string loss = fmt::format("which leaves them {:.1f} dB from the float ones", layer.ownSnr);
     if (const QuantChange refit{0, QuantChange::Kind::Refit}; improves(refit)) {
+        // Rounding moves no weight by a whole step. Methods that round with a view to the outputs move a few.
+        constexpr double fewWeights = 0.05;
+        if (astray > fewWeights * count)
+            return LocalFault{{CauseKind::Weights,
+                               fmt::format("its weights are not the reference's rounded: {} are more than a step away",
+                                           formatPercent(astray / count))},
+                              refit};
         const Cause cause =
             2 * clipNoise > noise
                 ? Cause{CauseKind::Clipped,

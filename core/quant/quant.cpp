@@ -53,7 +53,9 @@ public:
         });
         judge();
         const auto atFault = [](const QuantLayer& layer) { return layer.cause.has_value(); };
-        if (!report_.ranked && report_.mayLoseMuch() && std::ranges::none_of(report_.layers, atFault)) priceTheRest();
+        // Within a bit of the floor, some runs are likely to fall below it.
+        if (!report_.ranked && report_.snr < leastSnr + bitOfSnr && std::ranges::none_of(report_.layers, atFault))
+            priceTheRest();
         checkAgreement(reference);
         if (options_.targetSnr) chooseFloatModules(*options_.targetSnr);
         noteLimits();
@@ -151,6 +153,7 @@ private:
             const LocalFault& fault = *faults_[index];
             layer.cure = fault.cure;
             Cause& cause = layer.cause.emplace(fault.cause);
+            if (cause.kind == CauseKind::Weights) continue;
             cause.cure = cureOf(fault.cure, quantisers_[index].isWeight);
             cause.cure.gain = gainWith({{index, settingFor(quantisers_[index], fault.cure)}});
             if (layer.isInput && isWidespread(refitted) && !fault.inherent) {

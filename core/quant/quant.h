@@ -88,8 +88,6 @@ struct QuantReport {
     double floatModulesSnr = NAN;
     Findings findings;
 
-    /// Whether sound quantisers leave the outputs so near the floor that some runs are likely to fall below it.
-    bool mayLoseMuch() const { return std::min(snr, soundSnr) < leastSnr + bitOfSnr; }
     /// The outputs' SNR with these changes. Any thread may call it; it takes about as long as one run of the model for
     /// each of `runs`. Throws an Error for a weight whose floats are not known.
     double whatIf(const std::vector<QuantChange>& changes, const Progress& progress = Progress::ignored()) const;

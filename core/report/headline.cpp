@@ -52,8 +52,8 @@ std::string replaySentence(const Diagnosis& diagnosis) {
         : coverage.isPartial()   ? "those are within rounding"
                                  : "all are within rounding";
     if (!coverage.isPartial()) return fmt::format("{}; {}.", count, found);
-    return fmt::format("{}, so the run is only partly checked: they do {} of the work; {}.", count,
-                       formatPercent(coverage.work), found);
+    return fmt::format("{}, so the run is only partly checked: they do {} of the work; {}.", count, coverage.workText(),
+                       found);
 }
 
 /// For logits that fail, or that were held to limits of their own. Otherwise nothing.
@@ -156,21 +156,23 @@ std::string unexplainedSentence(const Diagnosis& diagnosis) {
 /// "rounding to float16", "8-bit quantisation", or both.
 std::string noiseName(const NoiseEvidence& noise) {
     std::string rounding = fmt::format("rounding to {}{}", nameOf(noise.precision),
-                                             noise.precisionAssumed ? " (assumed for this backend)" : "");
+                                       noise.precisionAssumed ? " (assumed for this backend)" : "");
     if (noise.bits == 0) return rounding;
     const std::string quantisation = fmt::format("{}-bit quantisation", noise.bits);
     return noise.precision == DType::Float32 ? quantisation : quantisation + " and " + rounding;
 }
 
 std::string lossSentence(const Diagnosis& diagnosis) {
-    for (const auto& report : diagnosis.evidence->quantisers.reports) {
-        if (report->snr < leastSnr) return quantHeadline(*report);
-    }
+    const QuantReport* costly = diagnosis.costlyQuantisers();
+    if (costly && costly->snr < leastSnr) return quantHeadline(*costly);
     const std::string loss =
         fmt::format("At {:.1f} dB, that is below the floor of {} dB for any noise.", diagnosis.worstSnr(), leastSnr);
+    if (costly) return joinSentences({loss, costliestSentence(*costly)});
     const std::shared_ptr<const QuantReport> report = diagnosis.quantisation();
-    const bool ofQuantisers = report && report->mayLoseMuch();
-    return joinSentences({loss, ofQuantisers ? costliestSentence(*report) : unexplainedSentence(diagnosis)});
+    if (!report || report->weightsWithoutFloats == 0) return joinSentences({loss, unexplainedSentence(diagnosis)});
+    return fmt::format(
+        "{} The quantisers that could be judged lose far less; {} could be judged only with a float reference.", loss,
+        counted(report->weightsWithoutFloats, "weight"));
 }
 
 std::string suspectSentence(const Diagnosis& diagnosis) {
@@ -193,6 +195,7 @@ std::string suspectSentence(const Diagnosis& diagnosis) {
 std::vector<std::string> remarksOn(const Diagnosis& diagnosis) {
     std::vector<std::string> remarks;
     for (const RunPair& pair : diagnosis.runs) {
+        if (diagnosis.reason == Reason::NoData) break;
         const auto blank = std::ranges::find_if(pair.outputs, &OutputPair::isAllNan);
         if (blank == pair.outputs.end()) continue;
         remarks.push_back(fmt::format("On both sides {} is all NaN, so nothing was compared there.",
@@ -221,6 +224,7 @@ std::string outputsSentence(const Diagnosis& diagnosis) {
     int failedRuns = 0;
     bool exact = true;
     bool excused = false;
+    bool onlyNan = true;
     for (const RunPair& pair : diagnosis.runs) {
         if (pair.unmatchable) return pair.problem;
         outputs = std::max(outputs, std::ssize(pair.outputs));
@@ -228,18 +232,23 @@ std::string outputsSentence(const Diagnosis& diagnosis) {
         failedRuns += pair.fails() ? 1 : 0;
         for (const OutputPair& output : pair.outputs) {
             if (output.tensors.diff.fails()) failing.insert(output.tensors.slot);
-            exact = exact && output.tensors.diff.maxAbs == 0;
+            exact = exact && output.tensors.diff.maxAbs == 0 && !output.isAllNan();
+            onlyNan = onlyNan && output.isAllNan();
             excused = excused || output.excused;
         }
     }
     if (std::string sentence = logitsSentence(diagnosis); !sentence.empty()) return sentence;
     const bool bundled = diagnosis.kind == Comparison::Kind::Bundled;
+    if (failing.empty() && onlyNan) return {};
     if (failing.empty()) {
         const std::string subject = outputs == 1   ? "The output matches"
                                     : outputs == 2 ? "Both outputs match"
                                                    : fmt::format("All {} outputs match", outputs);
         const std::string against = !bundled ? "" : outputs == 1 ? " the bundled one" : " the bundled ones";
         const std::string inRuns = runs > 1 ? fmt::format(" in {} runs", runs) : "";
+        if (excused && diagnosis.worstSnr() < leastSnr)
+            return fmt::format("{}{}{}, but for what float32 leaves of an output that should be zero.", subject,
+                               against, inRuns);
         if (excused)
             return fmt::format("{}{}{}, but for {}: the SNR is {:.1f} dB{}.", subject, against, inRuns,
                                noiseName(diagnosis.evidence->noise), diagnosis.worstSnr(),
@@ -305,7 +314,7 @@ std::string blameSentence(const Diagnosis& diagnosis) {
             return joinSentences(
                 {fmt::format("At {:.1f} dB that may be only {}, but too little could be checked to tell.",
                              diagnosis.worstSnr(), noise.quantised ? "quantisation" : noiseName(noise)),
-                 diagnosis.coverage().remedy});
+                 diagnosis.coverage().remedy.empty() ? diagnosis.shortfall : diagnosis.coverage().remedy});
         if (diagnosis.kind == Comparison::Kind::Replay)
             return diagnosis.coverage().replayed > 0 ? diagnosis.coverage().remedy : "";
         break;

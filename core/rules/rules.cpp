@@ -73,7 +73,8 @@ TolerancePolicy withRules(TolerancePolicy policy, const std::vector<Rule>& rules
                 widest.*field = std::min(*least, (widest.*field).value_or(*least));
         }
     }
-    return {policy.preset,
+    // A rule changes the limits of the preset that is in use, and does not choose another.
+    return {chosen.empty() ? policy.preset : policy.presetInUse(),
             widest.rtol ? widest.rtol : policy.rtol,
             widest.atol ? widest.atol : policy.atol,
             widest.qtol ? widest.qtol : policy.qtol,

@@ -54,7 +54,7 @@ Tolerance storageTolerance(DType dtype, double step) {
 double TolerancePolicy::largestAtol(double rms) const {
     // An error of a hundredth of every value is 40 dB, so what atol lets through is well above the floor for a loss.
     constexpr double largestShare = 0.01;
-    if (presetInUse() != Preset::Auto || atol || qtol || std::isnan(rms)) return INFINITY;
+    if (!isOwnPreset() || atol || qtol || std::isnan(rms)) return INFINITY;
     // A power of ten reads well in a message.
     return std::pow(10.0, std::floor(std::log10(largestShare * rms)));
 }
@@ -62,8 +62,8 @@ double TolerancePolicy::largestAtol(double rms) const {
 Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) const {
     Tolerance result{1e-3, 1e-3};
     bool exact = reference == DType::Bool && target == DType::Bool;
-    if (presetInUse() == Preset::Auto) {
-        exact = !isFloat(reference) && !isFloat(target) && step == 0 && (exact || !limitsElements());
+    if (isOwnPreset()) {
+        if ((!isFloat(reference) || !isFloat(target)) && step == 0) result = {};
     } else if (preset == Preset::Torch) {
         const Tolerance a = torchDefault(reference);
         const Tolerance b = torchDefault(target);

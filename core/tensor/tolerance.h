@@ -34,7 +34,7 @@ enum class Preset {
     Backend,    ///< ExecuTorch's backend test harness
     Torch,      ///< torch.testing.assert_close
     Runtime,    ///< the runtime's verifier for bundled programs
-    Quantised,  ///< as Backend, but allowing for the noise of sound quantisers
+    Quantised,  ///< as Auto, but allowing for noise only in a quantised model
 };
 
 /// In the order of the enum.
@@ -59,10 +59,10 @@ struct TolerancePolicy {
     bool limitsElements() const { return rtol || atol || qtol; }
     /// With no preset named, limits for elements override Backend's.
     Preset presetInUse() const { return preset.value_or(limitsElements() ? Preset::Backend : Preset::Auto); }
+    /// Whether it is one of etscope's own presets. The others give the verdict of the tool that they are named after.
+    bool isOwnPreset() const { return presetInUse() == Preset::Auto || presetInUse() == Preset::Quantised; }
     /// Whether a difference that is explained may pass. A limit that the user gave always holds.
-    bool allowsForNoise() const {
-        return (presetInUse() == Preset::Auto || presetInUse() == Preset::Quantised) && !limitsElements() && !minSnr;
-    }
+    bool allowsForNoise() const { return isOwnPreset() && !limitsElements() && !minSnr; }
     /// The most that the preset's own atol may be for a reference with this root mean square.
     double largestAtol(double rms) const;
     /// `step` is the tensor's quantisation step, or 0.

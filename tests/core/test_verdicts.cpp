@@ -3,6 +3,7 @@
 #include "core/formats/executorch/bundle.h"
 #include "core/quant/quant.h"
 #include "core/report/json_report.h"
+#include "core/report/save_tensors.h"
 #include "core/report/text_report.h"
 #include "tests/support/cases.h"
 #include "tests/support/command.h"
@@ -61,7 +62,8 @@ private slots:
             VERIFY_THAT(passesByDefault(tensorOf(right), tensorOf(close)), "at {}", size);
             VERIFY_THAT(!passesByDefault(tensorOf(right), tensorOf(garbage)), "at {}", size);
         }
-        QCOMPARE(verifiedCase("defaults/tiny-output").reason, Reason::Fault);
+        for (const Preset preset : {Preset::Auto, Preset::Quantised})
+            QCOMPARE(verifiedCase("defaults/tiny-output", {.tolerance = {preset}}).reason, Reason::Fault);
         QCOMPARE(verifiedCase("defaults/tiny-output", {.tolerance = {Preset::Backend}}).verdict(), Verdict::Pass);
     }
 
@@ -71,10 +73,38 @@ private slots:
             const auto id = static_cast<double>(random.between(2000, 30000));
             QVERIFY(passesByDefault(tensorWith(dtype, {1}, {id}), tensorWith(DType::Int64, {1}, {id})));
             QVERIFY(!passesByDefault(tensorWith(dtype, {1}, {id}), tensorWith(dtype, {1}, {id + 1})));
+            QVERIFY(!passesByDefault(tensorWith(dtype, {1}, {id}), tensorWith(DType::Float32, {1}, {id + 1})));
         }
         QCOMPARE(verifiedCase("defaults/integer-output").verdict(), Verdict::Fail);
         // A limit for elements that is given alone overrides the backend preset.
         QCOMPARE(verifiedCase("defaults/integer-output", {.tolerance = {.atol = 0.001}}).verdict(), Verdict::Pass);
+    }
+
+    void aRuleWithAToleranceKeepsTheDefaultsStrictness() {
+        MatrixFile file;
+        file.rules.push_back({.action = Rule::Action::Tolerance, .reason = "a little wider", .atol = 0.002});
+        for (const char* name : {"defaults/integer-output", "defaults/all-nan"})
+            QCOMPARE(analyse({.target = caseRequest(name)}, {.rules = &file}).diagnosis.ruling.verdict,
+                     CellVerdict::Fail);
+    }
+
+    void whatFloat32LeavesOfZeroIsNoLoss() {
+        const Diagnosis result = verifiedCase("defaults/residue");
+        QVERIFY(result.worstSnr() < 0);
+        QCOMPARE(result.reason, Reason::Noise);
+        QVERIFY(!result.outputsFail());
+    }
+
+    void anUnsoundReferenceIsNamedAndExcusesNothing() {
+        const Diagnosis result = comparedCases("quant/int8-e", "quant/int8");
+        QCOMPARE(result.reason, Reason::ErrorFound);
+        VERIFY_CONTAINS(headline(result), "The reference has an unsound quantiser, at stages.2.act1");
+    }
+
+    void otherWeightsAreNotBlamedOnTheirQuantiser() {
+        const Diagnosis result = comparedCases("defaults/other-weights-float", "defaults/other-weights-int8");
+        QCOMPARE(result.suspects.at(0).cause.kind, CauseKind::Weights);
+        QCOMPARE(result.suspects[0].stage, Stage::Export);
     }
 
     void roundingPassesAndItsPrecisionIsNamed_data() {
@@ -146,7 +176,9 @@ private slots:
         }
         // Its bundled outputs are those of the quantised model, so only a simulation shows the loss.
         QCOMPARE(verifiedCase("defaults/ruined-int8").verdict(), Verdict::Pass);
-        QCOMPARE(verifiedCase("defaults/ruined-int8", {.thorough = true}).reason, Reason::LargeLoss);
+        const Diagnosis checked = verifiedCase("defaults/ruined-int8", {.thorough = true});
+        QCOMPARE(checked.reason, Reason::LargeLoss);
+        QVERIFY(isOneOf(sourceOf(*checked.target->capture, checked.focus.op)->module, "stem act"));
         QCOMPARE(run("quant %cases/defaults/ruined-int8").status, 1);
     }
 
@@ -157,6 +189,7 @@ private slots:
         const CompareOptions strict{.tolerance = {Preset::Backend}};
         QVERIFY(suggests(compare(study("cnn-fp32"), study("cnn-fp16"), strict)));
         QVERIFY(!suggests(compare(study("cnn-fp32"), study("01"), strict)));
+        QVERIFY(!suggests(comparedCases("quant/int8", "quant/int8-c")));
         QVERIFY(!suggests(compare(study("cnn-fp32"), study("cnn-int8"), strict)));
     }
 
@@ -178,6 +211,9 @@ private slots:
     void nanOnBothSidesIsSaidAndDoesNotPass() {
         QCOMPARE(verifiedCase("defaults/all-nan").reason, Reason::ErrorFound);
         VERIFY_CONTAINS(headline(verifiedCase("defaults/all-nan", {.tolerance = {Preset::Backend}})), "all NaN");
+        const TempFolder folder;
+        saveTensor(folder / "nan.npy", tensorWith(DType::Float32, {2}, {NAN, NAN}));
+        QCOMPARE(run("compare nan.npy nan.npy", {}, folder.path()).status, 2);
         // Among other values, and in the reference too, they are the model's own.
         const Diagnosis shared = verify(study("oddities"));
         QCOMPARE(shared.verdict(), Verdict::Pass);

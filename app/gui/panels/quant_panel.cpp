@@ -143,7 +143,8 @@ QuantPanel::QuantPanel(Session& session)
 
 int QuantPanel::claim(const Document& document) const {
     const std::vector<Suspect>& suspects = document.diagnosis.suspects;
-    return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 2 : -1;
+    const bool atFault = !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation;
+    return atFault || document.diagnosis.costlyQuantisers() ? 2 : -1;
 }
 
 bool QuantPanel::belongsInReport(const Document& document) const {
