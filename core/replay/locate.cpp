@@ -1,5 +1,6 @@
 #include "core/replay/locate.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <cmath>
 #include <set>

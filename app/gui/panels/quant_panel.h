@@ -1,5 +1,6 @@
 #pragma once
 
+#include <QWidget>
 #include "app/gui/shell/view.h"
 #include "core/session/quantisers.h"
 
