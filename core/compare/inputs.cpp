@@ -5,7 +5,7 @@
 #include "core/base/limits.h"
 #include "core/base/text.h"
 #include "core/compare/paired_run.h"
-#include "core/formats/executorch/bundle.h"
+#include "core/compare/runs.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/cache.h"
 #include "core/replay/cause.h"
@@ -42,20 +42,10 @@ std::string differenceOf(const std::string& name, const Tensor& reference, const
 }  // namespace
 
 std::string inputDifference(const PairedRun& pair) {
-    const auto inputsOf = [](const Study& study, RunId run, const Graph& graph) {
-        std::vector<Tensor> inputs;
-        const TestCase* testCase = study.testCase(run);
-        for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-            const Tensor& seen = graph.values[graph.inputs[i]].tensor;
-            inputs.push_back(seen.hasData() || !testCase || i >= testCase->inputs.size() ? seen
-                                                                                         : testCase->inputs[i].tensor);
-        }
-        return inputs;
-    };
     const Study& reference = *pair.comparison.reference;
     const Study& target = *pair.comparison.target;
-    const std::vector<Tensor> left = inputsOf(reference, pair.runs.reference, pair.reference);
-    const std::vector<Tensor> right = inputsOf(target, pair.runs.target, pair.target);
+    const std::vector<Tensor> left = likelyInputs(reference, pair.runs.reference, pair.reference);
+    const std::vector<Tensor> right = likelyInputs(target, pair.runs.target, pair.target);
     const auto sure = [](const Graph& graph) {
         return std::all_of(graph.inputs.begin(), graph.inputs.end(),
                            [&](int input) { return graph.values[input].tensor.hasData(); });

@@ -28,48 +28,57 @@ std::map<std::string, std::array<std::vector<RunId>, 2>> runsByMethod(const Capt
     return {{"", {chosenRuns(reference, {}), chosenRuns(target, {})}}};
 }
 
-/// The method's inputs as far as the files tell, even where the test case is a guess. Empty if any is not known.
-std::vector<Tensor> likelyInputs(const Study& study, RunId run) {
-    std::vector<Tensor> inputs;
-    const TestCase* testCase = study.testCase(run);
-    const Graph graph = study.graph(run, Study::Detail::Calls);
-    // With state, the same inputs need not give the same outputs twice.
-    if (!graph.flow->state.empty()) return {};
-    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-        const Tensor& seen = graph.values[graph.inputs[i]].tensor;
-        const bool bundled = !seen.hasData() && testCase && i < testCase->inputs.size();
-        inputs.push_back(bundled ? testCase->inputs[i].tensor : seen);
-        if (!inputs.back().hasData()) return {};
+/// Tells which runs of one capture had the same inputs. It looks at each run once.
+class RepeatFinder {
+public:
+    explicit RepeatFinder(const Study& study) : study_(study) {}
+
+    /// The reference's run for a run of the target that neither its test case nor its place pairs; none if no run had
+    /// its inputs. `pairs` are those of the target's earlier runs, one for each run of the reference.
+    RunId partnerOf(RunId run, std::span<const std::pair<RunId, RunId>> pairs) {
+        if (!study_.capture->runs[run].hasValues()) return {};
+        const auto same = std::ranges::find_if(pairs, [&](const auto& pair) { return repeats(pair.second, run); });
+        return same == pairs.end() ? RunId() : same->first;
     }
-    return inputs;
-}
 
-/// Whether two runs of one capture had the same inputs. Where those are not known, the first tensor that depends on
-/// them stands for them.
-bool repeats(const Study& study, RunId earlier, RunId later) {
-    const auto firstResult = [&](RunId run) {
-        const Graph graph = study.graph(run, Study::Detail::Calls);
-        const auto first = std::ranges::find_if(graph.values, [](const Value& value) {
-            if (!value.producer || value.constant || !value.tensor.hasData() || !isFloat(value.tensor.dtype()))
-                return false;
-            const TensorSummary summary = summarise(value.tensor);
-            return summary.min < summary.max;
-        });
-        const bool telling = first != graph.values.end() && graph.flow->state.empty() && graph.inputs.size() <= 1;
-        return telling ? std::vector{first->tensor} : std::vector<Tensor>();
+private:
+    /// Both are empty for a method with state, whose same inputs need not give the same outputs twice.
+    struct Start {
+        std::vector<Tensor> inputs;         ///< empty if any is not known
+        std::optional<Tensor> firstResult;  ///< the first tensor that depends on a lone input, which stands for it
     };
-    std::array tensors = {likelyInputs(study, earlier), likelyInputs(study, later)};
-    if (tensors[0].empty() || tensors[1].empty()) tensors = {firstResult(earlier), firstResult(later)};
-    return !tensors[0].empty() && std::ranges::equal(tensors[0], tensors[1], identical);
-}
 
-/// The reference's run for a run of the target that neither its test case nor its place pairs; none if no run had its
-/// inputs. `pairs` are those of the target's earlier runs, one for each run of the reference.
-RunId runWithSameInputs(const Study& target, RunId run, std::span<const std::pair<RunId, RunId>> pairs) {
-    if (!target.capture->runs[run].hasValues()) return {};
-    const auto same = std::ranges::find_if(pairs, [&](const auto& pair) { return repeats(target, pair.second, run); });
-    return same == pairs.end() ? RunId() : same->first;
-}
+    static bool tellsInput(const Value& value) {
+        if (!value.producer || value.constant || !value.tensor.hasData() || !isFloat(value.tensor.dtype()))
+            return false;
+        const TensorSummary summary = summarise(value.tensor);
+        return summary.min < summary.max;
+    }
+
+    const Start& startOf(RunId run) {
+        const auto [entry, isNew] = starts_.try_emplace(run);
+        Start& start = entry->second;
+        if (!isNew) return start;
+        const Graph graph = study_.graph(run, Study::Detail::Calls);
+        if (!graph.flow->state.empty()) return start;
+        start.inputs = likelyInputs(study_, run, graph);
+        if (!std::ranges::all_of(start.inputs, &Tensor::hasData)) start.inputs.clear();
+        if (graph.inputs.size() > 1) return start;
+        const auto first = std::ranges::find_if(graph.values, tellsInput);
+        if (first != graph.values.end()) start.firstResult = first->tensor;
+        return start;
+    }
+
+    bool repeats(RunId earlier, RunId later) {
+        const Start& a = startOf(earlier);
+        const Start& b = startOf(later);
+        if (!a.inputs.empty() && !b.inputs.empty()) return std::ranges::equal(a.inputs, b.inputs, identical);
+        return a.firstResult && b.firstResult && identical(*a.firstResult, *b.firstResult);
+    }
+
+    const Study& study_;
+    std::map<RunId, Start> starts_;
+};
 
 std::vector<std::pair<RunId, RunId>> pairWithin(const Study& reference, const Study& target,
                                                 const std::vector<RunId>& left, const std::vector<RunId>& right) {
@@ -80,6 +89,7 @@ std::vector<std::pair<RunId, RunId>> pairWithin(const Study& reference, const St
     std::map<std::optional<int>, std::vector<RunId>> ofCase;
     for (const RunId run : left) ofCase[reference.cases[run].index].push_back(run);
     std::map<std::optional<int>, std::size_t> used;
+    RepeatFinder repeats(target);
     std::vector<std::pair<RunId, RunId>> pairs;
     for (std::size_t i = 0; i < right.size(); ++i) {
         const std::optional<int> index = target.cases[right[i]].index;
@@ -88,8 +98,8 @@ std::vector<std::pair<RunId, RunId>> pairWithin(const Study& reference, const St
             pairs.emplace_back(ofCase[index][std::min(used[index]++, ofCase[index].size() - 1)], right[i]);
         } else if (i < left.size() && (!index || !reference.cases[left[i]].index)) {
             pairs.emplace_back(left[i], right[i]);
-        } else if (const RunId partner = runWithSameInputs(
-                       target, right[i], std::span(pairs).first(std::min(pairs.size(), left.size())))) {
+        } else if (const RunId partner =
+                       repeats.partnerOf(right[i], std::span(pairs).first(std::min(pairs.size(), left.size())))) {
             pairs.emplace_back(partner, right[i]);
         }
     }
@@ -97,6 +107,17 @@ std::vector<std::pair<RunId, RunId>> pairWithin(const Study& reference, const St
 }
 
 }  // namespace
+
+std::vector<Tensor> likelyInputs(const Study& study, RunId run, const Graph& graph) {
+    std::vector<Tensor> inputs;
+    const TestCase* testCase = study.testCase(run);
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+        const Tensor& seen = graph.values[graph.inputs[i]].tensor;
+        const bool bundled = !seen.hasData() && testCase && i < testCase->inputs.size();
+        inputs.push_back(bundled ? testCase->inputs[i].tensor : seen);
+    }
+    return inputs;
+}
 
 std::vector<RunId> chosenRuns(const Capture& capture, std::optional<int> choice) {
     capture.requireRuns();

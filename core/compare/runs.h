@@ -11,6 +11,9 @@ namespace etscope {
 /// The run that the user chose, or else all. Throws an Error if there is no such run, or none at all.
 std::vector<RunId> chosenRuns(const Capture& capture, std::optional<int> choice);
 
+/// A run's inputs as far as the files tell, even where its test case is a guess. One that is not known has no data.
+std::vector<Tensor> likelyInputs(const Study& study, RunId run, const Graph& graph);
+
 /// Fills `runs` and `unpairedRuns`: within each method, by test case where both sides know it, else by order. A run of
 /// the target that is left over goes with a run of the reference that had the same inputs.
 void pairRuns(Comparison& comparison);

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <pugixml.hpp>
 #include <sstream>
-#include "core/base/folder_filter.h"
 #include "core/base/text.h"
 #include "core/report/json_report.h"
 #include "core/report/text_report.h"
@@ -72,15 +71,6 @@ std::string summaryWithLog(const MatrixCell& cell) {
     return cell.logEnd.empty() ? cell.summary : cell.summary + " It ends: " + cell.logEnd;
 }
 
-FolderFilter folderFilterOf(const Matrix& matrix) {
-    std::vector<Path> paths = {matrix.file.path, matrix.file.baselines};
-    for (const MatrixFile::Model& model : matrix.file.models) {
-        for (const auto& capture : model.captures) paths.push_back(capture.second);
-    }
-    for (const MatrixCell& cell : matrix.cells) paths.push_back(cell.log.parent_path());
-    return FolderFilter(paths);
-}
-
 std::string timeOf(double time, const Score& score) {
     return score.unit ? formatTicks(time, *score.unit) : formatNumber(time, 4) + " ms";
 }
@@ -119,10 +109,18 @@ std::string explanationOf(const Matrix& matrix, const MatrixCell& cell) {
     return join(parts, " ");
 }
 
-std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell) {
+FolderFilter folderFilterOf(const Matrix& matrix) {
+    std::vector<Path> paths = {matrix.file.path, matrix.file.baselines};
+    for (const MatrixFile::Model& model : matrix.file.models) {
+        for (const auto& capture : model.captures) paths.push_back(capture.second);
+    }
+    for (const MatrixCell& cell : matrix.cells) paths.push_back(cell.log.parent_path());
+    return FolderFilter(paths);
+}
+
+std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell, const FolderFilter& withoutFolders) {
     cell.logEnd.clear();
-    const std::string explanation = explanationOf(matrix, cell);
-    return folderFilterOf(matrix)(printable(explanation));
+    return withoutFolders(printable(explanationOf(matrix, cell)));
 }
 
 std::string matrixText(const Matrix& matrix, bool everything) {
@@ -218,12 +216,14 @@ std::string matrixJunit(const Matrix& matrix) {
 std::string matrixMarkdown(const Matrix& matrix) {
     std::string text = fmt::format("### etscope: {}\n\n{}\n\n{}\n{}\n", verdictWord(matrix.verdict()), tally(matrix),
                                    grid(matrix).markdown(), escapeMarkdown(basisOf(matrix)));
+    const FolderFilter withoutFolders = folderFilterOf(matrix);
     std::string items;
     for (const MatrixCell* cell : remarkable(matrix, false)) {
         MatrixCell plain = *cell;
         plain.rules.clear();
         items += fmt::format("- **{}** {} on {}: {}\n", verdictWord(cell->verdict), escapeMarkdown(cell->subject.model),
-                             escapeMarkdown(cell->subject.device), escapeMarkdown(publicExplanationOf(matrix, plain)));
+                             escapeMarkdown(cell->subject.device),
+                             escapeMarkdown(publicExplanationOf(matrix, plain, withoutFolders)));
         for (const int index : cell->rules) {
             const Rule& rule = matrix.file.rules[index];
             items += fmt::format("  - {}: {}{}\n", nameOf(rule.action), escapeMarkdown(rule.reason),
@@ -231,7 +231,7 @@ std::string matrixMarkdown(const Matrix& matrix) {
         }
     }
     for (const Finding& finding : matrix.findings)
-        items += fmt::format("- {}\n", escapeMarkdown(folderFilterOf(matrix)(printable(finding.message))));
+        items += fmt::format("- {}\n", escapeMarkdown(withoutFolders(printable(finding.message))));
     return text + (items.empty() ? "" : "\n" + items);
 }
 

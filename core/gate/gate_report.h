@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include "core/base/folder_filter.h"
 #include "core/formats/text/json_writer.h"
 #include "core/gate/matrix.h"
 #include "core/gate/score.h"
@@ -15,7 +16,9 @@ std::string figuresOf(const MatrixCell& cell);
 /// Why the cell has its verdict: the rules' reasons, then what was found.
 std::string explanationOf(const Matrix& matrix, const MatrixCell& cell);
 /// The same for others to see: with no folders, and nothing of a command's log.
-std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell);
+std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell, const FolderFilter& withoutFolders);
+/// For text about a matrix's files. Making it looks up every capture's path.
+FolderFilter folderFilterOf(const Matrix& matrix);
 
 std::string matrixText(const Matrix& matrix, bool everything);
 std::string matrixJson(const Matrix& matrix);

@@ -19,7 +19,7 @@ std::shared_ptr<const QuantReport> knownQuantisers(const Document& document) {
 }
 
 std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Progress& progress) {
-    if (auto known = knownQuantisers(document); known && known != document.diagnosis.quantisation()) return known;
+    if (auto known = knownQuantisers(document); known && known->ranked) return known;
     // The runs that a program with no dump is given here are no inputs to simulate.
     const auto studyOf = [&](Side side) {
         const auto& loaded = document.sides[side];

@@ -182,8 +182,8 @@ void MatrixPage::showCell() {
     if (cell) {
         MatrixCell shown = *cell;
         if (!shown.whyNoScore.empty()) shown.caveats.push_back("No score: " + shown.whyNoScore);
-        explanation_->setText(
-            toQt(shown.subject.model + " on " + shown.subject.device + ": " + publicExplanationOf(*matrix_, shown)));
+        explanation_->setText(toQt(shown.subject.model + " on " + shown.subject.device + ": " +
+                                   publicExplanationOf(*matrix_, shown, folderFilterOf(*matrix_))));
     } else {
         explanation_->setText(tr("The file names no capture of this model on this device."));
     }
