@@ -27,8 +27,6 @@ struct TensorPair {
     int referenceSlot = 0;
     bool unread = false;  ///< a further output that nothing uses, such as a norm's mean
 
-    /// Whether the target holds floats, or integers that stand for real numbers.
-    bool isReal() const { return isFloat(target.dtype()) || target.quantisation(); }
     void measure(const TolerancePolicy& policy, const Progress& progress = Progress::ignored());
 };
 

@@ -15,9 +15,8 @@ std::vector<OpPair> pairInnerOps(const PairedRun& pair, const Progress& progress
         const Node& left = pair.reference.nodes[a.producer];
         const Node& right = pair.target.nodes[b.producer];
         // Integers with no known scale cannot be held against real numbers.
-        const auto isReal = [](const Tensor& tensor) { return isFloat(tensor.dtype()) || tensor.quantisation(); };
         if (b.constant || left.step < 0 || (right.role == Node::Role::Inner && !right.inner) ||
-            isReal(a.tensor) != isReal(b.tensor))
+            a.tensor.isReal() != b.tensor.isReal())
             continue;
         const OpPair fresh{{pair.runs.reference, left.step, left.inner},
                            {pair.runs.target, right.step, right.inner},

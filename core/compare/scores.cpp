@@ -104,9 +104,8 @@ private:
 
 bool looksLikeScores(const Tensor& tensor) {
     constexpr std::int64_t mostChoices = 1 << 20;
-    const bool real = isFloat(tensor.dtype()) || tensor.quantisation();
-    return real && tensor.rank() >= 1 && tensor.rank() <= 3 && tensor.count() > 0 && tensor.shape().back() >= 2 &&
-           tensor.shape().back() <= mostChoices && tensor.count() <= 128 * mostChoices;
+    return tensor.isReal() && tensor.rank() >= 1 && tensor.rank() <= 3 && tensor.count() > 0 &&
+           tensor.shape().back() >= 2 && tensor.shape().back() <= mostChoices && tensor.count() <= 128 * mostChoices;
 }
 
 Agreement agreementOf(const Tensor& reference, const Tensor& target) {

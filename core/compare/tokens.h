@@ -56,7 +56,7 @@ struct Generation {
         /// Whether its figures say anything of the model.
         bool counts() const { return logits && runs->samePast; }
         double kl() const { return logits ? logits->agreement->kl : NAN; }
-        double snr() const { return logits ? -20 * std::log10(logits->tensors.diff.relativeError()) : NAN; }
+        double snr() const { return logits ? snrAt(logits->tensors.diff.relativeError()) : NAN; }
         bool flips() const { return logits && logits->agreement->top1 < 1; }
         /// Where in the logits the scores begin that are shown: the first that flip, or else the last token's.
         std::int64_t shownAt() const;

@@ -134,7 +134,7 @@ private:
             if (fits) {
                 side.errors[output] = std::max(side.errors[output], ofDevice[output]);
             } else {
-                side.missesDevice = std::fmin(side.missesDevice.value_or(NAN), -20 * std::log10(ofDevice[output]));
+                side.missesDevice = std::fmin(side.missesDevice.value_or(NAN), snrAt(ofDevice[output]));
             }
         }
         return side;

@@ -9,16 +9,13 @@
 namespace etscope {
 namespace {
 
-double errorAt(double snr) {
-    return std::pow(10.0, -snr / 20);
-}
-
 /// The largest relative error of any output in real numbers; NaN if none was compared.
 double worstOutputError(const Comparison& comparison) {
     double worst = NAN;
     for (const RunPair& pair : comparison.runs) {
         for (const OutputPair& output : pair.outputs) {
-            if (pair.samePast && output.tensors.isReal()) worst = std::fmax(worst, output.tensors.diff.relativeError());
+            if (pair.samePast && output.tensors.target.isReal())
+                worst = std::fmax(worst, output.tensors.diff.relativeError());
         }
     }
     return worst;

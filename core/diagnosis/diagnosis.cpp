@@ -22,7 +22,7 @@ Findings gatherFindings(const Diagnosis& diagnosis) {
 /// decided. The tensors on the way are held to the least of those limits.
 void holdToNoise(Diagnosis& diagnosis) {
     const auto hold = [](TensorPair& tensors, double snr) {
-        if (!tensors.isReal() || !tensors.diff.fails() || std::isinf(snr)) return;
+        if (!tensors.target.isReal() || !tensors.diff.fails() || std::isinf(snr)) return;
         tensors.diff.tolerance.minSnr = snr;
         tensors.diff.tolerance.snrAlone = true;
     };
@@ -140,8 +140,7 @@ double Diagnosis::worstSnr() const {
     double worst = NAN;
     for (const RunPair& pair : runs) {
         for (const OutputPair& output : pair.outputs) {
-            if (output.tensors.isReal())
-                worst = std::fmin(worst, -20 * std::log10(output.tensors.diff.relativeError()));
+            if (output.tensors.target.isReal()) worst = std::fmin(worst, snrAt(output.tensors.diff.relativeError()));
         }
     }
     return worst;

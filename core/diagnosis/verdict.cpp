@@ -81,8 +81,8 @@ private:
             for (const OutputPair& output : pair.outputs) {
                 const TensorDiff& diff = output.tensors.diff;
                 if (!diff.fails() || isResidue(diagnosis_, pair, output)) continue;
-                onlyReal =
-                    onlyReal && output.tensors.isReal() && std::isfinite(diff.relativeError()) && !diff.dtypeRefused;
+                onlyReal = onlyReal && output.tensors.target.isReal() && std::isfinite(diff.relativeError()) &&
+                           !diff.dtypeRefused;
                 largeLoss = largeLoss || diff.snrDb < leastSnr;
                 explained = explained && diff.snrDb >= explainedSnr(diagnosis_, pair, output).value_or(INFINITY);
                 userLimits = userLimits || diff.tolerance.maxKl || diff.tolerance.minTop1;
@@ -191,7 +191,8 @@ private:
 bool mayBeExcused(const Comparison& comparison) {
     const auto losesLittle = [](const OutputPair& output) {
         const TensorDiff& diff = output.tensors.diff;
-        return !diff.fails() || (output.tensors.isReal() && (diff.snrDb >= leastSnr || diff.maxAbs <= residueAtol));
+        return !diff.fails() ||
+               (output.tensors.target.isReal() && (diff.snrDb >= leastSnr || diff.maxAbs <= residueAtol));
     };
     return comparison.firstBadRun() && comparison.options.tolerance.allowsForNoise() &&
            std::ranges::all_of(comparison.runs, [&](const RunPair& pair) {
@@ -210,7 +211,7 @@ std::optional<double> explainedSnr(const Diagnosis& diagnosis, const RunPair& pa
     const auto& explained = diagnosis.evidence->noise.explained;
     const auto found = explained.find({diagnosis.target->capture->runs[pair.target].method, output.tensors.slot});
     if (found == explained.end() || !std::isfinite(found->second)) return std::nullopt;
-    return -20 * std::log10(found->second);
+    return snrAt(found->second);
 }
 
 Decision decide(const Diagnosis& diagnosis) {

@@ -152,8 +152,7 @@ void SimulatedMethod::plan() {
     const MethodInfo& method = *first.capture->methodOf(*first.run);
     for (std::size_t i = 0; i < first.outputs.size() && std::cmp_less(i, method.ownOutputs.value_or(INT32_MAX)); ++i) {
         const Value* value = first.outputs[i] ? &first.values[first.outputs[i]] : nullptr;
-        if (value && value->producer && !value->constant &&
-            (isFloat(value->tensor.dtype()) || value->tensor.quantisation()))
+        if (value && value->producer && !value->constant && value->tensor.isReal())
             outputs_.push_back(first.outputs[i]);
     }
     std::vector<bool> known(first.values.size());
@@ -202,8 +201,7 @@ std::vector<int> SimulatedMethod::slotsIn(const Graph& graph, std::size_t run) c
     std::vector<int> slots;
     for (int slot = 0; slot < std::ssize(logged) && slots.size() < simulated.size(); ++slot) {
         const Tensor output = realOutputOf(graph, slot);
-        if (output.shape() == simulated[slots.size()].shape() && (isFloat(output.dtype()) || output.quantisation()))
-            slots.push_back(slot);
+        if (output.shape() == simulated[slots.size()].shape() && output.isReal()) slots.push_back(slot);
     }
     slots.resize(simulated.size(), -1);
     return slots;

@@ -58,8 +58,7 @@ std::vector<NodeId> candidatesOf(const Trial& trial, const WrongGroup& group, in
     // An index or a truth value can be right by luck, so only real numbers clear what feeds them.
     std::set<NodeId> cleared;
     for (const TrialOutput& output : trial.outputs) {
-        const bool real = isFloat(output.logged.dtype()) || output.logged.quantisation();
-        if (real && !output.judgement.wrong && 2 * output.judgement.judged > output.actual.count())
+        if (output.logged.isReal() && !output.judgement.wrong && 2 * output.judgement.judged > output.actual.count())
             cleared.merge(feedersOf(trial, output));
     }
     narrow(nodes, [&](NodeId id) { return !cleared.contains(id); });

@@ -107,7 +107,7 @@ public:
     BugReport compose() {
         const std::string title =
             fmt::format("{}: {}{}", content_.word, target_.label,
-                        content_.ran || diagnosis_.reference ? " against " + referenceLabel(diagnosis_) : "");
+                        diagnosis_.ran() || diagnosis_.reference ? " against " + referenceLabel(diagnosis_) : "");
         page_.heading(1, title);
         page_.paragraph(withoutFolders_(content_.sentence));
         if (!trimmed(content_.notes).empty()) page_.paragraph(content_.notes);
@@ -125,8 +125,8 @@ public:
         addFindings();
         addFiles();
         page_.heading(2, "To reproduce");
-        page_.code(content_.ran ? reproducingCommand(diagnosis_, content_.strip)
-                                : "etscope" + operands(diagnosis_, content_.strip));
+        page_.code(diagnosis_.ran() ? reproducingCommand(diagnosis_, content_.strip)
+                                    : "etscope" + operands(diagnosis_, content_.strip));
         if (!content_.attachments.empty())
             page_.paragraph(
                 "The suspect op by itself is in the folder reproducer: " + joinSome(content_.attachments, 12) + ".");

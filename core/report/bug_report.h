@@ -37,7 +37,6 @@ struct ReportContent {
     std::map<Path, std::string> hashes;  ///< SHA-256 of the captures' files
     std::vector<std::string> attachments;
     std::string notes;
-    bool ran = true;     ///< false for programs with no dump
     bool strip = false;  ///< leave out source text, and even the folders that were typed
 };
 

@@ -98,7 +98,7 @@ Document::Document(Analysis analysed, std::array<std::shared_ptr<const LoadedSid
     for (const Finding& finding : diagnosis.allFindings)
         add(finding, diagnosis.reference ? finding.side : std::optional(Target));
     for (const Side side : {Target, Reference}) {
-        if (!sides[side] || !sides[side]->ran) continue;
+        if (!sides[side] || !sides[side]->ran()) continue;
         for (const Finding& finding : sides[side]->artifacts.findings) add(finding, side);
     }
     std::ranges::stable_sort(findings, std::greater(), &Finding::severity);

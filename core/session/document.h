@@ -23,7 +23,6 @@ struct LoadedSide {
     Path checkout;         ///< that those were found with
     bool searched = true;  ///< whether they have been looked for
 
-    bool ran = true;        ///< if not, it has one run for each method, in which nothing is timed or logged
     CaptureHandle program;  ///< of one that has not run and has a .pte: as it was read, without those runs
 
     /// What quantisers.h keeps, with the reference and the run that it was worked out for.
@@ -33,6 +32,8 @@ struct LoadedSide {
         std::shared_ptr<const QuantReport> report;
     } ranking;
 
+    /// If not, it has one run for each method, in which nothing is timed or logged.
+    bool ran() const { return !study->capture->isPlanned; }
     /// Built when first asked for, from any thread.
     std::shared_ptr<const Graph> graph(RunId run) const;
     /// The same with the tensors inside its partitions simulated, `wanted` among them if that can be done.
@@ -70,7 +71,7 @@ struct Document {
 
     const Capture& target() const { return *diagnosis.target->capture; }
     Subject subject() const { return analysis.subject(); }
-    bool ran() const { return sides[Target]->ran; }
+    bool ran() const { return sides[Target]->ran(); }
     /// Whether it has only the times and the outputs' verdict, and the ops are still to be examined.
     bool isOutline() const { return diagnosis.options.outputsOnly; }
     /// Whether either side has times.

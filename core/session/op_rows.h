@@ -46,7 +46,7 @@ struct OpRow {
     /// The side that stands for it: the target if it has one.
     Side side() const { return ops[Target].exists() || kind == Kind::Output ? Target : Reference; }
     double relativeError() const { return tensors ? tensors->diff.relativeError() : NAN; }
-    double decibels() const { return -20 * std::log10(relativeError()); }
+    double decibels() const { return snrAt(relativeError()); }
     bool isSimulated() const { return tensors && (tensors->target.isSimulated() || tensors->reference.isSimulated()); }
     /// "#4 convolution", "relu in #0", "output 0" or a weight's name.
     std::string label() const;

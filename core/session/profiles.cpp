@@ -4,8 +4,8 @@ namespace etscope {
 
 bool hasProfile(const Document& document) {
     const LoadedSide& target = *document.sides[Target];
-    return target.ran ? std::ranges::any_of(document.target().runs, &Run::isTimed)
-                      : target.program && !target.artifacts.work.empty();
+    return target.ran() ? std::ranges::any_of(document.target().runs, &Run::isTimed)
+                        : target.program && !target.artifacts.work.empty();
 }
 
 bool isAboutSpeed(const Document& document) {
@@ -19,7 +19,7 @@ std::shared_ptr<const ProfileReport> profileDocument(const Document& document, c
     };
     const auto optionsFor = [&](const LoadedSide& side, std::optional<int> run) {
         ProfileOptions chosen{.peakMacs = options.peakMacs, .peakBytes = options.peakBytes};
-        if (side.ran) chosen.run = run, chosen.study = side.study.get();
+        if (side.ran()) chosen.run = run, chosen.study = side.study.get();
         return chosen;
     };
     const LoadedSide& target = *document.sides[Target];
@@ -27,7 +27,7 @@ std::shared_ptr<const ProfileReport> profileDocument(const Document& document, c
                                                   optionsFor(target, document.setup.options.targetRun));
     if (const auto& reference = document.sides[Reference];
         reference && document.diagnosis.reference &&
-        (reference->ran ? reference->study->capture->kind == Capture::Kind::Dump : reference->program != nullptr))
+        (reference->ran() ? reference->study->capture->kind == Capture::Kind::Dump : reference->program != nullptr))
         report->compareWith(captureOf(*reference), reference->artifacts,
                             optionsFor(*reference, document.setup.options.referenceRun));
     return report;

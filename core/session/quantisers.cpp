@@ -23,7 +23,7 @@ std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Pr
     // The runs that a program with no dump is given here are no inputs to simulate.
     const auto studyOf = [&](Side side) {
         const auto& loaded = document.sides[side];
-        return !loaded ? nullptr : loaded->ran ? loaded->study : openStudy(loaded->opened->request, progress);
+        return !loaded ? nullptr : loaded->ran() ? loaded->study : openStudy(loaded->opened->request, progress);
     };
     const std::vector<int> methods = quantisedMethods(document.target());
     if (methods.empty()) fail("{}: no quantiser is to be seen in it.", document.target().label);

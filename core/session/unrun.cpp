@@ -88,7 +88,6 @@ std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpo
     side->bars.resize(study->capture->runs.size());
     side->artifacts = std::move(found.artifacts);
     side->checkout = options.checkout;
-    side->ran = false;
     if (isModel && found.capture->program) side->program = found.capture;
     return side;
 }

@@ -273,7 +273,7 @@ void finish(const Totals& totals, TensorDiff& result) {
 double TensorDiff::relativeError() const {
     if (status == Status::NoData) return NAN;
     if (status == Status::ShapeMismatch || std::isnan(snrDb)) return INFINITY;
-    return std::pow(10.0, -snrDb / 20);
+    return errorAt(snrDb);
 }
 
 TensorDiff diff(const Tensor& reference, const Tensor& target, const Tolerance& tolerance, const Progress& progress) {

@@ -9,6 +9,14 @@
 
 namespace etscope {
 
+/// The SNR in dB that a relative error stands for, and the reverse.
+inline double snrAt(double relativeError) {
+    return -20 * std::log10(relativeError);
+}
+inline double errorAt(double snr) {
+    return std::pow(10.0, -snr / 20);
+}
+
 /// How a target tensor differs from a reference. Positions are row-major; of equal errors the first is named.
 struct TensorDiff {
     enum class Status { Compared, ShapeMismatch, NoData };

@@ -85,6 +85,8 @@ public:
     bool hasData() const { return data_ != nullptr || count_ == 0; }
     bool isRowMajor() const { return rowMajor_; }
     const std::shared_ptr<const Quantisation>& quantisation() const { return quantisation_; }
+    /// Whether it holds floats, or integers that stand for real numbers.
+    bool isReal() const { return isFloat(dtype_) || quantisation_; }
     /// The bytes from the first element to the end of the last one in memory.
     std::uint64_t extent() const { return extent_; }
     Bytes bytes() const { return data_ ? Bytes(data_, extent_) : Bytes(); }

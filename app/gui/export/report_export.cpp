@@ -37,7 +37,7 @@ public:
                     .sentence = summary.sentence,
                     .findings = open.findings,
                     .notes = live.panel<NotesPanel>().toPlainText().toStdString(),
-                    .ran = open.ran(),
+
                     .strip = options_.strip};
         const int marked = live.session.markedRow();
         if (marked >= 0) {

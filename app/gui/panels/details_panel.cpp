@@ -148,7 +148,7 @@ void addPartition(Sheet& sheet, const Selection& selection) {
                         rowLink(rows, selection.row + 1) + ".");
     if (!selection.whyOpaque.empty()) sheet.paragraph(QObject::tr("Not known: ") + escaped(selection.whyOpaque) + ".");
     if (!check) return;
-    const QString closeness = escaped(formatNumber(-20 * std::log10(check->relativeError)));
+    const QString closeness = escaped(formatNumber(snrAt(check->relativeError)));
     sheet.paragraph(
         !check->agrees ? QObject::tr("It could not be simulated: ") + escaped(check->reason) + "."
         : *check->agrees

@@ -64,7 +64,7 @@ TokenChart tokenChart(const Document& document, const Generation& generation) {
             if (layer == chart.layers.end())
                 layer = chart.layers.insert(
                     next, {name, toQt(error.block), std::vector<TokenChart::Cell>(generation.steps.size())});
-            layer->cells[chart.steps.size()] = {-20 * std::log10(error.error), document.rows.find(Target, error.op),
+            layer->cells[chart.steps.size()] = {snrAt(error.error), document.rows.find(Target, error.op),
                                                 error.simulated};
             next = layer + 1;
         }
