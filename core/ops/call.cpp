@@ -105,6 +105,11 @@ const Array& Call::tensor(std::string_view name) const {
     return arrayOf(valueOf(name));
 }
 
+Array Call::spent(std::string_view name) const {
+    const Array& array = tensor(name);
+    return valueOf(name) == replaced_.first ? array : operands_.spent(valueOf(name));
+}
+
 Tensor Call::stored(std::string_view name) const {
     return valueOf(name) == replaced_.first ? toTensor(*replaced_.second) : operands_.stored(valueOf(name));
 }

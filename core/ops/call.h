@@ -46,6 +46,8 @@ public:
     /// These two throw an Error if the value is not known.
     virtual const Array& array(ValueId value) const = 0;
     virtual Tensor stored(ValueId value) const = 0;
+    /// For the op that is being worked out to keep. It is a copy, unless nothing else will read the value.
+    virtual Array spent(ValueId value) const { return array(value); }
 };
 
 /// What an op sees of one node: its arguments by name, and the shapes and dtypes of its results.
@@ -69,6 +71,8 @@ public:
     /// False for None.
     bool has(std::string_view name) const;
     const Array& tensor(std::string_view name) const;
+    /// The same for the op to change and hand on, which often saves a copy. It must not read that argument again.
+    Array spent(std::string_view name) const;
     /// A tensor argument as it is stored, to be read in blocks: a weight may be too large to decode whole.
     Tensor stored(std::string_view name) const;
     /// Its dtype, shape and strides; it may have no data.

@@ -37,6 +37,8 @@ enum class Trait : std::uint32_t {
     NoOutput = 1U << 12U,     ///< what it logs means nothing; its result is the argument that it writes
     Elementwise = 1U << 13U,  ///< each element of its result comes from the same place in its inputs
     MakesNan = 1U << 14U,     ///< a careless kernel can give a NaN for finite inputs
+    Joins = 1U << 15U,        ///< its result is its inputs, side by side
+    Softmax = 1U << 16U,      ///< only the largest values of each row count
 };
 
 constexpr Trait operator|(Trait a, Trait b) {

@@ -84,6 +84,12 @@ private:
     double absorbed_ = 0;
 };
 
+/// As std::nearbyint for numbers below 2^51, but without a call into the maths library.
+inline double nearestWhole(double x) {
+    constexpr double shifter = 0x1.8p52;
+    return x + shifter - shifter;
+}
+
 /// The length of a vector of independent errors.
 template <typename... Terms>
 double combined(Terms... terms) {

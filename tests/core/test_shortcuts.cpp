@@ -15,6 +15,7 @@
 #include "core/replay/case_sketches.h"
 #include "core/tensor/score_kernel.h"
 #include "tests/support/expect.h"
+#include "tests/support/one_op.h"
 #include "tests/support/seeded.h"
 #include "tests/support/suite.h"
 #include "tests/support/turns.h"
@@ -55,6 +56,39 @@ private Q_SLOTS:
     void cleanup() {
         hwy::SetSupportedTargetsForTest(0);
         setThreadCount(0);
+    }
+
+    void aDepthwiseConvolutionIsTheGeneralOne() {
+        Seeded random(27);
+        for (int trial = 0; trial < 200; ++trial) {
+            const std::int64_t channels = random.between(1, 5);
+            Shape input = {random.between(1, 2), channels};
+            Shape weight = {channels, 1};
+            Shape output = input;
+            std::map<std::string, Shape> lists;
+            for (std::int64_t axis = random.between(1, 3); axis > 0; --axis) {
+                const std::int64_t stride = random.between(1, 3);
+                const std::int64_t padding = random.between(0, 4);
+                const std::int64_t dilation = random.between(1, 2);
+                weight.push_back(random.between(1, 3));
+                const std::int64_t reach = dilation * (weight.back() - 1) + 1;
+                input.push_back(std::max<std::int64_t>(1, reach - 2 * padding) + random.between(0, 6));
+                output.push_back((input.back() + 2 * padding - reach) / stride + 1);
+                lists["stride"].push_back(stride);
+                lists["padding"].push_back(padding);
+                lists["dilation"].push_back(dilation);
+            }
+            const auto drawn = [&](const Shape& shape) {
+                return tensorWith(DType::Float32, shape, normals(random, Tensor(DType::Float32, shape).count(), 1));
+            };
+            OneOp op("aten::convolution");
+            op.tensor("input", drawn(input)).tensor("weight", drawn(weight)).tensor("bias", drawn({channels}));
+            for (const auto& [name, list] : lists) op.argument({name, list});
+            op.argument({"groups", channels}).result(DType::Float32, output);
+            const std::vector<double> general = op.run()[0].values;
+            const std::vector<double> quick = op.run(Rounding::Kernel::Ignored)[0].values;
+            QVERIFY(std::ranges::equal(general, quick, [](double a, double b) { return std::abs(a - b) < 1e-12; }));
+        }
     }
 
     void largeScoresAgreeAsTheyDoInFloat64() {

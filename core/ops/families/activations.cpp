@@ -117,6 +117,12 @@ Results glu(const Call& call) {
                        strided(input, call.shape(), strides, call.shape()[axis] * strides[axis]));
 }
 
+/// Mobile networks spend much of their time here, so the formula is inlined.
+Results hardSwish(const Call& call) {
+    const auto formula = [](double x) { return Inexact{x * limited(x + 3, 0, 6) / 6, 1.5 * x}; };
+    return mapElements(call, formula, *Promoted(call, "self"));
+}
+
 }  // namespace
 
 OpRules activationOps() {
@@ -169,7 +175,7 @@ OpRules activationOps() {
         OpRule{"mish", "self", mapping([](double x) { return Inexact{x * std::tanh(std::log1p(std::exp(x))), 2 * x}; })}.with(risky),
         OpRule{"hardsigmoid", "self", mapping([](double x) { return Inexact{limited(x + 3, 0, 6) / 6, 1}; })}
             .mistakenFor("it has a slope of 0.2, not 1/6", mapping([](double x) { return Inexact{limited(0.2 * x + 0.5, 0, 1), 1}; })),
-        OpRule{"hardswish", "self", mapping([](double x) { return Inexact{x * limited(x + 3, 0, 6) / 6, 1.5 * x}; })}
+        OpRule{"hardswish", "self", hardSwish}
             .mistakenFor("it computes the smooth swish", mapping([](double x) { return timesSigmoid(x, x); })),
         OpRule{"leaky_relu", "self negative_slope", [](const Call& c) { return leaky(c, c.operand("negative_slope", 0.01)); }}
             .mistakenFor("it uses the default slope of 0.01", withNumber("negative_slope", 0.01, 0.01))

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/base/limits.h"
+#include "core/base/parallel.h"
 #include "core/ops/families/families.h"
 #include "core/ops/families/matmul.h"
 
@@ -72,6 +73,29 @@ public:
         }
     }
 
+    /// Adds `factor` times what gather() gives for the whole output, unless it is transposed or repeats its edges.
+    void addTap(const double* plane, std::int64_t tap, double factor, double* sums) const {
+        const auto& [depth, height, width] = axes_;
+        const std::int64_t* columns = width.sources.data() + taps_[tap][2];
+        std::int64_t first = 0;
+        std::int64_t end = width.output;
+        while (first < end && columns[first] < 0) ++first;
+        while (first < end && columns[end - 1] < 0) --end;
+        if (first == end) return;
+        const std::int64_t count = end - first;
+        const std::int64_t step = count > 1 ? columns[first + 1] - columns[first] : 1;
+        for (std::int64_t z = 0; z < depth.output; ++z) {
+            const std::int64_t slice = depth.sources[taps_[tap][0] + z];
+            for (std::int64_t y = 0; y < height.output && slice >= 0; ++y) {
+                const std::int64_t line = height.sources[taps_[tap][1] + y];
+                if (line < 0) continue;
+                const double* __restrict from = plane + (slice * height.input + line) * width.input + columns[first];
+                double* __restrict to = sums + (z * height.output + y) * width.output + first;
+                for (std::int64_t i = 0; i < count; ++i) to[i] += factor * from[i * step];
+            }
+        }
+    }
+
 private:
     void gatherLine(const double* line, const std::int64_t* columns, std::int64_t count, double* out) const {
         if (!adjacent_) {
@@ -105,6 +129,23 @@ std::optional<Tensor> withChannelsLast(const Tensor& weight) {
     const bool scalesWholeFilters = !grid || grid->scales.size() == 1 || grid->period * shape[0] == weight.count();
     const Tensor turned = weight.restrided(shape, strides).withQuantisation(weight.quantisation());
     return !weight.isRowMajor() && turned.isRowMajor() && scalesWholeFilters ? std::optional(turned) : std::nullopt;
+}
+
+/// A depthwise convolution is a product of one row for each channel, which is quicker to sum tap by tap.
+void addDepthwise(const Patches& patches, const Array& input, const Tensor& weight, Array& result) {
+    constexpr std::int64_t workOfTask = 1 << 18;
+    const std::vector<double> taps = weight.values();
+    const std::int64_t channels = input.shape[1];
+    const std::int64_t planes = input.shape[0] * channels;
+    const std::int64_t share = std::max<std::int64_t>(1, workOfTask / (patches.outputSize() * patches.kernelSize()));
+    parallelFor((planes + share - 1) / share, [&](std::int64_t task) {
+        for (std::int64_t plane = task * share; plane < std::min(planes, (task + 1) * share); ++plane) {
+            for (std::int64_t tap = 0; tap < patches.kernelSize(); ++tap)
+                patches.addTap(&input.values[plane * patches.inputSize()], tap,
+                               taps[plane % channels * patches.kernelSize() + tap],
+                               &result.values[plane * patches.outputSize()]);
+        }
+    });
 }
 
 bool isTransposed(const Call& call) {
@@ -260,6 +301,13 @@ Array Convolution::apply(const Array& input, const Tensor& weight, Array bias, c
     const std::int64_t terms = inputs * patches.kernelSize();
     require(inputs * groups == input.shape[1] && outputs * groups == shape[1] && terms <= limits::replayElements &&
             weight.count() == shape[1] * terms);
+    const bool isDepthwise = inputs == 1 && outputs == 1 && terms > 0 && !transposed && !repeatsEdges;
+    const bool isAffordable =
+        static_cast<double>(result.count()) * static_cast<double>(terms) <= limits::replayMultiplications;
+    if (isDepthwise && isAffordable && rounding.kernel == Rounding::Kernel::Ignored) {
+        addDepthwise(patches, input, weight, result);
+        return result;
+    }
     Array turned;
     if (transposed)
         turned = permuted(toArray(weight.reshaped({groups, inputs, outputs, patches.kernelSize()})), {0, 2, 1, 3});

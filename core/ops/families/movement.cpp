@@ -295,7 +295,7 @@ OpRules movementOps() {
         OpRule{"split_copy split", "self split_size dim", splitInto}.with(Trait::Copies),
         OpRule{"chunk", "self chunks dim", splitInto}.with(Trait::Copies),
         OpRule{"unbind_copy unbind", "self dim", splitInto}.with(Trait::Copies),
-        OpRule{"cat stack", "tensors dim", concatenate}.with(Trait::Copies),
+        OpRule{"cat stack", "tensors dim", concatenate}.with(Trait::Copies | Trait::Joins),
         OpRule{"flip", "self dims", flip}.with(Trait::Copies),
         OpRule{"roll", "self shifts dims", roll}
             .with(Trait::Copies)

@@ -66,7 +66,7 @@ Results softmax(const Call& call) {
 
 OpRule softmaxRule(std::string_view names, std::string_view parameters) {
     return OpRule{names, parameters, softmax}
-        .with(Trait::MakesNan)
+        .with(Trait::MakesNan | Trait::Softmax)
         .mistakenFor("it does not subtract the maximum first, so its exponentials leave the dtype's range",
                      slipping("!overflows"))
         .mistakenFor("it works along the last axis, not the given one", [](const Call& call) {

@@ -87,12 +87,6 @@ std::pair<double, double> limitsOf(const Call& call, DType dtype) {
     return {call.number("quant_min", lowest), call.number("quant_max", lowest + range - 1)};
 }
 
-/// As std::nearbyint for numbers below 2^51, but without a call into the maths library.
-double nearestWhole(double x) {
-    constexpr double shifter = 0x1.8p52;
-    return x + shifter - shifter;
-}
-
 enum class Slip { None, Truncates, Floors, Wraps };
 
 Results quantise(const Call& call) {
