@@ -37,7 +37,8 @@ void declareFiles(const Flags& flags, const std::string& prefix, CaptureRequest&
     flags.path(prefix + "record", request.files.record, "The ETRecord");
     flags.path(prefix + "tokenizer", request.files.tokenizer, "A tokenizer.json, to show tokens as text");
     flags.paths(prefix + "data", request.files.data, "A .ptd with weights; repeat for more");
-    flags.paths(prefix + "input", request.inputs, "A method input, as .npy or raw bytes; repeat in order");
+    flags.paths(prefix + "input", request.inputs,
+                "A method input as .npy or raw bytes, or many in a folder or .npz; repeat in order");
     flags.choice(prefix + "time-unit", timeUnitNames, "What one tick is",
                  [&request](const std::string& name) { request.timeUnit = timeUnitFromName(name); });
     flags.paths(prefix + "artifacts", request.artifacts, "A folder or file of Arm or GPU artifacts; repeat for more");
@@ -65,6 +66,7 @@ void SetupFlags::declareParts(const Flags& flags, bool twoCaptures) {
     const Flags parts = flags.under(twoCaptures ? "The target's parts, where they are not found or are guessed wrongly"
                                                 : "Parts, where they are not found or are guessed wrongly");
     declareFiles(parts, "--", target);
+    parts.path("--labels", target.labels, "The right class of each input, as .npy or one on each line");
     parts.text("--method", target.method, "The method, where a run fits several");
     parts.index("--case", target.testCase, "The bundled test case that every run ran");
     if (twoCaptures) declareFiles(flags.under("The reference's parts"), "--reference-", reference);

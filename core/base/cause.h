@@ -34,6 +34,9 @@
     ROW(Coarse, "coarse", "Has a quantisation range that is too large") \
     ROW(WeightRounding, "weight-rounding", "Has weights with too few levels") \
     ROW(OutlierChannels, "outlier-channels", "Has a few large channels that set one scale for all") \
+    ROW(Mask, "mask", "Has a mask that sets the scale of the scores before a softmax") \
+    ROW(Joined, "joined", "Shares one scale with far larger values that it is joined with") \
+    ROW(Sensitive, "sensitive", "Is quantised soundly, and still too coarsely for what reads it") \
     ROW(InputScale, "input-scale", "Gets inputs on another scale than the calibration data") \
     ROW(Operator, "operator", "Is another op than the reference's") \
     ROW(Arguments, "arguments", "Has other arguments than the reference's") \
@@ -68,10 +71,13 @@ struct Cure {
         QuantisePerChannel,
         SetBits,
         LeaveInFloat,
+        ShrinkMask,
+        SeparateParts,
     };
 
     Action action = Action::None;
-    std::array<double, 2> range = {NAN, NAN};  ///< for SetRange
+    std::array<double, 2> range = {NAN, NAN};  ///< for SetRange, and the one that ShrinkMask leads to
+    double value = NAN;                        ///< for ShrinkMask
     int bits = 0;                              ///< for SetBits
     double gain = NAN;                         ///< of the outputs' SNR in dB, where the cure was simulated
     double gainWithOthers = NAN;               ///< the same when `others` more quantisers are cured too
@@ -86,6 +92,7 @@ struct Cause {
     std::string evidence;     ///< a clause in lower case
     std::vector<Box> region;  ///< where the fault lies, if it is local
     Cure cure;
+    std::vector<Cure> otherCures;
 };
 
 /// Stable: scripts test it.

@@ -74,6 +74,8 @@
     ROW(UnscaledBackendTensors, "unscaled-backend-tensors", "A backend logged integers without their scale") \
     ROW(PartlySimulated, "partly-simulated", "Part of a quantised model is left out of its simulation") \
     ROW(UnsoundReference, "unsound-reference", "A quantiser of the reference is at fault") \
+    ROW(FurtherInputs, "further-inputs", "The given inputs are more than the runs of the dump") \
+    ROW(FewInputs, "few-inputs", "A figure or a range rests on too few inputs to be trusted") \
     ROW(OverBudget, "over-budget", "Something was left out to stay within --max-work or --max-memory") \
     /* Artifacts */ \
     ROW(DamagedArtifact, "damaged-artifact", "An artifact cannot be read") \

@@ -59,6 +59,13 @@ std::string formatPercent(double share) {
     return fmt::format("{:.{}f}%", 100 * share, coarse ? 0 : 1);
 }
 
+std::string formatDecibels(double snr) {
+    if (std::isnan(snr)) return {};
+    if (std::isinf(snr)) return snr > 0 ? "exact" : "no signal";
+    // Rounding first keeps the sign off a zero.
+    return fmt::format("{:.1f} dB", std::round(10 * snr) / 10 + 0.0);
+}
+
 std::string formatBytes(std::uint64_t bytes) {
     if (bytes < 1024) return fmt::format("{} B", bytes);
     constexpr std::array units = {"B", "KiB", "MiB", "GiB", "TiB"};
@@ -78,6 +85,11 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
     std::string text;
     for (std::size_t i = 0; i < parts.size(); ++i) text.append(i > 0 ? separator : "").append(parts[i]);
     return text;
+}
+
+std::string joinSentences(std::vector<std::string> sentences) {
+    std::erase(sentences, "");
+    return join(sentences, " ");
 }
 
 std::string joinSome(const std::vector<std::string>& parts, std::size_t most) {

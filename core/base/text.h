@@ -21,10 +21,14 @@ std::string grouped(std::int64_t count);
 std::string formatNumber(double value, int digits = 3);
 /// A share from 0 to 1. Only all shows as "100%", and only none as "0%".
 std::string formatPercent(double share);
+/// "12.3 dB"; "exact" and "no signal" for the infinities, and nothing for NaN.
+std::string formatDecibels(double snr);
 std::string formatBytes(std::uint64_t bytes);
 /// "[1, 2, 3]".
 std::string formatList(std::span<const std::int64_t> values);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+/// Leaves out those that are empty.
+std::string joinSentences(std::vector<std::string> sentences);
 /// "a, b, c and 4 more".
 std::string joinSome(const std::vector<std::string>& parts, std::size_t most);
 std::vector<std::string_view> split(std::string_view text, char separator);

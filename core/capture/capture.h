@@ -58,11 +58,12 @@ struct CaptureRequest {
     std::string method;
     std::optional<TimeUnit> timeUnit;
     std::optional<int> testCase;
-    std::vector<Path> inputs;     ///< the method's inputs, as .npy or raw bytes, for all runs or run by run
+    std::vector<Path> inputs;     ///< the method's inputs, as files or folders, for all runs or run by run
     std::vector<Path> artifacts;  ///< files and folders to search besides the capture's own
     TensorOptions tensors;
     /// Set once an analysis has shown that the ETRecord is another export's. It is then left out, with this finding.
     std::string whyNoRecord;
+    Path labels;  ///< the right class for each input
 
     bool operator==(const CaptureRequest&) const = default;
 };
@@ -121,8 +122,11 @@ struct Capture {
     std::shared_ptr<const Program> program;
     std::shared_ptr<const Bundle> bundle;
     std::shared_ptr<const Record> record;
-    std::vector<Tensor> givenInputs;  ///< those of the first run, then any of the following runs
-    NamedTensors weights;             ///< of a PyTorch capture
+    std::vector<Tensor> givenInputs;    ///< those of the first run, then any of the following runs
+    std::vector<Tensor> furtherInputs;  ///< in their place, if they are more than the dump's runs can have had
+    std::vector<std::int64_t> labels;   ///< for each row of scores of each input; a negative one does not count
+    Path labelsFile;
+    NamedTensors weights;                                     ///< of a PyTorch capture
     std::vector<std::pair<std::string, std::string>> totals;  ///< from a runner's log: PMU counts and the like
     std::vector<MethodInfo> methods;
     Findings findings;  ///< about the files; analysis/health.h adds those about the values

@@ -80,20 +80,28 @@ Tensor logarithmOf(const Tensor& probabilities) {
 
 }  // namespace
 
+Agreement agreementOfScores(const Tensor& reference, const Tensor& target) {
+    Agreement agreement = agreementOf(reference, target);
+    // A second softmax would flatten them, and hide most of their divergence.
+    if (areProbabilities(reference)) agreement.kl = agreementOf(logarithmOf(reference), logarithmOf(target)).kl;
+    return agreement;
+}
+
+bool endsInScores(const Graph& graph, std::size_t slot) {
+    return givesScores(&graph, slot, graph.values[graph.outputs[slot]].tensor.shape().back()).value_or(false);
+}
+
 void measureScores(OutputPair& output, const Graph* reference, std::size_t referenceSlot, const Graph& target) {
     constexpr std::int64_t widestState = 8192;
     const TensorPair& tensors = output.tensors;
     if (!tensors.diff.compared() || !looksLikeScores(tensors.target)) return;
-    Agreement& agreement = output.agreement.emplace(agreementOf(tensors.reference, tensors.target));
-    // A second softmax would flatten them, and hide most of their divergence.
-    const bool probabilities = areProbabilities(tensors.reference);
-    if (probabilities) agreement.kl = agreementOf(logarithmOf(tensors.reference), logarithmOf(tensors.target)).kl;
+    Agreement& agreement = output.agreement.emplace(agreementOfScores(tensors.reference, tensors.target));
     const std::int64_t width = tensors.target.shape().back();
     std::optional<bool> known = givesScores(&target, tensors.slot, width);
     if (!known) known = givesScores(reference, referenceSlot, width);
     agreement.scores =
-        known.value_or(probabilities || (tensors.slot == 0 && takesTokens(target)) || width > widestState ||
-                       (tensors.target.rank() < 3 && soundsLikeScores(target, tensors.slot)));
+        known.value_or(areProbabilities(tensors.reference) || (tensors.slot == 0 && takesTokens(target)) ||
+                       width > widestState || (tensors.target.rank() < 3 && soundsLikeScores(target, tensors.slot)));
 }
 
 void judgeScores(Comparison& comparison) {

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "core/base/error.h"
-#include "core/base/parallel.h"
 #include "core/detectors/simulation.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/model/precision.h"
@@ -15,24 +14,6 @@ namespace {
 /// A relative error for each output of a method.
 using OutputErrors = std::vector<double>;
 
-/// Each output's error in the run where it is largest. With several samples, it is the root of their mean square.
-OutputErrors errorsBetween(const Outcome& exact, std::span<const Outcome> samples) {
-    OutputErrors worst(exact[0].size());
-    for (std::size_t run = 0; run < exact.size(); ++run) {
-        for (std::size_t output = 0; output < worst.size(); ++output) {
-            double squares = 0;
-            for (const Outcome& sample : samples)
-                squares += std::pow(diff(exact[run][output], sample[run][output]).relativeError(), 2);
-            worst[output] = std::fmax(worst[output], std::sqrt(squares / static_cast<double>(samples.size())));
-        }
-    }
-    return worst;
-}
-
-OutputErrors errorsBetween(const Outcome& exact, const Outcome& other) {
-    return errorsBetween(exact, std::span(&other, 1));
-}
-
 /// How many times its estimate the noise of a tensor may be. The norm of a few elements scatters by two over the root
 /// of their number.
 double marginFor(const Tensor& tensor) {
@@ -40,21 +21,32 @@ double marginFor(const Tensor& tensor) {
 }
 
 /// What rounding alone makes of each output.
-OutputErrors roundingErrors(const SimulatedMethod& model, const EvaluationOptions& how) {
+OutputErrors roundingErrors(const SimulatedMethod& model, const EvaluationOptions& how, Progress& progress) {
     // The norm of this many residuals is good to a tenth. Small outputs take several passes to give them.
     constexpr std::int64_t wantedResiduals = 64;
     constexpr std::int64_t mostPasses = 8;
-    const Outcome& exact = model.outcome(SimulatedMethod::Unquantised);
-    const std::int64_t smallest = std::max<std::int64_t>(1, std::ranges::min(exact[0], {}, &Tensor::count).count());
-    std::vector<Outcome> samples(std::clamp<std::int64_t>(wantedResiduals / smallest, 1, mostPasses));
-    parallelFor(samples.size(), [&](std::size_t pass) { samples[pass] = model.disturbed(how, pass + 1); });
-    return errorsBetween(exact, samples);
+    std::int64_t smallest = wantedResiduals;
+    for (const ValueId output : model.outputs())
+        smallest = std::min(smallest, model.graph().values[output].tensor.count());
+    std::vector<Scenario> passes(std::min(wantedResiduals / std::max<std::int64_t>(smallest, 1), mostPasses));
+    for (std::size_t pass = 0; pass < passes.size(); ++pass)
+        passes[pass] = {.base = Scenario::Unquantised, .seed = pass + 1, .rounding = how};
+    std::vector losses(passes.size(), std::vector<RunLoss>(model.runCount()));
+    const auto visit = [&](const Outcome& outcome) {
+        losses[outcome.scenario][outcome.run] = lossBetween(outcome.floats, outcome.outputs);
+    };
+    model.simulate(model.allRuns(), passes, visit, progress);
+    for (std::size_t pass = 1; pass < passes.size(); ++pass) {
+        for (std::size_t run = 0; run < model.runCount(); ++run) losses[0][run] += losses[pass][run];
+    }
+    return worstErrors(losses[0]);
 }
 
 /// One side's method, simulated.
 struct SideNoise {
     std::shared_ptr<const SimulatedMethod> model;
-    OutputErrors errors;  ///< what its sound quantisers and its own rounding make of the outputs
+    std::vector<int> slots;  ///< of its outputs among the logged ones
+    OutputErrors errors;     ///< what its sound quantisers and its own rounding make of the outputs
     std::optional<double> missesDevice;
     std::optional<QuantLayer> unsound;  ///< a quantiser that is at fault, whose loss is not noise
 };
@@ -103,33 +95,37 @@ private:
         const Budget& budget = comparison_.options.budget;
         if (!capture.planOf(capture.runs[run]))
             fail("{}: there is no program here to simulate.", capture.request.path.string());
+        const RunChoice runs{.only = onlyRun, .ofDump = true};
+        if (!capture.furtherInputs.empty()) report = nullptr;
         if (!report && std::ranges::count(quantisedMethods(capture), method) > 0)
             report = std::make_shared<const QuantReport>(analyseQuantisation(
-                nullptr, study, method, {.rank = false, .run = onlyRun, .budget = budget}, progress_));
-        SideNoise side{
-            report ? report->model
-                   : std::make_shared<const SimulatedMethod>(nullptr, study, method, onlyRun, budget, progress_)};
+                nullptr, study, method, {.rank = false, .runs = runs, .budget = budget}, progress_));
+        SideNoise side{report ? report->model
+                              : std::make_shared<const SimulatedMethod>(nullptr, study, method, runs, budget)};
         if (report && report->layers[0].cause) side.unsound = report->layers[0];
         const SimulatedMethod& model = *side.model;
         for (const Quantiser& quantiser : model.quantisers())
             evidence_.bits = std::min(evidence_.bits > 0 ? evidence_.bits : quantiser.bits(), quantiser.bits());
 
-        const Outcome& floats = model.outcome(SimulatedMethod::Unquantised);
-        const Outcome& simulated = model.outcome(SimulatedMethod::Quantised);
-        Outcome logged;
-        for (std::size_t each = 0; each < simulated.size(); ++each)
-            logged.push_back(model.outputsIn(model.graph(each), each));
-        const OutputErrors ofDevice = errorsBetween(simulated, logged);
-        const OutputErrors ofQuantisers = errorsBetween(floats, simulated);
-        side.errors = errorsBetween(floats, report ? report->sound : floats);
+        std::vector<RunLoss> fromDevice(model.runCount());
+        const Scenario asItIs{report ? Scenario::Quantised : Scenario::Unquantised};
+        const auto visit = [&](const Outcome& outcome) {
+            fromDevice[outcome.run] =
+                lossBetween(outcome.outputs, SimulatedMethod::loggedIn(outcome.graph, outcome.outputs));
+            if (outcome.run == 0) side.slots = SimulatedMethod::slotsIn(outcome.graph, outcome.outputs);
+        };
+        model.simulate(model.allRuns(), {&asItIs, 1}, visit, progress_);
+        const OutputErrors ofDevice = worstErrors(fromDevice);
+        const OutputErrors ofQuantisers = report ? worstErrors(report->losses) : OutputErrors(ofDevice.size());
+        side.errors = report ? worstErrors(report->soundLosses) : ofQuantisers;
         std::optional<OutputErrors> naive;
         for (std::size_t output = 0; output < ofDevice.size(); ++output) {
             // Once one value has rounded the other way, a device's quantisers make a noise of their own.
-            const double margin = marginFor(floats[0][output]);
+            const double margin = marginFor(model.graph().values[model.outputs()[output]].tensor);
             const double ofFlips = std::max(ofQuantisers[output], side.errors[output]);
             bool fits = ofDevice[output] <= margin * ofFlips || (replayedClean && !report);
             if (!fits && !naive)
-                naive = roundingErrors(model, {.precision = precisionOf(model.graph()).dtype, .progress = &progress_});
+                naive = roundingErrors(model, {.precision = precisionOf(model.graph()).dtype}, progress_);
             fits = fits || ofDevice[output] <= margin * std::hypot(ofFlips, (*naive)[output]);
             if (fits) {
                 side.errors[output] = std::max(side.errors[output], ofDevice[output]);
@@ -164,28 +160,37 @@ private:
     /// bundled outputs have.
     double noiseOfBundle(const SideNoise& own) {
         const SimulatedMethod& model = *own.model;
-        std::map<int, Setting> byTensor;
+        Settings byTensor;
         for (int index = 0; index < std::ssize(model.quantisers()); ++index) {
             const Quantiser& quantiser = model.quantisers()[index];
             if (quantiser.dynamic && model.graph().nodes[quantiser.quantise[0]].compiled)
-                byTensor[index] = {.mode = Setting::Mode::Fitted, .steps = quantiser.highest - quantiser.lowest};
+                byTensor[index] = {.mode = Setting::Mode::Fitted, .steps = quantiser.steps()};
         }
         if (byTensor.empty() || snrAt(std::ranges::max(own.errors)) < leastSnr) return 0;
-        Outcome bundled;
-        for (std::size_t run = 0; run < model.runCount(); ++run) {
-            const auto pair = std::ranges::find(comparison_.runs, model.runId(run), &RunPair::target);
-            if (pair == comparison_.runs.end()) return 0;
-            std::vector<Tensor>& outputs = bundled.emplace_back();
-            for (const int slot : model.slotsIn(model.graph(run), run)) {
-                const auto output =
-                    std::ranges::find(pair->outputs, slot, [](const OutputPair& each) { return each.tensors.slot; });
-                outputs.push_back(output == pair->outputs.end() ? Tensor() : output->tensors.reference);
-            }
-        }
-        const Outcome coarse = model.simulate(SimulatedMethod::Quantised, byTensor, progress_);
-        if (!(noiseOf(bundled, coarse) < noiseOf(bundled, model.outcome(SimulatedMethod::Quantised)))) return 0;
+        const std::array scenarios = {Scenario{}, Scenario{.changes = byTensor}};
+        std::vector fromBundle(scenarios.size(), std::vector<RunLoss>(model.runCount()));
+        std::vector<RunLoss> ofCoarse(model.runCount());
+        const auto visit = [&](const Outcome& outcome) {
+            fromBundle[outcome.scenario][outcome.run] =
+                lossBetween(bundledIn(model.run(outcome.run).id, own.slots), outcome.outputs);
+            if (outcome.scenario == 1) ofCoarse[outcome.run] = lossBetween(outcome.floats, outcome.outputs);
+        };
+        model.simulate(model.allRuns(), scenarios, visit, progress_);
+        if (!(qualityOf(fromBundle[1]).snr > qualityOf(fromBundle[0]).snr)) return 0;
         evidence_.coarserBundle = true;
-        return std::ranges::max(errorsBetween(model.outcome(SimulatedMethod::Unquantised), coarse));
+        return std::ranges::max(worstErrors(ofCoarse));
+    }
+
+    /// One that the bundle lacks has no data.
+    Outputs bundledIn(RunId run, const std::vector<int>& slots) const {
+        Outputs outputs(slots.size());
+        const auto pair = std::ranges::find(comparison_.runs, run, &RunPair::target);
+        if (pair == comparison_.runs.end()) return outputs;
+        for (const OutputPair& output : pair->outputs) {
+            const auto slot = std::ranges::find(slots, output.tensors.slot);
+            if (slot != slots.end()) outputs[slot - slots.begin()] = output.tensors.reference;
+        }
+        return outputs;
     }
 
     void addMethod(const RunPair& pair) {
@@ -217,12 +222,12 @@ private:
         const bool drowned = !own.model->quantisers().empty() && coarserOf(stored, ofReference) == DType::Float32;
         OutputErrors careful(own.errors.size());
         if (!drowned && comparison_.comparesOutputs()) {
-            careful = roundingErrors(*own.model, {.precision = ofReference,
-                                                  .leavesRounded = stored != ofReference,
-                                                  .kernel = Rounding::Kernel::Careful,
-                                                  .progress = &progress_});
+            careful = roundingErrors(
+                *own.model,
+                {.precision = ofReference, .leavesRounded = stored != ofReference, .kernel = Rounding::Kernel::Careful},
+                progress_);
         }
-        const std::vector<int> slots = own.model->slotsIn(own.model->graph(), 0);
+        const std::vector<int>& slots = own.slots;
         for (std::size_t output = 0; output < slots.size(); ++output) {
             if (slots[output] < 0) continue;
             evidence_.explained[{method, slots[output]}] =

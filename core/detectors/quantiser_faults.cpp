@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/detectors/simulation.h"
-#include "core/quant/simulated_method.h"
+#include "core/quant/inspection.h"
 
 namespace etscope {
 namespace {
@@ -21,27 +21,41 @@ double worstOutputError(const Comparison& comparison) {
     return worst;
 }
 
-Suspect suspectOf(const QuantReport& report, std::size_t place, const Capture& target) {
-    const QuantLayer& layer = report.layers[place];
-    const SimulatedMethod& model = *report.model;
-    const Quantiser& quantiser = model.quantisers()[report.quantisers[place]];
-    Suspect suspect{layer.op, Stage::Quantisation, Suspect::Basis::Simulation, *layer.cause, errorAt(layer.aloneSnr)};
-    if (suspect.cause.kind == CauseKind::Weights) suspect.stage = Stage::Export;
-    // What was simulated from bundled inputs alone is shown in the method's first run.
-    if (!suspect.op.run)
-        suspect.op.run = RunId(std::ranges::find(target.runs, report.method, &Run::method) - target.runs.begin());
-    const NodeId node = quantiser.isWeight ? quantiser.owner : quantiser.quantise[0];
-    const ValueId value = model.graph().nodes[node].outputs[0];
-    const Tensor* before = model.find(SimulatedMethod::Unquantised, 0, value);
-    const Tensor* after = model.find(SimulatedMethod::Quantised, 0, value);
-    if (!before || !after) return suspect;
-    if (quantiser.isWeight) {
-        suspect.tensors = {*before, *after};
-    } else {
-        suspect.tensors = {*before, after->withQuantisation(quantiser.parameters),
-                           std::isnan(layer.scale) ? 0 : layer.scale};
+/// The op whose result shows a layer's fault.
+NodeId faultyNode(const QuantReport& report, const QuantLayer& layer) {
+    const Quantiser& quantiser = report.quantiserOf(layer);
+    return quantiser.isWeight ? quantiser.owner : quantiser.quantise[0];
+}
+
+std::vector<Suspect> suspectsOf(const QuantReport& report, const Capture& target, Progress& progress) {
+    std::vector<NodeId> nodes;
+    for (const QuantLayer& layer : report.layers) {
+        if (layer.cause) nodes.push_back(faultyNode(report, layer));
     }
-    return suspect;
+    if (nodes.empty()) return {};
+    const auto before = resultsIn(*report.model, report.shownRun, {Scenario::Unquantised}, nodes, progress);
+    const auto after = resultsIn(*report.model, report.shownRun, {Scenario::Quantised}, nodes, progress);
+
+    std::vector<Suspect> suspects;
+    for (const QuantLayer& layer : std::span(report.layers).first(nodes.size())) {
+        Suspect& suspect = suspects.emplace_back(
+            Suspect{layer.op, Stage::Quantisation, Suspect::Basis::Simulation, *layer.cause, errorAt(layer.alone.snr)});
+        if (suspect.cause.kind == CauseKind::Weights) suspect.stage = Stage::Export;
+        // What was simulated from bundled inputs alone is shown in the method's first run.
+        if (!suspect.op.run)
+            suspect.op.run = RunId(std::ranges::find(target.runs, report.method, &Run::method) - target.runs.begin());
+        const Quantiser& quantiser = report.quantiserOf(layer);
+        const NodeId node = faultyNode(report, layer);
+        if (!before.at(node).hasData() || !after.at(node).hasData()) continue;
+        suspect.tensors = {before.at(node), after.at(node)};
+        if (quantiser.isWeight) continue;
+        const Graph& graph = report.model->graph();
+        const DType stored = graph.values[graph.nodes[node].outputs[0]].tensor.dtype();
+        suspect.tensors.target =
+            simulatedTensor(toArray(after.at(node)), stored).withQuantisation(quantiser.parameters);
+        suspect.tensors.step = std::isnan(layer.scale) ? 0 : layer.scale;
+    }
+    return suspects;
 }
 
 }  // namespace
@@ -65,12 +79,14 @@ QuantiserEvidence examineQuantisers(const Comparison& comparison, const StudyHan
         }
         const QuantReport& report = *evidence.reports.back();
         std::ranges::copy(report.findings, std::back_inserter(evidence.findings));
-        for (std::size_t place = 0; place < report.layers.size() && report.layers[place].cause; ++place) {
-            Suspect& suspect = evidence.suspects.emplace_back(suspectOf(report, place, target));
+        // A part of an output can be lost while the whole of it, which is what was compared, hardly moves.
+        const double ofWholes = report.quality.part ? std::ranges::max(worstErrors(report.losses)) : INFINITY;
+        for (Suspect& suspect : suspectsOf(report, target, progress)) {
             // The sides are closer than this fault alone would leave them, so both have it.
-            suspect.shared = noiseMargin * observed < suspect.error;
+            suspect.shared = noiseMargin * observed < std::min(suspect.error, ofWholes);
+            evidence.suspects.push_back(std::move(suspect));
         }
-        const double ofQuantisers = errorAt(std::min(report.snr, report.soundSnr));
+        const double ofQuantisers = errorAt(std::min(report.snr(), report.soundSnr));
         evidence.missesReference =
             evidence.missesReference || errorAt(report.referenceSnr) > noiseMargin * ofQuantisers;
     }

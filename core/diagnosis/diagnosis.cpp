@@ -53,7 +53,7 @@ Focus focusOf(const Diagnosis& diagnosis) {
     if (!diagnosis.suspects.empty()) return {diagnosis.suspects[0].op};
     if (const QuantReport* report = diagnosis.costlyQuantisers()) {
         const auto noiseOf = [](const QuantLayer& layer) {
-            return std::isnan(layer.aloneSnr) ? -INFINITY : -layer.aloneSnr;
+            return std::isnan(layer.alone.snr) ? -INFINITY : -layer.alone.snr;
         };
         const OpRef costliest = std::ranges::max_element(report->layers, {}, noiseOf)->op;
         if (costliest.run) return {costliest};
@@ -96,9 +96,9 @@ CellVerdict cellVerdictOf(const Diagnosis& diagnosis) {
 
 std::string_view nameOf(Reason reason) {
     constexpr std::array names = {
-        "within-limits",     "noise",      "no-fault",      "incomparable", "fault",   "other-inputs",
-        "error-found",       "large-loss", "strict-limits", "unexplained",  "no-data", "too-little-judged",
-        "simulation-misses", "pending"};
+        "within-limits",     "noise",          "no-fault",      "incomparable", "fault",   "other-inputs",
+        "error-found",       "large-loss",     "strict-limits", "unexplained",  "no-data", "too-little-judged",
+        "simulation-misses", "too-few-inputs", "pending"};
     return names[static_cast<std::size_t>(reason)];
 }
 
@@ -117,7 +117,8 @@ std::shared_ptr<const QuantReport> Diagnosis::quantisation() const {
 
 const QuantReport* Diagnosis::costlyQuantisers() const {
     for (const auto& report : evidence->quantisers.reports) {
-        if (reason == Reason::LargeLoss && report->snr < leastSnr + bitOfSnr) return report.get();
+        const bool isCostly = report->standing == QuantReport::Standing::Poor || report->snr() < leastSnr + bitOfSnr;
+        if (reason == Reason::LargeLoss && isCostly) return report.get();
     }
     return nullptr;
 }

@@ -23,7 +23,8 @@ enum class Reason : std::uint8_t {
     NoData,
     TooLittleJudged,
     SimulationMisses,
-    Pending,  ///< the ops have not been examined yet
+    TooFewInputs,  ///< the loss is large, but so few numbers can show that by chance
+    Pending,       ///< the ops have not been examined yet
 };
 
 /// Stable: scripts test it.

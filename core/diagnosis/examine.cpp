@@ -178,7 +178,7 @@ private:
         evidence_.quantisers =
             examineQuantisers(figures_, inquiry_.unrun ? inquiry_.unrun : inquiry_.target,
                               hasWeights || ranks ? inquiry_.reference : nullptr,
-                              {ranks, options_.targetRun, inquiry_.targetSnr, options_.budget}, progress_);
+                              {ranks, {options_.targetRun}, inquiry_.wanted, options_.budget}, progress_);
     }
 
     const Inquiry& inquiry_;

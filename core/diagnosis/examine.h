@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/diagnosis/diagnosis.h"
+#include "core/quant/quant_target.h"
 
 namespace etscope {
 
@@ -13,7 +14,7 @@ struct Inquiry {
     Findings health;  ///< of both sides
     std::vector<Rule> rules;
     Subject subject;
-    std::optional<double> targetSnr;  ///< for Unquantised: find the modules to leave in float for it
+    QuantTarget wanted;  ///< for Unquantised: find the modules to leave in float for it
     /// For a program with no dump, whose target has made-up runs: the program as it was read.
     StudyHandle unrun;
 };

@@ -133,10 +133,12 @@ StageResult quantisationStage(const Diagnosis& diagnosis) {
     if (evidence.looked()) {
         const QuantReport& worst = *std::ranges::min(evidence.reports, {}, &QuantReport::snr);
         const std::string loss =
-            std::isinf(worst.snr) && worst.snr > 0
-                ? "The quantisers that could be judged cost nothing"
-                : fmt::format("In simulation, quantising leaves the outputs at {:.1f} dB", worst.snr);
-        if (worst.snr < leastSnr) return {StageStatus::Fault, loss + "."};
+            worst.snr() == INFINITY ? "The quantisers that could be judged cost nothing"
+                                    : fmt::format("In simulation, quantising leaves the outputs {} {}",
+                                                  std::isinf(worst.snr()) ? "with" : "at", formatDecibels(worst.snr()));
+        if (worst.standing == QuantReport::Standing::Poor) return {StageStatus::Fault, loss + "."};
+        if (worst.standing == QuantReport::Standing::Unsure)
+            return {StageStatus::NotChecked, loss + ", which so few numbers can show by chance."};
         if (diagnosis.evidence->noise.missesDevice)
             return {StageStatus::NotChecked, "A simulation of the quantisers does not give the device's outputs."};
         if (worst.weightsWithoutFloats == 0) return {StageStatus::Clear, loss + "."};

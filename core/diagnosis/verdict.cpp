@@ -50,13 +50,21 @@ private:
         }
         if (judgesQuantisers_) {
             if (evidence_.noise.missesDevice || evidence_.quantisers.missesReference) return simulationMisses();
-            const auto losesMuch = [](const auto& report) { return report->snr < leastSnr; };
-            if (std::ranges::any_of(evidence_.quantisers.reports, losesMuch)) return Reason::LargeLoss;
+            if (hasStanding(QuantReport::Standing::Poor)) return Reason::LargeLoss;
+            if (hasStanding(QuantReport::Standing::Unsure)) {
+                decision_.shortfall = fmt::format(
+                    "{}: its outputs are too few numbers to judge the loss by. Give more inputs with --input.", path_);
+                return Reason::TooFewInputs;
+            }
         }
         if (judgesOps_ && !isJudgedEnough()) return tooLittleJudged();
         if (decision_.excusesOutputs) return Reason::Noise;
         const auto passes = [](const RunPair& pair) { return pair.verdict() == Verdict::Pass; };
         return std::ranges::any_of(diagnosis_.runs, passes) ? Reason::WithinLimits : Reason::NoFault;
+    }
+
+    bool hasStanding(QuantReport::Standing standing) const {
+        return std::ranges::count(evidence_.quantisers.reports, standing, &QuantReport::standing) > 0;
     }
 
     /// Whether examining the ops may yet change what the outputs say.

@@ -14,144 +14,139 @@ namespace {
 /// A quantiser is unsound if it adds this many times the noise that a sound one of its kind would: two bits' worth.
 /// Calibration on other data than these few runs accounts for about one.
 constexpr double unsound = 16;
-constexpr std::size_t histogramBins = 128;
-
-void addToHistogram(QuantLayer& layer, std::span<const double> values) {
-    const auto [low, high] = layer.histogramRange;
-    layer.histogram.resize(histogramBins);
-    for (const double value : values) {
-        if (std::isfinite(value) && high > low)
-            ++layer.histogram[static_cast<std::size_t>(
-                std::clamp((value - low) / (high - low) * histogramBins, 0.0, histogramBins - 1.0))];
-    }
-}
-
-Range widened(Range a, Range b) {
-    return {std::fmin(a[0], b[0]), std::fmax(a[1], b[1])};
-}
 
 std::string rangeText(Range range) {
     return fmt::format("{} to {}", formatNumber(range[0]), formatNumber(range[1]));
 }
 
-/// Which integers a quantiser gives.
-class LevelCount {
-public:
-    explicit LevelCount(const Quantiser& quantiser)
-        : lowest_(quantiser.lowest),
-          used_(static_cast<std::size_t>(std::max(1.0, quantiser.highest - quantiser.lowest + 1))) {}
-
-    void add(const Tensor& integers) {
-        forEachBlock(integers.withQuantisation(nullptr), [&](std::int64_t, std::span<const double> values) {
-            for (const double value : values) {
-                if (value >= lowest_ && value - lowest_ < static_cast<double>(used_.size()))
-                    used_[static_cast<std::size_t>(value - lowest_)] = 1;
-            }
-        });
-    }
-    std::int64_t count() const { return std::ranges::count(used_, 1); }
-
-private:
-    double lowest_;
-    std::vector<char> used_;
-};
-
-/// The middle channel's largest magnitude over the largest of all.
-double typicalChannelShare(const std::vector<const Tensor*>& tensors) {
-    const Tensor& first = *tensors[0];
-    const int axis = first.rank() == 4 ? 1 : first.rank() - 1;
-    if (first.rank() < 2 || first.shape()[axis] < 4) return 1;
-    std::vector<double> peaks(first.shape()[axis]);
-    for (const Tensor* tensor : tensors) {
-        if (tensor->rank() != first.rank() || tensor->shape()[axis] != first.shape()[axis]) continue;
-        const std::int64_t stride = rowMajorStrides(tensor->shape())[axis];
-        forEachBlock(*tensor, [&](std::int64_t at, std::span<const double> values) {
-            for (const double value : values) {
-                double& peak = peaks[at++ / stride % std::ssize(peaks)];
-                peak = std::fmax(peak, std::abs(value));
-            }
-        });
-    }
-    std::erase(peaks, 0.0);
-    std::ranges::sort(peaks);
-    return peaks.empty() ? 1 : peaks[peaks.size() / 2] / peaks.back();
+std::int64_t levelsUsedBy(const Quantiser& quantiser, const Tensor& integers) {
+    std::vector<char> used(quantiser.levels());
+    forEachBlock(integers.withQuantisation(nullptr), [&](std::int64_t, std::span<const double> values) {
+        for (const double value : values) {
+            if (value >= quantiser.lowest && value <= quantiser.highest)
+                used[static_cast<std::size_t>(value - quantiser.lowest)] = 1;
+        }
+    });
+    return std::ranges::count(used, 1);
 }
 
-std::optional<LocalFault> examineActivation(const SimulatedMethod& model, const Quantiser& quantiser,
-                                            QuantLayer& layer) {
-    std::vector<const Tensor*> floats;
-    LevelCount levels(quantiser);
-    Outcome before(1);
-    Outcome after(1);
-    for (std::size_t run = 0; run < model.runCount(); ++run) {
-        for (const NodeId id : quantiser.quantise) {
-            const Node& node = model.graph().nodes[id];
-            // In float, what a quantiser hands on is what calibration would have seen.
-            const Tensor* seen = model.find(SimulatedMethod::Unquantised, run, node.outputs[0]);
-            if (seen && seen->isSimulated() && seen->count() > 0) floats.push_back(seen);
-            if (const Tensor* integers = model.find(SimulatedMethod::Quantised, run, node.outputs[0]))
-                levels.add(*integers);
-        }
-        const Tensor* in =
-            model.find(SimulatedMethod::Quantised, run, model.graph().nodes[quantiser.quantise[0]].inputs[0]);
-        const Tensor* out =
-            quantiser.dequantise.empty()
-                ? nullptr
-                : model.find(SimulatedMethod::Quantised, run, model.graph().nodes[quantiser.dequantise[0]].outputs[0]);
-        if (in && out) before[0].push_back(*in), after[0].push_back(*out);
-    }
-    layer.levelsUsed = levels.count();
-    layer.ownSnr = decibelsOf(noiseOf(before, after));
-    if (floats.empty()) return std::nullopt;
-    for (const Tensor* tensor : floats) {
-        const TensorSummary summary = summarise(*tensor);
-        layer.seen = widened(layer.seen, {summary.min, summary.max});
-    }
-    layer.histogramRange = widened(layer.seen, layer.allowed);
-    const double steps = quantiser.highest - quantiser.lowest;
-    const Range needed = widened(layer.seen, {0, 0});
+double widthOf(Range range) {
+    return range[1] - range[0];
+}
+
+double reachOf(Range range) {
+    return std::max(-range[0], range[1]);
+}
+
+/// The range that a quantiser of this scheme needs for those values.
+Range fittingRange(const QuantLayer& layer, Range values) {
     // A symmetric scheme spends half of its range on a sign that a tensor may never have.
-    const double reach = std::max(-needed[0], needed[1]);
-    const bool symmetric = std::abs(layer.allowed[0] + layer.allowed[1]) <= 1.01 * layer.scale;
-    const Range fitting = symmetric ? Range{-reach, reach} : needed;
-    double count = 0, clipped = 0, signal = 0, noise = 0, clipNoise = 0, soundNoise = 0;
-    for (const Tensor* tensor : floats) {
-        forEachBlock(*tensor, [&](std::int64_t, std::span<const double> values) {
-            addToHistogram(layer, values);
-            for (const double value : std::isnan(layer.scale) ? values.first(0) : values) {
-                if (!std::isfinite(value)) continue;
-                const double error = onGrid(value, layer.allowed, steps) - value;
-                const double sound = onGrid(value, fitting, steps) - value;
-                const bool outside = std::abs(error) > 0.501 * layer.scale;
-                ++count, signal += value * value, noise += error * error, soundNoise += sound * sound;
-                clipped += outside ? 1 : 0, clipNoise += outside ? error * error : 0;
-            }
-        });
+    return isSymmetric(layer) ? Range{-reachOf(values), reachOf(values)} : widened(values, {0, 0});
+}
+
+LocalFault clipping(const QuantLayer& layer, Range cure) {
+    return {{CauseKind::Clipped,
+             fmt::format("{} of its values are clipped: they run from {}, and its quantiser allows {}",
+                         formatPercent(layer.clipped), rangeText(layer.seen), rangeText(layer.allowed))},
+            {0, QuantChange::Kind::Refit, cure}};
+}
+
+/// Whether a softmax reads a value, perhaps after it was moved or scaled.
+bool reachesSoftmax(const Graph& graph, ValueId value, int depth = 0) {
+    constexpr int deepest = 8;
+    return depth <= deepest && std::ranges::any_of(graph.values[value].consumers, [&](NodeId id) {
+               const Node& node = graph.nodes[id];
+               if (node.is(Trait::Softmax)) return true;
+               return (movesValues(node) || node.is(Trait::Elementwise)) &&
+                      reachesSoftmax(graph, node.outputs[0], depth + 1);
+           });
+}
+
+/// Values far below all others, in front of a softmax. That ignores them, so only the others need a range.
+std::optional<LocalFault> maskFault(const Graph& graph, const Quantiser& quantiser, const Tally& tally,
+                                    const QuantLayer& layer) {
+    constexpr double gap = 8;
+    // A score this far below the best has a share of less than a thousandth.
+    constexpr double ignored = 8;
+    const Range used = {tally.nearLow, tally.seen[1]};
+    const auto isRead = [&](NodeId node) { return reachesSoftmax(graph, graph.nodes[node].outputs[0]); };
+    if (!(widthOf(used) > 0) || gap * reachOf(used) > -tally.seen[0] ||
+        std::ranges::none_of(quantiser.dequantise, isRead))
+        return std::nullopt;
+    const double mask = -std::ceil(widthOf(used) + ignored);
+    const std::string evidence = fmt::format(
+        "a mask of about {} sets its scale, so the scores that the softmax uses, from {}, lie on steps of {}",
+        formatNumber(tally.seen[0]), rangeText(used), formatNumber(layer.scale));
+    const Cure shrink{.action = Cure::Action::ShrinkMask, .range = {mask + used[0], used[1]}, .value = mask};
+    return LocalFault{{.kind = CauseKind::Mask, .evidence = evidence, .cure = shrink}, {}, true};
+}
+
+/// Tensors of very different sizes that must share a scale, since they are concatenated.
+std::optional<LocalFault> joinFault(const Graph& graph, const Quantiser& quantiser, const Tally& tally,
+                                    const QuantLayer& layer) {
+    const auto joins = [&](NodeId node) { return graph.nodes[node].is(Trait::Joins); };
+    if (std::ranges::none_of(quantiser.neighbours, joins)) return std::nullopt;
+    Range smallest = tally.seen;
+    for (const Range& member : tally.members) {
+        if (widthOf(member) > 0 && reachOf(member) < reachOf(smallest)) smallest = member;
     }
+    if (!(unsound * reachOf(smallest) < reachOf(tally.seen))) return std::nullopt;
+    const std::string evidence =
+        fmt::format("values from {} are joined with values from {}, and one scale puts both on steps of {}",
+                    rangeText(smallest), rangeText(tally.seen), formatNumber(layer.scale));
+    return LocalFault{
+        {.kind = CauseKind::Joined, .evidence = evidence, .cure = {Cure::Action::SeparateParts}}, {}, true};
+}
+
+/// How many times a typical channel's peak the largest is, if it stands out.
+std::optional<double> outlierFactor(std::vector<double> peaks) {
+    constexpr std::size_t fewestChannels = 4;
+    constexpr double outlying = 8;
+    std::erase_if(peaks, [](double peak) { return !(peak > 0); });
+    if (peaks.size() < fewestChannels) return std::nullopt;
+    std::ranges::sort(peaks);
+    const double factor = peaks.back() / peaks[peaks.size() / 2];
+    return factor > outlying ? std::optional(factor) : std::nullopt;
+}
+
+std::optional<LocalFault> outlierFault(const Tally& tally) {
+    std::vector<double> peaks;
+    std::ranges::transform(tally.channels, std::back_inserter(peaks), reachOf);
+    const std::optional<double> factor = outlierFactor(std::move(peaks));
+    if (!factor) return std::nullopt;
+    const std::string evidence =
+        fmt::format("a few channels set its scale: the largest is {} times a typical one", formatNumber(*factor, 2));
+    return LocalFault{{CauseKind::OutlierChannels, evidence}, {}, true};
+}
+
+std::optional<LocalFault> examineActivation(const Graph& graph, const Quantiser& quantiser, const Tally& tally,
+                                            QuantLayer& layer) {
+    const Energy& energy = tally.sums.energy;
+    layer.levelsUsed = std::ranges::count(tally.levels, 1);
+    layer.seen = tally.seen;
+    layer.histogram = tally.histogram.counts();
+    layer.histogramRange = tally.histogram.range();
+    if (energy.signal > 0) layer.ownSnr = snrAt(energy.relativeError());
     if (quantiser.dynamic) layer.clipped = 0;
-    if (count > 0) layer.clipped = clipped / count, layer.ownSnr = decibelsOf(noise / signal);
-    const QuantChange refit{0, QuantChange::Kind::Refit, fitting};
-    if (noise > unsound * soundNoise && 2 * clipNoise > noise) {
-        return LocalFault{{CauseKind::Clipped,
-                           fmt::format("{} of its values are clipped: they run from {}, and its quantiser allows {}",
-                                       formatPercent(layer.clipped), rangeText(layer.seen), rangeText(layer.allowed))},
-                          refit};
+    if (quantiser.hasOneScale() && energy.count > 0) {
+        layer.clipped = tally.sums.clipped / energy.count;
+        const Range fitting = fittingRange(layer, tally.seen);
+        // Rounding errors are spread evenly over a step, and 0 is on every grid.
+        const double soundNoise = std::pow(widthOf(fitting) / quantiser.steps(), 2) / 12 * tally.sums.nonZero;
+        const bool isNoisy = energy.noise > unsound * soundNoise;
+        if (isNoisy && 2 * tally.sums.clipNoise > energy.noise) return clipping(layer, fitting);
+        // A few numbers say little of the range that other inputs need.
+        const bool showsItsRange = chanceOfFew(energy.count) == 0;
+        if (isNoisy && showsItsRange && widthOf(layer.allowed) > 2 * widthOf(fitting)) {
+            const std::string evidence =
+                fmt::format("its values use {} of {} levels: they run from {}, and its quantiser allows {}",
+                            layer.levelsUsed, layer.levels, rangeText(layer.seen), rangeText(layer.allowed));
+            return LocalFault{{CauseKind::Coarse, evidence}, {0, QuantChange::Kind::Refit, fitting}};
+        }
+        if (auto fault = maskFault(graph, quantiser, tally, layer)) return fault;
+        if (auto fault = joinFault(graph, quantiser, tally, layer)) return fault;
     }
-    if (noise > unsound * soundNoise && layer.allowed[1] - layer.allowed[0] > 2 * (fitting[1] - fitting[0])) {
-        return LocalFault{
-            {CauseKind::Coarse,
-             fmt::format("its values use {} of {} levels: they run from {}, and its quantiser allows {}",
-                         layer.levelsUsed, layer.levels, rangeText(layer.seen), rangeText(layer.allowed))},
-            refit};
-    }
-    if (const double share = typicalChannelShare(floats); share * share * unsound * 4 < 1 && quantiser.bits() < 16) {
-        return LocalFault{{CauseKind::OutlierChannels,
-                           fmt::format("a few channels set its scale: the largest is {} times a typical one",
-                                       formatNumber(1 / share, 2))},
-                          {0, quantiser.dynamic ? QuantChange::Kind::Float : QuantChange::Kind::Refit, fitting, 16},
-                          true};
-    }
-    return std::nullopt;
+    return quantiser.bits() < wideBits ? outlierFault(tally) : std::nullopt;
 }
 
 /// Calls `visit(first position, values, group)` for each run of `period` elements, which is part of one group.
@@ -165,12 +160,17 @@ void forEachRun(const Tensor& tensor, std::int64_t period, std::int64_t groups, 
     }
 }
 
-/// The weights as a quantiser would leave them whose range, in each group, is that of its values.
-Tensor requantised(const Tensor& floats, std::int64_t period, std::int64_t groups, double steps, bool dither = false) {
+std::vector<double> peaksOf(const Tensor& floats, std::int64_t period, std::int64_t groups) {
     std::vector<double> peaks(groups);
     forEachRun(floats, period, groups, [&](std::int64_t, std::span<const double> values, std::int64_t group) {
         for (const double value : values) peaks[group] = std::fmax(peaks[group], std::abs(value));
     });
+    return peaks;
+}
+
+/// The weights as a quantiser would leave them whose range, in each group, is that of its values.
+Tensor requantised(const Tensor& floats, std::int64_t period, std::int64_t groups, double steps, bool dither = false) {
+    const std::vector<double> peaks = peaksOf(floats, period, groups);
     std::vector<float> result(floats.count());
     forEachRun(floats, period, groups, [&](std::int64_t at, std::span<const double> values, std::int64_t group) {
         const double scale = 2 * peaks[group] / steps;
@@ -187,7 +187,7 @@ Tensor requantised(const Tensor& floats, std::int64_t period, std::int64_t group
 
 Tensor requantised(const Quantiser& quantiser, const QuantChange& change) {
     const Tensor& floats = quantiser.floats;
-    const double steps = change.bits > 0 ? std::ldexp(1.0, change.bits) - 2 : quantiser.highest - quantiser.lowest;
+    const double steps = change.bits > 0 ? std::ldexp(1.0, change.bits) - 2 : quantiser.steps();
     if (change.kind == QuantChange::Kind::PerChannel || !quantiser.parameters)
         return requantised(floats, floats.count() / floats.shape()[0], floats.shape()[0], steps);
     return requantised(floats, quantiser.parameters->period, std::ssize(quantiser.parameters->scales), steps);
@@ -198,13 +198,12 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
     const Quantisation* grid = quantiser.parameters.get();
     if (!grid || !stored.hasData() || stored.count() == 0) return std::nullopt;
     const bool isStored = quantiser.quantise.empty();
-    LevelCount levels(quantiser);
-    if (isStored) levels.add(stored);
-    layer.levelsUsed = levels.count();
+    if (isStored) layer.levelsUsed = levelsUsedBy(quantiser, stored);
     if (!quantiser.floats.hasData()) return std::nullopt;
     const TensorSummary summary = summarise(quantiser.floats);
     layer.seen = {summary.min, summary.max};
-    layer.histogramRange = widened(layer.seen, layer.allowed);
+    Histogram histogram;
+    histogram.cover(layer.seen);
     double clipped = 0;
     double astray = 0;
     double noise = 0;
@@ -212,7 +211,7 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
     std::vector<double> rounded;
     forEachRun(quantiser.floats, grid->period, std::ssize(grid->scales),
                [&](std::int64_t first, std::span<const double> values, std::int64_t group) {
-                   addToHistogram(layer, values);
+                   histogram.add(values);
                    const double scale = grid->scales[group];
                    const Range allowed = {(quantiser.lowest - grid->zeroPoints[group]) * scale,
                                           (quantiser.highest - grid->zeroPoints[group]) * scale};
@@ -220,8 +219,7 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
                    if (isStored) stored.read(first, rounded);
                    for (std::size_t i = 0; i < values.size(); ++i) {
                        const double error =
-                           (isStored ? rounded[i] : onGrid(values[i], allowed, quantiser.highest - quantiser.lowest)) -
-                           values[i];
+                           (isStored ? rounded[i] : onGrid(values[i], allowed, quantiser.steps())) - values[i];
                        const bool outside =
                            values[i] < allowed[0] - 0.51 * scale || values[i] > allowed[1] + 0.51 * scale;
                        noise += error * error;
@@ -230,6 +228,8 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
                        astray += !outside && std::abs(error) > scale ? 1 : 0;
                    }
                });
+    layer.histogram = histogram.counts();
+    layer.histogramRange = histogram.range();
     const auto count = static_cast<double>(stored.count());
     layer.clipped = clipped / count;
     layer.ownSnr = decibelsOf(noise / count / (summary.rms * summary.rms));
@@ -254,8 +254,13 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
                         fmt::format("its weights use {} of {} levels, {}", layer.levelsUsed, layer.levels, loss)};
         return LocalFault{cause, refit};
     }
+    // A large channel's own error can hide how much the small ones lose.
+    const auto hasOutliers = [&] {
+        const std::int64_t channels = quantiser.floats.shape()[0];
+        return outlierFactor(peaksOf(quantiser.floats, quantiser.floats.count() / channels, channels)).has_value();
+    };
     if (const QuantChange perChannel{0, QuantChange::Kind::PerChannel};
-        grid->scales.size() == 1 && stored.rank() > 1 && improves(perChannel))
+        grid->scales.size() == 1 && stored.rank() > 1 && (improves(perChannel) || hasOutliers()))
         return LocalFault{
             {CauseKind::OutlierChannels, fmt::format("a few channels set the one scale of its weights, {}", loss)},
             perChannel};
@@ -283,28 +288,64 @@ std::string schemeOf(const Graph& graph, const Quantiser& quantiser) {
 
 }  // namespace
 
-std::optional<LocalFault> examineQuantiser(const SimulatedMethod& model, const Quantiser& quantiser,
+std::optional<LocalFault> examineQuantiser(const Graph& graph, const Quantiser& quantiser, const Tally& tally,
                                            QuantLayer& layer) {
     layer.members = std::max(1, static_cast<int>(quantiser.quantise.size()));
-    layer.scheme = schemeOf(model.graph(), quantiser);
+    layer.scheme = schemeOf(graph, quantiser);
     layer.dynamic = quantiser.dynamic;
     layer.bits = quantiser.bits();
-    layer.levels = static_cast<std::int64_t>(quantiser.highest - quantiser.lowest + 1);
+    layer.levels = static_cast<std::int64_t>(quantiser.levels());
     if (const Quantisation* grid = quantiser.parameters.get()) {
         if (grid->scales.size() == 1) layer.scale = grid->scales[0], layer.zeroPoint = grid->zeroPoints[0];
         for (std::size_t i = 0; i < grid->scales.size(); ++i)
             layer.allowed = widened(layer.allowed, {(quantiser.lowest - grid->zeroPoints[i]) * grid->scales[i],
                                                     (quantiser.highest - grid->zeroPoints[i]) * grid->scales[i]});
     }
-    return quantiser.isWeight ? examineWeight(model.graph(), quantiser, layer)
-                              : examineActivation(model, quantiser, layer);
+    return quantiser.isWeight ? examineWeight(graph, quantiser, layer)
+                              : examineActivation(graph, quantiser, tally, layer);
+}
+
+std::optional<LocalFault> slightClipping(const Quantiser& quantiser, const QuantLayer& layer) {
+    if (quantiser.isWeight || !(layer.clipped > 0)) return std::nullopt;
+    return clipping(layer, fittingRange(layer, widened(layer.seen, layer.allowed)));
+}
+
+LocalFault tooFewLevels(const Tally& tally, const QuantLayer& layer) {
+    constexpr double fewLevels = 8;
+    const std::string loss = fmt::format("alone it leaves the outputs at {}", formatDecibels(layer.alone.snr));
+    const auto isStarved = [&](const Range& channel) {
+        return widthOf(channel) > 0 && widthOf(channel) < fewLevels * layer.scale;
+    };
+    const std::int64_t starved = std::ranges::count_if(tally.channels, isStarved);
+    if (starved == 0)
+        return {{CauseKind::Sensitive, fmt::format("what reads it needs more than {} levels: {}", layer.levels, loss)},
+                {},
+                true};
+    const std::string evidence =
+        fmt::format("its largest channels set its scale, which leaves {} of its {} with fewer than {} levels, and {}",
+                    starved, tally.channels.size(), fewLevels, loss);
+    return {{CauseKind::OutlierChannels, evidence}, {}, true};
+}
+
+bool isSymmetric(const QuantLayer& layer) {
+    // Signed integers reach one step further down than up.
+    constexpr double oneStep = 1.01;
+    return std::abs(layer.allowed[0] + layer.allowed[1]) <= oneStep * layer.scale;
+}
+
+Cure cureOf(const QuantChange& change, bool isWeight) {
+    using Action = Cure::Action;
+    if (change.kind == QuantChange::Kind::Float) return {Action::LeaveInFloat};
+    if (change.kind == QuantChange::Kind::PerChannel) return {Action::QuantisePerChannel};
+    if (change.bits > 0) return {.action = Action::SetBits, .bits = change.bits};
+    return isWeight ? Cure{Action::RefitWeights} : Cure{Action::SetRange, change.range};
 }
 
 Setting settingFor(const Quantiser& quantiser, const QuantChange& change) {
     const bool inFloat = change.kind == QuantChange::Kind::Float;
     if (!quantiser.isWeight) {
         return {inFloat ? Setting::Mode::Float : Setting::Mode::Grid, widened(change.range, {0, 0}),
-                change.bits > 0 ? std::ldexp(1.0, change.bits) - 1 : quantiser.highest - quantiser.lowest};
+                change.bits > 0 ? std::ldexp(1.0, change.bits) - 1 : quantiser.steps()};
     }
     if (!quantiser.floats.hasData()) fail("The float weights of this layer are not known. Give a float reference.");
     return {Setting::Mode::Weights, {}, 0, inFloat ? quantiser.floats : requantised(quantiser, change)};
@@ -317,7 +358,7 @@ Setting ditheredWeights(const Graph& graph, const Quantiser& quantiser) {
             {},
             0,
             requantised(stored, quantiser.parameters->period, std::ssize(quantiser.parameters->scales),
-                        quantiser.highest - quantiser.lowest, true)};
+                        quantiser.steps(), true)};
 }
 
 }  // namespace etscope

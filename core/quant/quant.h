@@ -4,12 +4,12 @@
 #include <memory>
 
 #include "core/compare/comparison.h"
+#include "core/quant/quality.h"
+#include "core/quant/quant_target.h"
 
 // Which quantiser costs a model its accuracy, why, and what to change. Every figure here comes from a simulation of the
 // target's graph on its own inputs. docs/quantisation.md gives the method.
 namespace etscope {
-
-using Range = std::array<double, 2>;
 
 /// What to do with one quantiser in a what-if run.
 struct QuantChange {
@@ -26,11 +26,12 @@ struct QuantLayer {
     enum class Kind { Activation, Weight };
 
     Kind kind = Kind::Activation;
-    OpRef op;  ///< whose output or weight it quantises; for an input, the quantiser itself
+    int quantiser = 0;  ///< its place in the model
+    OpRef op;           ///< whose output or weight it quantises; for an input, the quantiser itself
     bool isInput = false;
     std::string module;  ///< that op's; empty for an input
     std::string node;    ///< the quantiser's own name in the ETRecord or in a compiled graph
-    std::string opName;  ///< that op's name in a compiled graph, if no ETRecord knows it
+    std::string opName;  ///< that op's name, if it has no module to go by
     int members = 1;
     std::string scheme;  ///< "per tensor", "per channel", "per token" or "in groups of 32"
     bool dynamic = false;
@@ -45,23 +46,19 @@ struct QuantLayer {
     Range seen = {NAN, NAN};
     double clipped = NAN;  ///< the share of the values that lie outside what is allowed
     double ownSnr = NAN;
-    double gain = NAN;        ///< of the outputs' SNR, in dB, with this one left in float
-    double aloneSnr = NAN;    ///< of the outputs with this one alone
-    double aloneKl = NAN;     ///< these two only for outputs that are scores
-    double aloneFlips = NAN;  ///< the share of positions with another best choice
+
+    int runs = 0;   ///< how many the next two were simulated on
+    Gain gain;      ///< of the outputs' SNR, with this one left in float
+    Quality alone;  ///< of the outputs with this one and no other
+    bool gainIsSure = false;
 
     /// Of the values before quantising, over `histogramRange`. Empty if those are not known.
     std::vector<std::int64_t> histogram;
     Range histogramRange{};
 
     std::optional<Cause> cause;  ///< none if it is sound, or does no harm
-    QuantChange cure;
+    QuantChange cure;            ///< the one that can be applied without changing the model
 };
-
-class SimulatedMethod;
-
-/// By run: the model's own outputs, as real numbers.
-using Outcome = std::vector<std::vector<Tensor>>;
 
 /// An output below this SNR, in dB, has lost too much for any noise to excuse: its error is a tenth of its size.
 constexpr double leastSnr = 20;
@@ -70,41 +67,67 @@ constexpr double leastSnrOfCoarserBundle = 10;
 /// One bit, in dB.
 constexpr double bitOfSnr = 6;
 
+/// The modules to leave in float and the ranges to narrow for a target, and what that gives and costs.
+struct FloatPlan {
+    std::vector<std::string> modules;  ///< where no ETRecord gives modules, the names of ops
+    std::vector<QuantChange> ranges;
+    Quality quality;
+    bool reached = false;
+    double macs = 0;   ///< that it takes out of integers
+    double bytes = 0;  ///< by which the weights grow
+};
+
 struct QuantReport {
+    enum class Standing {
+        Good,
+        Unsure,  ///< below the floor, but so few numbers can be that by chance
+        Poor,
+    };
+
     StudyHandle target;
     int method = 0;
     std::vector<QuantLayer> layers;  ///< those at fault first, and the costliest first
-    bool ranked = false;             ///< every layer has its gain; otherwise only those with a fault of their own
+    bool ranked = false;             ///< every layer was tried; otherwise only those with a fault of their own
     int runs = 0;
-    bool ofBundledInputs = false;  ///< there is no dump
+    bool ofBundledInputs = false;  ///< or of given ones: no dump has them
     int weightsWithoutFloats = 0;  ///< these stay quantised on both sides of every figure
+    double macs = 0;               ///< of the model's products
+    double quantisedMacs = 0;
 
-    double snr = NAN;           ///< of the outputs, against the same graph with no quantiser
-    double soundSnr = NAN;      ///< with every fault cured, and with an estimate for weights whose floats are not known
-    Outcome sound;              ///< the outputs that have that SNR
+    Quality quality;  ///< of the outputs, against the same graph with no quantiser
+    Standing standing = Standing::Good;
+    std::vector<RunLoss> losses;  ///< by run
+    std::size_t shownRun = 0;     ///< the first, unless another has most of the loss
+    /// With every unsound quantiser cured, and with an estimate for weights whose floats are not known.
+    std::vector<RunLoss> soundLosses;
+    double soundSnr = NAN;
+    Quality cured;              ///< if any is at fault: with those and every unsound one cured
     double deviceSnr = NAN;     ///< of the logged outputs against the simulation's; NaN if none were logged
     double referenceSnr = NAN;  ///< of the reference's outputs against the simulation with no quantiser
 
-    /// For a wanted SNR: the modules to leave in float, and what that gives.
-    std::optional<double> targetSnr;
-    std::vector<std::string> floatModules;
-    double floatModulesSnr = NAN;
+    QuantTarget wanted;
+    std::optional<FloatPlan> plan;
     Findings findings;
 
-    /// The outputs' SNR with these changes. Any thread may call it; it takes about as long as one run of the model for
-    /// each of `runs`. Throws an Error for a weight whose floats are not known.
-    double whatIf(const std::vector<QuantChange>& changes, const Progress& progress = Progress::ignored()) const;
-
     std::shared_ptr<const SimulatedMethod> model;
-    std::vector<int> quantisers;  ///< for each layer, its place in the model
+    std::shared_ptr<const Gauge> gauge;
+
+    double snr() const { return quality.snr; }
+    const Quantiser& quantiserOf(const QuantLayer& layer) const { return model->quantisers()[layer.quantiser]; }
+    /// The runs, the worst first: by the answers that quantising lost, then by KL, then by SNR.
+    std::vector<std::size_t> worstRuns() const;
+    /// A tensor is left in float with the modules around it. Throws an Error for a weight whose floats are not known.
+    Scenario scenarioOf(const std::vector<QuantChange>& changes) const;
+    /// The outputs of all runs with these changes. Any thread may call it.
+    Quality whatIf(const std::vector<QuantChange>& changes, Progress& progress = Progress::ignored()) const;
 };
 
 struct QuantOptions {
     /// If false, only quantisers with a fault of their own are simulated, unless the loss is large. That is far
     /// quicker.
     bool rank = true;
-    std::optional<int> run;
-    std::optional<double> targetSnr;
+    RunChoice runs;
+    QuantTarget target;
     Budget budget{};
 };
 

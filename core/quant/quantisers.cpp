@@ -7,11 +7,6 @@
 namespace etscope {
 namespace {
 
-/// The ops that only hand values on, or pick among them.
-bool movesValues(const Node& node) {
-    return node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
-}
-
 class QuantiserFinder {
 public:
     explicit QuantiserFinder(const Graph& graph) : graph_(graph) {}
@@ -172,6 +167,22 @@ private:
 
 int Quantiser::bits() const {
     return static_cast<int>(std::ceil(std::log2(std::max(2.0, highest - lowest + 1))));
+}
+
+bool Quantiser::hasOneScale() const {
+    return parameters && parameters->scales.size() == 1 && std::isnormal(parameters->scales[0]) &&
+           std::isfinite(parameters->zeroPoints[0]) && steps() > 0;
+}
+
+std::vector<NodeId> Quantiser::nodes() const {
+    std::vector<NodeId> all = quantise;
+    all.insert(all.end(), dequantise.begin(), dequantise.end());
+    if (all.empty()) all.push_back(owner);
+    return all;
+}
+
+bool movesValues(const Node& node) {
+    return node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
 }
 
 std::vector<Quantiser> findQuantisers(const Graph& graph) {

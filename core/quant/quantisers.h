@@ -4,6 +4,8 @@
 
 namespace etscope {
 
+using Range = std::array<double, 2>;
+
 /// The nodes that together round one tensor to a grid and back.
 struct Quantiser {
     bool isWeight = false;
@@ -19,11 +21,20 @@ struct Quantiser {
     bool dynamic = false;
     std::shared_ptr<const Quantisation> parameters;  ///< null if they are dynamic or packed
     /// A quantiser may stand in for a ReLU or ReLU6 that was dropped, and must then go on clamping in float.
-    std::array<double, 2> clamps = {-INFINITY, INFINITY};
+    Range clamps = {-INFINITY, INFINITY};
     Tensor floats;  ///< a weight before it was quantised; has no data if that is not known
 
     int bits() const;
+    double steps() const { return highest - lowest; }
+    std::size_t levels() const { return static_cast<std::size_t>(std::max(1.0, steps() + 1)); }
+    /// Whether it is static, with one sound scale for the whole tensor.
+    bool hasOneScale() const;
+    /// Those that do the rounding or undo it. There is at least one.
+    std::vector<NodeId> nodes() const;
 };
+
+/// Whether an op only hands values on, or picks among them.
+bool movesValues(const Node& node);
 
 /// In the order of the graph. Biases of 32 bits are left out.
 std::vector<Quantiser> findQuantisers(const Graph& graph);

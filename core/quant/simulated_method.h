@@ -1,8 +1,8 @@
 #pragma once
 
-#include <deque>
+#include <mutex>
 
-#include "core/quant/quant.h"
+#include "core/quant/method_runs.h"
 #include "core/quant/quantisers.h"
 #include "core/replay/simulate.h"
 
@@ -20,79 +20,95 @@ struct Setting {
 };
 
 /// By quantiser.
-using Scenario = std::vector<Setting>;
+using Settings = std::map<int, Setting>;
 
-/// A method from its inputs to its outputs, across kernels and partitions alike, over the runs of a capture.
-/// It keeps every tensor with all quantisers in place and with none, so a what-if run starts where it first differs.
-class SimulatedMethod {
-public:
+/// The model with all of its quantisers or with none, and some of them set otherwise.
+struct Scenario {
     enum Base { Quantised, Unquantised };
 
-    /// Takes the runs of that method, or only the one run, as far as the budget goes. With no dump it takes the given
-    /// or bundled inputs. `reference`, which may be null, lends float weights. Throws an Error if that cannot be done.
-    SimulatedMethod(const Study* reference, StudyHandle target, int method, std::optional<int> onlyRun,
-                    const Budget& budget, Progress& progress);
+    Base base = Quantised;
+    Settings changes;
+    /// Sees each op of each run. Several runs may call it at once.
+    std::function<void(std::size_t run, NodeId, const Call&, const Results&)> watch;
+    /// With a seed, each op is disturbed as rounding may. `rounding` gives the precision and the kernel.
+    std::uint64_t seed = 0;
+    EvaluationOptions rounding;
+};
 
-    const Graph& graph(std::size_t run = 0) const { return runs_[run].graph; }
-    std::size_t runCount() const { return runs_.size(); }
-    /// How many runs or inputs the budget left out.
-    int runsLeftOut() const { return runsLeftOut_; }
-    /// None for a bundled case that no dump has.
-    RunId runId(std::size_t run) const { return runs_[run].id; }
+/// The model's own outputs of one run, as real numbers.
+using Outputs = std::vector<Tensor>;
+
+/// What one scenario gave in one run.
+struct Outcome {
+    std::size_t scenario;
+    std::size_t place;  ///< of the run, among those that were asked for
+    std::size_t run;
+    const Graph& graph;
+    const Outputs& floats;  ///< with no quantiser
+    const Outputs& outputs;
+};
+
+/// A method from its inputs to its outputs, across kernels and partitions alike. It holds the tensors of a run only
+/// while it works on that, so the number of inputs costs no memory.
+class SimulatedMethod {
+public:
+    /// `reference`, which may be null, lends float weights. Throws an Error if nothing can be simulated.
+    SimulatedMethod(const Study* reference, StudyHandle target, int method, const RunChoice& choice,
+                    const Budget& budget);
+
+    /// The first run's.
+    const Graph& graph() const { return graph_; }
+    const MethodRuns& chosen() const { return chosen_; }
+    std::size_t runCount() const { return chosen_.runs.size(); }
+    const MethodRun& run(std::size_t index) const { return chosen_.runs[index]; }
+    std::vector<std::size_t> allRuns() const;
+    /// Each run then starts from what the one before it left.
+    bool hasState() const { return !state_.empty(); }
     const std::vector<Quantiser>& quantisers() const { return quantisers_; }
+    /// The values that Outputs holds.
+    const std::vector<ValueId>& outputs() const { return outputs_; }
     /// The ops whose logged results stand in for them, so that no error passes through.
     const std::vector<NodeId>& gaps() const { return gaps_; }
-    bool reachesOutputs(const Quantiser& quantiser) const;
-    /// A value in one of the two kept simulations; null if it is not part of them.
-    const Tensor* find(Base base, std::size_t run, ValueId value) const;
+    /// Whether it reaches the outputs, and what it rounds is known.
+    bool canVary(int quantiser) const;
+    /// The arithmetic of a run from that quantiser on.
+    double workAfter(int quantiser) const;
 
-    const Outcome& outcome(Base base) const { return outcomes_[quantisers_.empty() ? Unquantised : base]; }
-    /// For each tensor of a run's outcome, its place among the outputs that `graph` logged; -1 if it has none. They go
-    /// by their order among those of the same shape.
-    std::vector<int> slotsIn(const Graph& graph, std::size_t run) const;
+    /// Calls `visit` for each scenario in each of those runs, from several threads. Where many scenarios share a base,
+    /// each starts at its first change. Throws an Error if an op cannot be evaluated.
+    void simulate(std::span<const std::size_t> runs, std::span<const Scenario> scenarios,
+                  const std::function<void(const Outcome&)>& visit, Progress& progress) const;
+
+    /// For each of a run's simulated outputs, its place among those that `graph` logged; -1 if it has none. They go by
+    /// their order among those of the same shape.
+    static std::vector<int> slotsIn(const Graph& graph, const Outputs& simulated);
     /// Those outputs as real numbers.
-    std::vector<Tensor> outputsIn(const Graph& graph, std::size_t run) const;
-    /// One sample of what rounding makes of the outcome with no quantiser. `how` gives the precision and the kernel.
-    Outcome disturbed(const EvaluationOptions& how, std::uint64_t seed) const;
-    /// That of the base's scenario with these quantisers set otherwise.
-    Outcome simulate(Base base, const std::map<int, Setting>& changes, const Progress& progress) const;
+    static Outputs loggedIn(const Graph& graph, const Outputs& simulated);
 
 private:
-    struct SimulatedRun {
-        RunId id;
-        Graph graph;
-        Bindings given;
-        std::array<std::optional<Simulation>, 2> kept;
-    };
+    class Series;
 
-    void chooseRuns(int method, std::optional<int> onlyRun, const Budget& budget);
-    std::vector<ValueId> targets() const;
-    Bindings firstState() const;
     void plan();
-    std::vector<NodeId> nodesOf(const Quantiser& quantiser) const;
-    EvaluationOptions optionsFor(const Scenario& scenario, Bindings& bindings, std::vector<bool>& unrounded) const;
-    Tensor realOutput(const Graph& graph, ValueId value, Tensor result, const std::vector<bool>& unrounded) const;
-    std::vector<Tensor> takeOutputs(const Graph& graph, std::vector<Array> results, const std::vector<bool>& unrounded,
-                                    Bindings& carried) const;
-    void keep(Base base, Progress& progress);
 
     StudyHandle target_;
-    std::deque<SimulatedRun> runs_;
-    int runsLeftOut_ = 0;
+    int method_;
+    Budget budget_;
+    MethodRuns chosen_;
+    Graph graph_;
     std::vector<Quantiser> quantisers_;
     std::vector<NodeId> nodes_;
     std::vector<NodeId> gaps_;
+    std::vector<ValueId> given_;  ///< the results that are taken from the dump
     std::vector<ValueId> outputs_;
+    std::vector<ValueId> targets_;  ///< the outputs, and then the state that a run leaves
     std::vector<StatePort> state_;
-    std::array<Scenario, 2> scenarios_;
-    std::array<Outcome, 2> outcomes_;
+
+    /// The outputs of both bases by run, as far as the budget goes.
+    mutable std::mutex mutex_;
+    mutable std::map<std::pair<Scenario::Base, std::size_t>, Outputs> remembered_;
+    mutable std::int64_t rememberedBytes_ = 0;
 };
 
-/// The energy of the difference over that of the reference, over all runs.
-double noiseOf(const Outcome& reference, const Outcome& other);
-inline double decibelsOf(double noise) {
-    return -10 * std::log10(noise);
-}
 /// A value on a grid that has zero among its points.
 double onGrid(double value, Range range, double steps);
 

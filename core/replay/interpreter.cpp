@@ -113,6 +113,7 @@ public:
         std::vector<Array> finished(plan_.targets_.size());
         for (const NodeId id : plan_.nodes_) {
             if (options_.progress) options_.progress->check();
+            current_ = id;
             const Node& node = graph_.nodes[id];
             const Call call(node, *this, Rounding(plan_.workingDtype(described(node.outputs[0]).dtype()), kernel_),
                             node.role == Node::Role::Kernel && !options_.bindings && !options_.hook);
@@ -149,6 +150,11 @@ public:
         const double sigma = Rounding(plan_.workingDtype(tensor->dtype()), kernel_).sigma;
         for (double& element : array.values) element *= 1 + sigma * dither_.next();
         return array;
+    }
+
+    Array spent(ValueId value) const override {
+        const Array& own = array(value);
+        return plan_.lastUse_.at(value) == current_ ? std::move(arrays_.extract(value).mapped()) : Array(own);
     }
 
     Tensor stored(ValueId value) const override {
@@ -238,6 +244,7 @@ private:
     const EvaluationOptions& options_;
     bool noisy_;
     Rounding::Kernel kernel_;
+    NodeId current_;
     mutable Dither dither_;
     mutable std::unordered_map<ValueId, Array> arrays_;
     Bindings views_;

@@ -34,6 +34,18 @@ std::uint64_t largestKept(const Graph& graph, std::uint64_t keptBytes) {
     return beyond == sizes.end() ? UINT64_MAX : *beyond - 1;
 }
 
+std::vector<bool> reachedBy(const Graph& graph, const std::vector<NodeId>& nodes, const std::vector<NodeId>& changed) {
+    std::vector<bool> reached(graph.nodes.size());
+    for (const NodeId id : changed) reached[id] = true;
+    for (const NodeId id : nodes) {
+        for (const ValueId input : graph.nodes[id].inputs) {
+            const NodeId producer = graph.values[input].producer;
+            if (producer && reached[producer]) reached[id] = true;
+        }
+    }
+    return reached;
+}
+
 }  // namespace
 
 Tensor simulatedTensor(const Array& array, DType dtype) {
@@ -80,7 +92,8 @@ void simulate(Graph& graph, const Budget& budget, const Progress& progress, cons
     attachQuantisation(graph);
 }
 
-Simulation::Simulation(const Graph& graph, std::vector<NodeId> nodes, const EvaluationOptions& options)
+Simulation::Simulation(const Graph& graph, std::vector<NodeId> nodes, const EvaluationOptions& options,
+                       const std::function<bool(ValueId)>& keeps)
     : graph_(graph),
       nodes_(std::move(nodes)),
       restarts_(options.restartsAtTargets),
@@ -98,7 +111,7 @@ Simulation::Simulation(const Graph& graph, std::vector<NodeId> nodes, const Eval
     EvaluationOptions keeping = options;
     keeping.keep = [&](ValueId value, const Array& result) {
         const Value& own = graph.values[value];
-        if (!own.constant)
+        if (!own.constant && (!keeps || keeps(value)))
             results_[value] = simulatedTensor(result, (options.unrounded && (*options.unrounded)[value]) ||
                                                               !graph.nodes[own.producer].rule->writes.empty()
                                                           ? DType::Float32
@@ -112,20 +125,8 @@ const Tensor* Simulation::find(ValueId value) const {
     return found == results_.end() ? nullptr : &found->second;
 }
 
-std::vector<bool> Simulation::reachedBy(const std::vector<NodeId>& changed) const {
-    std::vector<bool> reached(graph_.nodes.size());
-    for (const NodeId id : changed) reached[id] = true;
-    for (const NodeId id : nodes_) {
-        for (const ValueId input : graph_.nodes[id].inputs) {
-            const NodeId producer = graph_.values[input].producer;
-            if (producer && reached[producer]) reached[id] = true;
-        }
-    }
-    return reached;
-}
-
 Bindings Simulation::unchangedBy(const std::vector<NodeId>& changed) const {
-    const std::vector<bool> reached = reachedBy(changed);
+    const std::vector<bool> reached = reachedBy(graph_, nodes_, changed);
     Bindings bindings = given_;
     for (const auto& [value, tensor] : results_) {
         if (!reached[graph_.values[value].producer] && !(restarts_ && graph_.isLogged(value)))
@@ -134,10 +135,13 @@ Bindings Simulation::unchangedBy(const std::vector<NodeId>& changed) const {
     return bindings;
 }
 
-double Simulation::workAfter(const std::vector<NodeId>& changed) const {
-    const std::vector<bool> reached = reachedBy(changed);
+double arithmeticAfter(const Graph& graph, const std::vector<NodeId>& nodes, const std::vector<NodeId>& changed) {
+    const std::vector<bool> reached = reachedBy(graph, nodes, changed);
     double work = 0;
-    for (const NodeId id : nodes_) work += reached[id] ? arithmeticOf(graph_, graph_.nodes[id]) : 0;
+    for (const NodeId id : nodes) {
+        const Node& node = graph.nodes[id];
+        if (reached[id] && !graph.values[node.outputs[0]].constant) work += arithmeticOf(graph, node);
+    }
     return work;
 }
 

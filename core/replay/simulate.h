@@ -15,23 +15,24 @@ void simulate(Graph& graph, const Budget& budget, const Progress& progress = Pro
 /// A result as it is kept: in its own dtype, but for narrow floats, whose rounding is the backend's business.
 Tensor simulatedTensor(const Array& array, DType dtype);
 
+/// The multiply-adds of the changed nodes, and of all among `nodes` that they reach.
+double arithmeticAfter(const Graph& graph, const std::vector<NodeId>& nodes, const std::vector<NodeId>& changed);
+
 /// The results of some nodes, kept so that a what-if run need only repeat what comes after its change.
 class Simulation {
 public:
     /// `nodes` must be in order, and be all that lie between them and the values that `options` knows.
-    /// Throws an Error if they cannot be evaluated.
-    Simulation(const Graph& graph, std::vector<NodeId> nodes, const EvaluationOptions& options);
+    /// `keeps`, if given, chooses among their results. Throws an Error if they cannot be evaluated.
+    Simulation(const Graph& graph, std::vector<NodeId> nodes, const EvaluationOptions& options,
+               const std::function<bool(ValueId)>& keeps = {});
 
     /// Null for a weight, or a value that none of the nodes gives.
     const Tensor* find(ValueId value) const;
     /// For evaluating with other results of these nodes: every value that they do not reach.
     Bindings unchangedBy(const std::vector<NodeId>& changed) const;
-    /// The multiply-adds of those nodes and of all that they reach.
-    double workAfter(const std::vector<NodeId>& changed) const;
+    double workAfter(const std::vector<NodeId>& changed) const { return arithmeticAfter(graph_, nodes_, changed); }
 
 private:
-    std::vector<bool> reachedBy(const std::vector<NodeId>& changed) const;
-
     const Graph& graph_;
     std::vector<NodeId> nodes_;
     bool restarts_;

@@ -181,7 +181,7 @@ private:
         page_.table(table);
         page_.paragraph(evidenceSentence(diagnosis_.suspects[0]));
         const Suspect& first = diagnosis_.suspects[0];
-        if (first.cause.cure) page_.paragraph(cureSentence(first.cause.cure));
+        if (first.cause.cure) page_.paragraph(cureSentence(first.cause));
         const Source source = suspectSource(diagnosis_, first);
         addLine(&source);
         Table candidates{{"Candidate", "Name", "Where"}};
@@ -372,6 +372,7 @@ std::string reproducingCommand(const Comparison& comparison, bool strip) {
         const std::string prefix = side == "target" ? " --" : " --reference-";
         auto files = request.files.listed();
         for (const Path& input : request.inputs) files.emplace_back("input", input);
+        if (!request.labels.empty()) files.emplace_back("labels", request.labels);
         for (const auto& [role, path] : files)
             flags += fmt::format("{}{} {}", prefix, role, shellWord(withoutFolders(path.string())));
         const TensorOptions& tensors = request.tensors;

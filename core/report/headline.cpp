@@ -13,11 +13,6 @@ namespace etscope {
 namespace {
 
 /// Those that are not empty, with a space between them.
-std::string joinSentences(std::vector<std::string> sentences) {
-    std::erase(sentences, "");
-    return join(sentences, " ");
-}
-
 /// Why the two sides may not be comparable at all, with a space before it; or nothing.
 std::string caveat(const Comparison& comparison) {
     if (!comparison.reference || comparison.isLoose()) return {};
@@ -164,7 +159,7 @@ std::string noiseName(const NoiseEvidence& noise) {
 
 std::string lossSentence(const Diagnosis& diagnosis) {
     const QuantReport* costly = diagnosis.costlyQuantisers();
-    if (costly && costly->snr < leastSnr) return quantHeadline(*costly);
+    if (costly && costly->standing == QuantReport::Standing::Poor) return quantHeadline(*costly);
     const std::string loss = fmt::format("At {:.1f} dB, that is below the floor of {} dB for any noise.",
                                          diagnosis.worstSnr(), diagnosis.snrFloor());
     if (costly) return joinSentences({loss, costliestSentence(*costly)});
@@ -173,6 +168,12 @@ std::string lossSentence(const Diagnosis& diagnosis) {
     return fmt::format(
         "{} The quantisers that could be judged lose far less; {} could be judged only with a float reference.", loss,
         counted(report->weightsWithoutFloats, "weight"));
+}
+
+/// Bad quantisers can hide each other, so that curing the first alone gains nothing.
+std::string otherQuantisersSentence(const Diagnosis& diagnosis) {
+    const bool isQuantiser = diagnosis.suspects[0].basis == Suspect::Basis::Simulation;
+    return isQuantiser ? alsoAtFaultSentence(*diagnosis.quantisation()) : "";
 }
 
 std::string suspectSentence(const Diagnosis& diagnosis) {
@@ -188,7 +189,7 @@ std::string suspectSentence(const Diagnosis& diagnosis) {
         suspect.candidates.empty() ? "" : fmt::format(", in one of {} ops", suspect.candidates.size());
     const std::string evidence = suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence;
     return joinSentences({fmt::format("{} {}{}{}.", lead, suspectTitle(diagnosis, suspect), among, evidence),
-                          cureSentence(suspect.cause.cure)});
+                          cureSentence(suspect.cause), otherQuantisersSentence(diagnosis)});
 }
 
 /// What must be said whatever the verdict rests on.
@@ -313,6 +314,7 @@ std::string blameSentence(const Diagnosis& diagnosis) {
                            noiseName(noise));
     case Reason::Unexplained: return unexplainedSentence(diagnosis);
     case Reason::SimulationMisses: return diagnosis.shortfall;
+    case Reason::TooFewInputs: return ofQuantisers ? "" : quantHeadline(*diagnosis.quantisation());
     case Reason::TooLittleJudged:
         if (diagnosis.outputsFail())
             return joinSentences(

@@ -128,6 +128,7 @@ void writeCure(JsonWriter& out, const Cure& cure) {
     out.field("action", nameOf(cure.action));
     if (cure.action == Cure::Action::SetRange) out.field("range", cure.range);
     if (cure.action == Cure::Action::SetBits) out.field("bits", cure.bits);
+    if (cure.action == Cure::Action::ShrinkMask) out.field("value", cure.value);
     out.field("gain_db", when(!std::isnan(cure.gain), cure.gain));
 }
 
@@ -164,9 +165,10 @@ void writeSuspects(JsonWriter& out, const Diagnosis& diagnosis) {
         out.field("stage", nameOf(suspect.stage));
         out.field("cause", nameOf(suspect.cause.kind));
         out.field("evidence", suspect.cause.evidence);
-        const Cure& cure = suspect.cause.cure;
-        out.field("cure", when(bool(cure), cureSentence(cure)));
-        out.objects("cures", std::span(&cure, cure ? 1 : 0), [&](const Cure& each) { writeCure(out, each); });
+        std::vector<Cure> cures = suspect.cause.otherCures;
+        if (suspect.cause.cure) cures.insert(cures.begin(), suspect.cause.cure);
+        out.field("cure", when(!cures.empty(), cureSentence(suspect.cause)));
+        out.objects("cures", cures, [&](const Cure& each) { writeCure(out, each); });
         out.field("basis", nameOf(suspect.basis));
         out.field("side", suspect.inReference ? "reference" : "target");
         out.field("relative_error", suspect.error);

@@ -178,39 +178,58 @@ std::string_view nameOf(Cure::Action action) {
                                   "refit-weights",
                                   "quantise-per-channel",
                                   "set-bits",
-                                  "leave-in-float"};
+                                  "leave-in-float",
+                                  "shrink-mask",
+                                  "separate-parts"};
     return names[static_cast<std::size_t>(action)];
 }
 
-std::string cureSentence(const Cure& cure) {
+namespace {
+
+std::string cureClause(const Cure& cure) {
     using Action = Cure::Action;
-    std::string text;
     switch (cure.action) {
-    case Action::None: return {};
-    case Action::MakeInputContiguous: text = "Give this op contiguous tensors, as with .contiguous() before it"; break;
-    case Action::MakeWeightContiguous: text = "Make that weight contiguous before the export"; break;
-    case Action::WidenDtype: text = "Run this op in a wider dtype, or bring its input nearer to zero first"; break;
+    case Action::None: break;
+    case Action::MakeInputContiguous: return "Give this op contiguous tensors, as with .contiguous() before it";
+    case Action::MakeWeightContiguous: return "Make that weight contiguous before the export";
+    case Action::WidenDtype: return "Run this op in a wider dtype, or bring its input nearer to zero first";
     case Action::KeepMethodLoaded:
-        text = "Keep the method loaded for the whole chat: loading it again clears its cache";
-        break;
+        return "Keep the method loaded for the whole chat: loading it again clears its cache";
     case Action::PlanWithoutReuse:
-        text = "Its kernel is right. Export with a memory plan that reuses nothing, as the algorithm `naive` does";
-        break;
+        return "Its kernel is right. Export with a memory plan that reuses nothing, as the algorithm `naive` does";
     case Action::SetRange:
-        text = fmt::format("Calibrate it again, or set its range to {} to {}", formatNumber(cure.range[0]),
+        return fmt::format("Calibrate it again, or set its range to {} to {}", formatNumber(cure.range[0]),
                            formatNumber(cure.range[1]));
-        break;
-    case Action::Recalibrate: text = "Calibrate again, on inputs that are prepared as these are"; break;
-    case Action::RefitWeights: text = "Quantise its weights again, with scales that fit them"; break;
-    case Action::QuantisePerChannel: text = "Quantise its weights per channel"; break;
-    case Action::SetBits: text = fmt::format("Give it {} bits", cure.bits); break;
-    case Action::LeaveInFloat: text = "Leave this layer in float"; break;
+    case Action::Recalibrate: return "Calibrate again, on inputs that are prepared as these are";
+    case Action::RefitWeights: return "Quantise its weights again, with scales that fit them";
+    case Action::QuantisePerChannel: return "Quantise its weights per channel";
+    case Action::SetBits: return fmt::format("Give it {} bits", cure.bits);
+    case Action::LeaveInFloat: return "Leave this layer in float";
+    case Action::ShrinkMask: return fmt::format("Mask with {} instead", formatNumber(cure.value));
+    case Action::SeparateParts: return "Keep the parts separate, as outputs of their own";
     }
-    if (!std::isnan(cure.gain)) text += fmt::format(": that gains {:.1f} dB in simulation", cure.gain);
+    return {};
+}
+
+}  // namespace
+
+std::string cureSentence(const Cause& cause) {
+    const Cure& cure = cause.cure;
+    if (!cure) return {};
+    std::string text = cureClause(cure);
+    // Less is chance, or is hidden by other faults.
+    constexpr double leastGain = 1;
+    const auto gains = [](double gain) {
+        return std::isinf(gain) ? "leaves no loss" : "gains " + formatDecibels(gain);
+    };
+    if (cure.gain >= leastGain) text += fmt::format(": that {} in simulation", gains(cure.gain));
     if (cure.others > 0)
-        text += fmt::format(", and {:.1f} dB with the {}", cure.gainWithOthers,
-                            counted(cure.others, "other unsound quantiser"));
-    return text + ".";
+        text += fmt::format(". With the {} it {}{}", counted(cure.others, "other cure"), gains(cure.gainWithOthers),
+                            cure.gain >= leastGain ? "" : " in simulation");
+    std::vector<std::string> others;
+    others.reserve(cause.otherCures.size());
+    for (const Cure& other : cause.otherCures) others.push_back(lowerCase(cureClause(other)));
+    return others.empty() ? text + "." : fmt::format("{}. Otherwise {}.", text, join(others, ", or "));
 }
 
 Findings findingsOf(const Diagnosis& diagnosis) {

@@ -37,7 +37,7 @@ std::string headline(const Diagnosis& diagnosis);
 /// Stable: scripts test it.
 std::string_view nameOf(Cure::Action action);
 /// What to change; empty if that is not known.
-std::string cureSentence(const Cure& cure);
+std::string cureSentence(const Cause& cause);
 
 std::string_view nameOf(Suspect::Basis basis);
 /// "#12 convolution (block2.expand, models.py:17)", with suspectSource().

@@ -68,7 +68,7 @@ Inquiry inquiryOf(const Analysis& analysis) {
                     healthOf(analysis.sides, setup.kind == ComparisonKind::Captures),
                     analysis.rules.rules,
                     analysis.subject(),
-                    setup.targetSnr};
+                    setup.wanted};
     inquiry.options.tolerance = analysis.rules.toleranceOf(inquiry.subject, setup.options.tolerance);
     if (setup.kind == ComparisonKind::Replay && inquiry.reference && !setup.referenceLends &&
         !canLend(*inquiry.reference->capture))

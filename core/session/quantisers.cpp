@@ -30,7 +30,7 @@ std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Pr
     const CompareOptions& options = document.setup.options;
     const auto report = std::make_shared<const QuantReport>(
         analyseQuantisation(studyOf(Reference), studyOf(Target), methods[0],
-                            {.run = options.targetRun, .budget = options.budget}, progress));
+                            {.runs = {options.targetRun}, .budget = options.budget}, progress));
     LoadedSide::Ranking& kept = document.sides[Target]->ranking;
     const std::scoped_lock lock(kept.mutex);
     kept.basis = rankingBasis(document);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/compare/comparison.h"
+#include "core/quant/quant_target.h"
 
 namespace etscope {
 
@@ -16,7 +17,7 @@ struct Setup {
     std::vector<std::string> tags;
     /// For replay: the reference must lend its ops to delegate calls. Otherwise it does only if it can.
     bool referenceLends = false;
-    std::optional<double> targetSnr;  ///< against the unquantised graph: find the modules to leave in float for it
+    QuantTarget wanted;  ///< against the unquantised graph: find the modules to leave in float for it
 };
 
 /// A capture by itself, or a failed Arm test's folder as its two sides.

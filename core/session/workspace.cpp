@@ -50,6 +50,7 @@ void writeRequest(JsonWriter& out, std::string_view name, const CaptureRequest& 
         }
         writeAll("data", request.files.data);
         writeAll("inputs", request.inputs);
+        if (!request.labels.empty()) out.field("labels", relative(request.labels));
         writeAll("artifacts", request.artifacts);
         out.object("tensors", [&] {
             const TensorOptions& options = request.tensors;
@@ -150,6 +151,7 @@ CaptureRequest readRequest(const Fields& fields, const Path& folder) {
                        static_cast<double>(tensors.index("zero_point", INT32_MIN).value_or(0)),
                        tensors.flag("nhwc"),
                        tensors.flag("recorded_outputs")};
+    request.labels = resolve(fields.text("labels"));
     request.method = fields.text("method");
     request.testCase = fields.index("case");
     request.timeUnit = fields.word("time_unit", timeUnitFromName);
@@ -232,6 +234,8 @@ Viewpoint readViewpoint(const Fields& fields) {
         fields.text("view")};
     viewpoint.step = fields.index("step");
     viewpoint.layer = fields["quantisation"].text("layer");
+    viewpoint.layerInput = fields["quantisation"].index("input");
+    viewpoint.layerChart = fields["quantisation"].text("chart");
     for (const Json& item : fields["quantisation"].list("trials")) {
         const Fields trial(item);
         const auto kind =
@@ -302,6 +306,8 @@ void writeViewpoint(JsonWriter& out, const Viewpoint& viewpoint) {
     });
     out.object("quantisation", [&] {
         out.field("layer", viewpoint.layer);
+        out.field("input", viewpoint.layerInput);
+        out.field("chart", viewpoint.layerChart);
         out.objects("trials", viewpoint.trials, [&](const QuantTrial& trial) {
             out.field("layer", trial.layer);
             out.field("kind", trialNames[static_cast<std::size_t>(trial.kind)]);

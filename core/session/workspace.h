@@ -64,7 +64,9 @@ struct Viewpoint {
     std::string view;   ///< the name of the one in front; empty for the one that shows the answer best
     std::string layer;  ///< the label of the quantiser that is chosen
     std::vector<QuantTrial> trials;
-    std::optional<int> step;  ///< the target's run that a generation is shown at; none opens on the answer
+    std::optional<int> layerInput;  ///< the number of the run or input that it is shown for; none for the worst
+    std::string layerChart;         ///< "values", "curve" or "heatmap"; empty for the first
+    std::optional<int> step;        ///< the target's run that a generation is shown at; none opens on the answer
 };
 
 /// Something that the user drew over a picture. Points are in the picture's own pixels.

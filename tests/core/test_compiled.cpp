@@ -4,6 +4,7 @@
 #include "core/compare/op_names.h"
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/xnnpack.h"
+#include "core/quant/quant.h"
 #include "core/quant/simulated_method.h"
 #include "core/report/ops_report.h"
 #include "tests/support/cases.h"
@@ -135,10 +136,13 @@ private slots:
     void theProgramAloneGivesPyTorchsOutputs() {
         QFETCH(double, snr);
         const StudyHandle capture = bare(fixture(QTest::currentDataTag()));
-        const SimulatedMethod model(nullptr, capture, 0, std::nullopt, Budget(), Progress::ignored());
+        const SimulatedMethod model(nullptr, capture, 0, {}, Budget());
         QVERIFY(model.gaps().empty());
         const std::vector<TestCase>& cases = capture->capture->methods[0].suite->cases;
-        const Outcome& outcome = model.outcome(SimulatedMethod::Quantised);
+        std::vector<Outputs> outcome(model.runCount());
+        const Scenario asItIs;
+        const auto keep = [&](const Outcome& each) { outcome[each.run] = each.outputs; };
+        model.simulate(model.allRuns(), {&asItIs, 1}, keep, Progress::ignored());
         QCOMPARE(outcome.size(), cases.size());
         for (std::size_t run = 0; run < cases.size(); ++run) {
             std::vector<BundledValue> expected = cases[run].expected;

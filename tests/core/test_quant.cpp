@@ -55,10 +55,10 @@ private slots:
         QCOMPARE(layer.module, module.toStdString());
         QCOMPARE(nameOf(layer.cause->kind), cause.toStdString());
         // XNNPACK also rounds each bias, so what noise is left is another sample than PyTorch's.
-        VERIFY_THAT(std::abs(layer.gain - gain) < 2.5, "{}", layer.gain);
-        QVERIFY(std::abs(report.whatIf({layer.cure}) - report.snr - layer.cause->cure.gain) < 1e-6);
+        VERIFY_THAT(std::abs(layer.gain.decibels - gain) < 2.5, "{}", layer.gain.decibels);
+        QVERIFY(std::abs(report.whatIf({layer.cure}).snr - report.snr() - layer.cause->cure.gain) < 1e-6);
         // The simulation is nearer to the device than the device is to float.
-        QVERIFY(report.deviceSnr > report.snr + 6);
+        QVERIFY(report.deviceSnr > report.snr() + 6);
         VERIFY_THAT(report.referenceSnr > report.soundSnr + 20, "{}", report.referenceSnr);
     }
 
@@ -72,12 +72,12 @@ private slots:
     }
 
     void aHealthyModelHasNoSuspectAndCanBeMadeBetterInFloat() {
-        const QuantReport report = reportOf("float", "int8", {.run = 0, .targetSnr = 46});
+        const QuantReport report = reportOf("float", "int8", {.runs = {0}, .target = {46}});
         QVERIFY(!report.layers[0].cause);
         QVERIFY(
-            std::ranges::all_of(report.layers, [](const QuantLayer& layer) { return std::isfinite(layer.aloneSnr); }));
-        QVERIFY(report.snr < 46 && report.floatModulesSnr >= 46);
-        QVERIFY(std::ranges::count(report.floatModules, "fc") == 1);
+            std::ranges::all_of(report.layers, [](const QuantLayer& layer) { return std::isfinite(layer.alone.snr); }));
+        QVERIFY(report.snr() < 46 && report.plan->quality.snr >= 46);
+        QVERIFY(std::ranges::count(report.plan->modules, "fc") == 1);
     }
 
     void anExportWithBundledInputsNeedsNoDump() {

@@ -177,7 +177,7 @@ private slots:
         // Its bundled outputs are those of the quantised model, so only a simulation shows the loss.
         QCOMPARE(verifiedCase("defaults/ruined-int8").verdict(), Verdict::Pass);
         const Diagnosis checked = verifiedCase("defaults/ruined-int8", {.thorough = true});
-        QCOMPARE(checked.reason, Reason::LargeLoss);
+        QCOMPARE(checked.reason, Reason::Fault);
         QVERIFY(isOneOf(sourceOf(*checked.target->capture, checked.focus.op)->module, "stem act"));
         QCOMPARE(run("quant %cases/defaults/ruined-int8").status, 1);
     }
@@ -288,7 +288,9 @@ private slots:
         const Diagnosis ample = verifiedCase("quant/int8", {.thorough = true});
         const Diagnosis tight = verifiedCase("quant/int8", {.thorough = true, .budget = Budget(1, 1)});
         QCOMPARE(countOf(ample.allFindings, FindingCode::OverBudget), 0);
-        VERIFY_CONTAINS(findingOf(tight.allFindings, FindingCode::OverBudget).message, "Only 1 of its 4 runs");
+        // Every input counts for the quantisers, unless each step must follow the one before it.
+        QCOMPARE(tight.quantisation()->runs, 4);
+        VERIFY_CONTAINS(run("quant &story-4bit --max-work 1e-9").out, "Only 1 of its");
         QCOMPARE(tight.coverage().work, 1.0);
         VERIFY_CONTAINS(run("replay %cases/inside/vulkan-gelu --max-work 1e-9").out, "over-budget");
         QCOMPARE(run("check @cnn-fp32 --max-memory 0").status, 2);

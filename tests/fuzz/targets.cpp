@@ -227,7 +227,10 @@ void readAsCompiled(Bytes bytes) {
     opsJson(*target->capture);
     if (target->capture->methods.empty() || target->capture->methods[0].compiled.empty()) fail("no compiled graph");
     try {
-        const SimulatedMethod simulated(nullptr, target, 0, std::nullopt, Budget(), Progress::ignored());
+        const SimulatedMethod model(nullptr, target, 0, {}, Budget());
+        const Scenario asItIs;
+        model.simulate(
+            model.allRuns(), {&asItIs, 1}, [](const Outcome&) {}, Progress::ignored());
     } catch (const Error&) {  // it may lack its weights, and has been read all the same
         return;
     }

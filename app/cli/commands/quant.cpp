@@ -13,7 +13,10 @@ public:
                       "The quantised capture or export; before it, a float one to judge its weights too")
             .required();
         declareOutput(flags);
-        flags.amount("--target-snr", targetSnr_, "List the fewest modules to leave in float for this SNR, in dB");
+        flags.amount("--target-snr", wanted_.snr, "List the cheapest modules to leave in float for this SNR, in dB");
+        flags.amount("--target-top1", wanted_.top1, "The same for this top-1, from 0 to 1; fail below it", 1);
+        flags.amount("--target-kl", wanted_.kl, "The same for this KL divergence, in nats; fail above it");
+        flags.flag("--narrow-ranges", wanted_.narrows, "Let --target-snr narrow ranges too, as the other two do");
         setup_.declareParts(flags, true);
     }
 
@@ -21,11 +24,11 @@ private:
     Setup setup() const override {
         Setup result = setup_.alone(Comparison::Kind::Unquantised);
         result.reference = setup_.referenceRequest();
-        result.targetSnr = targetSnr_;
+        result.wanted = wanted_;
         return result;
     }
 
-    std::optional<double> targetSnr_;
+    QuantTarget wanted_;
 };
 
 }  // namespace

@@ -216,7 +216,7 @@ QString DetailsPanel::compose() const {
         QString evidence = toQt(row.suspect->cause.evidence);
         if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
         sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
-        if (row.suspect->cause.cure) sheet.paragraph(escaped(cureSentence(row.suspect->cause.cure)));
+        if (row.suspect->cause.cure) sheet.paragraph(escaped(cureSentence(row.suspect->cause)));
         QStringList candidates;
         for (int i = selection.row + 1; i <= selection.row + row.opsInside && candidates.size() < 24; ++i) {
             const OpRow& inner = selection.document->rows[i];
@@ -294,7 +294,7 @@ QString FindingsPanel::compose() const {
          std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
         sheet.heading(coloured(tr("Suspect "), theme().fail) + rowLink(open.rows, open.rows.find(Target, suspect.op)));
         sheet.paragraph(escaped(std::string(nameOf(suspect.cause.kind)) + ": " + suspect.cause.evidence + ". " +
-                                cureSentence(suspect.cause.cure)));
+                                cureSentence(suspect.cause)));
     }
     for (const Finding& finding : open.findings) {
         const QColor colour = finding.severity == Severity::Error     ? theme().fail

@@ -8,12 +8,16 @@
 #include <QSplitter>
 #include <QTreeWidget>
 
+#include <QApplication>
+#include <QClipboard>
+#include <QLineEdit>
+#include "app/gui/panels/quant_charts.h"
 #include "app/gui/shell/controls.h"
 #include "core/base/text.h"
 #include "core/report/quant_report.h"
+#include "core/report/recipe_report.h"
 #include "core/report/wording.h"
 #include "core/session/summary.h"
-#include "widgets/plots/plot.h"
 #include "widgets/table/op_table_model.h"
 #include "widgets/theme.h"
 
@@ -21,8 +25,7 @@ namespace etscope {
 namespace {
 
 QString inDecibels(double value, bool withSign = false) {
-    if (!std::isfinite(value)) return std::isnan(value) ? QString() : value > 0 ? QObject::tr("exact") : "NaN";
-    return (withSign && value >= 0.05 ? "+" : "") + QString::number(std::abs(value) < 0.05 ? 0 : value, 'f', 1) + " dB";
+    return (withSign && value >= 0.05 && std::isfinite(value) ? "+" : "") + toQt(formatDecibels(value));
 }
 
 QString factsOf(const QuantLayer& layer) {
@@ -35,42 +38,25 @@ QString factsOf(const QuantLayer& layer) {
     return toQt(layerLabel(layer)) + ": " + facts.join(", ") + ".";
 }
 
-PlotData quantHistogram(const QuantLayer& layer, const Range& allowed) {
-    PlotData plot{
-        .xLabel = QObject::tr("Value before quantising"),
-        .logY = true,
-        .message = layer.kind == QuantLayer::Kind::Weight
-                       ? QObject::tr("The float weights are not known. Choose the float model as the reference.")
-                       : QObject::tr("Its values could not be simulated.")};
-    if (layer.histogram.empty()) return plot;
-    constexpr double empty = 0.5;  // a logarithmic axis has no 0
-    const auto [low, high] = layer.histogramRange;
-    const auto xOf = [&, from = low, to = high](std::size_t bin) {
-        return from + (to - from) * static_cast<double>(bin) / static_cast<double>(layer.histogram.size());
-    };
-    PlotSeries kept{PlotSeries::Kind::Steps, QObject::tr("within the range"), theme().reference};
-    PlotSeries cut{PlotSeries::Kind::Steps, QObject::tr("clipped"), theme().fail};
-    // Room on both sides, to drag the range into.
-    const Range reach = {std::fmin(low, layer.allowed[0]), std::fmax(high, layer.allowed[1])};
-    const double margin = 0.08 * (reach[1] - reach[0]);
-    kept.x << reach[0] - margin;
-    kept.y << empty;
-    for (std::size_t bin = 0; bin <= layer.histogram.size(); ++bin) {
-        const double count =
-            bin < layer.histogram.size() ? std::max(empty, static_cast<double>(layer.histogram[bin])) : empty;
-        const bool outside = xOf(bin) >= allowed[1] || xOf(bin + 1) <= allowed[0];
-        for (PlotSeries* series : {&kept, &cut}) {
-            series->x << xOf(bin);
-            series->y << (outside == (series == &cut) ? count : empty);
-        }
+/// "fc in float", "fc from 0 to 3.33" or "fc cured".
+QString trialText(const QuantLayer& layer, const QuantTrial& trial) {
+    const QString name = toQt(layerLabel(layer));
+    switch (trial.kind) {
+    case QuantTrial::Kind::Float: return QObject::tr("%1 in float").arg(name);
+    case QuantTrial::Kind::Cure: return QObject::tr("%1 cured").arg(name);
+    case QuantTrial::Kind::Dragged: break;
     }
-    kept.x << reach[1] + margin;
-    kept.y << empty;
-    plot.series << kept;
-    if (std::ranges::max(cut.y) > empty) plot.series << cut;
-    plot.formatY = [](double count) { return count < 1 ? QString() : toQt(grouped(std::llround(count))); };
-    if (layer.kind == QuantLayer::Kind::Activation && !std::isnan(allowed[0])) plot.handles = allowed;
-    return plot;
+    return QObject::tr("%1 from %2 to %3")
+        .arg(name, toQt(formatNumber(trial.range[0])), toQt(formatNumber(trial.range[1])));
+}
+
+QLineEdit* rangeField(const QString& name) {
+    constexpr int digits = 9;
+    auto* field = new QLineEdit;
+    field->setAccessibleName(name);
+    field->setToolTip(name);
+    field->setFixedWidth(digits * field->fontMetrics().horizontalAdvance('0'));
+    return field;
 }
 
 }  // namespace
@@ -80,15 +66,19 @@ QuantPanel::QuantPanel(Session& session)
       headline_(noteLabel()),
       list_(new QTreeWidget),
       about_(noteLabel()),
-      histogram_(new Plot),
+      charts_(new QuantCharts),
+      ends_{rangeField(tr("Lowest value of the range")), rangeField(tr("Highest value of the range"))},
       float_(new QCheckBox(tr("Leave in float"))),
       cure_(makeButton(tr("Try the cure"), tr("Simulate the change that is advised for this layer"))),
       reset_(makeButton(tr("Reset"), tr("Take back every change"))),
-      outcome_(plainLabel()) {
+      copy_(
+          makeButton(tr("Copy as Python"), tr("Copy the code that applies these changes, or else the advised cures"))),
+      changes_(noteLabel()) {
     list_->setAccessibleName(tr("Quantisers"));
-    list_->setHeaderLabels({tr("Layer"), tr("Gain"), tr("Own SNR"), tr("Cause")});
+    list_->setHeaderLabels({tr("Layer"), tr("Gain"), tr("Alone"), tr("Cause")});
     list_->headerItem()->setToolTip(
         1, plainTip(tr("Of the outputs' SNR, with this one left in float. ") + toQt(quantOrder)));
+    list_->headerItem()->setToolTip(2, tr("The outputs' SNR with this quantiser and no other"));
     list_->setRootIsDecorated(false);
     list_->setUniformRowHeights(true);
     list_->setFrameShape(QFrame::NoFrame);
@@ -96,19 +86,15 @@ QuantPanel::QuantPanel(Session& session)
     list_->header()->setStretchLastSection(false);
     list_->header()->setSectionResizeMode(QHeaderView::ResizeToContents);
     list_->header()->setSectionResizeMode(0, QHeaderView::Stretch);
-    histogram_->setAccessibleName(tr("Histogram of the layer"));
-    histogram_->setToolTip(tr("Drag the handles to try another range; double-click to take that back"));
-    outcome_->setAccessibleName(tr("Simulated SNR of the outputs"));
-    outcome_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-    outcome_->setAlignment(Qt::AlignRight | Qt::AlignVCenter);
+    changes_->setAccessibleName(tr("Simulated SNR of the outputs"));
+    changes_->setForegroundRole(QPalette::WindowText);
     about_->setForegroundRole(QPalette::WindowText);
     auto* right = new QWidget;
     QVBoxLayout* details = makeColumn(right);
-    QHBoxLayout* controls = makeRow({float_, cure_, reset_, outcome_});
-    controls->setStretch(3, 1);
     details->addWidget(about_);
-    details->addWidget(histogram_, 1);
-    details->addLayout(controls);
+    details->addWidget(charts_, 1);
+    details->addLayout(makeRow({ends_[0], makeCaption(tr("to")), ends_[1], float_, cure_, nullptr, reset_, copy_}));
+    details->addWidget(changes_);
     auto* split = new QSplitter;
     split->addWidget(list_);
     split->addWidget(right);
@@ -121,17 +107,22 @@ QuantPanel::QuantPanel(Session& session)
     connect(&session, &Session::documentChanged, this, &QuantPanel::showDocument);
     connect(&session, &Session::rowChanged, this, &QuantPanel::followRow);
     connect(&ranking_, &Job::failed, this, [this](const QString& message) { headline_->setText(problem_ = message); });
-    connect(&trying_, &Job::failed, outcome_, &QLabel::setText);
+    connect(&trying_, &Job::failed, changes_, &QLabel::setText);
     connect(list_, &QTreeWidget::currentItemChanged, this, [this](QTreeWidgetItem* item) {
         if (!item) return;
         chosen_ = keyOfLayer(report_->layers[list_->indexOfTopLevelItem(item)]);
         showLayer();
         if (const int row = rowOfLayer(*session_.document(), *layer()); row >= 0) session_.select(row);
     });
-    connect(histogram_, &Plot::handlesMoved, this, [this](double low, double high) {
+    connect(charts_, &QuantCharts::rangeDragged, this, [this](double low, double high) {
         tryOut(QuantTrial{chosen_, QuantTrial::Kind::Dragged, {low, high}});
     });
-    connect(histogram_, &Plot::handlesReset, this, [this] { tryOut(std::nullopt); });
+    connect(charts_, &QuantCharts::rangeReset, this, [this] { tryOut(std::nullopt); });
+    connect(charts_, &QuantCharts::layerPicked, this,
+            [this](int place) { list_->setCurrentItem(list_->topLevelItem(place)); });
+    for (QLineEdit* field : ends_) connect(field, &QLineEdit::editingFinished, this, &QuantPanel::takeTypedRange);
+    connect(copy_, &QToolButton::clicked, this,
+            [this] { QApplication::clipboard()->setText(toQt(recipePython(recipe()))); });
     connect(float_, &QCheckBox::clicked, this,
             [this](bool on) { tryOut(on ? std::optional(QuantTrial{chosen_}) : std::nullopt); });
     connect(cure_, &QToolButton::clicked, this, [this] { tryOut(QuantTrial{chosen_, QuantTrial::Kind::Cure}); });
@@ -168,7 +159,12 @@ void QuantPanel::setWatched(bool watched) {
 }
 
 void QuantPanel::showDocument(bool fresh) {
-    if (fresh) std::tie(chosen_, trials_) = std::exchange(pending_, {});
+    if (fresh) {
+        const Viewpoint viewpoint = std::exchange(pending_, {});
+        chosen_ = viewpoint.layer;
+        trials_ = viewpoint.trials;
+        charts_->restore(viewpoint);
+    }
     ranking_.cancel();
     asked_ = false;
     problem_.clear();
@@ -177,7 +173,7 @@ void QuantPanel::showDocument(bool fresh) {
 
 void QuantPanel::rank() {
     if (!watched_ || std::exchange(asked_, true)) return;
-    headline_->setText(tr("Simulating the model once for each quantiser…"));
+    headline_->setText(tr("Simulating the quantisers…"));
     ranking_.start(
         [document = session_.document()](Progress& progress) { return rankedQuantisers(*document, progress); },
         [this](std::shared_ptr<const QuantReport> report) {
@@ -190,15 +186,21 @@ void QuantPanel::showReport(std::shared_ptr<const QuantReport> report) {
     const QSignalBlocker quiet(list_);
     report_ = std::move(report);
     list_->clear();
+    charts_->setReport(report_);
     headline_->setText(report_ ? toQt(agreementSentence(*report_)) : QString());
     double most = 6;
     for (const QuantLayer& each : report_ ? std::span(report_->layers) : std::span<const QuantLayer>()) {
-        if (std::isfinite(each.gain)) most = std::max(most, each.gain);
+        const double gain = each.gain.decibels;
+        if (std::isfinite(gain)) most = std::max(most, gain);
         auto* item =
-            new QTreeWidgetItem(list_, {toQt(layerLabel(each)), inDecibels(each.gain, true), inDecibels(each.ownSnr),
+            new QTreeWidgetItem(list_, {toQt(layerLabel(each)), inDecibels(gain, true), inDecibels(each.alone.snr),
                                         each.cause ? toQt(nameOf(each.cause->kind)) : QString()});
         item->setToolTip(0, plainTip(factsOf(each)));
-        item->setData(1, OpTableModel::shareRole, each.gain > 0 ? each.gain / most : 0);
+        const bool counts = each.gainIsSure || each.cause;
+        item->setData(1, OpTableModel::shareRole, counts && gain > 0 ? gain / most : 0);
+        item->setForeground(1, counts ? theme().text : theme().faint);
+        if (const std::string interval = intervalText(each.gain); !interval.empty())
+            item->setToolTip(1, tr("%1 dB, over %2").arg(toQt(interval), toQt(counted(each.runs, "input"))));
         for (const int column : {1, 2}) item->setTextAlignment(column, Qt::AlignRight | Qt::AlignVCenter);
         for (const int column : {0, 3}) item->setForeground(column, each.cause ? theme().fail : theme().text);
     }
@@ -225,19 +227,54 @@ void QuantPanel::showLayer() {
     const QuantTrial* tried = trial();
     const bool changeable = shown && (shown->kind == QuantLayer::Kind::Activation || !shown->histogram.empty());
     float_->setEnabled(changeable);
-    float_->setChecked(tried && tried->kind == QuantTrial::Kind::Float);
+    const bool isCured = shown && tried && tried->kind == QuantTrial::Kind::Cure;
+    float_->setChecked(isCured ? shown->cure.kind == QuantChange::Kind::Float
+                               : tried && tried->kind == QuantTrial::Kind::Float);
     cure_->setEnabled(changeable && shown->cause);
     reset_->setEnabled(!trials_.empty());
-    about_->setText(shown ? factsOf(*shown) + (shown->cause ? " " + toQt(cureSentence(shown->cause->cure)) : QString())
-                          : QString());
-    if (!shown) return histogram_->setData({});
+    const QString cure = shown && shown->cause ? " " + toQt(cureSentence(*shown->cause)) : QString();
+    about_->setText(shown ? factsOf(*shown) + cure : QString());
+    copy_->setEnabled(!recipe().empty());
+
+    Range allowed = shown ? shown->allowed : Range{NAN, NAN};
+    const bool hasRange = shown && shown->kind == QuantLayer::Kind::Activation && !std::isnan(allowed[0]);
+    if (hasRange && tried && tried->kind == QuantTrial::Kind::Dragged) allowed = tried->range;
+    if (hasRange && isCured && shown->cure.kind == QuantChange::Kind::Refit) allowed = shown->cure.range;
+    for (std::size_t end = 0; end < ends_.size(); ++end) {
+        ends_[end]->setEnabled(hasRange);
+        ends_[end]->setText(hasRange ? toQt(formatNumber(allowed[end])) : QString());
+        ends_[end]->setPalette({});
+    }
+    const int place = shown ? static_cast<int>(shown - report_->layers.data()) : -1;
     const QSignalBlocker quiet(list_);
-    list_->setCurrentItem(list_->topLevelItem(static_cast<int>(shown - report_->layers.data())));
-    const bool cured = tried && tried->kind == QuantTrial::Kind::Cure && shown->cure.kind == QuantChange::Kind::Refit &&
-                       shown->cure.range[0] < shown->cure.range[1];
-    histogram_->setData(quantHistogram(*shown, cured                                               ? shown->cure.range
-                                               : tried && tried->kind == QuantTrial::Kind::Dragged ? tried->range
-                                                                                                   : shown->allowed));
+    if (shown) list_->setCurrentItem(list_->topLevelItem(place));
+    charts_->showLayer(place, allowed, changes());
+}
+
+std::vector<QuantChange> QuantPanel::changes() const {
+    return report_ ? changesOf(*report_, trials_) : std::vector<QuantChange>();
+}
+
+Recipe QuantPanel::recipe() const {
+    if (!report_) return {};
+    return trials_.empty() ? recipeOfCures(*report_) : recipeOf(*report_, changes());
+}
+
+void QuantPanel::takeTypedRange() {
+    if (std::ranges::none_of(ends_, &QLineEdit::isModified)) return;
+    // A grid always has 0 among its points.
+    std::optional<double> low;
+    std::optional<double> high;
+    const bool hasLow = readNumber(*ends_[0], low, -INFINITY, 0);
+    const bool hasHigh = readNumber(*ends_[1], high, 0);
+    if (hasLow && hasHigh && low && high && *low < *high)
+        tryOut(QuantTrial{chosen_, QuantTrial::Kind::Dragged, {*low, *high}});
+}
+
+void QuantPanel::save(Viewpoint& viewpoint) const {
+    viewpoint.layer = chosen_;
+    viewpoint.trials = trials_;
+    charts_->save(viewpoint);
 }
 
 void QuantPanel::tryOut(std::optional<QuantTrial> change) {
@@ -249,21 +286,26 @@ void QuantPanel::tryOut(std::optional<QuantTrial> change) {
 
 void QuantPanel::simulateTrials() {
     trying_.cancel();
-    outcome_->setText(report_ ? tr("Outputs, simulated: %1").arg(inDecibels(report_->snr)) : QString());
-    const std::vector<QuantChange> changes = report_ ? changesOf(*report_, trials_) : std::vector<QuantChange>();
-    if (changes.empty()) return;
-    const QString before = outcome_->text() + " → ";
-    outcome_->setText(before + "…");
-    trying_.start([report = report_, changes](Progress& progress) { return report->whatIf(changes, progress); },
-                  [this, before, count = std::ssize(changes)](double snr) {
-                      outcome_->setText(before + tr("%1 with %2").arg(inDecibels(snr), toQt(counted(count, "change"))));
-                  });
+    changes_->setText(report_ ? tr("Outputs, simulated: %1").arg(toQt(qualityText(report_->quality))) : QString());
+    if (changes().empty()) return;
+    QStringList listed;
+    for (const QuantTrial& each : trials_) {
+        const auto changed = std::ranges::find(report_->layers, each.layer, keyOfLayer);
+        if (changed != report_->layers.end()) listed << trialText(*changed, each);
+    }
+    const auto show = [this, before = changes_->text(), listed](const QString& after) {
+        changes_->setText(tr("%1 → %2\nChanges: %3").arg(before, after, listed.join("; ")));
+    };
+    show("…");
+    trying_.start([report = report_, tried = changes()](Progress& progress) { return report->whatIf(tried, progress); },
+                  [show](const Quality& quality) { show(toQt(qualityText(quality))); });
 }
 
 Picture QuantPanel::picture() {
     QStringList lines = {tr("Quantisation"), toQt(sidesSentence(*session_.document())) + " " + headline_->text()};
     if (report_ && !report_->layers.empty()) lines << toQt(quantHeadline(*report_));
-    if (!trials_.empty()) lines << outcome_->text() + ".";
+    if (!trials_.empty()) lines << changes_->text() + ".";
+    if (!charts_->inputText().isEmpty()) lines << tr("The chart is of %1.").arg(charts_->inputText());
     return pictureFrom(this, {1100, 500}, lines);
 }
 
@@ -274,26 +316,32 @@ void QuantPanel::paintAt(QPainter& painter, QSize size) {
     QRect row(12, 6, left - 24, line - 2);
     painter.setPen(theme().faint);
     painter.drawText(row, Qt::AlignVCenter, tr("Layer"));
-    painter.drawText(row, Qt::AlignVCenter | Qt::AlignRight, tr("Gain if left in float"));
+    constexpr int column = 70;
+    painter.drawText(row.adjusted(0, 0, -column, 0), Qt::AlignVCenter | Qt::AlignRight, tr("Gain in float"));
+    painter.drawText(row, Qt::AlignVCenter | Qt::AlignRight, tr("Alone"));
     for (int i = 0; i < list_->topLevelItemCount() && row.bottom() + line < size.height(); ++i) {
         const QTreeWidgetItem& item = *list_->topLevelItem(i);
         row.translate(0, line);
         if (&item == list_->currentItem()) painter.fillRect(row.adjusted(-6, 0, 6, 0), palette().highlight());
         const int bar = qRound(std::min(1.0, item.data(1, OpTableModel::shareRole).toDouble()) * row.width() / 3);
-        painter.fillRect(QRect(row.right() - bar, row.top() + 2, bar, row.height() - 4), withAlpha(theme().target, 80));
+        painter.fillRect(QRect(row.right() - column - bar, row.top() + 2, bar, row.height() - 4),
+                         withAlpha(theme().target, 80));
         painter.setPen(item.foreground(0).color());
         const QString cause = item.text(3).isEmpty() ? QString() : ": " + item.text(3);
         painter.drawText(
             row, Qt::AlignVCenter,
-            shortened(fontMetrics(), item.text(0), row.width() - 70 - fontMetrics().horizontalAdvance(cause)) + cause);
+            shortened(fontMetrics(), item.text(0), row.width() - 2 * column - fontMetrics().horizontalAdvance(cause)) +
+                cause);
+        painter.setPen(item.foreground(1).color());
+        painter.drawText(row.adjusted(0, 0, -column, 0), Qt::AlignVCenter | Qt::AlignRight, item.text(1));
         painter.setPen(theme().text);
-        painter.drawText(row, Qt::AlignVCenter | Qt::AlignRight, item.text(1));
+        painter.drawText(row, Qt::AlignVCenter | Qt::AlignRight, item.text(2));
     }
     painter.setPen(theme().text);
     if (layer())
         painter.drawText(QRect(left + 8, 8, size.width() - left - 20, 2 * line), Qt::TextWordWrap, factsOf(*layer()));
     painter.translate(left, 2 * line);
-    histogram_->paintAt(painter, size - QSize(left, 2 * line));
+    charts_->paintAt(painter, size - QSize(left, 2 * line));
 }
 
 void QuantPanel::changeEvent(QEvent* event) {

@@ -2,18 +2,20 @@
 
 #include <QWidget>
 #include "app/gui/shell/view.h"
+#include "core/quant/recipe.h"
 #include "core/session/quantisers.h"
 
 class QCheckBox;
 class QLabel;
+class QLineEdit;
 class QToolButton;
 class QTreeWidget;
 
 namespace etscope {
 
-class Plot;
+class QuantCharts;
 
-/// The quantisers by what they cost, the chosen one's histogram, and what a change to it would give.
+/// The quantisers by what they cost, the chosen one's charts, and what changes to them would give.
 class QuantPanel : public QWidget, public View {
     Q_OBJECT
 
@@ -25,8 +27,8 @@ public:
     bool belongsInReport(const Document& document) const override;
     Picture picture() override;
     void paintAt(QPainter& painter, QSize size);
-    void save(Viewpoint& viewpoint) const override { viewpoint.layer = chosen_, viewpoint.trials = trials_; }
-    void restore(const Viewpoint& viewpoint) override { pending_ = {viewpoint.layer, viewpoint.trials}; }
+    void save(Viewpoint& viewpoint) const override;
+    void restore(const Viewpoint& viewpoint) override { pending_ = viewpoint; }
     void setWatched(bool watched) override;
 
 protected:
@@ -36,6 +38,10 @@ private:
     /// Null if none is chosen.
     const QuantLayer* layer() const;
     const QuantTrial* trial() const;
+    std::vector<QuantChange> changes() const;
+    /// Of the changes, or with none, of the advised cures.
+    Recipe recipe() const;
+    void takeTypedRange();
     void showDocument(bool fresh);
     void rank();
     void showReport(std::shared_ptr<const QuantReport> report);
@@ -49,15 +55,17 @@ private:
     QLabel* headline_;
     QTreeWidget* list_;
     QLabel* about_;
-    Plot* histogram_;
+    QuantCharts* charts_;
+    std::array<QLineEdit*, 2> ends_;
     QCheckBox* float_;
     QToolButton* cure_;
     QToolButton* reset_;
-    QLabel* outcome_;
+    QToolButton* copy_;
+    QLabel* changes_;
     std::shared_ptr<const QuantReport> report_;
     std::string chosen_;
     std::vector<QuantTrial> trials_;
-    std::pair<std::string, std::vector<QuantTrial>> pending_;
+    Viewpoint pending_;
     QString problem_;  ///< why there is no ranking
     bool watched_ = false;
     bool asked_ = false;  ///< for the ranking of this document

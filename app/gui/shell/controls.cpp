@@ -52,11 +52,11 @@ QVBoxLayout* makeColumn(QWidget* parent) {
     return column;
 }
 
-bool readAmount(QLineEdit& field, std::optional<double>& amount, double most) {
+bool readNumber(QLineEdit& field, std::optional<double>& amount, double least, double most) {
     const QString text = field.text().trimmed().replace(',', '.');
     bool parsed = true;
     amount = text.isEmpty() ? std::nullopt : std::optional(text.toDouble(&parsed));
-    parsed = parsed && std::isfinite(amount.value_or(0)) && amount.value_or(0) >= 0 && amount.value_or(0) <= most;
+    parsed = parsed && std::isfinite(amount.value_or(0)) && amount.value_or(0) >= least && amount.value_or(0) <= most;
     QPalette colours;
     if (!parsed) colours.setColor(QPalette::Text, theme().fail);
     field.setPalette(colours);

@@ -21,8 +21,11 @@ QWidget* makeCaption(const QString& text);
 QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets);
 /// Gives `parent` a column with no margins.
 QVBoxLayout* makeColumn(QWidget* parent);
-/// Reads a number from 0 up to `most`, or none from an empty field. Anything else turns red, and gives false.
-bool readAmount(QLineEdit& field, std::optional<double>& amount, double most = INFINITY);
+/// Reads a number within those limits, or none from an empty field. Anything else turns red, and gives false.
+bool readNumber(QLineEdit& field, std::optional<double>& amount, double least, double most = INFINITY);
+inline bool readAmount(QLineEdit& field, std::optional<double>& amount, double most = INFINITY) {
+    return readNumber(field, amount, 0, most);
+}
 /// Text for a menu or a button, where "&" would otherwise mark a shortcut.
 QString literally(QString text);
 

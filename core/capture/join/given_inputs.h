@@ -4,7 +4,7 @@
 
 namespace etscope {
 
-/// Reads the request's inputs into `capture.givenInputs`: those of the first run, then any of the following runs.
+/// Reads the request's inputs and labels into the capture. docs/quantisation.md lists the forms that they may have.
 /// Throws an Error if they are not what those runs' methods take.
 void loadGivenInputs(Capture& capture);
 

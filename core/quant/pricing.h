@@ -1,0 +1,54 @@
+#pragma once
+
+#include <set>
+
+#include "core/quant/quality.h"
+
+namespace etscope {
+
+/// Finds what each quantiser costs. All are tried on a few inputs, and only those that can matter on more, so that the
+/// work does not grow with the product of the two. docs/quantisation.md gives the method.
+class Pricing {
+public:
+    /// `whole` is the loss of each run with every quantiser in place. All must outlive it.
+    Pricing(const SimulatedMethod& model, const Gauge& gauge, std::span<const RunLoss> whole, const Budget& budget,
+            Progress& progress);
+
+    /// Tries these on as many inputs as any will get.
+    void examine(const std::set<int>& quantisers);
+    /// Tries each of these on at least so many inputs, and examines the noisiest.
+    void screen(const std::set<int>& quantisers, std::size_t leastRuns);
+
+    /// The runs in the order in which they are taken. Any first few stand for all.
+    const std::vector<std::size_t>& order() const { return order_; }
+    /// Whether one run has so much of the loss that it is taken first.
+    bool isLedByOneRun() const { return ledByOneRun_; }
+    /// How many of those a quantiser was tried on.
+    std::size_t runsOf(int quantiser) const { return alone_[quantiser].size(); }
+    bool wasExamined(int quantiser) const { return !without_[quantiser].empty(); }
+    /// With this quantiser and no other.
+    Quality alone(int quantiser) const { return qualityOf(alone_[quantiser]); }
+    /// From leaving it in float.
+    Gain gain(int quantiser) const;
+    /// The first `count` of these losses by run, in that order.
+    std::vector<RunLoss> sampleOf(std::span<const RunLoss> byRun, std::size_t count) const;
+
+private:
+    void orderRuns();
+    std::size_t affordableRuns(const std::set<int>& quantisers, std::size_t least) const;
+    void extend(Scenario::Base base, const std::set<int>& quantisers, std::size_t count);
+    std::set<int> noisiest(const std::set<int>& quantisers, std::size_t count) const;
+
+    const SimulatedMethod& model_;
+    const Gauge& gauge_;
+    std::span<const RunLoss> whole_;
+    const Budget& budget_;
+    Progress& progress_;
+    std::vector<std::size_t> order_;
+    bool ledByOneRun_ = false;
+    // By quantiser, in that order.
+    std::vector<std::vector<RunLoss>> alone_;
+    std::vector<std::vector<RunLoss>> without_;
+};
+
+}  // namespace etscope

@@ -1,0 +1,309 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/error.h"
+#include "core/base/parallel.h"
+#include "core/quant/simulated_method.h"
+
+// How SimulatedMethod takes scenarios through its runs.
+namespace etscope {
+namespace {
+
+Results rowsOf(const Tensor& table, const Call& call) {
+    const std::int64_t width = table.shape()[1];
+    Array result(call.shape());
+    const std::vector<double>& indices = call.tensor("indices").values;
+    require(std::ssize(indices) * width == result.count());
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+        require(indices[i] >= 0 && indices[i] < static_cast<double>(table.shape()[0]));
+        table.read(static_cast<std::int64_t>(indices[i]) * width, std::span(result.values).subspan(i * width, width));
+    }
+    return one(std::move(result));
+}
+
+/// What a quantise op hands on where it does not work as the program says: real numbers, not integers.
+Array requantised(Array values, Range clamps, const Setting& setting) {
+    if (std::isfinite(clamps[0])) {
+        for (double& value : values.values) value = std::min(std::max(value, clamps[0]), clamps[1]);
+    }
+    if (setting.mode == Setting::Mode::Float) return values;
+    Range range = setting.range;
+    if (setting.mode == Setting::Mode::Fitted) {
+        for (const double value : values.values) range = {std::min(range[0], value), std::max(range[1], value)};
+    }
+    for (double& value : values.values) value = onGrid(value, range, setting.steps);
+    return values;
+}
+
+/// What one scenario changes in the graph.
+class Rewiring {
+public:
+    Rewiring(const Graph& graph, const std::vector<Quantiser>& quantisers, const Scenario& scenario)
+        : unrounded(graph.values.size()), graph_(graph), scenario_(scenario) {
+        for (int index = 0; index < std::ssize(quantisers); ++index) {
+            const Quantiser& quantiser = quantisers[index];
+            if (const auto change = scenario.changes.find(index); change != scenario.changes.end()) {
+                std::ranges::copy(quantiser.nodes(), std::back_inserter(changed));
+                add(quantiser, change->second);
+            } else if (scenario.base == Scenario::Unquantised && !quantiser.isWeight) {
+                add(quantiser, {Setting::Mode::Float});
+            } else if (scenario.base == Scenario::Unquantised && quantiser.floats.hasData()) {
+                add(quantiser, {.mode = Setting::Mode::Weights, .weights = quantiser.floats});
+            }
+        }
+    }
+
+    /// Adds the scenario's weights to `bindings`, which must outlive the options.
+    EvaluationOptions options(std::size_t run, Bindings& bindings, const Progress& progress) const {
+        for (const auto& [value, tensor] : weights_) bindings[value] = tensor;
+        EvaluationOptions options = scenario_.rounding;
+        options.bindings = &bindings;
+        options.onlyBindings = true;
+        options.unrounded = &unrounded;
+        options.progress = &progress;
+        options.hook = [this, run](NodeId node, const Call& call) {
+            Results results = resultsOf(node, call);
+            if (scenario_.watch) scenario_.watch(run, node, call, results);
+            return results;
+        };
+        return options;
+    }
+
+    std::vector<NodeId> changed;  ///< from the scenario's base
+    std::vector<bool> unrounded;
+
+private:
+    void add(const Quantiser& quantiser, const Setting& setting) {
+        if (setting.mode == Setting::Mode::Own) return;
+        if (quantiser.isWeight && !quantiser.dequantise.empty()) {
+            for (const NodeId node : quantiser.dequantise) weights_[graph_.nodes[node].outputs[0]] = setting.weights;
+            return;
+        }
+        for (const NodeId node : quantiser.nodes()) replaced_[node] = {&quantiser, setting};
+        for (const ValueId value : quantiser.integers) unrounded[value] = true;
+    }
+
+    Results resultsOf(NodeId node, const Call& call) const {
+        const auto found = replaced_.find(node);
+        if (found == replaced_.end()) return call.run();
+        const auto& [quantiser, setting] = found->second;
+        if (setting.mode == Setting::Mode::Weights) return rowsOf(setting.weights, call);
+        if (graph_.nodes[node].is(Trait::Dequantises)) return one(call.spent("input"));
+        return one(requantised(call.spent("input"), quantiser->clamps, setting));
+    }
+
+    const Graph& graph_;
+    const Scenario& scenario_;
+    Bindings weights_;
+    std::map<NodeId, std::pair<const Quantiser*, Setting>> replaced_;
+};
+
+}  // namespace
+
+/// One call of simulate(). Its tracks are the scenarios, and after them the two bases.
+class SimulatedMethod::Series {
+public:
+    Series(const SimulatedMethod& model, std::span<const Scenario> scenarios,
+           const std::function<void(const Outcome&)>& visit, Progress& progress)
+        : model_(model), scenarios_(scenarios), visit_(visit), progress_(progress) {
+        const Bindings state = firstState();
+        tracks_.reserve(scenarios.size() + bases_.size());
+        for (const std::span<const Scenario> list : {scenarios, std::span<const Scenario>(bases_)}) {
+            for (const Scenario& scenario : list) tracks_.push_back({scenario, state});
+        }
+        for (std::size_t index = 0; index < scenarios.size(); ++index) {
+            const Scenario& scenario = scenarios[index];
+            if (!scenario.changes.empty() && !scenario.watch && scenario.seed == 0)
+                branches_[scenario.base].push_back(index);
+        }
+        // Keeping a base takes a pass of its own, and a scenario that starts from it saves about half of one.
+        constexpr std::size_t worthKeeping = 3;
+        for (std::vector<std::size_t>& list : branches_) {
+            if (list.size() < worthKeeping) list.clear();
+        }
+    }
+
+    /// With no place, the run only brings the state forward.
+    void take(std::size_t run, std::optional<std::size_t> place) {
+        const Budget::Turn turn(model_.budget_, bytesOfRun());
+        const Graph graph = graphOf(*model_.target_, model_.method_, model_.run(run));
+        std::vector<bool> done(scenarios_.size());
+        std::optional<Outputs> floats;
+        const auto report = [&](std::size_t scenario, const Outputs& outputs) {
+            if (!place) return;
+            visit_({scenario, *place, run, graph, *floats, outputs});
+            progress_.advance();
+        };
+
+        // A scenario that only watches the float model gives the float outputs on its way.
+        const auto watcher = std::ranges::find_if(scenarios_, [](const Scenario& scenario) {
+            return scenario.base == Scenario::Unquantised && isBase(scenario);
+        });
+        if (watcher != scenarios_.end()) {
+            const std::size_t index = watcher - scenarios_.begin();
+            floats = outputsOf(tracks_[index], run, graph);
+            report(index, *floats);
+            done[index] = true;
+        }
+        for (const Scenario::Base base : {Scenario::Unquantised, Scenario::Quantised}) {
+            Track& track = tracks_[scenarios_.size() + base];
+            const std::vector<std::size_t>& branches = branches_[base];
+            if (branches.empty()) {
+                if (!floats) floats = outputsOf(track, run, graph);
+                continue;
+            }
+            const auto [kept, outputs] = keep(track, run, graph);
+            if (!floats) floats = outputs;
+            parallelFor(branches.size(), [&, from = &kept](std::size_t i) {
+                report(branches[i], outputsOf(tracks_[branches[i]], run, graph, from));
+            });
+            for (const std::size_t index : branches) done[index] = true;
+        }
+        parallelFor(scenarios_.size(), [&](std::size_t index) {
+            if (!done[index]) report(index, outputsOf(tracks_[index], run, graph));
+        });
+    }
+
+private:
+    struct Track {
+        const Scenario& scenario;
+        Bindings state;  ///< what the last run left
+    };
+
+    static bool isBase(const Scenario& scenario) { return scenario.changes.empty() && scenario.seed == 0; }
+
+    /// What a quantiser or a view gives is soon worked out again, unless it is small integers.
+    bool isWorthKeeping(ValueId value, Scenario::Base base) const {
+        const Node& node = model_.graph_.nodes[model_.graph_.values[value].producer];
+        if (std::ranges::count(model_.targets_, value) > 0) return true;
+        if (node.is(Trait::Quantises)) return base == Scenario::Quantised;
+        return !node.is(Trait::Dequantises) && node.role != Node::Role::View;
+    }
+
+    /// The tensors that are kept, and a few of the largest in float64.
+    std::int64_t bytesOfRun() const {
+        constexpr std::int64_t liveTensors = 4;
+        const bool keeps = !branches_[Scenario::Quantised].empty() || !branches_[Scenario::Unquantised].empty();
+        std::int64_t kept = 0;
+        std::int64_t largest = 0;
+        for (const NodeId id : model_.nodes_) {
+            const ValueId output = model_.graph_.nodes[id].outputs[0];
+            const Value& value = model_.graph_.values[output];
+            if (value.constant) continue;
+            if (keeps && isWorthKeeping(output, Scenario::Quantised))
+                kept += static_cast<std::int64_t>(value.tensor.extent());
+            largest = std::max(largest, value.tensor.count());
+        }
+        return kept + liveTensors * largest * std::int64_t{sizeof(double)};
+    }
+
+    Bindings firstState() const {
+        Bindings state;
+        for (const StatePort& port : model_.state_) {
+            // What the first run finds in a buffer that no run wrote is what a runner's zeroed memory holds.
+            const Tensor& before = model_.graph_.values[port.before].tensor;
+            std::vector<double> values = before.hasData() ? before.values() : std::vector<double>(before.count());
+            std::ranges::replace_if(
+                values, [](double value) { return std::isnan(value); }, 0.0);
+            state[port.before] = Tensor::owning(DType::Float64, before.shape(), std::move(values));
+        }
+        return state;
+    }
+
+    Bindings startOf(const Track& track, const Rewiring& rewiring, const Graph& graph, const Simulation* base) const {
+        Bindings bindings;
+        if (base) {
+            std::vector<NodeId> changed = rewiring.changed;
+            for (const StatePort& port : model_.state_)
+                std::ranges::copy(graph.values[port.before].consumers, std::back_inserter(changed));
+            bindings = base->unchangedBy(changed);
+            // The base may have other weights than this scenario.
+            for (const NodeId node : rewiring.changed) bindings.erase(graph.nodes[node].outputs[0]);
+        }
+        for (const ValueId value : model_.given_) bindings[value] = graph.values[value].tensor;
+        for (const auto& [value, tensor] : track.state) bindings[value] = tensor;
+        return bindings;
+    }
+
+    /// Splits the values of the targets into a run's outputs and the state that it carries on.
+    Outputs takeOutputs(Track& track, const Rewiring& rewiring, const Graph& graph, std::vector<Tensor> results) const {
+        const std::size_t count = model_.outputs_.size();
+        for (std::size_t i = 0; i < model_.state_.size(); ++i) {
+            const ValueId before = model_.state_[i].before;
+            track.state[before] = results[count + i].reshaped(graph.values[before].tensor.shape());
+        }
+        results.resize(count);
+        for (std::size_t i = 0; i < count; ++i) {
+            const ValueId value = model_.outputs_[i];
+            if (!rewiring.unrounded[value])
+                results[i] = results[i].withQuantisation(graph.values[value].tensor.quantisation());
+        }
+        return results;
+    }
+
+    std::pair<Simulation, Outputs> keep(Track& track, std::size_t run, const Graph& graph) const {
+        const Rewiring rewiring(graph, model_.quantisers_, track.scenario);
+        Bindings bindings = startOf(track, rewiring, graph, nullptr);
+        Simulation kept(graph, model_.nodes_, rewiring.options(run, bindings, progress_),
+                        [&](ValueId value) { return isWorthKeeping(value, track.scenario.base); });
+        std::vector<Tensor> results;
+        results.reserve(model_.targets_.size());
+        for (const ValueId value : model_.targets_)
+            results.push_back(kept.find(value) ? *kept.find(value) : graph.values[value].tensor);
+        return {std::move(kept), takeOutputs(track, rewiring, graph, std::move(results))};
+    }
+
+    Outputs outputsOf(Track& track, std::size_t run, const Graph& graph, const Simulation* base = nullptr) const {
+        const Scenario& scenario = track.scenario;
+        const std::pair key(scenario.base, run);
+        const bool isRemembered = isBase(scenario) && !model_.hasState();
+        if (isRemembered && !scenario.watch) {
+            const std::scoped_lock lock(model_.mutex_);
+            if (const auto found = model_.remembered_.find(key); found != model_.remembered_.end())
+                return found->second;
+        }
+
+        const Rewiring rewiring(graph, model_.quantisers_, track.scenario);
+        Bindings bindings = startOf(track, rewiring, graph, base);
+        const EvaluationOptions options = rewiring.options(run, bindings, progress_);
+        std::vector<Array> arrays = scenario.seed > 0
+                                        ? Interpreter(graph, model_.targets_, options).runDisturbed(scenario.seed)
+                                        : evaluate(graph, model_.targets_, options);
+        std::vector<Tensor> results;
+        results.reserve(arrays.size());
+        for (Array& array : arrays) results.push_back(toTensor(std::move(array)));
+        Outputs outputs = takeOutputs(track, rewiring, graph, std::move(results));
+
+        const std::scoped_lock lock(model_.mutex_);
+        if (isRemembered && model_.rememberedBytes_ < model_.budget_.keptBytes()) {
+            for (const Tensor& output : outputs) model_.rememberedBytes_ += static_cast<std::int64_t>(output.extent());
+            model_.remembered_[key] = outputs;
+        }
+        return outputs;
+    }
+
+    const SimulatedMethod& model_;
+    std::span<const Scenario> scenarios_;
+    const std::array<Scenario, 2> bases_ = {Scenario{Scenario::Quantised}, Scenario{Scenario::Unquantised}};
+    const std::function<void(const Outcome&)>& visit_;
+    Progress& progress_;
+    std::vector<Track> tracks_;
+    std::array<std::vector<std::size_t>, 2> branches_;  ///< by base: the scenarios that start from its tensors
+};
+
+void SimulatedMethod::simulate(std::span<const std::size_t> runs, std::span<const Scenario> scenarios,
+                               const std::function<void(const Outcome&)>& visit, Progress& progress) const {
+    if (runs.empty() || scenarios.empty()) return;
+    Series series(*this, scenarios, visit, progress);
+    try {
+        if (!hasState()) return parallelFor(runs.size(), [&](std::size_t place) { series.take(runs[place], place); });
+        for (std::size_t run = 0; run <= std::ranges::max(runs); ++run) {
+            const auto found = std::ranges::find(runs, run);
+            series.take(run, found == runs.end() ? std::nullopt : std::optional<std::size_t>(found - runs.begin()));
+        }
+    } catch (const Error& error) {
+        fail("{}: the model cannot be simulated: {}.", target_->capture->request.path.string(), error.what());
+    }
+}
+
+}  // namespace etscope
