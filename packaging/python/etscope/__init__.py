@@ -15,16 +15,21 @@ if TYPE_CHECKING:
     from ._capture import record
     from ._generation import Generation, record_generation
     from ._pytorch import record_pytorch
+    from ._recipe import cured
+    from ._tune import tune
+    from ._tuning import Tuning
 
 __all__ = [
     "Bisection",
     "EtscopeError",
     "Generation",
     "Result",
+    "Tuning",
     "assert_close",
     "bisect",
     "check",
     "compare",
+    "cured",
     "profile",
     "quant",
     "record",
@@ -33,16 +38,20 @@ __all__ = [
     "replay",
     "report",
     "show",
+    "tune",
     "verify",
 ]
 
 _LAZY = {
     "Bisection": "._bisect",
     "Generation": "._generation",
+    "Tuning": "._tuning",
     "bisect": "._bisect",
+    "cured": "._recipe",
     "record": "._capture",
     "record_generation": "._generation",
     "record_pytorch": "._pytorch",
+    "tune": "._tune",
 }
 
 

@@ -19,6 +19,14 @@ def _ask(command: str, paths: list[PathLike | None], options: dict[str, Any]) ->
     return Result(json.loads(run(command, paths, {**options, "json": True})), command, paths, options)
 
 
+def figures(command: str, paths: list[PathLike | None], options: dict[str, Any]) -> dict[str, Any]:
+    """The command's JSON, also where that has no verdict. Raises EtscopeError if it has no layers either."""
+    answer: dict[str, Any] = json.loads(run(command, paths, {**options, "json": True}, statuses=(0, 1, 2)))
+    if "layers" not in answer:
+        raise EtscopeError(answer["error"])
+    return answer
+
+
 def check(capture: PathLike, **options: Any) -> Result:
     """Says all that is wrong with one capture, stage by stage: its outputs, each op and its quantisers."""
     return _ask("check", [capture], options)

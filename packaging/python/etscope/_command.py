@@ -41,10 +41,12 @@ def words_of(command: Sequence[str], paths: Sequence[PathLike | None], options: 
     return [_program(), *command, *(os.path.abspath(path) for path in paths if path is not None), *_flags(options)]
 
 
-def run(command: str, paths: Sequence[PathLike | None], options: dict[str, Any]) -> str:
+def run(
+    command: str, paths: Sequence[PathLike | None], options: dict[str, Any], statuses: Sequence[int] = (0, 1)
+) -> str:
     """Returns what the command prints. A check that fails is a result, and no error."""
     words = words_of([command], paths, options)
     done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace", check=False)
-    if done.returncode not in (0, 1):
+    if done.returncode not in statuses:
         raise EtscopeError(done.stderr.strip().removeprefix("etscope: ") or f"etscope ended with {done.returncode}.")
     return done.stdout

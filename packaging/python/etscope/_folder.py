@@ -17,7 +17,7 @@ from ._parts import TOKENIZER, Part, holds, part_of
 
 LIST = ".etscope-capture"
 
-_HEADING = "etscope-files 1"
+HEADING = "etscope-files 1"
 _CHUNK_BYTES = 1 << 20
 # These parts come with a program, and not from a run of it.
 _COMPANIONS = (Part.RECORD, Part.TAPS, Part.WEIGHTS)
@@ -29,7 +29,7 @@ class PartialCapture(EtscopeError):
     """A recording stopped early, and what it wrote until then is kept as the capture."""
 
 
-def _line(path: Path) -> str:
+def line_of(path: Path) -> str:
     """The file's line in a list."""
     checksum = 0
     with path.open("rb") as file:
@@ -107,7 +107,7 @@ class CaptureFolder:
         if not os.path.lexists(path):
             return []
         heading, *lines = os.fsdecode(path.read_bytes() if _is_plain_file(path) else b"").split("\n")
-        if heading != _HEADING:
+        if heading != HEADING:
             raise EtscopeError(f"{path}: this version of etscope did not write it. Move it, or choose another folder.")
         return lines
 
@@ -115,7 +115,7 @@ class CaptureFolder:
         """The files that are still as the list describes them, with their lines."""
         listed = self._listed()
         names = {line.partition(" ")[2] for line in listed}
-        lines = {path: _line(path) for path in self._entries() if path.name in names and _is_plain_file(path)}
+        lines = {path: line_of(path) for path in self._entries() if path.name in names and _is_plain_file(path)}
         return {path: line for path, line in lines.items() if line in listed}
 
     def _staying(self, own: dict[Path, str]) -> set[Path]:
@@ -155,7 +155,7 @@ class CaptureFolder:
         )
 
     def _write_list(self, lines: Iterable[str], scratch: Path) -> None:
-        (scratch / LIST).write_bytes(os.fsencode("".join(f"{line}\n" for line in [_HEADING, *lines])))
+        (scratch / LIST).write_bytes(os.fsencode("".join(f"{line}\n" for line in [HEADING, *lines])))
         os.replace(scratch / LIST, self.path / LIST)
 
     def _commit(self, draft: Path, scratch: Path) -> None:
@@ -163,7 +163,7 @@ class CaptureFolder:
             for name, source in self._copies.items():
                 if not _is_same_file(self.path / name, source):
                     shutil.copyfile(source, draft / name)
-            new = {path: _line(path) for path in sorted(draft.iterdir())}
+            new = {path: line_of(path) for path in sorted(draft.iterdir())}
             # The folder may have changed while the model was lowered.
             own = self._own()
             leaving = _in_order_of_arrival(self._leaving(own))
