@@ -2,8 +2,8 @@
 
 real_models.py record MODEL FOLDER | real_models.py time MODEL
 
-Needs executorch, timm and transformers. ResNet-18, SmolLM2 and Whisper have their pretrained weights, which are
-downloaded. The inputs are made up.
+Needs executorch, timm and transformers. ResNet-18, MobileNetV3, SmolLM2 and Whisper have their pretrained weights,
+which are downloaded. The inputs are made up.
 """
 
 import json
@@ -15,7 +15,9 @@ from typing import Any
 
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
 from torch import nn
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "packaging" / "python"))
 import etscope
@@ -48,16 +50,36 @@ class LeavingOut(torch.fx.Interpreter):
         return super().run_node(node)
 
 
-def resnet(folder: Path | None) -> dict[str, float]:
-    import timm
-    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
-    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-
-    model, x = timm.create_model("resnet18.a1_in1k", pretrained=True).eval(), image()
+def calibrated(model: nn.Module, samples: list[torch.Tensor]) -> torch.fx.GraphModule:
     config = xnnpack.get_symmetric_quantization_config(is_per_channel=True)
-    prepared = prepare_pt2e(torch.export.export(model, (x,)).module(), xnnpack.XNNPACKQuantizer().set_global(config))
-    for sample in [x] + [image() for _ in range(7)]:
+    quantizer = xnnpack.XNNPACKQuantizer().set_global(config)
+    prepared = prepare_pt2e(torch.export.export(model, (samples[0],)).module(), quantizer)
+    for sample in samples:
         prepared(sample)
+    return prepared
+
+
+def pretrained(name: str) -> nn.Module:
+    import timm
+
+    model: nn.Module = timm.create_model(name, pretrained=True)
+    return model.eval()
+
+
+def mobilenet_v3(folder: Path | None) -> dict[str, float]:
+    model = pretrained("mobilenetv3_small_100.lamb_in1k")
+    first, *rest = images = [image() for _ in range(64)]
+    if not folder:
+        return {"float32": best_seconds(lambda: [model(x) for x in images])}
+    quantised = torch.export.export(convert_pt2e(calibrated(model, [image() for _ in images])), (first,))
+    etscope.record(model, first, folder / "float", XnnpackPartitioner())
+    etscope.record(quantised, first, folder / "int8", XnnpackPartitioner(), more_inputs=rest)
+    return {}
+
+
+def resnet(folder: Path | None) -> dict[str, float]:
+    model, x = pretrained("resnet18.a1_in1k"), image()
+    prepared = calibrated(model, [x] + [image() for _ in range(7)])
     if folder:
         etscope.record(model, x, folder / "float", XnnpackPartitioner())
         etscope.record(torch.export.export(convert_pt2e(prepared), (x,)), x, folder / "int8", XnnpackPartitioner())
@@ -149,7 +171,7 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(2)
     torch.set_grad_enabled(False)
-    model = {each.__name__: each for each in (resnet, smol, wide, whisper, cases)}[sys.argv[2]]
+    model = {each.__name__: each for each in (resnet, mobilenet_v3, smol, wide, whisper, cases)}[sys.argv[2]]
     print(json.dumps(model(Path(sys.argv[3]) if sys.argv[1] == "record" else None)))
 
 

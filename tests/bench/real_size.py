@@ -54,6 +54,14 @@ class RealSize(Workshop):
         self.against("quant, ResNet-18", ours, "a leave-one-out", peer["leave-one-out"], 1)
         self.first_picture(folder / "float", folder / "int8")
 
+    def mobilenet_v3(self) -> None:
+        if folder := self.recorded("mobilenet_v3"):
+            ours = measure(self.etscope, "quant", folder / "float", folder / "int8", turns=2, heap=GB)
+            if "The simulation covers 64 runs" not in ours.output:
+                sys.exit(f"quant left inputs out:\n{ours.output}")
+            what = "quant, MobileNetV3, 64 inputs, in 1 GB of heap"
+            self.against(what, ours, "float32 passes", self.peer_seconds("mobilenet_v3")["float32"], 30)
+
     def smol(self) -> None:
         if folder := self.recorded("smol"):
             ours = measure(self.etscope, "replay", folder, turns=3)
