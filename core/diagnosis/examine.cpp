@@ -57,8 +57,7 @@ private:
             return;
         }
         figures_ = {inquiry_.kind, nullptr, inquiry_.target, options_};
-        for (const RunId run :
-             chosenRuns(*inquiry_.target->capture, inquiry_.unrun ? std::nullopt : options_.targetRun))
+        for (const RunId run : chosenRuns(*inquiry_.target->capture, picksInput() ? std::nullopt : options_.targetRun))
             figures_.runs.push_back({{}, run});
         if (inquiry_.kind == Kind::Replay && !options_.outputsOnly) measureAgainstReplay();
     }
@@ -101,6 +100,12 @@ private:
         });
         for (auto& entry : worst) figures_.ops.push_back(std::move(entry.second));
         evidence_.kernels = kernels.finish();
+    }
+
+    /// Whether the number of a run is that of a given or bundled input, and not of a run in the dump.
+    bool picksInput() const {
+        return inquiry_.unrun ||
+               (inquiry_.kind == Kind::Unquantised && !inquiry_.target->capture->furtherInputs.empty());
     }
 
     /// Those that were compared, and for a thorough check those too that had nothing to be compared with.
@@ -175,10 +180,11 @@ private:
         const Capture* reference = inquiry_.reference ? inquiry_.reference->capture.get() : nullptr;
         const bool hasWeights = reference && !reference->methods.empty() &&
                                 (reference->program || reference->kind == Capture::Kind::PyTorch);
-        evidence_.quantisers =
-            examineQuantisers(figures_, inquiry_.unrun ? inquiry_.unrun : inquiry_.target,
-                              hasWeights || ranks ? inquiry_.reference : nullptr,
-                              {ranks, {options_.targetRun}, inquiry_.wanted, options_.budget}, progress_);
+        evidence_.quantisers = examineQuantisers(
+            figures_, inquiry_.unrun ? inquiry_.unrun : inquiry_.target,
+            hasWeights || ranks ? inquiry_.reference : nullptr,
+            {ranks, {options_.targetRun, options_.targetRun && !picksInput()}, inquiry_.wanted, options_.budget},
+            progress_);
     }
 
     const Inquiry& inquiry_;

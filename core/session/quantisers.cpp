@@ -28,9 +28,9 @@ std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Pr
     const std::vector<int> methods = quantisedMethods(document.target());
     if (methods.empty()) fail("{}: no quantiser is to be seen in it.", document.target().label);
     const CompareOptions& options = document.setup.options;
-    const auto report = std::make_shared<const QuantReport>(
-        analyseQuantisation(studyOf(Reference), studyOf(Target), methods[0],
-                            {.runs = {options.targetRun}, .budget = options.budget}, progress));
+    const auto report = std::make_shared<const QuantReport>(analyseQuantisation(
+        studyOf(Reference), studyOf(Target), methods[0],
+        {.runs = {options.targetRun, options.targetRun.has_value()}, .budget = options.budget}, progress));
     LoadedSide::Ranking& kept = document.sides[Target]->ranking;
     const std::scoped_lock lock(kept.mutex);
     kept.basis = rankingBasis(document);

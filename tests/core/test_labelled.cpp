@@ -94,7 +94,7 @@ private Q_SLOTS:
         std::vector<double> values = images_.values();
         for (double& value : std::span(values).last(side * side)) value *= 20;
         const Path late = folder_.write("late.npy", npyOf(tensorWith(DType::Float32, images_.shape(), values)));
-        const std::string command = fmt::format("quant %cases/quant/int8/model.bpte --input {} ", late.string());
+        const std::string command = fmt::format("quant %cases/quant/int8 --input {} ", late.string());
         const Result all = run(command + "--max-work 1e-9");
         QCOMPARE(all.status, 1);
         VERIFY_CONTAINS(all.out, "covers 12 inputs");
