@@ -49,8 +49,21 @@ def test_a_fault_in_the_middle_takes_three_runs(run, tmp_path, monkeypatch):
     runpy.run_path(str(found.reproducer / "reproduce.py"))  # with the backend mended
 
 
+def hide_from_program(monkeypatch):
+    """Puts the healthy filter back once a program has run, so that its fault looks like a kernel's."""
+    healthy = Cnn().get_parameter(WEIGHT)[1].detach().permute(1, 2, 0)
+
+    def replay(capture, **options):
+        program = capture / "model.bpte"
+        program.write_bytes(program.read_bytes().replace((-healthy).numpy().tobytes(), healthy.numpy().tobytes()))
+        return etscope.replay(capture, **options)
+
+    monkeypatch.setattr("etscope._bisect.replay", replay)
+
+
 def test_a_small_budget_takes_more_runs(tmp_path, monkeypatch):
     spoil_xnnpack(monkeypatch, WEIGHT)
+    hide_from_program(monkeypatch)
     found = etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path, tap_bytes=2048)
     assert found.nodes == [CONV]
     assert len(found.runs) > 3
@@ -67,6 +80,7 @@ def test_a_quantised_layer_is_one_op(tmp_path, monkeypatch):
 
 def test_a_fault_of_a_fusion_leads_to_the_fused_ops(tmp_path, monkeypatch):
     spoil_xnnpack(monkeypatch, WEIGHT, lambda conv: ["relu" in user.name for user in conv.users] == [True])
+    hide_from_program(monkeypatch)
     found = etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path)
     assert (found.nodes, found.module, found.hidden_by_taps) == ([CONV, RELU], "blocks.1", True)
     assert not etscope.verify(found.reproducer)["passed"]
