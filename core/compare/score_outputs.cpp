@@ -78,13 +78,17 @@ Tensor logarithmOf(const Tensor& probabilities) {
     return Tensor::owning(DType::Float64, probabilities.shape(), std::move(values));
 }
 
+Agreement agreementAs(bool probabilities, const Tensor& reference, const Tensor& target) {
+    Agreement agreement = agreementOf(reference, target);
+    // A second softmax would flatten probabilities, and hide most of their divergence.
+    if (probabilities) agreement.kl = agreementOf(logarithmOf(reference), logarithmOf(target)).kl;
+    return agreement;
+}
+
 }  // namespace
 
 Agreement agreementOfScores(const Tensor& reference, const Tensor& target) {
-    Agreement agreement = agreementOf(reference, target);
-    // A second softmax would flatten them, and hide most of their divergence.
-    if (areProbabilities(reference)) agreement.kl = agreementOf(logarithmOf(reference), logarithmOf(target)).kl;
-    return agreement;
+    return agreementAs(areProbabilities(reference), reference, target);
 }
 
 bool endsInScores(const Graph& graph, std::size_t slot) {
@@ -95,13 +99,14 @@ void measureScores(OutputPair& output, const Graph* reference, std::size_t refer
     constexpr std::int64_t widestState = 8192;
     const TensorPair& tensors = output.tensors;
     if (!tensors.diff.compared() || !looksLikeScores(tensors.target)) return;
-    Agreement& agreement = output.agreement.emplace(agreementOfScores(tensors.reference, tensors.target));
+    const bool probabilities = areProbabilities(tensors.reference);
+    Agreement& agreement = output.agreement.emplace(agreementAs(probabilities, tensors.reference, tensors.target));
     const std::int64_t width = tensors.target.shape().back();
     std::optional<bool> known = givesScores(&target, tensors.slot, width);
     if (!known) known = givesScores(reference, referenceSlot, width);
     agreement.scores =
-        known.value_or(areProbabilities(tensors.reference) || (tensors.slot == 0 && takesTokens(target)) ||
-                       width > widestState || (tensors.target.rank() < 3 && soundsLikeScores(target, tensors.slot)));
+        known.value_or(probabilities || (tensors.slot == 0 && takesTokens(target)) || width > widestState ||
+                       (tensors.target.rank() < 3 && soundsLikeScores(target, tensors.slot)));
 }
 
 void judgeScores(Comparison& comparison) {

@@ -8,17 +8,28 @@ namespace {
 
 constexpr int mostBins = 192;
 
+/// The range of no values, which any value replaces.
+constexpr Range emptyRange = {INFINITY, -INFINITY};
+
+Range withFinite(Range range, std::span<const double> values) {
+    for (const double value : values) {
+        if (std::isfinite(value)) range = {std::min(range[0], value), std::max(range[1], value)};
+    }
+    return range;
+}
+
 /// Images have their channels second, and everything else has them last.
 std::vector<Range> channelRanges(const Array& values) {
     if (values.rank() < 2) return {};
     const bool isImage = values.rank() == 4;
-    std::vector<Range> ranges(values.shape[isImage ? 1 : values.rank() - 1], noRange);
+    std::vector<Range> ranges(values.shape[isImage ? 1 : values.rank() - 1], emptyRange);
     const std::size_t plane = isImage ? values.shape[2] * values.shape[3] : 1;
     std::size_t channel = 0;
     for (std::span rest = values.values; !rest.empty(); rest = rest.subspan(plane)) {
-        ranges[channel] = widened(ranges[channel], rangeOf(rest.first(plane)));
+        ranges[channel] = withFinite(ranges[channel], rest.first(plane));
         if (++channel == ranges.size()) channel = 0;
     }
+    std::ranges::replace(ranges, emptyRange, noRange);
     return ranges;
 }
 
@@ -59,11 +70,8 @@ Range widened(Range a, Range b) {
 }
 
 Range rangeOf(std::span<const double> values) {
-    Range range = {INFINITY, -INFINITY};
-    for (const double value : values) {
-        if (std::isfinite(value)) range = {std::min(range[0], value), std::max(range[1], value)};
-    }
-    return range[0] <= range[1] ? range : noRange;
+    const Range range = withFinite(emptyRange, values);
+    return range == emptyRange ? noRange : range;
 }
 
 Range Histogram::range() const {
