@@ -66,6 +66,11 @@ std::string formatDecibels(double snr) {
     return fmt::format("{:.1f} dB", std::round(10 * snr) / 10 + 0.0);
 }
 
+std::string leftAt(double snr) {
+    if (!std::isinf(snr)) return "at " + formatDecibels(snr);
+    return (snr < 0 ? "with " : "") + formatDecibels(snr);
+}
+
 std::string formatBytes(std::uint64_t bytes) {
     if (bytes < 1024) return fmt::format("{} B", bytes);
     constexpr std::array units = {"B", "KiB", "MiB", "GiB", "TiB"};

@@ -23,6 +23,8 @@ std::string formatNumber(double value, int digits = 3);
 std::string formatPercent(double share);
 /// "12.3 dB"; "exact" and "no signal" for the infinities, and nothing for NaN.
 std::string formatDecibels(double snr);
+/// How an SNR leaves outputs: "at 12.3 dB", "exact" or "with no signal".
+std::string leftAt(double snr);
 std::string formatBytes(std::uint64_t bytes);
 /// "[1, 2, 3]".
 std::string formatList(std::span<const std::int64_t> values);

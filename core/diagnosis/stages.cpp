@@ -132,10 +132,9 @@ StageResult quantisationStage(const Diagnosis& diagnosis) {
         return {StageStatus::Fault, "Both sides have the same unsound quantiser."};
     if (evidence.looked()) {
         const QuantReport& worst = *std::ranges::min(evidence.reports, {}, &QuantReport::snr);
-        const std::string loss =
-            worst.snr() == INFINITY ? "The quantisers that could be judged cost nothing"
-                                    : fmt::format("In simulation, quantising leaves the outputs {} {}",
-                                                  std::isinf(worst.snr()) ? "with" : "at", formatDecibels(worst.snr()));
+        const std::string loss = worst.snr() == INFINITY
+                                     ? "The quantisers that could be judged cost nothing"
+                                     : "In simulation, quantising leaves the outputs " + leftAt(worst.snr());
         if (worst.standing == QuantReport::Standing::Poor) return {StageStatus::Fault, loss + "."};
         if (worst.standing == QuantReport::Standing::Unsure)
             return {StageStatus::NotChecked, loss + ", which so few numbers can show by chance."};

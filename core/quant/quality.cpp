@@ -115,11 +115,16 @@ Quality qualityOfSum(const RunLoss& sum) {
 /// The SNR with each run left out in turn.
 std::vector<double> snrsWithoutEach(std::span<const RunLoss> runs) {
     std::vector<RunLoss> later(runs.size() + 1);
-    for (std::size_t run = runs.size(); run-- > 0;) (later[run] = later[run + 1]) += runs[run];
+    for (std::size_t run = runs.size(); run-- > 0;) {
+        later[run] = later[run + 1];
+        later[run] += runs[run];
+    }
     std::vector<double> snrs;
     RunLoss earlier;
     for (std::size_t run = 0; run < runs.size(); ++run) {
-        snrs.push_back(qualityOfSum(later[run + 1] += earlier).snr);
+        RunLoss& others = later[run + 1];
+        others += earlier;
+        snrs.push_back(qualityOfSum(others).snr);
         earlier += runs[run];
     }
     return snrs;

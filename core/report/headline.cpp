@@ -12,7 +12,6 @@
 namespace etscope {
 namespace {
 
-/// Those that are not empty, with a space between them.
 /// Why the two sides may not be comparable at all, with a space before it; or nothing.
 std::string caveat(const Comparison& comparison) {
     if (!comparison.reference || comparison.isLoose()) return {};

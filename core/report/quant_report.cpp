@@ -44,10 +44,7 @@ std::string measuredPart(const QuantReport& report) {
 }
 
 std::string lossClause(const QuantReport& report) {
-    std::string left = "at ";
-    if (std::isinf(report.snr())) left = report.snr() < 0 ? "with " : "";
-    return fmt::format("In simulation, quantising leaves {} {}{}", measuredPart(report), left,
-                       formatDecibels(report.snr()));
+    return fmt::format("In simulation, quantising leaves {} {}", measuredPart(report), leftAt(report.snr()));
 }
 
 std::string taskSentence(const QuantReport& report) {
