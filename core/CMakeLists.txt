@@ -37,7 +37,7 @@ endfunction()
 
 add_layer(etscope_reading base formats)
 add_layer(etscope_numbers tensor image ops)
-add_layer(etscope_joining capture compiled model match health profile)
+add_layer(etscope_joining capture compiled model match health profile program taps)
 add_layer(etscope_judging replay compare quant detectors)
 add_layer(etscope_wording backends rules diagnosis report session gate)
 optimise_lightly(etscope_wording)

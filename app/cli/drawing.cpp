@@ -6,6 +6,7 @@ void DrawingCommand::declareDrawing(const Flags& flags, const Flags& rare) {
     static constexpr std::array<std::string_view, 2> themes = {"light", "dark"};
     const bool isWindow = drawing_.kind == Drawing::Kind::Window;
     SetupFlags& setup = drawing_.flags;
+    setup.writesOutput = !isWindow;
     flags
         .oneOrTwo("CAPTURE", setup.reference.path, setup.target.path,
                   isWindow ? "One capture, a reference and a target, a saved workspace, or a matrix file"

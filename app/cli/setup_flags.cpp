@@ -30,7 +30,8 @@ void declareTensors(const Flags& flags, const std::string& prefix, TensorOptions
                "Take the ETRecord's reference outputs, not the dump");
 }
 
-void declareFiles(const Flags& flags, const std::string& prefix, CaptureRequest& request) {
+void declareFiles(const Flags& flags, const std::string& prefix, const std::string& outputFlag,
+                  CaptureRequest& request) {
     flags.path(prefix + "dump", request.files.dump, "The ETDump");
     flags.path(prefix + "buffer", request.files.buffer, "The debug buffer");
     flags.path(prefix + "program", request.files.program, "The .pte or .bpte");
@@ -39,6 +40,8 @@ void declareFiles(const Flags& flags, const std::string& prefix, CaptureRequest&
     flags.paths(prefix + "data", request.files.data, "A .ptd with weights; repeat for more");
     flags.paths(prefix + "input", request.inputs,
                 "A method input as .npy or raw bytes, or many in a folder or .npz; repeat in order");
+    flags.paths(prefix + outputFlag, request.files.outputs,
+                "What a device returned, with no dump: .npy, raw bytes, a folder, a .npz or a log; repeat in order");
     flags.choice(prefix + "time-unit", timeUnitNames, "What one tick is",
                  [&request](const std::string& name) { request.timeUnit = timeUnitFromName(name); });
     flags.paths(prefix + "artifacts", request.artifacts, "A folder or file of Arm or GPU artifacts; repeat for more");
@@ -65,11 +68,14 @@ void SetupFlags::declareCapture(const Flags& flags) {
 void SetupFlags::declareParts(const Flags& flags, bool twoCaptures) {
     const Flags parts = flags.under(twoCaptures ? "The target's parts, where they are not found or are guessed wrongly"
                                                 : "Parts, where they are not found or are guessed wrongly");
-    declareFiles(parts, "--", target);
+    declareFiles(parts, "--", writesOutput ? "device-output" : "output", target);
     parts.path("--labels", target.labels, "The right class of each input, as .npy or one on each line");
+    parts.path("--log", target.log, "What the runtime said: logcat, Xcode's console or standard error");
+    parts.paths("--runtime", target.runtimes,
+                "A runtime's library, a folder of them, or an APK or AAR; repeat for more");
     parts.text("--method", target.method, "The method, where a run fits several");
     parts.index("--case", target.testCase, "The bundled test case that every run ran");
-    if (twoCaptures) declareFiles(flags.under("The reference's parts"), "--reference-", reference);
+    if (twoCaptures) declareFiles(flags.under("The reference's parts"), "--reference-", "output", reference);
 }
 
 void SetupFlags::declareRun(const Flags& flags) {

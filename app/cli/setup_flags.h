@@ -16,6 +16,7 @@ struct SetupFlags {
     Path rules;
     Subject subject;
     Path checkout;
+    bool writesOutput = false;  ///< the command's --output is what it writes, so a device's are --device-output
 
     /// A positional CAPTURE, and the flags for its parts.
     void declareCapture(const Flags& flags);

@@ -31,7 +31,9 @@ CheckResult resultOf(const Setup& setup) {
     for (const Suspect& suspect : diagnosis.suspects) {
         const Step& step = suspect.op.in(target);
         const Source source = suspectSource(diagnosis, suspect);
-        result.suspects.push_back({target.instructionOf(step), nameOf(target, suspect.op), placeOf(&source),
+        const bool isNamed = !suspect.isSpread();
+        result.suspects.push_back({isNamed ? target.instructionOf(step) : std::nullopt,
+                                   isNamed ? nameOf(target, suspect.op) : "", placeOf(&source),
                                    std::string(nameOf(suspect.cause.kind)), std::string(nameOf(suspect.stage))});
     }
     return result;

@@ -25,6 +25,11 @@ T load(const std::uint8_t* at) {
     return value;
 }
 
+template <typename T>
+void store(std::uint8_t* at, T value) {
+    std::memcpy(at, &value, sizeof value);
+}
+
 /// The given range of `bytes`, or nothing if it does not lie wholly inside.
 inline std::optional<Bytes> subrange(Bytes bytes, std::uint64_t offset, std::uint64_t size) {
     if (offset > bytes.size() || size > bytes.size() - offset) return std::nullopt;
@@ -42,6 +47,10 @@ inline Bytes asBytes(std::string_view text) {
 inline bool hasMagic(Bytes bytes, std::size_t offset, std::string_view magic) {
     const auto found = subrange(bytes, offset, magic.size());
     return found && asText(*found) == magic;
+}
+
+constexpr std::uint64_t roundedUp(std::uint64_t size, std::uint64_t step) {
+    return (size + step - 1) / step * step;
 }
 
 inline std::uint64_t mixHash(std::uint64_t seed, std::uint64_t value) {

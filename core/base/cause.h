@@ -26,6 +26,7 @@
     ROW(Tail, "tail", "Is wrong only in its last elements") \
     ROW(Tiles, "tiles", "Is wrong only in aligned tiles") \
     ROW(Unstable, "unstable", "Follows its formula, but loses far more than a careful kernel would") \
+    ROW(Overflow, "overflow", "Has a result that is too large for its dtype") \
     ROW(Layout, "layout", "Is right for another memory order of an input, a weight or its output") \
     ROW(Variant, "variant", "Computes a near relative of what it should") \
     ROW(Overwritten, "overwritten", "Wrote over a tensor that was still needed") \

@@ -90,7 +90,7 @@ void FileSet::commit() {
                     "folder.",
                     (folder_ / name).string(), kind_);
         }
-        for (const Path& name : earlier) requireWritable(folder_ / name);
+        for (const Path& name : earlier) requireNoInput(folder_ / name);
         // The old list goes last and the new one comes first. Wherever the process may be killed, the list in the
         // folder then has every file of the set that is there, and the next set can replace them.
         const Path old = scratch_->path() / "old";

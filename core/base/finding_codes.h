@@ -34,6 +34,7 @@
     ROW(InterleavedLog, "interleaved-log", "Other text cuts into what a runner printed") \
     ROW(SeveralDumps, "several-dumps", "A runner's log holds more than one dump") \
     ROW(LayoutGuessed, "layout-guessed", "The order of a loose tensor's axes is a guess") \
+    ROW(TensorsGuessed, "tensors-guessed", "Which files are a program's inputs and outputs is a guess") \
     ROW(LeftOut, "left-out", "Part of a file of tensors is not compared") \
     ROW(ArmTest, "arm-test", "A failed Arm test's files lack a fact that is needed") \
     /* The bundled test cases */ \
@@ -48,7 +49,26 @@
     ROW(InputLayout, "input-layout", "An input is stored in another memory order than the method reads") \
     ROW(OutputCount, "output-count", "A test case has the wrong number of expected outputs") \
     ROW(OutputData, "output-data", "An expected output has too little or too much data") \
+    /* A program, and the runtime that is to load it */ \
+    ROW(NonFiniteWeights, "non-finite-weights", "A weight holds a NaN or an infinity") \
+    ROW(TokenOutOfRange, "token-out-of-range", "A start or end token lies outside the vocabulary") \
+    ROW(TokenizerMismatch, "tokenizer-mismatch", "The tokenizer does not fit the program") \
+    ROW(DuplicateWeights, "duplicate-weights", "Weights are stored twice") \
+    ROW(NotQuantised, "not-quantised", "A program's name promises a precision that its weights do not have") \
+    ROW(MissingBackend, "missing-backend", "The runtime lacks a backend that the program needs") \
+    ROW(MissingKernel, "missing-kernel", "The runtime lacks a kernel that the program needs") \
+    ROW(NeedsDriver, "needs-driver", "A backend loads a library of its maker, which the runtime does not bring along") \
+    ROW(MissingMethod, "missing-method", "The app calls a method that the program lacks") \
+    ROW(InvalidProgram, "invalid-program", "The runtime cannot read the program") \
+    ROW(OpFailed, "op-failed", "A kernel or a backend reported an error") \
+    ROW(RuntimeError, "runtime-error", "The runtime reported another error") \
+    ROW(LogMismatch, "log-mismatch", "A log is about another program") \
+    ROW(RuntimeClear, "runtime-clear", "A log or a runtime shows nothing that keeps the program from loading") \
     /* The runs of one capture */ \
+    ROW(InputDiffers, "input-differs", "The device had another input than the given one") \
+    ROW(OutputOrder, "output-order", "An output holds what another should") \
+    ROW(StateInDoubt, "state-in-doubt", "Outputs differ from the simulation, and carried state may be why") \
+    ROW(Overflow, "overflow", "A value is too large for float16, and the outputs do not suffer") \
     ROW(IncompleteRun, "incomplete-run", "A run stopped at an op") \
     ROW(NonFinite, "non-finite", "A NaN or an infinity reaches an output") \
     ROW(ConstantOutput, "constant-output", "All elements of an output are equal") \

@@ -34,6 +34,10 @@ std::string_view executorchKindOf(const MappedFile& file) {
     return isBuffer ? "a debug buffer" : "";
 }
 
+[[noreturn]] void failAsProtected(const Path& path, std::string_view kind) {
+    fail("{}: it is {}, which etscope never overwrites. Choose another name.", path.string(), kind);
+}
+
 [[noreturn]] void failToWrite(const Path& path) {
     fail("{}: cannot be written: {}.", path.string(), std::generic_category().message(errno));
 }
@@ -50,13 +54,17 @@ void noteInput(const Path& path) {
     if (stamp != 0) inputStamps.insert(stamp);
 }
 
+void requireNoInput(const Path& path) {
+    const std::scoped_lock lock(inputsMutex);
+    if (guardsInputs && inputStamps.contains(changeStamp(path))) failAsProtected(path, "an input");
+}
+
 void requireWritable(const Path& path) {
     std::error_code error;
     if (!guardsInputs || !std::filesystem::is_regular_file(path, error)) return;
+    requireNoInput(path);
     const FileHandle file = mapIfReadable(std::filesystem::canonical(path, error));
-    std::string_view kind = file ? executorchKindOf(*file) : "";
-    if (const std::scoped_lock lock(inputsMutex); inputStamps.contains(changeStamp(path))) kind = "an input";
-    if (!kind.empty()) fail("{}: it is {}, which etscope never overwrites. Choose another name.", path.string(), kind);
+    if (const std::string_view kind = file ? executorchKindOf(*file) : ""; !kind.empty()) failAsProtected(path, kind);
 }
 
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write) {

@@ -41,6 +41,14 @@ std::string grouped(std::int64_t count) {
     return text;
 }
 
+std::string shellWord(const std::string& word) {
+    const bool plain = word.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:") ==
+                       std::string::npos;
+    std::string result = word.starts_with('-') ? "./" : "";
+    for (const char letter : printable(word)) result += letter == '\'' ? "'\\''" : std::string(1, letter);
+    return plain ? result : "'" + result + "'";
+}
+
 std::string counted(std::int64_t count, std::string_view noun) {
     return fmt::format("{} {}{}", grouped(count), noun, count == 1 ? "" : "s");
 }

@@ -13,6 +13,9 @@ namespace etscope {
 /// Text from a file, made safe to print: control characters and invalid UTF-8 become U+FFFD.
 std::string printable(std::string_view text);
 
+/// A path or a name as one word of a command, quoted if it needs that.
+std::string shellWord(const std::string& word);
+
 /// "1 op", "2 ops".
 std::string counted(std::int64_t count, std::string_view noun);
 /// "12,345".

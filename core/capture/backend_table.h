@@ -32,4 +32,17 @@ struct Backend {
 /// An id that is not known has an empty row.
 const Backend& backendOf(std::string_view id);
 
+/// The part of ExecuTorch's build that gives a runtime a backend or a kernel. Each field is empty if it is not known.
+struct Supplier {
+    std::string_view of;       ///< backends' ids, or kernels' namespaces, separated by spaces
+    std::string_view library;  ///< CMake's target
+    std::string_view option;
+    std::string_view product;  ///< of the Swift package
+    bool isStock = false;      ///< every runtime that is not a selective build has it
+    std::string_view driver;   ///< the start of the name of its maker's library, which it loads as it starts
+};
+
+const Supplier& supplierOfBackend(std::string_view id);
+const Supplier& supplierOfKernel(std::string_view name);
+
 }  // namespace etscope

@@ -13,6 +13,7 @@ std::vector<std::pair<std::string_view, Path>> CaptureFiles::listed() const {
                                                             {"program", program}, {"record", record},
                                                             {"taps", taps},       {"tokenizer", tokenizer}};
     for (const Path& path : data) parts.emplace_back("data", path);
+    for (const Path& path : outputs) parts.emplace_back("output", path);
     std::erase_if(parts, [](const auto& part) { return part.second.empty(); });
     return parts;
 }
@@ -35,6 +36,34 @@ const Source* Capture::sourceOf(int method, int instruction) const {
     if (const auto origin = info.origins.find(instruction); origin != info.origins.end()) return &origin->second.source;
     if (!info.plan || info.plan->instructions[instruction].source.stack.empty()) return nullptr;
     return &info.plan->instructions[instruction].source;
+}
+
+std::size_t Capture::ownOutputsOf(const Run& run) const {
+    const MethodInfo* method = methodOf(run);
+    return std::min<std::size_t>(run.outputs.size(), method ? method->ownOutputs.value_or(INT32_MAX) : INT32_MAX);
+}
+
+int Capture::mainMethod() const {
+    const auto takesInputs = [](const MethodInfo& method) { return method.plan && !method.plan->inputs.empty(); };
+    auto found = std::ranges::find(methods, request.method.empty() ? "forward" : request.method, &MethodInfo::name);
+    if (request.method.empty() && (found == methods.end() || !takesInputs(*found)))
+        found = std::ranges::find_if(methods, takesInputs);
+    return found == methods.end() || !takesInputs(*found) ? -1 : static_cast<int>(found - methods.begin());
+}
+
+Run Capture::plannedRun(int method) const {
+    Run run;
+    run.method = method;
+    run.structure = method + 1;
+    // The instructions' names end the list of names, method after method.
+    std::size_t name = names.size();
+    for (const MethodInfo& later : std::span(methods).subspan(method)) name -= later.plan->instructions.size();
+    for (const Instruction& call : methods[method].plan->instructions) {
+        run.steps.push_back({.instruction = static_cast<int>(run.steps.size()),
+                             .name = static_cast<std::uint32_t>(name++),
+                             .kind = call.kind});
+    }
+    return run;
 }
 
 Path Capture::folder() const {

@@ -32,6 +32,7 @@ struct CaptureFiles {
     std::string_view mainRole = "dump";  ///< `dump` may also be a log, loose tensors or a GPU trace
     Path taps;                           ///< says which outputs are inner values; it is only ever found, not named
     Path tokenizer;
+    std::vector<Path> outputs;  ///< what a device gave, in place of a dump
 
     bool operator==(const CaptureFiles&) const = default;
     /// Each part that is there, with a word for its role.
@@ -63,9 +64,17 @@ struct CaptureRequest {
     TensorOptions tensors;
     /// Set once an analysis has shown that the ETRecord is another export's. It is then left out, with this finding.
     std::string whyNoRecord;
-    Path labels;  ///< the right class for each input
+    Path labels;                 ///< the right class for each input
+    Path log;                    ///< what a runtime said when the program did not load or run
+    std::vector<Path> runtimes;  ///< the libraries that are to run it, or folders or packages of them
 
     bool operator==(const CaptureRequest&) const = default;
+};
+
+/// How far a number that was printed as text may lie from the one that the runner held.
+struct PrintedDigits {
+    double absolute = 0;
+    double relative = 0;
 };
 
 /// What the ETRecord says of one instruction.
@@ -106,11 +115,13 @@ struct Capture {
     };
 
     Kind kind = Kind::Dump;
-    bool recovered = false;  ///< it was pieced together from a damaged dump
-    bool isPreview = false;  ///< it holds only the events at the start of a long trace's file
-    bool isPlanned = false;  ///< there is no dump, and its runs only list what each method would do
+    bool recovered = false;        ///< it was pieced together from a damaged dump
+    bool isPreview = false;        ///< it holds only the events at the start of a long trace's file
+    bool isPlanned = false;        ///< there is no dump, and its runs only list what each method would do
+    bool hasTappedInputs = false;  ///< its given inputs are those that the device returned
     bool savedOrder =
         false;  ///< loose tensors are in the order in which they were saved, and not in that of their names
+    std::optional<PrintedDigits> printed;  ///< set if its outputs were read from text
     CaptureRequest request;
     std::string label;  ///< a short name for people
     CaptureFiles files;
@@ -139,6 +150,13 @@ struct Capture {
     const Method* planOf(const Run& run) const { return run.method < 0 ? nullptr : methods[run.method].plan; }
     const TestSuite* suiteOf(const Run& run) const { return run.method < 0 ? nullptr : methods[run.method].suite; }
     const Source* sourceOf(int method, int instruction) const;
+    /// How many of a run's outputs, from the first, are the model's own and no taps.
+    std::size_t ownOutputsOf(const Run& run) const;
+    /// The method that given inputs and outputs are for where no dump says: the one that is named, or else forward,
+    /// or else the first. -1 unless it takes inputs.
+    int mainMethod() const;
+    /// A run in which each instruction of a method's program runs once, and nothing is timed or logged.
+    Run plannedRun(int method) const;
 
     /// The finding that says why the dump cannot be read, or why its debug buffer cannot be trusted; or null.
     const Finding* damage() const;

@@ -159,6 +159,17 @@ bool holdsCapture(const Path& folder) {
     });
 }
 
+bool holdsProgram(const Path& folder) {
+    return std::ranges::any_of(filesIn(folder), [](const Path& path) {
+        const FileHandle file = mapIfReadable(path);
+        return file && kindOf(*file) == FileKind::Program;
+    });
+}
+
+bool isPartOfCapture(const MappedFile& file) {
+    return looksLikeDump(file.bytes()) || looksLikeRecord(file.bytes()) || kindOf(file) == FileKind::Program;
+}
+
 std::optional<Path> folderInArchive(const Path& path) {
     const FileHandle file = isFolder(path) ? nullptr : mapIfReadable(path);
     if (!file || !fileOnTheWay(path).empty()) return std::nullopt;
@@ -247,9 +258,10 @@ Candidates discover(const CaptureRequest& request) {
     }
 
     auto& dumps = byKind[FileKind::Dump];
-    if (dumps.empty()) {
-        std::ranges::copy_if(byKind[FileKind::Foreign], std::back_inserter(dumps), holdsLoggedDump);
-    }
+    if (dumps.empty()) std::ranges::copy_if(byKind[FileKind::Foreign], std::back_inserter(dumps), holdsLoggedDump);
+    // Outputs that are given stand for a run of their own.
+    if (!request.files.outputs.empty())
+        std::erase_if(dumps, [&](const FileHandle& file) { return !result.isNamed(file); });
     if (dumps.size() > 1)
         fail("{}: there are several dumps here ({}). Name the one to open.", result.folder.string(), fileNames(dumps));
     if (!dumps.empty()) result.dump = dumps.front();

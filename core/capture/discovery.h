@@ -43,6 +43,9 @@ FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Find
 
 /// Whether a dump or a bundled program lies directly in it.
 bool holdsCapture(const Path& folder);
+bool holdsProgram(const Path& folder);
+/// Whether it is a dump, a program or an ETRecord, or has the ending of a program.
+bool isPartOfCapture(const MappedFile& file);
 bool hasBufferName(const Path& path);
 /// Also true for such a name with something added, as "debug_output (1).bin".
 bool hintsAtBuffer(const Path& path);

@@ -14,10 +14,12 @@
 #include "core/capture/discovery.h"
 #include "core/capture/external_weights.h"
 #include "core/capture/join/given_inputs.h"
+#include "core/capture/join/given_outputs.h"
 #include "core/capture/join/join_compiled.h"
 #include "core/capture/join/join_program.h"
 #include "core/capture/join/join_record.h"
 #include "core/capture/join/join_taps.h"
+#include "core/capture/printed_outputs.h"
 #include "core/capture/run_builder.h"
 #include "core/capture/tensor_capture.h"
 #include "core/capture/trace_capture.h"
@@ -74,6 +76,7 @@ public:
         }
         if (candidates_.taps) loadTaps();
         loadGivenInputs(capture_);
+        loadGivenOutputs(capture_);
         return std::move(capture_);
     }
 
@@ -355,6 +358,44 @@ private:
     std::vector<DumpValue> survivors_;
 };
 
+/// With inputs, a file of tensors or a log stands for what a device made of them.
+CaptureRequest asOutputsOfProgram(CaptureRequest request) {
+    request.files.outputs = {request.path};
+    request.path = request.files.program.empty() ? request.path.parent_path() / "." : request.files.program;
+    return request;
+}
+
+/// A program with no dump takes the outputs that its log has, or the inputs and outputs that lie in its folder.
+Capture withRunsAtHand(Capture program, Progress& progress) {
+    const CaptureRequest& request = program.request;
+    if (!program.program || !program.files.dump.empty() || !program.runs.empty()) return program;
+    std::optional<CaptureRequest> more = withTensorsBeside(request);
+    const bool isGuess = more.has_value();
+    try {
+        if (!more && !request.log.empty() && !request.inputs.empty() &&
+            readPrintedOutputs(mapFile(request.log)->bytes())) {
+            more = request;
+            more->files.outputs = {request.log};
+        }
+        if (!more) return program;
+        Capture capture = Loader(*more).load(progress);
+        if (!isGuess) return capture;
+        std::vector<std::string> names;
+        for (const auto* paths : {&more->inputs, &more->files.outputs}) {
+            for (const Path& path : *paths) names.push_back(path.filename().string());
+        }
+        capture.findings.push_back(
+            {Severity::Note, FindingCode::TensorsGuessed,
+             fmt::format("By their names, these are taken for the inputs{}: {}.",
+                         more->files.outputs.empty() ? "" : " and what a device made of them", joinSome(names, 4)),
+             "To leave them out, open the program's own file."});
+        return capture;
+    } catch (const Error& error) {
+        program.findings.push_back({Severity::Warning, FindingCode::LeftOut, error.what(), "It is left out."});
+        return program;
+    }
+}
+
 }  // namespace
 
 CaptureHandle loadCapture(const CaptureRequest& request, Progress& progress) {
@@ -365,7 +406,9 @@ CaptureHandle loadCapture(const CaptureRequest& request, Progress& progress) {
         // A trace shows what it is at its start, while a log of printed tensors has to be searched to its end.
         if (!isArchive) capture = loadTraceCapture(request, progress);
         if (!capture && !isArchive) capture = loadTensorCapture(request);
-        if (!capture) capture = Loader(request).load(progress);
+        if (capture && capture->kind == Capture::Kind::Tensors && !request.inputs.empty())
+            capture = Loader(asOutputsOfProgram(request)).load(progress);
+        if (!capture) capture = withRunsAtHand(Loader(request).load(progress), progress);
     } catch (const Error& error) {
         throw Error(printable(error.what()));
     }
@@ -377,7 +420,9 @@ CaptureHandle loadCapture(const CaptureRequest& request, Progress& progress) {
     for (const CaptureFiles& files : {request.files, capture->files}) {
         for (const auto& part : files.listed()) noteInput(part.second);
     }
-    for (const auto* paths : {&request.inputs, &request.artifacts}) std::ranges::for_each(*paths, noteInput);
+    for (const auto* paths : {&request.inputs, &request.artifacts, &request.runtimes})
+        std::ranges::for_each(*paths, noteInput);
+    if (!request.log.empty()) noteInput(request.log);
     noteInput(request.path);
     return std::make_shared<const Capture>(std::move(*capture));
 }

@@ -5,13 +5,16 @@
 // The outputs that a runner printed as text, in a log with no dump.
 namespace etscope {
 
-/// A list of outputs for each time that they were printed; empty if the file is no such log. The text gives no shapes,
-/// so each output takes the layout of the same number in `layouts`, if that has its dtype and size.
-/// Throws an Error that gives the cause.
-std::vector<std::vector<Tensor>> readPrintedOutputs(Bytes bytes, const std::function<std::vector<Tensor>()>& layouts);
+struct PrintedOutputs {
+    /// For each time that they were printed. Each is a list in the order of its memory, or not known if it is missing.
+    std::vector<std::vector<Tensor>> runs;
+    PrintedDigits digits;
+};
 
-bool holdsPrintedOutputs(const Capture& capture);
+/// Nothing if the file is no such log. Throws an Error that gives the cause.
+std::optional<PrintedOutputs> readPrintedOutputs(Bytes bytes);
+
 /// What the runner can have held that is nearest to `other`: each float moves by up to half of its last digit.
-Tensor withinPrintedDigits(const Tensor& printed, const Tensor& other);
+Tensor withinPrintedDigits(const Tensor& printed, PrintedDigits digits, const Tensor& other);
 
 }  // namespace etscope

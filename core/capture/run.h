@@ -66,7 +66,7 @@ struct Run {
     std::vector<Event> events;
     std::vector<Step> steps;
     std::vector<Tensor> tensors;
-    std::vector<Tensor> inputs;   ///< the program's; no dump has them
+    std::vector<Tensor> inputs;   ///< the program's, of a run in PyTorch or a planned one; no dump has them
     std::vector<Tensor> outputs;  ///< the program's
     std::vector<BackendTensor> backendTensors;
     std::vector<Allocation> allocations;
@@ -94,6 +94,8 @@ struct Run {
         return found != metadata.end() && found->first == event ? std::string_view(found->second) : std::string_view();
     }
     bool isTimed() const { return !events.empty(); }
+    /// Whether no tensor of an op was logged, so that only a simulation of the whole way can judge it.
+    bool hasOnlyOutputs() const { return tensors.empty() && !outputs.empty(); }
     bool hasValues() const { return !tensors.empty() || !outputs.empty(); }
 };
 

@@ -196,17 +196,24 @@ std::optional<Tensor> layoutOfRaw(Capture& capture, const MappedFile& file) {
 /// Returns false if the file is no log of printed outputs.
 bool addPrintedOutputs(Capture& capture, Bytes bytes) {
     const CaptureRequest& request = capture.request;
-    const auto runs = readPrintedOutputs(bytes, [&] {
-        if (const auto& shape = request.tensors.shape) return std::vector{Tensor(DType::Float32, *shape)};
-        // The other side may be a log too, which is loaded with no other side of its own.
-        return outputLayouts(request.files.program.empty() ? request.tensors.otherSide : request.files.program);
-    });
-    for (const std::vector<Tensor>& outputs : runs) {
+    const std::optional<PrintedOutputs> printed = readPrintedOutputs(bytes);
+    if (!printed) return false;
+    // The other side may be a log too, which is loaded with no other side of its own.
+    const std::vector<Tensor> layouts =
+        request.tensors.shape
+            ? std::vector{Tensor(DType::Float32, *request.tensors.shape)}
+            : outputLayouts(request.files.program.empty() ? request.tensors.otherSide : request.files.program);
+    for (const std::vector<Tensor>& outputs : printed->runs) {
         NamedTensors tensors;
-        for (const Tensor& output : outputs) tensors[std::to_string(tensors.size())] = output;
+        for (const Tensor& flat : outputs) {
+            const std::size_t slot = tensors.size();
+            const Tensor layout = slot < layouts.size() ? layouts[slot] : Tensor();
+            const bool fits = flat.isKnown() && layout.isKnown() && layout.count() == flat.count();
+            tensors[std::to_string(slot)] = fits ? flat.restrided(layout.shape(), layout.strides()) : flat;
+        }
         addRun(capture, tensors);
     }
-    if (runs.empty()) return false;
+    capture.printed = printed->digits;
     capture.files.mainRole = "log";
     capture.findings.push_back({Severity::Note, FindingCode::LayoutGuessed,
                                 fmt::format("{} has no dump, so its printed outputs are read. Their shapes are the "
@@ -225,10 +232,12 @@ bool readInto(Capture& capture, const FileHandle& file) {
         addRecordedOutputs(capture, file);
         return true;
     }
-    if (looksLikeDump(bytes) || looksLikeProgram(bytes) || looksLikeBundle(bytes) || looksLikeTensorData(bytes) ||
-        looksLikeRecord(bytes) || (hasBufferName(file->path()) && !capture.request.tensors.dtype))
-        return false;
-    if (looksLikeNpy(bytes)) {
+    if (isPartOfCapture(*file) || (hasBufferName(file->path()) && !capture.request.tensors.dtype)) return false;
+    if (looksLikeTensorData(bytes)) {
+        if (!capture.request.files.program.empty() || holdsProgram(capture.folder())) return false;
+        tensors = readTensorData(bytes, file);
+        capture.files.mainRole = "data";
+    } else if (looksLikeNpy(bytes)) {
         tensors[""] = readNpy(bytes, file);
         if (const std::optional<Finding> finding = furtherArraysIn(*file)) capture.findings.push_back(*finding);
     } else if (looksLikeNpz(bytes)) {

@@ -29,6 +29,15 @@ std::string opLabel(const Capture& capture, OpRef op) {
                        step.occurrence > 0 ? fmt::format(" (turn {})", step.occurrence + 1) : "");
 }
 
+std::string opLabel(const Capture& capture, OpId op) {
+    const MethodInfo& method = capture.methods[op.method];
+    const auto works = [](const MethodInfo& each) { return !each.plan->instructions.empty(); };
+    const OpAddress call{std::ranges::count_if(capture.methods, works) > 1 ? method.name : "", op.instruction};
+    if (!op.inner) return fmt::format("{} {}", call.text(), shortName(method.plan->instructions[op.instruction].name));
+    const ExportNode& node = *nodeOf(capture, op);
+    return fmt::format("{} in {}", method.graph ? shortName(node.op) : node.name, call.text());
+}
+
 const Source* sourceOf(const Capture& capture, OpRef op) {
     return sourceOf(capture, op.id(capture));
 }

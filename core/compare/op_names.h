@@ -11,6 +11,8 @@ std::string shortName(std::string_view name);
 std::string shortName(const Capture& capture, OpRef op);
 /// "#12 convolution".
 std::string opLabel(const Capture& capture, OpRef op);
+/// The same for an op of a program, which need not have run.
+std::string opLabel(const Capture& capture, OpId op);
 /// "block2.expand, models.py:17", or as much of it as is known.
 std::string placeOf(const Source* source);
 const Source* sourceOf(const Capture& capture, OpRef op);

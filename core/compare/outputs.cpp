@@ -29,13 +29,13 @@ std::string whyNoData(const Capture& capture) {
 void compareOutputs(RunPair& pair, const std::vector<Tensor>& allExpected, const Graph* referenceGraph,
                     const Graph& target, const TolerancePolicy& tolerance, const Progress& progress) {
     // Taps explain a verdict, and take no part in it.
-    const auto actual = std::span(target.run->outputs).first(ownOutputs(*target.capture, *target.run));
+    const auto actual = std::span(target.run->outputs).first(target.capture->ownOutputsOf(*target.run));
     const bool tappedAlike = !referenceGraph && allExpected.size() == target.run->outputs.size();
     const auto expected =
         std::span(allExpected)
             .first(tappedAlike ? actual.size()
                    : referenceGraph
-                       ? std::min(allExpected.size(), ownOutputs(*referenceGraph->capture, *referenceGraph->run))
+                       ? std::min(allExpected.size(), referenceGraph->capture->ownOutputsOf(*referenceGraph->run))
                        : allExpected.size());
     const auto unlogged = [](const Graph& graph, int run) {
         if (graph.capture->recovered && graph.capture->whyNoData()) return whyNoData(*graph.capture);
@@ -79,9 +79,10 @@ void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t
     }
     if (other && other->tensor.quantisation() && (isFloat(actual.dtype()) || tensors.target.quantisation()))
         tensors.reference = expected.withQuantisation(other->tensor.quantisation());
-    if (holdsPrintedOutputs(*target.capture)) tensors.target = withinPrintedDigits(tensors.target, tensors.reference);
-    if (referenceGraph && holdsPrintedOutputs(*referenceGraph->capture))
-        tensors.reference = withinPrintedDigits(tensors.reference, tensors.target);
+    if (const auto& digits = target.capture->printed)
+        tensors.target = withinPrintedDigits(tensors.target, *digits, tensors.reference);
+    if (const auto digits = referenceGraph ? referenceGraph->capture->printed : std::nullopt)
+        tensors.reference = withinPrintedDigits(tensors.reference, *digits, tensors.target);
     tensors.measure(tolerance, progress);
     measureScores(output, referenceGraph, slots[0], target);
     if (tensors.diff.status == TensorDiff::Status::NoData)

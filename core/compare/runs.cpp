@@ -164,10 +164,4 @@ OpKey keyOf(const Capture& capture, OpRef op) {
     return {capture.runs[op.run].method, step.instruction, step.occurrence, step.name, op.inner};
 }
 
-std::size_t ownOutputs(const Capture& capture, const Run& run) {
-    const MethodInfo* method = capture.methodOf(run);
-    return method && method->ownOutputs ? std::min<std::size_t>(*method->ownOutputs, run.outputs.size())
-                                        : run.outputs.size();
-}
-
 }  // namespace etscope

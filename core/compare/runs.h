@@ -39,7 +39,4 @@ void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Gr
 using OpKey = std::tuple<int, int, std::uint32_t, std::uint32_t, int>;
 OpKey keyOf(const Capture& capture, OpRef op);
 
-/// How many of a run's outputs are the model's own, and not taps.
-std::size_t ownOutputs(const Capture& capture, const Run& run);
-
 }  // namespace etscope

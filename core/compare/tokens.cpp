@@ -242,8 +242,7 @@ void loadVocabulary(Comparison& comparison) {
             try {
                 if (!file) fail("it cannot be read");
                 auto vocabulary = std::make_shared<const Vocabulary>(file->bytes());
-                // Logits are often padded to a round number, but never to twice their tokens.
-                if (choices > 0 && (vocabulary->size() > choices || 2 * vocabulary->size() < choices))
+                if (choices > 0 && !vocabulary->fits(choices))
                     fail("it has {} and the logits have {}, so it is not this model's",
                          counted(vocabulary->size(), "token"), grouped(choices));
                 comparison.vocabulary = std::move(vocabulary);

@@ -18,6 +18,14 @@ struct BackendNode {
     int clamp = -1;           ///< the activation that is fused into it
 };
 
+/// A value inside a backend's graph that the graph could also return.
+struct InnerValue {
+    std::int64_t id = 0;  ///< in the backend's own graph
+    std::string tensor;   ///< its name among the lifted ones
+    DType dtype = DType::Float32;
+    bool channelsLast = false;
+};
+
 /// What a backend compiled for one delegate call, lifted into ops of the op table. docs/delegates.md gives the method.
 struct CompiledPartition {
     /// Its inputs and outputs are the call's, in order, and its weights have their data in `tensors`. A node with no
@@ -26,6 +34,7 @@ struct CompiledPartition {
     std::unordered_map<std::string, double> steps;  ///< of the weights that were integers, and are lifted as floats
     std::map<std::string, std::string> buffers;  ///< the weights that it changes, each with the tensor that it becomes
     std::vector<BackendNode> backendNodes;
+    std::vector<InnerValue> innerValues;
     bool fixedSizes = true;  ///< else each run's follow from its inputs
 
     /// By node: its twin in the ETRecord's graph, or -1.

@@ -33,6 +33,9 @@ public:
         for (const VulkanCall& each : graph_.calls) writer_.partition.backendNodes.push_back(liftCall(each));
         for (std::size_t i = 0; i < call.outputs.size(); ++i)
             writer_.addOutput(tensorAt(graph_.outputs[i]), call.outputs[i]);
+        // Outputs are copied after the last op, so a value that is written over is lost by then.
+        std::erase_if(writer_.partition.innerValues,
+                      [&](const InnerValue& value) { return names_[value.id].text != value.tensor; });
         return writer_.finish();
     }
 
@@ -102,6 +105,10 @@ private:
             names_[results[0]] = tensorAt(call.arguments[0]);
         } else if (!liftAsFused(op, operands, results[0], lifted)) {
             liftAsItIs(op, std::move(operands), call, lifted);
+        }
+        for (const int id : results) {
+            if (const std::optional<DType>& dtype = graph_.values[id].returnedAs; dtype && lifted.op >= 0 && names_[id])
+                writer_.partition.innerValues.push_back({id, names_[id].text, *dtype});
         }
         return lifted;
     }

@@ -36,6 +36,7 @@ public:
         writer_.respells = true;
         if (node_.kind == "transpose") {
             lifted.op = ownOp(values_.transpose(node_.word("input"), output_, node_.list("order")), "permute");
+            values_.offer(output_);
             return lifted;
         }
         TensorName result = compute();
@@ -47,6 +48,7 @@ public:
         }
         const TensorName stored = values_.write(output_, result, order_);
         if (node_.kind == "convert" && stored.text != result.text) lifted.op = quantiserOf(stored);
+        values_.offer(output_);
         return lifted;
     }
 

@@ -214,6 +214,15 @@ TensorName XnnpackValues::transpose(std::int64_t from, std::int64_t to, const Sh
     return turned;
 }
 
+void XnnpackValues::offer(std::int64_t id) {
+    const XnnpackValue& value = (*this)[id];
+    const Lifted& own = lifted(id);
+    // The runtime keeps the scales of a dynamic quantiser to itself.
+    const bool isPlain = value.scaling == Scaling::None || value.scaling == Scaling::ByTensor;
+    if (value.argument || !isPlain) return;
+    writer_.partition.innerValues.push_back({id, own.stored.text, *value.dtype, own.order == Order::ChannelsLast});
+}
+
 int XnnpackValues::addUnknown(std::string op) {
     unknown_ = static_cast<int>(writer_.partition.graph.nodes.size());
     writer_.addWithResults(std::move(op), {}, {});

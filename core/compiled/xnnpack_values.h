@@ -35,6 +35,8 @@ public:
     TensorName write(std::int64_t id, const TensorName& reals, Order order);
     /// A transpose. Returns the op's result, or None if it only changes the order in memory.
     TensorName transpose(std::int64_t from, std::int64_t to, const Shape& axes);
+    /// Lists a value that was just written as one that the graph could return, if it could.
+    void offer(std::int64_t id);
     /// Adds a node whose operands cannot be read. It gives the values that turn out to have no other source.
     int addUnknown(std::string op);
     /// Gives the call its outputs.

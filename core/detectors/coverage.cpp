@@ -52,6 +52,22 @@ std::string ReplayCoverage::workText() const {
     return formatPercent(work < small ? work : std::floor(100 * work + rounding) / 100);
 }
 
+std::string CoverageTally::remedyForOutputs(const Graph& graph, RunId run) const {
+    const Capture& capture = *study_.capture;
+    const MethodInfo& method = *capture.methodOf(capture.runs[run]);
+    const CaseChoice& choice = study_.cases[run];
+    if (study_.inputs(run).empty()) return "Give the method's inputs with --input.";
+    if (std::ranges::count(capture.findings, FindingCode::MissingWeights, &Finding::code) > 0)
+        return "Name the file with the weights with --data.";
+    if (method.hasOpaqueCall())
+        return "Put the ETRecord beside the program, so that the delegate calls can be simulated.";
+    if (capture.givenInputs.empty() && choice.isGuess() && choice.basis != CaseChoice::Basis::Outputs)
+        return fmt::format("If the run had the bundled inputs, --case {} would settle it.", choice.index.value_or(0));
+    if (!graph.flow->state.empty())
+        return "Give every run since the method was loaded, in order, and run the program that `etscope tap` writes.";
+    return "Make inner values into outputs with `etscope tap`, and run that program.";
+}
+
 std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) const {
     const StepPorts& ports = graph.steps[step];
     const auto any = [&](auto test) {
@@ -59,6 +75,7 @@ std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) co
                                    [&](ValueId input) { return test(graph.values[graph.flow->viewSource(input)]); });
     };
     if (!graph.hasDataflow) return "Put the program (.pte) beside the dump.";
+    if (graph.run->hasOnlyOutputs() && !graph.capture->whyNoData()) return remedyForOutputs(graph, run);
     if (graph.run->tensors.empty()) return "Record with a debug buffer and the debug level kIntermediateOutputs.";
     if (const Finding* finding = graph.capture->whyNoData(); finding && !graph.isLogged(ports.outputs[0]))
         return finding->fix;
@@ -87,7 +104,7 @@ std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) co
 void CoverageTally::add(const Graph& graph, RunId run, const std::vector<StepReplay>& replayed) {
     const std::vector<double> shares = workShares(graph);
     for (int step = 0; step < std::ssize(replayed); ++step) {
-        if (graph.steps[step].outputs.empty()) continue;
+        if (graph.steps[step].outputs.empty() || replayed[step].isIdle) continue;
         OpKey key = keyOf(*study_.capture, {run, step});
         std::get<2>(key) = 0;  // the turns of a loop are one op
         std::optional<SkippedOp>& skipped = ops_[key];
@@ -95,7 +112,7 @@ void CoverageTally::add(const Graph& graph, RunId run, const std::vector<StepRep
         allWork_ += shares[step];
         if (replayed[step].verdict != StepReplay::Verdict::NotReplayed) {
             ++judgedOps_;
-            judgedWork_ += shares[step];
+            judgedWork_ += shares[step] * replayed[step].share;
             continue;
         }
         if (!skipped) skipped = SkippedOp{{run, step}, replayed[step].reason};

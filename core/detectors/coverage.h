@@ -18,6 +18,7 @@ public:
     ReplayCoverage result() const;
 
 private:
+    std::string remedyForOutputs(const Graph& graph, RunId run) const;
     std::string remedyFor(const Graph& graph, RunId run, int step) const;
 
     const Study& study_;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/detectors/suspect.h"
+#include "core/program/inventory.h"
 
 // What the detectors find. None of it depends on a tolerance or a rule, and nothing changes it afterwards.
 namespace etscope {
@@ -60,6 +61,8 @@ struct PartitionCheck {
 struct KernelEvidence : Detection {
     ReplayCoverage coverage;
     std::vector<PartitionCheck> partitions;
+    bool fromOutputs = false;  ///< a run logged only its outputs, which were held against a simulation
+    double outputError = 0;    ///< the largest relative error of those that were right
 };
 
 /// How the error against a reference builds up from op to op.
@@ -118,7 +121,19 @@ struct NoiseEvidence : Detection {
     bool isReduced() const { return quantised || precision != DType::Float32; }
 };
 
+/// Whether a simulation of the whole method overflows float16, or gives what is not a number.
+struct DryRunEvidence : Detection {
+    int runs = 0;  ///< that were simulated
+};
+
+/// What is wrong with a program's weights and constants, whatever it is run on. It names no suspect.
+struct ProgramEvidence : Detection {
+    std::shared_ptr<const Inventory> inventory;
+};
+
 struct Evidence {
+    ProgramEvidence program;
+    DryRunEvidence dryRun;
     KernelEvidence kernels;
     DivergenceEvidence divergence;
     LoweringEvidence lowering;

@@ -5,20 +5,19 @@
 #include "core/base/parallel.h"
 #include "core/detectors/lent_program.h"
 #include "core/replay/overwrite.h"
+#include "core/replay/stretches.h"
 
 namespace etscope {
 
 KernelDetector::KernelDetector(const Study& study, Options options, Progress& progress)
     : study_(study), options_(std::move(options)), progress_(progress), coverage_(study) {}
 
-std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const std::function<bool(int)>& vouchedFor) {
+void KernelDetector::replaySteps(const Graph& graph, const std::function<bool(int)>& isVouchedFor,
+                                 std::vector<StepReplay>& replayed, std::vector<Suspect::Basis>& bases) const {
     using Outcome = StepReplay::Verdict;
     std::optional<LentProgram> lent;
     if (options_.lender) lent.emplace(*options_.lender, graph);
-    std::vector<StepReplay> replayed(graph.steps.size());
-    std::vector<Suspect::Basis> bases(replayed.size(), Suspect::Basis::Replay);
-    const auto isVouchedFor = [&](int step) { return vouchedFor && vouchedFor(step); };
-    const StepReplayOptions how{options_.keepExpected, nullptr, &progress_, options_.budget};
+    const StepReplayOptions how = replayOptions();
     progress_.begin("Replaying ops", replayed.size());
     parallelFor(replayed.size(), [&](std::size_t index) {
         const int step = static_cast<int>(index);
@@ -31,6 +30,42 @@ std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const
             bases[step] = Suspect::Basis::ReferenceProgram;
         }
     });
+}
+
+std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId run) {
+    const CaseChoice& choice = study_.cases[run];
+    const bool isVouchedCase = choice.confirmsInputs() || choice.basis == CaseChoice::Basis::Outputs;
+    bool& stateHeld = stateHeld_[graph.run->method];
+    progress_.begin("Simulating the method");
+    OutputReplay result = replayFromOutputs(
+        graph, run, {replayOptions(), study_.capture->givenInputs.empty() && !isVouchedCase, stateHeld});
+    const auto has = [&](StepReplay::Verdict verdict) {
+        return std::ranges::count(result.steps, verdict, &StepReplay::verdict) > 0;
+    };
+    stateHeld = has(StepReplay::Verdict::Healthy) && !has(StepReplay::Verdict::Wrong) && !result.inDoubt;
+    for (Finding& finding : result.findings) {
+        if (std::ranges::count(evidence_.findings, finding.code, &Finding::code) == 0)
+            evidence_.findings.push_back(std::move(finding));
+    }
+    evidence_.fromOutputs = true;
+    for (const StepReplay& step : result.steps) {
+        if (step.verdict == StepReplay::Verdict::Healthy)
+            evidence_.outputError = std::max(evidence_.outputError, step.relativeError);
+    }
+    return std::move(result.steps);
+}
+
+std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const std::function<bool(int)>& vouchedFor) {
+    std::vector<StepReplay> replayed(graph.steps.size());
+    std::vector<Suspect::Basis> bases(replayed.size(), Suspect::Basis::Replay);
+    const bool fromOutputs = graph.run->hasOnlyOutputs() && graph.hasDataflow && !graph.steps.empty() &&
+                             graph.outputs.size() == graph.run->outputs.size();
+    const auto isVouchedFor = [&](int step) { return !fromOutputs && vouchedFor && vouchedFor(step); };
+    if (fromOutputs) {
+        replayed = replayOutputs(graph, run);
+    } else {
+        replaySteps(graph, isVouchedFor, replayed, bases);
+    }
 
     coverage_.add(graph, run, replayed);
     const auto blame = [&](const StepReplay& outcome, Suspect::Basis basis) {
@@ -43,9 +78,12 @@ std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const
                                       .cause = {CauseKind::Failed, "the run stopped at this op"},
                                       .error = INFINITY});
     }
-    blame({.faults = findOverwrittenOutputs(graph)}, Suspect::Basis::Replay);
+    if (!fromOutputs) blame({.faults = findOverwrittenOutputs(graph)}, Suspect::Basis::Replay);
     for (int step = 0; step < std::ssize(replayed); ++step) {
-        if (graph.steps[step].expanded && !isVouchedFor(step)) notePartition({run, step}, replayed[step]);
+        // Where a stretch of many steps is wrong, nothing says that this one is.
+        const bool isUnsure = fromOutputs && replayed[step].verdict == StepReplay::Verdict::Wrong;
+        if (graph.steps[step].expanded && !isVouchedFor(step) && !isUnsure && !replayed[step].isIdle)
+            notePartition({run, step}, replayed[step]);
         blame(replayed[step], bases[step]);
     }
     return replayed;
@@ -89,7 +127,7 @@ KernelEvidence KernelDetector::finish() {
     evidence_.conclude();
     if (overBudget_) {
         evidence_.findings.push_back({Severity::Note, FindingCode::OverBudget,
-                                      "A wrong partition is too large to try every known mistake on each of its ops.",
+                                      "There are too many ops to try every known mistake on each.",
                                       "--max-work allows more."});
     }
     return std::move(evidence_);

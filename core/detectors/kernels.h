@@ -24,6 +24,11 @@ public:
     KernelEvidence finish();
 
 private:
+    StepReplayOptions replayOptions() const { return {options_.keepExpected, nullptr, &progress_, options_.budget}; }
+    void replaySteps(const Graph& graph, const std::function<bool(int)>& isVouchedFor,
+                     std::vector<StepReplay>& replayed, std::vector<Suspect::Basis>& bases) const;
+    /// For a run that logged only its outputs.
+    std::vector<StepReplay> replayOutputs(const Graph& graph, RunId run);
     void notePartition(OpRef op, const StepReplay& replayed);
 
     const Study& study_;
@@ -31,6 +36,7 @@ private:
     Progress& progress_;
     CoverageTally coverage_;
     KernelEvidence evidence_;
+    std::map<int, bool> stateHeld_;  ///< by method: its latest run gave what its carried state should
     bool overBudget_ = false;
 };
 

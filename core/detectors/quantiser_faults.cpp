@@ -41,9 +41,11 @@ std::vector<Suspect> suspectsOf(const QuantReport& report, const Capture& target
         Suspect& suspect = suspects.emplace_back(
             Suspect{layer.op, Stage::Quantisation, Suspect::Basis::Simulation, *layer.cause, errorAt(layer.alone.snr)});
         if (suspect.cause.kind == CauseKind::Weights) suspect.stage = Stage::Export;
-        // What was simulated from bundled inputs alone is shown in the method's first run.
-        if (!suspect.op.run)
-            suspect.op.run = RunId(std::ranges::find(target.runs, report.method, &Run::method) - target.runs.begin());
+        // A program with no dump has a run for each input. Further inputs of a dump are shown in its first run.
+        if (!suspect.op.run) {
+            const auto first = std::ranges::find(target.runs, report.method, &Run::method) - target.runs.begin();
+            suspect.op.run = RunId(first + (target.isPlanned ? report.model->run(report.shownRun).number : 0));
+        }
         const Quantiser& quantiser = report.quantiserOf(layer);
         const NodeId node = faultyNode(report, layer);
         if (!before.at(node).hasData() || !after.at(node).hasData()) continue;

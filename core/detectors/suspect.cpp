@@ -13,14 +13,19 @@ std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph
         // An op that wrote over another's tensor gave the right result itself, and the memory plan is at fault.
         const bool overwrote = fault.cause.kind == CauseKind::Overwritten;
         const Tensor& expected = overwrote ? output.tensor : replayed.expected[fault.slot];
-        suspects.push_back({.op = {run, fault.step, fault.inner},
+        OpRef op = fault.culprit.exists() ? fault.culprit : OpRef{run, fault.step};
+        op.run = run;
+        std::vector<OpRef> candidates = fault.candidates;
+        for (OpRef& candidate : candidates) candidate.run = run;
+        suspects.push_back({.op = op,
                             .stage = overwrote ? Stage::Lowering : Stage::Kernel,
                             .basis = basis,
                             .cause = fault.cause,
                             .error = std::isnan(fault.relativeError) ? INFINITY : fault.relativeError,
                             .tensors = {expected, output.tensor, output.quantisationStep, fault.slot},
                             .precision = replayed.precision,
-                            .candidates = fault.candidates});
+                            .candidates = std::move(candidates),
+                            .fromOutputs = graph.run->hasOnlyOutputs()});
     }
     return suspects;
 }

@@ -26,6 +26,7 @@ struct Suspect {
         Simulation,        ///< its quantiser costs the outputs far more than a sound one would
         Record,            ///< the compiled graph leaves the ETRecord's there, and the expected outputs side with that
         RecordAlone,       ///< the same, but no outputs say which of the two is right
+        Overflow,          ///< in a simulation its result is too large for its dtype, and the outputs suffer
     };
 
     OpRef op;  ///< the target's
@@ -35,11 +36,18 @@ struct Suspect {
     double error = 0;    ///< relative, of what it introduces
     TensorPair tensors;  ///< what it should have given, and what it gave; measured only in a Diagnosis
     std::string precision;
-    bool inReference = false;         ///< it is the reference's matching op that is wrong
-    OpRef twin;                       ///< that op
-    bool shared = false;              ///< the reference has the same fault, so it makes no difference between them
-    std::vector<InnerId> candidates;  ///< where a partition is wrong and the op in it is not known: those that can be
-    RunId firstRun;                   ///< the first in which it is wrong
+    bool inReference = false;       ///< it is the reference's matching op that is wrong
+    OpRef twin;                     ///< that op
+    bool shared = false;            ///< the reference has the same fault, so it makes no difference between them
+    std::vector<OpRef> candidates;  ///< where the op is not known: those that can be
+    RunId firstRun;                 ///< the first in which it is wrong
+    /// Its tensors are a later output's, against a simulation of all the ops on the way there.
+    bool fromOutputs = false;
+
+    /// Whether the candidates lie in several steps. Its op is then only the one whose output shows the error.
+    bool isSpread() const {
+        return std::ranges::any_of(candidates, [&](OpRef other) { return other.step != op.step; });
+    }
 };
 
 /// The suspects that a wrong replay of a step in that run makes.

@@ -12,7 +12,8 @@ Findings gatherFindings(const Diagnosis& diagnosis) {
     const Evidence& evidence = *diagnosis.evidence;
     Findings findings;
     for (const Findings* part : {&diagnosis.findings, &evidence.health, &evidence.kernels.findings,
-                                 &evidence.lowering.findings, &evidence.quantisers.findings, &evidence.noise.findings})
+                                 &evidence.program.findings, &evidence.dryRun.findings, &evidence.lowering.findings,
+                                 &evidence.quantisers.findings, &evidence.noise.findings})
         findings.insert(findings.end(), part->begin(), part->end());
     std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
     return findings;
@@ -132,6 +133,15 @@ bool Diagnosis::hasKnownFault() const {
     const bool beyondNoise = reason == Reason::Unexplained && evidence->noise.looked();
     return !suspects.empty() || error() || worstSnr() < snrFloor() || evidence->noise.missesDevice || beyondNoise ||
            std::ranges::any_of(stages, atFault);
+}
+
+std::vector<OpId> Diagnosis::suspectedOps() const {
+    std::vector<OpId> suspected;
+    for (const Suspect& suspect : suspects) {
+        for (const OpRef op : suspect.candidates.empty() ? std::vector{suspect.op} : suspect.candidates)
+            suspected.push_back(op.id(*target->capture));
+    }
+    return suspected;
 }
 
 RunId Diagnosis::suspectRun() const {

@@ -76,9 +76,13 @@ struct Diagnosis : Comparison {
     /// The first finding that is an error, the target's before the reference's; or null.
     const Finding* error() const;
     /// Whether any detector looked, so that the stages say something.
-    bool checkedAStage() const { return evidence->kernels.coverage.replayed > 0 || evidence->quantisers.looked(); }
+    bool checkedAStage() const {
+        return evidence->kernels.coverage.replayed > 0 || evidence->quantisers.looked() || evidence->dryRun.looked();
+    }
     /// Whether something is known to be wrong, so that no wider limit may be suggested.
     bool hasKnownFault() const;
+    /// The ops that may be wrong on the device: each suspect, or its candidates.
+    std::vector<OpId> suspectedOps() const;
     /// The first run in which the likeliest suspect is wrong; none if it is a quantiser, which is wrong in all.
     RunId suspectRun() const;
     /// The least SNR of any output in real numbers; NaN if none was compared.

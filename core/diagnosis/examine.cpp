@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/detectors/divergence.h"
+#include "core/detectors/dry_run.h"
 #include "core/detectors/kernels.h"
 #include "core/detectors/lowering.h"
+#include "core/detectors/program_faults.h"
 #include "core/detectors/simulation.h"
 
 namespace etscope {
@@ -145,6 +147,10 @@ private:
             figures_.comparesOutputs() && ((troubled && options_.findSuspects) || mayBeExcused(figures_) || ruled);
 
         if ((options_.thorough || looksFurther) && !evidence_.kernels.looked()) detectWrongOps();
+        if (options_.thorough && !evidence_.program.looked())
+            evidence_.program = examineProgram(*inquiry_.target->capture, Weights::Read, progress_);
+        if (wantsDryRun())
+            evidence_.dryRun = examineDryRuns(*inquiry_.target, simulatedRuns(), options_.budget, progress_);
         const bool wantsQuantisers = options_.thorough || inquiry_.kind == Kind::Unquantised;
         const bool wantsLowering = wantsQuantisers || looksFurther || inquiry_.kind == Kind::Replay;
         if (wantsLowering && !evidence_.lowering.looked()) evidence_.lowering = examineLowering(figures_, progress_);
@@ -160,10 +166,26 @@ private:
         const bool found = evidence_.kernels.status == Detection::Status::Found ||
                            evidence_.divergence.status == Detection::Status::Found ||
                            evidence_.lowering.status == Detection::Status::Found ||
+                           evidence_.dryRun.status == Detection::Status::Found ||
+                           std::ranges::count(evidence_.kernels.findings, Severity::Error, &Finding::severity) > 0 ||
                            quantisers.status == Detection::Status::Found;
         const bool wantsNoise = (looksFurther && figures_.outputsFail()) || (wantsQuantisers && quantisers.looked());
         if (wantsNoise && !found && !inquiry_.unrun && !evidence_.noise.looked() && evidence_.noise.reason.empty())
             evidence_.noise = estimateNoise(figures_, evidence_.kernels, quantisers, progress_);
+    }
+
+    bool wantsDryRun() const {
+        if (evidence_.dryRun.looked() || !evidence_.dryRun.reason.empty()) return false;
+        return inquiry_.unrun ? options_.thorough : evidence_.kernels.fromOutputs;
+    }
+
+    /// Of a program with no dump, the user's number picks among the inputs.
+    std::vector<RunId> simulatedRuns() const {
+        std::vector<RunId> runs = targetRuns();
+        if (!inquiry_.unrun || !options_.targetRun) return runs;
+        std::erase_if(runs, [&](RunId run) { return inquiry_.target->inputs(run).empty(); });
+        if (*options_.targetRun >= std::ssize(runs)) return {};
+        return {runs[*options_.targetRun]};
     }
 
     void detectWrongOps() {
@@ -180,6 +202,13 @@ private:
         const Capture* reference = inquiry_.reference ? inquiry_.reference->capture.get() : nullptr;
         const bool hasWeights = reference && !reference->methods.empty() &&
                                 (reference->program || reference->kind == Capture::Kind::PyTorch);
+        const auto hasInputs = [](const Run& run) { return !run.inputs.empty(); };
+        const Capture& target = *inquiry_.target->capture;
+        if (inquiry_.unrun && !ranks && std::ranges::none_of(target.runs, hasInputs)) {
+            if (!quantisedMethods(target).empty())
+                evidence_.quantisers.reason = "Quantisers are judged on inputs, and none is given.";
+            return;
+        }
         evidence_.quantisers = examineQuantisers(
             figures_, inquiry_.unrun ? inquiry_.unrun : inquiry_.target,
             hasWeights || ranks ? inquiry_.reference : nullptr,

@@ -13,18 +13,23 @@ int tierOf(const Suspect& suspect) {
     return suspect.basis == Basis::Growth ? 2 : 1;
 }
 
-/// Where one run leaves several candidates in a partition, another may have named one of them.
+/// Where one run leaves several candidates, another may have named one of them.
 void narrowCandidates(const Capture& target, std::vector<Suspect>& suspects) {
     std::set<OpId> named;
-    for (const Suspect& suspect : suspects) named.insert(suspect.op.id(target));
-    for (Suspect& suspect : suspects) {
-        const auto found = std::ranges::find_if(suspect.candidates, [&](InnerId inner) {
-            return named.contains(OpRef{suspect.op.run, suspect.op.step, inner}.id(target));
-        });
-        if (found != suspect.candidates.end()) suspect.op.inner = *found;
+    for (const Suspect& suspect : suspects) {
+        if (suspect.candidates.empty()) named.insert(suspect.op.id(target));
     }
-    std::stable_partition(suspects.begin(), suspects.end(),
-                          [](const Suspect& suspect) { return !suspect.op.inner || suspect.candidates.empty(); });
+    std::vector<Suspect> narrowed;
+    std::vector<Suspect> kept;
+    for (Suspect& suspect : suspects) {
+        const auto found =
+            std::ranges::find_if(suspect.candidates, [&](OpRef op) { return named.contains(op.id(target)); });
+        const bool isNamed = found != suspect.candidates.end();
+        if (isNamed) suspect.op = *found;
+        (isNamed ? narrowed : kept).push_back(std::move(suspect));
+    }
+    std::ranges::move(narrowed, std::back_inserter(kept));
+    suspects = std::move(kept);
 }
 
 /// Keeps the first suspect for each op, with the earliest run of any.
@@ -52,6 +57,13 @@ std::vector<Suspect> rankSuspects(const Comparison& comparison, const Evidence& 
     for (Suspect& quantiser : quantisers) quantiser.firstRun = quantiser.op.run;
 
     std::vector<Suspect> suspects = evidence.kernels.suspects;
+    // An overflow that gives a run's outputs leaves nothing for the other ops on the way to explain.
+    const std::vector<Suspect>& overflows = evidence.dryRun.suspects;
+    std::erase_if(suspects, [&](const Suspect& suspect) {
+        const auto explains = [&](const Suspect& overflow) { return overflow.op.run == suspect.op.run; };
+        return !suspect.candidates.empty() && std::ranges::any_of(overflows, explains);
+    });
+    suspects.insert(suspects.begin(), overflows.begin(), overflows.end());
     const std::vector<Suspect>& miscompiled = evidence.lowering.suspects;
     suspects.insert(suspects.end(), miscompiled.begin(), miscompiled.end());
     // An unsound quantiser explains the growth that a guess rests on, and its own difference from the reference.

@@ -26,8 +26,15 @@ std::optional<Stage> stageOf(FindingCode code) {
     switch (code) {
     case FindingCode::StateLost:
     case FindingCode::PositionGap:
-    case FindingCode::CacheOverflow: return Stage::Input;
+    case FindingCode::CacheOverflow:
+    case FindingCode::MissingMethod:
+    case FindingCode::TokenizerMismatch: return Stage::Input;
+    case FindingCode::NonFiniteWeights:
+    case FindingCode::TokenOutOfRange:
     case FindingCode::UninitialisedState: return Stage::Export;
+    case FindingCode::MissingBackend:
+    case FindingCode::MissingKernel:
+    case FindingCode::OpFailed:
     case FindingCode::IncompleteRun:
     case FindingCode::Nondeterministic: return Stage::Kernel;
     default: return std::nullopt;
@@ -70,6 +77,12 @@ StageResult inputStage(const Diagnosis& diagnosis) {
     if (!diagnosis.runs.empty() && std::ranges::all_of(diagnosis.runs, hadItsCase))
         return {StageStatus::Clear, "Each run had the inputs of a bundled test case."};
     if (allPass(diagnosis)) return {StageStatus::Clear, "The outputs are right, so the inputs were."};
+    const KernelEvidence& kernels = diagnosis.evidence->kernels;
+    const auto isUnexplained = [](const Suspect& suspect) { return suspect.cause.kind != CauseKind::Variant; };
+    if (kernels.fromOutputs && !kernels.coverage.isPartial() && std::ranges::none_of(kernels.suspects, isUnexplained))
+        return {StageStatus::Clear, "The outputs follow from these inputs."};
+    if (diagnosis.target->capture->hasTappedInputs) return {StageStatus::Clear, "Taps show what the device was given."};
+    if (!diagnosis.ran()) return {StageStatus::NotChecked, "No device was given any."};
     return {StageStatus::NotChecked, "No file says for sure what the runs were given."};
 }
 
@@ -154,7 +167,12 @@ StageResult quantisationStage(const Diagnosis& diagnosis) {
 
 StageResult kernelStage(const Diagnosis& diagnosis) {
     const ReplayCoverage& coverage = diagnosis.coverage();
+    if (!diagnosis.ran()) return {StageStatus::NotChecked, "There are no outputs of a device to judge."};
     if (!diagnosis.evidence->kernels.looked()) return notAsked;
+    if (!coverage.isPartial() && diagnosis.evidence->kernels.fromOutputs)
+        return {StageStatus::Clear,
+                fmt::format("The outputs are within rounding of a simulation, which covers {} of the work.",
+                            coverage.workText())};
     if (!coverage.isPartial())
         return {StageStatus::Clear,
                 fmt::format("The ops that do {} of the work are within rounding.", coverage.workText())};
@@ -166,7 +184,8 @@ StageResult kernelStage(const Diagnosis& diagnosis) {
 std::optional<StageResult> faultIn(const Diagnosis& diagnosis, Stage stage) {
     for (const Suspect& suspect : diagnosis.suspects) {
         if (suspect.stage != stage || suspect.inReference) continue;
-        const std::string op = opLabel(*diagnosis.target->capture, suspect.op);
+        const std::string op = suspect.isSpread() ? fmt::format("one of {} ops", suspect.candidates.size())
+                                                  : opLabel(*diagnosis.target->capture, suspect.op);
         return StageResult{
             StageStatus::Fault,
             fmt::format("Error {}enters at {}.", suspect.basis == Suspect::Basis::Growth ? "probably " : "", op)};

@@ -112,6 +112,7 @@ private:
 
     bool isJudgedEnough() const {
         const ReplayCoverage& coverage = diagnosis_.coverage();
+        if (!diagnosis_.ran()) return options_.minJudged == 0;
         return coverage.replayed > 0 && coverage.work >= options_.minJudged.value_or(ReplayCoverage::enough);
     }
 
@@ -119,12 +120,15 @@ private:
         const ReplayCoverage& coverage = diagnosis_.coverage();
         std::string what;
         if (!diagnosis_.ran()) {
-            what = "there is no ETDump here, so nothing is known of any run";
+            what = "nothing was run, so no kernel was checked. " +
+                   std::string(evidence_.dryRun.looked() || !evidence_.dryRun.reason.empty()
+                                   ? "Give what a device returned with --output"
+                                   : "Give an input with --input, and what a device made of it with --output");
         } else if (target_.kind == Capture::Kind::PyTorch && diagnosis_.outputsFail()) {
             what = "noise is estimated from the target's program, so give PyTorch's file first, as the reference";
         } else if (isJudgedEnough()) {
             what = "not all of the model can be simulated, so it is not known how much rounding explains";
-        } else if (coverage.replayed == 0) {
+        } else if (coverage.work == 0) {
             what = "no op can be replayed: " +
                    (coverage.skipped.empty() ? "the dump records no ops" : coverage.skipped[0].reason);
         } else {

@@ -246,7 +246,7 @@ private:
             static_cast<int>(std::ranges::count(ruling.ops, CellVerdict::Skip, &Ruling::OpVerdict::verdict));
         cell.snrDb = worstSnr(diagnosis);
         cell.caveats = caveatsOf(diagnosis, ruling);
-        if (!diagnosis.suspects.empty()) {
+        if (!diagnosis.suspects.empty() && !diagnosis.suspects[0].isSpread()) {
             cell.suspect = OpAddress::of(*target->capture, diagnosis.suspects[0].op.id(*target->capture));
             cell.cause = std::string(nameOf(diagnosis.suspects[0].cause.kind));
         }

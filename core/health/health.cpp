@@ -9,6 +9,7 @@
 #include "core/formats/executorch/op_name.h"
 #include "core/health/caches.h"
 #include "core/health/checks.h"
+#include "core/program/loading.h"
 #include "core/tensor/summary.h"
 
 namespace etscope {
@@ -27,7 +28,7 @@ void checkCompletion(const Capture& capture, int index, Findings& findings) {
 
 void checkConstantOutputs(const Graph& graph, int run, Findings& findings) {
     const std::vector<Tensor>& outputs = graph.run->outputs;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (std::size_t i = 0; i < graph.capture->ownOutputsOf(*graph.run); ++i) {
         // Labels and masks are often all alike, and some outputs are constants by design.
         const bool byDesign =
             i < graph.outputs.size() && graph.outputs[i] >= 0 && graph.values[graph.outputs[i]].constant;
@@ -45,7 +46,8 @@ void checkConstantOutputs(const Graph& graph, int run, Findings& findings) {
 
 void checkWhatWasLogged(const Capture& capture, Findings& findings) {
     const auto any = [&](auto test) { return std::any_of(capture.runs.begin(), capture.runs.end(), test); };
-    if (capture.runs.empty() || capture.kind != Capture::Kind::Dump || (capture.recovered && capture.whyNoData()))
+    if (capture.runs.empty() || capture.kind != Capture::Kind::Dump || capture.files.dump.empty() ||
+        (capture.recovered && capture.whyNoData()))
         return;
     const std::string fix = "Record with a debug buffer and the debug level kIntermediateOutputs.";
     if (!any([](const Run& run) { return run.hasValues(); })) {
@@ -53,7 +55,8 @@ void checkWhatWasLogged(const Capture& capture, Findings& findings) {
     } else if (!any([](const Run& run) { return !run.tensors.empty(); })) {
         findings.push_back(
             {Severity::Note, FindingCode::NoIntermediates,
-             "The dump holds the program's outputs but no other tensors, so an error cannot be traced to an op.", fix});
+             "The dump holds the program's outputs but no other tensors, so only a simulation can trace an error.",
+             fix});
     } else {
         findings.push_back({Severity::Note, FindingCode::LoggingOverhead,
                             "Times include the copying of logged tensors, so these runs are slower than real ones.",
@@ -127,8 +130,7 @@ void checkPartitions(const Capture& capture, Findings& findings) {
                                    counted(std::ssize(ops), "op"), joinSome(ops, 8))
                      : fmt::format("{} logged no tensors inside. An ETRecord would list the ops that it holds.",
                                    describeStep(capture, run, index)),
-                 "To log what happens inside, record again with etscope.record(..., taps=...), or let etscope.bisect "
-                 "find the op.",
+                 "To see inside, run the program that `etscope tap` writes, or let etscope.bisect find the op.",
                  std::nullopt, step.instruction});
         }
     }
@@ -137,6 +139,8 @@ void checkPartitions(const Capture& capture, Findings& findings) {
 Health checkHealth(const Study& study, Progress& progress) {
     const Capture& capture = *study.capture;
     Health health{capture.findings};
+    std::ranges::move(explainLog(capture), std::back_inserter(health.findings));
+    std::ranges::move(checkRuntimes(capture), std::back_inserter(health.findings));
     checkBundledInputs(capture, health.findings);
     // The bundle is then wrong for the runtime's own loader, but these runs were fed in another way.
     if (std::ranges::any_of(study.cases, &CaseChoice::storedContiguous)) {
@@ -153,7 +157,7 @@ Health checkHealth(const Study& study, Progress& progress) {
     for (RunId run(0); run < std::ssize(capture.runs); ++run) {
         progress.advance();
         checkCompletion(capture, run, health.findings);
-        if (!capture.runs[run].hasValues()) continue;
+        if (!capture.runs[run].hasValues() || capture.files.mainRole == "data") continue;
         const Graph graph = study.graph(run, Study::Detail::Calls);
         if (methods.insert(capture.runs[run].method).second) checkInitialState(graph, health.findings);
         checkNonFinite(graph, run, health.findings);

@@ -78,7 +78,7 @@ void checkNonFinite(const Graph& graph, int run, Findings& findings) {
     Tracer tracer(graph);
     std::set<int> reported;
     const std::vector<Tensor>& outputs = graph.run->outputs;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (std::size_t i = 0; i < graph.capture->ownOutputsOf(*graph.run); ++i) {
         if (!outputs[i].hasData() || !isFloat(outputs[i].dtype())) continue;
         const TensorSummary summary = summarise(outputs[i]);
         if (summary.nans + summary.infs == 0) continue;

@@ -140,8 +140,11 @@ private:
             return current_[id] = flow_.addValue({planned.tensor, Value::Origin::Constant, planned.text});
         // A static reshape has no instruction: its result is a new id at the address of its source.
         const auto tenant = planned.storage == Storage::Planned ? tenants_.find(planned.address()) : tenants_.end();
-        if (tenant != tenants_.end() && tenant->second.second == planned.tensor.extent())
-            return addView(tenant->second.first, planned.tensor, -1);
+        if (tenant != tenants_.end() && tenant->second.second == planned.tensor.extent()) {
+            const ValueId view = addView(tenant->second.first, planned.tensor, -1);
+            flow_.values[view].planned = id;
+            return view;
+        }
         // State changes from run to run, so its initial value says nothing of any one.
         const bool empty = planned.tensor.count() == 0;
         const ValueId value = flow_.addValue(
@@ -228,8 +231,11 @@ private:
     }
 
     void addPlainNode(int index, const Instruction& call, Node node) {
-        for (const int id : node.is(Trait::NoOutput) ? std::span<const int>() : call.outputs)
-            node.outputs.push_back(flow_.addValue({plan_.values[id].tensor.over({}, nullptr)}));
+        for (const int id : node.is(Trait::NoOutput) ? std::span<const int>() : call.outputs) {
+            const ProgramValue& planned = plan_.values[id];
+            node.outputs.push_back(flow_.addValue(
+                {.tensor = planned.tensor.over({}, nullptr), .bounded = planned.sizes != ProgramValue::Sizes::Fixed}));
+        }
         finishStep(index, call, node.outputs);
         // No run logs what an op writes into an argument.
         for (const std::string_view parameter :

@@ -30,6 +30,8 @@ struct Value {
     int slot = 0;
     int sizes = -1;               ///< the Scalar that gives its shape, if each run chooses that
     bool followsInputs = false;   ///< or else its op works that out from the shapes of its inputs
+    bool bounded = false;         ///< a kernel's result, whose shape in the program is only the largest
+    int planned = -1;             ///< for a view with no instruction, its id in the program
     bool constant = false;        ///< it depends on constants alone
     double quantisationStep = 0;  ///< the spacing of its values, if they are or were integers with a scale
 };

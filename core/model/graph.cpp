@@ -6,7 +6,9 @@
 #include "core/base/error.h"
 #include "core/formats/executorch/etrecord.h"
 #include "core/model/quantisation.h"
+#include "core/model/sizes.h"
 #include "core/ops/scalars.h"
+#include "core/tensor/encode.h"
 
 namespace etscope {
 namespace {
@@ -30,8 +32,20 @@ public:
         if (context.weights && !flow_.recordedWeights.empty()) giveWeights();
         for (std::size_t step = 0; step < flow_.steps.size(); ++step) giveLogged(flow_.steps[step], run_.steps[step]);
         if (!flow_.hasEdges) return findOutputs();
-        for (std::size_t i = 0; i < run_.outputs.size() && run_.outputs.size() == flow_.outputs.size(); ++i)
-            observe(flow_.outputs[i], run_.outputs[i]);
+        atBounds_ = context.atBounds;
+        infersSizes_ = run_.tensors.empty() && !context.inputs.empty();
+        // A view, or an output that came as a plain list, needs the sizes that the ops give it.
+        std::vector<std::size_t> waiting;
+        for (std::size_t i = 0; i < run_.outputs.size() && run_.outputs.size() == flow_.outputs.size(); ++i) {
+            const ValueId output = flow_.outputs[i];
+            if (!output) continue;
+            const bool isList = run_.outputs[i].rank() != tensorOf(output).rank();
+            if (infersSizes_ && (isList || flow_.viewSource(output) != output)) {
+                waiting.push_back(i);
+            } else if (!isList || !run_.tensors.empty()) {
+                observe(output, run_.outputs[i]);
+            }
+        }
         // In order, so that what one needs is nearly always there already.
         for (int scalar = 0; scalar < std::ssize(flow_.scalars); ++scalar) compute(scalar);
         for (ValueId value(0); value < std::ssize(flow_.values); ++value) settle(value);
@@ -39,6 +53,11 @@ public:
         for (int scalar = 0; scalar < std::ssize(flow_.scalars) && solved_; ++scalar) {
             computed_[scalar] = !std::holds_alternative<UnknownLiteral>(graph_.scalars[scalar]);
             compute(scalar);
+        }
+        for (const std::size_t i : waiting) {
+            const Tensor& sized = tensorOf(flow_.outputs[i]);
+            if (sized.isKnown() && sized.count() == run_.outputs[i].count())
+                observe(flow_.outputs[i], sized.overMemoryOf(run_.outputs[i]));
         }
         attachQuantisation(graph_);
     }
@@ -122,8 +141,17 @@ private:
         if (!scalar.tensor) return result = computeScalar(scalar.op, nullptr, operands);
         // Any other tensor's shape is only the largest that the program allows.
         const Value& value = graph_.values[scalar.tensor];
-        const bool hasOwnSizes = value.tensor.hasData() || (value.followsInputs && value.tensor.isKnown());
-        return result = hasOwnSizes ? computeScalar(scalar.op, &value.tensor, operands) : UnknownLiteral();
+        const bool hasOwnSizes =
+            value.tensor.hasData() || ((value.followsInputs || infersSizes_ || atBounds_) && value.tensor.isKnown());
+        if (!hasOwnSizes) return result = UnknownLiteral();
+        result = computeScalar(scalar.op, &value.tensor, operands);
+        if (!infersSizes_ || !std::holds_alternative<UnknownLiteral>(result)) return result;
+        try {
+            const Tensor elements = smallResult(graph_, scalar.tensor);
+            return result = computeScalar(scalar.op, &elements, operands);
+        } catch (const Error&) {  // it depends on more than a few integers
+            return result;
+        }
     }
 
     /// The shape that a value's op gives it in this run.
@@ -134,12 +162,19 @@ private:
         for (const Argument& argument : node.arguments) {
             if (argument.scalar >= 0) compute(argument.scalar);
         }
-        require(node.rule->shapes &&
-                std::ranges::all_of(node.inputs, [&](ValueId input) { return tensorOf(input).isKnown(); }));
-        const std::vector<Shape> shapes = node.rule->shapes(Call(node, Descriptions(graph_), Rounding(DType::Float32)));
-        require(!shapes.empty());
+        const std::vector<Shape> shapes = shapesOfResults(graph_, node);
         const std::size_t slot = std::ranges::find(node.outputs, id) - node.outputs.begin();
         return shapes[std::min(slot, shapes.size() - 1)];
+    }
+
+    /// It keeps its order in memory, in which a device returns it.
+    Tensor resized(ValueId id) {
+        const Tensor bound = tensorOf(id);
+        const Shape shape = shapeFromInputs(id);
+        if (std::ssize(shape) == bound.rank())
+            return {bound.dtype(), shape, stridesForOrder(shape, memoryOrderOf(bound))};
+        require(!flow_.values[id].bounded);
+        return {bound.dtype(), shape};
     }
 
     /// One size may be -1 or not known, since the number of elements tells it.
@@ -172,8 +207,9 @@ private:
                 const ValueId source = flow_.nodes[value.producer].inputs[0];
                 settle(source);
                 const Tensor& memory = tensorOf(source);
-                if (value.sizes >= 0) {
-                    const auto shape = memory.hasData() ? shapeOfView(value.sizes, memory.count()) : std::nullopt;
+                if (value.sizes >= 0 && !atBounds_) {
+                    const bool isSized = memory.hasData() || (infersSizes_ && memory.isKnown());
+                    const auto shape = isSized ? shapeOfView(value.sizes, memory.count()) : std::nullopt;
                     value.tensor = shape ? Tensor(value.tensor.dtype(), *shape) : Tensor();
                 }
                 // Carried state has a dtype of its own, which can say that an element is not known.
@@ -182,14 +218,14 @@ private:
                 } else if (value.tensor.isKnown()) {
                     value.tensor = value.tensor.overMemoryOf(memory);
                 }
-            } else if (value.followsInputs) {
-                value.tensor = Tensor(value.tensor.dtype(), shapeFromInputs(id));
-            } else if (value.sizes >= 0 && !run_.tensors.empty()) {  // a run that logged nothing keeps the example's
+            } else if (value.followsInputs || (value.bounded && infersSizes_)) {
+                value.tensor = resized(id);
+            } else if (value.sizes >= 0 && (infersSizes_ || !run_.tensors.empty())) {  // else it keeps the example's
                 const auto* shape = std::get_if<Shape>(&compute(value.sizes));
                 value.tensor = shape ? Tensor(value.tensor.dtype(), *shape) : Tensor();
             }
         } catch (const Error&) {  // sizes that no tensor can have
-            value.tensor = {};
+            if (!atBounds_) value.tensor = {};
         }
     }
 
@@ -198,6 +234,8 @@ private:
     const Run& run_;
     std::vector<bool> settled_;
     std::vector<bool> computed_;
+    bool infersSizes_ = false;  ///< no op's tensor was logged, so all sizes follow from the inputs
+    bool atBounds_ = false;
     bool solved_ = false;
     ValueId nextInOrder_{0};
 };
@@ -231,6 +269,12 @@ double arithmeticOf(const Graph& graph, const Node& node) {
         return static_cast<double>(graph.values[node.outputs[0]].tensor.count());
     }
     return static_cast<double>(graph.values[node.outputs[0]].tensor.count());
+}
+
+double arithmeticOf(const Graph& graph) {
+    double work = 0;
+    for (const Node& node : graph.nodes) work += graph.values[node.outputs[0]].constant ? 0 : arithmeticOf(graph, node);
+    return work;
 }
 
 }  // namespace etscope

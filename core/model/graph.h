@@ -16,7 +16,8 @@ using CarriedState = std::map<int, Tensor>;
 struct RunContext {
     std::span<const Tensor> inputs;  ///< the method's, if known
     CarriedState state;
-    bool weights = true;  ///< read those inside partitions from the ETRecord, which takes time
+    bool weights = true;    ///< read those inside partitions from the ETRecord, which takes time
+    bool atBounds = false;  ///< for a run that was only planned: each size that a run chooses is the largest
 };
 
 /// One run laid over its Dataflow, which it shares with all runs that took the same path.
@@ -64,5 +65,7 @@ protected:
 
 /// A node's multiply-adds, or for an op that has none, the elements of its result.
 double arithmeticOf(const Graph& graph, const Node& node);
+/// The sum of that over a run, without the work on weights alone.
+double arithmeticOf(const Graph& graph);
 
 }  // namespace etscope

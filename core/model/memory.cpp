@@ -5,7 +5,7 @@
 
 namespace etscope {
 
-std::vector<std::uint64_t> liveBytes(const Graph& graph) {
+std::vector<std::uint64_t> liveBytes(const Graph& graph, Counted counted) {
     const Method* plan = graph.capture->planOf(*graph.run);
     const int steps = static_cast<int>(graph.steps.size());
     if (!plan || steps == 0) return {};
@@ -22,13 +22,15 @@ std::vector<std::uint64_t> liveBytes(const Graph& graph) {
         changes[std::max(first, last) + 1] -= bytes;
     };
     const auto plannedBytes = [&](int id) {
-        return plan->values[id].storage == ProgramValue::Storage::Planned ? plan->values[id].tensor.extent() : 0;
+        const ProgramValue& value = plan->values[id];
+        const bool counts = counted == Counted::All || value.sizes != ProgramValue::Sizes::Fixed;
+        return counts && value.storage == ProgramValue::Storage::Planned ? value.tensor.extent() : 0;
     };
     for (std::size_t i = 0; i < graph.inputs.size(); ++i)
         hold(plannedBytes(plan->inputs[i]), 0, lastUse[graph.inputs[i]]);
     for (std::size_t id = 0; id < graph.values.size(); ++id) {
         const Value& value = graph.values[id];
-        if (value.origin == Value::Origin::State) hold(value.tensor.extent(), 0, steps - 1);
+        if (value.origin == Value::Origin::State && counted == Counted::All) hold(value.tensor.extent(), 0, steps - 1);
         if (value.step < 0) continue;
         const Instruction& call = plan->instructions[graph.run->steps[value.step].instruction];
         if (!call.inPlace) hold(plannedBytes(call.outputs[value.slot]), value.step, lastUse[id]);

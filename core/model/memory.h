@@ -7,8 +7,13 @@
 
 namespace etscope {
 
+enum class Counted : std::uint8_t {
+    All,
+    Bounded,  ///< only tensors whose sizes each run chooses
+};
+
 /// For each step, the bytes of planned tensors that hold a value still to be used while it runs: inputs, state and
 /// results, at their planned sizes. Empty without a program. A delegate's own memory is not in the plan.
-std::vector<std::uint64_t> liveBytes(const Graph& graph);
+std::vector<std::uint64_t> liveBytes(const Graph& graph, Counted counted = Counted::All);
 
 }  // namespace etscope

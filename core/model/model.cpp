@@ -80,21 +80,10 @@ const Run& Model::plannedRun() const {
     const std::scoped_lock lock(mutex_);
     if (planned_) return *planned_;
     if (!capture_.program) fail("{}: there is no program here to take ops from.", capture_.request.path.string());
-    Run run;
-    run.method = method_;
-    // The instructions' names end the capture's list, method after method.
-    std::size_t name = capture_.names.size();
-    for (std::size_t i = method_; i < capture_.methods.size(); ++i)
-        name -= capture_.methods[i].plan->instructions.size();
-    for (const Instruction& call : capture_.methods[method_].plan->instructions) {
-        if (call.kind == OpKind::Jump)
-            fail("{}: the method has control flow, so its ops cannot be laid out without a dump.",
-                 capture_.files.program.string());
-        run.steps.push_back({.instruction = static_cast<int>(run.steps.size()),
-                             .name = static_cast<std::uint32_t>(name++),
-                             .kind = call.kind});
-    }
-    return planned_.emplace(std::move(run));
+    if (capture_.methods[method_].plan->hasControlFlow())
+        fail("{}: the method has control flow, so its ops cannot be laid out without a dump.",
+             capture_.files.program.string());
+    return planned_.emplace(capture_.plannedRun(method_));
 }
 
 }  // namespace etscope

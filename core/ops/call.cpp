@@ -86,6 +86,11 @@ std::optional<DType> Call::dtypeOf(std::string_view name) const {
     return operands_.described(argument->values[0]).dtype();
 }
 
+std::size_t Call::lengthOf(std::string_view name) const {
+    const Argument* argument = node_.argument(name);
+    return argument ? argument->values.size() : 0;
+}
+
 std::vector<DType> Call::dtypesOf(std::string_view name) const {
     std::vector<DType> dtypes;
     if (const Argument* argument = node_.argument(name)) {

@@ -88,6 +88,8 @@ public:
     std::optional<DType> dtypeOf(std::string_view name) const;
     /// For a scalar, the dtype that PyTorch gives to a Python number of its kind.
     DType operandDtype(std::string_view name) const;
+    /// Of a list of tensors, with each None.
+    std::size_t lengthOf(std::string_view name) const;
     std::vector<DType> dtypesOf(std::string_view name) const;
     double number(std::string_view name, std::optional<double> fallback = {}) const;
     std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = {}) const;

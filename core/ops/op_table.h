@@ -71,7 +71,8 @@ struct OpRule {
     std::function<std::optional<Tensor>(const Call&)> view;
 
     /// The shapes of its results, from those of its arguments. The last one stands for any further results. Empty if
-    /// that is not known. families/shapes.cpp has these, for the ops that a compiled graph can hold.
+    /// that is not known. families/shapes.cpp has these, for the ops that a compiled graph can hold, and for kernels
+    /// that take their shape from their result.
     std::function<std::vector<Shape>(const Call&)> shapes;
 
     /// Whether it has any of them.

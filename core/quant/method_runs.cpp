@@ -53,12 +53,6 @@ std::optional<std::uint64_t> hashOfInputs(const Graph& graph) {
     return hash;
 }
 
-double workOfRun(const Graph& graph) {
-    double work = 0;
-    for (const Node& node : graph.nodes) work += graph.values[node.outputs[0]].constant ? 0 : arithmeticOf(graph, node);
-    return work;
-}
-
 }  // namespace
 
 MethodRuns chooseRuns(const Study& study, int method, const RunChoice& choice, const Budget& budget) {
@@ -95,7 +89,7 @@ MethodRuns chooseRuns(const Study& study, int method, const RunChoice& choice, c
         const Graph graph = graphOf(study, method, run);
         const std::optional<std::uint64_t> hash = hasState ? std::nullopt : hashOfInputs(graph);
         if (graph.flow != first.flow || (hash && !seen.insert(*hash).second)) continue;
-        work += isLimited ? passes * workOfRun(graph) : 0;
+        work += isLimited ? passes * arithmeticOf(graph) : 0;
         if (chosen.runs.empty() || work <= budget.work()) {
             chosen.runs.push_back(std::move(run));
         } else {

@@ -10,6 +10,7 @@
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/step_replay.h"
+#include "core/tensor/encode.h"
 #include "core/tensor/tolerance.h"
 
 namespace etscope {
@@ -285,14 +286,7 @@ std::vector<Tensor> inputsOfCase(const TestCase& testCase, const Method& plan, b
             inputs.push_back(planned.overMemoryOf(given));
         } else {
             // The bundler writes every tensor row-major, whatever order it names.
-            Shape axes(planned.rank());
-            std::iota(axes.begin(), axes.end(), 0);
-            std::ranges::stable_sort(axes, std::greater(), [&](std::int64_t axis) { return planned.strides()[axis]; });
-            Shape shape;
-            Shape strides;
-            for (const std::int64_t axis : axes)
-                shape.push_back(given.shape()[axis]), strides.push_back(rowMajorStrides(given.shape())[axis]);
-            inputs.push_back(planned.overMemoryOf(given.restrided(shape, strides).reshaped({given.count()})));
+            inputs.push_back(inOrderOf(planned, given));
         }
     }
     return inputs;

@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/simulate.h"
+#include "core/tensor/encode.h"
 
 namespace etscope {
 namespace {
@@ -66,7 +67,10 @@ std::string roleOf(const Graph& graph, const Node& node, ValueId value) {
 const Array& inputOf(const Call& call, const Node& node, ValueId value) {
     const auto named = std::ranges::find(node.arguments, std::vector{value}, &Argument::values);
     require(named != node.arguments.end());
-    return call.tensor(named->name);
+    const auto parameters = split(node.rule->parameters, ' ');
+    const auto position = named - node.arguments.begin();
+    require(!named->name.empty() || position < std::ssize(parameters));
+    return call.tensor(named->name.empty() ? parameters[position] : named->name);
 }
 
 Cause layoutCause(const std::vector<std::string>& parts, std::string_view order) {
@@ -80,18 +84,19 @@ class Search {
 public:
     Search(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget)
         : trial_(trial), graph_(trial.graph), candidates_(candidates), workLeft_(budget.work()) {
-        if (trial.judging.sampledNoise) baseline_.emplace(graph_, trial.nodes, trial.evaluation);
+        if (trial.sampledNoise) baseline_.emplace(graph_, trial.nodes, trial.evaluation);
     }
 
     Explanations run() {
         tryVariants();
-        const bool large = std::ranges::any_of(trial_.outputs, [](const TrialOutput& output) {
-            return !(output.judgement.relativeError < leastLayoutError);
+        const bool large = std::ranges::any_of(trial_.outputs, [&](const TrialOutput& output) {
+            // Along a chain of ops, almost any disorder can end in a NaN.
+            return !(output.judgement.relativeError < leastLayoutError) &&
+                   !(trial_.sampledNoise && holdsNan(output.actual));
         });
         for (std::size_t i = 0;
              large && i < candidates_.size() && (found_.empty() || found_[0].cause.kind == CauseKind::Layout); ++i)
-            graph_.nodes[candidates_[i]].role == Node::Role::Kernel ? tryStoredOrders(candidates_[i])
-                                                                    : tryInnerOrders(candidates_[i]);
+            trial_.sampledNoise ? tryInnerOrders(candidates_[i]) : tryStoredOrders(candidates_[i]);
         return {std::move(found_), workLeft_ < 0};
     }
 
@@ -219,6 +224,56 @@ private:
 
 Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget) {
     return Search(trial, candidates, budget).run();
+}
+
+std::optional<OtherInput> findOtherInput(const Trial& trial, ValueId input) {
+    constexpr std::int64_t colours = 3;
+    constexpr double whitePixel = 255;
+    const Tensor& given = trial.graph.values[input].tensor;
+    const Tensor stored = inOrderOf(trial.graph.flow->values[input].tensor, given);
+    const Array values = toArray(given);
+    const auto scaled = [&](double factor) {
+        Array array = values;
+        for (double& value : array.values) value *= factor;
+        return array;
+    };
+    std::vector<std::pair<std::string_view, std::function<Array()>>> guesses;
+    constexpr std::string_view otherOrder = "is filled in another memory order than the method reads";
+    if (otherStrides(stored)) {
+        guesses.emplace_back(otherOrder, [&] { return miswritten(values, stored); });
+        guesses.emplace_back(otherOrder, [&] { return misread(values, stored); });
+    }
+    if (given.rank() == 4 && given.shape()[1] == colours) {
+        guesses.emplace_back("has red and blue swapped", [&] {
+            Shape strides = rowMajorStrides(given.shape());
+            const std::int64_t plane = std::exchange(strides[1], -strides[1]);
+            return strided(values, given.shape(), strides, (colours - 1) * plane);
+        });
+    }
+    if (isFloat(given.dtype())) {
+        guesses.emplace_back("is 255 times as large", [&] { return scaled(whitePixel); });
+        guesses.emplace_back("is divided by 255", [&] { return scaled(1 / whitePixel); });
+    }
+    guesses.emplace_back("is all zeros, as if it was never set", [&] { return scaled(0); });
+    for (const auto& [clause, make] : guesses) {
+        Array changed = make();
+        if (changed.values == values.values) continue;
+        for (double& value : changed.values) value = isFloat(given.dtype()) ? roundTo(given.dtype(), value) : value;
+        OtherInput other{{{input, toTensor(std::move(changed))}}, clause, clause == otherOrder};
+        EvaluationOptions options = trial.evaluation;
+        options.bindings = &other.bindings;
+        // Another input has another noise, so only what comes close is worth a whole trial.
+        Trial again = trial;
+        again.evaluation = options;
+        try {
+            if (!trial.comesCloser(options)) continue;
+            again.run();
+        } catch (const Error&) {  // an index is out of range, say
+            continue;
+        }
+        if (!again.isWrong()) return other;
+    }
+    return std::nullopt;
 }
 
 std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>& candidates, double error) {

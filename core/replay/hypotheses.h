@@ -21,6 +21,16 @@ struct Explanations {
 /// time. Gives all that fit, each node once. A large partition is tried only as far as the budget goes.
 Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget);
 
+/// What an app may have made of an input by mistake.
+struct OtherInput {
+    Bindings bindings;
+    std::string_view clause;  ///< "has red and blue swapped"
+    bool isLayout = false;
+};
+
+/// The mistake in one of the method's inputs that gives a wrong trial's outputs, if there is one.
+std::optional<OtherInput> findOtherInput(const Trial& trial, ValueId input);
+
 /// Those of `candidates` where a naive kernel would lose enough to explain a relative error of that size, and a careful
 /// one far less.
 std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>& candidates, double error);

@@ -208,6 +208,8 @@ private:
             if (node.role == Node::Role::View || graph_.values[output].sizes >= 0 ||
                 graph_.values[output].followsInputs)
                 fail("it reads a tensor whose sizes come from something that was not logged");
+            if (graph_.values[output].bounded && graph_.run->tensors.empty())
+                fail("the sizes that {} gives in this run are not known", node.name);
             return;
         }
         if (result.count() != declared.count())
@@ -302,7 +304,7 @@ void Interpreter::requireComputable(ValueId id) const {
     if (value.origin == Value::Origin::Constant)
         fail("its weight {} has no data{}", value.name,
              graph_.whyNoWeights.empty() ? "" : ", because the ETRecord cannot be read: " + graph_.whyNoWeights);
-    if (value.step >= 0 && !options_.onlyBindings)
+    if (value.step >= 0 && !options_.onlyBindings && !graph_.run->tensors.empty())
         fail("the output of #{}, which it reads, has no data", graph_.run->steps[value.step].instruction);
 }
 
@@ -343,6 +345,13 @@ void Interpreter::addSpread(std::span<const std::vector<Array>> passes, std::vec
     constexpr std::int64_t shortestRow = 8;
     const bool scalesRows =
         std::ranges::any_of(nodes_, [&](NodeId id) { return graph_.nodes[id].is(Trait::ChoosesScale); });
+    const bool givesReals =
+        std::ranges::any_of(nodes_,
+                            [&](NodeId id) {
+                                const Node& node = graph_.nodes[id];
+                                return !node.is(Trait::Copies) && graph_.values[node.outputs[0]].tensor.isReal();
+                            }) ||
+        std::ranges::any_of(leaves_, [&](const auto& leaf) { return roundsOnEntry(leaf.second); });
     for (std::size_t target = 0; target < targets_.size(); ++target) {
         Array& result = results[target];
         std::vector<double> variance(result.values.size());
@@ -355,7 +364,7 @@ void Interpreter::addSpread(std::span<const std::vector<Array>> passes, std::vec
         const Value& value = graph_.values[targets_[target]];
         // An index or a comparison can flip on an error of any size.
         const bool discrete = !isFloat(value.tensor.dtype()) && !graph_.nodes[value.producer].is(Trait::Quantises) &&
-                              value.quantisationStep == 0 && nodes_.size() > 1;
+                              value.quantisationStep == 0 && nodes_.size() > 1 && givesReals;
         result.noise.resize(variance.size());
         result.independent = false;
         const bool hasRows = scalesRows && result.rank() > 1 && result.shape.back() >= shortestRow;

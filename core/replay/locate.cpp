@@ -52,8 +52,10 @@ void narrow(std::vector<NodeId>& nodes, Test test) {
 std::vector<NodeId> candidatesOf(const Trial& trial, const WrongGroup& group, int step) {
     const Graph& graph = trial.graph;
     std::vector<NodeId> nodes(group.feeders.begin(), group.feeders.end());
-    narrow(nodes, [&](NodeId id) { return graph.nodes[id].step == step && graph.nodes[id].role != Node::Role::View; });
-    narrow(nodes, [&](NodeId id) { return graph.nodes[id].inner >= 0; });
+    narrow(nodes, [&](NodeId id) {
+        return (step < 0 || graph.nodes[id].step == step) && graph.nodes[id].role != Node::Role::View;
+    });
+    narrow(nodes, [&](NodeId id) { return graph.nodes[id].inner || graph.nodes[id].role == Node::Role::Kernel; });
     narrow(nodes, [&](NodeId id) { return !graph.values[graph.nodes[id].outputs[0]].constant; });
     // An index or a truth value can be right by luck, so only real numbers clear what feeds them.
     std::set<NodeId> cleared;
@@ -80,7 +82,7 @@ Cause unstableCause(const TrialOutput& output) {
 StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, bool unstable, bool lent,
                       const Budget& budget) {
     const Trial trial =
-        whole.only(whole.judging.sampledNoise ? group.outputs : std::vector<std::size_t>{group.outputs.front()});
+        whole.only(whole.sampledNoise ? group.outputs : std::vector<std::size_t>{group.outputs.front()});
     const Graph& graph = trial.graph;
     const TrialOutput& worst = *std::ranges::max_element(
         trial.outputs, {}, [](const TrialOutput& each) { return each.judgement.relativeError; });
@@ -111,7 +113,7 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
             nodes = shaky;
             fault.cause = {CauseKind::Unstable, unstableCause(worst).evidence, fault.cause.region,
                            unstableCause(worst).cure};
-        } else if (fault.cause.kind == CauseKind::Nan &&
+        } else if (fault.cause.kind == CauseKind::Nan && step >= 0 &&
                    worst.expected.count() ==
                        std::ranges::count_if(worst.expected.values, [](double x) { return !std::isnan(x); }) &&
                    trial.evaluation.precision == DType::Float32) {
@@ -119,10 +121,16 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
             narrow(nodes, [&](NodeId id) { return graph.nodes[id].is(Trait::MakesNan); });
         }
     }
-    for (const NodeId node : nodes) {
-        if (graph.nodes[node].inner) fault.candidates.push_back(graph.nodes[node].inner);
+    for (const NodeId id : nodes) {
+        const Node& node = graph.nodes[id];
+        if (node.inner || (step < 0 && node.step >= 0)) fault.candidates.push_back({{}, node.step, node.inner});
     }
-    if (fault.candidates.size() == 1) fault.inner = std::exchange(fault.candidates, {})[0];
+    const auto isInFirstStep = [&](OpRef op) { return op.step == fault.candidates[0].step; };
+    if (fault.candidates.size() == 1) {
+        fault.culprit = std::exchange(fault.candidates, {})[0];
+    } else if (!fault.candidates.empty() && std::ranges::all_of(fault.candidates, isInFirstStep)) {
+        fault.culprit = fault.candidates[0].call();
+    }
     return fault;
 }
 
@@ -136,12 +144,9 @@ std::vector<StepFault> locateFaults(const Trial& trial, int step, bool unstable,
     for (std::size_t i = 0; i < trial.outputs.size(); ++i) {
         const TrialOutput& output = trial.outputs[i];
         if (!output.judgement.wrong) continue;
-        const auto twin = std::ranges::find_if(trial.outputs, [&](const TrialOutput& other) {
-            return trial.judging.sampledNoise && &other != &output && other.judgement.wrong &&
-                   trial.matches(other.expected, output);
-        });
-        if (twin != trial.outputs.end()) misplaced[twin - trial.outputs.begin()] = true;
-        if (twin == trial.outputs.end()) {
+        const TrialOutput* twin = trial.twinOf(output);
+        if (twin) misplaced[twin - trial.outputs.data()] = true;
+        if (!twin) {
             wrong.push_back(i);
         } else if (faults.empty()) {
             faults.push_back({step,

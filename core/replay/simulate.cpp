@@ -65,7 +65,8 @@ void simulate(Graph& graph, const Budget& budget, const Progress& progress, cons
     std::vector<bool> lost(graph.values.size());
     for (NodeId id(0); id < std::ssize(graph.nodes); ++id) {
         const Node& node = graph.nodes[id];
-        if (node.role != Node::Role::Inner || graph.values[node.outputs[0]].constant) continue;
+        const bool isUnlogged = node.role == Node::Role::Inner || graph.run->tensors.empty();
+        if (!isUnlogged || graph.values[node.outputs[0]].constant) continue;
         const bool logged = std::ranges::all_of(node.outputs, [&](ValueId output) { return graph.isLogged(output); });
         std::vector<Array> results;
         try {

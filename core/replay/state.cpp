@@ -20,19 +20,51 @@ Tensor carriedTensor(Array array, DType dtype) {
 }  // namespace
 
 CarriedState stateAfter(const Graph& graph) {
-    CarriedState state;
-    for (const StatePort& port : graph.flow->state) {
-        // A buffer that nothing writes is scratch memory.
-        if (!port.after || port.after == port.before) continue;
-        const Tensor& planned = graph.flow->values[port.before].tensor;
-        Tensor left = graph.values[port.after].tensor;
+    // A buffer that nothing writes is scratch memory.
+    std::vector<StatePort> ports = graph.flow->state;
+    std::erase_if(ports, [](const StatePort& port) { return !port.after || port.after == port.before; });
+    std::map<ValueId, Tensor> left;
+    const auto workOut = [&](const std::vector<ValueId>& values) {
         try {
-            if (!left.hasData()) left = carriedTensor(std::move(evaluate(graph, {port.after})[0]), planned.dtype());
+            std::vector<Array> results = evaluate(graph, values);
+            for (std::size_t i = 0; i < values.size(); ++i)
+                left[values[i]] = carriedTensor(std::move(results[i]), graph.flow->values[values[i]].tensor.dtype());
         } catch (const Error&) {  // the run did not log what it wrote
-            continue;
+            return;
         }
-        if (left.count() == planned.count())
-            state[port.id] = left.withQuantisation(nullptr).reshaped(planned.shape()).asSimulated();
+    };
+    std::vector<ValueId> unlogged;
+    for (const StatePort& port : ports) {
+        const Tensor& tensor = left[port.after] = graph.values[port.after].tensor;
+        if (!tensor.hasData()) unlogged.push_back(port.after);
+    }
+    // With nothing logged, each buffer is at the end of a long way, which they share.
+    if (graph.run->tensors.empty()) workOut(unlogged);
+    CarriedState state;
+    for (const StatePort& port : ports) {
+        if (!left[port.after].hasData()) workOut({port.after});
+        const Tensor& tensor = left[port.after];
+        const Tensor& planned = graph.flow->values[port.before].tensor;
+        if (tensor.hasData() && tensor.count() == planned.count())
+            state[port.id] = tensor.withQuantisation(nullptr).reshaped(planned.shape()).asSimulated();
+    }
+    return state;
+}
+
+Tensor filledState(const Tensor& like, double value) {
+    return Tensor::scalar(value).restrided(like.shape(), Shape(like.rank(), 0)).asSimulated();
+}
+
+Tensor firstValueOf(const Dataflow& flow, const Method& plan, const StatePort& port) {
+    const Tensor& stored = port.id < 0 ? flow.values[port.before].tensor : plan.values[port.id].tensor;
+    return stored.hasData() ? stored : filledState(stored, 0);
+}
+
+CarriedState withFirstValues(const Dataflow& flow, const Method& plan, CarriedState state) {
+    for (const StatePort& port : flow.state) {
+        if (state.contains(port.id) || flow.values[port.before].tensor.count() > limits::replayElements) continue;
+        const Tensor first = firstValueOf(flow, plan, port);
+        state[port.id] = carriedTensor(toArray(first), flow.values[port.before].tensor.dtype());
     }
     return state;
 }

@@ -10,4 +10,12 @@ CarriedState stateAfter(const Graph& graph);
 /// Adds, as all unknown, each missing buffer that an op writes a part of, so that the part can be known.
 CarriedState withUnknowns(const Dataflow& flow, CarriedState state);
 
+/// A buffer of that shape, with one value throughout.
+Tensor filledState(const Tensor& like, double value);
+/// What a buffer holds when the method is loaded: its stored value, or else, as a guess, zeros.
+Tensor firstValueOf(const Dataflow& flow, const Method& plan, const StatePort& port);
+/// Adds those for each buffer that is missing. A simulation of the whole way needs them, since one element that is not
+/// known would spread to all outputs.
+CarriedState withFirstValues(const Dataflow& flow, const Method& plan, CarriedState state);
+
 }  // namespace etscope

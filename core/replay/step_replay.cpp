@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include <set>
 #include "core/base/error.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/model/precision.h"
 #include "core/replay/locate.h"
 #include "core/replay/overwrite.h"
+#include "core/replay/state.h"
 #include "core/tensor/summary.h"
 
 namespace etscope {
@@ -39,10 +41,14 @@ public:
         : graph_(graph),
           source_(options.standIn ? *options.standIn->graph : graph),
           step_(step),
+          values_(graph.steps[step].outputs),
           options_(options),
-          isDelegate_(graph.run->steps[step].kind == OpKind::Delegate) {}
+          hasManyOps_(graph.run->steps[step].kind == OpKind::Delegate) {}
 
-    StepReplay run() {
+    StepReplayer(const Graph& graph, const std::vector<ValueId>& values, const StepReplayOptions& options)
+        : graph_(graph), source_(graph), values_(values), options_(options), hasManyOps_(true) {}
+
+    StepReplay run(const SecondOpinion& review = {}) {
         Trial trial = prepare();
         if (isExactCopy(trial.outputs[0])) {
             result_.verdict = StepReplay::Verdict::Healthy;
@@ -50,23 +56,22 @@ public:
             return std::move(result_);
         }
         trial.run();
-        if (trial.isWrong() && trial.outputs.size() > 1 && isDelegate_) forgiveLaterOutputs(trial);
-        if (trial.isWrong()) tryOtherState(trial);
+        if (trial.isWrong() && trial.outputs.size() > 1 && hasManyOps_) forgiveLaterOutputs(trial);
+        if (trial.isWrong() && review) review(trial);
+        if (trial.isWrong() && !spansSteps()) tryOtherState(trial);
         const bool unstable = !trial.isWrong() && !quantised_ && judgeCarefully(trial);
-        if (!trial.isWrong() && !isJudged(trial))
-            fail("{}", readsState(trial) ? "it reads state that no run of the dump wrote"
-                                         : "its result has no single right value for these inputs");
+        if (!trial.isWrong() && !isJudged(trial)) fail("{}", whyNotJudged(trial));
         result_.verdict = trial.isWrong() ? StepReplay::Verdict::Wrong : StepReplay::Verdict::Healthy;
         if (trial.isWrong()) {
-            const std::optional<StepFault> overwrite = findOverwrite(trial, step_);
+            const std::optional<StepFault> overwrite = spansSteps() ? std::nullopt : findOverwrite(trial, step_);
             result_.faults =
                 overwrite ? std::vector{*overwrite} : locateFaults(trial, step_, unstable, options_.budget);
             // A known mistake that gives the outputs exactly shows that the ties are right.
             const auto isProven = [](const StepFault& fault) { return fault.cause.kind == CauseKind::Variant; };
-            if (graph_.steps[step_].inDoubt && !overwrite && !std::ranges::all_of(result_.faults, isProven))
+            if (inDoubt_ && !overwrite && !std::ranges::all_of(result_.faults, isProven))
                 fail("its tensors cannot be tied to the ETRecord's graph for sure");
         }
-        result_.expected.resize(graph_.steps[step_].outputs.size());
+        result_.expected.resize(values_.size());
         for (TrialOutput& output : trial.outputs) {
             result_.relativeError = std::max(result_.relativeError, output.judgement.relativeError);
             if (output.expected.count() != output.actual.count() || !(options_.keepExpected || output.judgement.wrong))
@@ -79,11 +84,12 @@ public:
     }
 
 private:
+    bool spansSteps() const { return step_ < 0; }
     bool isReal(ValueId target) const { return isFloat(source_.values[target].tensor.dtype()); }
 
     /// Much of what a transformer logs is its tensors once more in another shape, which takes no arithmetic to judge.
     bool isExactCopy(const TrialOutput& output) const {
-        const Node* node = isDelegate_ || options_.standIn || !graph_.steps[step_].node
+        const Node* node = spansSteps() || hasManyOps_ || options_.standIn || !graph_.steps[step_].node
                                ? nullptr
                                : &graph_.nodes[graph_.steps[step_].node];
         if (!node || !node->is(Trait::Copies) || !node->is(Trait::KeepsValues) || !node->rule->run ||
@@ -94,35 +100,73 @@ private:
                identical(input.reshaped(output.logged.shape()), output.logged);
     }
 
-    Trial prepare() {
-        const StepPorts& ports = graph_.steps[step_];
-        const StandIn* standIn = options_.standIn;
-        if (!graph_.run->complete && step_ + 1 == std::ssize(graph_.steps))
+    std::string_view whyNotJudged(const Trial& trial) const {
+        if (!spansSteps() && readsState(trial)) return "it reads state that no run of the dump wrote";
+        const auto isReal = [](const TrialOutput& output) { return output.logged.isReal(); };
+        if (spansSteps() && std::ranges::none_of(trial.outputs, isReal))
+            return "it leads only to indices or truth values, which any rounding on the way can change";
+        return "its result has no single right value for these inputs";
+    }
+
+    void allow(DType dtype) { evaluation_.precision = coarserOf(dtype, evaluation_.precision.value_or(dtype)); }
+
+    /// Takes in what is known of a step on the way.
+    void addStep(int step) {
+        const StepPorts& ports = graph_.steps[step];
+        if (!graph_.run->complete && step + 1 == std::ssize(graph_.steps))
             fail("the run stopped at this op, so its logged values mean nothing");
         if (ports.node && graph_.nodes[ports.node].is(Trait::Random)) fail("its result is random or undefined");
-        EvaluationOptions evaluation{.restartsAtTargets = true, .progress = options_.progress};
-        const auto allow = [&](DType dtype) {
-            evaluation.precision = coarserOf(dtype, evaluation.precision.value_or(dtype));
-        };
+        inDoubt_ = inDoubt_ || ports.inDoubt;
+        if (graph_.run->steps[step].kind != OpKind::Delegate) return;
+        const PartitionPrecision precision = precisionOf(graph_, step);
+        quantised_ = quantised_ || precision.quantised;
+        if (quantised_ && options_.standIn)
+            fail("it computes in integers, and no ETRecord gives its quantisation steps");
+        const std::optional<DType> before = evaluation_.precision;
+        allow(precision.dtype);
+        if (result_.precision.empty() || before != evaluation_.precision)
+            result_.precision = fmt::format("{}, {}", nameOf(*evaluation_.precision), precision.basis);
+    }
+
+    std::vector<TrialOutput> loggedOutputs() {
+        const StandIn* standIn = options_.standIn;
         std::vector<TrialOutput> outputs;
-        for (int slot = 0; slot < std::ssize(ports.outputs); ++slot) {
-            const Tensor& logged = graph_.values[ports.outputs[slot]].tensor;
-            const ValueId target = standIn ? standIn->targets[slot] : ports.outputs[slot];
-            if (!target || !graph_.isLogged(ports.outputs[slot])) continue;
+        for (int slot = 0; slot < std::ssize(values_); ++slot) {
+            const ValueId target = standIn ? standIn->targets[slot] : values_[slot];
+            if (!target || !graph_.isLogged(values_[slot])) continue;
+            const Tensor& logged = graph_.values[values_[slot]].tensor;
             requireExactIntegers(logged);
             outputs.push_back({slot, target, logged, isReal(target) ? logged : logged.withQuantisation(nullptr)});
             if (standIn && isFloat(logged.dtype())) allow(logged.dtype());
         }
+        return outputs;
+    }
+
+    Trial prepare() {
+        // A number that was printed is too coarse to go on from.
+        evaluation_ = {.restartsAtTargets = !graph_.capture->printed, .progress = options_.progress};
+        std::vector<TrialOutput> outputs = loggedOutputs();
+        if (!spansSteps() && (!outputs.empty() || !graph_.run->complete)) addStep(step_);
         if (outputs.empty()) fail("its output has no data");
-        if (isDelegate_) {
-            const PartitionPrecision precision = precisionOf(graph_, step_);
-            quantised_ = precision.quantised;
-            if (quantised_ && standIn) fail("it computes in integers, and no ETRecord gives its quantisation steps");
-            allow(precision.dtype);
-            result_.precision = fmt::format("{}, {}", nameOf(*evaluation.precision), precision.basis);
+        if (options_.standIn) {
+            evaluation_.bindings = options_.standIn->bindings;
+            evaluation_.onlyBindings = true;
         }
-        if (standIn) evaluation.bindings = standIn->bindings, evaluation.onlyBindings = true;
-        return {source_, std::move(outputs), evaluation, isDelegate_ || standIn};
+        if (spansSteps()) addStepsBefore(outputs);
+        return {source_, std::move(outputs), evaluation_, hasManyOps_ || options_.standIn};
+    }
+
+    void addStepsBefore(const std::vector<TrialOutput>& outputs) {
+        std::vector<ValueId> targets;
+        std::ranges::transform(outputs, std::back_inserter(targets), &TrialOutput::target);
+        const Interpreter interpreter(graph_, targets, evaluation_);
+        hasManyOps_ = interpreter.accumulatesNoise();
+        std::set<int> steps;
+        for (const NodeId id : interpreter.nodes()) {
+            const Node& node = graph_.nodes[id];
+            quantised_ = quantised_ || (hasManyOps_ && node.is(Trait::Quantises));
+            if (node.step >= 0 && steps.insert(node.step).second) addStep(node.step);
+        }
     }
 
     /// An output may have been spoilt on its way out, after the partition's later ops had used the right value.
@@ -158,12 +202,8 @@ private:
             Bindings state;
             for (const StatePort& port : source_.flow->state) {
                 if (!trial.leaves.contains(port.before) || !isCarried(port.before)) continue;
-                const Tensor& first = port.id < 0 ? source_.flow->values[port.before].tensor
-                                                  : graph_.capture->planOf(*graph_.run)->values[port.id].tensor;
-                state[port.before] =
-                    fill == 0 && first.hasData()
-                        ? first
-                        : Tensor::scalar(fill).restrided(first.shape(), Shape(first.rank(), 0)).asSimulated();
+                const Tensor first = firstValueOf(*source_.flow, *graph_.capture->planOf(*graph_.run), port);
+                state[port.before] = fill == 0 ? first : filledState(first, fill);
             }
             Trial other = trial;
             other.evaluation.bindings = &state;
@@ -203,18 +243,21 @@ private:
         const bool partlyKnown = readsState(trial);
         return std::ranges::any_of(trial.outputs, [&](const TrialOutput& output) {
             const std::int64_t judged = output.judgement.judged;
-            const bool mostly = 2 * judged >= output.logged.count() || trial.judging.nanInputs ||
+            const bool mostly = 2 * judged >= output.logged.count() || output.nanInputs ||
                                 (judged > 0 && (partlyKnown || !isFloat(output.logged.dtype())));
             return mostly && output.expected.count() == output.actual.count() &&
-                   (isDelegate_ || &output == trial.outputs.data());
+                   (hasManyOps_ || &output == trial.outputs.data());
         });
     }
 
     const Graph& graph_;
     const Graph& source_;
-    int step_;
+    int step_ = -1;  ///< none if it judges values of any steps
+    const std::vector<ValueId>& values_;
     const StepReplayOptions& options_;
-    bool isDelegate_;
+    bool hasManyOps_;
+    EvaluationOptions evaluation_;
+    bool inDoubt_ = false;
     bool quantised_ = false;
     StepReplay result_;
 };
@@ -227,6 +270,18 @@ StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& opt
     const Budget::Turn turn(options.budget, bytesToReplay(graph, graph.steps[step]));
     try {
         return StepReplayer(graph, step, options).run();
+    } catch (const Error& error) {
+        return {.reason = error.what()};
+    }
+}
+
+StepReplay replayValues(const Graph& graph, const std::vector<ValueId>& values, const SecondOpinion& review,
+                        const StepReplayOptions& options) {
+    StepPorts ports{.outputs = values};
+    std::erase(ports.outputs, ValueId());
+    const Budget::Turn turn(options.budget, bytesToReplay(graph, ports));
+    try {
+        return StepReplayer(graph, values, options).run(review);
     } catch (const Error& error) {
         return {.reason = error.what()};
     }

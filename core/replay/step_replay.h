@@ -7,19 +7,21 @@
 
 #include "core/base/budget.h"
 #include "core/base/cause.h"
+#include "core/model/model.h"
 #include "core/replay/interpreter.h"
+#include "core/replay/trial.h"
 
 namespace etscope {
 
 /// Outputs of a step that are wrong for one reason.
 struct StepFault {
-    int step = -1;  ///< the one to blame, which is another if it wrote over this one's input
+    int step = -1;  ///< whose output shows it, which is another if it wrote over this one's input
     int slot = 0;   ///< the worst of those outputs
     double relativeError = 0;
     Cause cause;
-    InnerId inner;                    ///< the op inside a partition, if that is known
-    std::vector<InnerId> candidates;  ///< else those that it can be
-    bool overBudget = false;          ///< not every known mistake was tried
+    OpRef culprit;                  ///< with no run; does not exist unless more than that step is known
+    std::vector<OpRef> candidates;  ///< if the op is not known, those that it can be
+    bool overBudget = false;        ///< not every known mistake was tried
 };
 
 /// The result of recomputing one step from the inputs that the device saw.
@@ -30,6 +32,8 @@ struct StepReplay {
     std::string reason;  ///< why it was not replayed
     std::vector<StepFault> faults;
     double relativeError = 0;      ///< of its worst output, rounding included
+    double share = 1;              ///< of its arithmetic that the verdict covers
+    bool isIdle = false;           ///< only outputs were logged, and none of this run depends on it
     bool stateLost = false;        ///< it is right, but not for the state that earlier runs left
     std::string precision;         ///< of a delegate call, and how that is known
     std::vector<Tensor> expected;  ///< for each output; kept if it is wrong, or on request
@@ -50,5 +54,13 @@ struct StepReplayOptions {
 };
 
 StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options = {});
+
+/// For judging logged values across steps. It may refuse what is wrong, by an Error that says why, or set it right.
+using SecondOpinion = std::function<void(Trial&)>;
+
+/// Judges some values, of which the others are none, by the ops that lead to them from the nearest logged ones. The
+/// slots of the result count in that list, and its faults have no step.
+StepReplay replayValues(const Graph& graph, const std::vector<ValueId>& values, const SecondOpinion& review,
+                        const StepReplayOptions& options);
 
 }  // namespace etscope

@@ -41,6 +41,7 @@ const TestCase* Study::testCase(RunId run) const {
 }
 
 std::vector<Tensor> Study::inputs(RunId run) const {
+    if (capture->isPlanned) return capture->runs[run].inputs;
     if (const std::vector<Tensor>& given = capture->givenInputs; !given.empty()) {
         // More than the method takes are those of the following runs.
         const Method* plan = capture->planOf(capture->runs[run]);
@@ -53,12 +54,19 @@ std::vector<Tensor> Study::inputs(RunId run) const {
         return first + count <= std::ssize(given) ? std::vector(given.begin() + first, given.begin() + first + count)
                                                   : std::vector<Tensor>();
     }
-    if (!testCase(run) || !cases[run].confirmsInputs()) return {};
+    // With only its outputs logged, nothing else could tell a run's case.
+    const bool isLikely = capture->runs[run].hasOnlyOutputs();
+    if (!testCase(run) || !(cases[run].confirmsInputs() || isLikely)) return {};
     return inputsOfCase(*testCase(run), *capture->planOf(capture->runs[run]), cases[run].storedContiguous);
 }
 
 Study::Study(CaptureHandle loaded) : capture(std::move(loaded)) {
     for (int method = -1; method < std::ssize(capture->methods); ++method) models_.emplace_back(*capture, method);
+}
+
+CarriedState Study::completed(const Dataflow& flow, const Run& run, CarriedState state) const {
+    if (run.tensors.empty()) return withFirstValues(flow, *capture->planOf(run), std::move(state));
+    return withUnknowns(flow, std::move(state));
 }
 
 CarriedState Study::stateBefore(RunId run) const {
@@ -72,8 +80,9 @@ CarriedState Study::stateBefore(RunId run) const {
         const Run& earlier = capture->runs[next];
         if (earlier.method != method) continue;
         const std::vector<Tensor> known = inputs(next);
-        const auto flow = model(method).dataflow(earlier, keptInside ? Partitions::Expanded : Partitions::Folded);
-        state = stateAfter(Graph(flow, capture.get(), &earlier, {known, withUnknowns(*flow, std::move(state))}));
+        const bool looksInside = keptInside || earlier.tensors.empty();
+        const auto flow = model(method).dataflow(earlier, looksInside ? Partitions::Expanded : Partitions::Folded);
+        state = stateAfter(Graph(flow, capture.get(), &earlier, {known, completed(*flow, earlier, std::move(state))}));
     }
     return state;
 }
@@ -82,11 +91,11 @@ Graph Study::graph(RunId run, Detail detail, Partitions partitions) const {
     const Run& source = capture->runs[run];
     const auto flow = model(source.method).dataflow(source, detail == Detail::Calls ? Partitions::Folded : partitions);
     const std::vector<Tensor> known = inputs(run);
-    const bool carries = detail == Detail::Data && !flow->state.empty() && !source.tensors.empty();
+    const bool carries = detail == Detail::Data && !flow->state.empty() && (!source.tensors.empty() || !known.empty());
     return {flow,
             capture.get(),
             &source,
-            {known, carries ? withUnknowns(*flow, stateBefore(run)) : CarriedState(), detail == Detail::Data}};
+            {known, carries ? completed(*flow, source, stateBefore(run)) : CarriedState(), detail == Detail::Data}};
 }
 
 StudyHandle makeStudy(CaptureHandle capture, Progress& progress) {

@@ -44,13 +44,15 @@ public:
     const Model& model(int method) const { return models_[method + 1]; }
     /// Null if it is not known.
     const TestCase* testCase(RunId run) const;
-    /// The inputs as the run saw them; empty unless that is certain.
+    /// The inputs as the run saw them; empty unless that is certain. A run with only outputs has its likeliest case's.
     std::vector<Tensor> inputs(RunId run) const;
     /// A run laid over its model, with its inputs where they are known. `Ops` adds those inside partitions, and `Data`
     /// their weights and the state that earlier runs left.
     Graph graph(RunId run, Detail detail = Detail::Data, Partitions partitions = Partitions::Expanded) const;
 
 private:
+    /// With a stand-in for each buffer that no earlier run wrote.
+    CarriedState completed(const Dataflow& flow, const Run& run, CarriedState state) const;
     CarriedState stateBefore(RunId run) const;
 
     std::deque<Model> models_;

@@ -4,11 +4,13 @@
 #include <cmath>
 
 #include "core/base/error.h"
+#include "core/capture/printed_outputs.h"
+#include "core/tensor/diff.h"
 
 namespace etscope {
 
 Trial::Trial(const Graph& source, std::vector<TrialOutput> logged, EvaluationOptions options, bool sampled)
-    : graph(source), outputs(std::move(logged)), evaluation(std::move(options)), judging{.sampledNoise = sampled} {}
+    : graph(source), outputs(std::move(logged)), evaluation(std::move(options)), sampledNoise(sampled) {}
 
 std::vector<ValueId> Trial::targets() const {
     std::vector<ValueId> values;
@@ -22,11 +24,36 @@ bool Trial::isWrong() const {
 }
 
 Trial Trial::only(const std::vector<std::size_t>& chosen) const {
-    Trial part(graph, {}, evaluation, judging.sampledNoise);
-    part.judging = judging, part.leaves = leaves;
+    Trial part(graph, {}, evaluation, sampledNoise);
+    part.leaves = leaves;
     for (const std::size_t index : chosen) part.outputs.push_back(outputs[index]);
     part.nodes = Interpreter(graph, part.targets(), evaluation).nodes();
     return part;
+}
+
+Judgement Trial::judged(Array& result, const TrialOutput& output) const {
+    const JudgeOptions options{output.logged.dtype(), output.nanInputs, sampledNoise};
+    const std::optional<PrintedDigits>& digits = graph.capture ? graph.capture->printed : std::nullopt;
+    if (!digits) return judge(result, output.actual, options);
+    return judge(result, withinPrintedDigits(output.actual, *digits, viewOf(result).reshaped(output.actual.shape())),
+                 options);
+}
+
+/// Scanning the weights is left until a NaN has come out.
+void Trial::noteNans(const std::vector<Array>& results) {
+    const bool any =
+        std::ranges::any_of(results, holdsNan, viewOf) || std::ranges::any_of(outputs, holdsNan, &TrialOutput::actual);
+    std::vector<bool> reached(graph.values.size());
+    for (const auto& [value, tensor] : leaves) reached[value] = any && holdsNan(tensor);
+    std::vector<bool> readsNan(graph.nodes.size());
+    for (const NodeId id : nodes) {
+        const Node& node = graph.nodes[id];
+        readsNan[id] = std::ranges::any_of(node.inputs, [&](ValueId input) -> bool { return reached[input]; });
+        for (const ValueId output : node.outputs) {
+            if (!leaves.contains(output)) reached[output] = readsNan[id];
+        }
+    }
+    for (TrialOutput& output : outputs) output.nanInputs = readsNan[graph.values[output.target].producer];
 }
 
 void Trial::judgeAll(std::vector<Array> results) {
@@ -36,8 +63,7 @@ void Trial::judgeAll(std::vector<Array> results) {
         output.judgement = {};
         if (output.expected.count() != output.actual.count()) continue;
         output.expected.shape = output.actual.shape();
-        judging.dtype = output.logged.dtype();
-        output.judgement = judge(output.expected, output.actual, judging);
+        output.judgement = judged(output.expected, output);
     }
 }
 
@@ -45,12 +71,6 @@ void Trial::run() {
     const Interpreter interpreter(graph, targets(), evaluation);
     nodes = interpreter.nodes();
     leaves = interpreter.leaves();
-    // Scanning the weights is left until a NaN has come out.
-    const auto noteNans = [&](const std::vector<Array>& results) {
-        judging.nanInputs = (std::ranges::any_of(results, holdsNan, viewOf) ||
-                             std::ranges::any_of(outputs, holdsNan, &TrialOutput::actual)) &&
-                            std::ranges::any_of(leaves, [&](const auto& leaf) { return holdsNan(leaf.second); });
-    };
     const bool accumulates = interpreter.accumulatesNoise();
     std::vector<Array> results = accumulates ? evaluate(graph, targets(), evaluation) : interpreter.run();
     noteNans(results);
@@ -79,18 +99,39 @@ bool Trial::matches(Array result, const TrialOutput& output) const {
     for (std::size_t i = 0; i < result.values.size(); ++i) {
         if (std::isnan(result.values[i]) && !std::isnan(output.actual.at(static_cast<std::int64_t>(i)))) return false;
     }
-    if (judging.sampledNoise) result.noise = output.expected.noise;
+    if (sampledNoise) result.noise = output.expected.noise;
     const std::int64_t nans = std::ranges::count_if(result.values, [](double x) { return std::isnan(x); });
-    const Judgement verdict =
-        judge(result, output.actual, {output.logged.dtype(), judging.nanInputs, judging.sampledNoise});
+    const Judgement verdict = judged(result, output);
     return !verdict.wrong && verdict.judged + nans >= output.judgement.judged / 2;
+}
+
+const TrialOutput* Trial::twinOf(const TrialOutput& output) const {
+    const auto twin = std::ranges::find_if(outputs, [&](const TrialOutput& other) {
+        if (!sampledNoise || &other == &output || !other.judgement.wrong) return false;
+        TrialOutput misplaced = other;
+        misplaced.actual = output.actual;
+        return matches(other.expected, misplaced);
+    });
+    return twin == outputs.end() ? nullptr : &*twin;
+}
+
+bool Trial::comesCloser(const EvaluationOptions& changed) const {
+    std::vector<Array> results = evaluate(graph, targets(), changed);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        const Judgement& before = outputs[i].judgement;
+        if (!before.wrong) continue;
+        const Tensor result = viewOf(results[i]).reshaped(outputs[i].actual.shape());
+        const double after = diff(result, outputs[i].actual).relativeError();
+        if (!(2 * after < diff(viewOf(outputs[i].expected), outputs[i].actual).relativeError())) return false;
+    }
+    return true;
 }
 
 bool Trial::explains(const EvaluationOptions& changed,
                      const std::function<Array(const Array&, const Tensor&)>& reorder) const {
     try {
         std::vector<Array> results =
-            judging.sampledNoise ? evaluate(graph, targets(), changed) : Interpreter(graph, targets(), changed).run();
+            sampledNoise ? evaluate(graph, targets(), changed) : Interpreter(graph, targets(), changed).run();
         for (std::size_t i = 0; i < outputs.size(); ++i) {
             if (outputs[i].judgement.judged == 0) continue;
             if (!matches(reorder ? reorder(results[i], outputs[i].logged) : std::move(results[i]), outputs[i]))

@@ -13,6 +13,7 @@ struct TrialOutput {
     Tensor actual;   ///< the same, in the numbers that the graph gives: real ones, or stored integers
     Array expected;  ///< where an element has no single right value, it equals the actual one
     Judgement judgement;
+    bool nanInputs = false;  ///< a NaN is among what it is computed from
 };
 
 /// The outputs of one step, held against a graph's ops and against changes to them.
@@ -23,7 +24,7 @@ public:
     const Graph& graph;
     std::vector<TrialOutput> outputs;
     EvaluationOptions evaluation;
-    JudgeOptions judging;
+    bool sampledNoise;  ///< it holds several ops, whose noise comes from a few noisy passes
     std::vector<NodeId> nodes;
     Bindings leaves;
 
@@ -36,11 +37,17 @@ public:
     /// before it is judged.
     bool explains(const EvaluationOptions& changed,
                   const std::function<Array(const Array&, const Tensor&)>& reorder = {}) const;
+    /// Whether these options leave less than half of the error of each wrong output. Throws an Error.
+    bool comesCloser(const EvaluationOptions& changed) const;
+    /// Another wrong output whose expected values that one holds, or null.
+    const TrialOutput* twinOf(const TrialOutput& output) const;
     /// Whether `result` is that output but for rounding.
     bool matches(Array result, const TrialOutput& output) const;
 
 private:
     std::vector<ValueId> targets() const;
+    Judgement judged(Array& result, const TrialOutput& output) const;
+    void noteNans(const std::vector<Array>& results);
     void judgeAll(std::vector<Array> results);
 };
 

@@ -76,14 +76,6 @@ std::vector<std::pair<std::string, const Capture*>> sidesOf(const Comparison& co
     return sides;
 }
 
-std::string shellWord(const std::string& word) {
-    const bool plain = word.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:") ==
-                       std::string::npos;
-    std::string result = word.starts_with('-') ? "./" : "";
-    for (const char letter : printable(word)) result += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return plain ? result : "'" + result + "'";
-}
-
 /// The captures as a command takes them, each with a space before it.
 std::string operands(const Comparison& comparison, bool strip) {
     const FolderFilter withoutFolders = folderFilterOf(comparison);
@@ -125,8 +117,11 @@ public:
         addFindings();
         addFiles();
         page_.heading(2, "To reproduce");
-        page_.code(diagnosis_.ran() ? reproducingCommand(diagnosis_, content_.strip)
-                                    : "etscope" + operands(diagnosis_, content_.strip));
+        const CaptureRequest& request = target_.request;
+        const bool isChecked =
+            diagnosis_.ran() || !request.inputs.empty() || !request.log.empty() || !request.runtimes.empty();
+        page_.code(isChecked ? reproducingCommand(diagnosis_, content_.strip)
+                             : "etscope" + operands(diagnosis_, content_.strip));
         if (!content_.attachments.empty())
             page_.paragraph(
                 "The suspect op by itself is in the folder reproducer: " + joinSome(content_.attachments, 12) + ".");
@@ -174,9 +169,11 @@ private:
         for (const Suspect& suspect :
              std::span(diagnosis_.suspects).first(std::min<std::size_t>(diagnosis_.suspects.size(), 10))) {
             const Source source = suspectSource(diagnosis_, suspect);
-            table.rows.push_back({OpAddress::of(target_, suspect.op.id(target_)).text(), nameOf(target_, suspect.op),
-                                  placeOf(&source), std::to_string(suspect.op.run),
-                                  std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence});
+            const bool isNamed = !suspect.isSpread();
+            table.rows.push_back({isNamed ? OpAddress::of(target_, suspect.op.id(target_)).text() : "not known",
+                                  isNamed ? nameOf(target_, suspect.op) : "", placeOf(&source),
+                                  std::to_string(suspect.op.run), std::string(nameOf(suspect.cause.kind)),
+                                  suspect.cause.evidence});
         }
         page_.table(table);
         page_.paragraph(evidenceSentence(diagnosis_.suspects[0]));
@@ -185,11 +182,10 @@ private:
         const Source source = suspectSource(diagnosis_, first);
         addLine(&source);
         Table candidates{{"Candidate", "Name", "Where"}};
-        for (const InnerId inner :
-             std::span(first.candidates).first(std::min<std::size_t>(first.candidates.size(), 30))) {
-            const OpRef op{first.op.run, first.op.step, inner};
+        for (const OpRef op : std::span(first.candidates).first(std::min<std::size_t>(first.candidates.size(), 30))) {
+            const OpAddress address = OpAddress::of(target_, op.id(target_));
             candidates.rows.push_back(
-                {OpAddress::of(target_, op.id(target_)).node, nameOf(target_, op), placeOf(sourceOf(target_, op))});
+                {op.inner ? address.node : address.text(), nameOf(target_, op), placeOf(sourceOf(target_, op))});
         }
         page_.table(candidates);
         if (first.candidates.size() > candidates.rows.size())
@@ -373,6 +369,8 @@ std::string reproducingCommand(const Comparison& comparison, bool strip) {
         auto files = request.files.listed();
         for (const Path& input : request.inputs) files.emplace_back("input", input);
         if (!request.labels.empty()) files.emplace_back("labels", request.labels);
+        if (!request.log.empty()) files.emplace_back("log", request.log);
+        for (const Path& runtime : request.runtimes) files.emplace_back("runtime", runtime);
         for (const auto& [role, path] : files)
             flags += fmt::format("{}{} {}", prefix, role, shellWord(withoutFolders(path.string())));
         const TensorOptions& tensors = request.tensors;

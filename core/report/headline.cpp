@@ -50,6 +50,37 @@ std::string replaySentence(const Diagnosis& diagnosis) {
                        found);
 }
 
+/// For a run that logged only its outputs, and has no expected ones.
+std::string simulatedOutputsSentence(const Diagnosis& diagnosis) {
+    const auto differs = [](const Suspect& suspect) {
+        return suspect.fromOutputs || suspect.basis == Suspect::Basis::Overflow;
+    };
+    if (std::ranges::any_of(diagnosis.suspects, differs)) return "The device's outputs are not what the program gives.";
+    if (diagnosis.error() || diagnosis.coverage().isPartial()) return {};
+    // Float32 leaves less than this, so more is the noise of quantisers or of a narrow dtype.
+    constexpr double plainError = 1e-4;
+    const double error = diagnosis.evidence->kernels.outputError;
+    const bool isTapped = !diagnosis.target->capture->files.taps.empty();
+    const std::string_view subject = isTapped ? "outputs and taps" : "outputs";
+    if (error == 0) return fmt::format("The device's {} are exactly what the program gives.", subject);
+    return fmt::format("The device's {} are what the program gives, to within rounding ({} at worst).{}", subject,
+                       formatDecibels(snrAt(error)),
+                       error > plainError && !isTapped && diagnosis.suspects.empty()
+                           ? " A fault that is smaller than that noise shows only with taps."
+                           : "");
+}
+
+std::string unrunOutcome(const Diagnosis& diagnosis) {
+    const DryRunEvidence& dryRun = diagnosis.evidence->dryRun;
+    // A log tells of a run, although no file holds it.
+    if (!diagnosis.target->capture->request.log.empty() && diagnosis.error()) return {};
+    if (!dryRun.looked()) return joinSentences({"Nothing was run.", dryRun.reason});
+    const bool isClear = diagnosis.suspects.empty() && diagnosis.verdict() != Verdict::Fail;
+    return fmt::format(
+        "Nothing was run on a device.{}",
+        isClear ? fmt::format(" A simulation of {} shows no fault.", counted(dryRun.runs, "input")) : "");
+}
+
 /// For logits that fail, or that were held to limits of their own. Otherwise nothing.
 std::string logitsSentence(const Diagnosis& diagnosis) {
     const Generation generation(diagnosis);
@@ -184,11 +215,16 @@ std::string suspectSentence(const Diagnosis& diagnosis) {
                              : suspect.shared    ? sharing + " share a fault at"
                              : outputsPass       ? "Though within the tolerance, some error " + enters
                                                  : "Error " + enters;
-    const std::string among =
-        suspect.candidates.empty() ? "" : fmt::format(", in one of {} ops", suspect.candidates.size());
+    const std::string among = suspect.candidates.empty() || suspect.isSpread()
+                                  ? ""
+                                  : fmt::format(", in one of {} ops", suspect.candidates.size());
     const std::string evidence = suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence;
-    return joinSentences({fmt::format("{} {}{}{}.", lead, suspectTitle(diagnosis, suspect), among, evidence),
-                          cureSentence(suspect.cause), otherQuantisersSentence(diagnosis)});
+    return joinSentences(
+        {fmt::format("{} {}{}{}.", lead, suspectTitle(diagnosis, suspect), among, evidence),
+         cureSentence(suspect.cause), otherQuantisersSentence(diagnosis),
+         suspect.fromOutputs && !suspect.candidates.empty() && !diagnosis.target->capture->hasTappedInputs
+             ? "Or the device had other inputs. One run with taps tells which."
+             : ""});
 }
 
 /// What must be said whatever the verdict rests on.
@@ -273,18 +309,23 @@ std::string_view verdictWord(Verdict verdict) {
 
 std::string_view verdictWord(const Diagnosis& diagnosis) {
     if (diagnosis.reason == Reason::Pending) return "NO VERDICT YET";
+    if (diagnosis.reason == Reason::TooLittleJudged && !diagnosis.ran()) return "NOT RUN";
     const bool partial = diagnosis.reason == Reason::TooLittleJudged && !diagnosis.outputsFail() &&
-                         (diagnosis.coverage().replayed > 0 || diagnosis.comparedAnOutput());
+                         (diagnosis.coverage().work > 0 || diagnosis.comparedAnOutput());
     return partial ? "PARTLY CHECKED" : verdictWord(diagnosis.verdict());
 }
 
 std::string suspectTitle(const Comparison& comparison, const Suspect& suspect) {
     const Source source = suspectSource(comparison, suspect);
     const std::string place = placeOf(&source);
-    return opLabel(*comparison.target->capture, suspect.op) + (place.empty() ? "" : " (" + place + ")");
+    const std::string name = suspect.isSpread() ? fmt::format("one of {} ops", suspect.candidates.size())
+                                                : opLabel(*comparison.target->capture, suspect.op);
+    return name + (place.empty() ? "" : " (" + place + ")");
 }
 
 std::string referenceLabel(const Comparison& comparison) {
+    const Capture& target = *comparison.target->capture;
+    if (!comparison.reference && !target.files.outputs.empty() && !target.bundle) return "simulation";
     return comparison.reference                          ? comparison.reference->capture->label
            : comparison.kind == Comparison::Kind::Replay ? "replay"
                                                          : "bundled outputs";
@@ -294,9 +335,10 @@ std::string outcomeSentence(const Diagnosis& diagnosis) {
     if (diagnosis.reason == Reason::NoData) return diagnosis.shortfall;
     if (diagnosis.kind == Comparison::Kind::Unquantised) return quantHeadline(*diagnosis.quantisation());
     if (diagnosis.comparedAnOutput() || diagnosis.outputsFail()) return outputsSentence(diagnosis);
-    if (!diagnosis.ran()) return "There is no dump, so nothing was run on a device.";
+    if (!diagnosis.ran()) return unrunOutcome(diagnosis);
     if (diagnosis.reason == Reason::Pending) return {};
     if (diagnosis.coverage().replayed == 0) return diagnosis.suspects.empty() ? diagnosis.shortfall : "";
+    if (diagnosis.evidence->kernels.fromOutputs) return simulatedOutputsSentence(diagnosis);
     return diagnosis.kind == Comparison::Kind::Replay ? replaySentence(diagnosis) : "No outputs were compared.";
 }
 
@@ -329,7 +371,9 @@ std::string blameSentence(const Diagnosis& diagnosis) {
     default: return {};
     }
     if (!diagnosis.options.thorough) return {};
-    const bool ranOps = diagnosis.coverage().replayed > 0 || diagnosis.comparedAnOutput();
+    const bool saidAlready =
+        diagnosis.evidence->kernels.fromOutputs && !diagnosis.comparedAnOutput() && !diagnosis.coverage().isPartial();
+    const bool ranOps = (diagnosis.coverage().replayed > 0 || diagnosis.comparedAnOutput()) && !saidAlready;
     return joinSentences({ranOps ? diagnosis.stage(Stage::Kernel).reason : "",
                           diagnosis.quantisation() ? diagnosis.stage(Stage::Quantisation).reason : ""});
 }
@@ -343,7 +387,7 @@ std::string headline(const Diagnosis& diagnosis) {
 
 std::string_view nameOf(Suspect::Basis basis) {
     return std::array{"stopped",    "replay", "reference-program", "program", "growth",
-                      "simulation", "record", "record-alone"}[static_cast<std::size_t>(basis)];
+                      "simulation", "record", "record-alone",      "overflow"}[static_cast<std::size_t>(basis)];
 }
 
 std::string evidenceSentence(const Suspect& suspect) {
@@ -354,12 +398,17 @@ std::string evidenceSentence(const Suspect& suspect) {
     if (suspect.cause.kind == CauseKind::StaleState) return "Its kernel is right for what the buffer held.";
     if (suspect.cause.kind == CauseKind::Overwritten)
         return "The values that it left there give the wrong results that were logged after it.";
+    if (suspect.fromOutputs) {
+        return fmt::format("What the device gave is off{} from a simulation of the ops that lead to it{}.{}", size,
+                           suspect.candidates.empty() ? "" : ", if it had these inputs", precision);
+    }
     if (suspect.basis == Suspect::Basis::Replay && !suspect.inReference &&
         (suspect.op.inner || !suspect.candidates.empty()))
         return fmt::format("The partition's output is off{} from a simulation of its ops, so the backend is wrong.{}",
                            size, precision);
     switch (suspect.basis) {
     case Suspect::Basis::Simulation: return "Found by simulating the model with each quantiser left in float.";
+    case Suspect::Basis::Overflow: return "Found by simulating the model with and without that overflow.";
     case Suspect::Basis::Record:
         return fmt::format(
             "The compiled graph is off{} from the ETRecord's here, and only the ETRecord's gives the expected outputs. "

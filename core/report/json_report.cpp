@@ -6,6 +6,7 @@
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/formats/text/json_writer.h"
+#include "core/report/program_report.h"
 #include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
@@ -151,11 +152,18 @@ void writeSuspects(JsonWriter& out, const Diagnosis& diagnosis) {
     out.objects("suspects", diagnosis.suspects, [&](const Suspect& suspect) {
         const Capture& target = *diagnosis.target->capture;
         const Source source = suspectSource(diagnosis, suspect);
-        writeOp(out, target, suspect.op, &source);
+        if (suspect.isSpread()) {
+            out.field("method", methodName(target, target.runs[suspect.op.run].method));
+            out.field("instruction", std::nullopt);
+            out.field("name", std::nullopt);
+            writeSource(out, &source);
+        } else {
+            writeOp(out, target, suspect.op, &source);
+        }
         if (!source.userFrame()) out.field("source", std::nullopt);
         out.field("node", nodeName(target, suspect.op));
-        out.objects("candidates", suspect.candidates, [&](InnerId inner) {
-            const OpRef op{suspect.op.run, suspect.op.step, inner};
+        out.objects("candidates", suspect.candidates, [&](OpRef op) {
+            out.field("instruction", op.in(target).instruction);
             out.field("node", nodeName(target, op));
             out.field("name", nameOf(target, op));
             writeSource(out, sourceOf(target, op));
@@ -273,6 +281,21 @@ void writeSource(JsonWriter& out, const Source* source) {
     }
 }
 
+void writeLiteral(JsonWriter& out, const Literal& literal) {
+    std::visit(
+        [&](const auto& value) {
+            using Type = std::decay_t<decltype(value)>;
+            if constexpr (std::is_same_v<Type, UnknownLiteral>) {
+                out.field("unknown", true);
+            } else if constexpr (std::is_same_v<Type, std::monostate>) {
+                out.field("value", std::nullopt);
+            } else {
+                out.field("value", value);
+            }
+        },
+        literal);
+}
+
 void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split) {
     out.object(name, [&] {
         out.field("runs", split.runs);
@@ -314,18 +337,23 @@ void writeChange(JsonWriter& out, const TimeChange& change) {
     figure("high", change.high);
 }
 
-std::string infoJson(const Study& study, const Health& health) {
+std::string infoJson(const CaptureInfo& info) {
+    const Study& study = *info.study;
+    const Health& health = info.health;
+    const Inventory* inventory = info.inventory.get();
     const Capture& capture = *study.capture;
     return jsonDocument([&](JsonWriter& out) {
         writeCapture(out, capture);
-        out.objects("methods", capture.methods, [&](const MethodInfo& method) {
-            out.field("name", method.name);
-            out.field("cases", method.suite ? method.suite->cases.size() : 0);
-            if (!method.plan) return;
-            out.field("instructions", method.plan->instructions.size());
-            out.field("planned_bytes", method.plan->plannedBytes());
-            out.field("backends", method.plan->backends());
-        });
+        writeMethods(out, capture, inventory);
+        if (inventory) writeProgram(out, capture, *inventory);
+        if (capture.kind == Capture::Kind::Tensors) {
+            out.objects("tensors", capture.runs[0].steps, [&](const Step& step) {
+                const Tensor& tensor = capture.runs[0].outputsOf(step)[0];
+                out.field("name", capture.nameOf(step));
+                out.field("dtype", when(tensor.isKnown(), nameOf(tensor.dtype())));
+                out.field("shape", when(tensor.isKnown(), tensor.shape()));
+            });
+        }
         out.objects("runs", indices(capture.runs.size()), [&](int index) {
             const Run& run = capture.runs[index];
             out.field("method", methodName(capture, run.method));
@@ -380,6 +408,11 @@ std::string diagnosisJson(const Diagnosis& diagnosis, const JsonFields& more) {
         if (diagnosis.kind == Comparison::Kind::Replay || diagnosis.options.thorough) writeCoverage(out, diagnosis);
         if (diagnosis.quantisation() && (diagnosis.kind == Comparison::Kind::Unquantised || diagnosis.options.thorough))
             writeQuantisation(out, *diagnosis.quantisation());
+        if (const std::shared_ptr<const Inventory>& inventory = diagnosis.evidence->program.inventory;
+            inventory && target.files.dump.empty()) {
+            writeMethods(out, target, inventory.get());
+            writeProgram(out, target, *inventory);
+        }
         out.field("passed", isAccepted(diagnosis.ruling.verdict));
         if (more) more(out);
         writeFindings(out, findingsOf(diagnosis));

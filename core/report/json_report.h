@@ -4,6 +4,7 @@
 
 #include <functional>
 #include "core/diagnosis/diagnosis.h"
+#include "core/diagnosis/info.h"
 #include "core/formats/text/json_writer.h"
 #include "core/health/health.h"
 
@@ -19,10 +20,12 @@ void writeFindings(JsonWriter& out, const Findings& findings);
 void writeCapture(JsonWriter& out, const Capture& capture);
 /// The module and the source line, each if it is known.
 void writeSource(JsonWriter& out, const Source* source);
+/// The field `value`, or `unknown`.
+void writeLiteral(JsonWriter& out, const Literal& literal);
 void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split);
 std::optional<std::string> methodName(const Capture& capture, int method);
 
-std::string infoJson(const Study& study, const Health& health);
+std::string infoJson(const CaptureInfo& info);
 /// For check, compare, verify, replay and quant.
 std::string diagnosisJson(const Diagnosis& diagnosis, const JsonFields& more = {});
 /// For a command that could not run.

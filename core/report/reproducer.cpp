@@ -8,29 +8,11 @@
 #include "core/ops/call.h"
 #include "core/replay/simulate.h"
 #include "core/report/bug_report.h"
+#include "core/report/json_report.h"
 #include "core/report/save_tensors.h"
 #include "core/report/wording.h"
 
 namespace etscope {
-namespace {
-
-void writeLiteral(JsonWriter& out, const Literal& literal) {
-    std::visit(
-        [&](const auto& value) {
-            using Type = std::decay_t<decltype(value)>;
-            if constexpr (std::is_same_v<Type, UnknownLiteral>) {
-                out.field("unknown", true);
-            } else if constexpr (std::is_same_v<Type, std::monostate>) {
-                out.field("value", std::nullopt);
-            } else {
-                out.field("value", value);
-            }
-        },
-        literal);
-}
-
-}  // namespace
-
 std::vector<std::string> writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const Path& folder,
                                          Progress& progress) {
     if (diagnosis.suspects.empty() && !marked.op.exists()) return {};

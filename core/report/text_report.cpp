@@ -7,6 +7,8 @@
 
 #include "core/base/text.h"
 #include "core/formats/executorch/bundle.h"
+#include "core/program/interface.h"
+#include "core/report/program_report.h"
 #include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
@@ -31,8 +33,7 @@ std::string suspectsText(const Diagnosis& diagnosis, std::size_t most) {
             text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
         std::vector<std::string> candidates;
         candidates.reserve(suspect.candidates.size());
-        for (const InnerId inner : suspect.candidates)
-            candidates.push_back(opTitle(diagnosis, {suspect.op.run, suspect.op.step, inner}));
+        for (const OpRef op : suspect.candidates) candidates.push_back(opTitle(diagnosis, op));
         if (!candidates.empty())
             text += fmt::format("     It is one of: {}.\n", joinSome(candidates, most > 8 ? most : 8));
     }
@@ -230,7 +231,7 @@ std::string timeText(const Comparison& comparison, bool everything) {
 }  // namespace
 
 std::string unitNote(const Capture& capture) {
-    return capture.request.timeUnit || capture.kind != Capture::Kind::Dump
+    return capture.request.timeUnit || capture.kind != Capture::Kind::Dump || capture.files.dump.empty()
                ? ""
                : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
                              capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
@@ -291,15 +292,18 @@ Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, 
     return table;
 }
 
-std::string infoText(const Study& study, const Health& health) {
+std::string infoText(const CaptureInfo& info, bool everything) {
+    const Study& study = *info.study;
+    const Health& health = info.health;
+    const Inventory* inventory = info.inventory.get();
     const Capture& capture = *study.capture;
     Table files{{"", "", ""}};
     addFiles(files, "", capture);
-    Table methods{{"name", ">instructions", ">planned memory", ">test cases", "backends"}};
+    Table methods{{"name", ">instructions", ">test cases", "backends"}};
     for (const MethodInfo& method : capture.methods) {
         const Method* plan = method.plan;
+        if (plan && constantOf(*plan)) continue;
         methods.rows.push_back({method.name, plan ? std::to_string(plan->instructions.size()) : "",
-                                plan ? formatBytes(plan->plannedBytes()) : "",
                                 method.suite ? std::to_string(method.suite->cases.size()) : "",
                                 plan ? join(plan->backends(), ", ") : ""});
     }
@@ -318,18 +322,27 @@ std::string infoText(const Study& study, const Health& health) {
              : twin >= 0 && twin != index ? fmt::format("same values as run {}", twin)
                                           : ""});
     }
+    Table tensors{{"name", "type", ">size"}};
+    for (const Step& step : capture.kind == Capture::Kind::Tensors ? capture.runs[0].steps : std::vector<Step>()) {
+        const Tensor& tensor = capture.runs[0].outputsOf(step)[0];
+        if (tensor.isKnown())
+            tensors.rows.push_back({capture.nameOf(step), tensor.describe(), formatBytes(tensor.extent())});
+    }
+    if (capture.files.mainRole == "data") runs.rows.clear();
+    const auto most = [&](std::size_t usual) { return everything ? SIZE_MAX : usual; };
     Table totals{{"", ""}};
     for (const auto& [name, value] : capture.totals) totals.rows.push_back({name, value});
     std::vector<std::string> loads;
     loads.reserve(capture.loads.size());
     for (const Run& load : capture.loads)
         loads.push_back(formatTicks(static_cast<double>(load.duration()), capture.timeUnit));
-    return capture.label + "\n" + files.text() +
-           section("Methods", firstRows(std::move(methods), 24, "--json lists them")) +
+    return capture.label + "\n" + files.text() + section("Methods", firstRows(std::move(methods), most(24))) +
+           section("Tensors", firstRows(std::move(tensors), most(16))) +
            section("Runs" + unitNote(capture),
-                   firstRows(std::move(runs), 16, "--json lists them") +
+                   firstRows(std::move(runs), most(16)) +
                        (loads.empty() ? "" : "  loading took " + joinSome(loads, 4) + "\n")) +
-           section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) + findingsText(health.findings);
+           section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) +
+           (inventory ? programText(capture, *inventory, everything) : "") + findingsText(health.findings);
 }
 
 std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
@@ -362,6 +375,10 @@ std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
     const std::size_t hidden = everything ? 0 : findings.size() - std::min<std::size_t>(findings.size(), 12);
     findings.resize(findings.size() - hidden);
     text += findingsText(findings) + (hidden > 0 ? fmt::format("  and {} more; --all lists them\n", hidden) : "");
+    // With nothing to judge, what the file holds is the answer.
+    const std::shared_ptr<const Inventory>& inventory = diagnosis.evidence->program.inventory;
+    if (inventory && !diagnosis.ran() && (everything || verdict != Verdict::Fail))
+        text += programText(*diagnosis.target->capture, *inventory, everything);
     Table files{{"", "", ""}};
     if (diagnosis.reference) addFiles(files, "reference", *diagnosis.reference->capture);
     addFiles(files, diagnosis.reference ? "target" : "", *diagnosis.target->capture);

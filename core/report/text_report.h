@@ -4,12 +4,13 @@
 
 #include "core/base/table.h"
 #include "core/diagnosis/diagnosis.h"
+#include "core/diagnosis/info.h"
 #include "core/health/health.h"
 
 // What the commands print for people. Scripts should ask for JSON.
 namespace etscope {
 
-std::string infoText(const Study& study, const Health& health);
+std::string infoText(const CaptureInfo& info, bool everything);
 /// For check, compare, verify, replay and quant. Unless `everything`, long lists are cut to what matters most.
 std::string diagnosisText(const Diagnosis& diagnosis, bool everything);
 

@@ -13,16 +13,19 @@ namespace etscope {
 Source suspectSource(const Comparison& comparison, const Suspect& suspect) {
     const Capture& target = *comparison.target->capture;
     std::vector<const Source*> sources;
+    sources.reserve(suspect.candidates.size());
+    for (const OpRef op : suspect.candidates) sources.push_back(sourceOf(target, op));
     const bool opaque = !suspect.op.inner && suspect.candidates.empty();
-    for (const InnerId inner : opaque ? opsInside(target, suspect.op.id(target)) : suspect.candidates) {
+    for (const InnerId inner : opaque ? opsInside(target, suspect.op.id(target)) : std::vector<InnerId>()) {
         const OpRef op{suspect.op.run, suspect.op.step, inner};
-        if (!opaque || !ruleOf(nameOf(target, op)).is(Trait::KeepsValues)) sources.push_back(sourceOf(target, op));
+        if (!ruleOf(nameOf(target, op)).is(Trait::KeepsValues)) sources.push_back(sourceOf(target, op));
     }
     // The quantiser of an input belongs to no line of the model.
     if (suspect.basis == Suspect::Basis::Simulation && ruleOf(nameOf(target, suspect.op)).is(Trait::Quantises))
         return {true};
     const Source* own = bestSourceOf(comparison, suspect.op);
     std::erase(sources, nullptr);
+    if (sources.empty() && suspect.isSpread()) return {};
     if (sources.empty() || suspect.op.inner) return own ? *own : Source();
     Source shared = commonSource(sources);
     const auto isElsewhere = [&](const Source* source) {
@@ -241,7 +244,7 @@ Findings findingsOf(const Diagnosis& diagnosis) {
     };
     Findings findings;
     std::ranges::copy_if(diagnosis.allFindings, std::back_inserter(findings), [&](const Finding& finding) {
-        return finding.severity != Severity::Note || isOfFiles(finding) ||
+        return finding.severity != Severity::Note || isOfFiles(finding) || finding.code == FindingCode::RuntimeClear ||
                std::ranges::count(diagnosis.evidence->health, finding.message, &Finding::message) == 0;
     });
     // Where a delegate call is or may be at fault, the next step is to look inside it.

@@ -209,9 +209,11 @@ private:
         std::vector<int> covering;
         bool tolerable = true;
         for (const Suspect& suspect : standing_.suspects) {
-            const std::vector<int> own = rulesOf(suspect.op);
+            const std::vector<int> own = suspect.isSpread() ? std::vector<int>() : rulesOf(suspect.op);
             if (own.empty()) {
-                ruling_.note = fmt::format("No rule covers the suspect {}.", opLabel(target_, suspect.op));
+                ruling_.note = suspect.isSpread()
+                                   ? "The op at fault is not known, so no rule for an op can excuse it."
+                                   : fmt::format("No rule covers the suspect {}.", opLabel(target_, suspect.op));
                 return;
             }
             if (rules_[own[0]].action != Action::Tolerance) {

@@ -31,8 +31,7 @@ std::array<OpenedHandle, 2> openSides(const Setup& setup, const AnalysisStart& s
 
 bool canLend(const Capture& lender) {
     const Method* plan = lender.methods.size() == 1 ? lender.methods[0].plan : nullptr;
-    return plan && plan->delegates.empty() &&
-           std::ranges::count(plan->instructions, OpKind::Jump, &Instruction::kind) == 0;
+    return plan && plan->delegates.empty() && !plan->hasControlFlow();
 }
 
 /// The work follows the bytes of the weights and of the logged tensors.
@@ -55,7 +54,7 @@ void planRunsIfNone(Inquiry& inquiry) {
     const bool needsNoDump = inquiry.options.thorough || inquiry.kind == ComparisonKind::Unquantised;
     if (!needsNoDump || !read.files.dump.empty() || !read.runs.empty() || !read.program) return;
     Capture capture = read;
-    for (int method = 0; method < std::ssize(capture.methods); ++method) planRun(capture, method);
+    for (int method = 0; method < std::ssize(capture.methods); ++method) planRunsWithInputs(capture, method);
     inquiry.unrun = std::exchange(inquiry.target, plannedStudy(std::move(capture)));
 }
 

@@ -159,9 +159,11 @@ private:
         const ValueId value = graph_.outputs[slot];
         const int from = leafOf(value);
         if (from < 0) return;
+        const MethodInfo* method = capture_.methodOf(*graph_.run);
+        const bool isTap = method && method->ownOutputs && slot >= *method->ownOutputs;
         link(from,
              add({Kind::Output,
-                  fmt::format("output {}", slot),
+                  fmt::format("{} {}", isTap ? "tap" : "output", slot),
                   {},
                   {},
                   row == rows_.end() ? -1 : static_cast<int>(row - rows_.begin())}),

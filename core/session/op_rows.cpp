@@ -20,7 +20,7 @@ std::string OpRow::label() const {
 }
 
 std::string resultOf(const OpRow& row, const Comparison& comparison) {
-    if (row.suspect) return "suspect";
+    if (row.suspect) return row.suspect->isSpread() ? "differs" : "suspect";
     if (row.candidate) return "candidate";
     if (row.weight) return row.weight->change;
     if (row.skipped) return "unjudged";
@@ -93,9 +93,9 @@ OpRows::OpRows(const Diagnosis& comparison, std::array<InnerTimes, 2> inner)
 void OpRows::addSuspects() {
     for (const Suspect& suspect : diagnosis_.suspects) {
         if (const int row = find(Target, suspect.op); row >= 0 && !rows_[row].suspect) rows_[row].suspect = &suspect;
-        for (const InnerId inner : suspect.candidates) {
-            const int row = find(Target, {suspect.op.run, suspect.op.step, inner});
-            if (row >= 0 && rows_[row].partition >= 0) rows_[row].candidate = true;
+        for (const OpRef op : suspect.candidates) {
+            const int row = find(Target, op);
+            if (row >= 0 && (rows_[row].partition >= 0 || !op.inner)) rows_[row].candidate = true;
         }
     }
 }

@@ -2,32 +2,48 @@
 
 #include <numeric>
 
+#include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/replay/case_finder.h"
 
 namespace etscope {
 
+namespace {
+
+/// The given inputs, or else the bundled ones, run by run.
+std::vector<std::vector<Tensor>> inputSetsOf(const Capture& capture, int index) {
+    const MethodInfo& method = capture.methods[index];
+    std::vector<std::vector<Tensor>> sets;
+    const auto count = std::ssize(method.plan->inputs);
+    for (auto first = capture.givenInputs.begin(); index == capture.mainMethod() && first != capture.givenInputs.end();
+         first += count)
+        sets.emplace_back(first, first + count);
+    if (!capture.givenInputs.empty() || !method.suite) return sets;
+    for (const TestCase& each : method.suite->cases) sets.push_back(inputsOfCase(each, *method.plan, false));
+    return sets;
+}
+
+}  // namespace
+
 void planRun(Capture& capture, int index) {
     MethodInfo& method = capture.methods[index];
-    if (!method.plan && !method.graph) return;
-    Run run;
+    if (method.plan) return capture.runs.push_back(capture.plannedRun(index));
+    if (!method.graph) return;
+    InstructionOrigin whole{.nodes = std::vector<int>(method.graph->nodes.size()), .isPartition = true};
+    std::iota(whole.nodes.begin(), whole.nodes.end(), 0);
+    method.origins = {{0, whole}};
+    Run& run = capture.runs.emplace_back();
     run.method = index;
     run.structure = index + 1;
-    // The instructions' own names must stay at the end of the list.
-    std::size_t name = capture.names.size();
-    for (std::size_t i = index; i < capture.methods.size(); ++i)
-        name -= capture.methods[i].plan ? capture.methods[i].plan->instructions.size() : 0;
-    for (std::size_t i = 0; method.plan && i < method.plan->instructions.size(); ++i)
-        run.steps.push_back({.instruction = static_cast<int>(i),
-                             .name = static_cast<std::uint32_t>(name + i),
-                             .kind = method.plan->instructions[i].kind});
-    if (!method.plan) {
-        InstructionOrigin whole{.nodes = std::vector<int>(method.graph->nodes.size()), .isPartition = true};
-        std::iota(whole.nodes.begin(), whole.nodes.end(), 0);
-        method.origins = {{0, whole}};
-        run.steps.push_back({.name = static_cast<std::uint32_t>(capture.names.size()), .kind = OpKind::Delegate});
-        capture.names.push_back(method.name);
-    }
-    capture.runs.push_back(std::move(run));
+    run.steps.push_back({.name = static_cast<std::uint32_t>(capture.names.size()), .kind = OpKind::Delegate});
+    capture.names.push_back(method.name);
+}
+
+void planRunsWithInputs(Capture& capture, int index) {
+    const std::vector<std::vector<Tensor>> sets =
+        capture.methods[index].plan ? inputSetsOf(capture, index) : std::vector<std::vector<Tensor>>();
+    if (sets.empty()) return planRun(capture, index);
+    for (const std::vector<Tensor>& inputs : sets) capture.runs.emplace_back(capture.plannedRun(index)).inputs = inputs;
 }
 
 StudyHandle plannedStudy(Capture capture) {

@@ -140,19 +140,20 @@ private:
         return fresh;
     }
 
-    /// For an op inside a partition, this also simulates what it reads and gives.
+    /// For an op whose tensors were not logged, this also simulates what it reads and gives.
     void findNode(Side side) {
         if (steps_[side] < 0) return;
         const InnerId inner = row_.ops[side].inner;
         const NodeId id = graphs_[side]->flow->find(steps_[side], inner);
-        if (!id) return;
-        nodes_[side] = &graphs_[side]->nodes[id];
-        if (!inner || !document_.ran()) return;
-        std::vector<ValueId> wanted = nodes_[side]->inputs;
-        wanted.insert(wanted.end(), nodes_[side]->outputs.begin(), nodes_[side]->outputs.end());
-        graphs_[side] =
-            document_.sides[side]->simulated(selection_.runs[side], wanted, document_.setup.options.budget, progress_);
-        nodes_[side] = &graphs_[side]->nodes[id];
+        const LoadedSide& loaded = *document_.sides[side];
+        const bool isLogged = !graphs_[side]->run->tensors.empty();
+        if (isLogged ? inner && id : !loaded.study->inputs(selection_.runs[side]).empty()) {
+            const StepPorts& ports = graphs_[side]->steps[steps_[side]];
+            std::vector<ValueId> wanted = id ? graphs_[side]->nodes[id].inputs : ports.inputs;
+            std::ranges::copy(id ? graphs_[side]->nodes[id].outputs : ports.outputs, std::back_inserter(wanted));
+            graphs_[side] = loaded.simulated(selection_.runs[side], wanted, document_.setup.options.budget, progress_);
+        }
+        if (id) nodes_[side] = &graphs_[side]->nodes[id];
     }
 
     int rowOf(const Node& node) const {
@@ -278,8 +279,9 @@ private:
         const Suspect* suspect = row_.suspect;
         const bool replayed =
             suspect && (suspect->basis == Suspect::Basis::Replay || suspect->basis == Suspect::Basis::ReferenceProgram);
-        // An op inside a partition is mostly judged by what the partition gave.
-        const bool ofPartition = replayed && suspect->op.inner && !outputs.empty() && !graph.isLogged(outputs[0]);
+        // An op inside a partition is mostly judged by what the partition gave, and any op by what the method did.
+        const bool ofPartition =
+            replayed && (suspect->op.inner || suspect->fromOutputs) && !outputs.empty() && !graph.isLogged(outputs[0]);
         // A cache that was lost shows in the cache itself.
         const bool lost = replayed && suspect->cause.kind == CauseKind::StaleState && document_.diagnosis.reference;
         if (replayed && !lost && (document_.diagnosis.kind != Comparison::Kind::Replay || !sameRun || ofPartition)) {
@@ -287,11 +289,12 @@ private:
             const bool elsewhere = moved_ && suspect->op.run != moved_->target;
             const bool first = !elsewhere && (selection_.tensors.empty() || ofPartition ||
                                               (!suspect->inReference && row_.relativeError() > 1.5 * suspect->error));
-            TensorChoice choice{suspect->inReference ? "reference's output against replay"
-                                : ofPartition        ? "output of the partition against replay"
-                                                     : "output against replay",
+            TensorChoice choice{suspect->inReference   ? "reference's output against replay"
+                                : suspect->fromOutputs ? "device's output against the simulation"
+                                : ofPartition          ? "output of the partition against replay"
+                                                       : "output against replay",
                                 suspect->tensors,
-                                "replay",
+                                suspect->fromOutputs ? "simulation" : "replay",
                                 suspect->cause.region,
                                 Value::Origin::Computed,
                                 suspect->inReference};
@@ -301,6 +304,8 @@ private:
         if (suspect && suspect->cause.kind == CauseKind::Miscompiled && suspect->tensors.diff.compared())
             selection_.tensors.insert(selection_.tensors.begin(),
                                       {"compiled against the ETRecord", suspect->tensors, "ETRecord"});
+        if (suspect && suspect->basis == Suspect::Basis::Overflow)
+            selection_.tensors.insert(selection_.tensors.begin(), {"output in float16", suspect->tensors, "float32"});
         // The op's own output is still right. The damage shows once its quantiser has had it.
         if (suspect && suspect->basis == Suspect::Basis::Simulation && suspect->tensors.diff.compared() &&
             suspect->op.run == selection_.runs[Target] && !outputs.empty()) {
@@ -441,9 +446,13 @@ private:
 std::string whyNoData(const Selection& selection, const TensorChoice& choice) {
     const Capture& capture = *selection.document->rows.capture(selection.op().side());
     const Run& run = capture.runs[selection.runs[selection.op().side()]];
+    const Side side = selection.op().side();
+    const bool hasInputs = !selection.document->sides[side]->study->inputs(selection.runs[side]).empty();
+    if (run.tensors.empty() && hasInputs && choice.origin == Value::Origin::Computed)
+        return "No data: this tensor was not logged, and an op on the way to it cannot be simulated.";
     if (!selection.document->ran() && choice.origin != Value::Origin::Constant)
         return choice.tensors.target.describe() +
-               ". It has no values, since there is no dump. Weights can be seen without one.";
+               ". It has no values, since nothing was run. Drop an input on the window to simulate it.";
     if (choice.origin == Value::Origin::Input)
         return "No data: a dump does not log a method's inputs. They come from the bundled test case once that is "
                "certain, or from files named in the capture's settings.";
@@ -474,7 +483,7 @@ SelectionHandle describeSelection(const DocumentHandle& document, int row, const
                        document->target().runs[run].method == document->target().runs[selection.runs[Target]].method;
     if (moves) selection.runs = {chosen->reference, run};
     SelectionBuilder(selection, moves ? &*chosen : nullptr, progress).build();
-    // Where nothing was run, a weight is all that can be seen.
+    // With no input, a weight is all that can be seen.
     if (!document->ran())
         std::stable_partition(selection.tensors.begin(), selection.tensors.end(),
                               [](const TensorChoice& choice) { return choice.tensors.target.hasData(); });

@@ -37,7 +37,7 @@ void explainSilence(const Document& document, DocumentSummary& summary) {
         summary.word = "TIMING";  // which is what such dumps are for
         summary.sentence = fmt::format("{} No outputs were logged{}, so values are not compared.",
                                        timingSentence(document), logsValues(&target) ? " by the reference" : "");
-    } else if (kind == Comparison::Kind::Bundled && !target.bundle && !target.damage()) {
+    } else if (kind == Comparison::Kind::Bundled && !target.bundle && !target.damage() && !target.files.dump.empty()) {
         summary.sentence += " There are no expected outputs. Choose a reference above: another capture or another run.";
     }
     if (kind == Comparison::Kind::Bundled && target.kind == Capture::Kind::Trace)

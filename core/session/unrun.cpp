@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/formats/executorch/etrecord.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/program/loading.h"
 #include "core/report/wording.h"
 #include "core/session/planned_runs.h"
 
@@ -79,14 +80,21 @@ std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpo
         }
         if (!request.method.empty() && request.method != capture.methods[method].name) continue;
         try {
-            purpose != Purpose::Alone && !capture.program ? planRecordedRun(capture, method) : planRun(capture, method);
+            if (purpose == Purpose::Alone) {
+                planRunsWithInputs(capture, method);
+            } else {
+                capture.program ? planRun(capture, method) : planRecordedRun(capture, method);
+            }
         } catch (const Error& error) {
             fail("{}: {}.", capture.files.record.string(), error.what());
         }
     }
     const StudyHandle study = plannedStudy(std::move(capture));
     const auto side = std::make_shared<LoadedSide>();
-    side->opened = std::make_shared<const OpenedCapture>(OpenedCapture{request, study, {found.artifacts.findings}});
+    Health health{found.artifacts.findings};
+    for (const auto check : {explainLog, checkRuntimes})
+        std::ranges::move(check(*study->capture), std::back_inserter(health.findings));
+    side->opened = std::make_shared<const OpenedCapture>(OpenedCapture{request, study, std::move(health)});
     side->study = study;
     side->bars.resize(study->capture->runs.size());
     side->artifacts = std::move(found.artifacts);
@@ -160,7 +168,14 @@ std::string unrunSentence(const Document& document) {
     if (document.rows.size() == 0) return "There is no dump, so only the artifacts are shown.";
     const Diagnosis& comparison = document.diagnosis;
     const char* rest = " There is no dump, so nothing is known of values or times.";
-    if (!comparison.reference) return contentsOf(document) + rest;
+    if (!comparison.reference && !document.target().program) return contentsOf(document) + rest;
+    if (!comparison.reference) {
+        const DryRunEvidence& dryRun = comparison.evidence->dryRun;
+        const bool hasInputs = dryRun.looked() || !dryRun.reason.empty();
+        return joinSentences(
+            {contentsOf(document), outcomeSentence(comparison),
+             hasInputs ? "Drop a device's outputs here to check those." : "Drop an input here to simulate it."});
+    }
     if (!hasOps(*comparison.reference->capture) || !hasOps(document.target()))
         return contentsOf(document) + " To compare the two, each needs its .pte or its ETRecord." + rest;
     const auto alone = [&](Side side) {

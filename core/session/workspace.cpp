@@ -51,6 +51,9 @@ void writeRequest(JsonWriter& out, std::string_view name, const CaptureRequest& 
         writeAll("data", request.files.data);
         writeAll("inputs", request.inputs);
         if (!request.labels.empty()) out.field("labels", relative(request.labels));
+        writeAll("outputs", request.files.outputs);
+        if (!request.log.empty()) out.field("log", relative(request.log));
+        writeAll("runtimes", request.runtimes);
         writeAll("artifacts", request.artifacts);
         out.object("tensors", [&] {
             const TensorOptions& options = request.tensors;
@@ -143,6 +146,9 @@ CaptureRequest readRequest(const Fields& fields, const Path& folder) {
     for (const auto& [field, part] : namedParts()) request.files.*part = resolve(fields.text(field));
     for (const Json& item : fields.list("data")) request.files.data.push_back(resolve(item.text()));
     for (const Json& item : fields.list("inputs")) request.inputs.push_back(resolve(item.text()));
+    for (const Json& item : fields.list("outputs")) request.files.outputs.push_back(resolve(item.text()));
+    for (const Json& item : fields.list("runtimes")) request.runtimes.push_back(resolve(item.text()));
+    request.log = resolve(fields.text("log"));
     for (const Json& item : fields.list("artifacts")) request.artifacts.push_back(resolve(item.text()));
     const Fields tensors = fields["tensors"];
     request.tensors = {tensors.word("dtype", dtypeFromName),

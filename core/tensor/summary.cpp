@@ -1,4 +1,5 @@
 #include "core/tensor/summary.h"
+#include <Eigen/Core>
 
 namespace etscope {
 
@@ -35,6 +36,18 @@ TensorSummary summarise(const Tensor& tensor, const Progress& progress) {
         result.rms = std::sqrt(squares / finite);
     }
     return result;
+}
+
+bool holdsNonFinite(const Tensor& tensor) {
+    if (!isFloat(tensor.dtype())) return false;
+    // The order of the elements does not matter, and that of their memory is the quickest.
+    const auto stored = static_cast<std::int64_t>(tensor.extent() / sizeOf(tensor.dtype()));
+    bool found = false;
+    forEachBlock(stored == tensor.count() ? tensor.restrided({stored}, {1}) : tensor,
+                 [&](std::int64_t /*first*/, std::span<const double> values) {
+                     found = found || !Eigen::Map<const Eigen::ArrayXd>(values.data(), std::ssize(values)).allFinite();
+                 });
+    return found;
 }
 
 }  // namespace etscope

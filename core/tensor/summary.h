@@ -25,6 +25,9 @@ struct TensorSummary {
 /// The tensor must have data.
 TensorSummary summarise(const Tensor& tensor, const Progress& progress = Progress::ignored());
 
+/// Quicker than summarise(). False for integers.
+bool holdsNonFinite(const Tensor& tensor);
+
 /// Calls `visit(first position, values)` for consecutive blocks of a tensor, so that it is never decoded whole.
 template <typename Visit>
 void forEachBlock(const Tensor& tensor, Visit visit) {

@@ -47,7 +47,7 @@ private slots:
         const std::string text = diagnosisText(compare(study("cnn-fp32"), study("cnn-xnnpack-int8")), false);
         QVERIFY2(contains(text, "#0 XnnpackBackend logged no tensors inside. It holds 17 ops: convolution, relu"),
                  text.c_str());
-        QVERIFY(contains(text, "taps="));
+        QVERIFY(contains(text, "etscope tap"));
     }
 
     void runsPairByCase() {

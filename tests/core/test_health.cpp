@@ -95,7 +95,8 @@ private slots:
     void saysWhatWasNotRecorded() {
         QCOMPARE(countOf(findingsOf(capturePath("cnn-timing-a")), FindingCode::NoTensors), 1);
         QCOMPARE(countOf(findingsOf(capturePath("cnn-outputs-only")), FindingCode::NoIntermediates), 1);
-        VERIFY_CONTAINS(findingOf(findingsOf(capturePath("cnn-xnnpack")), FindingCode::OpaquePartition).fix, "taps=");
+        VERIFY_CONTAINS(findingOf(findingsOf(capturePath("cnn-xnnpack")), FindingCode::OpaquePartition).fix,
+                        "etscope tap");
         const TempFolder folder;
         DumpBuilder().block().span("Method::execute", noInstruction, 5, 5).save(folder.path());
         QCOMPARE(countOf(findingsOf(folder.path()), FindingCode::StoppedClock), 1);

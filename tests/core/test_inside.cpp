@@ -73,9 +73,7 @@ private slots:
             const Suspect& suspect = result.suspects.at(0);
             QVERIFY(!suspect.op.inner);
             std::set<std::string> modules;
-            for (const InnerId inner : suspect.candidates)
-                modules.insert(
-                    sourceOf(*result.target->capture, OpRef{suspect.op.run, suspect.op.step, inner})->module);
+            for (const OpRef op : suspect.candidates) modules.insert(sourceOf(*result.target->capture, op)->module);
             QVERIFY(modules.contains(module));
             QVERIFY(!suspectSource(result, suspect).userFrame());
         }

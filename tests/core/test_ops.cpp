@@ -191,6 +191,27 @@ private slots:
         VERIFY_THAT(missing.empty(), "no case for {}", join(missing, ", "));
     }
 
+    /// A run that logged only its outputs is simulated with these, so a wrong one would blame an innocent op.
+    void theShapeOfAResultIsRightOrNotKnown() {
+        std::set<std::string> unknown;
+        const std::string wrong = complaints([&](Json item) -> std::string {
+            if (!isPlain(item) || item["results"].items().empty()) return {};
+            const Shape wanted = integersOf(item["results"].items()[0]["s"]);
+            try {
+                const Shape found = opOf(item, {.form = Form::Program}).shapes()[0];
+                if (found == wanted) return {};
+                if (found.size() == wanted.size()) return formatList(found);
+            } catch (const Error&) {  // NOLINT(*-empty-catch): it is then not known
+            }
+            unknown.emplace(baseName(item["op"].text()));
+            return {};
+        });
+        QVERIFY2(wrong.empty(), wrong.c_str());
+        for (const char* op : {"convolution", "_softmax", "cumsum", "glu", "_adaptive_avg_pool2d", "reflection_pad2d",
+                               "replication_pad1d", "narrow_copy", "pixel_unshuffle", "topk", "slice_scatter"})
+            QVERIFY2(!unknown.contains(op), op);
+    }
+
     void everyKernelWithOneRightAnswerIsKnown() {
         std::vector<std::string> unknown;
         int known = 0;

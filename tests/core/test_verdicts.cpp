@@ -266,7 +266,7 @@ private slots:
             folder.remove("debug_output.bin");
             const Result result = run("check", folder.path());
             QCOMPARE(result.status, status);
-            VERIFY_CONTAINS(result.out, "nothing was run");
+            VERIFY_CONTAINS(result.out, "Nothing was run on a device");
         }
     }
 

@@ -17,6 +17,7 @@
 #include "core/formats/text/vocabulary.h"
 #include "core/gate/score.h"
 #include "core/health/health.h"
+#include "core/program/loading.h"
 #include "core/quant/simulated_method.h"
 #include "core/report/artifact_report.h"
 #include "core/report/json_report.h"
@@ -24,9 +25,11 @@
 #include "core/report/text_report.h"
 #include "core/rules/matrix_file.h"
 #include "core/session/workspace.h"
+#include "core/taps/tap.h"
 #include "core/tensor/summary.h"
 #include "tests/support/data.h"
 #include "tests/support/examined.h"
+#include "tests/support/expect.h"
 #include "tests/support/packed.h"
 #include "tests/support/serial_log.h"
 #include "tests/support/temp_folder.h"
@@ -124,7 +127,7 @@ void readAsArtifact(Bytes bytes) {
 }
 
 void examine(const StudyHandle& reference, const StudyHandle& target) {
-    infoText(*target, checkHealth(*target));
+    infoText(infoOf(target), true);
     opsJson(*target->capture);
     artifactsJson({findArtifacts(*target->capture)});
     diagnosisText(compare(reference, target), true);
@@ -226,6 +229,8 @@ void readAsCompiled(Bytes bytes) {
     const StudyHandle target = openStudy({saved("compiled/model.bpte", bytes)});
     opsJson(*target->capture);
     if (target->capture->methods.empty() || target->capture->methods[0].compiled.empty()) fail("no compiled graph");
+    infoJson(infoOf(target));
+    errorOf([&] { writeTappedProgram(*target->capture, {}, scratch() / "tapped"); });
     try {
         const SimulatedMethod model(nullptr, target, 0, {}, Budget());
         const Scenario asItIs;
@@ -308,6 +313,14 @@ const std::vector<FuzzTarget>& fuzzTargets() {
              readRunnerLog(readText(bytes)), readMismatchLogs(readText(bytes)), looksLikeRunnerLog(bytes);
          },
          logs},
+        {"runtime-log",
+         [](Bytes bytes) {
+             static const CaptureHandle program = loadCapture({dataPath("cases/bare/gelu/model.pte")});
+             Capture capture = *program;
+             capture.request.log = saved("runtime.log", bytes);
+             explainLog(capture);
+         },
+         files({"cases/bare/logs"})},
         {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml"})},
         {"stored", readAsStored, files({"workspaces", "gate"})},
         {"capture", readAsCapture, wholeCaptures}};

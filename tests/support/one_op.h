@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/model/sizes.h"
 #include "core/replay/interpreter.h"
 
 namespace etscope::test {
@@ -24,6 +25,10 @@ public:
     }
 
     const OpRule& rule() const { return *node_.rule; }
+    std::vector<Shape> shapes() {
+        const Graph own = graph();
+        return shapesOfResults(own, own.nodes[0]);
+    }
     double arithmetic() { return arithmeticOf(graph(), node_); }
 
     std::vector<Array> run(Rounding::Kernel kernel = Rounding::Kernel::Naive) {

@@ -10,22 +10,24 @@ namespace {
 
 class InfoCommand : public Command {
 public:
-    InfoCommand() : Command("info", "List a capture's files, methods and runs, and check its health") {}
+    InfoCommand() : Command("info", "Say what a program or a capture holds, and check its health") {}
 
     void declare(const Flags& flags) override {
         declareJson(flags);
+        declareAll(flags, all_);
         setup_.declareCapture(flags);
     }
 
     int run() override {
         const StudyHandle study = openStudy(setup_.target);
-        const Health health = checkHealth(*study);
-        std::cout << (json ? infoJson(*study, health) : infoText(*study, health));
+        const CaptureInfo info = infoOf(study);
+        std::cout << (json ? infoJson(info) : infoText(info, all_));
         return finish(study->capture->whyDamaged());
     }
 
 private:
     SetupFlags setup_;
+    bool all_ = false;
 };
 
 }  // namespace

@@ -212,15 +212,17 @@ QString DetailsPanel::compose() const {
     if (!placeOf(row.source).empty()) about << link("source", escaped(placeOf(row.source)));
     sheet.paragraph(coloured(about.join("<br>"), theme().faint));
     if (row.suspect) {
-        sheet.heading(coloured(tr("Suspect: ") + escaped(nameOf(row.suspect->cause.kind)), theme().fail));
+        const QString lead = row.suspect->isSpread() ? tr("The error shows here: ") : tr("Suspect: ");
+        sheet.heading(coloured(lead + escaped(nameOf(row.suspect->cause.kind)), theme().fail));
         QString evidence = toQt(row.suspect->cause.evidence);
         if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
         sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
         if (row.suspect->cause.cure) sheet.paragraph(escaped(cureSentence(row.suspect->cause)));
         QStringList candidates;
-        for (int i = selection.row + 1; i <= selection.row + row.opsInside && candidates.size() < 24; ++i) {
-            const OpRow& inner = selection.document->rows[i];
-            if (inner.candidate) candidates << link("row:" + QString::number(i), escaped(inner.name));
+        for (const OpRef op : row.suspect->candidates) {
+            const int at = selection.document->rows.find(Target, op);
+            if (at >= 0 && candidates.size() < 24)
+                candidates << link("row:" + QString::number(at), escaped(selection.document->rows[at].name));
         }
         sheet.field(tr("Candidates"), candidates.join(", ") + (std::ssize(row.suspect->candidates) > 24 ? ", …" : ""));
     }

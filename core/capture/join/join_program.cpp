@@ -60,9 +60,7 @@ std::string runMisfit(const Capture& capture, const Run& run, const Method& meth
     for (const Step& step : run.steps) {
         if (std::string reason = stepMisfit(capture, run, step, method); !reason.empty()) return reason;
     }
-    const bool straight = std::none_of(method.instructions.begin(), method.instructions.end(),
-                                       [](const auto& i) { return i.kind == OpKind::Jump; });
-    if (straight && run.executeEvent >= 0 && !run.steps.empty() && run.steps.back().event >= 0 &&
+    if (!method.hasControlFlow() && run.executeEvent >= 0 && !run.steps.empty() && run.steps.back().event >= 0 &&
         run.steps.size() < method.instructions.size()) {
         return fmt::format("the dump runs {}, and the method {} has {}", counted(std::ssize(run.steps), "instruction"),
                            method.name, method.instructions.size());

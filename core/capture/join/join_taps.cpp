@@ -68,11 +68,15 @@ bool expectsTappedValues(const TestSuite& suite, const MethodTaps& tapped) {
 std::vector<std::string> joinTaps(Capture& capture, const Taps& taps) {
     std::vector<std::pair<MethodInfo*, int>> found;
     std::vector<std::string> unconfirmed;
-    for (const auto& [name, tapped] : taps) {
+    const bool namesProgram = !taps.program.empty() && capture.program;
+    if (namesProgram && taps.program != fingerprintOf(*capture.program)) fail("it was written for another program");
+    for (const auto& [name, tapped] : taps.methods) {
         const auto method = std::ranges::find(capture.methods, name, &MethodInfo::name);
         if (capture.methods.empty()) fail("without the program or the ETRecord, no run is known to be of {}", name);
         if (method == capture.methods.end()) fail("it describes the method {}, which the program lacks", name);
         checkTapCount(*method, tapped);
+        found.emplace_back(&*method, tapped.ownOutputs);
+        if (namesProgram) continue;
         if (method->graph) {
             checkTapsWithRecord(*method, tapped, *capture.record);
         } else if (!tapped.nodes.empty()) {
@@ -84,7 +88,6 @@ std::vector<std::string> joinTaps(Capture& capture, const Taps& taps) {
                     name);
             unconfirmed.push_back(name);
         }
-        found.emplace_back(&*method, tapped.ownOutputs);
     }
     for (const auto& [method, count] : found) method->ownOutputs = count;
     return unconfirmed;

@@ -5,9 +5,11 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
 #include "core/formats/text/text_file.h"
+#include "core/tensor/tensor.h"
 
 namespace etscope {
 namespace {
@@ -29,14 +31,7 @@ int digitOf(char letter) {
     return digitValues[static_cast<std::uint8_t>(letter)];
 }
 
-std::string withoutColours(std::string_view text) {
-    std::string plain;
-    for (std::size_t at = text.find("\x1b["); at != none; at = text.find("\x1b[")) {
-        plain += text.substr(0, at);
-        text.remove_prefix(std::min(text.find_first_not_of("0123456789;?", at + 2), text.size() - 1) + 1);
-    }
-    return plain.append(text);
-}
+constexpr std::string_view listMark = ": tensor(sizes=[";
 
 /// Longer than any word that other text might start with.
 constexpr std::size_t longestWord = 32;
@@ -190,6 +185,51 @@ void readOutputs(std::string_view text, RunnerLog& log) {
     }
 }
 
+/// One output in the form "tensor(sizes=[1, 3], [0.25, 1., 2e-05])", which may go on over many lines. `text` starts
+/// within the first bracket. Throws an Error that gives the cause.
+RunnerLog::Output readListedOutput(std::string_view text) {
+    Shape shape;
+    for (const std::string_view size : split(text.substr(0, text.find(']')), ',')) {
+        if (!trimmed(size).empty()) shape.push_back(parseInteger(trimmed(size)).value_or(-1));
+    }
+    RunnerLog::Output output{"long"};
+    const std::size_t end = text.find("])");
+    if (end == none) fail("is cut short");
+    for (const std::string_view each : split(textAfter(text.substr(0, end + 1), "[", "]"), ',')) {
+        const std::string_view item = trimmed(each);
+        if (item.empty()) continue;
+        if (item.starts_with("...")) fail("is printed only in part; run with --print_output=all");
+        const bool isFlag = item == "True" || item == "False";
+        const std::optional<double> value = isFlag ? double{item == "True" ? 1.0 : 0.0} : parseReal(item);
+        if (!value) fail("has \"{}\" in place of a number", printable(elided(item, longestWord)));
+        if (!parseInteger(item)) output.type = isFlag ? "bool" : "float";
+        output.values.push_back(*value);
+    }
+    if (std::ssize(output.values) != elementCount(shape))
+        fail("has {} for the sizes {}", counted(std::ssize(output.values), "value"), formatList(shape));
+    return output;
+}
+
+/// What executor_runner prints by default: "OutputX 0: tensor(...)", before 1.0 without the X.
+void readListedOutputs(std::string_view text, RunnerLog& log) {
+    for (std::size_t at = text.find(listMark); at != none; at = text.find(listMark)) {
+        const std::string_view before = text.substr(0, at);
+        const std::string_view line = before.substr(before.rfind('\n') + 1);
+        text.remove_prefix(at + listMark.size());
+        const auto slot = parseInteger(line.substr(line.rfind(' ') + 1));
+        if (!slot || !contains(line, "Output")) continue;
+        if (log.outputs.empty() || *slot == 0) log.outputs.emplace_back();
+        try {
+            if (*slot != std::ssize(log.outputs.back())) fail("does not follow the one before");
+            log.outputs.back().push_back(readListedOutput(text));
+        } catch (const Error& error) {
+            log.whyNoOutputs = fmt::format("output {} {}", *slot, error.what());
+            return log.outputs.clear();
+        }
+        log.outputsAreLists = true;
+    }
+}
+
 /// The number after `key`, if that is there just once.
 std::optional<double> onlyNumber(std::string_view line, std::string_view key) {
     const auto value = line.find(key) == line.rfind(key) ? parseReal(textAfter(line, key, ",)}\n")) : std::nullopt;
@@ -225,11 +265,11 @@ bool looksLikeRunnerLog(Bytes bytes) {
     const std::string converted = wide ? readText(bytes) : "";
     const std::string_view text = wide ? converted : asText(bytes);
     if (!hasLinesAtEitherEnd(text)) return false;
-    return std::ranges::any_of(
-        std::array{"#[RUN THIS]", ">etdump.bin", "#---\r", "#---\n", "ethosu_pmu_cycle_cntr", "][0]: ("},
-        [&](std::string_view mark) {
-            return contains(text, mark) && (!mark.starts_with("#-") || contains(text, logMark));
-        });
+    return std::ranges::any_of(std::array{"#[RUN THIS]", ">etdump.bin", "#---\r", "#---\n", "ethosu_pmu_cycle_cntr",
+                                          "][0]: (", " 0: tensor(sizes=["},
+                               [&](std::string_view mark) {
+                                   return contains(text, mark) && (!mark.starts_with("#-") || contains(text, logMark));
+                               });
 }
 
 RunnerLog readRunnerLog(std::string_view text) {
@@ -238,6 +278,7 @@ RunnerLog readRunnerLog(std::string_view text) {
     readPayloads(plain, log);
     readTotals(plain, log);
     readOutputs(plain, log);
+    if (log.outputs.empty() && log.whyNoOutputs.empty()) readListedOutputs(plain, log);
     return log;
 }
 

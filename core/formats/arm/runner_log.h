@@ -21,7 +21,7 @@ struct RunnerLog {
 
     /// The values of one output, in the order of its memory.
     struct Output {
-        std::string type;  ///< "float", "int", "char" or "bool"; empty for one that was not printed
+        std::string type;  ///< "float", "int", "long", "char" or "bool"; empty for one that was not printed
         std::vector<double> values;
     };
 
@@ -31,6 +31,7 @@ struct RunnerLog {
     /// PMU counts and the other figures of the whole run, as printed, each counter under its own name.
     std::vector<std::pair<std::string, std::string>> totals;
     std::vector<std::vector<Output>> outputs;  ///< for each time that they were printed
+    bool outputsAreLists = false;              ///< each was one list with six significant digits, not a line to a value
     std::string whyNoOutputs;                  ///< a clause, if they were printed and cannot be read whole
 };
 

@@ -1,7 +1,10 @@
 #include "core/formats/executorch/program.h"
 
+#include "core/base/zip.h"
 #include "core/formats/executorch/program_roles.h"
 #include "core/formats/flatbuffer.h"
+#include "core/formats/tensors/safetensors.h"
+#include "core/formats/tensors/torch_save.h"
 #include "schema/program_generated.h"
 
 namespace etscope {
@@ -23,10 +26,13 @@ public:
             program_.missingConstants += bytes.data() == nullptr;
         });
         program_.owner = owner_;
+        program_.inlineConstants = hasInlineConstants();
         return std::move(program_);
     }
 
 private:
+    bool hasInlineConstants() const { return !root_.constants() || lengthOf(root_.constants()->offsets()) == 0; }
+
     Bytes indexed(const stored::SegmentIndex& index, std::uint32_t entry) const {
         if (index.segment() >= lengthOf(root_.segments()) || entry >= lengthOf(index.offsets())) return {};
         const stored::Segment& segment = *root_.segments()->Get(index.segment());
@@ -60,7 +66,7 @@ private:
             return which < lengthOf(root_.initial_state()) ? indexed(*root_.initial_state()->Get(which), entry)
                                                            : Bytes();
         }
-        if (root_.constants() && lengthOf(root_.constants()->offsets()) > 0) return indexed(*root_.constants(), entry);
+        if (!hasInlineConstants()) return indexed(*root_.constants(), entry);
         return entry < lengthOf(root_.inline_constants()) ? bytesOf(root_.inline_constants()->Get(entry)->bytes())
                                                           : Bytes();
     }
@@ -145,9 +151,9 @@ private:
     Method readMethod(const stored::Plan& plan) {
         Method method;
         method.name = copier_.text(plan.name());
-        valueCount_ = static_cast<int>(lengthOf(plan.slots()));
+        valueCount_ = static_cast<int>(lengthOf(plan.values()));
         method.values.reserve(valueCount_);
-        forEachTable(plan.slots(), [&](const auto& slot) { method.values.push_back(readValue(slot)); });
+        forEachTable(plan.values(), [&](const auto& slot) { method.values.push_back(readValue(slot)); });
         method.inputs = ids(plan.inputs());
         method.outputs = ids(plan.outputs());
         method.arenaBytes = copier_.list<std::int64_t>(plan.arena_sizes());
@@ -188,6 +194,27 @@ private:
     int valueCount_ = 0;
 };
 
+/// What people find under a name that ends in .pte; empty if it is none of those.
+std::string_view otherKindOfModel(Bytes bytes) {
+    // A ZIP names its first entry near its start.
+    constexpr std::size_t startBytes = 512;
+    const std::string_view start = asText(bytes).substr(0, startBytes);
+    if (looksLikeTorchSave(bytes))
+        return "a PyTorch file, from torch.save, TorchScript or torch.export. The model has yet to go through "
+               "to_executorch()";
+    if (looksLikeZip(bytes) && (contains(start, "archive_format") || contains(start, "/data/") ||
+                                contains(start, "serialized_exported_program")))
+        return "a PyTorch file, from torch.export. The model has yet to go through to_executorch()";
+    if (looksLikeZip(bytes)) return "a ZIP archive";
+    if (looksLikeSafetensors(bytes)) return "weights in the safetensors format";
+    if (hasMagic(bytes, 0, "GGUF")) return "a GGUF file";
+    if (hasMagic(bytes, 4, "TFL3")) return "a LiteRT model";
+    if (start.starts_with("version https://git-lfs")) return "a Git LFS pointer. Fetch the file with git lfs pull";
+    if (contains(lowerCase(start), "<html") || contains(lowerCase(start), "<!doctype html"))
+        return "a web page. Download the file itself";
+    return {};
+}
+
 }  // namespace
 
 void Instruction::setOutputCount(std::size_t count) {
@@ -202,6 +229,10 @@ std::uint64_t Method::plannedBytes() const {
     for (std::size_t arena = 1; arena < arenaBytes.size(); ++arena)
         total += std::max<std::int64_t>(arenaBytes[arena], 0);
     return total;
+}
+
+bool Method::hasControlFlow() const {
+    return std::ranges::count(instructions, OpKind::Jump, &Instruction::kind) > 0;
 }
 
 std::vector<std::string> Method::backends() const {
@@ -229,20 +260,29 @@ bool looksLikeProgram(Bytes bytes) {
 }
 
 Program readProgram(Bytes bytes, const std::shared_ptr<const void>& owner) {
-    if (!looksLikeProgram(bytes)) fail("it is not an ExecuTorch program: the identifier ET12 is missing");
+    if (!looksLikeProgram(bytes)) {
+        const std::string_view other = otherKindOfModel(bytes);
+        if (!other.empty()) fail("it is not an ExecuTorch program, but {}", other);
+        fail("it is not an ExecuTorch program: the identifier ET12 is missing");
+    }
     if (reinterpret_cast<std::uintptr_t>(bytes.data()) % 8 != 0) fail("its program is not aligned");
     Bytes tables = bytes;
     Bytes segments;
-    if (hasMagic(bytes, 8, "eh00")) {
-        if (bytes.size() < 32 || load<std::uint32_t>(&bytes[12]) < 24) fail("its header is cut short");
-        const auto size = load<std::uint64_t>(&bytes[16]);
+    if (hasMagic(bytes, ProgramHeader::magicAt, ProgramHeader::magic)) {
+        if (bytes.size() < ProgramHeader::segmentsSizeAt ||
+            load<std::uint32_t>(&bytes[ProgramHeader::lengthAt]) < ProgramHeader::shortest)
+            fail("its header is cut short");
+        const auto size = load<std::uint64_t>(&bytes[ProgramHeader::tablesSizeAt]);
         if (size > bytes.size()) fail("it is cut short: its tables need {} bytes and it has {}", size, bytes.size());
         tables = bytes.first(size);
-        if (const auto base = load<std::uint64_t>(&bytes[24]); base > 0 && base <= bytes.size())
-            segments = bytes.subspan(base);
+        const auto base = load<std::uint64_t>(&bytes[ProgramHeader::segmentsAt]);
+        if (base > 0 && base <= bytes.size()) segments = bytes.subspan(base);
     }
     if (!verifies<stored::Program>(tables)) failUnverified();
-    return ProgramReader(*stored::GetProgram(tables.data()), tables, segments, owner).read();
+    Program program = ProgramReader(*stored::GetProgram(tables.data()), tables, segments, owner).read();
+    program.bytes = bytes;
+    program.tables = tables;
+    return program;
 }
 
 }  // namespace etscope

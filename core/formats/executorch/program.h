@@ -82,17 +82,35 @@ struct Method {
     std::vector<std::int64_t> arenaBytes;  ///< indexed by ProgramValue::arena
 
     std::uint64_t plannedBytes() const;
+    /// Whether it has branches or loops, so that only a dump says which instructions ran.
+    bool hasControlFlow() const;
     /// Each once, in the order of their first use.
     std::vector<std::string> backends() const;
     /// `ids` with each list replaced by its items.
     std::vector<int> expanded(const std::vector<int>& ids) const;
 };
 
+/// Where the header of a program with segments has its fields.
+struct ProgramHeader {
+    static constexpr std::string_view magic = "eh00";
+    static constexpr std::size_t magicAt = 8;
+    static constexpr std::size_t lengthAt = 12;
+    static constexpr std::size_t tablesSizeAt = 16;
+    static constexpr std::size_t segmentsAt = 24;
+    static constexpr std::size_t segmentsSizeAt = 32;
+    /// Its length counts from the magic. Before ExecuTorch 1.0 it lacks the last field.
+    static constexpr std::uint32_t shortest = 24;
+    static constexpr std::uint32_t longest = 32;
+};
+
 struct Program {
     std::shared_ptr<const void> owner;  ///< of the delegates' blobs
+    Bytes bytes;                        ///< the whole .pte
+    Bytes tables;                       ///< its start, up to the segments
     std::vector<Method> methods;
-    NamedTensors named;        ///< the bytes that compiled graphs ask for by key; none if the file ends before them
-    int missingConstants = 0;  ///< whose bytes lie beyond the end of the file
+    NamedTensors named;            ///< the bytes that compiled graphs ask for by key; none if the file ends before them
+    bool inlineConstants = false;  ///< it has the form of before ExecuTorch 0.7, with no segment for its constants
+    int missingConstants = 0;      ///< whose bytes lie beyond the end of the file
 };
 
 bool looksLikeProgram(Bytes bytes);

@@ -1,5 +1,7 @@
 #include "core/formats/executorch/taps.h"
 
+#include <libdeflate.h>
+
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/text/json.h"
@@ -7,19 +9,24 @@
 
 namespace etscope {
 
+std::string fingerprintOf(const Program& program) {
+    return fmt::format("{:08x}-{}", libdeflate_crc32(0, program.tables.data(), program.tables.size()),
+                       program.bytes.size());
+}
+
 std::optional<Taps> readTaps(Bytes bytes) {
-    constexpr std::int64_t newest = 1;
     const JsonDocument document(readText(bytes));
     const Json root = document.root();
-    if (root["format"].text() != "etscope-taps") return std::nullopt;
+    if (root["format"].text() != Taps::format) return std::nullopt;
     const std::int64_t version = root["version"].integer().value_or(0);
     if (version < 1) fail("it has no version");
-    if (version > newest) fail("it has version {}, and this etscope reads up to version {}", version, newest);
+    if (version > Taps::newest)
+        fail("it has version {}, and this etscope reads up to version {}", version, Taps::newest);
     if (!root["methods"].isObject()) fail("it lists no methods");
-    Taps taps;
+    Taps taps{.program = printable(root["program"].text())};
     for (const auto& [key, entry] : root["methods"].members()) {
         const std::string name = printable(key);
-        MethodTaps& method = taps[name];
+        MethodTaps& method = taps.methods[name];
         method.ownOutputs = entry["outputs"].integer().value_or(-1);
         if (method.ownOutputs < 0 || method.ownOutputs > INT32_MAX)
             fail("it does not say how many outputs of {} are its own", name);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base/bytes.h"
+#include "core/formats/executorch/program.h"
 
 namespace etscope {
 
@@ -16,7 +17,16 @@ struct MethodTaps {
     std::map<std::int64_t, std::string> nodes;  ///< by output; they follow the method's own with no gap
 };
 
-using Taps = std::map<std::string, MethodTaps>;
+struct Taps {
+    static constexpr std::string_view format = "etscope-taps";
+    static constexpr std::int64_t newest = 2;
+
+    std::map<std::string, MethodTaps> methods;
+    std::string program;  ///< the fingerprint of the one that it is for; empty in version 1
+};
+
+/// Tells one program from any other that an export or a tap gives.
+std::string fingerprintOf(const Program& program);
 
 /// Reads a taps.json. Nothing if it is JSON of another kind. Throws an Error that gives the cause.
 std::optional<Taps> readTaps(Bytes bytes);

@@ -143,15 +143,14 @@ private:
     }
 
     XnnpackValue readValue(const xnn::Plain& plain) {
-        constexpr std::uint32_t inputFlag = 1;
-        constexpr std::uint32_t outputFlag = 2;
         const auto code = static_cast<std::size_t>(plain.dtype());
         const XnnpackDtype type = xnnpackDtypes[code < std::size(xnnpackDtypes) ? code : 0];
         XnnpackValue value{type.dtype, type.fourBits, copier_.list<std::int64_t>(plain.sizes())};
         elementCount(value.shape);
         value.data = dataAt(plain.constant());
-        if ((plain.flags() & (inputFlag | outputFlag)) != 0) value.argument = plain.external();
-        value.isOutput = (plain.flags() & outputFlag) != 0;
+        if ((plain.flags() & (XnnpackGraph::inputFlag | XnnpackGraph::outputFlag)) != 0)
+            value.argument = plain.external();
+        value.isOutput = (plain.flags() & XnnpackGraph::outputFlag) != 0;
         return value;
     }
 
@@ -242,7 +241,7 @@ Shape XnnpackNode::outputs() const {
 }
 
 XnnpackGraph readXnnpackGraph(Bytes blob) {
-    return XnnpackReader(partsOfBlob(blob, "XH00")).read();
+    return XnnpackReader(partsOfBlob(blob, XnnpackGraph::magic)).read();
 }
 
 }  // namespace etscope

@@ -49,6 +49,10 @@ private:
         if (!isKnown(code)) fail("a tensor of its Vulkan graph has the unknown dtype code {}", int{code});
         VulkanValue value{.kind = VulkanValue::Kind::Tensor,
                           .tensor = {vulkanDtypes[code], copier_.list<std::int64_t>(array.sizes())}};
+        // Those after the three that pack one axis are for blocks of int8.
+        constexpr std::uint8_t lastPlainLayout = 2;
+        if (array.layout() <= lastPlainLayout || array.layout() == UINT8_MAX)
+            value.returnedAs = vulkanDtypes[isKnown(array.staged_as()) ? array.staged_as() : code];
         if (!isConstant) return value;
         if (static_cast<std::uint32_t>(array.constant()) >= lengthOf(root().weights())) failDamaged();
         const vk::Weight& weight = *root().weights()->Get(array.constant());
@@ -83,7 +87,7 @@ private:
 }  // namespace
 
 VulkanGraph readVulkanGraph(Bytes blob) {
-    return VulkanReader(partsOfBlob(blob, "VH00")).read();
+    return VulkanReader(partsOfBlob(blob, VulkanGraph::magic)).read();
 }
 
 }  // namespace etscope

@@ -22,7 +22,9 @@ struct VulkanValue {
     Literal literal;
     Tensor tensor;                 ///< a description, with the upper bound for a size that each run chooses
     std::optional<BlobData> data;  ///< of a constant
-    std::vector<int> items;        ///< of a list
+    /// The dtype in which the GPU would return it; none if its layout packs it in a way that no plain copy undoes.
+    std::optional<DType> returnedAs;
+    std::vector<int> items;  ///< of a list
 };
 
 struct VulkanCall {
@@ -33,6 +35,9 @@ struct VulkanCall {
 
 /// The graph that ExecuTorch hands to its Vulkan runtime. Every index into `values` is valid.
 struct VulkanGraph {
+    /// Of its blob's header.
+    static constexpr std::string_view magic = "VH00";
+
     std::vector<VulkanCall> calls;
     std::vector<VulkanValue> values;
     std::vector<int> inputs;

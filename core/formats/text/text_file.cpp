@@ -96,6 +96,15 @@ std::string readTextStart(Bytes bytes, std::size_t size) {
     return normalised(asBytes(std::string_view(plain).substr(0, size)));
 }
 
+std::string withoutColours(std::string_view text) {
+    std::string plain;
+    for (std::size_t at = text.find("\x1b["); at != std::string_view::npos; at = text.find("\x1b[")) {
+        plain += text.substr(0, at);
+        text.remove_prefix(std::min(text.find_first_not_of("0123456789;?", at + 2), text.size() - 1) + 1);
+    }
+    return plain.append(text);
+}
+
 std::string_view textAfter(std::string_view text, std::string_view before, std::string_view ends) {
     const std::size_t at = text.find(before);
     if (at == std::string_view::npos) return {};

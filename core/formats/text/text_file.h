@@ -17,6 +17,9 @@ std::string readText(Bytes bytes);
 /// The same for about the first `size` bytes of the text. It never throws.
 std::string readTextStart(Bytes bytes, std::size_t size);
 
+/// Without the escapes that colour it in a terminal.
+std::string withoutColours(std::string_view text);
+
 /// The text between `before` and the next of the characters in `ends`, trimmed; empty if `before` is not there.
 std::string_view textAfter(std::string_view text, std::string_view before, std::string_view ends);
 

@@ -91,7 +91,9 @@ Vocabulary::Vocabulary(Bytes file) {
     if (size_ == 0) fail("it is not a tokenizer.json, since it has no model.vocab");
     for (const Json& added : root["added_tokens"].items()) {
         const std::string_view content = added["content"].text();
-        tokens_[idOf(added["id"].integer(), content)] = content.substr(0, limits::tokenBytes);
+        const std::int64_t id = idOf(added["id"].integer(), content);
+        tokens_[id] = content.substr(0, limits::tokenBytes);
+        added_.insert(id);
     }
 }
 

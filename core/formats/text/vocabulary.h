@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_map>
 
+#include <unordered_set>
 #include "core/base/bytes.h"
 
 namespace etscope {
@@ -16,11 +17,16 @@ public:
 
     /// Without the tokens that were added to the tokenizer's model afterwards.
     std::int64_t size() const { return size_; }
+    /// Whether it can be that of a model with so many tokens. A model pads their number, but never to twice as many.
+    bool fits(std::int64_t tokens) const { return size_ <= tokens && 2 * size_ >= tokens; }
+    /// Whether it is known to be text, unlike the tokens that start and end one.
+    bool isOrdinary(std::int64_t token) const { return !added_.empty() && !added_.contains(token) && bytesOf(token); }
     /// The token's bytes, which may be part of a character. Null if it has no such token.
     const std::string* bytesOf(std::int64_t token) const;
 
 private:
     std::unordered_map<std::int64_t, std::string> tokens_;
+    std::unordered_set<std::int64_t> added_;
     std::int64_t size_ = 0;
 };
 

@@ -53,6 +53,13 @@ Inexact timesSigmoid(double factor, double x) {
     return {y, y * (2 + limited(-x, 0, 100))};
 }
 
+/// A kernel that reads the exponent's bits takes infinity for a number near the largest float.
+Inexact logarithmOfBits(double x) {
+    constexpr double ofInfinity = 127.5 * std::numbers::ln2;
+    const double y = x == INFINITY ? ofInfinity : std::log(x);
+    return {y, 1 + std::abs(y)};
+}
+
 Results gelu(const Call& call) {
     const bool approximate = call.text("approximate") == "tanh";
     const auto apply = [=](double x) {
@@ -131,7 +138,8 @@ OpRules activationOps() {
     constexpr auto isZero = [](double x) { return x == 0; };
     OpRules rules = allElementwise({
         library("reciprocal", [](double x) { return 1 / x; }).with(risky).mistakenFor("it gives NaN for 0, not infinity", givingNanWhere(isZero)),
-        library("sqrt", [](double x) { return std::sqrt(x); }).with(risky).mistakenFor("it gives NaN for 0", givingNanWhere(isZero)),
+        library("sqrt", [](double x) { return std::sqrt(x); }).with(risky).mistakenFor("it gives NaN for 0", givingNanWhere(isZero))
+            .mistakenFor("it gives NaN for infinity", givingNanWhere([](double x) { return x == INFINITY; })),
         library("rsqrt", [](double x) { return 1 / std::sqrt(x); }).with(risky).mistakenFor("it gives NaN for 0, not infinity", givingNanWhere(isZero)),
         library("square", [](double x) { return x * x; }).inFamily("pow"),
         library("tanh", [](double x) { return std::tanh(x); }).with(risky)
@@ -149,7 +157,8 @@ OpRules activationOps() {
         library("atanh", [](double x) { return std::atanh(x); }, 1).with(risky),
         library("sin", [](double x) { return std::sin(x); }, 1),
         library("cos", [](double x) { return std::cos(x); }, 1),
-        library("log", [](double x) { return std::log(x); }, 1).with(risky).mistakenFor("it gives NaN for 0, not minus infinity", givingNanWhere(isZero)),
+        library("log", [](double x) { return std::log(x); }, 1).with(risky).mistakenFor("it gives NaN for 0, not minus infinity", givingNanWhere(isZero))
+            .mistakenFor("it gives 88 for infinity", mapping(logarithmOfBits)),
         library("log2", [](double x) { return std::log2(x); }, 1).with(risky),
         library("log10", [](double x) { return std::log10(x); }, 1).with(risky),
         library("log1p", [](double x) { return std::log1p(x); }, 1).with(risky),

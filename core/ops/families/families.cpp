@@ -174,4 +174,10 @@ void accumulate(Array& result, std::span<const double> places, std::span<const d
     }
 }
 
+int axesInName(std::string_view op) {
+    const std::size_t digit = op.find_first_of("123");
+    require(digit != std::string_view::npos);
+    return op[digit] - '0';
+}
+
 }  // namespace etscope

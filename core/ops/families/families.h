@@ -116,4 +116,7 @@ void accumulate(Array& result, std::span<const double> places, std::span<const d
 /// The softmax of a row, or its logarithm, with its noise unless `noise` is null.
 void softmaxRow(std::span<const double> row, bool logarithm, const Rounding& rounding, double* values, double* noise);
 
+/// The axes that a pool slides along.
+int axesInName(std::string_view op);
+
 }  // namespace etscope

@@ -9,12 +9,6 @@
 namespace etscope {
 namespace {
 
-int axesInName(std::string_view op) {
-    const std::size_t digit = op.find_first_of("123");
-    require(digit != std::string_view::npos);
-    return op[digit] - '0';
-}
-
 /// The window over one more axis, of this size.
 Window crossed(const Window& outer, const Window& inner, std::int64_t size) {
     Window both{{}, {}, outer.extent * inner.extent, outer.doubt + inner.doubt};

@@ -67,9 +67,10 @@ Shapes ofConvolution(const Call& call) {
 }
 
 Shapes ofPool(const Call& call) {
-    const Shape window = call.perAxis("kernel_size", 2, 1);
-    return {
-        slid(call, firstShape(call), window, call.integers("stride").empty() ? window : call.perAxis("stride", 2, 1))};
+    const int axes = axesInName(call.op());
+    const Shape window = call.perAxis("kernel_size", axes, 1);
+    return {slid(call, firstShape(call), window,
+                 call.integers("stride").empty() ? window : call.perAxis("stride", axes, 1))};
 }
 
 Shapes ofResize(const Call& call) {
@@ -233,7 +234,7 @@ Shapes ofConcatenation(const Call& call) {
 
 Shapes ofPadding(const Call& call) {
     Shape shape = firstShape(call);
-    const Shape amounts = call.integers("pad");
+    const Shape amounts = call.integers(call.has("padding") ? "padding" : "pad");
     require(amounts.size() <= 2 * shape.size());
     for (std::size_t i = 0; i < amounts.size(); ++i) shape[shape.size() - 1 - i / 2] += amounts[i];
     return {shape};
@@ -260,6 +261,38 @@ Shapes ofPixelShuffle(const Call& call) {
     shape[rank - 3] /= factor * factor;
     shape[rank - 2] *= factor;
     shape[rank - 1] *= factor;
+    return {shape};
+}
+
+Shapes ofPixelUnshuffle(const Call& call) {
+    Shape shape = firstShape(call);
+    const std::int64_t factor = call.integer("downscale_factor");
+    const std::size_t rank = shape.size();
+    require(rank >= 3 && factor > 0 && factor <= shape[rank - 1]);
+    shape[rank - 3] = elementCount(Shape{shape[rank - 3], factor, factor});
+    shape[rank - 2] /= factor;
+    shape[rank - 1] /= factor;
+    return {shape};
+}
+
+Shapes ofAdaptivePool(const Call& call) {
+    Shape shape = firstShape(call);
+    const Shape sizes = call.perAxis("output_size", axesInName(call.op()), 1);
+    require(sizes.size() < shape.size());
+    std::ranges::copy(sizes, shape.end() - std::ssize(sizes));
+    return {shape};
+}
+
+Shapes ofGate(const Call& call) {
+    Shape shape = firstShape(call);
+    require(!shape.empty());
+    shape[call.axis("dim", static_cast<int>(shape.size()), -1)] /= 2;
+    return {shape};
+}
+
+Shapes ofNarrowing(const Call& call) {
+    Shape shape = firstShape(call);
+    shape[axisIn(call, "dim", shape)] = call.integer("length");
     return {shape};
 }
 
@@ -290,7 +323,9 @@ Shapes ofIndexSelect(const Call& call) {
 Shapes ofIndexing(const Call& call) {
     const Shape source = firstShape(call);
     const Shapes indices = call.shapesOf("indices");
-    require(!source.empty() && indices.size() == 1);
+    // A mask takes as many rows as it has marks.
+    const std::vector<DType> dtypes = call.dtypesOf("indices");
+    require(!source.empty() && call.lengthOf("indices") == 1 && dtypes.size() == 1 && sizeOf(dtypes[0]) > 1);
     Shape shape = indices[0];
     shape.insert(shape.end(), source.begin() + 1, source.end());
     return {shape};
@@ -331,7 +366,7 @@ constexpr ShapeRule shapeRules[] = {
      likeFirst},
     {"convolution", ofConvolution},
     {"max_pool2d avg_pool2d", ofPool},
-    {"upsample_nearest2d.vec upsample_bilinear2d.vec", ofResize},
+    {"upsample_nearest2d.vec upsample_bilinear2d.vec _upsample_bilinear2d_aa.vec", ofResize},
     {"linear", ofLinear},
     {"mm bmm matmul addmm", ofMatrixProduct},
     {"scaled_dot_product_attention", ofAttention},
@@ -346,7 +381,11 @@ constexpr ShapeRule shapeRules[] = {
     {"select_copy", ofSelect},
     {"split_with_sizes_copy", ofSplit},
     {"cat", ofConcatenation},
-    {"constant_pad_nd", ofPadding},
+    {"constant_pad_nd reflection_pad1d replication_pad1d", ofPadding},
+    {"_adaptive_avg_pool2d", ofAdaptivePool},
+    {"glu", ofGate},
+    {"narrow_copy", ofNarrowing},
+    {"pixel_unshuffle", ofPixelUnshuffle},
     {"expand_copy repeat", ofExpansion},
     {"pixel_shuffle", ofPixelShuffle},
     {"unfold_copy", ofUnfolding},

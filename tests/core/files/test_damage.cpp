@@ -61,7 +61,7 @@ private slots:
                     StudyHandle broken;
                     errorOf([&] { broken = openStudy({folder.path()}); });
                     if (!broken) continue;
-                    infoJson(*broken, checkHealth(*broken));
+                    infoJson(infoOf(broken));
                     errorOf([&] { diagnosisJson(seed % 2 ? compare(clean, broken) : compare(broken, clean)); });
                     errorOf([&] { diagnosisJson(verify(broken)); });
                     errorOf([&] { diagnosisJson(replay(broken)), ++analysed; });

@@ -206,7 +206,7 @@ private slots:
         QVERIFY(tapped->methods.at(0).ownOutputs == 1 && tapped->files.taps == folder / "taps.json");
         const std::string taps = contentOf(folder / "taps.json");
         for (const auto& [content, cause] :
-             {std::pair(replaced(taps, "\"version\": 1", "\"version\": 2"), "reads up to version 1"),
+             {std::pair(replaced(taps, "\"version\": 1", "\"version\": 3"), "reads up to version 2"),
               {replaced(taps, "forward", "decode"), "the method decode, which the program lacks"},
               {replaced(taps, "\"outputs\": 1", "\"outputs\": 2"), "are not the outputs that follow"},
               {replaced(taps, "\"taps\": [", "\"taps\": [{\"output\": 11},"), "12 outputs of forward, which has 11"},

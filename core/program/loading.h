@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/capture/capture.h"
+
+// Why a runtime does not load or run a program. docs/programs.md lists what is recognised.
+namespace etscope {
+
+/// What the request's log says, with the op, input or backend that each error is about.
+/// Throws an Error if the log cannot be read.
+Findings explainLog(const Capture& capture);
+
+/// The program's kernels and backends whose names the request's runtimes do not hold. Nothing of those is run.
+/// Throws an Error if one cannot be read, or has no library of ExecuTorch.
+Findings checkRuntimes(const Capture& capture);
+
+/// An error with the library and the build option that mend it. `lack` is a clause such as "The runtime lacks".
+Finding missingBackend(const Capture& capture, const std::string& id, std::string_view lack);
+/// The same, with one finding for each library.
+Findings missingKernels(const Capture& capture, const std::vector<std::string>& names, std::string_view lack);
+
+}  // namespace etscope
