@@ -18,6 +18,7 @@ namespace etscope {
     ROW(verifyCommand) \
     ROW(replayCommand) \
     ROW(quantCommand) \
+    ROW(tapCommand) \
     ROW(artifactsCommand) \
     ROW(scoreCommand) \
     ROW(matrixCommand) \

@@ -33,7 +33,11 @@ private slots:
                                            {"float", "cases/quant/float"},
                                            {"int8", "cases/quant/int8-a"},
                                            {"vulkan", "cases/inside/vulkan-gelu"},
-                                           {"xnnpack", "runs/small"}})
+                                           {"xnnpack", "runs/small"},
+                                           {"model.pte", "../../resources/sample/downloaded/model.pte"},
+                                           {"x.npy", "../../resources/sample/downloaded/input0.npy"},
+                                           {"y.npy", "../../resources/sample/downloaded/output0.npy"},
+                                           {"logcat.txt", "../../resources/sample/downloaded/crash.txt"}})
             std::filesystem::create_symlink(dataPath(source), folder / name);
         std::vector<Path> pages = filesIn(dataPath("../../docs"));
         pages.push_back(dataPath("../../README.md"));
@@ -57,10 +61,10 @@ private slots:
                 if (fence != "```sh" || !words.starts_with("etscope ")) continue;
                 words.erase(0, 8);
                 // With no display the window cannot open, so its picture is taken.
-                if (!isOneOf(
-                        split(words, ' ')[0],
-                        "check info ops compare verify replay quant profile artifacts score matrix screenshot report "
-                        "samples --help --version"))
+                if (!isOneOf(split(words, ' ')[0],
+                             "check info ops compare verify replay quant profile tap artifacts score matrix screenshot "
+                             "report "
+                             "samples --help --version"))
                     words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);
                 const Result result = run(words, {}, folder.path());
                 QVERIFY2(result.status == (contains(line, "exits with 1") ? 1 : 0),

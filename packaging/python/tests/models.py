@@ -86,8 +86,8 @@ def run_bundle(folder, case=0):
     return [each.clone() for each in bundle.verify_result_with_bundled_expected_output("forward", case, 1e-4, 1e-4)]
 
 
-def ask(command, capture):
-    words = [os.environ.get("ETSCOPE", "etscope"), command, str(capture), "--json"]
+def ask(command, capture, *more):
+    words = [os.environ.get("ETSCOPE", "etscope"), command, str(capture), *map(str, more), "--json"]
     return json.loads(subprocess.run(words, capture_output=True, check=False).stdout)
 
 
