@@ -99,7 +99,11 @@ private Q_SLOTS:
             QCOMPARE(window.problem(), "");
             window.session().select(window.session().document()->rows[0].opsInside > 0 ? 1 : 0);
             Job::waitForAll();
-            QCOMPARE(window.workbench().panel<TensorPanel>().choice()->tensors.target.shape(), Shape({8, 3, 3, 3}));
+            // The record has a weight to show, and the bundle an input to simulate.
+            const Tensor shown = window.workbench().panel<TensorPanel>().choice()->tensors.target;
+            const bool isBundle = contains(name, "bpte");
+            QCOMPARE(shown.shape(), isBundle ? Shape({1, 8, 16, 16}) : Shape({8, 3, 3, 3}));
+            QCOMPARE(shown.isSimulated(), isBundle);
             QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Target)->graph->edges.size() > 20);
             writeReport(window, {folder / "report"});
             const std::string report = contentOf(folder / "report/report.md");

@@ -38,14 +38,18 @@ CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given
     setWindowTitle(toQt(capture.label));
     setMinimumWidth(620);
     auto* form = new QFormLayout(this);
-    paths_ = {addPaths(form, tr("ETDump"), {given.files.dump}, {capture.files.dump}),
-              addPaths(form, tr("Debug buffer"), {given.files.buffer}, {capture.files.buffer}),
-              addPaths(form, tr("Program"), {given.files.program}, {capture.files.program}),
-              addPaths(form, tr("ETRecord"), {given.files.record}, {capture.files.record}),
-              addPaths(form, tr("Weights (.ptd)"), given.files.data, capture.files.data),
-              addPaths(form, tr("Inputs (.npy or raw)"), given.inputs, {}),
-              addPaths(form, tr("Artifacts"), given.artifacts, {capture.folder()}),
-              addPaths(form, tr("Tokenizer"), {given.files.tokenizer}, {capture.files.tokenizer})};
+    addPaths(form, Dump, tr("ETDump"), {given.files.dump}, {capture.files.dump});
+    addPaths(form, Buffer, tr("Debug buffer"), {given.files.buffer}, {capture.files.buffer});
+    addPaths(form, Program, tr("Program"), {given.files.program}, {capture.files.program});
+    addPaths(form, Record, tr("ETRecord"), {given.files.record}, {capture.files.record});
+    addPaths(form, Data, tr("Weights (.ptd)"), given.files.data, capture.files.data);
+    addPaths(form, Inputs, tr("Inputs (.npy or raw)"), given.inputs, capture.request.inputs);
+    addPaths(form, Outputs, tr("Device's outputs"), given.files.outputs, capture.files.outputs);
+    addPaths(form, Labels, tr("Labels"), {given.labels}, {capture.labelsFile});
+    addPaths(form, Log, tr("Runtime's log"), {given.log}, {});
+    addPaths(form, Runtimes, tr("Runtime's libraries"), given.runtimes, {});
+    addPaths(form, Artifacts, tr("Artifacts"), given.artifacts, {capture.folder()});
+    addPaths(form, Tokenizer, tr("Tokenizer"), {given.files.tokenizer}, {capture.files.tokenizer});
     int cases = 0;
     for (const MethodInfo& method : capture.methods) {
         method_->addItem(toQt(method.name));
@@ -74,7 +78,7 @@ CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given
 
 void CaptureDialog::addTensorFields(QFormLayout* form, const Capture& capture) {
     // Of the fields above, loose tensors have a use only for the program, which lends raw bytes a shape.
-    for (int row = 0; row < form->rowCount(); ++row) form->setRowVisible(row, row == 2);
+    for (int row = 0; row < form->rowCount(); ++row) form->setRowVisible(row, row == Program);
     dtype_ = makeCombo(tr("Dtype of raw bytes"), {tr("inferred")});
     for (const char* name :
          {"float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"})
@@ -104,14 +108,14 @@ void CaptureDialog::addTensorFields(QFormLayout* form, const Capture& capture) {
     form->addRow(QString(), nhwc_);
 }
 
-QLineEdit* CaptureDialog::addPaths(QFormLayout* form, const QString& name, const std::vector<Path>& given,
-                                   const std::vector<Path>& found) {
+void CaptureDialog::addPaths(QFormLayout* form, Part part, const QString& name, const std::vector<Path>& given,
+                             const std::vector<Path>& found) {
     auto* edit = new QLineEdit(joined(given));
     edit->setAccessibleName(name);
     edit->setPlaceholderText(joined(found).isEmpty() ? tr("none found") : joined(found));
     QToolButton* browse = makeButton("…", tr("Choose: %1").arg(name));
     connect(browse, &QToolButton::clicked, this, [=, this] {
-        const bool several = edit == paths_[4] || edit == paths_[5] || edit == paths_[6];
+        const bool several = part == Data || part == Inputs || part == Outputs || part == Runtimes || part == Artifacts;
         const QStringList chosen = several ? QFileDialog::getOpenFileNames(this, name, pathText(path_))
                                            : QStringList(QFileDialog::getOpenFileName(this, name, pathText(path_)));
         if (!chosen.join("").isEmpty()) edit->setText(chosen.join(separator));
@@ -119,12 +123,12 @@ QLineEdit* CaptureDialog::addPaths(QFormLayout* form, const QString& name, const
     QHBoxLayout* row = makeRow({edit, browse});
     row->setContentsMargins({});
     form->addRow(name, row);
-    return edit;
+    paths_[part] = edit;
 }
 
 CaptureRequest CaptureDialog::request() const {
-    const auto one = [&](int field) { return pathOf(paths_[field]->text()); };
-    const auto several = [&](int field) {
+    const auto one = [&](Part field) { return pathOf(paths_[field]->text()); };
+    const auto several = [&](Part field) {
         std::vector<Path> paths;
         for (const QString& text : paths_[field]->text().split(separator, Qt::SkipEmptyParts))
             paths.push_back(pathOf(text));
@@ -140,16 +144,24 @@ CaptureRequest CaptureDialog::request() const {
         tensors.zeroPoint = zeroPoint_->value();
         tensors.nhwc = nhwc_->isChecked();
     }
-    CaptureFiles files{one(0), one(1), one(2), one(3), several(4)};
-    files.tokenizer = one(7);
-    return {path_,
-            files,
-            method_->currentIndex() > 0 ? method_->currentText().toStdString() : "",
-            unit_->currentIndex() > 0 ? std::optional(static_cast<TimeUnit>(unit_->currentIndex() - 1)) : std::nullopt,
-            case_->value() >= 0 ? std::optional(case_->value()) : std::nullopt,
-            several(5),
-            several(6),
-            tensors};
+    return {.path = path_,
+            .files = {.dump = one(Dump),
+                      .buffer = one(Buffer),
+                      .program = one(Program),
+                      .record = one(Record),
+                      .data = several(Data),
+                      .tokenizer = one(Tokenizer),
+                      .outputs = several(Outputs)},
+            .method = method_->currentIndex() > 0 ? method_->currentText().toStdString() : "",
+            .timeUnit = unit_->currentIndex() > 0 ? std::optional(static_cast<TimeUnit>(unit_->currentIndex() - 1))
+                                                  : std::nullopt,
+            .testCase = case_->value() >= 0 ? std::optional(case_->value()) : std::nullopt,
+            .inputs = several(Inputs),
+            .artifacts = several(Artifacts),
+            .tensors = tensors,
+            .labels = one(Labels),
+            .log = one(Log),
+            .runtimes = several(Runtimes)};
 }
 
 }  // namespace etscope

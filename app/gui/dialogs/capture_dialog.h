@@ -23,13 +23,30 @@ public:
     CaptureRequest request() const;
 
 private:
+    /// The fields for files, in the order of their rows.
+    enum Part : std::uint8_t {
+        Dump,
+        Buffer,
+        Program,
+        Record,
+        Data,
+        Inputs,
+        Outputs,
+        Labels,
+        Log,
+        Runtimes,
+        Artifacts,
+        Tokenizer,
+        PartCount
+    };
+
     void addTensorFields(QFormLayout* form, const Capture& capture);
-    QLineEdit* addPaths(QFormLayout* form, const QString& name, const std::vector<Path>& given,
-                        const std::vector<Path>& found);
+    void addPaths(QFormLayout* form, Part part, const QString& name, const std::vector<Path>& given,
+                  const std::vector<Path>& found);
 
     Path path_;
     TensorOptions tensors_;
-    std::array<QLineEdit*, 8> paths_{};
+    std::array<QLineEdit*, PartCount> paths_{};
     QComboBox* method_;
     QSpinBox* case_;
     QComboBox* unit_;

@@ -1,12 +1,10 @@
 #include "app/gui/shell/main_window.h"
 
-#include <QDragEnterEvent>
 #include <QFileInfo>
 #include <QInputDialog>
 #include <QLabel>
 #include <QMenu>
 #include <QMessageBox>
-#include <QMimeData>
 #include <QProgressBar>
 #include <QScreen>
 #include <QSettings>
@@ -296,38 +294,6 @@ void MainWindow::closeEvent(QCloseEvent* event) {
         if (laidOut_) settings.setValue("window/docks", workbench_->layoutToKeep());
     }
     QMainWindow::closeEvent(event);
-}
-
-void MainWindow::dragEnterEvent(QDragEnterEvent* event) {
-    const QList<QUrl> urls = event->mimeData()->urls();
-    if (!urls.isEmpty() && std::all_of(urls.begin(), urls.end(), [](const QUrl& url) { return url.isLocalFile(); }))
-        event->acceptProposedAction();
-}
-
-void MainWindow::dropEvent(QDropEvent* event) {
-    // Several files of one folder are one capture, unless each is a side by itself.
-    QStringList paths;
-    const auto isDump = [](const QString& path) {
-        return isOneOf(QFileInfo(path).suffix().toStdString(), "etdp npy npz safetensors pt log");
-    };
-    for (const QUrl& url : event->mimeData()->urls()) {
-        const QFileInfo file(url.toLocalFile());
-        const auto sibling = std::find_if(paths.begin(), paths.end(), [&](const QString& path) {
-            return file.isFile() && QFileInfo(path).isFile() && QFileInfo(path).path() == file.path() &&
-                   !(isDump(path) && isDump(file.filePath()));
-        });
-        sibling == paths.end() ? paths.append(file.filePath())
-                               : void(*sibling = isDump(file.filePath()) ? file.filePath() : *sibling);
-    }
-    event->acceptProposedAction();
-    if (paths.size() != 1 || !session_.document() || paths[0].endsWith(".etscope") || isMatrixFile(pathOf(paths[0])))
-        return openPaths(paths);
-    auto* menu = new QMenu(this);
-    menu->setAttribute(Qt::WA_DeleteOnClose);
-    menu->addAction(tr("Open as the &target"), this, [=, this] { openSide(Target, paths[0]); });
-    menu->addAction(tr("Open as the &reference"), this, [=, this] { openSide(Reference, paths[0]); });
-    menu->addAction(tr("Open by &itself"), this, [=, this] { openPaths(paths); });
-    menu->popup(mapToGlobal(event->position().toPoint()));
 }
 
 }  // namespace etscope

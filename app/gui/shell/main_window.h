@@ -62,6 +62,8 @@ private:
     std::array<const Job*, 3> jobs() const;
     void askForRule();
     void markSuspect();
+    /// Asks what the files are to the program that is open. False if none is open, or they are nothing to one.
+    bool offerToProgram(const std::vector<Path>& paths, QPoint place);
     void doRequest(const QString& action);
     bool mayDropNotes();
     void openSide(Side side, const QString& path);

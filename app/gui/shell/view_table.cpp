@@ -3,6 +3,7 @@
 #include "app/gui/panels/details_panel.h"
 #include "app/gui/panels/graph_panel.h"
 #include "app/gui/panels/ops_panel.h"
+#include "app/gui/panels/overview_panel.h"
 #include "app/gui/panels/profile_panel.h"
 #include "app/gui/panels/quant_panel.h"
 #include "app/gui/panels/source_panel.h"
@@ -39,6 +40,7 @@ std::span<const ViewEntry> viewTable() {
         {"notes", "Notes", Right, makePanel<NotesPanel>},
         {"tokens", "Tokens", Top, makePanel<TokensPanel>},
         {"artifacts", "Artifacts", Centre, makePanel<ArtifactsPanel>},
+        {"overview", "Overview", Centre, makePanel<OverviewPanel>},
         {"plots", "Plots of the tensor", Part,
          [](Workbench& workbench) -> QWidget* { return workbench.panel<TensorPanel>().plotsView(); }},
     };
