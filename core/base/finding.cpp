@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <algorithm>
 #include "core/base/cause.h"
 
 namespace etscope {
@@ -12,6 +13,10 @@ constexpr std::array findingWords = {ETSCOPE_FINDING_CODES(ETSCOPE_WORDS)};
 constexpr std::array causeWords = {ETSCOPE_CAUSES(ETSCOPE_WORDS)};
 
 }  // namespace
+
+bool hasFinding(const Findings& findings, FindingCode code) {
+    return std::ranges::count(findings, code, &Finding::code) > 0;
+}
 
 std::string_view nameOf(Severity severity) {
     return std::array{"note", "warning", "error"}[static_cast<std::size_t>(severity)];

@@ -28,6 +28,8 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
+bool hasFinding(const Findings& findings, FindingCode code);
+
 std::string_view nameOf(Severity severity);
 /// Stable: scripts test it.
 std::string_view nameOf(FindingCode code);

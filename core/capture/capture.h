@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <utility>
 #include "core/base/file.h"
 #include "core/base/finding.h"
 #include "core/base/progress.h"
@@ -97,6 +98,7 @@ struct MethodInfo {
     std::optional<int> ownOutputs;   ///< if it is tapped: how many of its outputs, from the first, are the model's own
     bool outputCountsKnown = false;  ///< else a delegate's outputs were told from its inputs by inference
 
+    bool isTap(std::size_t output) const { return ownOutputs && std::cmp_greater_equal(output, *ownOutputs); }
     /// Null unless that instruction's ops come from its compiled graph.
     const CompiledPartition* compiledAt(int instruction) const;
     /// InnerIds from this one on are not the record's nodes, but those of a compiled graph.

@@ -64,8 +64,11 @@ std::optional<CaptureRequest> requestOfLooseFiles(const std::vector<Path>& paths
     CaptureRequest request = alone;
     for (const Path& path : paths) {
         const LooseRole role = looseRoleOf(path);
-        if (role == LooseRole::Tensors)
-            (portOf(path, request.path) == Port::Input ? request.inputs : request.files.outputs).push_back(path);
+        if (role == LooseRole::Tensors) {
+            const bool isInput = portOf(path, request.path) == Port::Input;
+            std::vector<Path>& files = isInput ? request.inputs : request.files.outputs;
+            files.push_back(path);
+        }
         if (role == LooseRole::Log) request.log = path;
         if (role == LooseRole::Runtime) request.runtimes.push_back(path);
         if (hasEnding(path, ".ptd")) request.files.data.push_back(path);

@@ -57,8 +57,7 @@ std::string CoverageTally::remedyForOutputs(const Graph& graph, RunId run) const
     const MethodInfo& method = *capture.methodOf(capture.runs[run]);
     const CaseChoice& choice = study_.cases[run];
     if (study_.inputs(run).empty()) return "Give the method's inputs with --input.";
-    if (std::ranges::count(capture.findings, FindingCode::MissingWeights, &Finding::code) > 0)
-        return "Name the file with the weights with --data.";
+    if (hasFinding(capture.findings, FindingCode::MissingWeights)) return "Name the file with the weights with --data.";
     if (method.hasOpaqueCall())
         return "Put the ETRecord beside the program, so that the delegate calls can be simulated.";
     if (capture.givenInputs.empty() && choice.isGuess() && choice.basis != CaseChoice::Basis::Outputs)
@@ -80,8 +79,7 @@ std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) co
     if (const Finding* finding = graph.capture->whyNoData(); finding && !graph.isLogged(ports.outputs[0]))
         return finding->fix;
     if (!ports.whyOpaque.empty() && !graph.capture->record) {
-        const bool damaged =
-            std::ranges::count(graph.capture->findings, FindingCode::DamagedRecord, &Finding::code) > 0;
+        const bool damaged = hasFinding(graph.capture->findings, FindingCode::DamagedRecord);
         return damaged ? "Copy the damaged ETRecord again, so that the delegate calls can be simulated."
                        : "Put the ETRecord beside the dump, so that the delegate calls can be simulated.";
     }

@@ -33,8 +33,9 @@ public:
             const PartitionPrecision precision = precisionOf(graph, step);
             isHalf_[step] = precision.dtype == DType::Float16 && !precision.assumed;
         }
-        const std::size_t own = graph.capture->methodOf(*graph.run)->ownOutputs.value_or(INT32_MAX);
-        for (const ValueId output : std::span(graph.outputs).first(std::min(own, graph.outputs.size()))) {
+        const MethodInfo& method = *graph.capture->methodOf(*graph.run);
+        for (std::size_t slot = 0; slot < graph.outputs.size() && !method.isTap(slot); ++slot) {
+            const ValueId output = graph.outputs[slot];
             if (output && graph.values[output].producer) outputs_.push_back(output);
         }
     }
@@ -143,7 +144,7 @@ private:
     }
 
     void noteHarmless(Findings& findings) const {
-        if (std::ranges::count(findings, FindingCode::Overflow, &Finding::code) > 0) return;
+        if (hasFinding(findings, FindingCode::Overflow)) return;
         const OpRef op = opOf(overflows_[0].node);
         findings.push_back({Severity::Note, FindingCode::Overflow,
                             fmt::format("In a simulation, {} overflows: {}. The outputs do not suffer.",
@@ -153,7 +154,7 @@ private:
 
     void checkFinite(Findings& findings) const {
         const auto spoilt = std::ranges::find_if(exact_, [](const Array& output) { return holdsNan(viewOf(output)); });
-        if (spoilt == exact_.end() || std::ranges::count(findings, FindingCode::NonFinite, &Finding::code) > 0) return;
+        if (spoilt == exact_.end() || hasFinding(findings, FindingCode::NonFinite)) return;
         const OpRef op = opOf(firstNonFinite_);
         findings.push_back(
             {Severity::Error, FindingCode::NonFinite,

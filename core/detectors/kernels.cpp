@@ -44,8 +44,7 @@ std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId 
     };
     stateHeld = has(StepReplay::Verdict::Healthy) && !has(StepReplay::Verdict::Wrong) && !result.inDoubt;
     for (Finding& finding : result.findings) {
-        if (std::ranges::count(evidence_.findings, finding.code, &Finding::code) == 0)
-            evidence_.findings.push_back(std::move(finding));
+        if (!hasFinding(evidence_.findings, finding.code)) evidence_.findings.push_back(std::move(finding));
     }
     evidence_.fromOutputs = true;
     for (const StepReplay& step : result.steps) {

@@ -2,9 +2,14 @@
 
 #include <algorithm>
 
+#include "core/compare/op_names.h"
 #include "core/detectors/evidence.h"
 
 namespace etscope {
+
+std::string suspectLabel(const Capture& target, const Suspect& suspect) {
+    return suspect.isSpread() ? fmt::format("one of {} ops", suspect.candidates.size()) : opLabel(target, suspect.op);
+}
 
 std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, RunId run, Suspect::Basis basis) {
     std::vector<Suspect> suspects;

@@ -50,6 +50,9 @@ struct Suspect {
     }
 };
 
+/// "#4 convolution", or where the candidates are spread "one of 7 ops".
+std::string suspectLabel(const Capture& target, const Suspect& suspect);
+
 /// The suspects that a wrong replay of a step in that run makes.
 std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, RunId run, Suspect::Basis basis);
 

@@ -24,9 +24,12 @@ void narrowCandidates(const Capture& target, std::vector<Suspect>& suspects) {
     for (Suspect& suspect : suspects) {
         const auto found =
             std::ranges::find_if(suspect.candidates, [&](OpRef op) { return named.contains(op.id(target)); });
-        const bool isNamed = found != suspect.candidates.end();
-        if (isNamed) suspect.op = *found;
-        (isNamed ? narrowed : kept).push_back(std::move(suspect));
+        if (found == suspect.candidates.end()) {
+            kept.push_back(std::move(suspect));
+        } else {
+            suspect.op = *found;
+            narrowed.push_back(std::move(suspect));
+        }
     }
     std::ranges::move(narrowed, std::back_inserter(kept));
     suspects = std::move(kept);

@@ -184,8 +184,7 @@ StageResult kernelStage(const Diagnosis& diagnosis) {
 std::optional<StageResult> faultIn(const Diagnosis& diagnosis, Stage stage) {
     for (const Suspect& suspect : diagnosis.suspects) {
         if (suspect.stage != stage || suspect.inReference) continue;
-        const std::string op = suspect.isSpread() ? fmt::format("one of {} ops", suspect.candidates.size())
-                                                  : opLabel(*diagnosis.target->capture, suspect.op);
+        const std::string op = suspectLabel(*diagnosis.target->capture, suspect);
         return StageResult{
             StageStatus::Fault,
             fmt::format("Error {}enters at {}.", suspect.basis == Suspect::Basis::Growth ? "probably " : "", op)};

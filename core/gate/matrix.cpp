@@ -278,7 +278,7 @@ private:
             const Score score =
                 scoreOf(file_.baselines.empty() ? baselineOf(*reference->capture) : loadBaseline({saved}), measured);
             cell.score = score.value;
-            if (std::ranges::count(score.findings, FindingCode::LoggingOverhead, &Finding::code) > 0) ++inflated_;
+            if (hasFinding(score.findings, FindingCode::LoggingOverhead)) ++inflated_;
             for (const auto* changes : {&score.layers, &score.ops}) {
                 for (const Score::OpChange& op : *changes) {
                     if (op.time.verdict == TimeChange::Verdict::Slower)

@@ -39,7 +39,11 @@ public:
     /// Returns whether it has a library of ExecuTorch.
     bool add(const Path& path) {
         const int before = libraries;
-        isFolder(path) ? addFolder(path, 0) : addFile(*mapFile(path));
+        if (isFolder(path)) {
+            addFolder(path, 0);
+        } else {
+            addFile(*mapFile(path));
+        }
         return libraries > before;
     }
 

@@ -54,7 +54,7 @@ SimulatedMethod::SimulatedMethod(const Study* reference, StudyHandle target, int
 void SimulatedMethod::plan() {
     const Graph& first = graph();
     const MethodInfo& method = *first.capture->methodOf(*first.run);
-    for (std::size_t i = 0; i < first.outputs.size() && std::cmp_less(i, method.ownOutputs.value_or(INT32_MAX)); ++i) {
+    for (std::size_t i = 0; i < first.outputs.size() && !method.isTap(i); ++i) {
         const Value* value = first.outputs[i] ? &first.values[first.outputs[i]] : nullptr;
         if (value && value->producer && !value->constant && value->tensor.isReal())
             outputs_.push_back(first.outputs[i]);

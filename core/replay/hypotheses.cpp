@@ -95,8 +95,13 @@ public:
                    !(trial_.sampledNoise && holdsNan(output.actual));
         });
         for (std::size_t i = 0;
-             large && i < candidates_.size() && (found_.empty() || found_[0].cause.kind == CauseKind::Layout); ++i)
-            trial_.sampledNoise ? tryInnerOrders(candidates_[i]) : tryStoredOrders(candidates_[i]);
+             large && i < candidates_.size() && (found_.empty() || found_[0].cause.kind == CauseKind::Layout); ++i) {
+            if (trial_.sampledNoise) {
+                tryInnerOrders(candidates_[i]);
+            } else {
+                tryStoredOrders(candidates_[i]);
+            }
+        }
         return {std::move(found_), workLeft_ < 0};
     }
 

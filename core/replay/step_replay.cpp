@@ -67,8 +67,7 @@ public:
             result_.faults =
                 overwrite ? std::vector{*overwrite} : locateFaults(trial, step_, unstable, options_.budget);
             // A known mistake that gives the outputs exactly shows that the ties are right.
-            const auto isProven = [](const StepFault& fault) { return fault.cause.kind == CauseKind::Variant; };
-            if (inDoubt_ && !overwrite && !std::ranges::all_of(result_.faults, isProven))
+            if (inDoubt_ && !overwrite && !std::ranges::all_of(result_.faults, &StepFault::isProven))
                 fail("its tensors cannot be tied to the ETRecord's graph for sure");
         }
         result_.expected.resize(values_.size());

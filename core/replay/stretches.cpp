@@ -95,9 +95,7 @@ public:
             replayed = {.reason = fmt::format("the outputs are {} off a simulation, which noise or a fault may do",
                                               formatPercent(replayed.relativeError))};
         }
-        // A known mistake that gives the outputs exactly shows that the rest was right.
-        const auto isProven = [](const StepFault& fault) { return fault.cause.kind == CauseKind::Variant; };
-        if (doubt_.empty() || std::ranges::all_of(replayed.faults, isProven)) return;
+        if (doubt_.empty() || std::ranges::all_of(replayed.faults, &StepFault::isProven)) return;
         if (readsState_ && options_.stateHeld) addStateFinding(replayed.relativeError);
         replayed = {.reason = doubt_};
         stretch_.inDoubt = true;

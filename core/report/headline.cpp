@@ -318,9 +318,7 @@ std::string_view verdictWord(const Diagnosis& diagnosis) {
 std::string suspectTitle(const Comparison& comparison, const Suspect& suspect) {
     const Source source = suspectSource(comparison, suspect);
     const std::string place = placeOf(&source);
-    const std::string name = suspect.isSpread() ? fmt::format("one of {} ops", suspect.candidates.size())
-                                                : opLabel(*comparison.target->capture, suspect.op);
-    return name + (place.empty() ? "" : " (" + place + ")");
+    return suspectLabel(*comparison.target->capture, suspect) + (place.empty() ? "" : " (" + place + ")");
 }
 
 std::string referenceLabel(const Comparison& comparison) {

@@ -86,7 +86,7 @@ private:
             for (int i = 0; i < std::ssize(outputs); ++i) {
                 section.table.rows.push_back({method.name, fmt::format("output {}", i),
                                               outputs[i] < 0 ? "None" : describePort(plan.values[outputs[i]]),
-                                              i >= method.ownOutputs.value_or(INT32_MAX) ? "a tap" : ""});
+                                              method.isTap(i) ? "a tap" : ""});
             }
         }
         return section;

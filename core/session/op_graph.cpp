@@ -160,7 +160,7 @@ private:
         const int from = leafOf(value);
         if (from < 0) return;
         const MethodInfo* method = capture_.methodOf(*graph_.run);
-        const bool isTap = method && method->ownOutputs && slot >= *method->ownOutputs;
+        const bool isTap = method && method->isTap(slot);
         link(from,
              add({Kind::Output,
                   fmt::format("{} {}", isTap ? "tap" : "output", slot),

@@ -73,8 +73,11 @@ void MainWindow::dropEvent(QDropEvent* event) {
             return file.isFile() && QFileInfo(path).isFile() && QFileInfo(path).path() == file.path() &&
                    !(isDump(path) && isDump(file.filePath()));
         });
-        sibling == paths.end() ? paths.append(file.filePath())
-                               : void(*sibling = isDump(file.filePath()) ? file.filePath() : *sibling);
+        if (sibling == paths.end()) {
+            paths.append(file.filePath());
+        } else if (isDump(file.filePath())) {
+            *sibling = file.filePath();
+        }
     }
     if (paths.size() != 1 || !session_.document() || paths[0].endsWith(".etscope") || isMatrixFile(pathOf(paths[0])))
         return openPaths(paths);

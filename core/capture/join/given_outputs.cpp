@@ -157,7 +157,7 @@ private:
     void compareInput(int run, std::size_t input, const Tensor& named, const Tensor& seen) {
         const TensorDiff difference = diff(named, seen);
         if (difference.compared() && difference.maxAbs == 0) return;
-        if (std::ranges::count(capture_.findings, FindingCode::InputDiffers, &Finding::code) > 0) return;
+        if (hasFinding(capture_.findings, FindingCode::InputDiffers)) return;
         const std::string how = difference.compared()
                                     ? fmt::format("they differ by up to {}", formatNumber(difference.maxAbs))
                                     : fmt::format("it had {}, not {}", seen.describe(), named.describe());
