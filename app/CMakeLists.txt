@@ -24,5 +24,10 @@ endforeach()
 use_precompiled(core_headers etscope_cli etscope)
 use_precompiled(qt_headers etscope_gui etscope-gui)
 
+add_subdirectory(runner)
+if(TARGET etscope-runner)
+    add_dependencies(etscope etscope-runner)
+endif()
+
 # The program looks for the sample where an installed one would have it.
 file(COPY ${PROJECT_SOURCE_DIR}/resources/sample DESTINATION ${PROJECT_BINARY_DIR}/share/etscope)

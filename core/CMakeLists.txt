@@ -10,6 +10,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 # For checksums of weights, where it is four times as fast as zlib.
 pkg_check_modules(libdeflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 # Only libarchive's tar reader is used. The shared library loads XML and Unicode libraries, which would double the time
 # that a small command takes.
 find_library(LIBARCHIVE NAMES libarchive.a archive REQUIRED)
@@ -19,7 +20,7 @@ add_library(etscope_core STATIC)
 target_include_directories(etscope_core PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(etscope_core PUBLIC ETSCOPE_VERSION="${PROJECT_VERSION}")
 set(libraries etscope_schema Boost::headers Eigen3::Eigen hwy::hwy ${LIBARCHIVE} PkgConfig::libzip pugixml::pugixml
-    PkgConfig::libdeflate yaml-cpp ZLIB::ZLIB)
+    PkgConfig::libdeflate PkgConfig::libuv yaml-cpp ZLIB::ZLIB)
 target_link_libraries(etscope_core PUBLIC fmt::fmt Threads::Threads PRIVATE ${libraries})
 
 # A layer is some folders that are compiled as one unit.
@@ -40,10 +41,12 @@ add_layer(etscope_numbers tensor image ops)
 add_layer(etscope_joining capture compiled model match health profile program taps)
 add_layer(etscope_judging replay compare quant detectors)
 add_layer(etscope_wording backends rules diagnosis report session gate)
+add_layer(etscope_running devices)
 optimise_lightly(etscope_wording)
+optimise_lightly(etscope_running)
 
 add_precompiled(core_headers)
-use_precompiled(core_headers etscope_reading etscope_joining etscope_judging etscope_wording)
+use_precompiled(core_headers etscope_reading etscope_joining etscope_judging etscope_wording etscope_running)
 target_precompile_headers(etscope_numbers PRIVATE ${standard_headers})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     target_precompile_headers(etscope_numbers PRIVATE <immintrin.h>)

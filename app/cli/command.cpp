@@ -10,6 +10,7 @@ namespace etscope {
 // clang-format off
 #define ETSCOPE_COMMANDS(ROW) \
     ROW(windowCommand) \
+    ROW(runCommand) \
     ROW(checkCommand) \
     ROW(infoCommand) \
     ROW(opsCommand) \

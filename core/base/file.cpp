@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include <libdeflate.h>
 #include <algorithm>
 #include "core/base/archive.h"
 #include "core/base/error.h"
@@ -112,6 +113,10 @@ bool isFolder(const Path& path) {
     const std::optional<PlaceInArchive> place = error ? placeIfReadable(path) : std::nullopt;
     using enum std::filesystem::file_type;
     return place && !(place->names(regular).empty() && place->names(directory).empty());
+}
+
+std::string checksumOf(Bytes bytes) {
+    return fmt::format("{:08x}-{}", libdeflate_crc32(0, bytes.data(), bytes.size()), bytes.size());
 }
 
 std::uint64_t changeStamp(const Path& path) {

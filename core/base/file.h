@@ -53,6 +53,9 @@ bool isFolder(const Path& path);
 /// Null if it cannot be read: someone else's file in a shared folder is no reason to stop.
 FileHandle mapIfReadable(const Path& path);
 
+/// A CRC and the length, which tell one content from another: "0a1b2c3d-1024".
+std::string checksumOf(Bytes bytes);
+
 /// Changes whenever the file is written or replaced; 0 if there is none.
 std::uint64_t changeStamp(const Path& path);
 

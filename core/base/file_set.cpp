@@ -1,5 +1,3 @@
-#include <libdeflate.h>
-
 #include <algorithm>
 #include <set>
 
@@ -13,14 +11,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view listHeading = "etscope-files 1";
+constexpr const char* listPrefix = ".etscope-";
 
 /// Empty unless it is a plain file.
 std::string fingerprintOf(const Path& path) {
     std::error_code error;
     const FileHandle file = fs::is_regular_file(fs::symlink_status(path, error)) ? mapIfReadable(path) : nullptr;
-    if (!file) return {};
-    return fmt::format("{:08x}-{}", libdeflate_crc32(0, file->bytes().data(), file->bytes().size()),
-                       file->bytes().size());
+    return file ? checksumOf(file->bytes()) : "";
 }
 
 /// Whether the name stays inside the folder. A list is data too, and must not lead to a file elsewhere.
@@ -64,9 +61,24 @@ FileSet::~FileSet() {
     if (isNew_) fs::remove(folder_, ignored);  // only if it is empty
 }
 
-void FileSet::commit() {
-    const Path listName = ".etscope-" + kind_;
-    const std::set<Path> earlier = ownFiles(folder_, listName);
+std::set<Path> FileSet::earlierFiles() const {
+    return ownFiles(folder_, listPrefix + kind_);
+}
+
+void FileSet::requireRoom(const std::set<Path>& names, const std::set<Path>& earlier) const {
+    std::error_code ignored;
+    for (const Path& name : names) {
+        if (fs::exists(fs::symlink_status(folder_ / name, ignored)) && !earlier.contains(name))
+            fail(
+                "{}: it is in the way, and is not an unchanged file of an earlier {}. Move it, or choose another "
+                "folder.",
+                (folder_ / name).string(), kind_);
+    }
+}
+
+void FileSet::commit(EarlierInputs inputs) {
+    const Path listName = listPrefix + kind_;
+    const std::set<Path> earlier = earlierFiles();
     std::vector<std::pair<Path, Path>> moved;
     const auto move = [&](const Path& from, const Path& to) {
         fs::create_directories(to.parent_path());
@@ -83,14 +95,10 @@ void FileSet::commit() {
         for (const Path& name : names) list += fmt::format("{} {}\n", fingerprintOf(draft_ / name), name.string());
         writeFile(draft_ / listName, list);
         names.insert(listName);
-        for (const Path& name : names) {
-            if (fs::exists(fs::symlink_status(folder_ / name, ignored)) && !earlier.contains(name))
-                fail(
-                    "{}: it is in the way, and is not an unchanged file of an earlier {}. Move it, or choose another "
-                    "folder.",
-                    (folder_ / name).string(), kind_);
+        requireRoom(names, earlier);
+        for (const Path& name : earlier) {
+            if (inputs == EarlierInputs::Refuse) requireNoInput(folder_ / name);
         }
-        for (const Path& name : earlier) requireNoInput(folder_ / name);
         // The old list goes last and the new one comes first. Wherever the process may be killed, the list in the
         // folder then has every file of the set that is there, and the next set can replace them.
         const Path old = scratch_->path() / "old";

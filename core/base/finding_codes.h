@@ -27,6 +27,10 @@
     ROW(EmptyRecord, "empty-record", "The ETRecord ties no instruction to the source") \
     ROW(UnusableTaps, "unusable-taps", "The list of tapped values cannot be read, or is not known to fit the model") \
     ROW(UnconfirmedTaps, "unconfirmed-taps", "The list of tapped values is used, but no ETRecord confirms it") \
+    ROW(UnusableRunFacts, "unusable-run-facts", "The run.json beside the dump cannot be read, or is another dump's") \
+    ROW(RunFailed, "run-failed", "The model crashed, or the runtime refused it, while etscope ran it") \
+    ROW(RunInterrupted, "run-interrupted", "A recording was stopped from outside, so it is not whole") \
+    ROW(Outdated, "outdated", "A later run into the folder did not finish") \
     ROW(UnusableTokenizer, "unusable-tokenizer", "The tokenizer cannot be read, or is another model's") \
     ROW(MethodUnknown, "method-unknown", "A run fits no method of the program") \
     ROW(MethodGuessed, "method-guessed", "A run fits several methods") \
@@ -81,12 +85,14 @@
     ROW(NoTensors, "no-tensors", "The dump holds only times") \
     ROW(NoIntermediates, "no-intermediates", "The dump holds only the program's outputs") \
     ROW(LoggingOverhead, "logging-overhead", "Logging tensors made the runs slower") \
+    ROW(EmulatedTimes, "emulated-times", "The device is emulated, so its times mean nothing") \
     ROW(StoppedClock, "stopped-clock", "The platform's clock does not run") \
     ROW(OpaquePartition, "opaque-partition", "A delegate call logged nothing inside") \
     ROW(OutputsGuessed, "outputs-guessed", "Which arguments of a delegate call are outputs is inferred") \
     ROW(MoreFindings, "more-findings", "A long list of findings was cut") \
     /* Comparisons */ \
     ROW(DifferentInputs, "different-inputs", "The two sides did not get the same inputs") \
+    ROW(OtherKernels, "other-kernels", "A backend chose other kernels on the two sides") \
     ROW(TimeUnits, "time-units", "One side counts cycles and the other time") \
     ROW(PairedByOrder, "paired-by-order", "Loose tensors are paired by their order") \
     ROW(OneOutput, "one-output", "Only one of several outputs is compared") \

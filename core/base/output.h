@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include "core/base/draft.h"
 #include "core/base/file.h"
 
@@ -22,6 +23,9 @@ void requireNoInput(const Path& path);
 /// it or, if anything fails, none of it. No other file is touched. A list in the folder tells the two kinds apart.
 class FileSet {
 public:
+    /// What to do about a file of the earlier set that this process has read.
+    enum class EarlierInputs { Refuse, Replace };
+
     /// `kind` is a word, such as "report". Throws an Error if the folder cannot be made.
     FileSet(Path folder, std::string kind);
     /// Discards what was not committed.
@@ -31,9 +35,13 @@ public:
 
     /// An empty folder into which to write the new files. They may lie in folders of their own.
     const Path& draft() const { return draft_; }
+    /// The names of the earlier set's files that are as it left them.
+    std::set<Path> earlierFiles() const;
+    /// Throws the Error with which commit() would refuse files of these names, for work that should not be in vain.
+    void requireRoom(const std::set<Path>& names, const std::set<Path>& earlier) const;
     /// Moves them into place, and removes what else the earlier set had. A file that was changed since it was written
     /// is the user's: if one of those is in the way, this changes nothing and throws an Error that names it.
-    void commit();
+    void commit(EarlierInputs inputs = EarlierInputs::Refuse);
 
 private:
     Path folder_;

@@ -134,6 +134,24 @@ std::optional<std::int64_t> parseInteger(std::string_view text) {
     return value;
 }
 
+std::optional<std::vector<int>> parseCounts(std::string_view text) {
+    std::string spaced(text);
+    std::ranges::replace_if(
+        spaced,
+        [](char letter) {
+            return contains(",[]", {&letter, 1});
+        },
+        ' ');
+    std::vector<int> counts;
+    for (const std::string_view word : split(spaced, ' ')) {
+        if (word.empty()) continue;
+        const std::int64_t count = parseInteger(word).value_or(-1);
+        if (count < 0 || count > INT32_MAX) return std::nullopt;
+        counts.push_back(static_cast<int>(count));
+    }
+    return counts.empty() ? std::nullopt : std::optional(counts);
+}
+
 std::optional<double> parseReal(std::string_view text) {
     double value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);

@@ -40,6 +40,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string_view trimmed(std::string_view text);
 /// The whole of `text` as a decimal integer.
 std::optional<std::int64_t> parseInteger(std::string_view text);
+/// Whole numbers from 0 up, as people paste them: "1,2,4", "1 2 4" or "[1, 2, 4]". Nothing if there are none.
+std::optional<std::vector<int>> parseCounts(std::string_view text);
 
 /// The whole of `text` as a number with a decimal point, whatever the locale.
 std::optional<double> parseReal(std::string_view text);

@@ -5,13 +5,14 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/formats/executorch/run_facts.h"
 
 namespace etscope {
 
 std::vector<std::pair<std::string_view, Path>> CaptureFiles::listed() const {
-    std::vector<std::pair<std::string_view, Path>> parts = {{mainRole, dump},     {"buffer", buffer},
-                                                            {"program", program}, {"record", record},
-                                                            {"taps", taps},       {"tokenizer", tokenizer}};
+    std::vector<std::pair<std::string_view, Path>> parts = {
+        {mainRole, dump}, {"buffer", buffer},       {"program", program}, {"record", record},
+        {"taps", taps},   {"tokenizer", tokenizer}, {"run", runFacts}};
     for (const Path& path : data) parts.emplace_back("data", path);
     for (const Path& path : outputs) parts.emplace_back("output", path);
     std::erase_if(parts, [](const auto& part) { return part.second.empty(); });
@@ -66,6 +67,10 @@ Run Capture::plannedRun(int method) const {
     return run;
 }
 
+bool Capture::isEmulated() const {
+    return runFacts && !runFacts->machine.emulator.empty();
+}
+
 Path Capture::folder() const {
     return !home.empty() ? home : isFolder(request.path) ? request.path : request.path.parent_path();
 }
@@ -76,8 +81,12 @@ const Finding* Capture::damage() const {
 }
 
 const Finding* Capture::damageToTimes() const {
-    const auto found = std::ranges::find(findings, FindingCode::DamagedDump, &Finding::code);
-    return found == findings.end() || recovered ? nullptr : &*found;
+    const auto found = std::ranges::find_if(findings, [&](const Finding& finding) {
+        using enum FindingCode;
+        return (finding.code == DamagedDump && !recovered) || finding.code == RunInterrupted ||
+               finding.code == Outdated;
+    });
+    return found == findings.end() ? nullptr : &*found;
 }
 
 const Finding* Capture::whyNoData() const {

@@ -19,6 +19,7 @@
 namespace etscope {
 
 struct Bundle;
+struct RunFacts;
 struct TestCase;
 struct TestSuite;
 class Record;
@@ -33,6 +34,7 @@ struct CaptureFiles {
     std::string_view mainRole = "dump";  ///< `dump` may also be a log, loose tensors or a GPU trace
     Path taps;                           ///< says which outputs are inner values; it is only ever found, not named
     Path tokenizer;
+    Path runFacts;              ///< what `etscope run` adds to a dump; it is only ever found, not named
     std::vector<Path> outputs;  ///< what a device gave, in place of a dump
 
     bool operator==(const CaptureFiles&) const = default;
@@ -68,6 +70,7 @@ struct CaptureRequest {
     Path labels;                 ///< the right class for each input
     Path log;                    ///< what a runtime said when the program did not load or run
     std::vector<Path> runtimes;  ///< the libraries that are to run it, or folders or packages of them
+    bool ignoresDump = false;    ///< the program is wanted for a new run
 
     bool operator==(const CaptureRequest&) const = default;
 };
@@ -131,7 +134,7 @@ struct Capture {
     std::vector<std::string> names;
     std::vector<Run> runs;
     std::vector<Run> loads;
-    TimeUnit timeUnit = TimeUnit::Nanoseconds;  ///< a guess, unless the request gives it
+    TimeUnit timeUnit = TimeUnit::Nanoseconds;  ///< a guess, unless knowsTimeUnit()
     std::shared_ptr<const Program> program;
     std::shared_ptr<const Bundle> bundle;
     std::shared_ptr<const Record> record;
@@ -142,8 +145,18 @@ struct Capture {
     NamedTensors weights;                                     ///< of a PyTorch capture
     std::vector<std::pair<std::string, std::string>> totals;  ///< from a runner's log: PMU counts and the like
     std::vector<MethodInfo> methods;
+    std::shared_ptr<const RunFacts> runFacts;
+    /// The same capture with the runs that were made only to be timed, if there are any. Its own runs then have the
+    /// times of the median one among their repeats.
+    std::shared_ptr<const Capture> timingPass;
     Findings findings;  ///< about the files; analysis/health.h adds those about the values
 
+    /// The capture whose runs count for statistics of time.
+    const Capture& timed() const { return timingPass ? *timingPass : *this; }
+    bool timesIncludeLogging(const Run& run) const { return !timingPass && run.isTimed() && !run.tensors.empty(); }
+    bool knowsTimeUnit() const { return request.timeUnit || runFacts; }
+    /// Whether an emulator ran it, so that its times mean nothing.
+    bool isEmulated() const;
     /// Where its files are.
     Path folder() const;
     const std::string& nameOf(const Step& step) const { return names[step.name]; }
@@ -160,7 +173,8 @@ struct Capture {
     /// A run in which each instruction of a method's program runs once, and nothing is timed or logged.
     Run plannedRun(int method) const;
 
-    /// The finding that says why the dump cannot be read, or why its debug buffer cannot be trusted; or null.
+    /// The finding that says why the dump cannot be read, is not whole or is outdated, or why its debug buffer cannot
+    /// be trusted; or null.
     const Finding* damage() const;
     /// The same for whoever reads only times, to whom the buffer does not matter.
     const Finding* damageToTimes() const;

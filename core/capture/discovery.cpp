@@ -12,6 +12,7 @@
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/etdump.h"
 #include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/run_facts.h"
 #include "core/formats/executorch/tensor_data.h"
 #include "core/formats/tensors/npy.h"
 #include "core/formats/tensors/safetensors.h"
@@ -88,6 +89,8 @@ std::map<FileKind, std::vector<FileHandle>> sortFolder(Candidates& result) {
             const FileHandle file = mapFile(path);
             addOnce(kindOf(*file), file);
             if (name == "taps.json") result.taps = file;
+            if (name == RunFacts::fileName) result.runFacts = file;
+            if (name == RunFacts::outdatedName) result.outdatedMark = path;
         } catch (const Error& error) {
             if (hasBufferName(path)) result.unreadableBuffer = error.what();
             const FileKind kind = kindOf(MappedFile(path, {}));
@@ -259,6 +262,7 @@ Candidates discover(const CaptureRequest& request) {
 
     auto& dumps = byKind[FileKind::Dump];
     if (dumps.empty()) std::ranges::copy_if(byKind[FileKind::Foreign], std::back_inserter(dumps), holdsLoggedDump);
+    if (request.ignoresDump) dumps.clear();
     // Outputs that are given stand for a run of their own.
     if (!request.files.outputs.empty())
         std::erase_if(dumps, [&](const FileHandle& file) { return !result.isNamed(file); });

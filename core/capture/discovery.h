@@ -19,6 +19,8 @@ struct Candidates {
     std::vector<FileHandle> data;
     std::vector<FileHandle> unrecognised;
     FileHandle taps;
+    FileHandle runFacts;
+    Path outdatedMark;
     std::string unreadableBuffer;  ///< why a file with a buffer's name cannot be read
     std::vector<Path> named;       ///< those that the user chose
     bool fromLog = false;          ///< the dump was printed into a runner's log

@@ -18,6 +18,7 @@
 #include "core/capture/join/join_compiled.h"
 #include "core/capture/join/join_program.h"
 #include "core/capture/join/join_record.h"
+#include "core/capture/join/join_run_facts.h"
 #include "core/capture/join/join_taps.h"
 #include "core/capture/printed_outputs.h"
 #include "core/capture/run_builder.h"
@@ -25,6 +26,7 @@
 #include "core/capture/trace_capture.h"
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/etrecord.h"
+#include "core/formats/executorch/run_facts.h"
 #include "core/formats/executorch/tensor_data.h"
 
 namespace etscope {
@@ -75,6 +77,7 @@ public:
             capture_.findings.push_back(*mismatch);
         }
         if (candidates_.taps) loadTaps();
+        setTimingPassAside(capture_);
         loadGivenInputs(capture_);
         loadGivenOutputs(capture_);
         return std::move(capture_);
@@ -130,6 +133,7 @@ private:
                 return contains(name, "::") && backendOf(split(name, ':')[0]).countsCycles;
             });
         capture_.timeUnit = capture_.request.timeUnit.value_or(cycles ? TimeUnit::Cycles : TimeUnit::Nanoseconds);
+        joinRunFacts(capture_, candidates_, buffer);
     }
 
     /// Replaces a damaged dump by its events, and sets its values aside until the program is known.
@@ -250,7 +254,8 @@ private:
         if (!isOnly(fitting, refusals, "program", FindingCode::AmbiguousProgram)) return;
         capture_.files.program = fitting[0].file->path();
         capture_.program = program_ = fitting[0].program;
-        capture_.bundle = fitting[0].bundle;
+        // Expected outputs say nothing of runs that had other inputs.
+        if (!capture_.runFacts || capture_.runFacts->bundledInputs) capture_.bundle = fitting[0].bundle;
         if (program_->missingConstants > 0)
             warn(FindingCode::DamagedProgram,
                  about(fitting[0].file,

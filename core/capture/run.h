@@ -66,16 +66,18 @@ struct Run {
     std::vector<Event> events;
     std::vector<Step> steps;
     std::vector<Tensor> tensors;
-    std::vector<Tensor> inputs;   ///< the program's, of a run in PyTorch or a planned one; no dump has them
+    std::vector<Tensor> inputs;   ///< the program's, if PyTorch or etscope's runner logged them, or it is planned
     std::vector<Tensor> outputs;  ///< the program's
     std::vector<BackendTensor> backendTensors;
     std::vector<Allocation> allocations;
     std::vector<std::pair<std::uint32_t, std::string>> metadata;  ///< what backends attached to events, by their index
     std::int64_t start = 0;
     std::int64_t end = 0;
-    int executeEvent = -1;  ///< its Method::execute
-    bool complete = true;   ///< false if it stopped at its last step, whose logged values then mean nothing
+    int executeEvent = -1;     ///< its Method::execute
+    bool complete = true;      ///< false if it stopped at its last step, whose logged values then mean nothing
+    bool interrupted = false;  ///< it was stopped from outside, so its last step is not to blame
     int recordedCase = -1;
+    std::string recordedMethod;
     std::uint64_t structure = 0;  ///< a hash of the steps' instructions and names
     int method = -1;              ///< index into Capture::methods, if known
     bool methodGuessed = false;
@@ -93,6 +95,7 @@ struct Run {
                                                 [&](const auto& each) { return each.first < event; });
         return found != metadata.end() && found->first == event ? std::string_view(found->second) : std::string_view();
     }
+    bool hasLoggedInputs() const { return isTimed() && !inputs.empty(); }
     bool isTimed() const { return !events.empty(); }
     /// Whether no tensor of an op was logged, so that only a simulation of the whole way can judge it.
     bool hasOnlyOutputs() const { return tensors.empty() && !outputs.empty(); }

@@ -235,6 +235,7 @@ private:
     }
 
     void addTime(const PairedRun& pair) {
+        if (sides_[0]->isEmulated() || sides_[1]->isEmulated()) return;
         if (tickRatio(sides_[0]->timeUnit, sides_[1]->timeUnit)) return result_.times.push_back(compareTime(pair));
         result_.findings.push_back({Severity::Warning, FindingCode::TimeUnits,
                                     "Times are not compared, because one side counts cycles and the other does not.",

@@ -77,8 +77,8 @@ std::vector<TimeGroup> groupSteps(const PairedRun& pair) {
     return groups;
 }
 
-/// Each group's time in each run that ran it, and last that of the whole runs.
-std::vector<std::vector<double>> samplesOf(const Capture& capture, const std::vector<int>& runs,
+/// Each group's time in each of those runs of `timed` that ran it, and last that of the whole runs.
+std::vector<std::vector<double>> samplesOf(const Capture& capture, const Capture& timed, const std::vector<int>& runs,
                                            const std::vector<TimeGroup>& groups, std::vector<OpRef> TimeGroup::*side,
                                            double scale) {
     std::unordered_map<int, std::size_t> groupOf;
@@ -88,7 +88,7 @@ std::vector<std::vector<double>> samplesOf(const Capture& capture, const std::ve
     std::vector<std::vector<double>> samples(groups.size() + 1);
     std::vector<int> lastRun(groups.size(), -1);
     for (const int index : runs) {
-        const Run& run = capture.runs[index];
+        const Run& run = timed.runs[index];
         samples.back().push_back(scale * static_cast<double>(run.duration()));
         for (const Step& step : run.steps) {
             const auto found = groupOf.find(step.instruction);
@@ -103,24 +103,26 @@ std::vector<std::vector<double>> samplesOf(const Capture& capture, const std::ve
 }  // namespace
 
 TimeComparison compareTime(const PairedRun& pair) {
-    const Capture& reference = *pair.reference.capture;
-    const Capture& target = *pair.target.capture;
     const CompareOptions& options = pair.comparison.options;
+    const Capture& reference = options.referenceRun ? *pair.reference.capture : pair.reference.capture->timed();
+    const Capture& target = options.targetRun ? *pair.target.capture : pair.target.capture->timed();
     const std::vector<int> left =
-        options.referenceRun ? std::vector<int>{pair.runs.reference} : steadyRuns(reference, pair.runs.reference);
+        options.referenceRun ? std::vector<int>{pair.runs.reference} : steadyRuns(reference, *pair.reference.run);
     const std::vector<int> right =
-        options.targetRun ? std::vector<int>{pair.runs.target} : steadyRuns(target, pair.runs.target);
+        options.targetRun ? std::vector<int>{pair.runs.target} : steadyRuns(target, *pair.target.run);
     TimeComparison result{pair.target.run->method,
                           {},
                           {splitTime(reference, left), splitTime(target, right)},
                           groupSteps(pair),
-                          !pair.reference.run->tensors.empty() || !pair.target.run->tensors.empty()};
+                          pair.reference.capture->timesIncludeLogging(*pair.reference.run) ||
+                              pair.target.capture->timesIncludeLogging(*pair.target.run)};
     // Everything is given in the target's ticks.
     const double scale = *tickRatio(reference.timeUnit, target.timeUnit);
     for (double& part : result.splits[0].parts) part *= scale;
     result.splits[0].total *= scale;
-    const auto before = samplesOf(reference, left, result.groups, &TimeGroup::reference, scale);
-    const auto after = samplesOf(target, right, result.groups, &TimeGroup::target, 1);
+    const auto before =
+        samplesOf(*pair.reference.capture, reference, left, result.groups, &TimeGroup::reference, scale);
+    const auto after = samplesOf(*pair.target.capture, target, right, result.groups, &TimeGroup::target, 1);
     result.whole = compareTimes(before.back(), after.back());
     const double averageOp =
         std::min(result.whole.reference, result.whole.target) / static_cast<double>(result.groups.size());

@@ -60,7 +60,8 @@ std::string CoverageTally::remedyForOutputs(const Graph& graph, RunId run) const
     if (hasFinding(capture.findings, FindingCode::MissingWeights)) return "Name the file with the weights with --data.";
     if (method.hasOpaqueCall())
         return "Put the ETRecord beside the program, so that the delegate calls can be simulated.";
-    if (capture.givenInputs.empty() && choice.isGuess() && choice.basis != CaseChoice::Basis::Outputs)
+    if (capture.givenInputs.empty() && !graph.run->hasLoggedInputs() && choice.isGuess() &&
+        choice.basis != CaseChoice::Basis::Outputs)
         return fmt::format("If the run had the bundled inputs, --case {} would settle it.", choice.index.value_or(0));
     if (!graph.flow->state.empty())
         return "Give every run since the method was loaded, in order, and run the program that `etscope tap` writes.";

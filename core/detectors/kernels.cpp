@@ -34,7 +34,8 @@ void KernelDetector::replaySteps(const Graph& graph, const std::function<bool(in
 
 std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId run) {
     const CaseChoice& choice = study_.cases[run];
-    const bool isVouchedCase = choice.confirmsInputs() || choice.basis == CaseChoice::Basis::Outputs;
+    const bool isVouchedCase =
+        graph.run->hasLoggedInputs() || choice.confirmsInputs() || choice.basis == CaseChoice::Basis::Outputs;
     bool& stateHeld = stateHeld_[graph.run->method];
     progress_.begin("Simulating the method");
     OutputReplay result = replayFromOutputs(
@@ -71,7 +72,7 @@ std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const
         std::ranges::move(suspectsFrom(outcome, graph, run, basis), std::back_inserter(evidence_.suspects));
         overBudget_ = overBudget_ || std::ranges::any_of(outcome.faults, &StepFault::overBudget);
     };
-    if (!graph.run->complete) {
+    if (!graph.run->complete && !graph.run->interrupted) {
         evidence_.suspects.push_back({.op = {run, static_cast<int>(replayed.size()) - 1},
                                       .basis = Suspect::Basis::Stopped,
                                       .cause = {CauseKind::Failed, "the run stopped at this op"},

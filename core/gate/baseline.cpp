@@ -147,6 +147,8 @@ std::optional<Baseline> readFile(Bytes bytes) {
 
 Baseline baselineOf(const Capture& capture) {
     if (capture.damageToTimes()) fail("{}", capture.damageToTimes()->message);
+    if (capture.isEmulated()) fail("{}: it was emulated, so its times mean nothing.", capture.request.path.string());
+    if (capture.timingPass) return baselineOf(*capture.timingPass);
     capture.requireRuns();
     Baseline baseline{capture.request.path, capture.timeUnit};
     // With no program, runs that do the same are taken for one method.
@@ -170,7 +172,8 @@ Baseline baselineOf(const Capture& capture) {
         baseline.entries.push_back({method               ? method->name
                                     : groups.size() == 1 ? ""
                                                          : fmt::format("method {}", baseline.entries.size() + 1),
-                                    median(times), std::ssize(runs), opsOf(capture, steadyRuns(capture, runs[0])),
+                                    median(times), std::ssize(runs),
+                                    opsOf(capture, steadyRuns(capture, capture.runs[runs[0]])),
                                     layersOf(capture, profiles, capture.runs[runs[0]].method)});
         if (!(baseline.entries.back().median > 0)) fail("{}: it holds no times.", capture.files.dump.string());
     }

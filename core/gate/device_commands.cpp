@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <future>
+#include "core/base/child_process.h"
 #include "core/base/error.h"
-#include "core/base/process.h"
 #include "core/base/text.h"
 #include "core/formats/text/text_file.h"
 
@@ -20,13 +20,6 @@ std::string filledIn(std::string_view word, const std::map<std::string_view, std
         word.remove_prefix(found == values.end() ? 1 : found->first.size());
     }
     return result;
-}
-
-std::string lastLineOf(const Path& log) {
-    const FileHandle file = mapIfReadable(log);
-    const Bytes end = file ? file->bytes().last(std::min<std::size_t>(file->bytes().size(), 400)) : Bytes();
-    const std::string_view text = trimmed(asText(end));
-    return printable(text.substr(text.find_last_of("\r\n") + 1));
 }
 
 void produce(const MatrixFile& file, const MatrixFile::Model& model, const MatrixFile::Device& device,
@@ -52,8 +45,9 @@ void produce(const MatrixFile& file, const MatrixFile::Model& model, const Matri
     createFolder(folder);
     std::map<Path, std::uint64_t> before;
     for (const Path& path : filesIn(folder)) before[path] = changeStamp(path);
-    const ProcessResult result = runProcess(arguments, file.path.parent_path(), log, device.timeout, progress);
-    const bool succeeded = result.end == ProcessResult::End::Exited && result.code == 0;
+    const ProcessResult result = runProcess(
+        {.arguments = arguments, .folder = file.path.parent_path(), .log = log, .seconds = device.timeout}, progress);
+    const bool succeeded = result.succeeded();
     const std::vector<Path> after = filesIn(folder);
     for (const Path& path : after) {
         if (before.contains(path) && before[path] == changeStamp(path)) production.untouched.push_back(path.filename());
@@ -61,12 +55,7 @@ void produce(const MatrixFile& file, const MatrixFile::Model& model, const Matri
     if (succeeded && production.untouched.size() < after.size()) return;
     production.logEnd = lastLineOf(log);
     fail("{} {}. Its log is {}.", printable(Path(arguments[0]).filename().string()),
-         succeeded ? "wrote nothing to " + capture.string()
-         : result.end == ProcessResult::End::TimedOut
-             ? fmt::format("was stopped after {} s", device.timeout)
-             : fmt::format("{} {}", result.end == ProcessResult::End::Killed ? "was killed by signal" : "exited with",
-                           result.code),
-         log.string());
+         succeeded ? "wrote nothing to " + capture.string() : describeEnd(result, device.timeout), log.string());
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace {
 
 void checkCompletion(const Capture& capture, int index, Findings& findings) {
     const Run& run = capture.runs[index];
-    if (run.complete) return;
+    if (run.complete || run.interrupted) return;
     findings.push_back(
         {Severity::Error, FindingCode::IncompleteRun,
          fmt::format(
@@ -57,7 +57,7 @@ void checkWhatWasLogged(const Capture& capture, Findings& findings) {
             {Severity::Note, FindingCode::NoIntermediates,
              "The dump holds the program's outputs but no other tensors, so only a simulation can trace an error.",
              fix});
-    } else {
+    } else if (!capture.timingPass && !capture.isEmulated()) {
         findings.push_back({Severity::Note, FindingCode::LoggingOverhead,
                             "Times include the copying of logged tensors, so these runs are slower than real ones.",
                             "For timing, record again without tensors."});
@@ -139,8 +139,8 @@ void checkPartitions(const Capture& capture, Findings& findings) {
 Health checkHealth(const Study& study, Progress& progress) {
     const Capture& capture = *study.capture;
     Health health{capture.findings};
-    std::ranges::move(explainLog(capture), std::back_inserter(health.findings));
-    std::ranges::move(checkRuntimes(capture), std::back_inserter(health.findings));
+    std::ranges::move(explainLog(capture, capture.request.log), std::back_inserter(health.findings));
+    std::ranges::move(checkRuntimes(capture, capture.request.runtimes), std::back_inserter(health.findings));
     checkBundledInputs(capture, health.findings);
     // The bundle is then wrong for the runtime's own loader, but these runs were fed in another way.
     if (std::ranges::any_of(study.cases, &CaseChoice::storedContiguous)) {

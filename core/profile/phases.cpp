@@ -21,7 +21,7 @@ std::optional<double> tokensIn(const Capture& capture, int index, const ProfileO
     const auto length = [](const Tensor& tensor) { return static_cast<double>(tensor.shape()[1]); };
     if (const ProgramValue& planned = plan.values[plan.inputs[0]]; planned.sizes == ProgramValue::Sizes::Fixed)
         return length(planned.tensor);
-    const std::vector<Tensor> inputs = options.study ? options.study->inputs(RunId(index)) : std::vector<Tensor>();
+    const std::vector<Tensor> inputs = options.study ? options.study->inputs(RunId(index)) : run.inputs;
     if (!inputs.empty() && inputs[0].rank() == 2) return length(inputs[0]);
     for (const Step& step : run.steps) {
         if (step.instruction >= std::ssize(plan.instructions)) continue;
@@ -95,7 +95,7 @@ std::vector<TimeProfile> groupRuns(const Capture& capture, const ProfileOptions&
         } else {
             profiles.push_back({.method = run.method,
                                 .name = run.method < 0 ? "" : capture.methods[run.method].name,
-                                .runs = options.run ? std::vector{index} : steadyRuns(capture, index)});
+                                .runs = options.run ? std::vector{index} : steadyRuns(capture, run)});
         }
     }
     return profiles;

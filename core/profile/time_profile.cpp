@@ -122,16 +122,21 @@ std::span<const Run> runsNamed(const Capture& capture, std::optional<int> run) {
     if (run && *run >= std::ssize(capture.runs))
         fail("{}: there is no run {}: it has {}, counted from 0.", capture.request.path.string(), *run,
              counted(std::ssize(capture.runs), "run"));
-    return run ? std::span(capture.runs).subspan(*run, 1) : std::span(capture.runs);
+    return run ? std::span(capture.runs).subspan(*run, 1) : std::span(capture.timed().runs);
 }
 
 std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& work, const ProfileOptions& options) {
+    if (capture.timingPass && !options.run) {
+        ProfileOptions ofPass = options;
+        ofPass.study = nullptr;
+        return profileTime(*capture.timingPass, work, ofPass);
+    }
     std::vector<TimeProfile> profiles = groupRuns(capture, options);
     for (TimeProfile& profile : profiles) {
         profile.unit = capture.timeUnit;
         for (const int run : profile.runs) {
             profile.durations.push_back(static_cast<double>(capture.runs[run].duration()));
-            profile.logsTensors = profile.logsTensors || !capture.runs[run].tensors.empty();
+            profile.logsTensors = profile.logsTensors || capture.timesIncludeLogging(capture.runs[run]);
         }
         const Model own(capture, profile.method);
         const Model& model = options.study ? options.study->model(profile.method) : own;
@@ -139,7 +144,7 @@ std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& 
         if (!run) continue;
         const std::vector<Tensor> inputs = options.study && !profile.runs.empty()
                                                ? options.study->inputs(RunId(run - capture.runs.data()))
-                                               : std::vector<Tensor>();
+                                               : run->inputs;
         const RunContext context{.inputs = inputs, .weights = false};
         addLayers(profile, Graph(model.dataflow(*run), &capture, run, context), work);
         profile.delegates = std::ranges::count(run->steps, OpKind::Delegate, &Step::kind) > 0;

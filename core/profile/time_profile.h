@@ -124,7 +124,7 @@ struct ProfileOptions {
 std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& work,
                                      const ProfileOptions& options = {});
 
-/// All runs, or the one that is named. Throws an Error if there is no such run.
+/// All runs that count for times, or the one that is named. Throws an Error if there is no such run.
 std::span<const Run> runsNamed(const Capture& capture, std::optional<int> run);
 std::vector<OpTiming> opTimings(const Capture& capture, std::span<const Run> runs);
 

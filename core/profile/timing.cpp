@@ -12,7 +12,7 @@
 namespace etscope {
 
 std::vector<OpTiming> opTimings(const Capture& capture) {
-    return opTimings(capture, capture.runs);
+    return opTimings(capture, capture.timed().runs);
 }
 
 std::vector<OpTiming> opTimings(const Capture& capture, std::span<const Run> runs) {
@@ -53,14 +53,12 @@ std::vector<OpTiming> opTimings(const Capture& capture, std::span<const Run> run
     return result;
 }
 
-std::vector<int> steadyRuns(const Capture& capture, int like) {
-    const Run& model = capture.runs[like];
+std::vector<int> steadyRuns(const Capture& capture, const Run& like) {
     std::vector<int> runs;
     std::vector<double> durations;
     for (int i = 0; i < std::ssize(capture.runs); ++i) {
         const Run& run = capture.runs[i];
-        if (!run.complete || run.method != model.method || (run.method < 0 && run.structure != model.structure))
-            continue;
+        if (!run.complete || run.method != like.method || (run.method < 0 && run.structure != like.structure)) continue;
         runs.push_back(i);
         durations.push_back(static_cast<double>(run.duration()));
     }
@@ -119,6 +117,10 @@ TimeSplit splitTime(const Capture& capture, const std::vector<int>& runs) {
     return split;
 }
 
+TimeSplit usualSplit(const Capture& capture, const Run& like) {
+    return splitTime(capture.timed(), steadyRuns(capture.timed(), like));
+}
+
 std::vector<std::pair<int, TimeSplit>> timeSplits(const Capture& capture) {
     constexpr std::size_t mostKinds = 64;  // with control flow and no program, every run could be a kind of its own
     std::set<std::pair<int, std::uint64_t>> seen;
@@ -126,7 +128,7 @@ std::vector<std::pair<int, TimeSplit>> timeSplits(const Capture& capture) {
     for (int index = 0; index < std::ssize(capture.runs) && splits.size() < mostKinds; ++index) {
         const Run& run = capture.runs[index];
         if (run.complete && run.isTimed() && seen.emplace(run.method, run.method < 0 ? run.structure : 0).second)
-            splits.emplace_back(run.method, splitTime(capture, steadyRuns(capture, index)));
+            splits.emplace_back(run.method, usualSplit(capture, run));
     }
     return splits;
 }

@@ -22,8 +22,8 @@ struct OpTiming {
 /// By method and instruction. With no dump, the program's instructions, untimed.
 std::vector<OpTiming> opTimings(const Capture& capture);
 
-/// The complete runs that did the same as run `like`, without those at the start that were warming up.
-std::vector<int> steadyRuns(const Capture& capture, int like);
+/// The complete runs that did the same as `like`, without those at the start that were warming up.
+std::vector<int> steadyRuns(const Capture& capture, const Run& like);
 
 struct RunBar {
     double duration = 0;
@@ -43,6 +43,9 @@ struct TimeSplit {
 };
 
 TimeSplit splitTime(const Capture& capture, const std::vector<int>& runs);
+
+/// The split of the steady runs that did the same as `like`, in the timing pass if there is one.
+TimeSplit usualSplit(const Capture& capture, const Run& like);
 
 /// Each method that ran, with the split of its steady runs.
 std::vector<std::pair<int, TimeSplit>> timeSplits(const Capture& capture);

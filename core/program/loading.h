@@ -5,13 +5,16 @@
 // Why a runtime does not load or run a program. docs/programs.md lists what is recognised.
 namespace etscope {
 
-/// What the request's log says, with the op, input or backend that each error is about.
+/// What a runtime's log says, with the op, input or backend that each error is about.
 /// Throws an Error if the log cannot be read.
-Findings explainLog(const Capture& capture);
+Findings explainLog(const Capture& capture, const Path& log);
 
-/// The program's kernels and backends whose names the request's runtimes do not hold. Nothing of those is run.
+/// The program's kernels and backends whose names these runtimes do not hold. Nothing of those is run.
 /// Throws an Error if one cannot be read, or has no library of ExecuTorch.
-Findings checkRuntimes(const Capture& capture);
+Findings checkRuntimes(const Capture& capture, const std::vector<Path>& runtimes);
+
+/// The same for the files of one runner, of which any may be another's. The backends in `supplied` need not be in them.
+Findings checkRunner(const Capture& capture, const std::vector<Path>& files, const std::vector<std::string>& supplied);
 
 /// An error with the library and the build option that mend it. `lack` is a clause such as "The runtime lacks".
 Finding missingBackend(const Capture& capture, const std::string& id, std::string_view lack);

@@ -252,9 +252,9 @@ private:
 
 }  // namespace
 
-Findings explainLog(const Capture& capture) {
-    if (capture.request.log.empty()) return {};
-    const FileHandle file = mapFile(capture.request.log);
+Findings explainLog(const Capture& capture, const Path& log) {
+    if (log.empty()) return {};
+    const FileHandle file = mapFile(log);
     std::vector<RuntimeMessage> messages;
     try {
         if (file->bytes().empty()) fail("the file is empty");

@@ -28,7 +28,9 @@ bool holdsText(Bytes bytes, std::string_view text) {
 /// Looks for names in libraries, as the strings under which they register.
 class LibrarySearch {
 public:
-    explicit LibrarySearch(std::vector<std::string> names) : names_(std::move(names)) {}
+    explicit LibrarySearch(const Program& program) : names_(backendsOf(program)) {
+        std::ranges::move(kernelsOf(program), std::back_inserter(names_));
+    }
 
     /// By Android's name for a processor, or under no name: which of the names its libraries hold.
     std::map<std::string, std::set<std::string>> found;
@@ -103,18 +105,35 @@ Findings missingDrivers(const std::vector<std::string>& backends, const std::set
     return findings;
 }
 
+Findings missingFrom(const std::set<std::string>& held, const Capture& capture, std::string_view lack) {
+    Findings findings;
+    for (const std::string& backend : backendsOf(*capture.program)) {
+        if (!held.contains(backend)) findings.push_back(missingBackend(capture, backend, lack));
+    }
+    std::vector<std::string> missing = kernelsOf(*capture.program);
+    std::erase_if(missing, [&](const std::string& name) { return held.contains(name); });
+    std::ranges::move(missingKernels(capture, missing, lack), std::back_inserter(findings));
+    return findings;
+}
+
 }  // namespace
 
-Findings checkRuntimes(const Capture& capture) {
-    if (capture.request.runtimes.empty()) return {};
+Findings checkRunner(const Capture& capture, const std::vector<Path>& files, const std::vector<std::string>& supplied) {
+    LibrarySearch search(*capture.program);
+    for (const Path& file : files) search.add(file);
+    std::set<std::string> held(supplied.begin(), supplied.end());
+    for (auto& entry : search.found) held.merge(entry.second);
+    return search.libraries == 0 ? Findings() : missingFrom(held, capture, "The runner lacks");
+}
+
+Findings checkRuntimes(const Capture& capture, const std::vector<Path>& runtimes) {
+    if (runtimes.empty()) return {};
     if (!capture.program)
         fail("{}: there is no program here to hold against a runtime.", capture.request.path.string());
     const std::vector<std::string> backends = backendsOf(*capture.program);
     const std::vector<std::string> kernels = kernelsOf(*capture.program);
-    std::vector<std::string> names = backends;
-    names.insert(names.end(), kernels.begin(), kernels.end());
-    LibrarySearch search(names);
-    for (const Path& path : capture.request.runtimes) {
+    LibrarySearch search(*capture.program);
+    for (const Path& path : runtimes) {
         if (!search.add(path))
             fail("{}: it is no library of ExecuTorch, nor a folder, an APK or an AAR with one.",
                  printable(path.string()));
@@ -131,12 +150,7 @@ Findings checkRuntimes(const Capture& capture) {
     for (const auto& [held, processors] : alike) {
         const std::string lack = fmt::format("As inferred from the names in its libraries, the runtime{} lacks",
                                              alike.size() > 1 ? " for " + join(processors, " and ") : "");
-        for (const std::string& backend : backends) {
-            if (!held.contains(backend)) findings.push_back(missingBackend(capture, backend, lack));
-        }
-        std::vector<std::string> missing = kernels;
-        std::erase_if(missing, [&names = held](const std::string& name) { return names.contains(name); });
-        std::ranges::move(missingKernels(capture, missing, lack), std::back_inserter(findings));
+        std::ranges::move(missingFrom(held, capture, lack), std::back_inserter(findings));
     }
     if (search.refusesInlineConstants && capture.program->inlineConstants)
         findings.push_back({Severity::Error, FindingCode::InvalidProgram,

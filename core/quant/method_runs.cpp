@@ -22,7 +22,7 @@ std::vector<MethodRun> runsInDump(const Study& study, int method) {
         if (run.tensors.empty() && study.inputs(id).empty() && !study.testCase(id)) continue;
         MethodRun& added = runs.emplace_back(MethodRun{id, id, static_cast<int>(runs.size())});
         // With only its outputs logged, a run is known by its test case.
-        if (run.tensors.empty() && study.testCase(id))
+        if (run.tensors.empty() && !run.hasLoggedInputs() && study.testCase(id))
             added.inputs = inputsOfCase(*study.testCase(id), *capture.planOf(run), false);
     }
     return runs;

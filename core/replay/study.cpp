@@ -41,7 +41,7 @@ const TestCase* Study::testCase(RunId run) const {
 }
 
 std::vector<Tensor> Study::inputs(RunId run) const {
-    if (capture->isPlanned) return capture->runs[run].inputs;
+    if (capture->isPlanned || capture->runs[run].hasLoggedInputs()) return capture->runs[run].inputs;
     if (const std::vector<Tensor>& given = capture->givenInputs; !given.empty()) {
         // More than the method takes are those of the following runs.
         const Method* plan = capture->planOf(capture->runs[run]);

@@ -262,7 +262,7 @@ private:
             page_.paragraph(fmt::format("A run went from {} to {}: {}.{}{}",
                                         formatTicks(time.whole.reference, target_.timeUnit),
                                         formatTicks(time.whole.target, target_.timeUnit), describe(time.whole),
-                                        target_.request.timeUnit ? "" : " The time unit is assumed.",
+                                        target_.knowsTimeUnit() ? "" : " The time unit is assumed.",
                                         time.logsTensors ? " Runs that log tensors are slower than real ones." : ""));
             page_.table(timeChangeTable(diagnosis_, time, 5, true));
         }

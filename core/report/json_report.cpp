@@ -5,6 +5,7 @@
 
 #include "core/formats/executorch/bundle.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/formats/executorch/run_facts.h"
 #include "core/formats/text/json_writer.h"
 #include "core/report/program_report.h"
 #include "core/report/quant_report.h"
@@ -268,7 +269,8 @@ void writeCapture(JsonWriter& out, const Capture& capture) {
     });
     out.field("recovered", capture.recovered);
     out.field("time_unit", nameOf(capture.timeUnit));
-    out.field("time_unit_guessed", !capture.request.timeUnit);
+    out.field("time_unit_guessed", !capture.knowsTimeUnit());
+    if (capture.runFacts) writeDeviceFields(out, *capture.runFacts);
 }
 
 void writeSource(JsonWriter& out, const Source* source) {

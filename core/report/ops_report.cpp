@@ -97,7 +97,7 @@ std::string typicalRunText(const OpListing& listing, std::optional<int> run) {
                             counted(std::ssize(profile.runs), "run"), parts.empty() ? "" : ": ", join(parts, ", "));
         stalls += firstRows(stallSection(profile).table, 4, "`etscope profile --all` lists them");
     }
-    if (std::ranges::any_of(capture.runs, [](const Run& each) { return each.isTimed() && !each.tensors.empty(); }))
+    if (std::ranges::any_of(capture.runs, [&](const Run& each) { return capture.timesIncludeLogging(each); }))
         text += "  Runs that log tensors are slower than real ones. For timing, record without them.\n";
     return section((run ? "Time" : "Time without warm-up") + unitNote(capture), text) + section("Stalls", stalls);
 }

@@ -10,6 +10,7 @@
 #include "core/program/interface.h"
 #include "core/report/program_report.h"
 #include "core/report/quant_report.h"
+#include "core/report/run_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
@@ -231,7 +232,8 @@ std::string timeText(const Comparison& comparison, bool everything) {
 }  // namespace
 
 std::string unitNote(const Capture& capture) {
-    return capture.request.timeUnit || capture.kind != Capture::Kind::Dump || capture.files.dump.empty()
+    if (capture.isEmulated()) return " (emulated, so these times mean nothing)";
+    return capture.knowsTimeUnit() || capture.kind != Capture::Kind::Dump || capture.files.dump.empty()
                ? ""
                : fmt::format(" (one tick is assumed to be 1 {}; see --time-unit)",
                              capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
@@ -341,7 +343,7 @@ std::string infoText(const CaptureInfo& info, bool everything) {
            section("Runs" + unitNote(capture),
                    firstRows(std::move(runs), most(16)) +
                        (loads.empty() ? "" : "  loading took " + joinSome(loads, 4) + "\n")) +
-           section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) +
+           deviceText(capture) + section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) +
            (inventory ? programText(capture, *inventory, everything) : "") + findingsText(health.findings);
 }
 

@@ -145,7 +145,7 @@ RunIds Document::typicalRunsOf(int row) const {
             sides[side]->bars[runs[side]].failed)
             continue;
         const std::vector<Run>& all = rows.capture(side)->runs;
-        std::vector<int> alike = steadyRuns(*rows.capture(side), runs[side]);
+        std::vector<int> alike = steadyRuns(*rows.capture(side), all[runs[side]]);
         std::erase_if(alike, [&](int run) { return all[run].structure != all[runs[side]].structure; });
         std::ranges::stable_sort(alike, {}, [&](int run) { return all[run].duration(); });
         if (!alike.empty()) runs[side] = RunId(alike[(alike.size() - 1) / 2]);

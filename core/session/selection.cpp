@@ -63,8 +63,7 @@ public:
             if (!document_.sides[side] || selection.runs[side] < 0) continue;
             graphs_[side] = document_.sides[side]->graph(selection.runs[side]);
             selection.liveBytes[side] = liveBytes(*graphs_[side]);
-            selection.splits[side] =
-                splitTime(*graphs_[side]->capture, steadyRuns(*graphs_[side]->capture, selection.runs[side]));
+            selection.splits[side] = usualSplit(*graphs_[side]->capture, *graphs_[side]->run);
             steps_[side] = stepOf(side, row_.ops[side]);
         }
     }
@@ -417,9 +416,9 @@ private:
             instructions.insert(op.in(capture).instruction);
         const std::optional<double> scale = tickRatio(capture.timeUnit, document_.target().timeUnit);
         if (!scale) return;
-        for (const int index : steadyRuns(capture, row_.ops[side].run)) {
+        for (const int index : steadyRuns(capture.timed(), capture.runs[row_.ops[side].run])) {
             progress_.check();
-            const Run& run = capture.runs[index];
+            const Run& run = capture.timed().runs[index];
             std::optional<double> total;
             for (const Step& step : run.steps) {
                 if (step.event >= 0 && instructions.contains(step.instruction))

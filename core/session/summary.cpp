@@ -22,7 +22,7 @@ std::string timingSentence(const Document& document) {
     const auto ticks = [&](double time) { return formatTicks(time, target.timeUnit); };
     if (document.diagnosis.times.empty())
         return fmt::format("{}, of {} on average without warm-up.", counted(std::ssize(target.runs), "run"),
-                           ticks(splitTime(target, steadyRuns(target, 0)).total));
+                           ticks(usualSplit(target, target.runs[0]).total));
     const TimeChange& change = document.diagnosis.times[0].whole;
     return fmt::format("A run went from {} to {}: {}.", ticks(change.reference), ticks(change.target),
                        describe(change));

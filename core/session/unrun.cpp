@@ -92,8 +92,9 @@ std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpo
     const StudyHandle study = plannedStudy(std::move(capture));
     const auto side = std::make_shared<LoadedSide>();
     Health health{found.artifacts.findings};
-    for (const auto check : {explainLog, checkRuntimes})
-        std::ranges::move(check(*study->capture), std::back_inserter(health.findings));
+    const Capture& planned = *study->capture;
+    std::ranges::move(explainLog(planned, planned.request.log), std::back_inserter(health.findings));
+    std::ranges::move(checkRuntimes(planned, planned.request.runtimes), std::back_inserter(health.findings));
     side->opened = std::make_shared<const OpenedCapture>(OpenedCapture{request, study, std::move(health)});
     side->study = study;
     side->bars.resize(study->capture->runs.size());

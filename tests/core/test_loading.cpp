@@ -13,12 +13,11 @@ class TestLoading : public QObject {
     Q_OBJECT
 
     Findings explained(const std::string& program, const std::string& log) const {
-        return explainLog(
-            *loadCapture({.path = barePath(program) / "model.pte", .log = folder_.write("log.txt", log)}));
+        return explainLog(*loadCapture({barePath(program) / "model.pte"}), folder_.write("log.txt", log));
     }
 
     static Findings heldAgainst(const std::string& program, const Path& runtime) {
-        return checkRuntimes(*loadCapture({.path = barePath(program) / "model.pte", .runtimes = {runtime}}));
+        return checkRuntimes(*loadCapture({barePath(program) / "model.pte"}), {runtime});
     }
 
     /// As a compiler leaves them: each name ends in a NUL.

@@ -43,6 +43,11 @@ Capture runsThatTook(const std::vector<std::int64_t>& durations) {
     return capture;
 }
 
+std::vector<int> steadyOf(const std::vector<std::int64_t>& durations) {
+    const Capture capture = runsThatTook(durations);
+    return steadyRuns(capture, capture.runs[0]);
+}
+
 }  // namespace
 
 class TestTiming : public QObject {
@@ -73,7 +78,7 @@ private slots:
     void theSplitAddsUpToTheWhole() {
         for (const char* name : {"cnn-timing-a", "cnn-int8", "cnn-xnnpack", "cnn-vulkan", "gpt-fp32", "loop"}) {
             const CaptureHandle capture = study(name)->capture;
-            const std::vector<int> runs = steadyRuns(*capture, 0);
+            const std::vector<int> runs = steadyRuns(*capture, capture->runs[0]);
             double whole = 0;
             for (const int run : runs) whole += static_cast<double>(capture->runs[run].duration());
             const TimeSplit split = splitTime(*capture, runs);
@@ -99,11 +104,11 @@ private slots:
     }
 
     void warmUpIsLeftOut() {
-        QCOMPARE(steadyRuns(runsThatTook({500}), 0), std::vector({0}));
-        QCOMPARE(steadyRuns(runsThatTook({100, 101, 99}), 0), std::vector({1, 2}));
+        QCOMPARE(steadyOf({500}), std::vector({0}));
+        QCOMPARE(steadyOf({100, 101, 99}), std::vector({1, 2}));
         std::vector<std::int64_t> durations = {900, 400, 200};
         for (int i = 0; i < 20; ++i) durations.push_back(i == 10 ? 700 : 100 + i % 5);
-        const std::vector<int> steady = steadyRuns(runsThatTook(durations), 0);
+        const std::vector<int> steady = steadyOf(durations);
         QCOMPARE(steady.front(), 3);
         QCOMPARE(std::ssize(steady), 20);
     }

@@ -316,9 +316,7 @@ const std::vector<FuzzTarget>& fuzzTargets() {
         {"runtime-log",
          [](Bytes bytes) {
              static const CaptureHandle program = loadCapture({dataPath("cases/bare/gelu/model.pte")});
-             Capture capture = *program;
-             capture.request.log = saved("runtime.log", bytes);
-             explainLog(capture);
+             explainLog(*program, saved("runtime.log", bytes));
          },
          files({"cases/bare/logs"})},
         {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml"})},

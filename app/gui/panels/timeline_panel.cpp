@@ -4,6 +4,7 @@
 #include <QEvent>
 
 #include "app/gui/shell/controls.h"
+#include "core/formats/text/json_writer.h"
 
 namespace etscope {
 
@@ -105,7 +106,7 @@ void TimelinePanel::showDocument(bool fresh) {
         strips_[Reference]->setLongest(longest / *ratio);
         strips_[Target]->setLongest(longest);
     }
-    const std::optional<TimeUnit> given = document.target().request.timeUnit;
+    const std::optional<TimeUnit> given = when(document.target().knowsTimeUnit(), document.target().timeUnit);
     unit_->setItemText(
         0, given ? tr("assume")
                  : tr("%1 (assumed)").arg(unit_->itemText(1 + static_cast<int>(document.target().timeUnit))));

@@ -159,14 +159,13 @@ RunEvidence weighRepeats(const Capture& capture, std::size_t index, Bytes buffer
 
 std::vector<Bytes> extentsIn(const Run& run, Bytes buffer) {
     std::vector<Bytes> extents;
-    for (const Tensor& tensor : run.tensors) {
-        if (liesIn(tensor, buffer)) extents.push_back(tensor.bytes());
+    for (const std::vector<Tensor>* tensors : {&run.inputs, &run.tensors, &run.outputs}) {
+        for (const Tensor& tensor : *tensors) {
+            if (liesIn(tensor, buffer)) extents.push_back(tensor.bytes());
+        }
     }
     for (const BackendTensor& logged : run.backendTensors) {
         if (liesIn(logged.tensor, buffer)) extents.push_back(logged.tensor.bytes());
-    }
-    for (const Tensor& tensor : run.outputs) {
-        if (liesIn(tensor, buffer)) extents.push_back(tensor.bytes());
     }
     std::ranges::sort(extents, {}, &Bytes::data);
     return extents;
@@ -275,6 +274,7 @@ void dropValues(Capture& capture, const MappedFile& buffer) {
     };
     for (std::vector<Run>* runs : {&capture.runs, &capture.loads}) {
         for (Run& run : *runs) {
+            std::ranges::for_each(run.inputs, drop);
             std::ranges::for_each(run.tensors, drop);
             std::ranges::for_each(run.outputs, drop);
             for (BackendTensor& logged : run.backendTensors) drop(logged.tensor);

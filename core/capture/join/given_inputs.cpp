@@ -23,13 +23,17 @@ public:
         isSet_ = files != capture_.request.inputs;
         for (const Path& path : files) addFile(path);
         for (std::span rest = arrays_; !rest.empty();) rest = rest.subspan(addRuns(rest));
-        if (capture_.runs.empty() || runs_ <= capture_.runs.size()) return;
+        const bool areLogged = runs_ > 0 && !capture_.runs.empty() && capture_.runs[0].hasLoggedInputs();
+        if (capture_.runs.empty() || (runs_ <= capture_.runs.size() && !areLogged)) return;
 
         capture_.furtherInputs = std::exchange(capture_.givenInputs, {});
         capture_.findings.push_back(
             {Severity::Note, FindingCode::FurtherInputs,
-             fmt::format("The {} given inputs are more than the dump's {}, so only the quantisers are judged on them.",
-                         runs_, counted(std::ssize(capture_.runs), "run"))});
+             areLogged
+                 ? "The capture has its own inputs, so only the quantisers are judged on the given ones."
+                 : fmt::format(
+                       "The {} given inputs are more than the dump's {}, so only the quantisers are judged on them.",
+                       runs_, counted(std::ssize(capture_.runs), "run"))});
     }
 
 private:

@@ -70,7 +70,7 @@ std::string runMisfit(const Capture& capture, const Run& run, const Method& meth
 
 /// Equal for runs that fit the same methods.
 std::uint64_t signatureOf(const Run& run) {
-    std::uint64_t hash = run.structure;
+    std::uint64_t hash = mixHash(run.structure, std::hash<std::string>()(run.recordedMethod));
     for (const auto* tensors : {&run.tensors, &run.outputs}) {
         for (const Tensor& tensor : *tensors) {
             hash = mixHash(hash, tensor.rank() * dtypeCount + static_cast<int>(tensor.dtype()));
@@ -105,8 +105,8 @@ MethodFit fitMethods(const Capture& capture, const Run& run, const Program& prog
     // Methods with no instructions only return constants.
     const auto isGetter = [&](int i) { return program.methods[i].instructions.empty(); };
     if (!std::all_of(fit.methods.begin(), fit.methods.end(), isGetter)) std::erase_if(fit.methods, isGetter);
-    const auto wanted = std::find_if(fit.methods.begin(), fit.methods.end(),
-                                     [&](int i) { return program.methods[i].name == capture.request.method; });
+    const std::string& name = run.recordedMethod.empty() ? capture.request.method : run.recordedMethod;
+    const auto wanted = std::ranges::find_if(fit.methods, [&](int i) { return program.methods[i].name == name; });
     if (wanted != fit.methods.end()) fit.methods = std::vector{*wanted};
     if (program.methods.empty()) fit.reason = "it has no methods";
     return fit;

@@ -11,8 +11,6 @@ namespace {
 
 namespace current = wire::dump;
 
-enum PayloadKind { IntPayload = 1, BoolPayload, FloatPayload, DoublePayload, TensorPayload, TensorListPayload };
-
 /// Keeps sums and differences of times within 64 bits.
 std::int64_t ticks(std::uint64_t raw) {
     return static_cast<std::int64_t>(std::min(raw, std::uint64_t{1} << 61U));

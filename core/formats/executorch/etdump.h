@@ -13,6 +13,9 @@ namespace etscope {
 /// Stands for the instruction of whatever happened outside any instruction.
 constexpr int noInstruction = -1;
 
+/// What a logged value is, as the format numbers it.
+enum PayloadKind { IntPayload = 1, BoolPayload, FloatPayload, DoublePayload, TensorPayload, TensorListPayload };
+
 struct DumpEvent {
     std::int64_t start = 0;  ///< raw ticks
     std::int64_t end = 0;
@@ -42,6 +45,12 @@ using EventMetadata = std::vector<std::pair<std::uint32_t, std::string>>;
 
 /// What was recorded for one method load or one inference. Events are in the order in which they ended.
 struct DumpBlock {
+    /// The runtime's names for a load and for an inference, and etscope's for an inference that only repeats another to
+    /// be timed.
+    static constexpr std::string_view loadName = "Default";
+    static constexpr std::string_view runName = "Execute";
+    static constexpr std::string_view timingName = "Timing";
+
     std::string name;
     int testCase = -1;
     std::vector<DumpEvent> events;
@@ -61,6 +70,8 @@ struct Dump {
 bool looksLikeDump(Bytes bytes);
 /// Reads any release's layout, with or without the size prefix. Throws an Error that gives the cause.
 Dump readDump(Bytes bytes);
+/// In the current layout, with a size prefix. A value with data is a scalar, and any other lies in the debug buffer.
+std::string writeDump(const Dump& dump);
 /// Whether it is as long as its size prefix says.
 bool isWholeDump(Bytes bytes);
 bool stockRuntimeLogs(DType dtype);

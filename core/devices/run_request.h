@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/capture/capture.h"
+
+namespace etscope {
+
+/// What to run, where, and what to keep of it. docs/recording.md explains the choices.
+struct RunRequest {
+    static constexpr double usualSeconds = 600;
+    static constexpr int usualNewTokens = 16;
+
+    CaptureRequest program;  ///< with its inputs, of which a lone one may be a capture that etscope ran
+    Path folder;
+    std::string device = "local";
+    Path runner;  ///< the user's own
+    std::vector<int> prompt;
+    int newTokens = usualNewTokens;
+    bool outputsOnly = false;     ///< and inputs, but no tensors of ops
+    std::vector<int> loggedOps;   ///< instructions; with none, all
+    std::vector<int> loggedRuns;  ///< with none, all
+    std::optional<int> repeats;   ///< how many runs to time; by default enough for a median, unless that takes long
+    std::vector<int> threads;     ///< the first is for all passes, and each is timed; with none, the runtime chooses
+    double seconds = usualSeconds;
+
+    bool logsOpsOf(int run) const {
+        return !outputsOnly && (loggedRuns.empty() || std::ranges::count(loggedRuns, run) > 0);
+    }
+    bool operator==(const RunRequest&) const = default;
+};
+
+}  // namespace etscope

@@ -1,0 +1,142 @@
+#include "core/formats/executorch/run_facts.h"
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/formats/text/json.h"
+#include "core/formats/text/json_writer.h"
+#include "core/formats/text/text_file.h"
+
+namespace etscope {
+namespace {
+
+constexpr std::string_view runFactsFormat = "etscope-run";
+
+/// Nothing unless it is a count or an index.
+std::optional<int> countIn(const Json& field) {
+    const std::int64_t number = field.integer().value_or(-1);
+    return when(number >= 0 && number <= INT32_MAX, static_cast<int>(number));
+}
+
+RunFacts::Machine readMachine(const Json& fields) {
+    const auto text = [&](const char* key) { return printable(fields[key].text()); };
+    RunFacts::Machine machine{.device = text("name"),
+                              .architecture = text("architecture"),
+                              .system = text("system"),
+                              .cpu = text("cpu"),
+                              .cores = countIn(fields["cores"]),
+                              .threads = countIn(fields["threads"]),
+                              .emulator = text("emulator"),
+                              .runtime = text("runtime")};
+    for (const Json& feature : fields["features"].items()) machine.features.push_back(printable(feature.text()));
+    return machine;
+}
+
+RunFacts::Call readLoggedCall(const Json& fields) {
+    RunFacts::Call call{.method = printable(fields["method"].text()), .repeats = countIn(fields["repeats"])};
+    for (const Json& input : fields["inputs"].items()) {
+        const std::optional<DType> dtype = dtypeFromName(input["dtype"].text());
+        call.inputs.push_back(
+            {dtype ? Tensor(*dtype, input["shape"].integers(-1), input["strides"].integers(-1)) : Tensor(),
+             input["offset"].integer().value_or(-1)});
+    }
+    return call;
+}
+
+RunFacts::Speed readSpeed(const Json& fields) {
+    const auto amount = [&](const char* key) {
+        const std::optional<double> number = fields[key].number();
+        if (!(number >= 0 && number < static_cast<double>(INT64_MAX))) fail("a speed has no {}", key);
+        return *number;
+    };
+    return {.threads = countIn(fields["threads"]).value_or(0),
+            .runs = countIn(fields["runs"]).value_or(0),
+            .load = amount("load"),
+            .first = amount("first"),
+            .median = amount("median"),
+            .peakMemory = static_cast<std::int64_t>(amount("peak_memory")),
+            .celsiusBefore = fields["celsius_before"].number(),
+            .celsiusAfter = fields["celsius_after"].number()};
+}
+
+void writeLoggedCall(JsonWriter& out, const RunFacts::Call& call) {
+    out.field("method", call.method);
+    if (call.repeats) return out.field("repeats", call.repeats);
+    out.objects("inputs", call.inputs, [&](const RunFacts::Input& input) {
+        if (!input.layout.isKnown()) return;
+        out.field("dtype", nameOf(input.layout.dtype()));
+        out.field("shape", input.layout.shape());
+        out.field("strides", input.layout.strides());
+        out.field("offset", input.offset);
+    });
+}
+
+}  // namespace
+
+std::optional<RunFacts> readRunFacts(Bytes bytes) {
+    const JsonDocument document(readText(bytes));
+    const Json root = document.root();
+    if (root["format"].text() != runFactsFormat) return std::nullopt;
+    const std::int64_t version = root["version"].integer().value_or(0);
+    if (version < 1) fail("it has no version");
+    if (version > RunFacts::version)
+        fail("it has version {}, and this etscope reads up to version {}", version, RunFacts::version);
+    RunFacts facts{.dump = std::string(root["dump"].text()),
+                   .machine = readMachine(root["device"]),
+                   .bundledInputs = root["bundled_inputs"].boolean().value_or(false)};
+    std::ranges::transform(root["runs"].items(), std::back_inserter(facts.runs), readLoggedCall);
+    std::ranges::transform(root["speeds"].items(), std::back_inserter(facts.speeds), readSpeed);
+    if (const Json failure = root["failure"]; failure.isObject())
+        facts.failure = {printable(failure["message"].text()), countIn(failure["instruction"]),
+                         failure["of_model"].boolean().value_or(false)};
+    return facts;
+}
+
+void writeDeviceFields(JsonWriter& out, const RunFacts& facts) {
+    const RunFacts::Machine& machine = facts.machine;
+    const auto text = [&](const char* key, const std::string& content) {
+        out.field(key, when(!content.empty(), content));
+    };
+    out.object("device", [&] {
+        text("name", machine.device);
+        text("architecture", machine.architecture);
+        text("system", machine.system);
+        text("cpu", machine.cpu);
+        out.field("features", machine.features);
+        out.field("cores", machine.cores);
+        out.field("threads", machine.threads);
+        text("emulator", machine.emulator);
+        text("runtime", machine.runtime);
+    });
+    out.objects("speeds", facts.speeds, [&](const RunFacts::Speed& speed) {
+        out.field("threads", speed.threads);
+        out.field("runs", speed.runs);
+        out.field("load", speed.load);
+        out.field("first", speed.first);
+        out.field("median", speed.median);
+        out.field("peak_memory", speed.peakMemory);
+        out.field("celsius_before", speed.celsiusBefore);
+        out.field("celsius_after", speed.celsiusAfter);
+    });
+    if (!facts.failure) return;
+    out.object("failure", [&] {
+        out.field("message", facts.failure->message);
+        out.field("instruction", facts.failure->instruction);
+        out.field("of_model", facts.failure->isModels);
+    });
+}
+
+std::string writeRunFacts(const RunFacts& facts) {
+    JsonWriter out;
+    out.object([&] {
+        out.field("format", runFactsFormat);
+        out.field("version", RunFacts::version);
+        out.field("dump", facts.dump);
+        out.field("time_unit", "ns");
+        writeDeviceFields(out, facts);
+        out.field("bundled_inputs", facts.bundledInputs);
+        out.objects("runs", facts.runs, [&](const RunFacts::Call& call) { writeLoggedCall(out, call); });
+    });
+    return out.text();
+}
+
+}  // namespace etscope
