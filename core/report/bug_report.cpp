@@ -6,8 +6,10 @@
 
 #include "core/base/table.h"
 #include "core/base/text.h"
+#include "core/report/kernel_report.h"
 #include "core/report/profile_report.h"
 #include "core/report/quant_report.h"
+#include "core/report/run_report.h"
 #include "core/report/text_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
@@ -112,6 +114,7 @@ public:
         addTokens();
         addQuantisation();
         addOutputs();
+        addDevices();
         addTime();
         addProfile();
         addFindings();
@@ -251,6 +254,17 @@ private:
         if (!table.rows.empty())
             page_.heading(2, fmt::format("Outputs (preset {})", nameOf(diagnosis_.options.tolerance.presetInUse())));
         page_.table(table);
+    }
+
+    void addDevices() {
+        for (const StudyHandle& side : {diagnosis_.reference, diagnosis_.target}) {
+            if (!side || !side->capture->runFacts) continue;
+            page_.heading(2, side == diagnosis_.target ? "The target's device" : "The reference's device");
+            page_.table(deviceTable(*side->capture));
+        }
+        const Table kernels = kernelTable(diagnosis_, false);
+        if (!kernels.rows.empty()) page_.heading(2, "XNNPACK ran other kernels");
+        page_.table(kernels);
     }
 
     void addTime() {

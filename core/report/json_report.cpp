@@ -7,6 +7,7 @@
 #include "core/formats/executorch/export_graph.h"
 #include "core/formats/executorch/run_facts.h"
 #include "core/formats/text/json_writer.h"
+#include "core/report/kernel_report.h"
 #include "core/report/program_report.h"
 #include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
@@ -150,6 +151,7 @@ void writeCoverage(JsonWriter& out, const Diagnosis& diagnosis) {
 }
 
 void writeSuspects(JsonWriter& out, const Diagnosis& diagnosis) {
+    const std::vector<std::string> kernels = suspectKernels(diagnosis);
     out.objects("suspects", diagnosis.suspects, [&](const Suspect& suspect) {
         const Capture& target = *diagnosis.target->capture;
         const Source source = suspectSource(diagnosis, suspect);
@@ -171,6 +173,8 @@ void writeSuspects(JsonWriter& out, const Diagnosis& diagnosis) {
         });
         out.field("run", when(diagnosis.ran(), suspect.op.run));
         out.field("first_run", when(diagnosis.ran(), suspect.firstRun));
+        const std::string& kernel = kernels[&suspect - diagnosis.suspects.data()];
+        out.field("kernel", when(!kernel.empty(), kernel));
         out.field("stage", nameOf(suspect.stage));
         out.field("cause", nameOf(suspect.cause.kind));
         out.field("evidence", suspect.cause.evidence);
@@ -407,6 +411,7 @@ std::string diagnosisJson(const Diagnosis& diagnosis, const JsonFields& more) {
         });
         writeSuspects(out, diagnosis);
         if (diagnosis.reference) writePairs(out, diagnosis);
+        if (diagnosis.reference) writeKernels(out, diagnosis);
         if (diagnosis.kind == Comparison::Kind::Replay || diagnosis.options.thorough) writeCoverage(out, diagnosis);
         if (diagnosis.quantisation() && (diagnosis.kind == Comparison::Kind::Unquantised || diagnosis.options.thorough))
             writeQuantisation(out, *diagnosis.quantisation());

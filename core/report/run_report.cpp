@@ -16,6 +16,17 @@ std::string temperatureText(const RunFacts::Speed& speed) {
     return fmt::format("{:.0f} to {:.0f} °C", *speed.celsiusBefore, *speed.celsiusAfter);
 }
 
+Table speedTable(const Capture& capture) {
+    Table table{{">threads", ">load", ">first run", ">median", ">of runs", ">peak memory", "temperature"}};
+    if (!capture.runFacts) return table;
+    const auto time = [](double nanoseconds) { return formatTicks(nanoseconds, TimeUnit::Nanoseconds); };
+    for (const RunFacts::Speed& speed : capture.runFacts->speeds) {
+        table.rows.push_back({std::to_string(speed.threads), time(speed.load), time(speed.first), time(speed.median),
+                              std::to_string(speed.runs), formatBytes(speed.peakMemory), temperatureText(speed)});
+    }
+    return table;
+}
+
 /// The capture's own findings, with what the runner's log says of a refusal in place of the bare fact.
 Findings findingsOfRun(const Capture& capture) {
     Findings findings = capture.findings;
@@ -56,20 +67,16 @@ Table deviceTable(const Capture& capture) {
     return table;
 }
 
-Table speedTable(const Capture& capture) {
-    Table table{{">threads", ">load", ">first run", ">median", ">of runs", ">peak memory", "temperature"}};
-    if (!capture.runFacts) return table;
-    const auto time = [](double nanoseconds) { return formatTicks(nanoseconds, TimeUnit::Nanoseconds); };
-    for (const RunFacts::Speed& speed : capture.runFacts->speeds) {
-        table.rows.push_back({std::to_string(speed.threads), time(speed.load), time(speed.first), time(speed.median),
-                              std::to_string(speed.runs), formatBytes(speed.peakMemory), temperatureText(speed)});
-    }
-    return table;
+std::vector<Section> deviceSections(const Capture& capture) {
+    std::vector<Section> sections = {{"Device", deviceTable(capture)}, {"Speed with no tracer", speedTable(capture)}};
+    std::erase_if(sections, [](const Section& each) { return each.table.rows.empty(); });
+    return sections;
 }
 
 std::string deviceText(const Capture& capture) {
-    return section("Device", firstRows(deviceTable(capture), SIZE_MAX)) +
-           section("Speed with no tracer", firstRows(speedTable(capture), SIZE_MAX));
+    std::string text;
+    for (const Section& each : deviceSections(capture)) text += section(each.title, each.table.text());
+    return text;
 }
 
 std::string runText(const Capture& capture) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base/table.h"
+#include "core/backends/artifacts.h"
 #include "core/capture/capture.h"
 
 // What is said of a capture that etscope ran.
@@ -10,9 +10,8 @@ namespace etscope {
 std::string deviceLabel(const Capture& capture);
 /// Pairs of a name and a value: the processor, its features, the runtime and so on.
 Table deviceTable(const Capture& capture);
-/// A row for each number of threads.
-Table speedTable(const Capture& capture);
-/// Both tables, as sections of a command's text.
+/// That table, and the speed for each number of threads. Tables with no rows are left out.
+std::vector<Section> deviceSections(const Capture& capture);
 std::string deviceText(const Capture& capture);
 
 /// What `etscope run` prints.

@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/formats/executorch/bundle.h"
 #include "core/program/interface.h"
+#include "core/report/kernel_report.h"
 #include "core/report/program_report.h"
 #include "core/report/quant_report.h"
 #include "core/report/run_report.h"
@@ -24,11 +25,14 @@ void addFiles(Table& table, std::string_view side, const Capture& capture) {
 
 std::string suspectsText(const Diagnosis& diagnosis, std::size_t most) {
     std::string text;
+    const std::vector<std::string> kernels = suspectKernels(diagnosis);
     for (std::size_t i = 0; i < std::min(most, diagnosis.suspects.size()); ++i) {
         const Suspect& suspect = diagnosis.suspects[i];
         text += fmt::format("  {}. {}{}\n     {}: {}\n     {}\n", i + 1, suspectTitle(diagnosis, suspect),
                             diagnosis.ran() ? fmt::format(", run {}", int{suspect.op.run}) : "",
                             std::string(nameOf(suspect.cause.kind)), suspect.cause.evidence, evidenceSentence(suspect));
+        if (!kernels[i].empty())
+            text += fmt::format("     By the order of its events, XNNPACK ran it as {}.\n", kernels[i]);
         const Source source = suspectSource(diagnosis, suspect);
         if (const SourceFrame* frame = source.userFrame())
             text += fmt::format("     {}:{}: {}\n", frame->file, frame->line, frame->text);
@@ -371,6 +375,8 @@ std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
                         firstRows(std::move(skipped), everything ? SIZE_MAX : 10));
     }
     text += backendText(diagnosis, everything);
+    text += section(everything ? "XNNPACK's kernels" : "XNNPACK ran other kernels",
+                    firstRows(kernelTable(diagnosis, everything), SIZE_MAX));
     if (diagnosis.reference && !diagnosis.runs.empty() && !diagnosis.isLoose())
         text += pairsText(diagnosis, everything) + weightsText(diagnosis, everything) + timeText(diagnosis, everything);
     Findings findings = findingsOf(diagnosis);

@@ -4,8 +4,10 @@
 
 #include <QEvent>
 
+#include "core/backends/xnnpack/xnnpack_kernels.h"
 #include "core/base/text.h"
 #include "core/report/bug_report.h"
+#include "core/report/run_report.h"
 #include "core/report/wording.h"
 #include "widgets/theme.h"
 
@@ -118,6 +120,10 @@ void addContext(Sheet& sheet, const Selection& selection) {
             side == Reference ? "Reference" : "Target",
             fmt::format("run {}{}{}{}", static_cast<int>(selection.runs[side]), method ? " of " + method->name : "",
                         run.methodGuessed ? " (a guess)" : "", choice.index ? ", " + describe(choice) : ""));
+        sheet.field(side == Reference ? "Its device" : "Device", deviceLabel(*rows.capture(side)));
+        if (row.ops[side].exists())
+            sheet.field(side == Reference ? "Its kernel" : "Kernel",
+                        kernelOf(document.sides[side]->artifacts.work, row.ops[side].id(*rows.capture(side))));
     }
     sheet.field("Memory", selection.placement);
 }

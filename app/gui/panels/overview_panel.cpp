@@ -6,6 +6,7 @@
 
 #include "app/gui/shell/controls.h"
 #include "core/report/program_report.h"
+#include "core/report/run_report.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -43,6 +44,7 @@ OverviewPanel::OverviewPanel(Session& session) : session_(session) {
         sections_.clear();
         if (fresh) unfolded_.clear();
         if (applies(shown)) sections_ = programSections(shown.target(), *shown.diagnosis.evidence->program.inventory);
+        std::ranges::move(deviceSections(shown.target()), std::inserter(sections_, sections_.begin()));
         showSections();
     });
     connect(this, &QTextBrowser::anchorClicked, this, [this](const QUrl& link) {
