@@ -20,6 +20,8 @@ namespace etscope {
     ROW(replayCommand) \
     ROW(quantCommand) \
     ROW(tapCommand) \
+    ROW(bisectCommand) \
+    ROW(devicesCommand) \
     ROW(artifactsCommand) \
     ROW(scoreCommand) \
     ROW(matrixCommand) \

@@ -11,7 +11,7 @@ namespace {
 Flags::Option declareNumbers(const Flags& flags, const std::string& name, std::vector<int>& numbers, int least,
                              int most, const std::string& help) {
     const std::string form = fmt::format("a list of whole numbers from {} to {}, such as 1,2,4", least, most);
-    return flags.values(name, "N,...", help, form, [&numbers, least, most](const std::string& text) {
+    return flags.values(name, "LIST", help, form, [&numbers, least, most](const std::string& text) {
         const std::optional<std::vector<int>> listed = parseCounts(text);
         const auto isAllowed = [&](int number) { return number >= least && number <= most; };
         if (!listed || !std::ranges::all_of(*listed, isAllowed)) return false;
@@ -25,7 +25,7 @@ Flags::Option declareNumbers(const Flags& flags, const std::string& name, std::v
 void declareProgramAndDevice(const Flags& flags, RunRequest& request) {
     CaptureRequest& program = request.program;
     flags.path("PROGRAM", program.path, "A .pte or .bpte, or a folder with one").required();
-    flags.value("--on", "DEVICE", "local, ssh:HOST, adb, adb:SERIAL, qemu, qemu:CPU or tosa (local)", "",
+    flags.value("--on", "DEVICE", "Run it on local, ssh:HOST, adb, adb:SERIAL, qemu, qemu:CPU or tosa (local)", "",
                 [&request](const std::string& name) {
                     request.device = name;
                     return true;
@@ -48,10 +48,9 @@ void declareProgramAndDevice(const Flags& flags, RunRequest& request) {
         .value("--new-tokens", "N", "How many tokens to generate, each the likeliest (16)",
                "a whole number from 1 to 100000",
                [&request](const std::string& text) {
-                   constexpr std::int64_t most = 100'000;
                    const std::int64_t count = parseInteger(text).value_or(0);
                    request.newTokens = static_cast<int>(count);
-                   return count >= 1 && count <= most;
+                   return count >= 1 && count <= RunRequest::mostNewTokens;
                })
         .needs("--prompt");
     inputs.text("--method", program.method, "The method to run, if not forward or all that have test cases");
@@ -65,7 +64,6 @@ void declareProgramAndDevice(const Flags& flags, RunRequest& request) {
 }
 
 void declareRecording(const Flags& flags, RunRequest& request) {
-    constexpr int mostThreads = 1024;
     const Flags group = flags.under("What to record");
     group.flag("--outputs-only", request.outputsOnly, "Keep no tensors but inputs and outputs");
     declareNumbers(group, "--keep-op", request.loggedOps, 0, INT32_MAX, "Keep the tensors of only these instructions")
@@ -73,7 +71,7 @@ void declareRecording(const Flags& flags, RunRequest& request) {
     declareNumbers(group, "--keep-run", request.loggedRuns, 0, INT32_MAX, "Keep ops' tensors in only these runs")
         .excludes("--outputs-only");
     group.index("--repeats", request.repeats, "How many runs to time, or 0 for none (30, or as many as fit in 5 s)");
-    declareNumbers(group, "--threads", request.threads, 1, mostThreads,
+    declareNumbers(group, "--threads", request.threads, 1, RunRequest::mostThreads,
                    "How many threads to use. Of several, each is timed");
 }
 

@@ -194,6 +194,19 @@ void declareBudget(const Flags& flags, Budget& budget) {
                 });
 }
 
+void declareTapSize(const Flags& flags, std::uint64_t& bytes) {
+    flags.value("--max-size", "NUMBER", "The memory that the taps may take on the device, in MiB (64)",
+                "a number from 0 to 1000000000", [&bytes](const std::string& text) {
+                    constexpr double mebibyte = 1 << 20;
+                    // More than any device has, and still within 64 bits.
+                    constexpr double mostMebibytes = 1e9;
+                    const double mebibytes = parseReal(text).value_or(-1);
+                    if (!(mebibytes >= 0 && mebibytes <= mostMebibytes)) return false;
+                    bytes = static_cast<std::uint64_t>(mebibytes * mebibyte);
+                    return true;
+                });
+}
+
 void declareSpeedGate(const Flags& flags, MatrixOptions& gate) {
     flags.amount("--min-score", gate.minScore, "Fail below this score");
     flags.flag("--fail-on-slower", gate.failOnSlower, "Fail if any op is slower by more than noise");

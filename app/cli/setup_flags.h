@@ -39,6 +39,7 @@ struct SetupFlags {
 
 void declareAll(const Flags& flags, bool& all);
 void declareBudget(const Flags& flags, Budget& budget);
+void declareTapSize(const Flags& flags, std::uint64_t& bytes);
 void declareSpeedGate(const Flags& flags, MatrixOptions& gate);
 void declareOp(const Flags& flags, std::optional<OpAddress>& op, const std::string& help);
 

@@ -42,6 +42,7 @@ struct Whereabouts {
     std::atomic<int> instruction{-1};
     std::atomic<bool> inDelegate{false};
     std::atomic<int> error{0};  ///< ExecuTorch's, if it refused to go on
+    std::atomic<bool> isDone{false};
 };
 
 }  // namespace etscope::runner

@@ -82,9 +82,9 @@ private:
             ::close(ends[0]);
             ::close(stream_);
             Channel own(ends[1]);
-            const bool succeeded = runPass(job_, pass, own, whereabouts);
+            runPass(job_, pass, own, whereabouts);
             std::fflush(stdout);
-            ::_exit(succeeded ? EXIT_SUCCESS : EXIT_FAILURE);
+            ::_exit(EXIT_SUCCESS);
         }
         ::close(ends[1]);
         const bool inTime = relay(ends[0]);
@@ -97,7 +97,7 @@ private:
         } else if (WIFSIGNALED(status)) {
             code_ = WTERMSIG(status);
             outcome_ = isFault(code_) ? wire::Outcome::Crashed : wire::Outcome::Killed;
-        } else if (WEXITSTATUS(status) != EXIT_SUCCESS) {
+        } else if (!whereabouts.isDone) {
             code_ = whereabouts.error;
             outcome_ = wire::Outcome::Refused;
         }

@@ -177,7 +177,7 @@ private:
 
 }  // namespace
 
-bool runPass(const wire::Job& job, int index, Channel& channel, Whereabouts& whereabouts) {
+void runPass(const wire::Job& job, int index, Channel& channel, Whereabouts& whereabouts) {
     et::runtime_init();
     const wire::Pass& pass = *job.passes()->Get(index);
     channel.add(wire::CreatePassStarted(channel.builder(), index, useThreads(pass.threads())));
@@ -185,7 +185,7 @@ bool runPass(const wire::Job& job, int index, Channel& channel, Whereabouts& whe
     const et::Error error = Pass(job, pass, channel, whereabouts).run();
     whereabouts.error = static_cast<int>(error);
     channel.send();
-    return error == et::Error::Ok;
+    whereabouts.isDone = error == et::Error::Ok;
 }
 
 }  // namespace etscope::runner

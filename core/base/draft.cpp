@@ -57,6 +57,13 @@ Path Draft::path() const {
     return home_ / draftFiles;
 }
 
+Path newTemporaryFolder() {
+    std::error_code error;
+    std::string name = (std::filesystem::temp_directory_path(error) / "etscope-XXXXXX").string();
+    if (!::mkdtemp(name.data())) fail("{}: cannot be made: {}.", name, std::generic_category().message(errno));
+    return name;
+}
+
 void removeAbandonedDrafts(const Path& folder) {
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder.empty() ? "." : folder, error), end; !error && entry != end;

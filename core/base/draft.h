@@ -23,6 +23,9 @@ private:
     int lock_ = -1;
 };
 
+/// A folder among the system's temporary files that only this user can enter. Throws an Error.
+Path newTemporaryFolder();
+
 /// Removes the drafts in that folder whose processes are gone.
 void removeAbandonedDrafts(const Path& folder);
 

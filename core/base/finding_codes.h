@@ -30,7 +30,6 @@
     ROW(UnusableRunFacts, "unusable-run-facts", "The run.json beside the dump cannot be read, or is another dump's") \
     ROW(RunFailed, "run-failed", "The model crashed, or the runtime refused it, while etscope ran it") \
     ROW(RunInterrupted, "run-interrupted", "A recording was stopped from outside, so it is not whole") \
-    ROW(Outdated, "outdated", "A later run into the folder did not finish") \
     ROW(UnusableTokenizer, "unusable-tokenizer", "The tokenizer cannot be read, or is another model's") \
     ROW(MethodUnknown, "method-unknown", "A run fits no method of the program") \
     ROW(MethodGuessed, "method-guessed", "A run fits several methods") \
@@ -92,7 +91,6 @@
     ROW(MoreFindings, "more-findings", "A long list of findings was cut") \
     /* Comparisons */ \
     ROW(DifferentInputs, "different-inputs", "The two sides did not get the same inputs") \
-    ROW(OtherKernels, "other-kernels", "A backend chose other kernels on the two sides") \
     ROW(TimeUnits, "time-units", "One side counts cycles and the other time") \
     ROW(PairedByOrder, "paired-by-order", "Loose tensors are paired by their order") \
     ROW(OneOutput, "one-output", "Only one of several outputs is compared") \

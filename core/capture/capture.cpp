@@ -83,8 +83,7 @@ const Finding* Capture::damage() const {
 const Finding* Capture::damageToTimes() const {
     const auto found = std::ranges::find_if(findings, [&](const Finding& finding) {
         using enum FindingCode;
-        return (finding.code == DamagedDump && !recovered) || finding.code == RunInterrupted ||
-               finding.code == Outdated;
+        return (finding.code == DamagedDump && !recovered) || finding.code == RunInterrupted;
     });
     return found == findings.end() ? nullptr : &*found;
 }

@@ -71,6 +71,7 @@ struct CaptureRequest {
     Path log;                    ///< what a runtime said when the program did not load or run
     std::vector<Path> runtimes;  ///< the libraries that are to run it, or folders or packages of them
     bool ignoresDump = false;    ///< the program is wanted for a new run
+    bool mayBeOutdated = false;  ///< its inputs are wanted for one
 
     bool operator==(const CaptureRequest&) const = default;
 };
@@ -173,7 +174,7 @@ struct Capture {
     /// A run in which each instruction of a method's program runs once, and nothing is timed or logged.
     Run plannedRun(int method) const;
 
-    /// The finding that says why the dump cannot be read, is not whole or is outdated, or why its debug buffer cannot
+    /// The finding that says why the dump cannot be read or is not whole, or why its debug buffer cannot
     /// be trusted; or null.
     const Finding* damage() const;
     /// The same for whoever reads only times, to whom the buffer does not matter.

@@ -94,6 +94,7 @@ void addValues(const Run& run, DumpBlock& block, Arrivals& arrivals) {
 void addRun(const Path& folder, const Path& bundle, const PlannedCall& call, Arrivals& arrivals) {
     const CaptureHandle capture = loadCapture({.path = folder / "etdump.etdp", .files = {.program = bundle}});
     capture->requireRuns();
+    if (capture->runs.size() > 1) fail("it made more than the one run that was asked for");
     if (const Finding* lack = capture->whyNoData()) fail("{}", lack->message);
     const FileHandle file = mapFile(capture->files.dump);
     Dump dump = capture->recovered ? salvageDump(file->bytes()) : readDump(file->bytes());

@@ -137,7 +137,7 @@ private:
     }
 
     void addLogged(const Path& folder) {
-        const CaptureHandle earlier = loadCapture({folder});
+        const CaptureHandle earlier = loadCapture({.path = folder, .mayBeOutdated = true});
         if (!earlier->runFacts)
             fail("{}: its run.json does not belong to its dump, so its inputs are not known.", folder.string());
         for (const Run& run : earlier->runs) {

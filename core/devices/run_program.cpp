@@ -120,7 +120,7 @@ private:
         std::string reason;
         if (!said.empty() && !contains(facts.failure->message, said)) {
             reason = sentencesOf(explainLog(*program_, task_.log));
-            if (reason.empty()) reason = "Its last words were: " + said;
+            if (reason.empty()) reason = "The last line of its log is: " + said;
         }
         fail("{}", joinSentences({facts.failure->message, reason}));
     }
@@ -153,13 +153,6 @@ CaptureHandle runOnDevice(const RunRequest& request, Progress& progress) {
     markOutdated(request.folder);
     ProgramRun(request, progress).run();
     return loadCapture({request.folder}, progress);
-}
-
-CaptureHandle runWhole(const RunRequest& request, Progress& progress) {
-    CaptureHandle capture = runOnDevice(request, progress);
-    if (const auto& failure = capture->runFacts->failure)
-        fail("{} What arrived is in {}.", failure->message, request.folder.string());
-    return capture;
 }
 
 }  // namespace etscope

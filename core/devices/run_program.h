@@ -9,7 +9,4 @@ namespace etscope {
 /// kept, and the capture's run facts say what happened. Any other trouble throws an Error.
 CaptureHandle runOnDevice(const RunRequest& request, Progress& progress = Progress::ignored());
 
-/// The same, but it throws an Error unless every run finished.
-CaptureHandle runWhole(const RunRequest& request, Progress& progress = Progress::ignored());
-
 }  // namespace etscope

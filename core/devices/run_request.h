@@ -8,6 +8,8 @@ namespace etscope {
 struct RunRequest {
     static constexpr double usualSeconds = 600;
     static constexpr int usualNewTokens = 16;
+    static constexpr int mostNewTokens = 100'000;
+    static constexpr int mostThreads = 1024;
 
     CaptureRequest program;  ///< with its inputs, of which a lone one may be a capture that etscope ran
     Path folder;
@@ -22,6 +24,9 @@ struct RunRequest {
     std::vector<int> threads;     ///< the first is for all passes, and each is timed; with none, the runtime chooses
     double seconds = usualSeconds;
 
+    static bool areThreadCounts(const std::vector<int>& counts) {
+        return std::ranges::all_of(counts, [](int count) { return count >= 1 && count <= mostThreads; });
+    }
     bool logsOpsOf(int run) const {
         return !outputsOnly && (loggedRuns.empty() || std::ranges::count(loggedRuns, run) > 0);
     }

@@ -212,7 +212,8 @@ void RunStream::end(const runner::Ended& ended) {
         op = fmt::format(", while #{} {} was running", ended.instruction(),
                          withoutNamespace(method->instructions[ended.instruction()].name));
         // An op that returned an error has its event. One that never returned gets one of no length.
-        if (logsTensors() && ended.outcome() != runner::Outcome::Refused) {
+        const bool returned = ended.outcome() == runner::Outcome::Refused && ended.code() != 0;
+        if (logsTensors() && !returned) {
             const std::int64_t now = block_.events.empty() ? 0 : block_.events.back().end;
             const std::uint32_t name = arrivals_.nameIndex(ended.in_delegate() ? "DELEGATE_CALL" : "OPERATOR_CALL");
             block_.events.push_back({now, now, name, ended.instruction()});

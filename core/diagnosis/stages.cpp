@@ -81,6 +81,9 @@ StageResult inputStage(const Diagnosis& diagnosis) {
     const auto isUnexplained = [](const Suspect& suspect) { return suspect.cause.kind != CauseKind::Variant; };
     if (kernels.fromOutputs && !kernels.coverage.isPartial() && std::ranges::none_of(kernels.suspects, isUnexplained))
         return {StageStatus::Clear, "The outputs follow from these inputs."};
+    const std::vector<Run>& runs = diagnosis.target->capture->runs;
+    if (!runs.empty() && std::ranges::all_of(runs, &Run::hasLoggedInputs))
+        return {StageStatus::Clear, "The runner logged what each run was given."};
     if (diagnosis.target->capture->hasTappedInputs) return {StageStatus::Clear, "Taps show what the device was given."};
     if (!diagnosis.ran()) return {StageStatus::NotChecked, "No device was given any."};
     return {StageStatus::NotChecked, "No file says for sure what the runs were given."};

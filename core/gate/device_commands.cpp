@@ -5,6 +5,9 @@
 #include "core/base/child_process.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/devices/device.h"
+#include "core/devices/run_program.h"
+#include "core/formats/executorch/run_facts.h"
 #include "core/formats/text/text_file.h"
 
 namespace etscope {
@@ -58,6 +61,21 @@ void produce(const MatrixFile& file, const MatrixFile::Model& model, const Matri
          succeeded ? "wrote nothing to " + capture.string() : describeEnd(result, device.timeout), log.string());
 }
 
+void runModel(const MatrixFile& file, const MatrixFile::Model& model, const MatrixFile::Device& device,
+              Production& production, const Progress& progress) {
+    RunRequest request = model.runs.at(device.name);
+    production.log = request.folder / RunFacts::logName;
+    // Every device is fed the reference's tokens, so that all steps can be compared.
+    if (!request.prompt.empty() && device.name != file.reference && model.runs.contains(file.reference)) {
+        request.prompt.clear();
+        request.program.inputs = {model.captures.at(file.reference)};
+    }
+    Progress own(&progress);  // the stages of one run are not the matrix's
+    const CaptureHandle capture = runOnDevice(request, own);
+    // A model that crashed has a capture that shows where, and so fails like any other.
+    if (const auto& failure = capture->runFacts->failure; failure && !failure->isModels) fail("{}", failure->message);
+}
+
 }  // namespace
 
 void Production::requireFresh(const CaptureFiles& files) const {
@@ -68,34 +86,27 @@ void Production::requireFresh(const CaptureFiles& files) const {
     }
 }
 
-std::string fileNameOf(const std::string& model, const std::string& device) {
-    const auto escaped = [](const std::string& name) {
-        std::string result;
-        for (const char letter : name)
-            result += contains("/\\:*?\"<>|%.", {&letter, 1}) ? fmt::format("%{:02X}", static_cast<int>(letter))
-                                                              : std::string(1, letter);
-        return result;
-    };
-    return escaped(model) + "." + escaped(device);
-}
-
 std::map<std::pair<std::string, std::string>, Production> produceCaptures(const MatrixFile& file,
                                                                           const std::vector<Subject>& cells,
                                                                           const Path& logs, Progress& progress) {
     std::map<std::pair<std::string, std::string>, Production> productions;
     for (const Subject& cell : cells) {
         for (const std::string& device : {file.reference, cell.device}) {
-            if (!file.device(device).command.empty())
+            if (file.device(device).makesCaptures())
                 productions[{cell.model, device}] = {logs / (fileNameOf(cell.model, device) + ".log")};
         }
     }
-    progress.begin("Running the devices' commands", productions.size());
+    progress.begin("Running on the devices", productions.size());
     const auto runAll = [&](const MatrixFile::Device& device) {
         for (const MatrixFile::Model& model : file.models) {
             const auto found = productions.find({model.name, device.name});
             if (found == productions.end()) continue;
             try {
-                produce(file, model, device, found->second, progress);
+                if (device.on.empty()) {
+                    produce(file, model, device, found->second, progress);
+                } else {
+                    runModel(file, model, device, found->second, progress);
+                }
             } catch (const Error& error) {
                 found->second.problem = error.what();
             }
@@ -104,10 +115,18 @@ std::map<std::pair<std::string, std::string>, Production> produceCaptures(const 
     };
     // The reference's first, since the others may read its capture.
     if (!file.reference.empty()) runAll(file.device(file.reference));
-    std::vector<std::future<void>> running;
+    std::map<std::pair<bool, std::string>, std::vector<const MatrixFile::Device*>> queues;
     for (const MatrixFile::Device& device : file.devices) {
-        if (device.name != file.reference && !device.command.empty())
-            running.push_back(std::async(std::launch::async, runAll, std::cref(device)));
+        if (device.name == file.reference || !device.makesCaptures()) continue;
+        const bool hasCommand = device.on.empty();
+        queues[{hasCommand, hasCommand ? device.name : deviceNamed(device.on)->place()}].push_back(&device);
+    }
+    std::vector<std::future<void>> running;
+    running.reserve(queues.size());
+    for (const auto& queue : queues) {
+        running.push_back(std::async(std::launch::async, [&] {
+            for (const MatrixFile::Device* device : queue.second) runAll(*device);
+        }));
     }
     for (std::future<void>& each : running) each.get();
     return productions;

@@ -17,13 +17,10 @@ struct Production {
     void requireFresh(const CaptureFiles& files) const;
 };
 
-/// Runs the commands for these cells and their references: each device's one after another, since a board does one
-/// thing at a time, and the devices side by side. The result is by model and device.
+/// Makes the captures of these cells and their references: each device's one after another, since a board does one
+/// thing at a time, and the devices side by side unless they share a processor. The result is by model and device.
 std::map<std::pair<std::string, std::string>, Production> produceCaptures(const MatrixFile& file,
                                                                           const std::vector<Subject>& cells,
                                                                           const Path& logs, Progress& progress);
-
-/// "digits.gpu", safe as a file's name, and another one for each model and device.
-std::string fileNameOf(const std::string& model, const std::string& device);
 
 }  // namespace etscope

@@ -205,7 +205,7 @@ private:
         if (made != productions_.end() && !made->second.problem.empty()) fail("{}", made->second.problem);
         if (std::error_code error; !std::filesystem::exists(path, error))
             fail("{}: there is no such capture.{}", path.string(),
-                 file_.device(device).command.empty() ? "" : " With --execute, the device's command makes it.");
+                 file_.device(device).makesCaptures() ? " --execute makes it." : "");
         OpenedHandle opened =
             openCapture({.path = path, .timeUnit = file_.device(device).timeUnit}, otherSide, progress);
         if (made != productions_.end()) made->second.requireFresh(opened->study->capture->files);

@@ -130,7 +130,7 @@ void checkPartitions(const Capture& capture, Findings& findings) {
                                    counted(std::ssize(ops), "op"), joinSome(ops, 8))
                      : fmt::format("{} logged no tensors inside. An ETRecord would list the ops that it holds.",
                                    describeStep(capture, run, index)),
-                 "To see inside, run the program that `etscope tap` writes, or let etscope.bisect find the op.",
+                 "To see inside, run the program that `etscope tap` writes, or let `etscope bisect` find the op.",
                  std::nullopt, step.instruction});
         }
     }

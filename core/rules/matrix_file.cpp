@@ -3,6 +3,7 @@
 #include <algorithm>
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/devices/device.h"
 #include "core/formats/text/json_writer.h"
 #include "core/formats/text/text_file.h"
 #include "core/formats/text/yaml.h"
@@ -30,20 +31,30 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
     return guess.empty() && !known.empty() ? " It can be " + joinSome(known, 14) + "." : guess;
 }
 
+/// One piece of text stands for a list of that one.
+std::vector<Yaml> listIn(const Yaml& node) {
+    return node.kind == YamlKind::Text ? std::vector{node} : node.items;
+}
+
 class MatrixReader {
 public:
     explicit MatrixReader(const Path& path) { file_.path = path; }
 
     MatrixFile read(const Yaml& root, bool rulesOnly) {
         if (!root && rulesOnly) return file_;
-        requireKeys(root, "the file", "version reference devices models rules tolerance baselines");
+        requireKeys(root, "the file", "version reference devices models rules tolerance baselines runs");
         if (const auto version = amount(root["version"], "version"); version && *version > MatrixFile::version)
             refuse(root["version"], fmt::format("it has version {}, and this etscope reads up to version {}.", *version,
                                                 MatrixFile::version));
         if (!rulesOnly && root["models"].items.empty())
             refuse(root, "there are no models. Add, for example:  models: {digits: {cpu: runs/cpu, gpu: runs/gpu}}");
+        runsFolder_ = root["runs"] ? pathIn(root["runs"], "runs") : file_.path.parent_path() / "etscope-runs";
+        for (std::size_t i = 0; i < root["devices"].keys.size(); ++i) {
+            if (root["devices"].items[i]["on"]) running_.push_back(text(root["devices"].keys[i], "a device's name"));
+        }
         readModels(root["models"]);
         readDevices(root["devices"], !file_.models.empty());
+        completeRuns();
         if (!file_.models.empty()) readReference(root);
         readTolerance(root["tolerance"]);
         if (root["baselines"]) file_.baselines = pathIn(root["baselines"], "baselines");
@@ -112,16 +123,83 @@ private:
         return found == file_.devices.end() ? file_.devices.emplace_back(MatrixFile::Device{name}) : *found;
     }
 
+    std::vector<int> counts(const Yaml& node, std::string_view what) const {
+        std::string all;
+        for (const Yaml& item : listIn(node)) all += text(item, what) + " ";
+        const std::optional<std::vector<int>> numbers = parseCounts(all);
+        if (node && !numbers) refuse(node, fmt::format("{} must be whole numbers, such as [1, 2, 4].", what));
+        return numbers.value_or(std::vector<int>());
+    }
+
+    /// A model that is only a path is its program.
+    RunRequest readProgram(const Yaml& node) const {
+        RunRequest run;
+        const Yaml& program = node.kind == YamlKind::Text ? node : node["program"];
+        if (program) run.program.path = pathIn(program, "a program's path");
+        for (const Yaml& input : listIn(node["input"])) run.program.inputs.push_back(pathIn(input, "an input's path"));
+        run.prompt = counts(node["prompt"], "prompt");
+        if (node["new-tokens"]) run.newTokens = counts(node["new-tokens"], "new-tokens")[0];
+        if (run.newTokens < 1 || run.newTokens > RunRequest::mostNewTokens)
+            refuse(node["new-tokens"], fmt::format("new-tokens must be from 1 to {}.", RunRequest::mostNewTokens));
+        if (node["prompt"] && node["input"]) refuse(node["prompt"], "a model has either a prompt or inputs.");
+        return run;
+    }
+
+    void readModel(const Yaml& node, MatrixFile::Model& model) {
+        if (running_.empty() || node.kind != YamlKind::Text) requireMap(node, "the model " + model.name);
+        const RunRequest shared = running_.empty() ? RunRequest() : readProgram(node);
+        const auto addRun = [&](const std::string& name, const Path& program) {
+            RunRequest& run = model.runs[device(name).name] = shared;
+            run.program.path = program;
+            run.folder = model.captures[name] = runsFolder_ / fileNameOf(model.name, name);
+        };
+        for (const std::string& name : running_) {
+            if (!shared.program.path.empty()) addRun(name, shared.program.path);
+        }
+        for (std::size_t i = 0; i < node.keys.size(); ++i) {
+            const std::string name = text(node.keys[i], "a device's name");
+            if (std::ranges::count(running_, name) > 0) {
+                addRun(name, pathIn(node.items[i], "a program's path"));
+            } else if (running_.empty() || !isOneOf(name, "program input prompt new-tokens")) {
+                model.captures[device(name).name] = pathIn(node.items[i], "a capture's path");
+            }
+        }
+    }
+
     void readModels(const Yaml& models) {
         if (models) requireMap(models, "models");
-        for (std::size_t i = 0; i < models.items.size(); ++i) {
-            MatrixFile::Model& model =
-                file_.models.emplace_back(MatrixFile::Model{text(models.keys[i], "a model's name")});
-            const Yaml& captures = models.items[i];
-            requireMap(captures, "the model " + model.name);
-            for (std::size_t j = 0; j < captures.items.size(); ++j)
-                model.captures[device(text(captures.keys[j], "a device's name")).name] =
-                    pathIn(captures.items[j], "a capture's path");
+        for (std::size_t i = 0; i < models.items.size(); ++i)
+            readModel(models.items[i],
+                      file_.models.emplace_back(MatrixFile::Model{text(models.keys[i], "a model's name")}));
+    }
+
+    void readRunning(const Yaml& fields, MatrixFile::Device& own) const {
+        for (const char* key : {"runner", "threads"}) {
+            if (fields[key] && !fields["on"]) refuse(fields[key], fmt::format("{} is for a device with \"on\".", key));
+        }
+        if (!fields["on"]) return;
+        if (fields["command"]) refuse(fields["on"], "a device has either \"on\" or a command.");
+        own.on = text(fields["on"], "on");
+        try {
+            deviceNamed(own.on);
+        } catch (const Error& error) {
+            refuse(fields["on"], error.what());
+        }
+        if (fields["runner"]) own.runner = pathIn(fields["runner"], "runner");
+        own.threads = counts(fields["threads"], "threads");
+        if (!RunRequest::areThreadCounts(own.threads))
+            refuse(fields["threads"], fmt::format("threads must be from 1 to {}.", RunRequest::mostThreads));
+    }
+
+    void completeRuns() {
+        for (MatrixFile::Model& model : file_.models) {
+            for (auto& [name, run] : model.runs) {
+                const MatrixFile::Device& own = device(name);
+                run.device = own.on;
+                run.runner = own.runner;
+                run.threads = own.threads;
+                run.seconds = own.timeout;
+            }
         }
     }
 
@@ -137,14 +215,13 @@ private:
                      fmt::format("{}: line {}: no model has a capture for the device \"{}\".{}", file_.path.string(),
                                  devices.keys[i].line, own.name, didYouMean(own.name, used))});
             }
-            if (fields) requireKeys(fields, "a device", "tags command timeout time-unit");
-            for (const Yaml& tag :
-                 fields["tags"].kind == YamlKind::Text ? std::vector{fields["tags"]} : fields["tags"].items)
-                own.tags.push_back(text(tag, "a tag"));
+            if (fields) requireKeys(fields, "a device", "tags on runner threads command timeout time-unit");
+            for (const Yaml& tag : listIn(fields["tags"])) own.tags.push_back(text(tag, "a tag"));
             own.timeUnit = timeUnitFromName(
                 word(fields["time-unit"], "a time unit", {timeUnitNames.begin(), timeUnitNames.end()}));
             own.timeout = amount(fields["timeout"], "timeout, in seconds,").value_or(own.timeout);
             if (fields["command"]) own.command = readCommand(fields["command"]);
+            readRunning(fields, own);
         }
     }
 
@@ -245,6 +322,8 @@ private:
     }
 
     MatrixFile file_;
+    Path runsFolder_;
+    std::vector<std::string> running_;  ///< the devices with "on"
 };
 
 Yaml parse(const Path& path, Bytes bytes) {
@@ -279,6 +358,17 @@ std::string withRule(std::string text, const Yaml& root, const std::string& rule
 }
 
 }  // namespace
+
+std::string fileNameOf(const std::string& model, const std::string& device) {
+    const auto escaped = [](const std::string& name) {
+        std::string result;
+        for (const char letter : name)
+            result += contains("/\\:*?\"<>|%.", {&letter, 1}) ? fmt::format("%{:02X}", static_cast<int>(letter))
+                                                              : std::string(1, letter);
+        return result;
+    };
+    return escaped(model) + "." + escaped(device);
+}
 
 const MatrixFile::Device& MatrixFile::device(const std::string& name) const {
     static const Device unknown;

@@ -4,24 +4,31 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "core/devices/run_request.h"
 #include "core/rules/rules.h"
 
 namespace etscope {
 
 /// Which models to compare on which devices, and the known exceptions. docs/ci.md describes the file.
 struct MatrixFile {
-    static constexpr int version = 1;
+    static constexpr int version = 2;
 
     struct Device {
         std::string name;
         std::vector<std::string> tags;
-        std::vector<std::string> command;  ///< with placeholders
-        double timeout = 600;              ///< seconds
+        std::vector<std::string> command;           ///< with placeholders
+        double timeout = RunRequest::usualSeconds;  ///< seconds
         std::optional<TimeUnit> timeUnit;
+        std::string on;  ///< where etscope runs programs itself, in place of a command
+        Path runner;
+        std::vector<int> threads;
+
+        bool makesCaptures() const { return !command.empty() || !on.empty(); }
     };
     struct Model {
         std::string name;
-        std::map<std::string, Path> captures;  ///< by device
+        std::map<std::string, Path> captures;    ///< by device
+        std::map<std::string, RunRequest> runs;  ///< by device: what makes its capture, if etscope does
     };
 
     Path path;
@@ -41,6 +48,9 @@ struct MatrixFile {
     /// One for each rule that is not among `matched`.
     Findings unusedRules(const std::vector<int>& matched) const;
 };
+
+/// "digits.gpu", safe as a file's name, and another one for each model and device.
+std::string fileNameOf(const std::string& model, const std::string& device);
 
 /// By its extension, or else its content.
 bool isMatrixFile(const Path& path);

@@ -16,7 +16,7 @@ public:
 
     void declare(const Flags& flags) override {
         flags.path("FILE", file_, "The matrix file").required();
-        flags.flag("--execute", gate_.execute, "First run the devices' commands");
+        flags.flag("--execute", gate_.execute, "First make the captures, on each device that has `on` or a command");
         flags.path("--logs", gate_.logs, "The folder for their logs (etscope-logs beside the file)");
         flags.text("--model", gate_.model, "Only these models; * stands for any text");
         flags.text("--device", gate_.device, "Only these devices");
@@ -39,7 +39,7 @@ public:
                                                      cell.subject.device, nameOf(cell.verdict));
                 std::cerr << (!terminal ? line + "\n" : "\r\x1b[K" + (done < total ? line : ""));
             };
-            if (options.execute) std::cerr << "Running the devices' commands\n";
+            if (options.execute) std::cerr << "Running on the devices\n";
         }
         const MatrixFile matrix = loadMatrixFile(file_);
         noteInput(file_);

@@ -15,8 +15,6 @@ public:
     TapCommand() : Command("tap", "Rewrite a program so that any runtime also returns its inner values") {}
 
     void declare(const Flags& flags) override {
-        // More than any device has, and still within 64 bits.
-        constexpr double mostMebibytes = 1e9;
         flags.path("-o,--folder", folder_, "Where to write model.pte and taps.json").required();
         flags.values("--op", "OP", "Only this op, or all ops of this delegate call; repeat for more",
                      "an op, such as 12 or the name of a node", [this](const std::string& text) {
@@ -26,15 +24,12 @@ public:
                      });
         flags.flag("--suspects", ofSuspects_,
                    "Only the ops that `check` suspects or lists as candidates, and what they read");
-        flags.amount("--max-size", mebibytes_, "The memory that the taps may take on the device, in MiB (64)",
-                     mostMebibytes);
+        declareTapSize(flags, choice_.mostBytes);
         declareJson(flags);
         setup_.declareCapture(flags);
     }
 
     int run() override {
-        constexpr double mebibyte = 1 << 20;
-        if (mebibytes_) choice_.mostBytes = static_cast<std::uint64_t>(*mebibytes_ * mebibyte);
         CaptureHandle capture;
         if (ofSuspects_) {
             Setup setup = setup_.alone(Comparison::Kind::Bundled);
@@ -59,7 +54,6 @@ private:
     Path folder_;
     TapChoice choice_;
     bool ofSuspects_ = false;
-    std::optional<double> mebibytes_;
 };
 
 }  // namespace

@@ -33,9 +33,10 @@ void describeRuns(Capture& capture, const RunFacts& facts, const FileHandle& buf
 
 void addFindingsOfRun(Capture& capture, const RunFacts& facts) {
     if (const auto& failure = facts.failure) {
-        capture.findings.push_back(
-            {Severity::Error, failure->isModels ? FindingCode::RunFailed : FindingCode::RunInterrupted,
-             failure->message, "The runner's log is runner.log, beside the dump.", std::nullopt, failure->instruction});
+        capture.findings.push_back({failure->isModels ? Severity::Error : Severity::Warning,
+                                    failure->isModels ? FindingCode::RunFailed : FindingCode::RunInterrupted,
+                                    failure->message, "The runner's log is runner.log, beside the dump.", std::nullopt,
+                                    failure->instruction});
     }
     if (capture.isEmulated())
         capture.findings.push_back({Severity::Note, FindingCode::EmulatedTimes,
@@ -60,12 +61,11 @@ void joinRunFacts(Capture& capture, const Candidates& candidates, const FileHand
     capture.files.runFacts = file->path();
     capture.timeUnit = capture.request.timeUnit.value_or(TimeUnit::Nanoseconds);
     describeRuns(capture, *capture.runFacts, buffer);
-    if (!candidates.outdatedMark.empty())
-        capture.findings.push_back(
-            {Severity::Error, FindingCode::Outdated,
-             fmt::format("{}: a later run into this folder did not finish, so this is the capture from before that.",
-                         capture.folder().string()),
-             fmt::format("Run it again. To use this capture all the same, delete {}.", RunFacts::outdatedName)});
+    if (!candidates.outdatedMark.empty() && !capture.request.mayBeOutdated)
+        fail(
+            "{}: a later run into this folder has not finished, so this is the capture from before that. Run it again. "
+            "To use it all the same, delete {}.",
+            capture.folder().string(), candidates.outdatedMark.string());
     addFindingsOfRun(capture, *capture.runFacts);
 }
 

@@ -1,0 +1,144 @@
+#include "core/devices/bisect.h"
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "core/devices/run_plan.h"
+#include "core/devices/run_program.h"
+#include "core/formats/executorch/run_facts.h"
+#include "core/taps/tap.h"
+
+namespace etscope {
+namespace {
+
+const Suspect* firstOfDevice(const Diagnosis& diagnosis) {
+    const auto found = std::ranges::find(diagnosis.suspects, Stage::Kernel, &Suspect::stage);
+    return found == diagnosis.suspects.end() ? nullptr : &*found;
+}
+
+bool clearsKernels(const Diagnosis& diagnosis) {
+    return diagnosis.stage(Stage::Kernel).status == StageCheck::Status::Clear;
+}
+
+std::vector<OpId> candidatesOf(const Suspect& suspect, const Capture& capture) {
+    std::vector<OpId> ops;
+    ops.reserve(suspect.candidates.size());
+    for (const OpRef op : suspect.candidates) ops.push_back(op.id(capture));
+    return ops;
+}
+
+/// It leaves the ETRecord out, so that an op has the same id in the program and in each tapped copy.
+class Bisector {
+public:
+    Bisector(const RunRequest& request, std::uint64_t tapBytes, Progress& progress)
+        : request_(request), tapBytes_(tapBytes), progress_(progress), recorded_(loadProgramToRun(request, progress)) {
+        request_.repeats = 0;
+    }
+
+    Bisection run() {
+        RunRequest first = request_;
+        first.folder = nextFolder();
+        result_.analysis = runAndJudge(first);
+        // Only the compiled graphs can be tapped, and with those the record is not needed.
+        const auto isCompiled = [](const MethodInfo& method) { return !method.compiled.empty(); };
+        if (recorded_->record && std::ranges::any_of(recorded_->methods, isCompiled)) {
+            Setup setup = result_.analysis.setup;
+            setup.target.whyNoRecord = "The search goes by the compiled graphs, and not by the ETRecord.";
+            result_.analysis = analyse(setup, {}, progress_);
+        }
+        original_ = result_.analysis.diagnosis.target->capture;
+        result_.end = search();
+        if (result_.end == Bisection::End::Found) findSource();
+        return std::move(result_);
+    }
+
+private:
+    Path nextFolder() const { return request_.folder / fmt::format("run-{}", result_.captures.size() + 1); }
+
+    Analysis runAndJudge(const RunRequest& request) {
+        const CaptureHandle capture = runOnDevice(request, progress_);
+        const auto& failure = capture->runFacts->failure;
+        if (failure && !failure->isModels) fail("{} What arrived is in {}.", failure->message, request.folder.string());
+        result_.captures.push_back(request.folder);
+        Setup setup = setupOf({request.folder});
+        setup.options.thorough = true;
+        return analyse(setup, {}, progress_);
+    }
+
+    /// Nothing if the program cannot be tapped there.
+    std::optional<Analysis> runTapped(std::vector<OpId> suspects) {
+        RunRequest tapped{.folder = nextFolder(),
+                          .device = request_.device,
+                          .runner = request_.runner,
+                          .repeats = 0,
+                          .seconds = request_.seconds};
+        try {
+            writeTappedProgram(*original_, {.suspects = std::move(suspects), .mostBytes = tapBytes_}, tapped.folder);
+        } catch (const Error& error) {
+            result_.obstacle = error.what();
+            return std::nullopt;
+        }
+        tapped.program = {.path = tapped.folder,
+                          .files = {.data = original_->files.data},
+                          .method = request_.program.method,
+                          .inputs = {result_.captures[0]}};
+        return runAndJudge(tapped);
+    }
+
+    Bisection::End search() {
+        using enum Bisection::End;
+        // A fault can hide in the rounding of a whole partition, so it takes taps to clear one.
+        if (!result_.suspect() && !result_.analysis.diagnosis.partitions().empty()) {
+            if (std::optional<Analysis> tapped = runTapped({})) result_.analysis = std::move(*tapped);
+        }
+        if (!result_.suspect()) return clearsKernels(result_.analysis.diagnosis) ? Clear : Unsettled;
+        while (true) {
+            const Suspect& suspect = *result_.suspect();
+            const std::vector<OpId> candidates = candidatesOf(suspect, *result_.analysis.diagnosis.target->capture);
+            if (candidates.empty()) return isOneOp(suspect) ? Found : Narrowed;
+            std::optional<Analysis> tapped = runTapped(candidates);
+            if (!tapped) return Narrowed;
+            const Suspect* narrower = firstOfDevice(tapped->diagnosis);
+            if (!narrower) return clearsKernels(tapped->diagnosis) ? Hidden : Narrowed;
+            if (narrower->candidates.size() >= candidates.size()) return Narrowed;
+            result_.analysis = std::move(*tapped);
+        }
+    }
+
+    bool isOneOp(const Suspect& suspect) const {
+        return suspect.op.inner || suspect.op.in(*result_.analysis.diagnosis.target->capture).kind == OpKind::Kernel;
+    }
+
+    void findSource() {
+        if (!recorded_->record) return;
+        OpId op = result_.suspect()->op.id(*result_.analysis.diagnosis.target->capture);
+        if (const CompiledPartition* compiled = recorded_->methods[op.method].compiledAt(op.instruction)) {
+            op.inner = compiled->idOf(op.inner);
+            if (!op.inner) return;
+        }
+        if (const Source* source = sourceOf(*recorded_, op)) result_.source = *source;
+    }
+
+    RunRequest request_;
+    std::uint64_t tapBytes_;
+    Progress& progress_;
+    CaptureHandle recorded_;
+    CaptureHandle original_;
+    Bisection result_;
+};
+
+}  // namespace
+
+const Suspect* Bisection::suspect() const {
+    return firstOfDevice(analysis.diagnosis);
+}
+
+Bisection bisectOnDevice(const RunRequest& request, std::uint64_t tapBytes, Progress& progress) {
+    std::error_code error;
+    if (std::filesystem::exists(request.folder, error) &&
+        !(isFolder(request.folder) && std::filesystem::is_empty(request.folder, error)))
+        fail("{}: bisect needs a new or empty folder.", request.folder.string());
+    return Bisector(request, tapBytes, progress).run();
+}
+
+}  // namespace etscope
