@@ -37,7 +37,8 @@ WelcomePage::WelcomePage(QWidget* parent)
     };
     QPushButton* trySample = button(tr("Try the &sample"), [this] { Q_EMIT openPaths(sample()); });
     trySample->setEnabled(!sample().isEmpty());
-    QHBoxLayout* buttons = makeRow({button(tr("Compare &two captures…"), &WelcomePage::openTwo),
+    QHBoxLayout* buttons = makeRow({button(tr("Run a &program…"), &WelcomePage::runProgram),
+                                    button(tr("Compare &two captures…"), &WelcomePage::openTwo),
                                     button(tr("&Open a capture…"), &WelcomePage::openOne), trySample});
     buttons->setContentsMargins(0, 14, 0, 4);
     recent_->setAccessibleName(tr("Recent captures"));
@@ -50,7 +51,7 @@ WelcomePage::WelcomePage(QWidget* parent)
                 [this](const QListWidgetItem* item) { Q_EMIT openPaths(item->data(Qt::UserRole).toStringList()); });
 
     auto* card = new QWidget;
-    card->setFixedWidth(600);
+    card->setFixedWidth(680);
     auto* column = new QVBoxLayout(card);
     column->addStretch(2);
     for (QWidget* widget : {title, about}) column->addWidget(widget);

@@ -23,6 +23,7 @@ public:
 Q_SIGNALS:
     void openOne();
     void openTwo();
+    void runProgram();
     void openPaths(const QStringList& paths);
 
 protected:

@@ -29,6 +29,7 @@
 #include "core/report/trace.h"
 
 #include "app/gui/dialogs/open_dialog.h"
+#include "app/gui/shell/device_runs.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -65,6 +66,7 @@ void MainWindow::buildMenus() {
     connect(back, &QPushButton::clicked, backToMatrix_, &QAction::trigger);
     connect(backToMatrix_, &QAction::visibleChanged, back, &QWidget::show);
     setup_->addTrailing(back);
+    buildRunMenu();
     buildGoMenu();
     buildViewMenu();
     buildExportMenu();
@@ -127,6 +129,14 @@ void MainWindow::buildFileMenu() {
     menu->addSeparator();
     addCommand(
         menu, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); }, false);
+}
+
+void MainWindow::buildRunMenu() {
+    QMenu* menu = menuBar()->addMenu(tr("&Run"));
+    menu->addActions({runs_->runOn(), runs_->runAgain(), runs_->findOp()});
+    auto* button = new QPushButton(tr("Run"));
+    button->setMenu(menu);
+    setup_->addTrailing(button);
 }
 
 void MainWindow::buildGoMenu() {

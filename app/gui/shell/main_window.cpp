@@ -20,6 +20,7 @@
 #include "app/gui/panels/details_panel.h"
 #include "app/gui/panels/ops_panel.h"
 #include "app/gui/shell/controls.h"
+#include "app/gui/shell/device_runs.h"
 #include "app/gui/shell/setup_bar.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -29,7 +30,7 @@
 
 namespace etscope {
 
-MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
+MainWindow::MainWindow(bool remembers) : remembers_(remembers), runs_(std::make_unique<DeviceRuns>(session_, this)) {
     setWindowTitle("etscope");
     setAcceptDrops(true);
     resize(remembers ? QSize(1440, 900).boundedTo(screen()->availableSize() - QSize(16, 48)) : QSize(1440, 900));
@@ -42,7 +43,11 @@ MainWindow::MainWindow(bool remembers) : remembers_(remembers) {
     connect(&session_, &Session::failed, this, &MainWindow::showProblem);
 
     connect(&session_, &Session::conclusionChanged, this, [this] { concluded_ = true; });
-    connect(&writing_, &Job::failed, this, &MainWindow::showProblem);
+    for (const Job* job : {&writing_, &runs_->job()}) connect(job, &Job::failed, this, &MainWindow::showProblem);
+    connect(runs_.get(), &DeviceRuns::finished, this, [this](const Setup& setup, const QString& news) {
+        statusBar()->showMessage(news);
+        hasNews_ = open({setup});
+    });
 }
 
 MainWindow::~MainWindow() {
@@ -85,6 +90,7 @@ void MainWindow::buildPages() {
 
     connect(workbench_, &Workbench::requested, this, &MainWindow::doRequest);
     connect(welcome_, &WelcomePage::openPaths, this, &MainWindow::openPaths);
+    connect(welcome_, &WelcomePage::runProgram, runs_->runOn(), &QAction::trigger);
     connect(welcome_, &WelcomePage::openTwo, this, &MainWindow::openTwo);
     connect(welcome_, &WelcomePage::openOne, this, [this] { openPaths({askForCapture(tr("Open a capture"))}); });
     connect(setup_, &SetupBar::openRequested, this, [this](Side side) {
@@ -107,6 +113,7 @@ void MainWindow::buildStatusBar() {
     connect(cancel_, &QToolButton::clicked, this, [this] {
         session_.cancel();
         writing_.cancel();
+        runs_->job().cancel();
         matrix_->loading().cancel();
     });
     poll_.setInterval(120);  // work that is done by the first tick shows no bar
@@ -116,8 +123,8 @@ void MainWindow::buildStatusBar() {
     showProgress();
 }
 
-std::array<const Job*, 3> MainWindow::jobs() const {
-    return {&session_.loading(), &writing_, &matrix_->loading()};
+std::array<const Job*, 4> MainWindow::jobs() const {
+    return {&runs_->job(), &session_.loading(), &writing_, &matrix_->loading()};
 }
 
 void MainWindow::showProgress() {
@@ -146,12 +153,13 @@ void MainWindow::showDocument(bool fresh) {
     if (!std::exchange(laidOut_, true))
         workbench_->startLayout(remembers_ ? QSettings().value("window/docks").toByteArray() : QByteArray());
     if (fresh) concluded_ = false;
+    const bool hasNews = std::exchange(hasNews_, false);
     if (!fresh || !remembers_) return;
     if (opening_.isEmpty() && document.sides[Reference]) opening_ << pathText(document.setup.reference->path);
     if (opening_.isEmpty() || opening_.first() != workspacePath_) opening_ << pathText(document.setup.target.path);
     WelcomePage::remember(std::exchange(opening_, {}));
     workbench_->find(workbench_->viewpoint().view)->widget->setFocus();
-    statusBar()->showMessage(tr("Press ? for the keys"), 8000);
+    if (!hasNews) statusBar()->showMessage(tr("Press ? for the keys"), 8000);
 }
 
 void MainWindow::showMatrix() {

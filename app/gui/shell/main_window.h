@@ -17,6 +17,7 @@ constexpr const char* checkoutSetting = "artifacts/checkout";
 constexpr const char* darkSetting = "dark";
 
 class Banner;
+class DeviceRuns;
 class MatrixPage;
 class SetupBar;
 class WelcomePage;
@@ -33,6 +34,7 @@ public:
 
     Session& session() { return session_; }
     Workbench& workbench() const { return *workbench_; }
+    DeviceRuns& deviceRuns() const { return *runs_; }
     MatrixPage& matrixPage() const { return *matrix_; }
 
     /// One capture, a reference and a target, a workspace, a matrix file, or artifacts with no dump.
@@ -59,7 +61,7 @@ private:
     void showMatrix();
 
     void reloadPage();
-    std::array<const Job*, 3> jobs() const;
+    std::array<const Job*, 4> jobs() const;
     void askForRule();
     void markSuspect();
     /// Asks what the files are to the program that is open. False if none is open, or they are nothing to one.
@@ -72,6 +74,7 @@ private:
     // In main_menus.cpp.
     void buildMenus();
     void buildFileMenu();
+    void buildRunMenu();
     void buildExportMenu();
     void buildViewMenu();
     void buildGoMenu();
@@ -89,6 +92,8 @@ private:
     bool concluded_ = false;  ///< since the workspace was opened or saved
     int reportsBeingDrawn_ = 0;
     Job writing_{Job::Order::InTurn};
+    std::unique_ptr<DeviceRuns> runs_;
+    bool hasNews_ = false;  ///< the status bar tells of what is being opened
     QString workspacePath_;
     QStringList opening_;  ///< goes into the recent list if it opens
     QStackedWidget* pages_ = nullptr;
