@@ -1,5 +1,6 @@
 """Finds the op that a backend gets wrong, by running the model with taps, and then parts of it alone."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -7,10 +8,12 @@ import warnings
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from executorch.exir import ExecutorchBackendConfig
+from executorch.exir.schema import DelegateCall
 from torch.export import ExportedProgram
 from torch.fx import Node
 
@@ -18,6 +21,7 @@ from ._bundle import cases_of
 from ._capture import TAP_BYTES, write_capture
 from ._checks import replay
 from ._command import EtscopeError, PathLike
+from ._command import run as run_command
 from ._draft import drafting, require_room, writing_to
 from ._eager import Eager, written_by
 from ._export import Inputs, Model, calls_of, exported, flatc_on_path, modules_of
@@ -87,6 +91,14 @@ class _Device:
         return lowered, result
 
 
+def _run_on(device: str | None, runner: PathLike | None, folder: Path) -> None:
+    """A model that crashes leaves a capture that names the op, so that is no error."""
+    options = {"folder": folder.absolute(), "on": device, "runner": runner, "repeats": 0, "json": True}
+    answer = json.loads(run_command("run", [folder], options, statuses=(0, 2)))
+    if "error" in answer and not answer.get("failure", {}).get("of_model"):
+        raise EtscopeError(answer["error"])
+
+
 def _ops_of_instruction(lowered: Lowered, instruction: int | None) -> list[str]:
     handles = lowered.manager.debug_handle_map["forward"].get(instruction, []) if lowered.manager else []
     nodes = lowered.edges["forward"].graph.nodes
@@ -102,6 +114,13 @@ def _blamed(lowered: Lowered, suspect: Mapping[str, Any]) -> list[str]:
     return candidates or _ops_of_instruction(lowered, suspect["instruction"])
 
 
+def _leaves_out(lowered: Lowered, ops: Sequence[Node]) -> bool:
+    """Whether a program has no delegate call, or runs one of those kinds of op as a kernel."""
+    plan = lowered.plans["forward"]
+    kernels = {operator.name for operator in plan.operators}
+    return not plan.delegates or any(op.target._schema.name in kernels for op in ops if hasattr(op.target, "_schema"))
+
+
 class _Search:
     """Works on the tap points of the untapped graph. A point stands for the ops between it and the points before it."""
 
@@ -110,6 +129,8 @@ class _Search:
         self.points = TapPoints(self.edge)
         self.values: dict[Node, Any] = {}
         self.failing: dict[tuple[Node, ...], tuple[ExportedProgram, Path] | None] = {}
+        # The groups of which the partitioner left an op to the CPU's kernels once they were alone.
+        self.undelegated: set[tuple[Node, ...]] = set()
         eager = Eager(written_by([self.edge]))
         for _, inputs in cases_of(lowered)[: case + 1]:
             eager.run(self.edge, inputs, self.values.__setitem__)
@@ -134,8 +155,10 @@ class _Search:
         """Whether those ops fail as a model of their own, on the values that PyTorch gives them."""
         if tuple(group) not in self.failing:
             part = extract(self.edge, self.points, group, self.values)
-            suspects = self.device.check(part, [part.example_inputs[0]])[1]["suspects"]
-            self.failing[tuple(group)] = (part, self.device.runs[-1]) if suspects else None
+            lowered, result = self.device.check(part, [part.example_inputs[0]])
+            self.failing[tuple(group)] = (part, self.device.runs[-1]) if result["suspects"] else None
+            if _leaves_out(lowered, self.ops(group)):
+                self.undelegated.add(tuple(group))
         return self.failing[tuple(group)] is not None
 
     def by_halves(self, group: list[Node]) -> list[Node]:
@@ -176,6 +199,8 @@ def bisect(
     partitioner: Any,
     folder: PathLike | None = None,
     *,
+    on: str | None = None,
+    runner: PathLike | None = None,
     run: Callable[[Path], Any] | None = None,
     more_inputs: Sequence[Inputs] = (),
     dynamic_shapes: Any = None,
@@ -189,11 +214,17 @@ def bisect(
     alone to confirm it. If taps make the fault go away, ever smaller parts of the model are run without taps instead.
 
     folder  a new or empty one for the captures and the reproducer; by default a temporary one, which is left in place
-    run     for a device: is given a folder, runs the model.bpte in it with intermediate outputs logged, and leaves the
-            dump and its debug buffer there. By default the executorch package's runtime is used
+    on      the device, as `etscope run --on` takes it: "ssh:HOST", "adb", "qemu:CPU" and so on
+    runner  your own build of etscope's runner or of example_runner, for that device
+    run     for any other device: is given a folder, runs the model.bpte in it with intermediate outputs logged, and
+            leaves the dump and its debug buffer there. With none of these, the executorch package's runtime is used
 
     The other keywords are those of record(), and any further ones are flags of `etscope replay`.
     """
+    if run and (on or runner):
+        raise EtscopeError("Give either a device with on=, or a function that runs the program with run=.")
+    if on or runner:
+        run = partial(_run_on, on, runner)
     path = Path(folder or tempfile.mkdtemp(prefix="etscope-"))
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise EtscopeError(f"{path}: bisect needs a new or empty folder.")
@@ -213,6 +244,8 @@ def bisect(
     if not group:
         raise EtscopeError(f"{describe(suspect)} is wrong in {device.runs[0]}, but is no op of the model's own graph.")
     partition = search.points_of(_ops_of_instruction(lowered, suspect["instruction"]))
+    call = lowered.plans["forward"].chains[0].instructions[suspect["instruction"] or 0].instr_args
+    delegated = isinstance(call, DelegateCall)
     group, hidden = search.by_taps(graph, steps, group)
     # An op may be wrong only beside its neighbours, such as one that hands it another memory order.
     failing = next((each for each in (group, partition) if each and search.fails(each)), None)
@@ -230,6 +263,11 @@ def bisect(
             f"{names} is wrong, also alone." if len(ops) == 1 else f"The smallest group that fails is {names}."
         )
         sentences.append(f"The reproducer is in {found.reproducer}.")
+    elif delegated and tuple(group) in search.undelegated:
+        sentences.append(
+            f"The fault is in {names}: see {device.runs[0]}. Whether that is also wrong alone is not known, since the "
+            "partitioner does not take it then."
+        )
     else:
         sentences.append(f"The fault is in {names}, but shows only in the whole model: see {device.runs[0]}.")
     found.summary = " ".join(sentences)
