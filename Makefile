@@ -6,8 +6,9 @@ SAMPLE := resources/sample/shapes-float resources/sample/shapes-int8
 PREFIX ?= /usr/local
 VENV ?= build/python
 BUILD_TYPE ?= Release
+OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
 
-.PHONY: run build install package test test-wheel test-debian-13 test-aarch64 test-python sweep fuzz bench lint format pictures configure clean
+.PHONY: run build runners install package test test-devices test-wheel test-debian-13 test-aarch64 test-python sweep fuzz bench lint format pictures configure clean
 
 # Opens the sample. With no display, prints the comparison, whose failure is the point, and saves a picture.
 run: build
@@ -25,6 +26,14 @@ configure:
 build: configure
 	cmake --build --preset $(PRESET) --target etscope etscope-gui
 
+# `build` makes the runner for this machine, and this adds the one for the other architecture.
+runners: build
+	@packaging/setup runners
+	cmake -S app/runner -B build/runner-$(OTHER_MACHINE) -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux \
+	    -DCMAKE_SYSTEM_PROCESSOR=$(OTHER_MACHINE) -DCMAKE_CXX_COMPILER=$(OTHER_MACHINE)-linux-gnu-g++
+	cmake --build build/runner-$(OTHER_MACHINE)
+	cp -r build/runner-$(OTHER_MACHINE)/lib $(BUILD)
+
 install: configure
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui etscope_api
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
@@ -32,7 +41,7 @@ install: configure
 # Packages are installed first, since one may replace a precompiled header.
 package:
 	@packaging/setup package
-	@$(MAKE) --no-print-directory configure
+	@$(MAKE) --no-print-directory runners
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui
 	packaging/deb/build $(BUILD) build/packages
 	packaging/archive/build $(BUILD) build/packages
@@ -51,6 +60,13 @@ test-debian-13 test-aarch64: test-%:
 test: configure
 	cmake --build --preset $(PRESET)
 	ctest --preset $(PRESET)
+
+# Real sshd, adbd and QEMU. It needs root; see docs/contributing.md.
+test-devices: runners
+	@packaging/setup devices
+	cmake --build --preset $(PRESET) --target core_tests
+	tests/devices/fetch-servers build/servers
+	tests/devices/with-servers build/servers ctest --preset $(PRESET) --parallel 1 --tests-regex '^test_(remote|emulated)$$'
 
 # VENV may name an environment that already has executorch, safetensors, transformers and pytest.
 test-python: build $(VENV)/bin/pytest
