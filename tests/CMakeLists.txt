@@ -8,6 +8,17 @@ target_compile_definitions(etscope_test_support PUBLIC
     ETSCOPE_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
     ETSCOPE_PROGRAM="$<TARGET_FILE:etscope>")
 
+# The runner loads this, so it is built as that is.
+if(TARGET etscope-runner)
+    add_library(faulty_backend MODULE support/faulty_backend/faulty_backend.cpp)
+    target_include_directories(faulty_backend SYSTEM PRIVATE $<TARGET_PROPERTY:etscope-runner,INCLUDE_DIRECTORIES>)
+    target_compile_definitions(faulty_backend PRIVATE $<TARGET_PROPERTY:etscope-runner,COMPILE_DEFINITIONS>)
+    target_compile_options(faulty_backend PRIVATE -fno-sanitize=all)
+    target_link_options(faulty_backend PRIVATE -fno-sanitize=all)
+    set_target_properties(faulty_backend PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_dependencies(etscope_test_support faulty_backend etscope-runner)
+endif()
+
 # Each test_*.cpp in a folder is one Qt Test class and one test of CTest. All of a folder are in one program.
 function(add_tests folder)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)

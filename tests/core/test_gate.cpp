@@ -190,7 +190,7 @@ private slots:
                  {start + "  m: {cpu: a, gpu: b}", "line 4: \"m\" is given twice"},
                  {start + "  n: {gpu: b}", "line 4: the model n has no capture for the reference"},
                  {replaced(start, ": cpu", ": cpi"), "line 1: \"cpi\" is not a device"},
-                 {start + "version: 2", "it has version 2"}})
+                 {start + "version: 3", "it has version 3"}})
             VERIFY_FAILS(loadMatrixFile(folder.write("m.yaml", mistake.first)), mistake.second);
     }
 
@@ -208,7 +208,7 @@ private slots:
                                            capturePath("small").string() + ", absent: y, slow: z}\n");
         const Matrix unasked = runMatrix(loadMatrixFile(file));
         QCOMPARE(verdictsOf(unasked), "error error pass error error");
-        VERIFY_CONTAINS(unasked.cells[0].summary, "With --execute");
+        VERIFY_CONTAINS(unasked.cells[0].summary, "--execute makes it");
         QVERIFY(foldersIn(folder.path()).empty());
         const Matrix matrix = runMatrix(loadMatrixFile(file), {.execute = true});
         QCOMPARE(verdictsOf(matrix), "pass error error error error");

@@ -62,7 +62,8 @@ private slots:
                 words.erase(0, 8);
                 // With no display the window cannot open, so its picture is taken.
                 if (!isOneOf(split(words, ' ')[0],
-                             "check info ops compare verify replay quant profile tap artifacts score matrix screenshot "
+                             "run bisect devices check info ops compare verify replay quant profile tap artifacts "
+                             "score matrix screenshot "
                              "report "
                              "samples --help --version"))
                     words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);

@@ -109,6 +109,14 @@ Seeds records() {
     return seeds;
 }
 
+void readAsRunFacts(Bytes bytes) {
+    static const TempFolder folder(dataPath("ran/version-1"));
+    folder.write("run.json", asText(bytes));
+    const StudyHandle study = openStudy({folder.path()});
+    infoText(infoOf(study), true);
+    diagnosisJson(replay(study));
+}
+
 void readAsFileList(Bytes bytes) {
     const TempFolder folder;
     folder.write("report.md", "a");
@@ -319,7 +327,8 @@ const std::vector<FuzzTarget>& fuzzTargets() {
              explainLog(*program, saved("runtime.log", bytes));
          },
          files({"cases/bare/logs"})},
-        {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml"})},
+        {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml", "gate/matrix-version-2.yaml"})},
+        {"run-facts", readAsRunFacts, files({"ran/version-1/run.json"})},
         {"stored", readAsStored, files({"workspaces", "gate"})},
         {"capture", readAsCapture, wholeCaptures}};
     return targets;
