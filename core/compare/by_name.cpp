@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 #include <algorithm>
+#include <set>
 #include <utility>
 #include "core/base/text.h"
 #include "core/capture/tensor_capture.h"
 #include "core/compare/runs.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/replay/inner_replay.h"
 
 namespace etscope {
 namespace {
@@ -141,7 +143,13 @@ void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Gr
     std::map<std::string_view, std::size_t> seen;
     std::vector<std::string> unscaled;
     std::vector<std::string> unmatched;
+    // Those that became values of the graph are compared as its ops are.
+    std::set<const std::uint8_t*> bound;
+    for (int step = 0; step < std::ssize(target.steps); ++step) {
+        for (const ValueId value : loggedInside(target, step)) bound.insert(target.values[value].tensor.bytes().data());
+    }
     for (const BackendTensor& logged : target.run->backendTensors) {
+        if (bound.contains(logged.tensor.bytes().data())) continue;
         const std::vector<Tensor>& twins = known[nodeAndSlot(logged.name)];
         const std::size_t turn = seen[logged.name]++;
         if (turn >= twins.size() || !twins[turn].hasData() || logged.step >= std::ssize(target.steps)) {

@@ -32,6 +32,7 @@ public:
         if (context.weights && !flow_.recordedWeights.empty()) giveWeights();
         for (std::size_t step = 0; step < flow_.steps.size(); ++step) giveLogged(flow_.steps[step], run_.steps[step]);
         if (!flow_.hasEdges) return findOutputs();
+        giveBackendTensors();
         atBounds_ = context.atBounds;
         infersSizes_ = run_.tensors.empty() && !context.inputs.empty();
         // A view, or an output that came as a plain list, needs the sizes that the ops give it.
@@ -94,6 +95,24 @@ private:
         for (std::size_t i = 0; i < outputs.size() && outputs.size() == ports.outputs.size(); ++i) {
             tensorOf(ports.outputs[i]) = outputs[i];
             settled_[ports.outputs[i]] = true;
+        }
+    }
+
+    /// A tensor that a backend logged under the ETRecord's name for one inside its call is that value, if it has its
+    /// dtype and shape.
+    void giveBackendTensors() {
+        std::map<std::pair<int, std::string_view>, const Tensor*> byName;
+        for (const BackendTensor& logged : run_.backendTensors) byName[{logged.step, logged.name}] = &logged.tensor;
+        if (byName.empty()) return;
+        for (const Node& node : flow_.nodes) {
+            if (!node.inner || !node.recorded || node.compiled) continue;
+            for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
+                const auto found = byName.find({node.step, node.recorded->outputs[slot]});
+                const Value& value = graph_.values[node.outputs[slot]];
+                if (found == byName.end() || value.step >= 0 || value.constant) continue;
+                if (found->second->dtype() == value.tensor.dtype() && found->second->shape() == value.tensor.shape())
+                    observe(node.outputs[slot], *found->second);
+            }
         }
     }
 

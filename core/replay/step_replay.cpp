@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/model/precision.h"
+#include "core/replay/inner_replay.h"
 #include "core/replay/locate.h"
 #include "core/replay/overwrite.h"
 #include "core/replay/state.h"
@@ -266,6 +267,8 @@ private:
 StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options) {
     if (!(options.standIn ? *options.standIn->graph : graph).hasDataflow)
         return {.reason = "the capture has no program"};
+    if (const std::vector<ValueId> inner = loggedInside(graph, step); !inner.empty() && !options.standIn)
+        return replayInside(graph, step, inner, options);
     const Budget::Turn turn(options.budget, bytesToReplay(graph, graph.steps[step]));
     try {
         return StepReplayer(graph, step, options).run();

@@ -22,6 +22,8 @@ struct StepFault {
     OpRef culprit;                  ///< with no run; does not exist unless more than that step is known
     std::vector<OpRef> candidates;  ///< if the op is not known, those that it can be
     bool overBudget = false;        ///< not every known mistake was tried
+    ValueId inner;                  ///< the value that shows it, if a backend logged that inside the step
+    Tensor expected;                ///< what that value should be
 
     /// A known mistake that gives the outputs exactly also shows that whatever was in doubt is right.
     bool isProven() const { return cause.kind == CauseKind::Variant; }
