@@ -34,6 +34,8 @@ void describeArmFiles(Artifacts& artifacts);
 Section summarySection(const VelaSummary& summary);
 std::string summarySentence(const VelaSummary& summary);
 void describeTosaBlob(Artifact& artifact);
+/// Whether a graph's inputs and outputs have as many elements as the stream's.
+bool fitsPorts(const TosaBlock& block, const EthosStream& stream);
 void linkArmFiles(const Capture& capture, Artifacts& artifacts);
 
 /// Launches by kernel, the costliest first. `chosen` are indices into the trace's spans.

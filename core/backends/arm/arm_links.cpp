@@ -143,21 +143,18 @@ private:
     /// Of the graphs that are no other partition's, the only one with this stream's inputs and outputs.
     void inferGraph(const EthosStream& stream, const std::vector<std::pair<DelegateCall, int>>& unplaced) {
         std::vector<std::string_view> fitting;
-        const auto fits = [](const TosaBlock& block, const EthosStream& each) {
-            return samePorts(block, block.inputs, each.inputs) && samePorts(block, block.outputs, each.outputs);
-        };
         bool shared = false;
         for (int i = 0; i < files_; ++i) {
             const TosaGraph* graph = artifacts_.items[i].as<TosaGraph>();
             const std::string_view bytes = asText(artifacts_.items[i].file->bytes());
-            if (!graph || !fits(graph->blocks[0], stream) ||
+            if (!graph || !fitsPorts(graph->blocks[0], stream) ||
                 std::ranges::count(placed_, bytes) + std::ranges::count(fitting, bytes) > 0)
                 continue;
             fitting.push_back(bytes);
-            shared =
-                shared || std::ranges::count_if(unplaced, [&](const auto& other) {
-                              return fits(graph->blocks[0], *artifacts_.items[other.second].template as<EthosStream>());
-                          }) > 1;
+            shared = shared ||
+                     std::ranges::count_if(unplaced, [&](const auto& other) {
+                         return fitsPorts(graph->blocks[0], *artifacts_.items[other.second].template as<EthosStream>());
+                     }) > 1;
         }
         if (fitting.size() == 1 && !shared)
             linkCopies(asBytes(fitting[0]), false, "the only graph with the sizes of the blob's inputs and outputs");
@@ -194,6 +191,10 @@ private:
 };
 
 }  // namespace
+
+bool fitsPorts(const TosaBlock& block, const EthosStream& stream) {
+    return samePorts(block, block.inputs, stream.inputs) && samePorts(block, block.outputs, stream.outputs);
+}
 
 void linkArmFiles(const Capture& capture, Artifacts& artifacts) {
     ArmLinker(capture, artifacts).run();
