@@ -5,7 +5,8 @@
 
 namespace etscope::runner {
 
-/// Acts on the runner's arguments.
+/// For the arguments `--ethos-u PROGRAM ARGUMENT...`, registers an EthosUBackend that has that program compute its
+/// calls.
 void registerStandIn(const std::vector<std::string>& arguments);
 
 }  // namespace etscope::runner

@@ -10,8 +10,9 @@
 
 namespace etscope {
 
+class Arrivals;
 struct Capture;
-struct Dump;
+struct RecordingTask;
 
 /// What a device is given for one piece of work.
 struct DeviceTask {
@@ -39,6 +40,8 @@ public:
 
     /// Reaches the device, and returns its architecture as `uname -m` says it. Nothing is sent to it yet.
     virtual std::string connect(const Capture& program, const DeviceTask& task) = 0;
+    /// Gets whatever else it needs for that work, before the runner is installed.
+    virtual void prepare(const RecordingTask&) {}
     /// The backends that it has whatever the runner links.
     virtual std::vector<std::string> ownBackends() const { return {}; }
     virtual void install(const RunnerFiles& runner, const DeviceTask& task) = 0;
@@ -54,7 +57,7 @@ public:
     /// Why the runner ended without a word: a clause such as "the connection was lost".
     virtual std::string explain(const ProcessResult& result, const DeviceTask& task) const;
     /// The last word on a recording before it is written.
-    virtual void complete(Dump&, const Capture&) {}
+    virtual void complete(Arrivals&, const RecordingTask&) {}
 
     /// Removes from the device what no later run will want. It never throws, since it also follows a failure.
     virtual void tidy(const DeviceTask&) {}

@@ -17,6 +17,7 @@ public:
     Dump dump;
     RunFacts facts;
 
+    const Path& bufferPath() const { return path_; }
     std::uint32_t nameIndex(const std::string& name);
     /// Starts a new tensor at an aligned place in the buffer, and returns that.
     std::int64_t startTensor();

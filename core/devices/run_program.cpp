@@ -70,6 +70,7 @@ public:
         const bool isExample = runner.kind == RunnerFiles::Kind::Example;
         if (isExample) requireExampleCan(*program_, request_, plan_);
         requireKernels(*program_, runner, *device_);
+        device_->prepare({*program_, request_, plan_, *device_, task_});
 
         Arrivals arrivals(files_.draft() / bufferName);
         arrivals.facts.machine = {
@@ -128,7 +129,7 @@ private:
     void write(Arrivals& arrivals) {
         task_.progress.begin("Writing the capture");
         settleTimes(arrivals);
-        device_->complete(arrivals.dump, *program_);
+        device_->complete(arrivals, {*program_, request_, plan_, *device_, task_});
         const std::string dump = writeDump(arrivals.dump);
         arrivals.facts.dump = checksumOf(asBytes(dump));
         writeFile(files_.draft() / dumpName, dump);

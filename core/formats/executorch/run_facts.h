@@ -15,6 +15,8 @@ class JsonWriter;
 struct RunFacts {
     static constexpr int version = 1;
     static constexpr const char* fileName = "run.json";
+    /// The device on which Arm's reference model computes the Ethos-U calls.
+    static constexpr const char* tosaDevice = "tosa";
     static constexpr const char* logName = "runner.log";
     /// Lies beside a capture from when a later run into its folder starts until that has replaced it.
     static constexpr const char* outdatedName = "outdated.txt";
