@@ -41,6 +41,7 @@
     ROW(LeftOut, "left-out", "Part of a file of tensors is not compared") \
     ROW(ArmTest, "arm-test", "A failed Arm test's files lack a fact that is needed") \
     /* The bundled test cases */ \
+    ROW(CaseGuessed, "case-guessed", "A board is not held against the reference model, since its inputs are a guess") \
     ROW(SuiteMethod, "suite-method", "Test cases are for a method that does not exist") \
     ROW(InputCount, "input-count", "A test case has the wrong number of inputs") \
     ROW(InputKind, "input-kind", "An input is a scalar where a tensor is wanted, or the reverse") \

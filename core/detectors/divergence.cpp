@@ -9,6 +9,7 @@
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/detectors/lent_program.h"
+#include "core/detectors/reference_model.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/cause.h"
 
@@ -72,7 +73,7 @@ public:
             if (lent.verdict == Outcome::Wrong && inside.empty()) {
                 std::vector<Suspect> found =
                     suspectsFrom(lent, target_, pair_.runs.target, Suspect::Basis::ReferenceProgram);
-                for (Suspect& suspect : found) suspect.stage = own == Outcome::Healthy ? Stage::Export : Stage::Kernel;
+                for (Suspect& suspect : found) suspect.stage = own == Outcome::Healthy ? Stage::Export : stageOf(step);
                 return found;
             }
         }
@@ -81,6 +82,10 @@ public:
 
 private:
     OpRef at(int step, InnerId inner = {}) const { return {pair_.runs.target, step, inner}; }
+    /// Of a step that does not give what it should.
+    Stage stageOf(int step) const {
+        return ranOnReferenceModel(*target_.capture, target_.run->steps[step]) ? Stage::Lowering : Stage::Kernel;
+    }
 
     void findProgramDifferences() {
         for (const Match& match : pair_.alignment.nodes) {
@@ -163,7 +168,7 @@ private:
                               tensors.target.quantisation() ? DType::Float32 : tensors.target.dtype());
         }
         if (cause.kind == CauseKind::Unknown && link.factor() <= ErrorGrowth::leap) return {};
-        return {{at(step), Stage::Kernel, Suspect::Basis::Growth, std::move(cause), link.error(), tensors}};
+        return {{at(step), stageOf(step), Suspect::Basis::Growth, std::move(cause), link.error(), tensors}};
     }
 
     const PairedRun& pair_;

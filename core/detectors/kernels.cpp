@@ -32,14 +32,38 @@ void KernelDetector::replaySteps(const Graph& graph, const std::function<bool(in
     });
 }
 
-std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId run) {
+bool KernelDetector::areInputsGuessed(const Graph& graph, RunId run) const {
     const CaseChoice& choice = study_.cases[run];
     const bool isVouchedCase =
         graph.run->hasLoggedInputs() || choice.confirmsInputs() || choice.basis == CaseChoice::Basis::Outputs;
+    return study_.capture->givenInputs.empty() && !isVouchedCase;
+}
+
+void KernelDetector::overrule(std::vector<StepReplay>& replayed, const std::map<int, StepReplay>& held,
+                              bool inputsGuessed) {
+    // Outputs that another input explains say nothing against any op.
+    if (std::ranges::count(evidence_.findings, Severity::Error, &Finding::severity) > 0) return;
+    const bool differs = std::ranges::any_of(held, [](const auto& entry) { return !entry.second.faults.empty(); });
+    if (differs && inputsGuessed && !hasFinding(evidence_.findings, FindingCode::CaseGuessed)) {
+        evidence_.findings.push_back(
+            {Severity::Warning, FindingCode::CaseGuessed,
+             "The outputs are more than a step from the reference model's. That is the work of Vela or the NPU if the "
+             "inputs were the same, which is a guess.",
+             "Say which bundled case ran with --case, or give the inputs with --input."});
+    }
+    for (const auto& [step, outcome] : held) {
+        const bool namesMistake = std::ranges::any_of(replayed[step].faults, &StepFault::isProven);
+        if (namesMistake && !outcome.faults.empty()) continue;
+        replayed[step] = outcome;
+        if (differs && inputsGuessed)
+            replayed[step] = {.reason = "the outputs differ from the reference's, but which test case ran is a guess"};
+    }
+}
+
+std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId run) {
     bool& stateHeld = stateHeld_[graph.run->method];
     progress_.begin("Simulating the method");
-    OutputReplay result = replayFromOutputs(
-        graph, run, {replayOptions(), study_.capture->givenInputs.empty() && !isVouchedCase, stateHeld});
+    OutputReplay result = replayFromOutputs(graph, run, {replayOptions(), areInputsGuessed(graph, run), stateHeld});
     const auto has = [&](StepReplay::Verdict verdict) {
         return std::ranges::count(result.steps, verdict, &StepReplay::verdict) > 0;
     };
@@ -55,7 +79,8 @@ std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId 
     return std::move(result.steps);
 }
 
-std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const std::function<bool(int)>& vouchedFor) {
+std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const std::function<bool(int)>& vouchedFor,
+                                            const std::map<int, StepReplay>& held) {
     std::vector<StepReplay> replayed(graph.steps.size());
     std::vector<Suspect::Basis> bases(replayed.size(), Suspect::Basis::Replay);
     const bool fromOutputs = graph.run->hasOnlyOutputs() && graph.hasDataflow && !graph.steps.empty() &&
@@ -66,6 +91,7 @@ std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const
     } else {
         replaySteps(graph, isVouchedFor, replayed, bases);
     }
+    overrule(replayed, held, fromOutputs && areInputsGuessed(graph, run));
 
     coverage_.add(graph, run, replayed);
     const auto blame = [&](const StepReplay& outcome, Suspect::Basis basis) {

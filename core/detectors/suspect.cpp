@@ -4,6 +4,7 @@
 
 #include "core/compare/op_names.h"
 #include "core/detectors/evidence.h"
+#include "core/detectors/reference_model.h"
 
 namespace etscope {
 
@@ -14,23 +15,26 @@ std::string suspectLabel(const Capture& target, const Suspect& suspect) {
 std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph, RunId run, Suspect::Basis basis) {
     std::vector<Suspect> suspects;
     for (const StepFault& fault : replayed.faults) {
-        const Value& output = graph.values[graph.steps[fault.step].outputs[fault.slot]];
+        const Value& output = graph.values[fault.inner ? fault.inner : graph.steps[fault.step].outputs[fault.slot]];
         // An op that wrote over another's tensor gave the right result itself, and the memory plan is at fault.
         const bool overwrote = fault.cause.kind == CauseKind::Overwritten;
-        const Tensor& expected = overwrote ? output.tensor : replayed.expected[fault.slot];
+        const Tensor& right = fault.inner ? fault.expected : replayed.expected[fault.slot];
+        const Tensor& expected = overwrote ? output.tensor : right;
         OpRef op = fault.culprit.exists() ? fault.culprit : OpRef{run, fault.step};
         op.run = run;
         std::vector<OpRef> candidates = fault.candidates;
         for (OpRef& candidate : candidates) candidate.run = run;
+        const bool isLowered = ranOnReferenceModel(*graph.capture, graph.run->steps[op.step]);
         suspects.push_back({.op = op,
-                            .stage = overwrote ? Stage::Lowering : Stage::Kernel,
+                            .stage = overwrote || isLowered ? Stage::Lowering : Stage::Kernel,
                             .basis = basis,
                             .cause = fault.cause,
                             .error = std::isnan(fault.relativeError) ? INFINITY : fault.relativeError,
                             .tensors = {expected, output.tensor, output.quantisationStep, fault.slot},
                             .precision = replayed.precision,
                             .candidates = std::move(candidates),
-                            .fromOutputs = graph.run->hasOnlyOutputs()});
+                            .fromOutputs = graph.run->hasOnlyOutputs(),
+                            .fromInside = static_cast<bool>(fault.inner)});
     }
     return suspects;
 }

@@ -43,6 +43,8 @@ struct Suspect {
     RunId firstRun;                 ///< the first in which it is wrong
     /// Its tensors are a later output's, against a simulation of all the ops on the way there.
     bool fromOutputs = false;
+    /// Its tensors are those of the nearest value after it that the backend logged inside the partition.
+    bool fromInside = false;
 
     /// Whether the candidates lie in several steps. Its op is then only the one whose output shows the error.
     bool isSpread() const {

@@ -7,6 +7,7 @@
 #include "core/detectors/kernels.h"
 #include "core/detectors/lowering.h"
 #include "core/detectors/program_faults.h"
+#include "core/detectors/reference_model.h"
 #include "core/detectors/simulation.h"
 
 namespace etscope {
@@ -78,7 +79,8 @@ private:
             const bool allAgree = pair.runs.verdict() == Verdict::Pass && std::ranges::none_of(pair.ops, differs) &&
                                   std::ranges::none_of(pair.runs.outputs, outputDiffers);
             const auto agrees = [&](int step) { return allAgree || growth.ofStep(step).error() <= negligibleError; };
-            divergence.add(pair, growth, kernels.add(pair.target, pair.runs.target, agrees));
+            divergence.add(pair, growth,
+                           kernels.add(pair.target, pair.runs.target, agrees, holdAgainstReferenceModel(pair)));
             visited = true;
         };
         figures_ =

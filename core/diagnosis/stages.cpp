@@ -4,6 +4,7 @@
 
 #include "core/base/text.h"
 #include "core/compare/op_names.h"
+#include "core/detectors/reference_model.h"
 #include "core/diagnosis/parts.h"
 #include "core/quant/quant.h"
 
@@ -172,6 +173,10 @@ StageResult kernelStage(const Diagnosis& diagnosis) {
     const ReplayCoverage& coverage = diagnosis.coverage();
     if (!diagnosis.ran()) return {StageStatus::NotChecked, "There are no outputs of a device to judge."};
     if (!diagnosis.evidence->kernels.looked()) return notAsked;
+    if (ranOnReferenceModel(*diagnosis.target->capture))
+        return {StageStatus::NotChecked,
+                "Arm's reference model stood in for Vela and the NPU. To check those, compare a board's outputs with "
+                "this capture."};
     if (!coverage.isPartial() && diagnosis.evidence->kernels.fromOutputs)
         return {StageStatus::Clear,
                 fmt::format("The outputs are within rounding of a simulation, which covers {} of the work.",

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/base/text.h"
+#include "core/detectors/reference_model.h"
 #include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
@@ -172,6 +173,10 @@ std::string trendSentence(const Diagnosis& diagnosis) {
 std::string unexplainedSentence(const Diagnosis& diagnosis) {
     if (const OutputPair* first = diagnosis.firstBadLayer()) return firstLayerSentence(diagnosis, *first);
     if (!caveat(diagnosis).empty()) return {};
+    if (diagnosis.reference && ranOnReferenceModel(*diagnosis.reference->capture) &&
+        diagnosis.target->capture->kind == Capture::Kind::Tensors)
+        return "If a board gave them for the same program and inputs, Vela or the NPU is probably at fault. Open them "
+               "as that program's outputs to be sure.";
     if (diagnosis.evidence->divergence.looked()) return simulationSentence(diagnosis) + trendSentence(diagnosis);
     if (!diagnosis.evidence->kernels.looked()) return {};
     const bool ofExport = diagnosis.stage(Stage::Export).status == StageCheck::Status::Fault;
@@ -396,6 +401,12 @@ std::string evidenceSentence(const Suspect& suspect) {
     if (suspect.cause.kind == CauseKind::StaleState) return "Its kernel is right for what the buffer held.";
     if (suspect.cause.kind == CauseKind::Overwritten)
         return "The values that it left there give the wrong results that were logged after it.";
+    if (suspect.basis == Suspect::Basis::Replay && suspect.stage == Stage::Lowering)
+        return fmt::format("Its TOSA operators are off{} on Arm's reference model, before Vela or an NPU has any part.",
+                           size);
+    if (suspect.fromInside)
+        return fmt::format("What the backend logged after it is off{} from what its logged inputs give.{}", size,
+                           precision);
     if (suspect.fromOutputs) {
         return fmt::format("What the device gave is off{} from a simulation of the ops that lead to it{}.{}", size,
                            suspect.candidates.empty() ? "" : ", if it had these inputs", precision);

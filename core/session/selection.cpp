@@ -290,6 +290,7 @@ private:
                                               (!suspect->inReference && row_.relativeError() > 1.5 * suspect->error));
             TensorChoice choice{suspect->inReference   ? "reference's output against replay"
                                 : suspect->fromOutputs ? "device's output against the simulation"
+                                : suspect->fromInside  ? "logged output against replay"
                                 : ofPartition          ? "output of the partition against replay"
                                                        : "output against replay",
                                 suspect->tensors,
