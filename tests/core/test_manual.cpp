@@ -24,6 +24,8 @@ private slots:
                                            {"runs", "runs"},
                                            {"u55", "arm/u55"},
                                            {"u85", "arm/u85"},
+                                           {"tosa", "tosa/twins"},
+                                           {"board", "tosa/twins"},
                                            {"failed-test", "arm/failed-test"},
                                            {"ref.npy", "tensors/ref.npy"},
                                            {"out.npy", "tensors/out.npy"},
