@@ -8,6 +8,19 @@
 
 namespace etscope {
 
+std::optional<OpRef> soleOpOf(const Capture& target, const Suspect& suspect) {
+    const std::vector<OpRef>& ops = suspect.candidates;
+    const Step& step = suspect.op.in(target);
+    if (ops.empty()) return suspect.op.inner || step.kind == OpKind::Kernel ? std::optional(suspect.op) : std::nullopt;
+    const MethodInfo* method = target.methodOf(target.runs[suspect.op.run]);
+    const CompiledPartition* compiled = method ? method->compiledAt(step.instruction) : nullptr;
+    if (!compiled || ops.size() != 2 || suspect.isSpread()) return std::nullopt;
+    const auto isThisPair = [&](const BackendNode& node) {
+        return compiled->idOf(node.op) == ops[0].inner && compiled->idOf(node.clamp) == ops[1].inner;
+    };
+    return std::ranges::any_of(compiled->backendNodes, isThisPair) ? std::optional(ops[0]) : std::nullopt;
+}
+
 std::string suspectLabel(const Capture& target, const Suspect& suspect) {
     return suspect.isSpread() ? fmt::format("one of {} ops", suspect.candidates.size()) : opLabel(target, suspect.op);
 }

@@ -52,6 +52,10 @@ struct Suspect {
     }
 };
 
+/// The one op that a suspect stands for: itself, or the one of two candidates into which its backend fused the other.
+/// Nothing if it can be several, or is a whole partition.
+std::optional<OpRef> soleOpOf(const Capture& target, const Suspect& suspect);
+
 /// "#4 convolution", or where the candidates are spread "one of 7 ops".
 std::string suspectLabel(const Capture& target, const Suspect& suspect);
 

@@ -95,7 +95,8 @@ private:
         while (true) {
             const Suspect& suspect = *result_.suspect();
             const std::vector<OpId> candidates = candidatesOf(suspect, *result_.analysis.diagnosis.target->capture);
-            if (candidates.empty()) return isOneOp(suspect) ? Found : Narrowed;
+            if (result_.op()) return Found;
+            if (candidates.empty()) return Narrowed;
             std::optional<Analysis> tapped = runTapped(candidates);
             if (!tapped) return Narrowed;
             const Suspect* narrower = firstOfDevice(tapped->diagnosis);
@@ -105,13 +106,9 @@ private:
         }
     }
 
-    bool isOneOp(const Suspect& suspect) const {
-        return suspect.op.inner || suspect.op.in(*result_.analysis.diagnosis.target->capture).kind == OpKind::Kernel;
-    }
-
     void findSource() {
         if (!recorded_->record) return;
-        OpId op = result_.suspect()->op.id(*result_.analysis.diagnosis.target->capture);
+        OpId op = result_.op()->id(*result_.analysis.diagnosis.target->capture);
         if (const CompiledPartition* compiled = recorded_->methods[op.method].compiledAt(op.instruction)) {
             op.inner = compiled->idOf(op.inner);
             if (!op.inner) return;
@@ -131,6 +128,10 @@ private:
 
 const Suspect* Bisection::suspect() const {
     return firstOfDevice(analysis.diagnosis);
+}
+
+std::optional<OpRef> Bisection::op() const {
+    return suspect() ? soleOpOf(*analysis.diagnosis.target->capture, *suspect()) : std::nullopt;
 }
 
 Bisection bisectOnDevice(const RunRequest& request, std::uint64_t tapBytes, Progress& progress) {

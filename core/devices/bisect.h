@@ -24,6 +24,8 @@ struct Bisection {
 
     /// The first that the device is to blame for, or null.
     const Suspect* suspect() const;
+    /// The one op that that stands for, if it is known.
+    std::optional<OpRef> op() const;
 };
 
 /// Each run goes into a folder of its own in the request's, which must be new or empty.

@@ -18,6 +18,7 @@ public:
 
     Path write(const std::string& program, const std::vector<std::string>& data) {
         std::vector<Offset<wire::runner::Call>> calls;
+        calls.reserve(work_.plan.calls.size());
         for (const PlannedCall& call : work_.plan.calls)
             calls.push_back(writeCall(call, static_cast<int>(calls.size())));
         std::vector<Offset<wire::runner::Pass>> passes;
@@ -97,6 +98,7 @@ void recordWithOurs(const RecordingTask& work, Arrivals& arrivals) {
     };
     const std::string path = provide(program.files.program, "model.pte", program.program->bytes);
     std::vector<std::string> data;
+    data.reserve(program.files.data.size());
     for (const Path& file : program.files.data)
         data.push_back(provide(file, fmt::format("{}.ptd", data.size()).c_str(), mapFile(file)->bytes()));
     const Path job = JobWriter(work).write(path, data);

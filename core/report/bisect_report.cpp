@@ -2,6 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/executorch/run_facts.h"
+#include "core/model/op_address.h"
 #include "core/report/json_report.h"
 #include "core/report/text_report.h"
 #include "core/report/wording.h"
@@ -28,8 +29,11 @@ std::string bisectionSentence(const Bisection& bisection) {
     } else if (bisection.end == Found) {
         const std::string place = bisection.source ? placeOf(&*bisection.source) : "";
         const auto others = std::ranges::count(diagnosis.suspects, suspect->stage, &Suspect::stage) - 1;
-        sentence = fmt::format("On {}, {}{} is wrong{}.", device, suspectTitle(diagnosis, *suspect),
-                               place.empty() || capture.record ? "" : " (" + place + ")",
+        const std::string fused = suspect->candidates.empty() ? ""
+                                                              : fmt::format(", with {} fused into it,",
+                                                                            opLabel(capture, suspect->candidates[1]));
+        sentence = fmt::format("On {}, {}{}{} is wrong{}.", device, opTitle(diagnosis, *bisection.op()),
+                               place.empty() || capture.record ? "" : " (" + place + ")", fused,
                                others == 0 ? "" : fmt::format(", and {} more", others));
     } else {
         const std::string where = suspect->candidates.empty()
@@ -57,6 +61,12 @@ std::string bisectionJson(const Bisection& bisection) {
             out.field("summary", bisectionSentence(bisection));
             out.field("captures", std::vector<std::string>(bisection.captures.begin(), bisection.captures.end()));
             out.field("capture", bisection.analysis.setup.target.path.string());
+            const Capture& capture = *bisection.analysis.diagnosis.target->capture;
+            if (const std::optional<OpRef> op = bisection.op()) {
+                out.field("instruction", op->in(capture).instruction);
+                out.field("node", when(static_cast<bool>(op->inner), OpAddress::of(capture, op->id(capture)).node));
+                out.field("name", nameOf(capture, *op));
+            }
             if (bisection.source) writeSource(out, &*bisection.source);
         });
     });

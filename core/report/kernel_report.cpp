@@ -52,7 +52,8 @@ std::vector<std::string> suspectKernels(const Diagnosis& diagnosis) {
     kernels.reserve(diagnosis.suspects.size());
     for (const Suspect& suspect : diagnosis.suspects) {
         const bool isKernels = suspect.stage == Stage::Kernel && !suspect.inReference;
-        kernels.push_back(isKernels ? kernelOf(work, suspect.op.id(target)) : "");
+        const std::optional<OpRef> op = isKernels ? soleOpOf(target, suspect) : std::nullopt;
+        kernels.push_back(op ? kernelOf(work, op->id(target)) : "");
     }
     return kernels;
 }
