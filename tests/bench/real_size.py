@@ -54,6 +54,24 @@ class RealSize(Workshop):
         self.against("quant, ResNet-18", ours, "a leave-one-out", peer["leave-one-out"], 1)
         self.first_picture(folder / "float", folder / "int8")
 
+    def runner(self) -> None:
+        """The two take turns, so that both meet the same state of the machine."""
+        if not (folder := self.recorded("resnet")):
+            return
+        turns, runs = 5, 50
+        image, capture = self.scratch / "image.npy", self.scratch / "ran"
+        save = "import numpy, sys; numpy.save(sys.argv[1], numpy.random.randn(1, 3, 224, 224).astype('float32'))"
+        subprocess.run([str(self.peer), "-c", save, image], check=True)
+        for kind in ("float", "int8"):
+            ours, theirs = [], []
+            for _ in range(turns):
+                words = ["run", folder / kind, "--input", image, "-o", capture, "--repeats", runs, "--json"]
+                ours.append(json.loads(measure(self.etscope, *words, turns=1).output)["speeds"][0]["median"] / 1e9)
+                peer = measure(self.peer, TESTS / "bench/wheel_runtime.py", capture / "model.pte", image, runs, turns=1)
+                theirs.append(float(peer.output))
+            best = Measured(min(ours), 0, "")
+            self.against(f"a run with no tracer, ResNet-18, {kind}", best, "the wheel's", min(theirs), 1.05)
+
     def mobilenet_v3(self) -> None:
         if folder := self.recorded("mobilenet_v3"):
             ours = measure(self.etscope, "quant", folder / "float", folder / "int8", turns=2, heap=GB)

@@ -147,7 +147,7 @@ class Bench(RealSize):
 
 def main() -> None:
     groups = ["events", "mobilenet", "tensors", "ops", "matrix", "parts", "buffers"]
-    groups += ["resnet", "mobilenet_v3", "smol", "whisper", "scores", "cases", "kineto", "wide"]
+    groups += ["resnet", "runner", "mobilenet_v3", "smol", "whisper", "scores", "cases", "kineto", "wide"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))

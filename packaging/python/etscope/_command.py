@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 from collections.abc import Sequence
 from typing import Any
@@ -46,7 +47,9 @@ def run(
 ) -> str:
     """Returns what the command prints. A check that fails is a result, and no error."""
     words = words_of([command], paths, options)
-    done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace", check=False)
+    # The device "tosa" calls back into this package.
+    environment = {"ETSCOPE_PYTHON": sys.executable, **os.environ}
+    done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="replace", env=environment, check=False)
     if done.returncode not in statuses:
         raise EtscopeError(done.stderr.strip().removeprefix("etscope: ") or f"etscope ended with {done.returncode}.")
     return done.stdout

@@ -33,11 +33,11 @@ def test_a_healthy_model_takes_one_run(tmp_path):
     assert (found.nodes, found.reproducer, len(found.runs)) == ([], None, 1)
 
 
-@pytest.mark.parametrize("run", [None, device], ids=["runtime", "device"])
-def test_a_fault_in_the_middle_takes_three_runs(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("where", [{}, {"run": device}, {"on": "local"}], ids=["runtime", "function", "device"])
+def test_a_fault_in_the_middle_takes_three_runs(where, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         spoil_xnnpack(patch, WEIGHT)
-        found = etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path, run=run)
+        found = etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path, **where)
         assert (found.nodes, found.module, found.hidden_by_taps) == ([CONV], "blocks.1.conv", False)
         assert len(found.runs) <= 3
         assert names(found.reproducer) >= {"model.bpte", "model.pt2", "reproduce.py"}
@@ -86,6 +86,21 @@ def test_a_fault_of_a_fusion_leads_to_the_fused_ops(tmp_path, monkeypatch):
     assert not etscope.verify(found.reproducer)["passed"]
 
 
+def test_ops_that_are_not_delegated_alone_say_nothing_of_the_whole_model(tmp_path, monkeypatch):
+    spoil_xnnpack(monkeypatch, WEIGHT)
+    lowerings = []
+
+    def only_the_first_is_delegated(graph, steps, **options):
+        lowerings.append(graph)
+        return lower(graph, steps, **(options if graph is lowerings[0] else {}))
+
+    monkeypatch.setattr("etscope._bisect.lower", only_the_first_is_delegated)
+    found = etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path)
+    assert (found.nodes, found.reproducer) == ([CONV], None)
+    assert "the partitioner does not take it" in found.summary
+    assert "only in the whole model" not in found.summary
+
+
 @pytest.mark.parametrize("kind", ["quantised", "cache"])
 def test_any_group_of_ops_computes_alone_what_it_does_in_the_model(kind):
     model, inputs = (Decoder(), (torch.tensor([[3]]), torch.tensor([2]))) if kind == "cache" else (Cnn(), (image(),))
@@ -102,6 +117,9 @@ def test_any_group_of_ops_computes_alone_what_it_does_in_the_model(kind):
 
 
 def test_mistakes_are_named(tmp_path):
+    with pytest.raises(etscope.EtscopeError, match="is no device"):
+        etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path / "first", on="phone")
+    tmp_path /= "second"
     with pytest.raises(etscope.EtscopeError, match="must leave the dump"):
         etscope.bisect(Cnn(), image(), XnnpackPartitioner(), tmp_path, run=lambda folder: None)
     with pytest.raises(etscope.EtscopeError, match="new or empty folder"):
