@@ -316,6 +316,8 @@ void MainWindow::showKeys() {
           tr("Swap the sides"),
           "Ctrl+0 … Ctrl+9",
           tr("Go to a panel"),
+          "F6  F7  F8",
+          tr("Run on a device; run again; find the op"),
           "Ctrl+I",
           tr("The op's artifacts"),
           "Ctrl+M",
