@@ -84,7 +84,7 @@ target_compile_options(etscope-runner PRIVATE -O2 -fno-sanitize=all)
 # Kernels and backends only register themselves, so the linker must be told to keep them. The older kind of search path
 # also holds for the libraries' own libraries.
 target_link_libraries(etscope-runner PRIVATE
-    -fno-sanitize=all -Wl,--disable-new-dtags,--no-as-needed,--whole-archive ${libraries} -Wl,--no-whole-archive)
+    -fno-sanitize=all -Wl,--strip-all,--disable-new-dtags,--no-as-needed,--whole-archive ${libraries} -Wl,--no-whole-archive)
 set_target_properties(etscope-runner PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${folder}
     BUILD_WITH_INSTALL_RPATH ON

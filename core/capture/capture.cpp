@@ -71,6 +71,10 @@ bool Capture::isEmulated() const {
     return runFacts && !runFacts->machine.emulator.empty();
 }
 
+void Capture::requireRealTimes() const {
+    if (isEmulated()) fail("{}: it was emulated, so its times mean nothing.", request.path.string());
+}
+
 Path Capture::folder() const {
     return !home.empty() ? home : isFolder(request.path) ? request.path : request.path.parent_path();
 }

@@ -158,6 +158,8 @@ struct Capture {
     bool knowsTimeUnit() const { return request.timeUnit || runFacts; }
     /// Whether an emulator ran it, so that its times mean nothing.
     bool isEmulated() const;
+    /// Throws an Error that says so if one did.
+    void requireRealTimes() const;
     /// Where its files are.
     Path folder() const;
     const std::string& nameOf(const Step& step) const { return names[step.name]; }

@@ -147,7 +147,7 @@ std::optional<Baseline> readFile(Bytes bytes) {
 
 Baseline baselineOf(const Capture& capture) {
     if (capture.damageToTimes()) fail("{}", capture.damageToTimes()->message);
-    if (capture.isEmulated()) fail("{}: it was emulated, so its times mean nothing.", capture.request.path.string());
+    capture.requireRealTimes();
     if (capture.timingPass) return baselineOf(*capture.timingPass);
     capture.requireRuns();
     Baseline baseline{capture.request.path, capture.timeUnit};

@@ -78,6 +78,7 @@ void ProfileReport::compareWith(const Capture& capture, const Artifacts& artifac
     reference = &capture;
     addArtifactFindings(findings, capture, artifacts, Reference);
     try {
+        for (const Capture* side : {reference, target}) side->requireRealTimes();
         referenceProfiles = profileTime(capture, artifacts.work, options);
         changes = compareProfiles(referenceProfiles, profiles);
     } catch (const Error& error) {

@@ -5,6 +5,7 @@
 #include "core/session/unrun.h"
 
 #include <algorithm>
+#include "core/profile/time_profile.h"
 
 namespace etscope {
 namespace {
@@ -30,11 +31,11 @@ std::shared_ptr<const LoadedSide> loadSide(const OpenedHandle& opened, const Art
 }
 
 InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
-    if (!side || side->artifacts.work.empty()) return {};
+    if (!side || side->artifacts.work.empty() || side->study->capture->isEmulated()) return {};
     const Capture& capture = *side->study->capture;
     InnerTimes times{.work = &side->artifacts.work};
     for (const auto& [op, timing] :
-         innerTimings(capture, *times.work, run ? std::span(capture.runs).subspan(*run, 1) : capture.runs)) {
+         innerTimings(capture, *times.work, runsNamed(capture, run))) {
         if (timing.basis == TimeBasis::Measured) times.medians[op] = timing.time.p50;
     }
     return times;
@@ -105,6 +106,8 @@ Document::Document(Analysis analysed, std::array<std::shared_ptr<const LoadedSid
 }
 
 bool Document::isTimed() const {
+    const auto isEmulated = [&](Side side) { return rows.capture(side) && rows.capture(side)->isEmulated(); };
+    if (std::ranges::any_of(bothSides, isEmulated)) return false;
     return std::ranges::any_of(bothSides, [&](Side side) {
         return rows.capture(side) && std::ranges::any_of(rows.capture(side)->runs, &Run::isTimed);
     });

@@ -75,6 +75,7 @@ struct Document {
     /// Whether it has only the times and the outputs' verdict, and the ops are still to be examined.
     bool isOutline() const { return diagnosis.options.outputsOnly; }
     /// Whether either side has times.
+    /// Whether there are times to show. Beside an emulator's, which mean nothing, there are none.
     bool isTimed() const;
     /// The row that the window opens on.
     int answer() const;

@@ -252,7 +252,7 @@ InnerId OpRows::opOfEvent(Side side, const Run& run, int event) const {
 
 void OpRows::addTimes() {
     for (const Side side : bothSides) {
-        if (!captures_[side]) continue;
+        if (!captures_[side] || captures_[side]->isEmulated()) continue;
         for (const OpTiming& op : opTimings(*captures_[side]))
             times_[side].medians[{op.method, op.instruction}] = op.time.p50;
         for (OpRow& row : rows_) {

@@ -4,7 +4,7 @@ namespace etscope {
 
 bool hasProfile(const Document& document) {
     const LoadedSide& target = *document.sides[Target];
-    return target.ran() ? std::ranges::any_of(document.target().runs, &Run::isTimed)
+    return target.ran() ? document.isTimed() && std::ranges::any_of(document.target().runs, &Run::isTimed)
                         : target.program && !target.artifacts.work.empty();
 }
 

@@ -272,6 +272,7 @@ private Q_SLOTS:
         const Path emulated = dataPath("ran/qemu-max");
         const Diagnosis result = compared(dataPath("ran/version-1"), emulated);
         QVERIFY(result.times.empty());
+        QCOMPARE(run("profile %ran/version-1", emulated).status, 2);
         VERIFY_FAILS(baselineOf(*result.target->capture), "its times mean nothing");
         for (const char* command : {"info", "ops", "profile"})
             VERIFY_CONTAINS(run(command, emulated).out, "mean nothing");

@@ -68,6 +68,7 @@ private Q_SLOTS:
         MainWindow window(false);
         openIn(window, {pathText(dataPath("ran/qemu-max"))});
         QVERIFY(!window.deviceRuns().job().progress());
+        QVERIFY(!window.session().document()->isTimed());
         QString offered;
         triggerAndAnswer(window.deviceRuns().runAgain(), [&](QDialog& dialog) {
             keepingRunsIn(folder.path())(dialog);

@@ -59,7 +59,7 @@ RunDialog::RunDialog(const QString& title, const QString& verb, RunRequest start
         return QFileDialog::getOpenFileNames(this, tr("The inputs, in order")).join(betweenPaths);
     });
     addField(tr("Or a prompt"), prompt_, tr("the ids of its tokens, for a language model"));
-    addField(tr("Threads"), threads_, tr("the runtime's choice; of 1, 2, 4 each is timed"));
+    addField(tr("Threads"), threads_, tr("the runtime's choice; a list such as 4, 2, 1 times each"));
     runner_ = addPath(form, tr("Runner"), tr("etscope's own, with XNNPACK"),
                       [this] { return QFileDialog::getOpenFileName(this, tr("Your own runner")); });
     folder_ = addPath(form, tr("Keep runs in"), {}, [this] {

@@ -26,10 +26,10 @@ RunRequest inNewFolder(RunRequest request, const QString& prefix = {}) {
     return request;
 }
 
-/// Whether a new run of the program would have something to be compared with.
-bool isComparable(const Capture& open, const Capture& made) {
+/// Whether a new run can be compared with an open capture. A repeat may be of a program that was exported anew.
+bool isComparable(const Capture& open, const Capture& made, bool isRepeat) {
     const bool isSameProgram = open.program && asText(open.program->bytes) == asText(made.program->bytes);
-    if (!isSameProgram || open.files.dump.empty() || open.runs.empty()) return false;
+    if (!(isSameProgram || isRepeat) || open.files.dump.empty() || open.runs.empty()) return false;
     if (!open.runs[0].hasLoggedInputs()) return open.bundle && made.bundle;
     return std::ranges::equal(open.runs[0].inputs, made.runs[0].inputs, identical);
 }
@@ -112,7 +112,7 @@ void DeviceRuns::run(const RunRequest& request) {
             const DocumentHandle& open = session_.document();
             for (const Side side : bothSides) {
                 const Capture* capture = open ? open->rows.capture(side) : nullptr;
-                if (setup.reference || !capture || !isComparable(*capture, *made)) continue;
+                if (setup.reference || !capture || !isComparable(*capture, *made, showsLast() && request == last_)) continue;
                 setup = {Comparison::Kind::Captures, capture->request, made->request, {open->setup.options.tolerance}};
             }
             finish(request, setup, tr("The capture is in %1").arg(pathText(made->folder())));

@@ -20,7 +20,7 @@ def test_the_inspector_reads_it(dtype, tmp_path):
     run("run", [tmp_path], {"folder": tmp_path, "repeats": 3})
     with flatc_on_path():
         files = [str(tmp_path / name) for name in ("etdump.etdp", "etrecord.bin", "debug_output.bin")]
-        inspector = Inspector(files[0], files[1], debug_buffer_path=files[2])
+        inspector = Inspector(files[0], etrecord=files[1], debug_buffer_path=files[2])
     blocks = {block.name: block for block in inspector.event_blocks}
     assert len(blocks["Timing"].events[0].perf_data.raw) == 3
     torch.testing.assert_close(blocks["Execute"].run_output[0], model(inputs), rtol=0.02, atol=0.02)
