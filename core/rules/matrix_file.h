@@ -56,6 +56,8 @@ std::string fileNameOf(const std::string& model, const std::string& device);
 bool isMatrixFile(const Path& path);
 /// With `rulesOnly`, it needs no models. Throws an Error that gives the line, and where it can a suggestion.
 MatrixFile loadMatrixFile(const Path& path, bool rulesOnly = false);
+/// The same for content that is at hand.
+MatrixFile readMatrixFile(const Path& path, Bytes bytes, bool rulesOnly);
 
 /// One line of YAML.
 std::string ruleText(const Rule& rule);
