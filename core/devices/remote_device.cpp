@@ -6,6 +6,8 @@
 #include <fstream>
 #include <set>
 
+#include <boost/crc.hpp>
+#include <climits>
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/devices/remote_shell.h"
@@ -16,8 +18,6 @@ namespace {
 struct HeldFile {
     std::string path;  ///< "folder/name"
     std::uint64_t bytes = 0;
-
-    bool operator==(const HeldFile&) const = default;
 };
 
 /// Nothing unless it is a line of `ls -ln` for one of our files.
@@ -30,6 +30,17 @@ std::optional<HeldFile> heldFileIn(std::string_view line) {
     const std::vector<std::string_view> parts = split(columns.back(), '/');
     if (!size || parts.size() != 2 || !std::ranges::all_of(parts, isPlainName)) return std::nullopt;
     return HeldFile{std::string(columns.back()), static_cast<std::uint64_t>(*size)};
+}
+
+/// What POSIX's cksum prints for it, without a name.
+std::string cksumOf(const Path& path) {
+    constexpr std::uint32_t polynomial = 0x04C11DB7;
+    const FileHandle file = mapFile(path);
+    boost::crc_optimal<32, polynomial, 0, UINT32_MAX, false, false> crc;
+    crc.process_bytes(file->bytes().data(), file->bytes().size());
+    for (std::uint64_t length = file->bytes().size(); length > 0; length >>= CHAR_BIT)
+        crc.process_byte(static_cast<unsigned char>(length));
+    return fmt::format("{} {}", crc.checksum(), file->bytes().size());
 }
 
 std::string folderFor(std::string_view kind, const std::vector<Path>& files) {
@@ -173,14 +184,18 @@ private:
         return said;
     }
 
-    /// A file gets its name only once all of it is there.
+    /// Sends those that are not there or are damaged. A file gets its name only once all of it has arrived.
     void push(const char* stage, const std::vector<std::pair<Path, std::string>>& files, const DeviceTask& task) {
         std::vector<std::pair<Path, HeldFile>> missing;
         std::uint64_t total = 0;
+        std::vector<std::string> paths;
+        paths.reserve(files.size());
+        for (const auto& file : files) paths.push_back(file.second);
+        const std::string sums = "\n" + ask(fmt::format("cksum {} 2>/dev/null; true", join(paths, " ")), task);
         for (const auto& [source, path] : files) {
             const HeldFile wanted{path, std::filesystem::file_size(source)};
             used_.push_back(path);
-            if (std::ranges::count(held_, wanted) > 0) continue;
+            if (contains(sums, path) && contains(sums, fmt::format("\n{} {}\n", cksumOf(source), path))) continue;
             missing.emplace_back(source, wanted);
             total += wanted.bytes;
         }

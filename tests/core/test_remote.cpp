@@ -1,6 +1,7 @@
 #include <QTest>
 #include <future>
 
+#include <fstream>
 #include "core/devices/device_list.h"
 #include "tests/support/command.h"
 #include "tests/support/running.h"
@@ -94,9 +95,10 @@ exit $((statuses[1] == 0 ? statuses[0] : 255))
         for (const auto& [file, identity] : before) {
             using std::filesystem::perms;
             QCOMPARE(std::filesystem::status(file).permissions() & (perms::group_all | perms::others_all), perms::none);
-            if (file.filename() == "content") std::filesystem::resize_file(file, 100);
+            if (file.filename() == "content")
+                std::fstream(file, std::ios::in | std::ios::out) << "damaged on the device";
         }
-        // A file that was cut short is sent again.
+        // A file that was damaged is sent again.
         QVERIFY(!runOnDevice(request)->runFacts->failure);
         QVERIFY(!runOnDevice(requestToRun("external", folder / "weights", request.device))->runFacts->failure);
     }
