@@ -32,6 +32,8 @@
 namespace etscope {
 namespace {
 
+constexpr std::string_view changedSinceRun = "it is not the file that was run, or has changed since";
+
 std::string about(const FileHandle& file, std::string_view cause) {
     return fmt::format("{}: {}.", file->path().string(), file->bytes().empty() ? "the file is empty" : cause);
 }
@@ -87,6 +89,8 @@ private:
     void warn(FindingCode code, std::string message, std::string fix = {}) {
         capture_.findings.push_back({Severity::Warning, code, std::move(message), std::move(fix)});
     }
+
+    bool wasRun(Bytes content) const { return !capture_.runFacts || capture_.runFacts->had(content); }
 
     /// A file that the user named must be usable; any other is left out.
     void refuse(const FileHandle& file, FindingCode code, std::string_view cause, Findings& findings) const {
@@ -240,6 +244,7 @@ private:
                 code = FindingCode::ProgramMismatch;
                 if (const std::string reason = programMisfit(capture_, *loaded.program); !reason.empty())
                     fail("it is not the program that wrote the dump: {}", reason);
+                if (!wasRun(loaded.bytes)) fail("{}", changedSinceRun);
                 fitting.push_back(std::move(loaded));
             } catch (const Error& error) {
                 refuse(file, code, error.what(), refusals);
@@ -255,7 +260,9 @@ private:
         capture_.files.program = fitting[0].file->path();
         capture_.program = program_ = fitting[0].program;
         // Expected outputs say nothing of runs that had other inputs.
-        if (!capture_.runFacts || capture_.runFacts->bundledInputs) capture_.bundle = fitting[0].bundle;
+        const RunFacts* facts = capture_.runFacts.get();
+        if (!facts || (facts->bundledInputs && facts->had(fitting[0].file->bytes())))
+            capture_.bundle = fitting[0].bundle;
         if (program_->missingConstants > 0)
             warn(FindingCode::DamagedProgram,
                  about(fitting[0].file,
@@ -280,7 +287,15 @@ private:
 
     /// The kernels' weights that lie in a .ptd, and the compiled graphs with theirs.
     void loadWeights() {
-        ExternalWeights external(candidates_.data, [&](const FileHandle& file, std::string_view cause) {
+        std::vector<FileHandle> files;
+        for (const FileHandle& file : candidates_.data) {
+            if (wasRun(file->bytes())) {
+                files.push_back(file);
+            } else {
+                refuse(file, FindingCode::ProgramMismatch, changedSinceRun, capture_.findings);
+            }
+        }
+        ExternalWeights external(std::move(files), [&](const FileHandle& file, std::string_view cause) {
             refuse(file, FindingCode::DamagedWeights, cause, capture_.findings);
         });
         for (Method& method : program_->methods) {

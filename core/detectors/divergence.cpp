@@ -158,6 +158,7 @@ private:
 
     /// For an op that cannot be replayed: its error leaps, or grows and has the pattern of a fault.
     std::vector<Suspect> guess(int step) const {
+        if (const NodeId node = target_.steps[step].node; node && target_.nodes[node].is(Trait::Random)) return {};
         const ErrorGrowth::Link& link = growth_.ofStep(step);
         const TensorPair& tensors = *link.pair->worst();
         Cause cause;

@@ -88,10 +88,17 @@ private:
     Bisection::End search() {
         using enum Bisection::End;
         // A fault can hide in the rounding of a whole partition, so it takes taps to clear one.
-        if (!result_.suspect() && !result_.analysis.diagnosis.partitions().empty()) {
-            if (std::optional<Analysis> tapped = runTapped({})) result_.analysis = std::move(*tapped);
+        if (!result_.suspect()) {
+            const Diagnosis& first = result_.analysis.diagnosis;
+            std::optional<Analysis> tapped = first.partitions().empty() ? std::nullopt : runTapped({});
+            const Diagnosis& last = tapped ? tapped->diagnosis : first;
+            const bool isUnexplained = first.verdict() == Verdict::Fail && first.suspects.empty();
+            const bool isFound = firstOfDevice(last) != nullptr;
+            const bool isClear = clearsKernels(last) && !isUnexplained;
+            // A tapped program has no expected outputs, so a run that failed by those says more.
+            if (tapped && (isFound || first.verdict() != Verdict::Fail)) result_.analysis = std::move(*tapped);
+            if (!isFound) return isClear ? Clear : Unsettled;
         }
-        if (!result_.suspect()) return clearsKernels(result_.analysis.diagnosis) ? Clear : Unsettled;
         while (true) {
             const Suspect& suspect = *result_.suspect();
             const std::vector<OpId> candidates = candidatesOf(suspect, *result_.analysis.diagnosis.target->capture);

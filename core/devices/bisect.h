@@ -12,7 +12,7 @@ struct Bisection {
         Found,      ///< the first suspect is one op, or ops that the backend runs as one
         Narrowed,   ///< taps tell no more than the suspect's candidates
         Hidden,     ///< the fault went away when the candidates were tapped
-        Unsettled,  ///< nothing was found, but not all could be judged
+        Unsettled,  ///< nothing was found, but not all could be judged, or the outputs are wrong
     };
 
     End end = End::Unsettled;

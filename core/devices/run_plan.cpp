@@ -169,6 +169,25 @@ private:
         add(index, std::move(inputs));
     }
 
+    /// As the program states it; else no limit.
+    std::int64_t contextLength() const {
+        for (const char* name : {"get_max_context_len", "get_max_seq_len"}) {
+            const std::vector<std::int64_t> stated = constantIntegers(*program_.program, name);
+            if (!stated.empty()) return stated[0];
+        }
+        return INT64_MAX;
+    }
+
+    /// A row of scores has one for each token of the vocabulary.
+    void checkTokens(const Method& method) const {
+        const std::vector<int> outputs = method.expanded(method.outputs);
+        if (outputs.empty() || outputs[0] < 0) return;
+        const Tensor& scores = method.values[outputs[0]].tensor;
+        const int highest = std::ranges::max(request_.prompt);
+        if (scores.isKnown() && isFloat(scores.dtype()) && scores.rank() > 0 && highest >= scores.shape().back())
+            refuse(fmt::format("the token {} is outside its vocabulary of {}", highest, scores.shape().back()));
+    }
+
     void addGeneration() {
         const int index = mainMethod();
         const Method& method = *program_.methods[index].plan;
@@ -182,11 +201,15 @@ private:
                             "position. {} is none, so give its inputs with --input",
                             method.name));
         const std::span prompt = request_.prompt;
+        checkTokens(method);
         const auto longest = static_cast<std::size_t>(tokens.tensor.count());
         for (std::size_t at = 0; at < prompt.size(); at += longest)
             addStep(index, prompt.subspan(at, std::min(longest, prompt.size() - at)), static_cast<std::int64_t>(at));
-        // The last new token is not fed back.
-        for (int fed = 0; fed + 1 < request_.newTokens; ++fed) {
+        // The last new token is not fed back. A generation also ends when the cache is full.
+        const std::int64_t room = contextLength() - std::ssize(prompt);
+        if (room < 0)
+            refuse(fmt::format("its cache holds {} tokens, and the prompt has {}", contextLength(), prompt.size()));
+        for (int fed = 0; fed + 1 < request_.newTokens && fed < room; ++fed) {
             addStep(index, prompt.first(1), std::ssize(prompt) + fed);
             plan_.calls.back().takesToken = true;
         }
@@ -195,6 +218,8 @@ private:
     }
 
     void checkChoices() const {
+        if (request_.program.testCase && !plan_.isBundled)
+            refuse("a test case was chosen, but the inputs are not bundled ones");
         for (const int run : request_.loggedRuns) {
             if (run >= std::ssize(plan_.calls))
                 refuse(fmt::format("there will be no run {} to keep: there are {}, counted from 0", run,

@@ -16,7 +16,8 @@ constexpr const char* dumpName = "etdump.etdp";
 constexpr const char* bufferName = "debug_output.bin";
 
 void markOutdated(const Path& folder) {
-    if (!mapIfReadable(folder / RunFacts::fileName)) return;
+    const FileHandle facts = mapIfReadable(folder / RunFacts::fileName);
+    if (!facts || !contains(asText(facts->bytes()), RunFacts::format)) return;
     writeFile(folder / RunFacts::outdatedName,
               "A later `etscope run` into this folder has not finished, so the capture here is from before that.\n");
 }
@@ -33,8 +34,10 @@ void requireKernels(const Capture& program, const RunnerFiles& runner, const Dev
     if (!runner.isSelfContained()) return;
     const std::string lacks = sentencesOf(checkRunner(program, runner.all(), device.ownBackends()));
     if (!lacks.empty())
-        fail("{}: {} Then name that runner with --runner. Nothing was sent to the device.",
-             program.files.program.string(), lacks);
+        fail(
+            "{}: {} The manual's page on recording says how to build a runner with that, for --runner. Nothing was "
+            "sent to the device.",
+            program.files.program.string(), lacks);
 }
 
 /// Tidies the device however the work ends.
@@ -76,6 +79,10 @@ public:
         arrivals.facts.machine = {
             .device = device_->name(), .architecture = architecture, .emulator = device_->emulator()};
         arrivals.facts.bundledInputs = plan_.isBundled;
+        arrivals.facts.files = {checksumOf(program_->program->bytes)};
+        if (plan_.isBundled) arrivals.facts.files.push_back(checksumOf(mapFile(program_->files.program)->bytes()));
+        for (const Path& data : program_->files.data)
+            arrivals.facts.files.push_back(checksumOf(mapFile(data)->bytes()));
         {
             const Visit visit(*device_, task_);
             device_->install(runner, task_);

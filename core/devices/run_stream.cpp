@@ -221,6 +221,7 @@ void RunStream::end(const runner::Ended& ended) {
     }
     failure.message =
         joinSentences({fmt::format("On {}, {} {}{}.", work_.device.name(), what, moment(ended.call()), op), advice});
+    failure.whileTiming = !logsTensors();
     arrivals_.facts.failure = failure;
 }
 
@@ -229,6 +230,7 @@ void RunStream::finish(const std::string& cause) {
     if (cause.empty()) return;
     arrivals_.facts.failure = {fmt::format("The recording on {} broke off {}: {}{}", work_.device.name(), moment(call_),
                                            cause, cause.ends_with('.') ? "" : ".")};
+    arrivals_.facts.failure->whileTiming = !logsTensors();
 }
 
 }  // namespace etscope

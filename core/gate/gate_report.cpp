@@ -115,6 +115,13 @@ FolderFilter folderFilterOf(const Matrix& matrix) {
         for (const auto& capture : model.captures) paths.push_back(capture.second);
     }
     for (const MatrixCell& cell : matrix.cells) paths.push_back(cell.log.parent_path());
+    for (const MatrixFile::Model& model : matrix.file.models) {
+        for (const auto& [device, run] : model.runs) {
+            paths.push_back(run.program.path);
+            if (!run.runner.empty()) paths.push_back(run.runner);
+            std::ranges::copy(run.program.inputs, std::back_inserter(paths));
+        }
+    }
     return FolderFilter(paths);
 }
 

@@ -262,6 +262,11 @@ private:
     }
 
     void addScore(MatrixCell& cell, Ruling& ruling, const StudyHandle& reference, const Capture& target) {
+        if (target.isEmulated()) {
+            cell.whyNoScore = "It was emulated, so its times mean nothing.";
+            if (options_.minScore || options_.failOnSlower) cell.caveats.push_back("Not scored: it was emulated.");
+            return;
+        }
         std::string refusal;
         CellVerdict verdict = CellVerdict::Fail;
         try {

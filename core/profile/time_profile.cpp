@@ -151,7 +151,8 @@ std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& 
         rankLayers(profile, options);
         findPeaks(profile, options);
         findStalls(profile);
-        if (!capture.isEmulated()) advise(profile, Graph(model.dataflow(*run, Partitions::Folded), &capture, run, context));
+        if (!capture.isEmulated())
+            advise(profile, Graph(model.dataflow(*run, Partitions::Folded), &capture, run, context));
     }
     return profiles;
 }

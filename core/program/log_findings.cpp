@@ -115,6 +115,8 @@ private:
             resizes
                 ? "An input's sizes lead to a tensor that the export did not plan for. Export with dynamic_shapes that "
                   "cover them."
+            : capture_.runFacts
+                ? "Check that the inputs are in the range that it takes."
                 : "Give the same inputs with --input: a simulation shows whether their values or sizes are at fault.",
             op.instruction);
     }

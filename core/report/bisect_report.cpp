@@ -25,7 +25,11 @@ std::string bisectionSentence(const Bisection& bisection) {
     if (bisection.end == Clear) {
         sentence = fmt::format("No op is wrong on {}: each does what the program says, to within rounding.", device);
     } else if (bisection.end == Unsettled) {
-        sentence = fmt::format("No wrong op was found on {}, but not all could be judged.", device);
+        sentence =
+            fmt::format("No wrong op was found on {}, but {}.", device,
+                        diagnosis.verdict() == Verdict::Fail ? "the run fails its check" : "not all could be judged");
+    } else if (suspect->basis == Suspect::Basis::Stopped) {
+        sentence = fmt::format("On {}, the run stops at {}.", device, suspectTitle(diagnosis, *suspect));
     } else if (bisection.end == Found) {
         const std::string place = bisection.source ? placeOf(&*bisection.source) : "";
         const auto others = std::ranges::count(diagnosis.suspects, suspect->stage, &Suspect::stage) - 1;

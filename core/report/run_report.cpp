@@ -30,12 +30,11 @@ Table speedTable(const Capture& capture) {
 /// The capture's own findings, with what the runner's log says of a refusal in place of the bare fact.
 Findings findingsOfRun(const Capture& capture) {
     Findings findings = capture.findings;
-    std::erase_if(findings, [](const Finding& finding) {
-        return finding.code == FindingCode::RunFailed || finding.code == FindingCode::RunInterrupted;
-    });
+    const auto& failure = capture.runFacts->failure;
+    std::erase_if(findings, [&](const Finding& finding) { return failure && finding.message == failure->message; });
     const Path log = capture.folder() / RunFacts::logName;
     const FileHandle file = mapIfReadable(log);
-    if (!capture.runFacts->failure || !file || file->bytes().empty()) return findings;
+    if (!failure || !file || file->bytes().empty()) return findings;
     std::ranges::copy_if(explainLog(capture, log), std::back_inserter(findings),
                          [](const Finding& finding) { return finding.severity == Severity::Error; });
     return findings;

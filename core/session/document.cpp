@@ -34,8 +34,7 @@ InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
     if (!side || side->artifacts.work.empty() || side->study->capture->isEmulated()) return {};
     const Capture& capture = *side->study->capture;
     InnerTimes times{.work = &side->artifacts.work};
-    for (const auto& [op, timing] :
-         innerTimings(capture, *times.work, runsNamed(capture, run))) {
+    for (const auto& [op, timing] : innerTimings(capture, *times.work, runsNamed(capture, run))) {
         if (timing.basis == TimeBasis::Measured) times.medians[op] = timing.time.p50;
     }
     return times;

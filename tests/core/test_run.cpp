@@ -2,6 +2,7 @@
 #include <future>
 
 #include "core/devices/bisect.h"
+#include "core/formats/text/json_writer.h"
 #include "core/gate/baseline.h"
 #include "core/gate/matrix.h"
 #include "core/profile/time_profile.h"
@@ -143,6 +144,47 @@ private Q_SLOTS:
                      "keeps a cache");
     }
 
+    void aGenerationStaysWithinTheModel() {
+        const TempFolder folder;
+        RunRequest request{.program = {dataPath("cases/llm/fp32")},
+                           .folder = folder.path(),
+                           .prompt = {1, 5},
+                           .newTokens = 1000,
+                           .repeats = 0};
+        QVERIFY(!runOnDevice(request)->runFacts->failure);
+        QCOMPARE(checked({folder.path()}).verdict(), Verdict::Pass);
+        request.prompt = std::vector(1000, 1);
+        VERIFY_FAILS(runOnDevice(request), "and the prompt has 1000");
+        request.prompt = {1, 99999};
+        VERIFY_FAILS(runOnDevice(request), "the token 99999 is outside its vocabulary");
+    }
+
+    void aFileThatChangedSinceTheRunIsLeftOut() {
+        for (const auto& [name, ending] : {std::pair("small", ".bpte"), {"external", ".ptd"}}) {
+            const TempFolder folder;
+            const CaptureHandle made = runOnDevice(requestToRun(name, folder.path()));
+            const Method& plan = *made->methods[0].plan;
+            const auto isWeight = [](const ProgramValue& value) {
+                return value.isConstant() && value.tensor.count() > 8;
+            };
+            const std::string weight(asText(std::ranges::find_if(plan.values, isWeight)->tensor.bytes()));
+            for (const Path& file : filesIn(folder.path())) {
+                if (file.extension() == ending)
+                    folder.write(file.filename(), replaced(contentOf(file), weight, std::string(weight.size(), '\0')));
+            }
+            const Diagnosis result = checked({folder.path()});
+            VERIFY_CONTAINS(findingOf(result.target->capture->findings, FindingCode::ProgramMismatch).message,
+                            "has changed since");
+            QVERIFY(result.suspects.empty() && result.verdict() != Verdict::Pass);
+        }
+    }
+
+    void aRandomOpIsNotBlamedForDiffering() {
+        const std::vector<Suspect> suspects =
+            compare(study("random"), study("random"), {.referenceRun = 0, .targetRun = 1}).suspects;
+        QVERIFY(suspects.empty());
+    }
+
     void whatTheRunnerLacksIsSaidFirst() {
         const TempFolder folder;
         VERIFY_FAILS(runOnDevice(requestToRun("cnn-vulkan", folder.path())),
@@ -212,7 +254,7 @@ private Q_SLOTS:
              {std::string("run missing.pte -o"), "run @small --runner " + silent.string() + " -o"}) {
             QCOMPARE(run(failing, folder / "out").status, 2);
             VERIFY_FAILS(loadCapture({folder / "out"}), "a later run into this folder has not finished");
-            folder.remove("out/outdated.txt");
+            folder.remove("out/etscope-outdated.txt");
             QCOMPARE(run("check", folder / "out").status, 0);
         }
         // Nothing of another program is left behind.
@@ -274,6 +316,12 @@ private Q_SLOTS:
         QVERIFY(result.times.empty());
         QCOMPARE(run("profile %ran/version-1", emulated).status, 2);
         VERIFY_FAILS(baselineOf(*result.target->capture), "its times mean nothing");
+        const TempFolder folder;
+        const Path matrix = folder.write(
+            "matrix.yaml", fmt::format("{{reference: a, baselines: saved, models: {{m: {{a: {0}, b: {0}}}}}}}",
+                                       quoteJson(emulated.string())));
+        const MatrixCell cell = runMatrix(loadMatrixFile(matrix), {.saveBaselines = true, .minScore = 950}).cells.at(0);
+        QVERIFY2(cell.verdict != CellVerdict::Error && !cell.score, cell.summary.c_str());
         for (const char* command : {"info", "ops", "profile"})
             VERIFY_CONTAINS(run(command, emulated).out, "mean nothing");
     }

@@ -112,7 +112,8 @@ void DeviceRuns::run(const RunRequest& request) {
             const DocumentHandle& open = session_.document();
             for (const Side side : bothSides) {
                 const Capture* capture = open ? open->rows.capture(side) : nullptr;
-                if (setup.reference || !capture || !isComparable(*capture, *made, showsLast() && request == last_)) continue;
+                if (setup.reference || !capture || !isComparable(*capture, *made, showsLast() && request == last_))
+                    continue;
                 setup = {Comparison::Kind::Captures, capture->request, made->request, {open->setup.options.tolerance}};
             }
             finish(request, setup, tr("The capture is in %1").arg(pathText(made->folder())));

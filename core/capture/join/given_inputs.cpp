@@ -14,6 +14,13 @@ bool namesLabels(std::string_view name) {
     return isOneOf(lowerCase(name), "label labels");
 }
 
+/// A dynamic first axis need not be a batch, so running its rows one by one could compute something else.
+void requireUncut(const Tensor& given, const std::vector<Tensor>& parts, const ProgramValue& planned) {
+    if (parts.size() > 1 && planned.sizes != ProgramValue::Sizes::Fixed && given.rank() == planned.tensor.rank())
+        fail("it holds {}, and the method takes at most {}. For several inputs, give it a further first axis",
+             given.describe(), planned.tensor.describe());
+}
+
 class InputReader {
 public:
     explicit InputReader(Capture& capture) : capture_(capture) {}
@@ -70,12 +77,17 @@ private:
         std::vector<std::vector<Tensor>> stacks;
         for (std::size_t slot = 0; slot < plan->inputs.size(); ++slot) {
             try {
-                stacks.push_back(tensorsIn(rest[slot], plan->values[plan->inputs[slot]], Port::Input));
+                const ProgramValue& planned = plan->values[plan->inputs[slot]];
+                stacks.push_back(tensorsIn(rest[slot], planned, Port::Input));
+                if (capture_.request.ignoresDump) requireUncut(rest[slot].tensor, stacks[slot], planned);
                 if (stacks[slot].size() != stacks[0].size())
                     fail("it holds {}, and {} holds {}", counted(std::ssize(stacks[slot]), "input"), rest[0].name(),
                          stacks[0].size());
             } catch (const Error& error) {
-                fail("{}: {}.", rest[slot].name(), error.what());
+                const bool isGuess =
+                    capture_.runs.empty() && capture_.request.method.empty() && plan->name != "forward";
+                fail("{}: {}.{}", rest[slot].name(), error.what(),
+                     isGuess ? fmt::format(" That is the method {}; --method names another.", plan->name) : "");
             }
         }
         const std::size_t count = stacks.empty() ? 1 : stacks[0].size();

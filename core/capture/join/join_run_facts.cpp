@@ -33,10 +33,16 @@ void describeRuns(Capture& capture, const RunFacts& facts, const FileHandle& buf
 
 void addFindingsOfRun(Capture& capture, const RunFacts& facts) {
     if (const auto& failure = facts.failure) {
-        capture.findings.push_back({failure->isModels ? Severity::Error : Severity::Warning,
-                                    failure->isModels ? FindingCode::RunFailed : FindingCode::RunInterrupted,
-                                    failure->message, "The runner's log is runner.log, beside the dump.", std::nullopt,
-                                    failure->instruction});
+        Finding finding{Severity::Warning, FindingCode::RunInterrupted,
+                        failure->message,  "The runner's log is runner.log, beside the dump.",
+                        std::nullopt,      failure->instruction};
+        if (failure->isModels) {
+            finding.severity = Severity::Error;
+            finding.code = FindingCode::RunFailed;
+        } else if (failure->whileTiming) {
+            finding.code = FindingCode::FewRuns;
+        }
+        capture.findings.push_back(std::move(finding));
     }
     if (capture.isEmulated())
         capture.findings.push_back({Severity::Note, FindingCode::EmulatedTimes,

@@ -1,6 +1,8 @@
 #include "core/formats/executorch/run_facts.h"
 
+#include <algorithm>
 #include "core/base/error.h"
+#include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/formats/text/json.h"
 #include "core/formats/text/json_writer.h"
@@ -8,8 +10,6 @@
 
 namespace etscope {
 namespace {
-
-constexpr std::string_view runFactsFormat = "etscope-run";
 
 /// Nothing unless it is a count or an index.
 std::optional<int> countIn(const Json& field) {
@@ -72,10 +72,14 @@ void writeLoggedCall(JsonWriter& out, const RunFacts::Call& call) {
 
 }  // namespace
 
+bool RunFacts::had(Bytes content) const {
+    return files.empty() || std::ranges::count(files, checksumOf(content)) > 0;
+}
+
 std::optional<RunFacts> readRunFacts(Bytes bytes) {
     const JsonDocument document(readText(bytes));
     const Json root = document.root();
-    if (root["format"].text() != runFactsFormat) return std::nullopt;
+    if (root["format"].text() != RunFacts::format) return std::nullopt;
     const std::int64_t version = root["version"].integer().value_or(0);
     if (version < 1) fail("it has no version");
     if (version > RunFacts::version)
@@ -83,11 +87,13 @@ std::optional<RunFacts> readRunFacts(Bytes bytes) {
     RunFacts facts{.dump = std::string(root["dump"].text()),
                    .machine = readMachine(root["device"]),
                    .bundledInputs = root["bundled_inputs"].boolean().value_or(false)};
+    for (const Json& file : root["files"].items()) facts.files.emplace_back(file.text());
     std::ranges::transform(root["runs"].items(), std::back_inserter(facts.runs), readLoggedCall);
     std::ranges::transform(root["speeds"].items(), std::back_inserter(facts.speeds), readSpeed);
     if (const Json failure = root["failure"]; failure.isObject())
         facts.failure = {printable(failure["message"].text()), countIn(failure["instruction"]),
-                         failure["of_model"].boolean().value_or(false)};
+                         failure["of_model"].boolean().value_or(false),
+                         failure["while_timing"].boolean().value_or(false)};
     return facts;
 }
 
@@ -122,15 +128,17 @@ void writeDeviceFields(JsonWriter& out, const RunFacts& facts) {
         out.field("message", facts.failure->message);
         out.field("instruction", facts.failure->instruction);
         out.field("of_model", facts.failure->isModels);
+        out.field("while_timing", facts.failure->whileTiming);
     });
 }
 
 std::string writeRunFacts(const RunFacts& facts) {
     JsonWriter out;
     out.object([&] {
-        out.field("format", runFactsFormat);
+        out.field("format", RunFacts::format);
         out.field("version", RunFacts::version);
         out.field("dump", facts.dump);
+        out.field("files", facts.files);
         out.field("time_unit", "ns");
         writeDeviceFields(out, facts);
         out.field("bundled_inputs", facts.bundledInputs);

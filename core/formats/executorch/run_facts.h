@@ -13,13 +13,14 @@ class JsonWriter;
 
 /// What `etscope run` knows and an ETDump has no place for. docs/formats.md describes the file.
 struct RunFacts {
+    static constexpr std::string_view format = "etscope-run";
     static constexpr int version = 1;
     static constexpr const char* fileName = "run.json";
     /// The device on which Arm's reference model computes the Ethos-U calls.
     static constexpr const char* tosaDevice = "tosa";
     static constexpr const char* logName = "runner.log";
     /// Lies beside a capture from when a later run into its folder starts until that has replaced it.
-    static constexpr const char* outdatedName = "outdated.txt";
+    static constexpr const char* outdatedName = "etscope-outdated.txt";
 
     struct Machine {
         std::string device;  ///< as --on takes it
@@ -60,14 +61,19 @@ struct RunFacts {
         std::string message;
         std::optional<int> instruction;  ///< that was running
         bool isModels = false;           ///< the model crashed or was refused, and was not stopped from outside
+        bool whileTiming = false;        ///< all runs with tensors were whole by then
     };
 
-    std::string dump;  ///< the checksum of the dump that they belong to
+    std::string dump;                ///< the checksum of the dump that they belong to
+    std::vector<std::string> files;  ///< those of the program that ran, of any bundle around it, and of its weights
     Machine machine;
     bool bundledInputs = false;
     std::vector<Call> runs;  ///< one for each of the dump's inferences
     std::vector<Speed> speeds;
     std::optional<Failure> failure;
+
+    /// Whether the run had that content. True of any, if the files are not known.
+    bool had(Bytes content) const;
 };
 
 /// Nothing for another program's file. Throws an Error that gives the cause.
