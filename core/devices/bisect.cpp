@@ -92,7 +92,9 @@ private:
             const Diagnosis& first = result_.analysis.diagnosis;
             std::optional<Analysis> tapped = first.partitions().empty() ? std::nullopt : runTapped({});
             const Diagnosis& last = tapped ? tapped->diagnosis : first;
-            const bool isUnexplained = first.verdict() == Verdict::Fail && first.suspects.empty();
+            const bool isUnexplained = first.verdict() == Verdict::Fail &&
+                                       first.stage(Stage::Quantisation).status != StageCheck::Status::Fault &&
+                                       first.suspects.empty();
             const bool isFound = firstOfDevice(last) != nullptr;
             const bool isClear = clearsKernels(last) && !isUnexplained;
             // A tapped program has no expected outputs, so a run that failed by those says more.

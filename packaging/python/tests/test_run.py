@@ -1,5 +1,6 @@
 """What `etscope run` writes, against ExecuTorch's own runtime and Inspector."""
 
+import etscope
 import pytest
 import torch
 from etscope._command import run
@@ -9,8 +10,6 @@ from executorch.devtools import Inspector
 from executorch.exir import ExecutorchBackendConfig
 from executorch.exir.passes import MemoryPlanningPass
 from models import Cnn, image
-
-import etscope
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
