@@ -134,6 +134,14 @@ std::optional<std::int64_t> parseInteger(std::string_view text) {
     return value;
 }
 
+std::vector<std::string_view> wordsIn(std::string_view line) {
+    std::vector<std::string_view> words;
+    for (const std::string_view part : split(trimmed(line), '\t'))
+        std::ranges::copy(split(part, ' '), std::back_inserter(words));
+    std::erase(words, "");
+    return words;
+}
+
 std::optional<std::vector<int>> parseCounts(std::string_view text) {
     std::string spaced(text);
     std::ranges::replace_if(
@@ -143,8 +151,7 @@ std::optional<std::vector<int>> parseCounts(std::string_view text) {
         },
         ' ');
     std::vector<int> counts;
-    for (const std::string_view word : split(spaced, ' ')) {
-        if (word.empty()) continue;
+    for (const std::string_view word : wordsIn(spaced)) {
         const std::int64_t count = parseInteger(word).value_or(-1);
         if (count < 0 || count > INT32_MAX) return std::nullopt;
         counts.push_back(static_cast<int>(count));

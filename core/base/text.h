@@ -37,6 +37,8 @@ std::string joinSentences(std::vector<std::string> sentences);
 /// "a, b, c and 4 more".
 std::string joinSome(const std::vector<std::string>& parts, std::size_t most);
 std::vector<std::string_view> split(std::string_view text, char separator);
+/// What lies between spaces and tabs.
+std::vector<std::string_view> wordsIn(std::string_view line);
 std::string_view trimmed(std::string_view text);
 /// The whole of `text` as a decimal integer.
 std::optional<std::int64_t> parseInteger(std::string_view text);

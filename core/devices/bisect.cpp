@@ -38,14 +38,11 @@ public:
     Bisection run() {
         RunRequest first = request_;
         first.folder = nextFolder();
-        result_.analysis = runAndJudge(first);
         // Only the compiled graphs can be tapped, and with those the record is not needed.
         const auto isCompiled = [](const MethodInfo& method) { return !method.compiled.empty(); };
-        if (recorded_->record && std::ranges::any_of(recorded_->methods, isCompiled)) {
-            Setup setup = result_.analysis.setup;
-            setup.target.whyNoRecord = "The search goes by the compiled graphs, and not by the ETRecord.";
-            result_.analysis = analyse(setup, {}, progress_);
-        }
+        const bool dropsRecord = recorded_->record && std::ranges::any_of(recorded_->methods, isCompiled);
+        const char* whyNoRecord = dropsRecord ? "The search goes by the compiled graphs, and not by the ETRecord." : "";
+        result_.analysis = runAndJudge(first, whyNoRecord);
         original_ = result_.analysis.diagnosis.target->capture;
         result_.end = search();
         if (result_.end == Bisection::End::Found) findSource();
@@ -55,13 +52,14 @@ public:
 private:
     Path nextFolder() const { return request_.folder / fmt::format("run-{}", result_.captures.size() + 1); }
 
-    Analysis runAndJudge(const RunRequest& request) {
+    Analysis runAndJudge(const RunRequest& request, const char* whyNoRecord = "") {
         const CaptureHandle capture = runOnDevice(request, progress_);
         const auto& failure = capture->runFacts->failure;
         if (failure && !failure->isModels) fail("{} What arrived is in {}.", failure->message, request.folder.string());
         result_.captures.push_back(request.folder);
         Setup setup = setupOf({request.folder});
         setup.options.thorough = true;
+        setup.target.whyNoRecord = whyNoRecord;
         return analyse(setup, {}, progress_);
     }
 

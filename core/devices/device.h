@@ -11,7 +11,6 @@
 namespace etscope {
 
 class Arrivals;
-struct Capture;
 struct RecordingTask;
 
 /// What a device is given for one piece of work.
@@ -39,7 +38,7 @@ public:
     virtual std::string emulator() const { return {}; }
 
     /// Reaches the device, and returns its architecture as `uname -m` says it. Nothing is sent to it yet.
-    virtual std::string connect(const Capture& program, const DeviceTask& task) = 0;
+    virtual std::string connect(const DeviceTask& task) = 0;
     /// Gets whatever else it needs for that work, before the runner is installed.
     virtual void prepare(const RecordingTask&) {}
     /// The backends that it has whatever the runner links.

@@ -13,14 +13,6 @@ namespace {
 
 using DeviceState = ListedDevice::State;
 
-std::vector<std::string_view> wordsIn(std::string_view line) {
-    std::vector<std::string_view> words;
-    for (const std::string_view part : split(trimmed(line), '\t'))
-        std::ranges::copy(split(part, ' '), std::back_inserter(words));
-    std::erase(words, "");
-    return words;
-}
-
 bool isDeviceName(const std::string& name) {
     try {
         return deviceNamed(name) != nullptr;

@@ -145,9 +145,7 @@ void recordWithExample(const RecordingTask& work, Arrivals& arrivals) {
             if (!result.succeeded()) fail("{}", work.device.explain(result, work.task));
             addRun(folder, bundle, call, arrivals);
         } catch (const Error& error) {
-            const std::string_view cause = error.what();
-            arrivals.facts.failure = {fmt::format("The recording on {} broke off in run {}: {}{}", work.device.name(),
-                                                  index, cause, cause.ends_with('.') ? "" : ".")};
+            arrivals.facts.failure = brokeOff(work.device, fmt::format("in run {}", index), error.what());
         }
         work.task.progress.advance();
     }

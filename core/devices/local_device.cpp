@@ -13,7 +13,7 @@ public:
 
     std::string emulator() const override { return version_; }
 
-    std::string connect(const Capture&, const DeviceTask& task) override {
+    std::string connect(const DeviceTask& task) override {
         if (qemuProgram().empty())
             fail("{}: qemu-aarch64 is not on PATH. Debian and Ubuntu have it in the package qemu-user.", name());
         // It prints "qemu-aarch64 version 7.2.22 (Debian ...)".
@@ -43,7 +43,7 @@ private:
 
 }  // namespace
 
-std::string LocalDevice::connect(const Capture&, const DeviceTask&) {
+std::string LocalDevice::connect(const DeviceTask&) {
     return ownArchitecture();
 }
 

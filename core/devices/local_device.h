@@ -9,7 +9,7 @@ class LocalDevice : public Device {
 public:
     using Device::Device;
 
-    std::string connect(const Capture& program, const DeviceTask& task) override;
+    std::string connect(const DeviceTask& task) override;
     void install(const RunnerFiles& runner, const DeviceTask& task) override;
     std::string provide(const Path& file, Stay stay, const DeviceTask& task) override;
     ProcessResult stream(const Path& job, const std::function<void(Bytes)>& take, const DeviceTask& task) override;

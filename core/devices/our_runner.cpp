@@ -1,12 +1,10 @@
 // Gives our runner its job. schema/runner.fbs describes that.
-#include <algorithm>
-#include <cstring>
+#include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/devices/remote_shell.h"
 #include "core/devices/run_stream.h"
-#include "core/formats/executorch/bundle.h"
 #include "schema/runner_generated.h"
 
 namespace etscope {

@@ -91,6 +91,11 @@ RunFacts::Input Arrivals::addTensor(const Tensor& tensor) {
     return {tensor, offset};
 }
 
+RunFacts::Failure brokeOff(const Device& device, std::string_view moment, std::string_view cause) {
+    return {fmt::format("The recording on {} broke off {}: {}{}", device.name(), moment, cause,
+                        cause.ends_with('.') ? "" : ".")};
+}
+
 Path scratchFile(const DeviceTask& task, const char* name, Bytes bytes) {
     Path path = task.scratch / name;
     writeFile(path, asText(bytes));

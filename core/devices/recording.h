@@ -48,6 +48,9 @@ void recordWithExample(const RecordingTask& work, Arrivals& arrivals);
 /// Throws an Error if ExecuTorch's example_runner cannot do what is asked.
 void requireExampleCan(const Capture& program, const RunRequest& request, const RunPlan& plan);
 
+/// For a recording that stopped for a reason outside the model. `moment` is such as "in run 2".
+RunFacts::Failure brokeOff(const Device& device, std::string_view moment, std::string_view cause);
+
 /// A file with just these bytes in the task's scratch folder.
 Path scratchFile(const DeviceTask& task, const char* name, Bytes bytes);
 

@@ -23,8 +23,7 @@ struct HeldFile {
 /// Nothing unless it is a line of `ls -ln` for one of our files.
 std::optional<HeldFile> heldFileIn(std::string_view line) {
     constexpr std::size_t sizeColumn = 4;
-    std::vector<std::string_view> columns = split(trimmed(line), ' ');
-    std::erase(columns, "");
+    const std::vector<std::string_view> columns = wordsIn(line);
     if (columns.size() <= sizeColumn) return std::nullopt;
     const std::optional<std::int64_t> size = parseInteger(columns[sizeColumn]);
     const std::vector<std::string_view> parts = split(columns.back(), '/');
@@ -56,7 +55,7 @@ public:
 
     std::string place() const override { return name(); }
 
-    std::string connect(const Capture&, const DeviceTask& task) override {
+    std::string connect(const DeviceTask& task) override {
         const std::string said = ask("uname -m; ls -lnt etscope-*/* 2>/dev/null; echo end", task);
         const std::vector<std::string_view> lines = split(trimmed(said), '\n');
         if (lines.size() < 2 || lines.back() != "end")

@@ -63,17 +63,18 @@ public:
           files_(request.folder, "run"),
           scratch_(request.folder, request.folder),
           task_{std::filesystem::absolute(scratch_.path()), files_.draft() / RunFacts::logName, request.seconds,
-                progress} {}
+                progress},
+          work_{*program_, request_, plan_, *device_, task_} {}
 
     void run() {
         copyParts();
         task_.progress.begin("Reaching the device");
-        const std::string architecture = device_->connect(*program_, task_);
+        const std::string architecture = device_->connect(task_);
         const RunnerFiles runner = chooseRunner(request_.runner, architecture);
         const bool isExample = runner.kind == RunnerFiles::Kind::Example;
         if (isExample) requireExampleCan(*program_, request_, plan_);
         requireKernels(*program_, runner, *device_);
-        device_->prepare({*program_, request_, plan_, *device_, task_});
+        device_->prepare(work_);
 
         Arrivals arrivals(files_.draft() / bufferName);
         arrivals.facts.machine = {
@@ -87,7 +88,7 @@ public:
             const Visit visit(*device_, task_);
             device_->install(runner, task_);
             const auto record = isExample ? recordWithExample : recordWithOurs;
-            record({*program_, request_, plan_, *device_, task_}, arrivals);
+            record(work_, arrivals);
         }
         if (arrivals.facts.runs.empty()) failWithLog(arrivals.facts);
         write(arrivals);
@@ -136,7 +137,7 @@ private:
     void write(Arrivals& arrivals) {
         task_.progress.begin("Writing the capture");
         settleTimes(arrivals);
-        device_->complete(arrivals, {*program_, request_, plan_, *device_, task_});
+        device_->complete(arrivals, work_);
         const std::string dump = writeDump(arrivals.dump);
         arrivals.facts.dump = checksumOf(asBytes(dump));
         writeFile(files_.draft() / dumpName, dump);
@@ -153,6 +154,7 @@ private:
     FileSet files_;
     Draft scratch_;
     DeviceTask task_;
+    RecordingTask work_;
 };
 
 }  // namespace

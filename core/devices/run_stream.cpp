@@ -228,8 +228,7 @@ void RunStream::end(const runner::Ended& ended) {
 void RunStream::finish(const std::string& cause) {
     endBlock();
     if (cause.empty()) return;
-    arrivals_.facts.failure = {fmt::format("The recording on {} broke off {}: {}{}", work_.device.name(), moment(call_),
-                                           cause, cause.ends_with('.') ? "" : ".")};
+    arrivals_.facts.failure = brokeOff(work_.device, moment(call_), cause);
     arrivals_.facts.failure->whileTiming = !logsTensors();
 }
 

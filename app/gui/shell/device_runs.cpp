@@ -78,10 +78,11 @@ void DeviceRuns::refresh() {
 RunRequest DeviceRuns::suggestion() const {
     if (showsLast()) return *last_;
     RunRequest request;
-    request.folder =
-        last_ ? last_->folder
-              : pathOf(QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation)) / "etscope/runs";
-    if (last_) request.device = last_->device;
+    request.folder = pathOf(QStandardPaths::writableLocation(QStandardPaths::GenericDataLocation)) / "etscope/runs";
+    if (last_) {
+        request.folder = last_->folder;
+        request.device = last_->device;
+    }
     const DocumentHandle& document = session_.document();
     if (!document || !document->target().program) return request;
     const Capture& target = document->target();

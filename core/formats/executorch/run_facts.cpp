@@ -80,10 +80,7 @@ std::optional<RunFacts> readRunFacts(Bytes bytes) {
     const JsonDocument document(readText(bytes));
     const Json root = document.root();
     if (root["format"].text() != RunFacts::format) return std::nullopt;
-    const std::int64_t version = root["version"].integer().value_or(0);
-    if (version < 1) fail("it has no version");
-    if (version > RunFacts::version)
-        fail("it has version {}, and this etscope reads up to version {}", version, RunFacts::version);
+    requireVersion(root, RunFacts::version);
     RunFacts facts{.dump = std::string(root["dump"].text()),
                    .machine = readMachine(root["device"]),
                    .bundledInputs = root["bundled_inputs"].boolean().value_or(false)};

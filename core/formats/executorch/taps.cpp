@@ -18,10 +18,7 @@ std::optional<Taps> readTaps(Bytes bytes) {
     const JsonDocument document(readText(bytes));
     const Json root = document.root();
     if (root["format"].text() != Taps::format) return std::nullopt;
-    const std::int64_t version = root["version"].integer().value_or(0);
-    if (version < 1) fail("it has no version");
-    if (version > Taps::newest)
-        fail("it has version {}, and this etscope reads up to version {}", version, Taps::newest);
+    requireVersion(root, Taps::newest);
     if (!root["methods"].isObject()) fail("it lists no methods");
     Taps taps{.program = printable(root["program"].text())};
     for (const auto& [key, entry] : root["methods"].members()) {

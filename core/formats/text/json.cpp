@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "core/base/error.h"
 #include "core/base/text.h"
 
 namespace etscope {
@@ -72,6 +73,12 @@ std::optional<double> Json::number() const {
 
 std::optional<bool> Json::boolean() const {
     return value_ && value_->IsBool() ? std::optional(value_->GetBool()) : std::nullopt;
+}
+
+void requireVersion(const Json& root, int newest) {
+    const std::int64_t version = root["version"].integer().value_or(0);
+    if (version < 1) fail("it has no version");
+    if (version > newest) fail("it has version {}, and this etscope reads up to version {}", version, newest);
 }
 
 }  // namespace etscope

@@ -40,6 +40,9 @@ private:
     const rapidjson::Value* value_;
 };
 
+/// Throws an Error that gives the cause, unless a stored file's field `version` is from 1 to `newest`.
+void requireVersion(const Json& root, int newest);
+
 /// Parses JSON as Python writes it: with bare Infinity and NaN, and integers over the whole of int64.
 class JsonDocument {
 public:
