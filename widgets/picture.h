@@ -5,7 +5,7 @@
 #include <QStringList>
 #include <functional>
 
-#include "core/session/workspace.h"
+#include "core/session/conclusion.h"
 
 namespace etscope {
 

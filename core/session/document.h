@@ -10,7 +10,7 @@
 #include "core/rules/matrix_file.h"
 #include "core/session/analysis.h"
 #include "core/session/op_rows.h"
-#include "core/session/workspace.h"
+#include "core/session/setup.h"
 
 namespace etscope {
 

@@ -2,7 +2,8 @@
 
 #include <QEvent>
 
-#include "app/gui/panels/details_panel.h"
+#include "core/base/text.h"
+#include "core/report/wording.h"
 #include "core/session/summary.h"
 #include "widgets/plots/charts.h"
 #include "widgets/theme.h"
@@ -85,6 +86,50 @@ void MemoryPanel::showSelection() {
 void MemoryPanel::changeEvent(QEvent* event) {
     if (event->type() == QEvent::PaletteChange) showSelection();
     Plot::changeEvent(event);
+}
+
+TimeSummaryPanel::TimeSummaryPanel(Session& session) : TextPanel(session, tr("Time")) {
+    connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
+}
+
+QString TimeSummaryPanel::compose() const {
+    if (!session_.selection()) return {};
+    const Selection& selection = *session_.selection();
+    const Document& open = *selection.document;
+    const TimeUnit unit = open.target().timeUnit;
+    Sheet sheet;
+    if (!selection.durations[selection.op().side()].empty()) sheet.heading(escaped(selection.op().label()));
+    for (const Side side : bothSides) {
+        const Distribution time = distributionOf(selection.durations[side]);
+        if (time.count == 0) continue;
+        const TimeGroup* group = selection.op().timeGroup;
+        const std::size_t ops = !group ? 1 : side == Reference ? group->reference.size() : group->target.size();
+        sheet.field(side == Reference ? "Reference" : "Target",
+                    fmt::format("{}{}; p10 {}, p90 {} in {}", formatTicks(time.p50, unit),
+                                ops > 1 ? fmt::format(" for {} ops", ops) : "", formatTicks(time.p10, unit),
+                                formatTicks(time.p90, unit), counted(time.count, "run")));
+    }
+    if (selection.op().timeGroup) sheet.field("Change", describe(selection.op().timeGroup->time));
+    for (const Side side : bothSides) {
+        const TimeSplit& split = selection.splits[side];
+        if (split.total <= 0) continue;
+        const Capture& capture = *open.rows.capture(side);
+        sheet.heading(coloured(escaped(capture.label), theme().ofSide(side)) +
+                      escaped(fmt::format(": {} a run", formatTicks(split.total, capture.timeUnit))));
+        for (std::size_t i = 0; i < split.parts.size(); ++i) {
+            if (split.parts[i] > 0)
+                sheet.field(escaped(TimeSplit::names[i]),
+                            escaped(fmt::format("{} ({})", formatTicks(split.parts[i], capture.timeUnit),
+                                                formatPercent(split.parts[i] / split.total))));
+        }
+    }
+    for (const TimeComparison& time : open.diagnosis.times) {
+        if (time.method == open.target().runs[selection.runs[Target]].method)
+            sheet.heading(tr("Whole run: ") + escaped(describe(time.whole)));
+    }
+    if (!open.target().runs[selection.runs[Target]].tensors.empty())
+        sheet.paragraph(coloured(tr("Runs that log tensors are slower than real ones."), theme().warning));
+    return sheet.finish();
 }
 
 TimePanel::TimePanel(Session& session) : QSplitter(Qt::Vertical), session_(session), durations_(new Plot) {

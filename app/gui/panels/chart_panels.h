@@ -2,6 +2,7 @@
 
 #include <QSplitter>
 
+#include "app/gui/panels/text_panel.h"
 #include "app/gui/shell/view.h"
 #include "widgets/plots/plot.h"
 
@@ -40,6 +41,15 @@ private:
     void showSelection();
 
     Session& session_;
+};
+
+/// The selected op's time, and where the time of a whole run goes.
+class TimeSummaryPanel : public TextPanel {
+public:
+    explicit TimeSummaryPanel(Session& session);
+
+protected:
+    QString compose() const override;
 };
 
 /// The selected op's durations, over the split of a whole run.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <QEvent>
-
 #include "core/backends/xnnpack/xnnpack_kernels.h"
 #include "core/base/text.h"
 #include "core/report/bug_report.h"
@@ -13,45 +11,6 @@
 
 namespace etscope {
 namespace {
-
-QString escaped(std::string_view text) {
-    return toQt(text).toHtmlEscaped();
-}
-
-QString coloured(const QString& html, const QColor& colour) {
-    return "<span style='color:" + colour.name() + "'>" + html + "</span>";
-}
-
-QString link(const QString& action, const QString& html) {
-    return "<a style='text-decoration:none' href='" + action + "'>" + html + "</a>";
-}
-
-QString rowLink(const OpRows& rows, int row) {
-    return row < 0 ? QString() : link("row:" + QString::number(row), escaped(rows[row].label()));
-}
-
-/// Builds a page of headings, paragraphs and two-column tables from HTML.
-class Sheet {
-public:
-    void heading(const QString& text) { block("<p style='margin:10px 0 2px 0;font-weight:600'>" + text + "</p>"); }
-    void paragraph(const QString& html) { block("<p style='margin:2px 0'>" + html + "</p>"); }
-    void field(const QString& name, const QString& html) {
-        if (html.isEmpty()) return;
-        if (!std::exchange(inTable_, true)) html_ += "<table cellspacing='0' cellpadding='1'>";
-        html_ += "<tr><td style='padding-right:10px;white-space:nowrap'>" + coloured(name, theme().faint) +
-                 "</td><td>" + html + "</td></tr>";
-    }
-    void field(const char* name, const std::string& text) { field(QObject::tr(name), escaped(text)); }
-    void block(const QString& html) { html_ += (std::exchange(inTable_, false) ? "</table>" : "") + html; }
-    QString finish() {
-        block({});
-        return html_;
-    }
-
-private:
-    QString html_;
-    bool inTable_ = false;
-};
 
 void addFigures(Sheet& sheet, const TensorPair& pair, bool suggestsLimit) {
     const TensorDiff& diff = pair.diff;
@@ -170,28 +129,6 @@ void addPartition(Sheet& sheet, const Selection& selection) {
 }
 
 }  // namespace
-
-TextPanel::TextPanel(Session& session, const QString& name) : session_(session) {
-    setAccessibleName(name);
-    setFrameShape(QFrame::NoFrame);
-    setOpenLinks(false);
-    document()->setDocumentMargin(10);
-    connect(
-        this, &QTextBrowser::anchorClicked, this,
-        [this](const QUrl& url) {
-            url.scheme() == "row" ? session_.select(url.path().toInt()) : Q_EMIT requested(url.toString());
-        },
-        Qt::QueuedConnection);
-}
-
-void TextPanel::refresh() {
-    setHtml(session_.document() ? compose() : QString());
-}
-
-void TextPanel::changeEvent(QEvent* event) {
-    if (event->type() == QEvent::PaletteChange) refresh();
-    QTextBrowser::changeEvent(event);
-}
 
 DetailsPanel::DetailsPanel(Session& session) : TextPanel(session, tr("Details")) {
     connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
@@ -332,50 +269,6 @@ QString FindingsPanel::compose() const {
     }
     const QString html = sheet.finish();
     return html.isEmpty() ? tr("Nothing to report.") : html;
-}
-
-TimeSummaryPanel::TimeSummaryPanel(Session& session) : TextPanel(session, tr("Time")) {
-    connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
-}
-
-QString TimeSummaryPanel::compose() const {
-    if (!session_.selection()) return {};
-    const Selection& selection = *session_.selection();
-    const Document& open = *selection.document;
-    const TimeUnit unit = open.target().timeUnit;
-    Sheet sheet;
-    if (!selection.durations[selection.op().side()].empty()) sheet.heading(escaped(selection.op().label()));
-    for (const Side side : bothSides) {
-        const Distribution time = distributionOf(selection.durations[side]);
-        if (time.count == 0) continue;
-        const TimeGroup* group = selection.op().timeGroup;
-        const std::size_t ops = !group ? 1 : side == Reference ? group->reference.size() : group->target.size();
-        sheet.field(side == Reference ? "Reference" : "Target",
-                    fmt::format("{}{}; p10 {}, p90 {} in {}", formatTicks(time.p50, unit),
-                                ops > 1 ? fmt::format(" for {} ops", ops) : "", formatTicks(time.p10, unit),
-                                formatTicks(time.p90, unit), counted(time.count, "run")));
-    }
-    if (selection.op().timeGroup) sheet.field("Change", describe(selection.op().timeGroup->time));
-    for (const Side side : bothSides) {
-        const TimeSplit& split = selection.splits[side];
-        if (split.total <= 0) continue;
-        const Capture& capture = *open.rows.capture(side);
-        sheet.heading(coloured(escaped(capture.label), theme().ofSide(side)) +
-                      escaped(fmt::format(": {} a run", formatTicks(split.total, capture.timeUnit))));
-        for (std::size_t i = 0; i < split.parts.size(); ++i) {
-            if (split.parts[i] > 0)
-                sheet.field(escaped(TimeSplit::names[i]),
-                            escaped(fmt::format("{} ({})", formatTicks(split.parts[i], capture.timeUnit),
-                                                formatPercent(split.parts[i] / split.total))));
-        }
-    }
-    for (const TimeComparison& time : open.diagnosis.times) {
-        if (time.method == open.target().runs[selection.runs[Target]].method)
-            sheet.heading(tr("Whole run: ") + escaped(describe(time.whole)));
-    }
-    if (!open.target().runs[selection.runs[Target]].tensors.empty())
-        sheet.paragraph(coloured(tr("Runs that log tensors are slower than real ones."), theme().warning));
-    return sheet.finish();
 }
 
 }  // namespace etscope

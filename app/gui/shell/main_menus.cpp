@@ -191,85 +191,11 @@ void MainWindow::buildViewMenu() {
     dark_->setChecked(theme().dark);
 }
 
-void MainWindow::buildExportMenu() {
-    QMenu* menu = menuBar()->addMenu(tr("&Export"));
-    const auto said = [this](const QString& text) { statusBar()->showMessage(text, 5000); };
-    QAction* picture = addCommand(menu, tr("&Picture…"), Qt::CTRL | Qt::Key_E, [this] {
-        ExportDialog dialog(*workbench_, workbench_->focused().name, this);
-        connect(&dialog, &ExportDialog::saving, this, [this](const Writing& write, const QString& path) {
-            writeInBackground(write, tr("Saved %1").arg(path));
-        });
-        dialog.exec();
-    });
-    addCommand(menu, tr("A&dd the view to the report"), Qt::CTRL | Qt::Key_D, [=, this] {
-        Conclusion conclusion = session_.conclusion();
-        conclusion.exhibits.push_back({workbench_->focused().name, workbench_->viewpoint()});
-        session_.conclude(conclusion);
-        said(tr("Added %1 to the report").arg(tr(workbench_->focused().title)));
-    });
-    addCommand(menu, tr("&Copy the view as a picture"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [=, this] {
-        copyPicture(pictureOf(*workbench_, workbench_->focused().name), 2);
-        said(tr("Copied the picture"));
-    });
-    QAction* report = addCommand(menu, tr("Bug &report…"), Qt::CTRL | Qt::Key_R, [this] { writeReport(); });
-    for (const auto& [text, action] : {std::pair(tr("Export…"), picture), std::pair(tr("Report…"), report)}) {
-        auto* button = new QPushButton(text);
-        connect(button, &QPushButton::clicked, action, &QAction::trigger);
-        setup_->addTrailing(button);
-    }
-    menu->addSeparator();
-    for (const bool markdown : {true, false}) {
-        addCommand(menu, markdown ? tr("Copy the table as &Markdown") : tr("Copy the table as CS&V"), {}, [=, this] {
-            const Table table = workbench_->panel<OpsPanel>().table();
-            QApplication::clipboard()->setText(toQt(markdown ? table.markdown() : table.csv()));
-            said(tr("Copied the table"));
-        });
-    }
-    addCommand(menu, tr("&Ops as CSV…"), {}, [this] {
-        saveAs(tr("Save the ops"), "ops.csv", [open = session_.document()](const Path& path) {
-            writeFile(path, open->diagnosis.ops.empty() ? opsCsv(open->target()) : comparisonCsv(open->diagnosis));
-        });
-    });
-    addCommand(menu, tr("&Timeline for Perfetto…"), {}, [this] {
-        saveAs(tr("Save the timeline as Chrome trace JSON"), "trace.json",
-               [open = session_.document()](const Path& path) {
-                   std::vector captures = {open->rows.capture(Reference), open->rows.capture(Target)};
-                   std::erase(captures, nullptr);
-                   writeFile(path, [&](std::ostream& out) { writeTrace(out, captures); });
-               });
-    });
-    for (const bool ofTarget : {false, true}) {
-        addCommand(menu, ofTarget ? tr("T&arget tensor as .npy…") : tr("Re&ference tensor as .npy…"), {}, [=, this] {
-            const TensorChoice* choice = workbench_->panel<TensorPanel>().choice();
-            const Tensor tensor = !choice ? Tensor() : ofTarget ? choice->tensors.target : choice->tensors.reference;
-            if (!tensor.hasData()) return said(tr("That side has no data for this tensor"));
-            saveAs(tr("Save the tensor"), ofTarget ? "target.npy" : "reference.npy",
-                   [tensor](const Path& path) { saveTensor(path, tensor); });
-        });
-    }
-    // The views offer the same on a right click.
-    for (const Workbench::Panel& panel : workbench_->panels()) {
-        if (panel.place == ViewEntry::Place::Right || panel.place == ViewEntry::Place::Part) continue;
-        QWidget* view = panel.widget;
-        view->setContextMenuPolicy(Qt::CustomContextMenu);
-        connect(view, &QWidget::customContextMenuRequested, menu,
-                [menu, view](QPoint point) { menu->popup(view->mapToGlobal(point)); });
-    }
-}
-
 void MainWindow::openTwo() {
     const QString reference = askForCapture(tr("First the reference: the capture that is right"));
     if (!reference.isEmpty())
         openPaths({reference,
                    OpenDialog::ask(tr("Now the target: the capture in doubt"), QFileInfo(reference).path(), this)});
-}
-
-void MainWindow::saveAs(const QString& title, const QString& suggestion,
-                        const std::function<void(const Path&)>& write) {
-    const QString name = QFileDialog::getSaveFileName(this, title, suggestion);
-    if (!name.isEmpty())
-        writeInBackground([=](Progress& progress) { progress.begin("Writing"), write(pathOf(name)); },
-                          tr("Saved %1").arg(name));
 }
 
 void MainWindow::saveWorkspaceFile(bool ask) {
@@ -290,17 +216,6 @@ void MainWindow::saveWorkspaceFile(bool ask) {
     } catch (const Error& error) {
         showProblem(error.what());
     }
-}
-
-void MainWindow::writeReport() {
-    const auto options = askForReport(session_, this);
-    if (!options) return;
-    ++reportsBeingDrawn_;
-    statusBar()->showMessage(tr("Drawing the report's pictures…"));
-    prepareReport(*workbench_, *options, [this, folder = options->folder](const Writing& write) {
-        --reportsBeingDrawn_;
-        writeInBackground(write, tr("Wrote %1").arg(pathText(folder / "report.md")));
-    });
 }
 
 void MainWindow::showKeys() {

@@ -109,6 +109,10 @@ private:
     QProgressBar* progress_ = nullptr;
     QLabel* stage_ = nullptr;
     QToolButton* cancel_ = nullptr;
+    QAction* pictureAction_ = nullptr;
+    QAction* keepViewAction_ = nullptr;
+    QAction* copyViewAction_ = nullptr;
+    QAction* reportAction_ = nullptr;
     QAction* dark_ = nullptr;
     QTimer poll_;
     QList<QAction*> documentActions_;

@@ -5,6 +5,7 @@
 
 #include "app/gui/shell/job.h"
 #include "core/session/selection.h"
+#include "core/session/workspace.h"
 
 namespace etscope {
 

@@ -5,6 +5,8 @@
 #include "app/gui/shell/session.h"
 #include "widgets/picture.h"
 
+class QMenu;
+
 namespace etscope {
 
 class Workbench;
@@ -31,6 +33,8 @@ public:
     virtual void setWatched(bool /*watched*/) {}
     /// W, A, S, D and F. Returns whether it has a use for them.
     virtual bool navigate(int /*key*/) { return false; }
+    /// Adds the commands for what is at that point of the screen, where a right click has selected it already.
+    virtual void fillMenu(QMenu& /*menu*/, QPoint /*place*/) {}
 };
 
 /// A row of the table of views, which the window, Export, the report and `screenshot --view` all read.
