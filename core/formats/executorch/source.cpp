@@ -34,6 +34,24 @@ std::vector<std::string_view> splitOutsideBrackets(std::string_view text, char s
     return parts;
 }
 
+struct ModuleCall {
+    std::string module;
+    std::int64_t earlierCalls = 0;
+};
+
+/// Reads "L__self__relu@1,relu,torch.nn.ReLU", whose key ends in the number of earlier calls if there were any.
+std::optional<ModuleCall> parseModuleCall(std::string_view entry) {
+    const auto fields = splitOutsideBrackets(entry, ',');
+    if (fields.size() < 3) return std::nullopt;
+    std::string_view path = fields[1];
+    // Early releases spell the path as the expression that reaches the module.
+    if (constexpr std::string_view root = "L['self']"; path.starts_with(root))
+        path.remove_prefix(std::min(path.size(), root.size() + 1));
+    const std::size_t mark = fields[0].rfind('@');
+    if (mark == std::string_view::npos) return ModuleCall{printable(path)};
+    return ModuleCall{printable(path), parseInteger(fields[0].substr(mark + 1)).value_or(0)};
+}
+
 }  // namespace
 
 std::string_view SourceFrame::fileName() const {
@@ -65,8 +83,14 @@ std::string_view parentOf(std::string_view module) {
 
 Source commonSource(const std::vector<const Source*>& sources) {
     Source result = *sources.front();
+    std::string_view call = sources.front()->call();
     for (const Source* source : sources) {
-        if (!result.hasModule) result.hasModule = source->hasModule, result.module = source->module;
+        if (!result.hasModule) {
+            result.hasModule = source->hasModule;
+            result.module = source->module;
+            call = source->call();
+        }
+        while (source->hasModule && !isWithin(source->call(), call)) call = parentOf(call);
         while (source->hasModule && !isWithin(source->module, result.module))
             result.module.resize(parentOf(result.module).size());
         const auto ends = std::ranges::mismatch(
@@ -74,6 +98,7 @@ Source commonSource(const std::vector<const Source*>& sources) {
             [](const SourceFrame& a, const SourceFrame& b) { return a.line == b.line && a.file == b.file; });
         result.stack.erase(ends.in1, result.stack.end());
     }
+    result.repeatedCall = contains(call, "@") ? call : "";
     return result;
 }
 
@@ -100,14 +125,23 @@ std::vector<SourceFrame> parseTraceback(std::string_view text) {
 void parseModuleStack(std::string_view text, Source& source) {
     // PyTorch gives this to a node that a pass made, and whose module it does not know.
     if (contains(text, "_empty_nn_module_stack")) return;
-    const auto fields = splitOutsideBrackets(splitOutsideBrackets(text, ';').back(), ',');
-    if (fields.size() < 3) return;
-    std::string_view path = fields[1];
-    // Early releases spell the path as the expression that reaches the module.
-    if (constexpr std::string_view root = "L['self']"; path.starts_with(root))
-        path.remove_prefix(std::min(path.size(), root.size() + 1));
+    const std::vector<std::string_view> entries = splitOutsideBrackets(text, ';');
+    const std::optional<ModuleCall> innermost = parseModuleCall(entries.back());
+    if (!innermost) return;
     source.hasModule = true;
-    source.module = printable(path);
+    source.module = innermost->module;
+    if (!contains(text, "@")) return;
+    std::string call;
+    std::size_t copied = 0;
+    for (const std::string_view entry : entries) {
+        const std::optional<ModuleCall> outer = parseModuleCall(entry);
+        if (!outer || outer->earlierCalls <= 0 || outer->module.size() <= copied ||
+            !isWithin(source.module, outer->module))
+            continue;
+        call += fmt::format("{}@{}", outer->module.substr(copied), outer->earlierCalls);
+        copied = outer->module.size();
+    }
+    if (!call.empty()) source.repeatedCall = call + source.module.substr(copied);
 }
 
 }  // namespace etscope

@@ -23,7 +23,12 @@ struct Source {
     bool hasModule = false;
     std::string module;              ///< empty for the root
     std::vector<SourceFrame> stack;  ///< outermost first
+    /// Where a module around it had been called before: `module` with the number of those calls after each such name,
+    /// as in "block@1.relu@3". Empty otherwise.
+    std::string repeatedCall;
 
+    /// Names the call of the module, which is the module's own name for a first call.
+    const std::string& call() const { return repeatedCall.empty() ? module : repeatedCall; }
     /// The innermost frame outside PyTorch's own files and generated code, or null.
     const SourceFrame* userFrame() const;
 };
@@ -38,7 +43,7 @@ bool isWithin(std::string_view module, std::string_view outer);
 std::string_view parentOf(std::string_view module);
 /// Parses the text of a Python traceback.
 std::vector<SourceFrame> parseTraceback(std::string_view text);
-/// Takes the innermost module of an `nn_module_stack` entry.
+/// Takes the innermost module, and which call of it this is, from an `nn_module_stack` entry.
 void parseModuleStack(std::string_view text, Source& source);
 
 }  // namespace etscope
