@@ -117,6 +117,7 @@ struct NoiseEvidence : Detection {
     bool coarserBundle = false;
     /// Set if the device's outputs are further from the simulation's than noise explains: their SNR.
     std::optional<double> missesDevice;
+    OpRef unsoundInReference;  ///< the reference's op that shows the damage of its own unsound quantiser, if it has one
 
     bool isReduced() const { return quantised || precision != DType::Float32; }
 };

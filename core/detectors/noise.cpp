@@ -145,6 +145,7 @@ private:
             simulateSide(comparison_.reference, pair.reference, comparison_.options.referenceRun, nullptr, false);
         if (side.unsound) {
             const QuantLayer& layer = *side.unsound;
+            evidence_.unsoundInReference = {pair.reference, layer.shownAt.step, layer.shownAt.inner};
             const std::string place = layer.isInput ? "its input" : layer.module.empty() ? layer.node : layer.module;
             evidence_.findings.push_back({.severity = Severity::Error,
                                           .code = FindingCode::UnsoundReference,

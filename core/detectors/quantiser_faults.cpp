@@ -46,6 +46,7 @@ std::vector<Suspect> suspectsOf(const QuantReport& report, const Capture& target
             const auto first = std::ranges::find(target.runs, report.method, &Run::method) - target.runs.begin();
             suspect.op.run = RunId(first + (target.isPlanned ? report.model->run(report.shownRun).number : 0));
         }
+        suspect.shownAt = {suspect.op.run, layer.shownAt.step, layer.shownAt.inner};
         const Quantiser& quantiser = report.quantiserOf(layer);
         const NodeId node = faultyNode(report, layer);
         if (!before.at(node).hasData() || !after.at(node).hasData()) continue;

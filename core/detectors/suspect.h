@@ -45,6 +45,8 @@ struct Suspect {
     bool fromOutputs = false;
     /// Its tensors are those of the nearest value after it that the backend logged inside the partition.
     bool fromInside = false;
+    /// For a quantiser: the op whose result shows the damage, as QuantLayer::shownAt. Else it does not exist.
+    OpRef shownAt;
 
     /// Whether the candidates lie in several steps. Its op is then only the one whose output shows the error.
     bool isSpread() const {

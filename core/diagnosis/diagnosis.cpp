@@ -50,13 +50,34 @@ void holdToNoise(Diagnosis& diagnosis) {
     for (WeightPair& weight : diagnosis.weights) hold(weight.tensors, least);
 }
 
+/// The target's op that is held against the reference's `wanted`, or against the nearest op after it that has a pair.
+OpRef firstPairedFrom(const Diagnosis& diagnosis, OpRef wanted) {
+    const std::vector<Run>& runs = diagnosis.reference->capture->runs;
+    const auto placeOf = [](OpRef op) { return std::pair(op.step, op.inner ? int{op.inner} : INT32_MAX); };
+    const OpPair* first = nullptr;
+    for (const std::vector<OpPair>* pairs : {&diagnosis.ops, &diagnosis.innerOps}) {
+        for (const OpPair& pair : *pairs) {
+            const bool follows = runs[pair.reference.run].method == runs[wanted.run].method &&
+                                 placeOf(pair.reference) >= placeOf(wanted) && pair.relativeError() > 0;
+            if (follows && (!first || placeOf(pair.reference) < placeOf(first->reference))) first = &pair;
+        }
+    }
+    return first ? first->target : OpRef();
+}
+
 Focus focusOf(const Diagnosis& diagnosis) {
-    if (!diagnosis.suspects.empty()) return {diagnosis.suspects[0].op};
+    if (!diagnosis.suspects.empty()) {
+        const Suspect& first = diagnosis.suspects[0];
+        return {first.shownAt.exists() ? first.shownAt : first.op};
+    }
+    if (const OpRef unsound = diagnosis.evidence->noise.unsoundInReference; unsound.exists()) {
+        if (const OpRef damaged = firstPairedFrom(diagnosis, unsound); damaged.exists()) return {damaged};
+    }
     if (const QuantReport* report = diagnosis.costlyQuantisers()) {
         const auto noiseOf = [](const QuantLayer& layer) {
             return std::isnan(layer.alone.snr) ? -INFINITY : -layer.alone.snr;
         };
-        const OpRef costliest = std::ranges::max_element(report->layers, {}, noiseOf)->op;
+        const OpRef costliest = std::ranges::max_element(report->layers, {}, noiseOf)->shownAt;
         if (costliest.run) return {costliest};
     }
     const Capture& target = *diagnosis.target->capture;

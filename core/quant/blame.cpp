@@ -246,6 +246,14 @@ void blameQuantisers(QuantReport& report, std::vector<std::optional<LocalFault>>
 void placeLayer(const QuantReport& report, QuantLayer& layer, NodeId op) {
     const Node& node = report.model->graph().nodes[op];
     layer.op = {report.model->run(report.shownRun).id, node.step, node.inner};
+    layer.shownAt = layer.op;
+    const Quantiser& quantiser = report.quantiserOf(layer);
+    if (!quantiser.isWeight && !quantiser.quantise.empty()) {
+        const Node& rounding = report.model->graph().nodes[quantiser.quantise[0]];
+        // Inside a partition, only a node with an id can be selected.
+        if (rounding.role != Node::Role::Inner || rounding.inner)
+            layer.shownAt = {layer.op.run, rounding.step, rounding.inner};
+    }
     if (layer.isInput) return;
     layer.module = node.source ? node.source->module : "";
     const ExportNode* named = node.recorded ? node.recorded : node.compiled;

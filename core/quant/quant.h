@@ -28,6 +28,7 @@ struct QuantLayer {
     Kind kind = Kind::Activation;
     int quantiser = 0;  ///< its place in the model
     OpRef op;           ///< whose output or weight it quantises; for an input, the quantiser itself
+    OpRef shownAt;      ///< whose result shows its effect: the op that rounds an activation, or that uses a weight
     bool isInput = false;
     std::string module;  ///< that op's; empty for an input
     std::string node;    ///< the quantiser's own name in the ETRecord or in a compiled graph

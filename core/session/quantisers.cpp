@@ -37,11 +37,26 @@ std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Pr
     return kept.report = report;
 }
 
-int rowOfLayer(const Document& document, const QuantLayer& layer) {
-    const OpRef op{document.ran() ? layer.op.run : RunId(0), layer.op.step, layer.op.inner};
-    const Capture& target = document.target();
-    return op.run && op.exists() && op.step < std::ssize(target.runs[op.run].steps) ? document.rows.find(Target, op)
-                                                                                    : -1;
+std::array<int, 2> rowsOfLayer(const Document& document, const QuantLayer& layer) {
+    const auto rowOf = [&](OpRef op) {
+        if (!document.ran()) op.run = RunId(0);
+        const bool isThere = op.run && op.exists() && op.step < std::ssize(document.target().runs[op.run].steps);
+        return isThere ? document.rows.find(Target, op) : -1;
+    };
+    const int shown = rowOf(layer.shownAt);
+    return {shown >= 0 ? shown : rowOf(layer.op), rowOf(layer.op)};
+}
+
+const QuantLayer* layerToCure(const Document& document, const QuantReport& report) {
+    const std::vector<Suspect>& suspects = document.diagnosis.suspects;
+    const auto suspect = std::ranges::find(suspects, Suspect::Basis::Simulation, &Suspect::basis);
+    const auto isSuspected = [&](const QuantLayer& layer) {
+        return suspect != suspects.end() && layer.cause && layer.cause->kind == suspect->cause.kind &&
+               layer.shownAt.step == suspect->shownAt.step && layer.shownAt.inner == suspect->shownAt.inner;
+    };
+    if (const auto found = std::ranges::find_if(report.layers, isSuspected); found != report.layers.end())
+        return &*found;
+    return !report.layers.empty() && report.layers[0].cause ? report.layers.data() : nullptr;
 }
 
 std::string keyOfLayer(const QuantLayer& layer) {

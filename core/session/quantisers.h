@@ -11,8 +11,10 @@ std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Pr
 /// The same if that has been done, else what the comparison found, which may be null.
 std::shared_ptr<const QuantReport> knownQuantisers(const Document& document);
 
-/// The row of the op whose output or weight a layer quantises, or -1.
-int rowOfLayer(const Document& document, const QuantLayer& layer);
+/// The row whose result shows a layer's effect, and that of the op whose output or weight it quantises. Each may be -1.
+std::array<int, 2> rowsOfLayer(const Document& document, const QuantLayer& layer);
+/// The layer of the likeliest suspect that is a quantiser, or else the costliest with a fault; null if none has one.
+const QuantLayer* layerToCure(const Document& document, const QuantReport& report);
 /// Names a layer across reloads.
 std::string keyOfLayer(const QuantLayer& layer);
 /// Trials of layers that the report lacks are left out.

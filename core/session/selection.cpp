@@ -13,7 +13,9 @@
 #include "core/formats/executorch/op_name.h"
 #include "core/model/memory.h"
 #include "core/report/wording.h"
+#include "core/session/blame.h"
 #include "core/session/cache_choices.h"
+#include "core/session/fault_choices.h"
 
 namespace etscope {
 namespace {
@@ -25,27 +27,6 @@ std::string argumentText(std::string_view name, const Literal& literal) {
     const auto* code = name.ends_with("dtype") ? std::get_if<std::int64_t>(&literal) : nullptr;
     const std::optional<DType> dtype = code ? dtypeFromCode(*code) : std::nullopt;
     return dtype ? std::string(nameOf(*dtype)) : describe(literal);
-}
-
-/// The quantiser that gave a value, or the one before the dequantiser that did, or else one that takes it.
-std::optional<Clipping> clippingAt(const Graph& graph, ValueId value) {
-    NodeId id = graph.values[value].producer;
-    if (id && graph.nodes[id].is(Trait::Dequantises) && !graph.nodes[id].inputs.empty())
-        id = graph.values[graph.nodes[id].inputs[0]].producer;
-    for (const NodeId reader : graph.values[value].consumers) {
-        if ((!id || !graph.nodes[id].is(Trait::Quantises)) && graph.nodes[reader].inputs[0] == value) id = reader;
-    }
-    if (!id || !graph.nodes[id].is(Trait::Quantises) || graph.nodes[id].inputs.empty()) return std::nullopt;
-    const Node& node = graph.nodes[id];
-    const auto number = [&](std::string_view name) {
-        return node.argument(name) ? numberIn(graph.literalOf(*node.argument(name))).value_or(NAN) : NAN;
-    };
-    const double scale = number("scale");
-    const Clipping clipping{graph.values[node.inputs[0]].tensor, (number("quant_min") - number("zero_point")) * scale,
-                            (number("quant_max") - number("zero_point")) * scale, scale};
-    const bool usable = clipping.low < clipping.high && clipping.given.hasData() &&
-                        clipping.given.count() == graph.values[value].tensor.count();
-    return usable ? std::optional(clipping) : std::nullopt;
 }
 
 class SelectionBuilder {
@@ -70,6 +51,7 @@ public:
 
     void build() {
         const int step = steps_[side_];
+        selection_.suspect = suspectShownBy(document_.rows, selection_.row);
         if (!moved_ && row_.tensors) selection_.figures = *row_.tensors, selection_.output = row_.output;
         for (const OutputPair& output :
              moved_&& row_.output ? std::span(moved_->outputs) : std::span<const OutputPair>()) {
@@ -89,6 +71,7 @@ public:
         const Graph& graph = *graphs_[side_];
         if (!row_.node.empty()) return nodes_[side_] ? describeInner(graph, *nodes_[side_]) : describeRecorded(graph);
         addOutputs(graph, graph.steps[step].outputs);
+        if (nodes_[side_]) addQuantiserChoices(selection_, graph, *nodes_[side_], progress_);
         addInputs(graph, graph.steps[step].inputs);
         const auto inputs = graph.run->inputsOf(graph.run->steps[step]);
         for (std::size_t i = 0; !graph.hasDataflow && i < inputs.size(); ++i)
@@ -162,18 +145,7 @@ private:
 
     void describeInner(const Graph& graph, const Node& node) {
         addOutputs(graph, node.outputs);
-        // What a quantiser does shows best against what it was given.
-        if (node.is(Trait::Quantises) && !node.inputs.empty() && graph.values[node.inputs[0]].tensor.hasData() &&
-            graph.values[node.outputs[0]].tensor.hasData() && graph.values[node.outputs[0]].tensor.quantisation()) {
-            const Value& result = graph.values[node.outputs[0]];
-            TensorChoice choice{"output against its input",
-                                {graph.values[node.inputs[0]].tensor, result.tensor, result.quantisationStep},
-                                "unquantised"};
-            choice.tensors.measure(document_.diagnosis.options.tolerance, progress_);
-            choice.clipping = clippingAt(graph, node.outputs[0]);
-            const bool first = selection_.tensors.empty() || !selection_.tensors[0].tensors.diff.compared();
-            selection_.tensors.insert(first ? selection_.tensors.begin() : selection_.tensors.end(), choice);
-        }
+        addQuantiserChoices(selection_, graph, node, progress_);
         addInputs(graph, node.inputs);
         const auto note = [&](std::vector<int>& rows, NodeId other) {
             const int row = other ? rowOf(graph.nodes[other]) : -1;
@@ -232,6 +204,7 @@ private:
 
     void addPair(std::string name, const TensorPair& pair) {
         selection_.tensors.push_back({std::move(name), pair, referenceName_});
+        selection_.tensors.back().atFault = sideAtFault(document_.rows, selection_.row);
     }
     void addAlone(std::string name, const Tensor& tensor, Value::Origin origin = Value::Origin::Computed) {
         if (selection_.tensors.size() < mostTensors)
@@ -252,7 +225,6 @@ private:
             return outputs.size() > 1 ? fmt::format("output {}", slot) : "output";
         };
         std::set<int> paired;
-        const bool sameRun = row_.pair && row_.pair->target.run == selection_.runs[Target];
         std::vector<const OpPair*> pairs = row_.pairs;
         std::stable_partition(pairs.begin(), pairs.end(), [&](const OpPair* each) { return each == row_.pair; });
         for (const OpPair* ops : pairs) {
@@ -275,44 +247,7 @@ private:
                     std::rotate(selection_.tensors.begin(), selection_.tensors.end() - 1, selection_.tensors.end());
             }
         }
-        const Suspect* suspect = row_.suspect;
-        const bool replayed =
-            suspect && (suspect->basis == Suspect::Basis::Replay || suspect->basis == Suspect::Basis::ReferenceProgram);
-        // An op inside a partition is mostly judged by what the partition gave, and any op by what the method did.
-        const bool ofPartition =
-            replayed && (suspect->op.inner || suspect->fromOutputs) && !outputs.empty() && !graph.isLogged(outputs[0]);
-        // A cache that was lost shows in the cache itself.
-        const bool lost = replayed && suspect->cause.kind == CauseKind::StaleState && document_.diagnosis.reference;
-        if (replayed && !lost && (document_.diagnosis.kind != Comparison::Kind::Replay || !sameRun || ofPartition)) {
-            // Where inherited error would drown the op's own, replay shows it best.
-            const bool elsewhere = moved_ && suspect->op.run != moved_->target;
-            const bool first = !elsewhere && (selection_.tensors.empty() || ofPartition ||
-                                              (!suspect->inReference && row_.relativeError() > 1.5 * suspect->error));
-            TensorChoice choice{suspect->inReference   ? "reference's output against replay"
-                                : suspect->fromOutputs ? "device's output against the simulation"
-                                : suspect->fromInside  ? "logged output against replay"
-                                : ofPartition          ? "output of the partition against replay"
-                                                       : "output against replay",
-                                suspect->tensors,
-                                suspect->fromOutputs ? "simulation" : "replay",
-                                suspect->cause.region,
-                                Value::Origin::Computed,
-                                suspect->inReference};
-            if (elsewhere) choice.name += fmt::format(", in run {}", int{suspect->op.run});
-            selection_.tensors.insert(first ? selection_.tensors.begin() : selection_.tensors.end(), choice);
-        }
-        if (suspect && suspect->cause.kind == CauseKind::Miscompiled && suspect->tensors.diff.compared())
-            selection_.tensors.insert(selection_.tensors.begin(),
-                                      {"compiled against the ETRecord", suspect->tensors, "ETRecord"});
-        if (suspect && suspect->basis == Suspect::Basis::Overflow)
-            selection_.tensors.insert(selection_.tensors.begin(), {"output in float16", suspect->tensors, "float32"});
-        // The op's own output is still right. The damage shows once its quantiser has had it.
-        if (suspect && suspect->basis == Suspect::Basis::Simulation && suspect->tensors.diff.compared() &&
-            suspect->op.run == selection_.runs[Target] && !outputs.empty()) {
-            TensorChoice choice{"quantised output", suspect->tensors, "no quantisers"};
-            choice.clipping = clippingAt(graph, outputs[0]);
-            selection_.tensors.insert(selection_.tensors.begin(), std::move(choice));
-        }
+        addFaultChoices(selection_, graph, outputs, moved_ != nullptr);
         for (int slot = 0; slot < std::ssize(outputs); ++slot) {
             if (paired.contains(slot) || selection_.tensors.size() >= mostTensors) continue;
             const Value& value = graph.values[outputs[slot]];

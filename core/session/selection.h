@@ -17,6 +17,7 @@ struct TensorChoice {
     Value::Origin origin = Value::Origin::Computed;
     bool ofReference = false;          ///< it is the reference's own output that is held against replay
     std::optional<Clipping> clipping;  ///< if a quantiser with one range takes it or gives it
+    Side atFault = Target;             ///< which of the pair is marked as wrong
 };
 
 /// What there is to know about the selected row.
@@ -27,7 +28,8 @@ struct Selection {
     std::vector<TensorChoice> tensors;  ///< the most telling first
     std::optional<TensorPair> figures;  ///< the row's worst pair, in these runs
     const OutputPair* output = nullptr;
-    std::vector<int> producers;  ///< rows
+    const Suspect* suspect = nullptr;  ///< the row's own, or the quantiser whose damage its result shows
+    std::vector<int> producers;        ///< rows
     std::vector<int> consumers;
     std::vector<std::pair<std::string, std::string>> arguments;
 

@@ -1,0 +1,22 @@
+#include "core/session/blame.h"
+
+namespace etscope {
+
+Side sideAtFault(const OpRows& rows, int row, int marked) {
+    if (row == marked || rows[row].side() == Reference) return rows[row].side();
+    const Diagnosis& diagnosis = rows.comparison();
+    const Suspect* suspect = rows[row].suspect;
+    if (!suspect && !diagnosis.suspects.empty()) suspect = diagnosis.suspects.data();
+    if (suspect) return suspect->inReference ? Reference : Target;
+    return diagnosis.evidence->noise.unsoundInReference.exists() ? Reference : Target;
+}
+
+const Suspect* suspectShownBy(const OpRows& rows, int row) {
+    if (rows[row].suspect) return rows[row].suspect;
+    for (const Suspect& suspect : rows.comparison().suspects) {
+        if (suspect.shownAt.exists() && rows.find(Target, suspect.shownAt) == row) return &suspect;
+    }
+    return nullptr;
+}
+
+}  // namespace etscope
