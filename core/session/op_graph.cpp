@@ -9,9 +9,23 @@
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/report/wording.h"
+#include "core/session/op_window.h"
 
 namespace etscope {
 namespace {
+
+/// "relu (call 2)" for "relu@1". Of several numbers it gives the innermost.
+std::string callTitle(std::string_view call) {
+    std::string title;
+    std::optional<std::int64_t> earlierCalls;
+    for (const std::string_view name : split(call, '.')) {
+        const std::size_t mark = name.rfind('@');
+        const auto number = mark == std::string_view::npos ? std::nullopt : parseInteger(name.substr(mark + 1));
+        if (number) earlierCalls = number;
+        title += (title.empty() ? "" : ".") + std::string(number ? name.substr(0, mark) : name);
+    }
+    return earlierCalls ? fmt::format("{} (call {})", title, static_cast<std::uint64_t>(*earlierCalls) + 1) : title;
+}
 
 class OpGraphBuilder {
 public:
@@ -42,12 +56,13 @@ private:
     struct Leaf {
         Kind kind = Kind::Op;
         std::string name;
-        std::string module;
+        std::string module;  ///< as Source::call() names it
         OpRef op;
         int row = -1;
         int partition = -1;
         bool hidden = false;
         int reader = -1;  ///< for one that is hidden: the leaf that stands for it
+        std::string window;
     };
 
     int add(Leaf leaf) {
@@ -60,7 +75,15 @@ private:
         const bool isOwn = row >= 0 && side_ == Target;
         const std::string name = isOwn ? rows_[row].name : shortName(capture_, op);
         return add({kind, op.inner ? name : fmt::format("#{} {}", op.in(capture_).instruction, name),
-                    isOwn ? rows_[row].module : rows_.homes(side_).of(op.id(capture_)), op, row, partition});
+                    callOf(op, isOwn ? &rows_[row] : nullptr), op, row, partition});
+    }
+
+    /// A target's op with no module of its own has that of its match, as its row does.
+    std::string callOf(OpRef op, const OpRow* row) const {
+        const OpId id = op.id(capture_);
+        if (!row || row->module == rows_.homes(side_).of(id)) return rows_.homes(side_).callOf(id);
+        if (!row->ops[Reference].exists()) return row->module;
+        return rows_.homes(Reference).callOf(row->ops[Reference].id(*rows_.capture(Reference)));
     }
 
     void addStep(int step) {
@@ -99,6 +122,7 @@ private:
             if (inner >= std::ssize(record.nodes)) continue;
             const int leaf = leaves.at(inner);
             Leaf& own = leaves_[leaf];
+            own.window = windowOf(record, record.nodes[inner]);
             const bool isSuspect = own.row >= 0 && rows_[own.row].suspect;
             own.hidden = graph_.steps[step].expanded && !flowing.contains(inner) && !isSuspect;
             for (const ExportArgument& argument : record.nodes[inner].arguments) {
@@ -137,6 +161,8 @@ private:
             const Node& node = graph_.nodes[id];
             if (leafOfNode_[id] < 0) continue;
             Leaf& leaf = leaves_[leafOfNode_[id]];
+            // The ETRecord has an op as the user wrote it, and a backend may have made a convolution of a batch norm.
+            if (!node.recorded || !node.inner) leaf.window = windowOf(graph_, node);
             leaf.hidden = node.role == Node::Role::Inner && !node.outputs.empty() &&
                           graph_.values[node.outputs[0]].constant && !(leaf.row >= 0 && rows_[leaf.row].suspect);
             for (const ValueId input : node.inputs) link(leafOf(input), leafOfNode_[id], graph_.values[input].tensor);
@@ -225,9 +251,11 @@ private:
         for (const int index : item.children) {
             const OpGraph::Item& child = graph.items[index];
             item.rows.insert(item.rows.end(), child.rows.begin(), child.rows.end());
-            if (child.worst >= 0 && (item.worst < 0 || isWorse(rows_[child.worst], rows_[item.worst])))
-                item.worst = child.worst;
             if (item.backend.empty() || child.backend == "CPU") item.backend = child.backend;
+            if (item.type.empty() || (ruleOf(child.type).is(Trait::Product) && !ruleOf(item.type).is(Trait::Product)))
+                item.type = child.type;
+            item.windows += child.windows;
+            if (child.windows > 0) item.window = item.windows == 1 ? child.window : "";
             if (!timed && !std::isnan(child.time))
                 item.time = std::isnan(item.time) ? child.time : item.time + child.time;
             for (std::size_t fate = 0; fate < item.fates.size(); ++fate) item.fates[fate] += child.fates[fate];
@@ -252,18 +280,28 @@ private:
                                   : static_cast<int>(std::ranges::lower_bound(shown, each.partition) - shown.begin())});
             shown.push_back(leaf);
         }
+        const auto entryOf = [&](int leaf) {
+            return static_cast<int>(std::ranges::lower_bound(shown, leaf) - shown.begin());
+        };
+        for (const OpGraph::Edge& edge : edges_) {
+            if (!leaves_[edge.from].hidden && !leaves_[edge.to].hidden)
+                entries[entryOf(edge.to)].reads.push_back(entryOf(edge.from));
+        }
         OpGraph graph{.side = side_, .itemOfRow = std::vector(rows_.size(), -1), .byOrder = byOrder_};
         for (Outline outline(entries); Outline::Branch & branch : outline.branches) {
             const auto index = static_cast<int>(graph.items.size());
-            OpGraph::Item& item = graph.items.emplace_back(
-                OpGraph::Item{Kind::Module, branch.name, {}, branch.module, branch.parent, std::move(branch.children)});
+            OpGraph::Item& item = graph.items.emplace_back(OpGraph::Item{
+                Kind::Module, callTitle(branch.name), {}, branch.module, branch.parent, std::move(branch.children)});
             if (branch.entry < 0) continue;
             const Leaf& leaf = leaves_[shown[branch.entry]];
             itemOfLeaf[shown[branch.entry]] = index;
             item.kind = leaf.kind == Kind::Partition && item.children.empty() ? Kind::Op : leaf.kind;
             item.detail = std::exchange(item.name, leaf.name);
             item.key = leaf.op.exists() ? OpAddress::of(capture_, leaf.op.id(capture_)).text() : leaf.name;
-
+            item.op = leaf.op;
+            if (item.kind == Kind::Op) item.type = nameOf(capture_, leaf.op);
+            item.window = leaf.window;
+            item.windows = leaf.window.empty() ? 0 : 1;
             item.row = leaf.row;
             item.fate = fateOf(leaf);
             if (item.kind == Kind::Op) ++item.fates[static_cast<std::size_t>(item.fate)];
@@ -272,7 +310,7 @@ private:
                 item.backend = step->kind == OpKind::Delegate ? shortName(capture_.nameOf(*step)) : "CPU";
             if (leaf.row < 0) continue;
             const bool isOwn = !leaf.op.exists() || isOwnRow(leaf);
-            if (isOwn) item.rows = {item.worst = leaf.row};
+            if (isOwn) item.rows = {leaf.row};
             if (isOwn || graph.itemOfRow[leaf.row] < 0) graph.itemOfRow[leaf.row] = index;
         }
         for (auto item = graph.items.rbegin(); item != graph.items.rend(); ++item) total(*item, graph);

@@ -4,8 +4,8 @@
 
 namespace etscope {
 
-/// One side's ops and the tensors between them, in the tree of its modules and partitions. Ops that only work on
-/// weights are left out, unless one is a suspect.
+/// One side's ops and the tensors between them, in the tree of its partitions and of the calls of its modules. Ops that
+/// only work on weights are left out, unless one is a suspect.
 struct OpGraph {
     enum class Kind : std::uint8_t { Op, Module, Partition, Input, Output };
     /// What the other side makes of an op.
@@ -20,11 +20,14 @@ struct OpGraph {
         std::vector<int> children;  ///< in the order of their execution
         int row = -1;               ///< that a click selects
         std::vector<int> rows;      ///< of all that it holds
-        int worst = -1;             ///< among those
         double time = NAN;          ///< in this side's ticks
         Fate fate = Fate::Same;
         std::array<int, 4> fates{};  ///< how many of the ops in it have each
         std::string backend;         ///< "CPU" if any op in it runs there
+        OpRef op;                    ///< does not exist for a module, an input or an output
+        std::string type;    ///< the op's full name; for a group, that of its first product or else its first op
+        std::string window;  ///< an op's kernel size and stride, or those of the only op in a group with any
+        int windows = 0;     ///< how many of the ops in it have one
     };
     struct Edge {
         int from = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <queue>
+#include <set>
 #include <unordered_map>
 
 #include "core/base/text.h"
@@ -23,12 +25,12 @@ std::string_view below(std::string_view module, std::string_view outer) {
                                                      : module.substr(std::min(module.size(), outer.size() + 1));
 }
 
-std::vector<std::string_view> homesIn(const ExportGraph& graph, std::vector<int>& places) {
+std::vector<const Source*> homesIn(const ExportGraph& graph, std::vector<int>& places) {
     const auto count = static_cast<int>(graph.nodes.size());
     std::unordered_map<std::string_view, int> producerOf;
     std::vector<int> producers(count, -1);
     std::vector<int> consumers(count, -1);
-    std::vector<std::string_view> homes(count);
+    std::vector<const Source*> homes(count);
     std::vector<bool> followsReader(count);
     for (int i = 0; i < count; ++i) {
         const ExportNode& node = graph.nodes[i];
@@ -42,9 +44,9 @@ std::vector<std::string_view> homesIn(const ExportGraph& graph, std::vector<int>
             }
         }
         for (const std::string& name : node.outputs) producerOf[name] = i;
-        homes[i] = node.source.module;
+        homes[i] = &node.source;
         const OpRule& rule = ruleOf(node.op);
-        if (!homes[i].empty() ||
+        if (!node.source.module.empty() ||
             (node.source.hasModule && !rule.is(Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale)))
             continue;
         if (producers[i] >= 0) homes[i] = homes[producers[i]];
@@ -60,47 +62,159 @@ std::vector<std::string_view> homesIn(const ExportGraph& graph, std::vector<int>
     return homes;
 }
 
+/// For each vertex, those that it reads.
+using ReadLists = std::vector<std::vector<int>>;
+
+/// The vertices, each after those that it reads, and otherwise in their own order. A loop is entered at its first.
+std::vector<int> inFlowOrder(const ReadLists& reads) {
+    const auto count = static_cast<int>(reads.size());
+    ReadLists readers(count);
+    std::vector<std::ptrdiff_t> awaited(count);
+    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    for (int vertex = 0; vertex < count; ++vertex) {
+        for (const int source : reads[vertex]) readers[source].push_back(vertex);
+        awaited[vertex] = std::ssize(reads[vertex]);
+        if (awaited[vertex] == 0) ready.push(vertex);
+    }
+    std::vector<int> order;
+    for (int firstWaiting = 0; std::ssize(order) < count;) {
+        if (ready.empty()) {
+            while (awaited[firstWaiting] <= 0) ++firstWaiting;
+            awaited[firstWaiting] = 0;
+            ready.push(firstWaiting);
+        }
+        order.push_back(ready.top());
+        ready.pop();
+        for (const int reader : readers[order.back()]) {
+            if (--awaited[reader] == 0) ready.push(reader);
+        }
+    }
+    return order;
+}
+
+/// Siblings in the making, with the tensors that pass between them.
+class SiblingGroups {
+public:
+    int add() {
+        members_.emplace_back();
+        readers_.emplace_back();
+        return static_cast<int>(members_.size()) - 1;
+    }
+
+    /// Whether a group feeds, however indirectly, any other among `sources`.
+    bool feedsAny(int group, const std::set<int>& sources) const {
+        if (sources.size() == sources.count(group)) return false;
+        std::set<int> seen;
+        for (std::vector pending = {group}; !pending.empty();) {
+            const int next = pending.back();
+            pending.pop_back();
+            for (const int reader : readers_[next]) {
+                if (sources.contains(reader)) return true;
+                if (seen.insert(reader).second) pending.push_back(reader);
+            }
+        }
+        return false;
+    }
+
+    void join(int group, int member, const std::set<int>& sources) {
+        members_[group].push_back(member);
+        for (const int source : sources) {
+            if (source != group) readers_[source].insert(group);
+        }
+    }
+
+    std::vector<std::vector<int>> inOrder() const {
+        ReadLists reads(members_.size());
+        for (int group = 0; group < std::ssize(members_); ++group) {
+            for (const int reader : readers_[group]) reads[reader].push_back(group);
+        }
+        std::vector<std::vector<int>> groups;
+        for (const int group : inFlowOrder(reads)) groups.push_back(members_[group]);
+        return groups;
+    }
+
+private:
+    std::vector<std::vector<int>> members_;
+    std::vector<std::set<int>> readers_;
+};
+
+class OutlineBuilder {
+public:
+    OutlineBuilder(std::span<const Outline::Entry> entries, std::vector<Outline::Branch>& branches)
+        : entries_(entries), branches_(branches), reads_(entries.size()), inside_(entries.size() + 1) {
+        const auto outermost = [&](int entry) {
+            return entries[entry].partition < 0 ? entry : entries[entry].partition;
+        };
+        for (int reader = 0; reader < std::ssize(entries); ++reader) {
+            for (const int source : entries[reader].reads) {
+                const bool areSiblings = entries[source].partition == entries[reader].partition;
+                const int from = areSiblings ? source : outermost(source);
+                const int to = areSiblings ? reader : outermost(reader);
+                if (from != to) reads_[to].push_back(from);
+            }
+        }
+        for (const int entry : inFlowOrder(reads_)) inside_[entries[entry].partition + 1].push_back(entry);
+    }
+
+    void build() { grow(0, inside_[0], {}); }
+
+private:
+    /// By the first name under `outer`. `members` are in the order of their flow.
+    std::vector<std::vector<int>> groupsOf(const std::vector<int>& members, std::string_view outer) const {
+        constexpr std::size_t longestModule = 512;  // which bounds the depth, since names come from a file
+        SiblingGroups groups;
+        std::map<std::string_view, int> latestByName;
+        std::unordered_map<int, int> groupOf;
+        for (const int member : members) {
+            std::set<int> sources;
+            for (const int source : reads_[member]) {
+                if (const auto found = groupOf.find(source); found != groupOf.end()) sources.insert(found->second);
+            }
+            const std::string_view rest = below(entries_[member].module, outer);
+            const std::string_view name = rest.substr(0, rest.find('.'));
+            const auto latest = latestByName.find(name);
+            const bool joins = !name.empty() && outer.size() <= longestModule && latest != latestByName.end() &&
+                               !groups.feedsAny(latest->second, sources);
+            const int group = joins ? latest->second : groups.add();
+            latestByName[name] = group;
+            groupOf[member] = group;
+            groups.join(group, member, sources);
+        }
+        return groups.inOrder();
+    }
+
+    void grow(int parent, const std::vector<int>& members, std::string_view outer) {
+        for (const std::vector<int>& group : groupsOf(members, outer)) {
+            const std::string_view module = commonModule(entries_, group);
+            const auto branch = static_cast<int>(branches_.size());
+            const int entry = group.size() == 1 ? group[0] : -1;
+            // A bare number says little, so it keeps the name of its list.
+            const std::string_view name = below(module, outer);
+            const bool isNumbered = !name.empty() && name[0] >= '0' && name[0] <= '9';
+            branches_.push_back(
+                {std::string(isNumbered ? below(module, parentOf(outer)) : name), std::string(module), entry, parent});
+            branches_[parent].children.push_back(branch);
+            const std::vector<int>& children = entry < 0 ? group : inside_[entry + 1];
+            if (!children.empty()) grow(branch, children, commonModule(entries_, children));
+        }
+    }
+
+    std::span<const Outline::Entry> entries_;
+    std::vector<Outline::Branch>& branches_;
+    ReadLists reads_;                       ///< between siblings: a partition stands for its ops to all outside it
+    std::vector<std::vector<int>> inside_;  ///< the root's entries, then each entry's
+};
+
 }  // namespace
 
 Outline::Outline(std::span<const Entry> entries) : branches(1) {
-    std::vector<std::vector<int>> inside(entries.size() + 1);
-    for (int i = 0; i < std::ssize(entries); ++i) inside[entries[i].partition + 1].push_back(i);
-    grow(entries, inside, 0, inside[0], {});
-}
-
-void Outline::grow(std::span<const Entry> entries, const std::vector<std::vector<int>>& inside, int parent,
-                   const std::vector<int>& members, std::string_view outer) {
-    constexpr std::size_t longestModule = 512;  // which bounds the depth, since names come from a file
-    std::vector<std::vector<int>> groups;
-    std::map<std::string_view, std::size_t> byName;
-    for (const int member : members) {
-        const std::string_view rest = below(entries[member].module, outer);
-        const std::string_view name = rest.substr(0, rest.find('.'));
-        const std::size_t group = name.empty() || outer.size() > longestModule
-                                      ? groups.size()
-                                      : byName.try_emplace(name, groups.size()).first->second;
-        if (group == groups.size()) groups.emplace_back();
-        groups[group].push_back(member);
-    }
-    for (const std::vector<int>& group : groups) {
-        const std::string_view module = commonModule(entries, group);
-        const auto branch = static_cast<int>(branches.size());
-        const int entry = group.size() == 1 ? group[0] : -1;
-        // A bare number says little, so it keeps the name of its list.
-        const std::string_view name = below(module, outer);
-        const bool isNumbered = !name.empty() && name[0] >= '0' && name[0] <= '9';
-        branches.push_back(
-            {std::string(isNumbered ? below(module, parentOf(outer)) : name), std::string(module), entry, parent});
-        branches[parent].children.push_back(branch);
-        const std::vector<int>& children = entry < 0 ? group : inside[entry + 1];
-        if (!children.empty()) grow(entries, inside, branch, children, commonModule(entries, children));
-    }
+    OutlineBuilder(entries, branches).build();
 }
 
 Homes::Homes(const Capture& capture) : capture_(capture) {
     for (const MethodInfo& method : capture.methods) {
         std::vector<int>& places = places_.emplace_back();
-        nodes_.push_back(method.graph ? homesIn(*method.graph, places) : std::vector<std::string_view>());
+        nodes_.push_back(method.graph ? homesIn(*method.graph, places) : std::vector<const Source*>());
     }
 }
 
@@ -116,16 +230,24 @@ int Homes::placeOf(OpId op) const {
 }
 
 std::string Homes::of(OpId op) const {
-    if (op.inner && op.inner < std::ssize(nodes_[op.method])) return std::string(nodes_[op.method][op.inner]);
-    if (op.inner) return nodeOf(capture_, op)->source.module;
+    return placed(op, [](const Source& source) -> const std::string& { return source.module; });
+}
+
+std::string Homes::callOf(OpId op) const {
+    return placed(op, [](const Source& source) -> const std::string& { return source.call(); });
+}
+
+std::string Homes::placed(OpId op, const std::string& (*nameOf)(const Source&)) const {
+    if (op.inner && op.inner < std::ssize(nodes_[op.method])) return nameOf(*nodes_[op.method][op.inner]);
+    if (op.inner) return nameOf(nodeOf(capture_, op)->source);
     const Source* source = sourceOf(capture_, op);
-    if (!source || op.method < 0 || nodes_[op.method].empty()) return source ? source->module : "";
+    if (!source || op.method < 0 || nodes_[op.method].empty()) return source ? nameOf(*source) : "";
     const auto& origins = capture_.methods[op.method].origins;
     const auto origin = origins.find(op.instruction);
-    if (!source->module.empty() || origin == origins.end() || origin->second.nodes.empty()) return source->module;
-    std::string_view common = nodes_[op.method][origin->second.nodes[0]];
+    if (!source->module.empty() || origin == origins.end() || origin->second.nodes.empty()) return nameOf(*source);
+    std::string_view common = nameOf(*nodes_[op.method][origin->second.nodes[0]]);
     for (const int node : origin->second.nodes) {
-        while (!isWithin(nodes_[op.method][node], common)) common = parentOf(common);
+        while (!isWithin(nameOf(*nodes_[op.method][node]), common)) common = parentOf(common);
     }
     return std::string(common);
 }

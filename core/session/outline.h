@@ -9,11 +9,13 @@
 namespace etscope {
 
 /// Ops in a tree of modules and partitions. A partition lies in the module that holds all its ops, and has the rest of
-/// their modules under it. A module with one op is that op.
+/// their modules under it. A module with one op is that op. Where the entries say what they read, siblings come after
+/// those that feed them, and a module is split in several wherever one box for it would be part of a cycle.
 struct Outline {
     struct Entry {
         std::string_view module;
-        int partition = -1;  ///< the entry that holds it, which must come earlier
+        int partition = -1;      ///< the entry that holds it, which must come earlier
+        std::vector<int> reads;  ///< the entries whose results it takes
     };
     struct Branch {
         std::string name;    ///< of its module, from where its parent's ends
@@ -26,10 +28,6 @@ struct Outline {
     explicit Outline(std::span<const Entry> entries);
 
     std::vector<Branch> branches;  ///< the root first, and each after its parent
-
-private:
-    void grow(std::span<const Entry> entries, const std::vector<std::vector<int>>& inside, int parent,
-              const std::vector<int>& members, std::string_view outer);
 };
 
 /// The module that each op of a capture belongs with. Exports put quantise and dequantise ops into the root, though
@@ -40,12 +38,17 @@ public:
 
     /// Empty for the root, and if it is not known.
     std::string of(OpId op) const;
+    /// The same, with the numbers that tell one call of a module from another, as Source::call() has them.
+    std::string callOf(OpId op) const;
     /// For ordering the ops inside a partition: one that only prepares a weight goes just before the op that reads it.
     int placeOf(OpId op) const;
 
 private:
+    std::string placed(OpId op, const std::string& (*nameOf)(const Source&)) const;
+
     const Capture& capture_;
-    std::vector<std::vector<std::string_view>> nodes_;  ///< by method, then by node of its record
+    /// By method, then by node of its record: the source whose module the node belongs with.
+    std::vector<std::vector<const Source*>> nodes_;
     std::vector<std::vector<int>> places_;
 };
 

@@ -9,9 +9,11 @@
 #include "app/gui/panels/chart_panels.h"
 #include "app/gui/panels/graph_panel.h"
 #include "app/gui/panels/tensor_panel.h"
+#include "tests/support/menus.h"
 #include "tests/support/suite.h"
 #include "tests/support/window.h"
 #include "widgets/heatmap/digest_view.h"
+#include "widgets/op_colours.h"
 #include "widgets/theme.h"
 
 using namespace etscope;
@@ -71,6 +73,68 @@ private Q_SLOTS:
         QCOMPARE(pixelAt(view, folded.bottomRight() - QPointF(6, 5)), 0xffd42a3a);
         drag(view, {300, 300}, {300, 270});
         QCOMPARE(view.boxRect(Target, boxNamed(view, "block1")).top(), folded.top() - 30);
+    }
+
+    void onlyTheSideAtFaultIsPaintedForAnError_data() {
+        QTest::addColumn<QStringList>("paths");
+        QTest::addColumn<int>("atFault");
+        const QStringList quantised = {pathText(samplePath("shapes-float")), pathText(samplePath("shapes-int8"))};
+        QTest::newRow("kernel") << faulty_ << int{Target};
+        QTest::newRow("kernel, swapped") << QStringList{faulty_[1], faulty_[0]} << int{Reference};
+        QTest::newRow("quantiser") << quantised << int{Target};
+        QTest::newRow("quantiser, swapped") << QStringList{quantised[1], quantised[0]} << int{Reference};
+    }
+
+    void onlyTheSideAtFaultIsPaintedForAnError() {
+        QFETCH(QStringList, paths);
+        QFETCH(int, atFault);
+        MainWindow window(false);
+        GraphView& view = enlargedGraph(window, paths);
+        const QImage image = view.grab().toImage();
+        for (const Side side : bothSides) {
+            std::set<QRgb> fills;
+            for (int box = 0; box < std::ssize(view.layoutOf(side)->boxes); ++box) {
+                const QPoint corner = (view.boxRect(side, box).bottomRight() - QPointF(5, 4)).toPoint();
+                const OpGraph::Item& item = view.layoutOf(side)->itemOf(box);
+                if (item.kind == OpGraph::Kind::Op && item.fate != OpGraph::Fate::Fused && view.itemAt(corner) == &item)
+                    fills.insert(image.pixel(corner));
+            }
+            QVERIFY(!fills.empty());
+            QCOMPARE(fills != std::set{blend(theme().neutral, theme().surface, 0.55).rgb()}, side == atFault);
+        }
+    }
+
+    void aKindOfOpHasOneColourOnBothSides() {
+        MainWindow window(false);
+        GraphView& view =
+            enlargedGraph(window, {pathText(samplePath("shapes-float")), pathText(samplePath("shapes-int8"))});
+        auto* colouring = named<QComboBox>(window, "Colour the graph by");
+        QTest::keyClick(colouring, Qt::Key_Down);
+        const auto fill = [&](Side side, const std::string& name) {
+            return pixelAt(view, view.boxRect(side, boxNamed(view, name, side)).bottomRight() - QPointF(6, 5));
+        };
+        QCOMPARE(fill(Target, "convolution"), colourOfOp("aten::convolution").colour.rgb());
+        QCOMPARE(fill(Reference, "#4 relu"), fill(Target, "relu"));
+        // Its row is that of the target's convolution, which it is folded into.
+        QVERIFY(fill(Reference, "#3 batch_norm") != fill(Target, "convolution"));
+    }
+
+    void aRightClickSelectsFoldsAndNarrows() {
+        MainWindow window(false);
+        GraphView& view = enlargedGraph(window, faulty_);
+        const auto choose = [&](const std::string& name, const QString& command) {
+            const QPointF head = view.boxRect(Target, boxNamed(view, name)).topLeft() + QPointF(40, 8);
+            return chooseFromMenu(window.workbench().panel<GraphPanel>(), view, head, command);
+        };
+        QVERIFY(choose("#5 hardtanh", "Show only what feeds this"));
+        QCOMPARE(selectedLabel(window), "#5 hardtanh");
+        QVERIFY(boxNamed(view, "#4 convolution") >= 0 && boxNamed(view, "#6 convolution") < 0);
+        QVERIFY(choose("#5 hardtanh", "Show every op again"));
+        QVERIFY(boxNamed(view, "#6 convolution") >= 0);
+        QVERIFY(choose("#5 hardtanh", "Fold block1"));
+        QCOMPARE(boxNamed(view, "#5 hardtanh"), -1);
+        QVERIFY(!choose("block1", "Fold block1") && choose("block1", "Unfold block1"));
+        QVERIFY(boxNamed(view, "#5 hardtanh") >= 0);
     }
 
     void theOpThatTheUserMarksIsAsRedAsASuspect() {
@@ -146,9 +210,8 @@ private Q_SLOTS:
                             !layout.boxes[a].rect.intersects(layout.boxes[b].rect));
             }
             for (const GraphLayout::Link& link : layout.links) {
-                const bool enters = layout.boxes[link.from].rect.contains(layout.boxes[link.to].rect);
-                QVERIFY(enters || link.points.first().y() == layout.boxes[link.from].rect.bottom());
-                QCOMPARE(link.points.last().y(), layout.boxes[link.to].rect.top());
+                QVERIFY(std::abs(link.points.first().y() - layout.boxes[link.from].rect.bottom()) < 0.01);
+                QVERIFY(std::abs(link.points.last().y() - layout.boxes[link.to].rect.top()) < 0.01);
             }
         }
     }

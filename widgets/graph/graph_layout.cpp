@@ -1,182 +1,177 @@
 #include "widgets/graph/graph_layout.h"
 
-#include <igraph.h>
+#include <map>
 
-#include <mutex>
-#include <numeric>
-
-#include "core/base/error.h"
+#include "widgets/graph/graph_level.h"
 #include "widgets/theme.h"
 
 namespace etscope {
 namespace {
 
-constexpr double nodeGap = 16;
-constexpr double layerGap = 26;
 constexpr double groupPadding = 10;
-/// A routed link takes a place in every layer that it crosses, so this bounds the work.
-constexpr int longestRouted = 40;
-
-/// The order within each layer and the vertical alignments, as igraph's x for each vertex.
-std::vector<double> columnsOf(const std::vector<igraph_integer_t>& layers, const std::vector<igraph_integer_t>& edges) {
-    static std::mutex mutex;  // Debian builds igraph without thread safety
-    const std::scoped_lock lock(mutex);
-    igraph_set_error_handler(igraph_error_handler_ignore);
-    igraph_vector_int_t edgeView;
-    igraph_vector_int_t layerView;
-    igraph_vector_int_view(&edgeView, edges.data(), std::ssize(edges));
-    igraph_vector_int_view(&layerView, layers.data(), std::ssize(layers));
-    std::vector<double> columns;
-    igraph_t graph;
-    igraph_matrix_t places;
-    if (igraph_create(&graph, &edgeView, std::ssize(layers), true) == IGRAPH_SUCCESS) {
-        if (igraph_matrix_init(&places, 0, 0) == IGRAPH_SUCCESS) {
-            if (igraph_layout_sugiyama(&graph, &places, nullptr, nullptr, &layerView, 1, 1, 12, nullptr) ==
-                IGRAPH_SUCCESS)
-                columns.assign(&MATRIX(places, 0, 0), &MATRIX(places, 0, 0) + layers.size());
-            igraph_matrix_destroy(&places);
-        }
-        igraph_destroy(&graph);
-    }
-    if (columns.empty()) fail("The graph could not be laid out.");
-    return columns;
-}
-
-/// The children of one group. Their places are from the corner of their own bounds.
-class Level {
-public:
-    /// With `entrance`, the first box is the group itself, as a point at the top.
-    Level(GraphLayout& layout, const std::vector<int>& boxes, const std::vector<int>& links, bool entrance)
-        : layout_(layout), boxes_(boxes), links_(links), first_(entrance ? 1 : 0), layers_(boxes.size()) {
-        for (const int box : boxes) sizes_.push_back(layout.boxes[box].rect.size());
-        if (entrance) sizes_[0] = {0, 0};
-    }
-
-    QSizeF place() {
-        assignLayers();
-        std::vector<igraph_integer_t> edges;
-        std::vector<std::vector<int>> routes;
-        for (const int index : links_) {
-            GraphLayout::Link& link = layout_.links[index];
-            const int from = vertexOf(link.from);
-            const int to = vertexOf(link.to);
-            link.far = from > to || layers_[to] - layers_[from] > longestRouted;
-            std::vector<int>& route = routes.emplace_back(1, from);
-            for (auto layer = layers_[from] + 1; !link.far && layer < layers_[to]; ++layer) {
-                route.push_back(static_cast<int>(layers_.size()));
-                layers_.push_back(layer);
-                sizes_.emplace_back(0, 0);
-            }
-            route.push_back(to);
-            for (std::size_t i = 1; !link.far && i < route.size(); ++i)
-                edges.insert(edges.end(), {route[i - 1], route[i]});
-        }
-        std::vector<double> heights(std::ranges::max(layers_) + 1);
-        for (std::size_t i = 0; i < layers_.size(); ++i)
-            heights[layers_[i]] = std::max(heights[layers_[i]], sizes_[i].height());
-        std::vector<double> tops = {0};
-        for (const double height : heights) tops.push_back(tops.back() + height + layerGap);
-        const std::vector<double> xs =
-            spread(heights.size() == layers_.size() || edges.empty() ? ownColumns() : columnsOf(layers_, edges));
-        double width = 0;
-        for (std::size_t i = 0; i < xs.size(); ++i) width = std::max(width, xs[i] + sizes_[i].width() / 2);
-        for (std::size_t i = first_; i < boxes_.size(); ++i)
-            layout_.boxes[boxes_[i]].rect.moveTo(xs[i] - sizes_[i].width() / 2, tops[layers_[i]]);
-        for (std::size_t i = 0; i < links_.size(); ++i) {
-            QPolygonF& points = layout_.links[links_[i]].points;
-            for (const int vertex : routes[i]) {
-                const auto layer = static_cast<std::size_t>(layers_[vertex]);
-                points << QPointF(xs[vertex],
-                                  tops[layer] + (vertex == routes[i].front() ? sizes_[vertex].height() : 0));
-                if (vertex != routes[i].back()) points << QPointF(xs[vertex], tops[layer] + heights[layer]);
-            }
-        }
-        return {width, tops.back() - layerGap};
-    }
-
-private:
-    int vertexOf(int box) const { return static_cast<int>(std::ranges::lower_bound(boxes_, box) - boxes_.begin()); }
-
-    /// Boxes are in the order of execution, so a link that leads back is the one that closes a cycle.
-    void assignLayers() {
-        std::vector<std::vector<int>> readers(boxes_.size());
-        for (const int index : links_) {
-            const int from = vertexOf(layout_.links[index].from);
-            const int to = vertexOf(layout_.links[index].to);
-            if (from < to) readers[from].push_back(to);
-        }
-        for (std::size_t from = 0; from < readers.size(); ++from) {
-            for (const int to : readers[from]) layers_[to] = std::max(layers_[to], layers_[from] + 1);
-        }
-        // What could run long before it is needed, such as an input or a mask, goes just above its first reader.
-        for (std::size_t from = readers.size(); from-- > first_;) {
-            if (!readers[from].empty())
-                layers_[from] = layers_[std::ranges::min(readers[from], {}, [&](int to) { return layers_[to]; })] - 1;
-        }
-    }
-
-    /// Where there is nothing to untangle.
-    std::vector<double> ownColumns() const {
-        std::vector<double> counts(layers_.size());
-        std::vector<double> columns;
-        columns.reserve(layers_.size());
-        for (const igraph_integer_t layer : layers_) columns.push_back(counts[layer]++);
-        return columns;
-    }
-
-    /// igraph takes every vertex to be as wide as the next. This keeps its order and its columns, and gives each the
-    /// room that it needs: midway between packing them to the left and to the right.
-    std::vector<double> spread(const std::vector<double>& columns) const {
-        std::vector<int> order(columns.size());
-        std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, {}, [&](int vertex) { return columns[vertex]; });
-        std::vector<double> xs(columns.size());
-        for (const double direction : {0.5, -0.5}) {
-            std::vector<double> edge(layers_.size());
-            double x = 0;
-            for (std::size_t first = 0, end = 0; first < order.size(); first = end) {
-                std::set<igraph_integer_t> taken;
-                for (; end < order.size() && columns[order[end]] == columns[order[first]] &&
-                       taken.insert(layers_[order[end]]).second;
-                     ++end)
-                    x = std::max(x, edge[layers_[order[end]]] + sizes_[order[end]].width() / 2);
-                for (const int vertex : std::span(order).subspan(first, end - first)) {
-                    xs[vertex] += direction * x;
-                    edge[layers_[vertex]] = x + sizes_[vertex].width() / 2 + nodeGap;
-                }
-            }
-            std::ranges::reverse(order);
-        }
-        double left = INFINITY;
-        for (std::size_t i = 0; i < xs.size(); ++i) left = std::min(left, xs[i] - sizes_[i].width() / 2);
-        for (double& x : xs) x -= left;
-        return xs;
-    }
-
-    GraphLayout& layout_;
-    const std::vector<int>& boxes_;
-    const std::vector<int>& links_;
-    std::size_t first_;
-    std::vector<igraph_integer_t> layers_;  ///< of the boxes, then of the points where links cross a layer
-    std::vector<QSizeF> sizes_;
-};
 
 /// By the number of letters, since fonts are the UI thread's.
 QSizeF foldedSize(const OpGraph::Item& item) {
     const auto letters = static_cast<double>(item.name.size());
     if (item.kind == OpGraph::Kind::Input || item.kind == OpGraph::Kind::Output) return {30 + 7 * letters, 22};
-    return {std::clamp(7 * letters + (item.children.empty() ? 56 : 74), 164.0, 250.0), 38};
+    const double forName = 7 * letters + (item.children.empty() ? 56 : 74);
+    const double forWindow = 5.2 * static_cast<double>(item.window.size()) + 30;
+    return {std::clamp(std::max(forName, forWindow), 164.0, 250.0), item.window.empty() ? 38.0 : 51.0};
 }
+
+/// Adds a point to a line, in place of the last one if that lies straight between its neighbours.
+void extendLine(QPolygonF& line, QPointF point) {
+    constexpr double unseen = 0.01;
+    const auto isAbove = [&](qsizetype fromEnd) {
+        return line.size() >= fromEnd && std::abs(line[line.size() - fromEnd].x() - point.x()) < unseen;
+    };
+    if (isAbove(1)) point.setX(line.last().x());
+    if (isAbove(1) && isAbove(2)) line.removeLast();
+    line << point;
+}
+
+class LayoutBuilder {
+public:
+    LayoutBuilder(GraphLayout& layout, const Progress& progress) : layout_(layout), progress_(progress) {}
+
+    void build(const std::set<std::string>& unfolded) {
+        addBoxes(unfolded);
+        for (const OpGraph::Edge& edge : layout_.graph->edges) addEdge(edge);
+        placeGroups();
+        for (std::size_t link = 0; link < layout_.links.size(); ++link) joinHops(layout_.links[link], routes_[link]);
+    }
+
+private:
+    void addBoxes(const std::set<std::string>& unfolded) {
+        const std::vector<OpGraph::Item>& items = layout_.graph->items;
+        layout_.boxOf.assign(items.size(), -1);
+        for (int index = 1; index < std::ssize(items); ++index) {
+            const OpGraph::Item& item = items[index];
+            const int around = layout_.boxOf[item.parent];
+            const bool inSight = around < 0 || layout_.boxes[around].open;
+            layout_.boxOf[index] = inSight ? static_cast<int>(layout_.boxes.size()) : around;
+            if (!inSight) continue;
+            children_[around].push_back(layout_.boxOf[index]);
+            parents_.push_back(around);
+            layout_.boxes.push_back(
+                {index, {{}, foldedSize(item)}, !item.children.empty() && unfolded.contains(item.key)});
+        }
+    }
+
+    void addEdge(const OpGraph::Edge& edge) {
+        const int from = layout_.boxOf[edge.from];
+        const int to = layout_.boxOf[edge.to];
+        if (from == to) return;
+        if (const auto known = linkOf_.find({from, to}); known != linkOf_.end()) {
+            QString& label = layout_.links[known->second].label;
+            if (!label.startsWith(toQt(edge.label)) && !label.endsWith("…")) label += ", …";
+            return;
+        }
+        std::vector<int> route = routeOf(from, to);
+        if (route.empty()) return;
+        linkOf_[{from, to}] = layout_.links.size();
+        layout_.links.push_back({from, to, toQt(edge.label)});
+        routes_.push_back(std::move(route));
+    }
+
+    /// The hops out of the groups around one box, across, and into those around the other. None if one holds the other.
+    std::vector<int> routeOf(int source, int reader) {
+        // A box comes after those around it.
+        const int outer = std::min(source, reader);
+        for (int box = std::max(source, reader); box >= outer; box = parents_[box]) {
+            if (box == outer) return {};
+        }
+        GraphHop::End from{source};
+        GraphHop::End to{reader};
+        std::vector<int> outwards;
+        std::vector<int> inwards;
+        while (parents_[from.box] != parents_[to.box]) {
+            const bool isExit = parents_[from.box] > parents_[to.box];
+            const int group = parents_[isExit ? from.box : to.box];
+            const auto [port, isNew] = portOf_.try_emplace({group, source}, std::ssize(ports_));
+            if (isNew) ports_.push_back({isExit});
+            const GraphHop::End border{.port = port->second};
+            if (isExit) {
+                outwards.push_back(hopOf(group, from, border));
+                from = {group, border.port};
+            } else {
+                inwards.push_back(hopOf(group, border, to));
+                to = {group, border.port};
+            }
+        }
+        outwards.push_back(hopOf(parents_[from.box], from, to));
+        outwards.insert(outwards.end(), inwards.rbegin(), inwards.rend());
+        return outwards;
+    }
+
+    int hopOf(int group, GraphHop::End from, GraphHop::End to) {
+        const auto [entry, isNew] = hopOf_.try_emplace({from, to}, std::ssize(hops_));
+        if (isNew) hops_.push_back({group, from, to});
+        return entry->second;
+    }
+
+    void placeGroups() {
+        std::map<int, std::vector<GraphHop*>> hopsIn;
+        for (GraphHop& hop : hops_) hopsIn[hop.group].push_back(&hop);
+        insets_.resize(layout_.boxes.size());
+        for (auto entry = children_.rbegin(); entry != children_.rend(); ++entry) {
+            progress_.check();
+            const int group = entry->first;
+            const QSizeF inner = placeLevel(layout_, entry->second, hopsIn[group], ports_);
+            if (group < 0) {
+                layout_.size = inner;
+                continue;
+            }
+            constexpr double top = GraphLayout::headerHeight + 3;
+            QRectF& rect = layout_.boxes[group].rect;
+            rect.setSize(
+                {std::max(rect.width(), inner.width() + 2 * groupPadding), top + inner.height() + groupPadding});
+            insets_[group] = {(rect.width() - inner.width()) / 2, top};
+        }
+        for (int box = 0; box < std::ssize(layout_.boxes); ++box)
+            layout_.boxes[box].rect.translate(cornerIn(parents_[box]));
+    }
+
+    QPointF cornerIn(int group) const {
+        return group < 0 ? QPointF() : layout_.boxes[group].rect.topLeft() + insets_[group];
+    }
+
+    void joinHops(GraphLayout::Link& link, const std::vector<int>& route) const {
+        for (const int index : route) {
+            const GraphHop& hop = hops_[index];
+            const QPointF corner = cornerIn(hop.group);
+            link.far = link.far || hop.far;
+            if (hop.from.box >= 0 && hop.to.box >= 0)
+                link.named = QLineF(hop.points[1], hop.points[2]).translated(corner);
+            for (const QPointF point : hop.points) extendLine(link.points, point + corner);
+        }
+        link.bounds = link.points.boundingRect().adjusted(-4, -4, 4, 4);
+    }
+
+    GraphLayout& layout_;
+    const Progress& progress_;
+    std::vector<int> parents_;                  ///< of each box; -1 for the root
+    std::map<int, std::vector<int>> children_;  ///< by the box around them
+    std::vector<QPointF> insets_;               ///< from an unfolded box's corner to that of its children
+    std::vector<GraphPort> ports_;
+    std::vector<GraphHop> hops_;
+    std::vector<std::vector<int>> routes_;       ///< each link's hops
+    std::map<std::pair<int, int>, int> portOf_;  ///< by group, and the box that its tensors come from
+    std::map<std::pair<GraphHop::End, GraphHop::End>, int> hopOf_;
+    std::map<std::pair<int, int>, std::size_t> linkOf_;
+};
 
 }  // namespace
 
 QPainterPath GraphLayout::Link::path() const {
     QPainterPath result(points.first());
     for (qsizetype i = 1; i < points.size(); ++i) {
-        const QPointF bend(0, std::max(layerGap, std::min(80.0, std::abs(points[i].y() - points[i - 1].y()))) / 2);
-        i % 2 == 1 || points[i].x() == points[i - 1].x()
-            ? result.lineTo(points[i])
-            : result.cubicTo(points[i - 1] + bend, points[i] - bend, points[i]);
+        const QPointF bend(0, std::clamp(std::abs(points[i].y() - points[i - 1].y()), layerGap, 80.0) / 2);
+        if (points[i].x() == points[i - 1].x()) {
+            result.lineTo(points[i]);
+        } else {
+            result.cubicTo(points[i - 1] + bend, points[i] - bend, points[i]);
+        }
     }
     return result;
 }
@@ -189,70 +184,7 @@ int GraphLayout::boxOfRow(int row) const {
 GraphLayout layOutGraph(std::shared_ptr<const OpGraph> graph, const std::set<std::string>& unfolded,
                         const Progress& progress) {
     GraphLayout layout{std::move(graph)};
-    const std::vector<OpGraph::Item>& items = layout.graph->items;
-    layout.boxOf.assign(items.size(), -1);
-    // For each box, and last for the root.
-    std::vector<std::vector<int>> children(items.size() + 1);
-    std::vector<std::vector<int>> links(items.size() + 1);
-    std::vector<int> parents;
-    const auto slotOf = [&](int box) { return box < 0 ? items.size() : static_cast<std::size_t>(box); };
-    for (int index = 1; index < std::ssize(items); ++index) {
-        const OpGraph::Item& item = items[index];
-        const int around = layout.boxOf[index] = layout.boxOf[item.parent];
-        if (around >= 0 && !layout.boxes[around].open) continue;
-        children[slotOf(around)].push_back(layout.boxOf[index] = static_cast<int>(layout.boxes.size()));
-        parents.push_back(around);
-        layout.boxes.push_back({index, {{}, foldedSize(item)}, !item.children.empty() && unfolded.contains(item.key)});
-    }
-    std::map<std::pair<int, int>, int> known;
-    std::vector<std::set<int>> entered(layout.boxes.size());
-    for (const OpGraph::Edge& edge : layout.graph->edges) {
-        int from = layout.boxOf[edge.from];
-        int to = layout.boxOf[edge.to];
-        // A box comes after those around it, so the later one is never the other's ancestor.
-        while (parents[from] != parents[to]) {
-            int& deeper = parents[from] > parents[to] ? from : to;
-            if (&deeper == &to && parents[to] != from) entered[parents[to]].insert(to);
-            deeper = parents[deeper];
-        }
-        if (from == to) continue;
-        const auto [entry, isNew] = known.try_emplace({from, to}, layout.links.size());
-        if (isNew)
-            links[slotOf(parents[from])].push_back(entry->second), layout.links.push_back({from, to, toQt(edge.label)});
-        QString& label = layout.links[entry->second].label;
-        if (!label.startsWith(toQt(edge.label)) && !label.endsWith("…")) label += ", …";
-    }
-    std::vector<QPointF> insets(layout.boxes.size());
-    for (int box = static_cast<int>(layout.boxes.size()) - 1; box >= -1; --box) {
-        if (children[slotOf(box)].empty()) continue;
-        progress.check();
-        // Where a group's input goes to several of its ops, as in a residual block, that must be seen.
-        const bool entrance = box >= 0 && entered[box].size() > 1;
-        if (entrance) {
-            children[box].insert(children[box].begin(), box);
-            for (const int to : entered[box]) {
-                links[box].push_back(static_cast<int>(layout.links.size()));
-                layout.links.push_back({box, to});
-            }
-        }
-        const QSizeF inner = Level(layout, children[slotOf(box)], links[slotOf(box)], entrance).place();
-        if (box < 0) {
-            layout.size = inner;
-            break;
-        }
-        QRectF& rect = layout.boxes[box].rect;
-        rect.setSize({std::max(rect.width(), inner.width() + 2 * groupPadding),
-                      inner.height() + GraphLayout::headerHeight + groupPadding + 3});
-        insets[box] = {(rect.width() - inner.width()) / 2, GraphLayout::headerHeight + 3};
-    }
-    const auto cornerAround = [&](int box) {
-        return parents[box] < 0 ? QPointF() : layout.boxes[parents[box]].rect.topLeft() + insets[parents[box]];
-    };
-    for (int box = 0; box < std::ssize(layout.boxes); ++box) layout.boxes[box].rect.translate(cornerAround(box));
-    for (GraphLayout::Link& link : layout.links) {
-        link.points.translate(cornerAround(link.to));
-        link.bounds = link.points.boundingRect().adjusted(-4, -4, 4, 4);
-    }
+    LayoutBuilder(layout, progress).build(unfolded);
     return layout;
 }
 

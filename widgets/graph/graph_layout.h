@@ -17,14 +17,14 @@ struct GraphLayout {
         QRectF rect;
         bool open = false;
     };
-    /// Joins two boxes of one group, for all the edges between what they hold; or a group to a box in it that is fed
-    /// from outside.
+    /// Stands for all the edges between what two boxes hold. It passes through the unfolded groups on its way.
     struct Link {
         int from = 0;
         int to = 0;
         QString label;
         bool far = false;  ///< it spans too much to be routed, and is drawn only for a chosen box
-        QPolygonF points;  ///< pairs of them are joined by turns with a curve and a straight line
+        QPolygonF points;  ///< two that lie above each other are joined by a straight line, and others by a curve
+        QLineF named;      ///< the stretch that its label goes beside: the first in the group that holds both ends
         QRectF bounds;
 
         QPainterPath path() const;

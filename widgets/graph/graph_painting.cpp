@@ -66,21 +66,17 @@ void GraphView::drawPane(QPainter& painter, Side side) {
     for (const GraphLayout::Link& link : layout.links) {
         if (!link.bounds.intersects(seen)) continue;
         if (zoom() < wordyZoom) {
-            for (qsizetype i = 1; !link.far && link.bounds.height() * zoom() > 3 && i < link.points.size(); i += 2)
-                sketch.emplace_back(link.points[std::max<qsizetype>(0, i - 2)],
-                                    link.points[std::min(i + 2, link.points.size() - 1)]);
+            for (qsizetype i = 1; !link.far && link.bounds.height() * zoom() > 3 && i < link.points.size(); ++i)
+                sketch.emplace_back(link.points[i - 1], link.points[i]);
             continue;
         }
         drawLink(painter, link, link.from == chosen || link.to == chosen, seen);
         // Each tensor is named once, beside a straight stretch of its link if it has one, where there is room.
-        const bool straight = link.points[1].x() == link.points[2].x();
+        const double turn = link.named.dx();
         const QSizeF size(4.5 * static_cast<double>(link.label.size()) + 16, 12);
-        const QRectF label(
-            straight ? link.points[0] + QPointF(6, 5)
-                     : link.points[0] + QPointF(link.points[2].x() > link.points[0].x() ? -6 - size.width() : 6, 1),
-            size);
-        const bool clearOfPinnedNames = label.top() >= seen.top() + GraphLayout::headerHeight;
-        if (zoom() >= 0.6 && !link.label.isEmpty() && clearOfPinnedNames &&
+        const QPointF offset = std::abs(turn) < 1 ? QPointF(6, 5) : QPointF(turn > 0 ? -6 - size.width() : 6, 1);
+        const QRectF label(link.named.p1() + offset, size);
+        if (zoom() >= 0.6 && !link.label.isEmpty() && !link.far &&
             (cannotClip(painter) ? seen.contains(label) : seen.intersects(label)) &&
             std::ranges::none_of(labels, [&](const auto& other) { return other.first.intersects(label); }) &&
             named.emplace(link.from, link.label).second)
@@ -95,19 +91,31 @@ void GraphView::drawPane(QPainter& painter, Side side) {
     painter.drawLines(sketch.data(), static_cast<int>(sketch.size()));
     drawBoxes(false);
     painter.restore();
-    if (!layoutOf(Reference)) return;
+    drawHeading(painter, side, seen);
+}
+
+void GraphView::drawHeading(QPainter& painter, Side side, const QRectF& seen) const {
+    const QRectF area = areaOf(side);
+    QRectF line(area.left() + 8, 3, area.width() - 16, fontMetrics().height() + 2);
     QFont bold = font();
     bold.setWeight(QFont::DemiBold);
     painter.setFont(bold);
     const QString title =
-        shortened(painter.fontMetrics(), panes_[side].title, qRound(area.width()) - 20, panes_[otherThan(side)].title);
-    const QRectF plate(area.left() + 4, 3, painter.fontMetrics().horizontalAdvance(title) + 10,
-                       fontMetrics().height() + 2);
-
+        shortened(painter.fontMetrics(), panes_[side].title, qRound(line.width()), panes_[otherThan(side)].title);
     painter.setPen(theme().ofSide(side));
-    painter.drawText(plate, Qt::AlignCenter, title);
-    if (side == Target) painter.fillRect(QRectF(area.left(), 0, 1, area.bottom()), theme().border);
+    painter.drawText(line, Qt::AlignVCenter, title);
+    line.setLeft(line.left() + painter.fontMetrics().horizontalAdvance(title));
+    // The groups whose own names have gone out of sight at the top.
+    QString path;
+    for (const GraphLayout::Box& box : layoutOf(side)->boxes) {
+        if (box.open && box.rect.contains(seen.center().x(), seen.top()))
+            path += "  ›  " + toQt(layoutOf(side)->graph->items[box.item].name);
+    }
     painter.setFont(font());
+    painter.setPen(theme().faint);
+    painter.drawText(line, Qt::AlignVCenter, fontMetrics().elidedText(path, Qt::ElideMiddle, qRound(line.width())));
+    if (side == Target && layoutOf(Reference))
+        painter.fillRect(QRectF(area.left(), 0, 1, area.bottom()), theme().border);
 }
 
 void GraphView::drawLink(QPainter& painter, const GraphLayout::Link& link, bool chosen, const QRectF& seen) const {
@@ -207,17 +215,11 @@ void GraphView::drawBox(QPainter& painter, Side side, int index, const QRectF& s
     if (!box.open && rect != box.rect) return;
     const QColor ink = box.open || gone ? theme().text : inkOn(fill);
     const QColor quiet = box.open || gone ? theme().faint : blend(ink, fill, 0.25);
-    // The name of an outermost group stays in sight as long as any of it is.
-    const double top = box.open ? std::clamp(seen.top(), box.rect.top(), box.rect.bottom() - GraphLayout::headerHeight)
-                                : box.rect.top();
-    const bool pinned = top > box.rect.top();
-    if (pinned && item.parent > 0) return;
-    QRectF line(box.rect.left() + 8, top + (isPort || box.open ? 3 : 2), box.rect.width() - 16, 17);
+    if (box.open && cannotClip(painter) && box.rect.top() < seen.top()) return;
+    QRectF line(box.rect.left() + 8, box.rect.top() + (isPort || box.open ? 3 : 2), box.rect.width() - 16, 17);
     painter.setPen(ink);
     painter.setFont(graphFont(font(), 0, !item.children.empty()));
     if (isPort) return drawWords(painter, toQt(item.name), line, Qt::AlignHCenter);
-    // On the left, the names of the groups inside it would pass under it.
-    if (pinned) return drawWords(painter, toQt(item.name), line, Qt::AlignRight);
     if (!item.children.empty()) {
         drawWords(painter, box.open ? "−" : "+", line, Qt::AlignLeft);
         line.setLeft(line.left() + 13);
@@ -228,6 +230,10 @@ void GraphView::drawBox(QPainter& painter, Side side, int index, const QRectF& s
     if (box.open) return;
     painter.setFont(graphFont(font(), 2));
     drawWords(painter, look.figure, line.adjusted(line.width() - figureWidth - 8, 1, 0, 0), Qt::AlignRight);
+    if (!item.window.empty()) {
+        drawWords(painter, toQt(item.window), line.translated(0, 15), Qt::AlignLeft);
+        line.translate(0, 13);
+    }
     painter.setPen(quiet);
     QStringList facts = {toQt(item.detail), look.time, fateText(item)};
     facts.removeAll(QString());

@@ -62,27 +62,30 @@ QRectF GraphView::areaOf(Side side) const {
     const double line = fontMetrics().height() + 6;
     const bool two = layoutOf(Reference) != nullptr;
     const double width = (canvas().width() - minimapWidth) / (two ? 2 : 1);
-    return {two && side == Target ? width : 0, two ? line : 0, width, canvas().height() - (two ? 2 : 1) * line};
+    return {two && side == Target ? width : 0, line, width, canvas().height() - 2 * line};
 }
 
 QRectF GraphView::minimapRect() const {
     return {canvas().width() - minimapWidth + 4, 4, minimapWidth - 8, areaOf(Target).bottom() - 8};
 }
 
-double GraphView::fittingZoom() const {
+double GraphView::fittingZoom(Qt::Orientations directions) const {
     double fit = 1.1;
     for (const Side side : bothSides) {
         if (!layoutOf(side)) continue;
         const QSizeF size = layoutOf(side)->size + QSizeF(40, 24);
-        fit = std::min({fit, areaOf(side).width() / size.width(), areaOf(side).height() / size.height()});
+        if (directions.testFlag(Qt::Horizontal)) fit = std::min(fit, areaOf(side).width() / size.width());
+        if (directions.testFlag(Qt::Vertical)) fit = std::min(fit, areaOf(side).height() / size.height());
     }
     return fit;
 }
 
 double GraphView::zoom() const {
-    // A low pane gives up some size of its text to show an op's neighbours.
-    const double usual = exporting() ? 1 : areaOf(Target).height() < 240 ? 0.8 : 0.9;
-    return zoom_ > 0 ? zoom_ : fittingZoom() >= readableZoom ? fittingZoom() : usual;
+    if (zoom_ > 0) return zoom_;
+    if (const double whole = fittingZoom(); whole >= readableZoom) return whole;
+    // Some size of the text is given up to show the whole width, and in a low pane to show an op's neighbours.
+    const double usual = areaOf(Target).height() < 240 ? 0.8 : 1;
+    return std::clamp(fittingZoom(Qt::Horizontal), readableZoom, usual);
 }
 
 QPointF GraphView::centre() const {
@@ -172,6 +175,11 @@ std::pair<Side, int> GraphView::boxAt(QPointF point) const {
     return {side, box};
 }
 
+const OpGraph::Item* GraphView::itemAt(QPointF point) const {
+    const auto [side, box] = boxAt(point);
+    return box < 0 ? nullptr : &layoutOf(side)->itemOf(box);
+}
+
 void GraphView::pan(QPointF pixels) {
     setViewport(zoom(), centre() + pixels / zoom());
 }
@@ -201,6 +209,11 @@ void GraphView::moveCursor(Side side, int box) {
     cursor_ = box;
     setAccessibleDescription(toQt(current()->name + ", " + current()->detail));
     if (current()->row >= 0 && current()->children.empty()) Q_EMIT picked(current()->row);
+}
+
+void GraphView::pickBox(Side side, int box) {
+    moveCursor(side, box);
+    if (box >= 0 && current() && !current()->children.empty() && current()->row >= 0) Q_EMIT picked(current()->row);
 }
 
 bool GraphView::navigate(int key) {
@@ -239,12 +252,17 @@ int GraphView::neighbour(int key) const {
         }
         return best;
     }
-    for (int box = cursor_; box >= 0 && best < 0; box = parentOfBox(box)) {
-        for (const GraphLayout::Link& link : layout.links) {
-            if ((key == Qt::Key_Down ? link.from : link.to) == box && parentOfBox(link.to) != link.from)
-                consider(key == Qt::Key_Down ? link.to : link.from);
-        }
-        if (key == Qt::Key_Up && best < 0) return parentOfBox(box);
+    for (const GraphLayout::Link& link : layout.links) {
+        if ((key == Qt::Key_Down ? link.from : link.to) == cursor_) consider(key == Qt::Key_Down ? link.to : link.from);
+        const bool entersCursor = layout.boxes[cursor_].open && from.contains(layout.boxes[link.to].rect) &&
+                                  !from.contains(layout.boxes[link.from].rect);
+        if (entersCursor) consider(link.from);
+    }
+    if (best >= 0) return best;
+    // The ops of a partition that is not joined to the program have no edges but their partition's.
+    if (key == Qt::Key_Up) return parentOfBox(cursor_);
+    for (const GraphLayout::Link& link : layout.links) {
+        if (layout.boxes[link.from].open && layout.boxes[link.from].rect.contains(from)) consider(link.to);
     }
     return best;
 }
@@ -269,15 +287,20 @@ void GraphView::keyPressEvent(QKeyEvent* event) {
 bool GraphView::event(QEvent* event) {
     if (event->type() != QEvent::ToolTip) return Figure::event(event);
     const auto* help = static_cast<QHelpEvent*>(event);
-    const auto [side, box] = boxAt(help->pos());
-    const OpGraph::Item* item = box < 0 ? nullptr : &layoutOf(side)->itemOf(box);
-    QToolTip::showText(help->globalPos(),
-                       item ? plainTip(toQt(item->name + "\n" + item->detail + "\n" + item->key)) : QString(), this);
+    QStringList lines;
+    if (const OpGraph::Item* item = itemAt(help->pos()))
+        lines = {toQt(item->name), toQt(item->window), toQt(item->detail)};
+    lines.removeAll(QString());
+    QToolTip::showText(help->globalPos(), lines.isEmpty() ? QString() : plainTip(lines.join('\n')), this);
     return true;
 }
 
 void GraphView::mousePressEvent(QMouseEvent* event) {
-    if (!layoutOf(Target) || event->button() == Qt::RightButton) return;
+    if (!layoutOf(Target)) return;
+    if (event->button() == Qt::RightButton) {
+        const auto [side, box] = boxAt(event->position());
+        return pickBox(side, box);
+    }
     pressedAt_ = event->position();
     drag_ = minimapRect().contains(pressedAt_) ? Drag::Minimap : Drag::Pending;
     mouseMoveEvent(event);

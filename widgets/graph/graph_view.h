@@ -51,6 +51,9 @@ public:
     /// Where a box is drawn.
     QRectF boxRect(Side side, int box) const { return transformOf(side).mapRect(layoutOf(side)->boxes[box].rect); }
     QRectF minimapRect() const;
+    Side sideAt(QPointF point) const { return boxAt(point).first; }
+    /// The innermost item that is drawn at a point, or null.
+    const OpGraph::Item* itemAt(QPointF point) const;
     /// The item that the arrow keys move from, or null.
     const OpGraph::Item* current() const { return cursor_ < 0 ? nullptr : &layoutOf(cursorSide_)->itemOf(cursor_); }
 
@@ -74,13 +77,16 @@ private:
 
     QRectF areaOf(Side side) const;
     QTransform transformOf(Side side) const;
-    double fittingZoom() const;
+    /// The largest zoom that shows all of the graph in those directions.
+    double fittingZoom(Qt::Orientations directions = Qt::Horizontal | Qt::Vertical) const;
     /// Ties places in the target to those in the reference that stand for the same.
     void findAnchors();
     QPointF counterpartOf(QPointF point) const;
     /// The side, and the innermost box or -1.
     std::pair<Side, int> boxAt(QPointF point) const;
     void moveCursor(Side side, int box);
+    /// Moves the cursor to a box, and picks its row even if it is a partition.
+    void pickBox(Side side, int box);
     void scrollTo(Side side, int box);
     int neighbour(int key) const;
     void pan(QPointF pixels);
@@ -88,6 +94,7 @@ private:
 
     // In graph_painting.cpp.
     void drawPane(QPainter& painter, Side side);
+    void drawHeading(QPainter& painter, Side side, const QRectF& seen) const;
     void drawLink(QPainter& painter, const GraphLayout::Link& link, bool chosen, const QRectF& seen) const;
     void drawBox(QPainter& painter, Side side, int index, const QRectF& seen) const;
     void drawWords(QPainter& painter, const QString& text, const QRectF& area, Qt::Alignment alignment) const;

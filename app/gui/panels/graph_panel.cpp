@@ -4,11 +4,14 @@
 #include <QEvent>
 #include <QLabel>
 #include <QLineEdit>
+#include <QMenu>
 #include <QScopedValueRollback>
 
 #include "app/gui/shell/controls.h"
 #include "core/base/text.h"
 #include "core/report/wording.h"
+#include "core/session/blame.h"
+#include "widgets/op_colours.h"
 #include "widgets/theme.h"
 #include "widgets/timeline/timeline_data.h"
 
@@ -33,18 +36,49 @@ GraphLook lookOf(const OpGraph& graph, const OpGraph::Item& item, const OpRows& 
             look.fill = backend == toQt(item.backend) ? colour : look.fill;
         return look;
     }
-    if (item.rows.empty()) return look;
-    const int shown = colouring == Colouring::Error
-                          ? (std::ranges::count(item.rows, marked) > 0 ? marked : item.worst)
-                          : std::ranges::max(item.rows, {}, [&](int row) { return colours.urgency[row]; });
+    if (colouring == Colouring::OpType) {
+        if (!item.type.empty()) look.fill = colourOfOp(item.type).colour;
+        return look;
+    }
+    // An error is laid to the side at fault, and a change of time to the target.
+    std::vector<int> own = item.rows;
+    std::erase_if(own, [&](int row) {
+        return graph.side != (colouring == Colouring::Error ? sideAtFault(rows, row, marked) : Target);
+    });
+    if (own.empty()) return look;
+    const int shown = std::ranges::max(own, {}, [&](int row) { return colours.urgency[row]; });
     const OpRow& row = rows[shown];
     if (colours.rows[shown] != theme().neutral) look.fill = colours.rows[shown];
     look.urgency = colours.urgency[shown];
-    if (colouring == Colouring::Error && row.tensors && row.tensors->diff.compared())
-        look.figure = toQt((row.isSimulated() ? "≈" : "") + formatSnr(row.tensors->diff));
+    if (colouring == Colouring::Error) {
+        // A group has the colour of its suspect, whose own figure may be harmless, and the figure of its worst op.
+        const OpRow& worst =
+            rows[std::ranges::max(own, {}, [&](int each) { return std::fmax(-1, rows[each].relativeError()); })];
+        if (worst.tensors && worst.tensors->diff.compared())
+            look.figure = toQt((worst.isSimulated() ? "≈" : "") + formatSnr(worst.tensors->diff));
+    }
     if (colouring == Colouring::TimeChange && row.timeGroup && !std::isnan(row.timeGroup->time.change))
         look.figure = toQt(formatChange(row.timeGroup->time.change));
     return look;
+}
+
+/// The kinds of op that either side has.
+GraphView::Legend opLegendOf(std::span<const std::shared_ptr<const GraphLayout>> layouts) {
+    std::map<QString, QColor> kinds;
+    for (const auto& layout : layouts) {
+        for (const OpGraph::Item& item : layout ? std::span(layout->graph->items) : std::span<const OpGraph::Item>()) {
+            if (item.kind != OpGraph::Kind::Op) continue;
+            const OpColour kind = colourOfOp(item.type);
+            kinds[kind.title] = kind.colour;
+        }
+    }
+    return {kinds.begin(), kinds.end()};
+}
+
+/// Adds the keys of a group and of every group inside it.
+void addKeysWithin(const OpGraph& graph, const OpGraph::Item& group, std::set<std::string>& keys) {
+    if (!group.children.empty()) keys.insert(group.key);
+    for (const int child : group.children) addKeysWithin(graph, graph.items[child], keys);
 }
 
 }  // namespace
@@ -76,17 +110,10 @@ GraphPanel::GraphPanel(Session& session)
         const QScopedValueRollback own(picking_, true);
         session_.select(row);
     });
-    connect(view_, &GraphView::toggled, this, [this](const std::string& key) {
-        if (unfolded_.erase(key) == 0) unfolded_.insert(key);
-        layOut(false);
-    });
+    connect(view_, &GraphView::toggled, this, &GraphPanel::toggle);
     connect(unfold, &QToolButton::clicked, this, [this] { unfoldAll(true); });
     connect(fold, &QToolButton::clicked, this, [this] { unfoldAll(false); });
-    connect(feeding_, &QCheckBox::clicked, this, [this](bool only) {
-        state_.feeding = only ? session_.selectedKey() : "";
-        view_->setViewport(0, {});
-        refresh(true);
-    });
+    connect(feeding_, &QCheckBox::clicked, this, [this](bool only) { showOnlyWhatFeeds(only ? session_.row() : -1); });
     connect(colouring_, &QComboBox::activated, this, [this](int index) {
         state_.colouring = colouringNames[index];
         recolour();
@@ -104,7 +131,7 @@ bool GraphPanel::applies(const Document& document) const {
 int GraphPanel::claim(const Document& document) const {
     // Inside a partition, the timeline has little to say about a wrong value.
     const int row = document.answer();
-    return row >= 0 && document.rows[row].suspect &&
+    return row >= 0 && suspectShownBy(document.rows, row) &&
                    (document.rows[row].partition >= 0 || document.rows[row].opsInside > 0)
                ? 1
                : 0;
@@ -224,13 +251,52 @@ void GraphPanel::layOut(bool reveal) {
 
 void GraphPanel::unfoldAll(bool unfolded) {
     unfolded_.clear();
-    for (const auto& layout : unfolded ? layouts_ : Layouts()) {
-        for (const OpGraph::Item& item : layout ? std::span(layout->graph->items) : std::span<const OpGraph::Item>()) {
-            if (!item.children.empty()) unfolded_.insert(item.key);
-        }
+    for (const auto& layout : layouts_) {
+        if (layout && unfolded) addKeysWithin(*layout->graph, layout->graph->items[0], unfolded_);
     }
     view_->setViewport(0, {});
     if (builtFor_) layOut(true);
+}
+
+void GraphPanel::toggle(const std::string& key) {
+    if (unfolded_.erase(key) == 0) unfolded_.insert(key);
+    layOut(false);
+}
+
+void GraphPanel::unfoldWithin(const std::string& key) {
+    for (const auto& layout : layouts_) {
+        for (const OpGraph::Item& item : layout ? std::span(layout->graph->items) : std::span<const OpGraph::Item>()) {
+            if (item.key == key) addKeysWithin(*layout->graph, item, unfolded_);
+        }
+    }
+    layOut(false);
+}
+
+void GraphPanel::showOnlyWhatFeeds(int row) {
+    state_.feeding = row < 0 ? "" : session_.document()->rows[row].key;
+    feeding_->setChecked(row >= 0);
+    view_->setViewport(0, {});
+    refresh(true);
+}
+
+void GraphPanel::fillMenu(QMenu& menu, QPoint place) {
+    if (!view_->layoutOf(Target)) return;
+    const QPoint point = view_->mapFromGlobal(place);
+    if (const OpGraph::Item* item = view_->itemAt(point)) {
+        const auto addToggle = [&](const OpGraph::Item& group) {
+            const QString text = unfolded_.contains(group.key) ? tr("Fold %1") : tr("Unfold %1");
+            menu.addAction(text.arg(literally(toQt(group.name))), this, [this, key = group.key] { toggle(key); });
+        };
+        if (!item->children.empty()) {
+            addToggle(*item);
+            menu.addAction(tr("Unfold everything in it"), this, [this, key = item->key] { unfoldWithin(key); });
+        }
+        if (item->parent > 0) addToggle(view_->layoutOf(view_->sideAt(point))->graph->items[item->parent]);
+        if (item->row >= 0)
+            menu.addAction(tr("Show only what feeds this"), this, [this, row = item->row] { showOnlyWhatFeeds(row); });
+    }
+    if (!state_.feeding.empty()) menu.addAction(tr("Show every op again"), this, [this] { showOnlyWhatFeeds(-1); });
+    menu.addAction(tr("Fold all but the selection"), this, [this] { unfoldAll(false); });
 }
 
 std::vector<bool> GraphPanel::foundRows() const {
@@ -263,6 +329,7 @@ void GraphPanel::recolour() {
                 count > 0 && std::ranges::any_of(item.rows, [&](int row) { return found[row]; });
         }
     }
+    if (colouring == Colouring::OpType) colours.legend = opLegendOf(layouts_);
     if (colouring == Colouring::Error && std::ranges::any_of(rows, &OpRow::isSimulated))
         colours.legend.emplace_back(tr("≈ simulated"), QColor());
     if (layouts_[Target]->graph->byOrder)

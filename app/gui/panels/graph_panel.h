@@ -29,6 +29,7 @@ public:
     void restore(const Viewpoint& viewpoint) override { pending_ = viewpoint.graph; }
     void setWatched(bool watched) override;
     bool navigate(int key) override { return view_->navigate(key); }
+    void fillMenu(QMenu& menu, QPoint place) override;
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -44,6 +45,10 @@ private:
     /// Builds and lays out whatever is out of date. With `reveal`, it unfolds down to the selected op.
     void refresh(bool reveal);
     void layOut(bool reveal);
+    void toggle(const std::string& key);
+    void unfoldWithin(const std::string& key);
+    /// With -1, everything.
+    void showOnlyWhatFeeds(int row);
     std::vector<bool> foundRows() const;
     void recolour();
     void findNext();
