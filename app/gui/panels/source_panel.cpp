@@ -4,12 +4,11 @@
 #include <QLabel>
 #include <QPlainTextEdit>
 #include <QRegularExpression>
-#include <QScrollBar>
 #include <QSettings>
 #include <QSyntaxHighlighter>
-#include <QTextBlock>
 
 #include "app/gui/shell/controls.h"
+#include "widgets/source_view.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -30,8 +29,15 @@ public:
 protected:
     void highlightBlock(const QString& text) override {
         static const QRegularExpression token(
-            R"((^\s*\d+ |#.*)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b(\d[\d._e]*|True|False|None)\b|)"
+            R"((#.*)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\b(\d[\d._e]*|True|False|None)\b|)"
             R"(\b(and|as|assert|class|def|elif|else|except|for|from|if|import|in|is|lambda|not|or|pass|raise|return|self|try|while|with|yield)\b)");
+        // Narrow indents leave more of each line unwrapped in a narrow panel.
+        constexpr double indentPercent = 50;
+        static const QRegularExpression indent("^ *");
+        QTextCharFormat narrow;
+        narrow.setFontLetterSpacingType(QFont::PercentageSpacing);
+        narrow.setFontLetterSpacing(indentPercent);
+        setFormat(0, static_cast<int>(indent.match(text).capturedLength()), narrow);
         const std::array colours = {theme().faint, theme().pass, theme().target, theme().accent};
         for (const QRegularExpressionMatch& match : token.globalMatch(text))
             setFormat(static_cast<int>(match.capturedStart()), static_cast<int>(match.capturedLength()),
@@ -47,9 +53,9 @@ SourcePanel::SourcePanel(Session& session, QWidget* parent)
       frames_(makeCombo(tr("Stack frame"))),
       locate_(makeButton(tr("Locate…"), tr("Show where this file is now"))),
       note_(noteLabel()),
-      text_(codeView(tr("Source"))) {
+      text_(new SourceView(tr("Source"))) {
     frames_->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-    new PythonColours(text_->document());
+    new PythonColours(text_->text().document());
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(makeRow({frames_, locate_}));
     column->addWidget(note_);
@@ -94,6 +100,7 @@ void SourcePanel::showFrame() {
         "Source lines come from the ETRecord. Export with generate_etrecord=True, and put the file beside the dump.");
     QStringList lines;
     int marked = -1;
+    std::optional<int> firstNumber;
     if (index >= 0) {
         const SourceFrame& frame = stack_[index];
         QFile file(findFile(frame));
@@ -101,8 +108,8 @@ void SourcePanel::showFrame() {
             // A screenful either way is all that anyone reads here.
             const QStringList all = QString::fromUtf8(file.readAll()).split('\n');
             const int first = std::clamp(frame.line - 200, 1, static_cast<int>(all.size()));
-            for (int line = first; line <= std::min<qsizetype>(all.size(), first + 400); ++line)
-                lines << QString("%1 ").arg(line, 3) + all[line - 1];
+            lines = all.mid(first - 1, 401);
+            firstNumber = first;
             marked = frame.line - first;
             const bool same = frame.text.empty() || all.value(frame.line - 1).trimmed() == toQt(frame.text);
             note = same ? QString()
@@ -118,20 +125,7 @@ void SourcePanel::showFrame() {
     }
     note_->setText(note);
     note_->setVisible(!note.isEmpty());
-    text_->setPlainText(lines.join('\n'));
-    QTextEdit::ExtraSelection highlight{QTextCursor(text_->document()->findBlockByNumber(marked))};
-    if (marked < 0 || marked >= lines.size()) return text_->setExtraSelections({});
-    highlight.format.setBackground(palette().highlight());
-    highlight.format.setProperty(QTextFormat::FullWidthSelection, true);
-    text_->setExtraSelections({highlight});
-    text_->setTextCursor(highlight.cursor);
-    text_->verticalScrollBar()->setValue(marked - 6);
-    // In a narrow panel, the line's indent would leave little of it in sight.
-    const QString& line = lines[marked];
-    const QFontMetrics metrics = text_->fontMetrics();
-    const qsizetype code = line.indexOf(QRegularExpression("[^ 0-9]"));
-    text_->horizontalScrollBar()->setValue(std::min(metrics.horizontalAdvance(line) + 12 - text_->viewport()->width(),
-                                                    metrics.horizontalAdvance(line.left(code))));
+    text_->setLines(lines, firstNumber, marked);
 }
 
 void SourcePanel::changeEvent(QEvent* event) {

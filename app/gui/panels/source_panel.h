@@ -6,10 +6,11 @@
 
 class QComboBox;
 class QLabel;
-class QPlainTextEdit;
 class QToolButton;
 
 namespace etscope {
+
+class SourceView;
 
 /// The selected op's line in the model's source, or its stack trace if that file cannot be found.
 class SourcePanel : public QWidget, public View {
@@ -36,7 +37,7 @@ private:
     QComboBox* frames_;
     QToolButton* locate_;
     QLabel* note_;
-    QPlainTextEdit* text_;
+    SourceView* text_;
 };
 
 }  // namespace etscope
