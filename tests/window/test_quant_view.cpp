@@ -6,11 +6,14 @@
 #include <QClipboard>
 #include <QComboBox>
 #include <QLineEdit>
+#include <QTextBrowser>
 #include <QToolButton>
 #include "app/gui/panels/quant_panel.h"
 #include "app/gui/panels/tensor_panel.h"
+#include "core/report/wording.h"
 #include "core/tensor/summary.h"
 #include "tests/support/expect.h"
+#include "tests/support/menus.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/window.h"
@@ -86,6 +89,100 @@ private Q_SLOTS:
         QVERIFY(window.session().row() != before);
         window.session().select(before);
         QCOMPARE(list->currentItem(), list->topLevelItem(0));
+    }
+
+    void itOpensOnTheTensorThatShowsTheDamage_data() {
+        QTest::addColumn<QString>("spoilt");
+        QTest::addColumn<QString>("module");
+        QTest::addColumn<bool>("alone");
+        for (const bool alone : {false, true}) {
+            for (const auto& [name, module] : {std::pair("int8-a", "stages.0.act1"),
+                                               {"int8-b", "stages.1.right"},
+                                               {"int8-c", "stages.2.conv2"},
+                                               {"int8-d", ""},
+                                               {"int8-e", "stages.2.act1"}}) {
+                // Only the reference has the float weights.
+                if (!alone || name != std::string("int8-c"))
+                    QTest::addRow("%s%s", name, alone ? " alone" : "") << name << module << alone;
+            }
+        }
+    }
+
+    void itOpensOnTheTensorThatShowsTheDamage() {
+        QFETCH(QString, spoilt);
+        QFETCH(QString, module);
+        QFETCH(bool, alone);
+        MainWindow window(false);
+        const QString folder = pathText(dataPath("cases/quant/"));
+        openIn(window, QStringList({folder + "float", folder + spoilt}).mid(alone ? 1 : 0));
+        const Selection& selection = *window.session().selection();
+        const Suspect& suspect = selection.document->diagnosis.suspects.at(0);
+        QCOMPARE(selection.suspect, &suspect);
+        if (!module.isEmpty()) QCOMPARE(toQt(sourceOf(selection.document->target(), suspect.op)->module), module);
+        const TensorDiff& shown = window.workbench().panel<TensorPanel>().choice()->tensors.diff;
+        // A sound quantiser of 8 bits leaves about 40 dB.
+        QVERIFY2(shown.compared() && shown.snrDb < 20, formatSnr(shown).c_str());
+        QCOMPARE(selection.figures.value().diff.snrDb, shown.snrDb);
+        VERIFY_CONTAINS(named<QTextBrowser>(window, "Details")->toPlainText().toStdString(), formatSnr(shown));
+    }
+
+    void aSwapOpensOnTheReferencesDamageAndLeavesNoRedMarks() {
+        MainWindow window(false);
+        openIn(window, {pathText(samplePath("shapes-int8-cured")), sample_[1]});
+        TensorPanel& panel = window.workbench().panel<TensorPanel>();
+        QVERIFY(panel.view().content().slice->source().clipping);
+        window.session().swapSides();
+        Job::waitForAll();
+        QVERIFY(!panel.view().content().slice->source().clipping);
+        const Document& document = *window.session().document();
+        QCOMPARE(document.rows[document.answer()].module, "stages.0.act1");
+        QVERIFY(document.rows[document.answer()].decibels() < 10);
+    }
+
+    void theCureIsTriedEvenBeforeTheRanking() {
+        MainWindow window(false);
+        openIn(window, {captureText("cnn-fp32")});
+        auto& panel = window.workbench().panel<QuantPanel>();
+        window.session().adopt(
+            loadDocument({Comparison::Kind::Captures, CaptureRequest{pathOf(sample_[0])}, {pathOf(sample_[1])}},
+                         nullptr, Progress::ignored()));
+        window.session().select(0);
+        panel.tryCure();
+        QVERIFY(changesIn(window).endsWith("Changes: stages.0.act1 cured") && gainIn(window) > 30);
+        QCOMPARE(window.session().row(), window.session().document()->answer());
+
+        // With no fault, only the ranking can tell that there is none.
+        window.session().adopt(loadDocument(setupOf({samplePath("shapes-int8-cured")}), nullptr, Progress::ignored()));
+        panel.tryCure();
+        QVERIFY(changesIn(window).contains("no cure to try"));
+    }
+
+    void aRightClickOnAQuantiserOffersItsChanges() {
+        MainWindow window(false);
+        openIn(window, sample_);
+        window.workbench().reveal("quantisation");
+        Job::waitForAll();
+        auto* list = named<QTreeWidget>(window, "Quantisers");
+        const auto choose = [&](int place, const QString& command) {
+            return chooseFromMenu(window.workbench().panel<QuantPanel>(), *list->viewport(),
+                                  list->visualItemRect(list->topLevelItem(place)).center(), command);
+        };
+        QVERIFY(!choose(1, "Try the cure"));
+        QCOMPARE(list->currentItem(), list->topLevelItem(1));
+        QVERIFY(choose(0, "Try the cure") && gainIn(window) > 30);
+        QVERIFY(choose(0, "Take back its change") && !changesIn(window).contains("→"));
+    }
+
+    void missingInputsGetAButtonAndNoFlag() {
+        const TempFolder folder;
+        folder.write("model.pte", contentOf(dataPath("cases/bare/int8/model.pte")));
+        MainWindow window(false);
+        openIn(window, {pathText(folder / "model.pte")});
+        window.workbench().reveal("quantisation");
+        Job::waitForAll();
+        const auto& panel = window.workbench().panel<QuantPanel>();
+        QVERIFY(named<QToolButton>(panel, "Name the files that are missing")->isVisible());
+        for (const QLabel* label : panel.findChildren<QLabel*>()) QVERIFY(!label->text().contains(" --"));
     }
 
     void aTypedRangeIsListedFollowedAndCopied() {

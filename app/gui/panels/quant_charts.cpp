@@ -30,7 +30,7 @@ PlotData quantHistogram(const QuantLayer& layer, const Range& allowed) {
     const auto xOf = [&, from = low, to = high](std::size_t bin) {
         return from + (to - from) * static_cast<double>(bin) / static_cast<double>(layer.histogram.size());
     };
-    PlotSeries kept{PlotSeries::Kind::Steps, QObject::tr("within the range"), theme().reference};
+    PlotSeries kept{PlotSeries::Kind::Steps, QObject::tr("within the range"), theme().pass};
     PlotSeries cut{PlotSeries::Kind::Steps, QObject::tr("clipped"), theme().fail};
     // Room on both sides, to drag the range into.
     const Range reach = {std::fmin(low, layer.allowed[0]), std::fmax(high, layer.allowed[1])};
@@ -61,7 +61,7 @@ PlotData quantCurve(const QuantReport& report, const Inspection& inspection, boo
                   .message = QObject::tr("No activation is quantised.")};
     if (inspection.curve.empty()) return plot;
     PlotSeries now{PlotSeries::Kind::Line, QObject::tr("as it is"), theme().target};
-    PlotSeries changed{PlotSeries::Kind::Line, QObject::tr("with the changes"), theme().reference};
+    PlotSeries changed{PlotSeries::Kind::Line, QObject::tr("with the changes"), theme().pass};
     QStringList names;
     for (const Inspection::Point& point : inspection.curve) {
         now.x << static_cast<double>(names.size());

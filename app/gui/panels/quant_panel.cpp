@@ -4,6 +4,7 @@
 #include <QEvent>
 #include <QHeaderView>
 #include <QLabel>
+#include <QMenu>
 #include <QPainter>
 #include <QSplitter>
 #include <QTreeWidget>
@@ -11,12 +12,14 @@
 #include <QApplication>
 #include <QClipboard>
 #include <QLineEdit>
+#include "app/gui/panels/advice_button.h"
 #include "app/gui/panels/quant_charts.h"
 #include "app/gui/shell/controls.h"
 #include "core/base/text.h"
 #include "core/report/quant_report.h"
 #include "core/report/recipe_report.h"
 #include "core/report/wording.h"
+#include "core/session/advice.h"
 #include "core/session/summary.h"
 #include "widgets/table/op_table_model.h"
 #include "widgets/theme.h"
@@ -51,7 +54,7 @@ QString trialText(const QuantLayer& layer, const QuantTrial& trial) {
 }
 
 QLineEdit* rangeField(const QString& name) {
-    constexpr int digits = 9;
+    constexpr int digits = 8;
     auto* field = new QLineEdit;
     field->setAccessibleName(name);
     field->setToolTip(name);
@@ -64,6 +67,7 @@ QLineEdit* rangeField(const QString& name) {
 QuantPanel::QuantPanel(Session& session)
     : session_(session),
       headline_(noteLabel()),
+      advice_(new AdviceButton(session)),
       list_(new QTreeWidget),
       about_(noteLabel()),
       charts_(new QuantCharts),
@@ -93,26 +97,35 @@ QuantPanel::QuantPanel(Session& session)
     QVBoxLayout* details = makeColumn(right);
     details->addWidget(about_);
     details->addWidget(charts_, 1);
-    details->addLayout(makeRow({ends_[0], makeCaption(tr("to")), ends_[1], float_, cure_, nullptr, reset_, copy_}));
-    details->addWidget(changes_);
     auto* split = new QSplitter;
     split->addWidget(list_);
     split->addWidget(right);
     split->setSizes({400, 600});
     QVBoxLayout* column = makeColumn(this);
     column->addWidget(split, 1);
+    column->addLayout(makeRow({makeCaption(tr("Range")), ends_[0], makeCaption(tr("to")), ends_[1], float_, cure_,
+                               reset_, nullptr, advice_, copy_}));
+    column->addWidget(changes_);
     column->addWidget(headline_);
+    for (QLabel* label : {changes_, headline_}) {
+        label->setMargin(0);
+        label->setContentsMargins(6, 0, 6, 4);
+    }
     setFocusProxy(list_);
 
     connect(&session, &Session::documentChanged, this, &QuantPanel::showDocument);
     connect(&session, &Session::rowChanged, this, &QuantPanel::followRow);
-    connect(&ranking_, &Job::failed, this, [this](const QString& message) { headline_->setText(problem_ = message); });
+    connect(&ranking_, &Job::failed, this, [this](const QString& message) {
+        problem_ = advice_->offer(message, Target);
+        wantsCure_ = false;
+        showHeadline(problem_);
+    });
     connect(&trying_, &Job::failed, changes_, &QLabel::setText);
     connect(list_, &QTreeWidget::currentItemChanged, this, [this](QTreeWidgetItem* item) {
         if (!item) return;
         chosen_ = keyOfLayer(report_->layers[list_->indexOfTopLevelItem(item)]);
         showLayer();
-        if (const int row = rowOfLayer(*session_.document(), *layer()); row >= 0) session_.select(row);
+        if (const int row = rowsOfLayer(*session_.document(), *layer())[0]; row >= 0) session_.select(row);
     });
     connect(charts_, &QuantCharts::rangeDragged, this, [this](double low, double high) {
         tryOut(QuantTrial{chosen_, QuantTrial::Kind::Dragged, {low, high}});
@@ -164,21 +177,76 @@ void QuantPanel::showDocument(bool fresh) {
         chosen_ = viewpoint.layer;
         trials_ = viewpoint.trials;
         charts_->restore(viewpoint);
+        wantsCure_ = false;
     }
     ranking_.cancel();
     asked_ = false;
     problem_.clear();
+    advice_->hide();
     showReport(knownQuantisers(*session_.document()));
+    if (wantsCure_) tryCure();
+}
+
+void QuantPanel::tryCure() {
+    if (!session_.document()) return;
+    wantsCure_ = true;
+    cureIfWanted();
+    rank();
+}
+
+void QuantPanel::cureIfWanted() {
+    if (!wantsCure_ || !report_) return;
+    const QuantLayer* faulty = layerToCure(*session_.document(), *report_);
+    // Only a ranking has tried every layer.
+    wantsCure_ = !faulty && !report_->ranked;
+    if (!faulty) {
+        if (!wantsCure_) changes_->setText(tr("No quantiser has a fault of its own, so there is no cure to try."));
+        return;
+    }
+    chosen_ = keyOfLayer(*faulty);
+    const int row = rowsOfLayer(*session_.document(), *faulty)[0];
+    tryOut(QuantTrial{chosen_, QuantTrial::Kind::Cure});
+    if (row >= 0) session_.select(row);
+}
+
+void QuantPanel::fillMenu(QMenu& menu, QPoint place) {
+    if (!layer() || !list_->itemAt(list_->viewport()->mapFromGlobal(place))) return;
+    const auto addButton = [&](const QString& text, QAbstractButton* button) {
+        menu.addAction(text, button, &QAbstractButton::click)->setEnabled(button->isEnabled());
+    };
+    addButton(cure_->text(), cure_);
+    addButton(float_->isChecked() ? tr("Quantise it again") : float_->text(), float_);
+    menu.addAction(tr("Take back its change"), this, [this] { tryOut(std::nullopt); })->setEnabled(trial() != nullptr);
+    menu.addAction(tr("Copy its figures"), this,
+                   [facts = factsOf(*layer())] { QApplication::clipboard()->setText(facts); });
+    addButton(copy_->text(), copy_);
+}
+
+void QuantPanel::showHeadline(const QString& text) {
+    headline_->setText(text);
+    changes_->setToolTip(text.isEmpty() ? QString() : plainTip(text));
+    // In a low panel, how far the simulation can be trusted gives way to the chart, unless that is in doubt.
+    constexpr int roomyLines = 28;
+    const bool reassures = report_ && report_->ranked && report_->deviceSnr > report_->snr() + leastSnr;
+    headline_->setVisible(!text.isEmpty() && (!reassures || height() > roomyLines * fontMetrics().height()));
+}
+
+void QuantPanel::resizeEvent(QResizeEvent* /*event*/) {
+    showHeadline(headline_->text());
+    // A narrow list keeps the room for the names.
+    constexpr int wideLetters = 85;
+    list_->setColumnHidden(2, width() < wideLetters * fontMetrics().averageCharWidth());
 }
 
 void QuantPanel::rank() {
-    if (!watched_ || std::exchange(asked_, true)) return;
-    headline_->setText(tr("Simulating the quantisers…"));
+    if (!(watched_ || wantsCure_) || std::exchange(asked_, true)) return;
+    showHeadline(tr("Simulating the quantisers…"));
     ranking_.start(
         [document = session_.document()](Progress& progress) { return rankedQuantisers(*document, progress); },
         [this](std::shared_ptr<const QuantReport> report) {
             showReport(std::move(report));
             followRow();
+            cureIfWanted();
         });
 }
 
@@ -187,7 +255,7 @@ void QuantPanel::showReport(std::shared_ptr<const QuantReport> report) {
     report_ = std::move(report);
     list_->clear();
     charts_->setReport(report_);
-    headline_->setText(report_ ? toQt(agreementSentence(*report_)) : QString());
+    showHeadline(report_ ? toQt(agreementSentence(*report_)) : QString());
     double most = 6;
     for (const QuantLayer& each : report_ ? std::span(report_->layers) : std::span<const QuantLayer>()) {
         const double gain = each.gain.decibels;
@@ -213,7 +281,7 @@ void QuantPanel::followRow() {
     if (!report_ || session_.row() < 0) return;
     const Document& document = *session_.document();
     const auto isOfRow = [&](const QuantLayer& each) {
-        return rowOfLayer(document, each) == session_.row() ||
+        return std::ranges::count(rowsOfLayer(document, each), session_.row()) > 0 ||
                (!each.node.empty() && each.node == document.rows[session_.row()].node);
     };
     const auto found = std::ranges::find_if(report_->layers, isOfRow);
@@ -303,7 +371,7 @@ void QuantPanel::simulateTrials() {
 
 Picture QuantPanel::picture() {
     QStringList lines = {tr("Quantisation"), toQt(sidesSentence(*session_.document())) + " " + headline_->text()};
-    if (report_ && !report_->layers.empty()) lines << toQt(quantHeadline(*report_));
+    if (report_ && !report_->layers.empty()) lines << toQt(adviceOf(quantHeadline(*report_)).text);
     if (!trials_.empty()) lines << changes_->text() + ".";
     if (!charts_->inputText().isEmpty()) lines << tr("The chart is of %1.").arg(charts_->inputText());
     return pictureFrom(this, {1100, 500}, lines);

@@ -13,6 +13,7 @@ class QTreeWidget;
 
 namespace etscope {
 
+class AdviceButton;
 class QuantCharts;
 
 /// The quantisers by what they cost, the chosen one's charts, and what changes to them would give.
@@ -30,9 +31,14 @@ public:
     void save(Viewpoint& viewpoint) const override;
     void restore(const Viewpoint& viewpoint) override { pending_ = viewpoint; }
     void setWatched(bool watched) override;
+    void fillMenu(QMenu& menu, QPoint place) override;
+
+    /// Chooses the first suspect's layer and applies its cure, as soon as the layers are known.
+    void tryCure();
 
 protected:
     void changeEvent(QEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
 
 private:
     /// Null if none is chosen.
@@ -45,7 +51,9 @@ private:
     void showDocument(bool fresh);
     void rank();
     void showReport(std::shared_ptr<const QuantReport> report);
+    void showHeadline(const QString& text);
     void followRow();
+    void cureIfWanted();
     void showLayer();
     /// None takes the chosen layer's trial back.
     void tryOut(std::optional<QuantTrial> change);
@@ -53,6 +61,7 @@ private:
 
     Session& session_;
     QLabel* headline_;
+    AdviceButton* advice_;
     QTreeWidget* list_;
     QLabel* about_;
     QuantCharts* charts_;
@@ -68,7 +77,8 @@ private:
     Viewpoint pending_;
     QString problem_;  ///< why there is no ranking
     bool watched_ = false;
-    bool asked_ = false;  ///< for the ranking of this document
+    bool asked_ = false;      ///< for the ranking of this document
+    bool wantsCure_ = false;  ///< tryCure() waits for the ranking
     Job ranking_;
     Job trying_;
 };
