@@ -44,6 +44,7 @@ public:
     std::int64_t width() const { return width_; }
     std::int64_t height() const { return height_; }
     std::int64_t tileWidth() const { return tileWidth_; }
+    std::int64_t tileHeight() const { return tileHeight_; }
     /// The blank rows above each tile, where its label goes.
     std::int64_t headerHeight() const { return header_; }
     bool wraps() const { return spec_.rows < 0 && tileHeight_ > 1; }

@@ -7,6 +7,7 @@ namespace etscope {
 namespace {
 
 constexpr std::array<std::string_view, 3> trialNames = {"float", "cure", "range"};
+constexpr std::array<std::string_view, 3> mixNames = {"beside", "flicker", "wipe"};
 
 HeatmapState readHeatmap(const Fields& fields) {
     HeatmapState state{fields.text("tensor"),
@@ -24,6 +25,10 @@ HeatmapState readHeatmap(const Fields& fields) {
     state.picked = fields.integers("picked");
     state.marksClipped = fields.flag("mark_clipped");
     state.form = fields.text("form");
+    const auto mode = fields.word("sides", [](std::string_view name) { return kindIn<SideMix::Mode>(mixNames, name); });
+    state.mix = {mode.value_or(SideMix::Mode::Beside), fields.flag("shows_reference"),
+                 std::min(1.0, fields.amount("divider").value_or(state.mix.divider))};
+    state.locked = fields.flag("locked");
     return state;
 }
 
@@ -91,6 +96,10 @@ void writeViewpoint(JsonWriter& out, const Viewpoint& viewpoint) {
         out.field("picked", heatmap.picked);
         out.field("mark_clipped", heatmap.marksClipped);
         out.field("form", heatmap.form);
+        out.field("sides", mixNames[static_cast<std::size_t>(heatmap.mix.mode)]);
+        out.field("shows_reference", heatmap.mix.showsReference);
+        out.field("divider", heatmap.mix.divider);
+        out.field("locked", heatmap.locked);
     });
     out.object("graph", [&] {
         out.field("unfolded", viewpoint.graph.unfolded);

@@ -32,6 +32,21 @@ struct TableState {
     bool referenceOps = false;
 };
 
+/// How the two sides of a heatmap share its room.
+struct SideMix {
+    enum class Mode : std::uint8_t {
+        Beside,
+        Flicker,  ///< one pane, with one side at a time
+        Wipe,     ///< one pane, with the reference left of a divider and the target right of it
+    };
+
+    Mode mode = Mode::Beside;
+    bool showsReference = false;  ///< in a flicker
+    double divider = 0.5;         ///< in a wipe, as a share of the pane's width
+
+    bool operator==(const SideMix&) const = default;
+};
+
 struct HeatmapState {
     std::string tensor;  ///< which of the selected op's; empty for the default
     ErrorMetric metric = ErrorMetric::Absolute;
@@ -44,7 +59,9 @@ struct HeatmapState {
     std::optional<std::array<double, 2>> errorRange;
     std::optional<Shape> picked;
     bool marksClipped = false;
-    std::string form;  ///< "heatmap", "colour" or "scores"; empty for what suits the tensor
+    std::string form;  ///< "heatmap", "bars", "colour" or "scores"; empty for what suits the tensor
+    SideMix mix;
+    bool locked = false;  ///< the two ranges stay when another tensor is shown
 };
 
 /// A change to one quantiser that the user is trying out.

@@ -1,3 +1,4 @@
+#include <QRegularExpression>
 #include <QSignalSpy>
 #include <numeric>
 #include <random>
@@ -44,6 +45,14 @@ void present(HeatmapView& view, std::shared_ptr<const Slice> slice) {
 
 QPoint middleOf(const HeatmapView& view, HeatmapView::Pane pane, const Shape& index) {
     return view.cellRect(pane, *view.content().slice->cellOf(index)).center().toPoint();
+}
+
+/// Each text in the view's exported picture.
+QStringList textsIn(HeatmapView& view) {
+    const QString svg = pictureFrom(&view, view.size(), {}).toSvg();
+    QStringList texts;
+    for (const auto& match : QRegularExpression(">([^<>]+)</text>").globalMatch(svg)) texts << match.captured(1);
+    return texts;
 }
 
 double errorAt(ErrorMetric metric, const Tensor& reference, const Tensor& target) {
@@ -232,6 +241,72 @@ private Q_SLOTS:
         };
         QVERIFY(marked.copy(tile(2)) != plain.copy(tile(2)));
         QCOMPARE(marked.copy(tile(1)), plain.copy(tile(1)));
+    }
+
+    void theRegionIsOutlinedOnlyOnTheSideAtFault() {
+        HeatmapView view;
+        const Shape shape = {6, 6};
+        for (const Side atFault : bothSides) {
+            present(view, sliceOf({counting(shape), counting(shape)}));
+            const QImage plain = view.grab().toImage();
+            view.setContent({.slice = view.content().slice, .region = {{{2, 0}, {3, 6}}}, .atFault = atFault});
+            const QImage marked = view.grab().toImage();
+            for (const auto pane : {HeatmapView::ReferencePane, HeatmapView::TargetPane}) {
+                const QRect inside(middleOf(view, pane, {0, 1}), middleOf(view, pane, {5, 4}));
+                QCOMPARE(marked.copy(inside) != plain.copy(inside), int{pane} == int{atFault});
+            }
+        }
+    }
+
+    void indicesAndTheChannelAreExportedAtAnyZoom() {
+        HeatmapView view;
+        // The numbers of the faulty channel and of the element are no other's.
+        const Shape shape = {1, 60, 24, 24};
+        const Shape bad = {0, 57, 21, 22};
+        const ImageSource source{counting(shape), counting(shape, {{positionOf(bad, shape), -1}})};
+        for (const QSize size : {QSize(900, 400), QSize(500, 170)}) {
+            present(view, sliceOf(source));
+            view.resize(size);
+            for (double zoom = 1; zoom < 150; zoom *= 1.5) {
+                view.setViewport(zoom, {0, 0});
+                view.pick(bad, zoom > 2);
+                const QStringList texts = textsIn(view);
+                QVERIFY2(!texts.filter(QRegularExpression(R"(^57$|\[0, 57, :|tiles 57)")).isEmpty(),
+                         qPrintable(texts.join('|')));
+                QVERIFY2(texts.filter(QRegularExpression("^(0–23|2[0-3])$")).size() >= 2, qPrintable(texts.join('|')));
+            }
+            QVERIFY(textsIn(view).contains("21") && textsIn(view).contains("22"));
+        }
+        present(view, sliceOf(source, SliceSpec{2, 3, -1, bad}));
+        QVERIFY(textsIn(view).contains("[0, 57, :, :]"));
+    }
+
+    void theSidesFlickerAndWipeInOnePane() {
+        HeatmapView view;
+        const Shape shape = {40, 40};
+        present(view, sliceOf({counting(shape), Tensor::owning(DType::Float32, shape, std::vector<float>(1600))}));
+        view.setContent({.slice = view.content().slice, .titles = {"cpu", "phone", "error"}});
+        const auto sideAt = [&](std::int64_t column) {
+            return pixelAt(view, middleOf(view, HeatmapView::TargetPane, {5, column})) == valueScale()(0) ? Target
+                                                                                                          : Reference;
+        };
+        QTest::keyClick(&view, Qt::Key_V);
+        QCOMPARE(middleOf(view, HeatmapView::ReferencePane, {5, 5}), middleOf(view, HeatmapView::TargetPane, {5, 5}));
+        for (int turn = 0; turn < 2; ++turn) {
+            const bool showedReference = view.mix().showsReference;
+            QTest::keyClick(&view, Qt::Key_Space);
+            QCOMPARE(sideAt(5), showedReference ? Target : Reference);
+            QCOMPARE(textsIn(view).filter("Showing"), QStringList{showedReference ? "Showing phone" : "Showing cpu"});
+        }
+        QTest::keyClick(&view, Qt::Key_V);
+        QVERIFY(sideAt(10) == Reference && sideAt(30) == Target);
+        QVERIFY(textsIn(view).contains("Left: cpu") && textsIn(view).contains("Right: phone"));
+        drag(view, view.dividerLine().center().toPoint(), middleOf(view, HeatmapView::TargetPane, {20, 35}));
+        QVERIFY(sideAt(30) == Reference && sideAt(38) == Target && !view.picked());
+        for (int turn = 0; turn < 4; ++turn) QTest::keyClick(&view, Qt::Key_BracketLeft);
+        QCOMPARE(sideAt(30), Target);
+        QTest::mouseClick(&view, Qt::LeftButton, {}, middleOf(view, HeatmapView::TargetPane, {7, 3}));
+        QCOMPARE(view.picked(), std::optional(Shape{7, 3}));
     }
 
     void logarithmicScalesSpreadDecadesEvenly() {

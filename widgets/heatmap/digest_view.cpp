@@ -34,7 +34,7 @@ void DigestView::draw(QPainter& painter) {
         QFont bold = font();
         bold.setWeight(QFont::DemiBold);
         painter.setFont(bold);
-        painter.setPen(theme().ofSide(side));
+        painter.setPen(digest.ink);
         painter.drawText(QPointF(area.left(), line + 2),
                          painter.fontMetrics().elidedText(digest.title, Qt::ElideLeft, qRound(width)));
         painter.setFont(font());
@@ -52,11 +52,11 @@ void DigestView::drawScores(QPainter& painter, int side, const QRectF& area) con
         if (score.probability > 0)
             painter.fillRect(
                 QRectF(row.topLeft(), QSizeF(row.width() * std::min(1.0, score.probability), row.height())),
-                withAlpha(theme().ofSide(side), 80));
+                withAlpha(digests_[side].ink, 80));
         const QString figures = toQt(formatNumber(score.value, 4) +
                                      (std::isnan(score.probability) ? "" : "   " + formatPercent(score.probability)));
         // A choice that the other side ranks otherwise stands out.
-        const bool moved = side == 1 && i < others.size() && others[i].index != score.index;
+        const bool moved = digests_[side].atFault && i < others.size() && others[i].index != score.index;
         painter.setPen(moved ? theme().fail : theme().text);
         const int room = qRound(row.width()) - fontMetrics().horizontalAdvance(figures) - 22;
         painter.drawText(row.adjusted(6, 0, 0, 0), Qt::AlignVCenter,

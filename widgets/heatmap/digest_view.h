@@ -10,6 +10,8 @@ namespace etscope {
 /// One side's tensor as a colour picture, or else as its best scores.
 struct Digest {
     QString title;  ///< empty for a side that is not there
+    QColor ink;     ///< of its side
+    bool atFault = false;
     QImage picture;
     std::vector<ChoiceScore> scores;
     QStringList names;  ///< of those scores

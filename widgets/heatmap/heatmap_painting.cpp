@@ -41,43 +41,95 @@ QFont smaller(QFont font) {
 void HeatmapView::draw(QPainter& painter) {
     if (!content_.slice) return drawMessage(painter, content_.message);
     const double line = fontMetrics().height();
-    const bool ticks = content_.slice->spec().sheet < 0;
     const std::vector<Pane> shown = panes();
+    painter.setFont(smaller(font()));
     for (const Pane pane : shown) {
+        const Frame seen = seenFrameOf(pane);
+        if (seen.area.isEmpty()) continue;
+        drawCells(painter, pane, seen);
+        drawNumbers(painter, pane, seen);
+        drawMarks(painter, pane, seen);
+        if (!content_.simulated[pane]) continue;
+        painter.setBrush(Qt::NoBrush);
+        painter.setPen(QPen(content_.inkOf(pane == ReferencePane ? Reference : Target), 1, Qt::DashLine));
+        painter.drawRect(seen.area.adjusted(-2, -2, 1, 1));
+    }
+    bool tilesAreNumbered = false;
+    for (const Pane pane : shown) {
+        if (isMixed() && pane == TargetPane) continue;
         const Frame frame = frameOf(pane);
-        drawCells(painter, pane, frame);
-        painter.setFont(smaller(font()));
-        drawNumbers(painter, pane, frame);
-        drawMarks(painter, pane, frame);
-        ticks ? drawTicks(painter, frame, pane == shown.front()) : drawTileLabels(painter, frame);
+        drawTicks(painter, frame, Qt::Horizontal);
+        if (pane == shown.front()) drawTicks(painter, frame, Qt::Vertical);
+        // Over the error, or over a tensor by itself, a number could hide the worst element.
+        tilesAreNumbered = drawTileLabels(painter, frame, pane == ReferencePane) || tilesAreNumbered;
 
         // The two sides share one scale, so they share one bar.
-        QRectF bar(frame.area.left(), frame.area.bottom() + 9 + (ticks ? line : 0), frame.area.width(), 8);
+        QRectF bar(frame.area.left(), frame.area.bottom() + line + 3, frame.area.width(), line);
         if (pane == ReferencePane) bar.setRight(frameOf(TargetPane).area.right());
-        if (shown.size() == 1) bar = atLeast(bar, 180).adjusted(0, 86, 0, -86);
-        if (pane != TargetPane || shown.size() == 1) drawLegend(painter, pane, bar);
-
-        QFont bold = font();
-        bold.setWeight(QFont::DemiBold);
-        painter.setFont(bold);
-        painter.setPen(pane == ErrorPane ? theme().text : theme().ofSide(pane));
-        const QRectF title(frame.area.left(), frame.area.top() - line - 5,
-                           shown.size() == 1 ? canvas().width() - frame.area.left() : frame.area.width() + 8, line);
-        if (content_.simulated[pane]) {
-            painter.setBrush(Qt::NoBrush);
-            const QPen ink = painter.pen();
-            painter.setPen(QPen(ink.color(), 1, Qt::DashLine));
-            painter.drawRect(frame.area.adjusted(-3, -3, 2, 2));
-            painter.setPen(ink);
-        }
-        // The word must never be what is cut off.
-        const QString word = content_.simulated[pane] ? tr(" (simulated)") : QString();
-        painter.drawText(title, Qt::AlignLeft | Qt::AlignVCenter,
-                         painter.fontMetrics().elidedText(
-                             content_.titles[pane], Qt::ElideRight,
-                             static_cast<int>(title.width()) - painter.fontMetrics().horizontalAdvance(word)) +
-                             word);
+        constexpr double leastBar = 220;
+        const double lacking = shown.size() == 1 ? std::max(0.0, leastBar - bar.width()) : 0;
+        if (pane != TargetPane || shown.size() == 1)
+            drawLegend(painter, pane, bar.adjusted(-lacking / 2, 0, lacking / 2, 0));
     }
+    if (isMixed() && mix_.mode == SideMix::Mode::Wipe) drawDivider(painter);
+    const QString place = placeText(tilesAreNumbered);
+    for (const Pane pane : shown) drawTitle(painter, pane, pane == shown.back() ? place : QString());
+}
+
+QString HeatmapView::titleOf(Pane pane) const {
+    if (!isMixed() || pane == ErrorPane) return content_.titles[pane];
+    if (mix_.mode == SideMix::Mode::Wipe)
+        return (pane == ReferencePane ? tr("Left: %1") : tr("Right: %1")).arg(content_.titles[pane]);
+    return mix_.showsReference == (pane == ReferencePane) ? tr("Showing %1").arg(content_.titles[pane]) : QString();
+}
+
+void HeatmapView::drawTitle(QPainter& painter, Pane pane, const QString& place) const {
+    const QString title = titleOf(pane);
+    if (title.isEmpty() && place.isEmpty()) return;
+    QRectF room = titleRect(pane);
+    Qt::Alignment alignment = Qt::AlignLeft;
+    if (isMixed() && mix_.mode == SideMix::Mode::Wipe && pane != ErrorPane) {
+        room.setWidth(std::max(frameOf(pane).area.width(), room.width() - 12) / 2);
+        if (pane == TargetPane) {
+            room.translate(room.width(), 0);
+            alignment = Qt::AlignRight;
+        }
+    }
+    // The place and the word must never be what is cut off.
+    const QString word = content_.simulated[pane] ? tr(" (simulated)") : QString();
+    const QFontMetricsF plain(font());
+    const QString where = plain.elidedText(place, Qt::ElideRight, room.width() * 2 / 3);
+    const double kept = plain.horizontalAdvance(word) + (where.isEmpty() ? 0 : plain.horizontalAdvance(where) + 8);
+    QFont bold = font();
+    bold.setWeight(QFont::DemiBold);
+    const QFontMetricsF metrics(bold);
+    const QString name = metrics.elidedText(title, Qt::ElideMiddle, room.width() - kept - 1);
+    if (alignment == Qt::AlignRight) room.setLeft(room.right() - metrics.horizontalAdvance(name) - kept);
+    const auto write = [&](const QString& text, const QFont& face) {
+        painter.setFont(face);
+        painter.drawText(room, Qt::AlignLeft | Qt::AlignVCenter | Qt::TextDontClip, text);
+        room.setLeft(room.left() + QFontMetricsF(face).horizontalAdvance(text));
+    };
+    painter.setPen(pane == ErrorPane ? theme().text : content_.inkOf(pane == ReferencePane ? Reference : Target));
+    write(name, bold);
+    write(word, font());
+    painter.setPen(theme().text);
+    room.setLeft(room.left() + 8);
+    write(where, font());
+}
+
+void HeatmapView::drawDivider(QPainter& painter) const {
+    const QLineF line = dividerLine();
+    painter.setRenderHint(QPainter::Antialiasing);
+    outline(painter, QRectF(line.p1(), line.p2()), Qt::white, 1.5);
+    const QRectF grip = atLeast(QRectF(line.center(), QSizeF(0, 0)), 16);
+    painter.setPen(QPen(Qt::white, 1.5));
+    for (const Side side : bothSides) {
+        constexpr int halfTurn = 180 * 16;
+        painter.setBrush(content_.inkOf(side));
+        painter.drawPie(grip, halfTurn / 2 + (side == Reference ? 0 : halfTurn), halfTurn);
+    }
+    painter.setRenderHint(QPainter::Antialiasing, false);
 }
 
 void HeatmapView::drawCells(QPainter& painter, Pane pane, const Frame& frame) const {
@@ -162,52 +214,6 @@ void HeatmapView::drawNumbers(QPainter& painter, Pane pane, const Frame& frame) 
     }
 }
 
-void HeatmapView::drawTileLabels(QPainter& painter, const Frame& frame) const {
-    // Labels stay in the gaps, because over a tile they could hide its worst element.
-    const Slice& slice = *content_.slice;
-    const double room = static_cast<double>(slice.headerHeight()) * frame.cell.height();
-    if (room < 6.5) return;
-    QFont face = painter.font();
-    face.setPixelSize(std::min(QFontInfo(face).pixelSize(), static_cast<int>(room + 1)));
-    painter.setFont(face);
-    painter.setPen(theme().faint);
-    for (std::size_t tile = 0; tile < slice.tiles().size(); ++tile) {
-        const QRectF box = frame.rectOf(slice.tileOrigin(tile), static_cast<double>(slice.tileWidth()));
-        const QPointF baseline(std::max(box.left(), frame.area.left()) + 1, box.top() - (room > 12 ? 3 : 1.5));
-        const QString text = QString::number(slice.tiles()[tile]);
-        if (frame.area.contains(baseline - QPointF(0, 5)) &&
-            baseline.x() + painter.fontMetrics().horizontalAdvance(text) <= std::min(box.right(), frame.area.right()))
-            painter.drawText(baseline, text);
-    }
-    painter.setFont(smaller(font()));
-}
-
-void HeatmapView::drawTicks(QPainter& painter, const Frame& frame, bool withRows) const {
-    const Slice& slice = *content_.slice;
-    if (slice.spec().columns < 0) return;
-    const QFontMetricsF metrics(painter.font());
-    const auto [first, end] = frame.visible(slice);
-    painter.setPen(theme().faint);
-    const auto stepFor = [](double room, double cell) {
-        return static_cast<std::int64_t>(std::max(1.0, roundStep(room / cell)));
-    };
-    const std::int64_t across =
-        stepFor(metrics.horizontalAdvance(QString::number(slice.width())) + 14, frame.cell.width());
-    for (std::int64_t x = (first.x + across - 1) / across * across; x < end.x; x += across) {
-        const double at = frame.rectOf({x, 0}).center().x();
-        if (at >= frame.area.left() && at <= frame.area.right() - 4)
-            painter.drawText(QRectF(at - 50, frame.area.bottom() + 2, 100, metrics.height()), Qt::AlignCenter,
-                             (slice.wraps() ? "+" : "") + QString::number(x));
-    }
-    const std::int64_t down = stepFor(metrics.height() + 8, frame.cell.height());
-    for (std::int64_t y = (first.y + down - 1) / down * down; withRows && slice.height() > 1 && y < end.y; y += down) {
-        const double at = frame.rectOf({0, y}).center().y();
-        if (at >= frame.area.top() && at <= frame.area.bottom())
-            painter.drawText(QRectF(0, at - 10, frame.area.left() - 5, 20), Qt::AlignRight | Qt::AlignVCenter,
-                             QString::number(slice.wraps() ? y * slice.width() : y));
-    }
-}
-
 void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) const {
     const Slice& slice = *content_.slice;
     const SliceSpec& spec = slice.spec();
@@ -222,7 +228,8 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
         if (box.intersects(frame.area)) outline(painter, within(atLeast(box, 7), frame.area), QColor(0x3dff9e), 1.5);
     };
     int budget = 512;
-    for (const Box& box : pane == ReferencePane ? std::vector<Box>() : content_.region) {
+    const bool isGoodSide = pane == (content_.atFault == Target ? ReferencePane : TargetPane);
+    for (const Box& box : isGoodSide ? std::vector<Box>() : content_.region) {
         Shape from = box.begin;
         Shape to = box.end;
         bool inSlice = from.size() == spec.index.size();
@@ -259,38 +266,50 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
 void HeatmapView::drawLegend(QPainter& painter, Pane pane, const QRectF& bar) const {
     const ColourScale& scale = scaleOf(pane);
     const QFontMetricsF metrics(painter.font());
-    QRectF ramp = bar;
+    constexpr double thickness = 8;
+    constexpr double space = 4;
+    constexpr double leastRamp = 24;
+    const bool isMask = pane == ErrorPane && content_.slice->source().metric == ErrorMetric::Mask;
+    const bool mirrored = scale.isSigned() && scale.isLogarithmic();
+    const double lowest = mirrored ? -scale.high() : scale.low();
+    // Values may lie beyond the ends of a locked scale.
+    const bool openBelow = locked_ && (pane != ErrorPane || lowest != 0);
+    const QString low = isMask ? tr("within") : (openBelow ? "≤" : "") + toQt(formatNumber(lowest));
+    QString high = isMask ? tr("outside") : (locked_ ? "≥" : "") + toQt(formatNumber(scale.high()));
+    if (scale.isLogarithmic() && !isMask) high += tr(" log");
+
+    QRectF rest = bar;
     painter.setPen(theme().faint);
-    const auto label = [&](const QRectF& above, int alignment, const QString& text) {
-        painter.drawText(QRectF(above.left(), above.bottom() + 2, above.width(), metrics.height()), alignment, text);
+    const auto writeAtRight = [&](const QString& text) {
+        painter.drawText(rest, Qt::AlignRight | Qt::AlignVCenter | Qt::TextDontClip, text);
+        rest.setRight(rest.right() - metrics.horizontalAdvance(text) - space);
+    };
+    const auto hasRoomFor = [&](const QString& text) {
+        return rest.width() > metrics.horizontalAdvance(low + high + text) + leastRamp + thickness + 5 * space;
     };
     for (const auto& [present, colour, name] :
-         {std::tuple(content_.hasInf, ColourScale::infColour, "Inf"),
-          std::tuple(content_.hasNan, ColourScale::nanColour, "NaN"),
+         {std::tuple(content_.hasNan, ColourScale::nanColour, "NaN"),
+          std::tuple(content_.hasInf, ColourScale::infColour, "Inf"),
           std::tuple(pane != ErrorPane && content_.slice->source().clipping, ColourScale::clippedColour, "clipped")}) {
-        if (!present) continue;
-        const double width = std::max(26.0, metrics.horizontalAdvance(name) + 2);
-        const QRectF swatch(ramp.right() - width, ramp.top(), width, ramp.height());
-        painter.fillRect(swatch, QColor(colour));
-        label(swatch, Qt::AlignCenter, name);
-        ramp.setRight(swatch.left() - 6);
+        if (!present || !hasRoomFor(name)) continue;
+        writeAtRight(name);
+        painter.fillRect(QRectF(rest.right() - thickness, rest.center().y() - thickness / 2, thickness, thickness),
+                         QColor(colour));
+        rest.setRight(rest.right() - thickness - 2 * space);
     }
-    const bool isMask = pane == ErrorPane && content_.slice->source().metric == ErrorMetric::Mask;
+    if (locked_ && hasRoomFor(tr("locked"))) writeAtRight(tr("locked"));
+    writeAtRight(high);
+    if (rest.width() < metrics.horizontalAdvance(low) + space) return;
+    painter.drawText(rest, Qt::AlignLeft | Qt::AlignVCenter, low);
+    rest.setLeft(rest.left() + metrics.horizontalAdvance(low) + space);
     QImage colours(256, 1, QImage::Format_RGB32);
     for (int i = 0; i < 256; ++i)
         colours.setPixel(i, 0,
                          scale.at(scale.low() == scale.high() ? (scale.isSigned() ? 0.5 : 0)
                                   : isMask                    ? (i < 128 ? 0 : 1)
                                                               : i / 255.0));
-    painter.drawImage(ramp, colours);
-    const bool mirrored = scale.isSigned() && scale.isLogarithmic();
-    const QString low = isMask ? tr("within") : toQt(formatNumber(mirrored ? -scale.high() : scale.low()));
-    const QString high = isMask ? tr("outside") : toQt(formatNumber(scale.high()));
-    label(ramp, Qt::AlignLeft, low);
-    if (low != high || scale.low() != scale.high()) label(ramp, Qt::AlignRight, high);
-    const QString middle = isMask ? QString() : scale.isLogarithmic() ? tr("log") : scale.isSigned() ? "0" : QString();
-    if (2 * std::max(metrics.horizontalAdvance(low), metrics.horizontalAdvance(high)) + 30 < ramp.width())
-        label(ramp, Qt::AlignCenter, middle);
+    painter.drawImage(QRectF(rest.left(), std::round(rest.center().y() - thickness / 2), rest.width(), thickness),
+                      colours);
 }
 
 }  // namespace etscope

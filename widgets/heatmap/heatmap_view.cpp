@@ -7,6 +7,9 @@ namespace etscope {
 namespace {
 
 constexpr double largestCell = 160;
+constexpr int flickerMilliseconds = 500;
+constexpr double dividerReach = 6;
+constexpr double titleWidth = 170;
 
 }  // namespace
 
@@ -27,8 +30,13 @@ std::pair<Cell, Cell> HeatmapView::Frame::visible(const Slice& slice) const {
 }
 
 HeatmapView::HeatmapView(QWidget* parent) : Figure(parent) {
-    setMinimumSize(260, 150);
+    setMinimumSize(260, 110);
     setAccessibleName(tr("Heatmap"));
+    flicker_.setInterval(flickerMilliseconds);
+    connect(&flicker_, &QTimer::timeout, this, [this] {
+        mix_.showsReference = !mix_.showsReference;
+        update();
+    });
 }
 
 void HeatmapView::setContent(HeatmapContent content) {
@@ -39,10 +47,71 @@ void HeatmapView::setContent(HeatmapContent content) {
     update();
 }
 
-void HeatmapView::setScales(const ColourScale& values, const ColourScale& errors) {
+void HeatmapView::setScales(const ColourScale& values, const ColourScale& errors, bool locked) {
     values_ = values;
     errors_ = errors;
+    locked_ = locked;
     update();
+}
+
+void HeatmapView::setMix(SideMix mix) {
+    flicker_.stop();
+    mix_ = mix;
+    update();
+}
+
+void HeatmapView::chooseMode(SideMix::Mode mode) {
+    setMix({mode, false, mix_.divider});
+    if (mode == SideMix::Mode::Flicker) flicker_.start();
+    Q_EMIT modeChosen();
+}
+
+void HeatmapView::showOtherSide() {
+    setMix({SideMix::Mode::Flicker, !mix_.showsReference, mix_.divider});
+    Q_EMIT modeChosen();
+}
+
+void HeatmapView::moveDivider(double share) {
+    setMix({mix_.mode, mix_.showsReference, std::clamp(share, 0.0, 1.0)});
+}
+
+QLineF HeatmapView::dividerLine() const {
+    const QRectF area = frameOf(TargetPane).area;
+    const double x = std::round(area.left() + mix_.divider * area.width());
+    return {x, area.top(), x, area.bottom()};
+}
+
+bool HeatmapView::grabsDivider(QPointF point) const {
+    if (!content_.slice || !isMixed() || mix_.mode != SideMix::Mode::Wipe) return false;
+    const QLineF line = dividerLine();
+    return std::abs(point.x() - line.x1()) <= dividerReach && point.y() >= line.y1() && point.y() <= line.y2();
+}
+
+HeatmapView::Frame HeatmapView::seenFrameOf(Pane pane) const {
+    Frame frame = frameOf(pane);
+    if (!isMixed() || pane == ErrorPane) return frame;
+    const double flickerEdge = mix_.showsReference ? frame.area.right() : frame.area.left();
+    const double edge = mix_.mode == SideMix::Mode::Wipe ? dividerLine().x1() : flickerEdge;
+    if (pane == ReferencePane) {
+        frame.area.setRight(edge);
+    } else {
+        frame.area.setLeft(edge);
+    }
+    return frame;
+}
+
+double HeatmapView::stripHeight() const {
+    constexpr double strip = 11;
+    return content_.slice->spec().sheet >= 0 && zoom_ > 1 ? strip : 0;
+}
+
+QRectF HeatmapView::titleRect(Pane pane) const {
+    const QRectF area = frameOf(pane).area;
+    const double line = fontMetrics().height();
+    // The last pane's title may run on to the edge.
+    const Pane next = pane == ReferencePane && !isMixed() ? TargetPane : ErrorPane;
+    const double width = (pane == panes().back() ? canvas().width() : frameOf(next).area.left()) - area.left() - 6;
+    return {area.left(), area.top() - line - 4 - stripHeight(), width, line};
 }
 
 std::vector<HeatmapView::Pane> HeatmapView::panes() const {
@@ -58,15 +127,13 @@ const Pyramid& HeatmapView::planeOf(Pane pane) const {
 
 HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
     const Slice& slice = *content_.slice;
-    const auto count = static_cast<double>(panes().size());
+    const auto count = static_cast<double>(panes().size() - (isMixed() ? 1 : 0));
+    const int place = count == 1 ? 0 : std::max(0, static_cast<int>(pane) - (isMixed() ? 1 : 0));
     const double line = fontMetrics().height();
-    const bool ticks = slice.spec().sheet < 0;
-    const double left = ticks ? 14 + fontMetrics().horizontalAdvance(QString::number(
-                                         slice.wraps() ? slice.width() * slice.height() : slice.height()))
-                              : 12;
-    const double gap = ticks ? 12 : 24;  // wider than that between tiles
-    const double above = line + 12;
-    const double below = (ticks ? 2 : 1) * line + 26;
+    const double left = 10 + rowIndexWidth();
+    const double gap = slice.spec().sheet < 0 ? 12 : 18;  // wider than that between tiles
+    const double above = line + 8 + stripHeight();
+    const double below = 2 * line + 6;  // for the indices of the columns, and the scales
     const QSizeF room(std::max(8.0, std::floor((canvas().width() - left - 12 - (count - 1) * gap) / count)),
                       std::max(8.0, canvas().height() - above - below));
     const QSizeF cells(static_cast<double>(slice.width()), static_cast<double>(slice.height()));
@@ -90,11 +157,11 @@ HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
     const QSizeF whole(cells.width() * frame.cell.width(), cells.height() * frame.cell.height());
     const QSizeF shown(std::ceil(std::min(whole.width(), room.width()) - 1e-6),
                        std::ceil(std::min(whole.height(), room.height()) - 1e-6));
-    const double used = count * (shown.width() + gap) - gap;
+    // Panes that a low view has made narrow stand far enough apart for their titles.
+    const double pitch = std::max(shown.width(), std::min(room.width(), titleWidth)) + gap;
+    const double used = (count - 1) * pitch + shown.width();
     const double start = left + std::floor((canvas().width() - left - 12 - used) / 2);
-    frame.area = {QPointF(start + (count > 1 ? static_cast<int>(pane) : 0) * (shown.width() + gap),
-                          above + std::floor((room.height() - shown.height()) / 2)),
-                  shown};
+    frame.area = {QPointF(start + place * pitch, above + std::floor((room.height() - shown.height()) / 2)), shown};
     const auto scroll = [](double centre, double all, double seen) {
         return std::clamp(centre * all - seen / 2, 0.0, std::max(0.0, all - seen));
     };
@@ -180,7 +247,7 @@ void HeatmapView::pick(const std::optional<Shape>& index, bool closeUp) {
 
 std::optional<HeatmapView::Pane> HeatmapView::paneAt(QPointF point) const {
     for (const Pane pane : content_.slice ? panes() : std::vector<Pane>()) {
-        if (frameOf(pane).area.contains(point)) return pane;
+        if (const QRectF area = seenFrameOf(pane).area; !area.isEmpty() && area.contains(point)) return pane;
     }
     return std::nullopt;
 }
@@ -222,12 +289,26 @@ void HeatmapView::step(int columns, int rows) {
 }
 
 void HeatmapView::mousePressEvent(QMouseEvent* event) {
-    if (event->button() != Qt::RightButton) pressedAt_ = event->position();
+    if (!content_.slice) return;
     dragged_ = false;
+    if (event->button() == Qt::RightButton) {
+        if (const std::optional<Shape> index = indexAt(event->position())) pick(index);
+    } else if (grabsDivider(event->position())) {
+        wiping_ = true;
+    } else if (isMixed() && mix_.mode == SideMix::Mode::Flicker && titleRect(TargetPane).contains(event->position())) {
+        showOtherSide();
+    } else {
+        pressedAt_ = event->position();
+    }
 }
 
 void HeatmapView::mouseMoveEvent(QMouseEvent* event) {
     if (!content_.slice) return;
+    if (wiping_) {
+        const QRectF area = frameOf(TargetPane).area;
+        return moveDivider((event->position().x() - area.left()) / area.width());
+    }
+    setCursor(grabsDivider(event->position()) ? Qt::SplitHCursor : Qt::ArrowCursor);
     if (pressedAt_ && (dragged_ || (event->position() - *pressedAt_).manhattanLength() > 4)) {
         dragged_ = true;
         pan(*std::exchange(pressedAt_, event->position()) - event->position());
@@ -241,11 +322,12 @@ void HeatmapView::mouseMoveEvent(QMouseEvent* event) {
 }
 
 void HeatmapView::mouseReleaseEvent(QMouseEvent* event) {
+    wiping_ = false;
     if (std::exchange(pressedAt_, std::nullopt) && !dragged_ && content_.slice) pick(indexAt(event->position()));
 }
 
 void HeatmapView::mouseDoubleClickEvent(QMouseEvent* event) {
-    if (content_.slice) zoomAround(3, event->position());
+    if (paneAt(event->position())) zoomAround(3, event->position());
 }
 
 void HeatmapView::wheelEvent(QWheelEvent* event) {
@@ -263,7 +345,19 @@ void HeatmapView::keyPressEvent(QKeyEvent* event) {
     const int columns = (key == Qt::Key_Right) - (key == Qt::Key_Left);
     const int rows = (key == Qt::Key_Down) - (key == Qt::Key_Up);
     if (content_.slice && (columns != 0 || rows != 0)) return step(columns, rows);
-    if (!navigate(key)) Figure::keyPressEvent(event);
+    using Mode = SideMix::Mode;
+    constexpr double dividerStep = 0.05;
+    const bool paired = content_.slice && content_.slice->source().reference;
+    if (paired && key == Qt::Key_V) {
+        chooseMode(mix_.mode == Mode::Beside ? Mode::Flicker : mix_.mode == Mode::Flicker ? Mode::Wipe : Mode::Beside);
+    } else if (paired && key == Qt::Key_Space) {
+        showOtherSide();
+    } else if (paired && (key == Qt::Key_BracketLeft || key == Qt::Key_BracketRight)) {
+        chooseMode(Mode::Wipe);
+        moveDivider(mix_.divider + (key == Qt::Key_BracketLeft ? -dividerStep : dividerStep));
+    } else if (!navigate(key)) {
+        Figure::keyPressEvent(event);
+    }
 }
 
 }  // namespace etscope

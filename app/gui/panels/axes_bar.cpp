@@ -34,7 +34,6 @@ void AxesBar::setSlice(const Shape& shape, const SliceSpec& spec) {
     const bool same = shape == shape_ && spec == spec_;
     shape_ = shape;
     spec_ = spec;
-    setVisible(std::count_if(shape.begin(), shape.end(), [](std::int64_t size) { return size > 1; }) > 1);
     if (same) return;  // a slider that is being dragged must live on
     // Sliders need the room of the word.
     bool slides = false;
@@ -55,6 +54,10 @@ void AxesBar::setSlice(const Shape& shape, const SliceSpec& spec) {
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
         if (shape[axis] > 1 && !spec.isShown(axis)) addSlider(axis);
     }
+}
+
+bool AxesBar::hasChoice() const {
+    return std::ranges::count_if(shape_, [](std::int64_t size) { return size > 1; }) > 1;
 }
 
 void AxesBar::addSlider(int axis) {

@@ -17,6 +17,8 @@ public:
     explicit AxesBar(QWidget* parent = nullptr);
 
     void setSlice(const Shape& shape, const SliceSpec& spec);
+    /// Whether more than one axis is longer than 1.
+    bool hasChoice() const;
 
 Q_SIGNALS:
     void changed(const etscope::SliceSpec& spec);

@@ -10,6 +10,7 @@
 #include "core/formats/text/vocabulary.h"
 #include "core/report/wording.h"
 #include "core/session/summary.h"
+#include "widgets/heatmap/bars_view.h"
 #include "widgets/heatmap/digest_view.h"
 #include "widgets/theme.h"
 
@@ -36,7 +37,7 @@ QStringList TensorPanel::caption(bool withAxes) const {
         return lines << tr("The target's bytes were logged as %1.").arg(toQt(nameOf(chosen->tensors.target.dtype())));
     if (!source.reference) return lines;
     lines << tr("SNR %1; %2.").arg(toQt(formatSnr(chosen->tensors.diff)), toQt(diffSentence(chosen->tensors)));
-    if (const Suspect* suspect = selection_->op().suspect;
+    if (const Suspect* suspect = selection_->suspect;
         suspect && chosen->name.starts_with("output") && !suspect->cause.evidence.empty()) {
         lines.last() += tr(" Suspect: %1%2.")
                             .arg(toQt(suspect->cause.evidence),
@@ -45,17 +46,11 @@ QStringList TensorPanel::caption(bool withAxes) const {
     return lines;
 }
 
-void TensorPanel::readOut(const std::optional<Shape>& index) {
-    if (!view_->content().slice || !profile_) return;
+QString TensorPanel::elementText(std::int64_t position) const {
     const ImageSource& source = view_->content().slice->source();
-    plots_->markIndex(view_->picked());
-    const std::int64_t position = index ? positionOf(*index, source.target.shape()) : profile_->worst;
     std::array<double, 3> read{};
     source.read(position, {read.data(), 1}, {&read[1], 1}, {&read[2], 1});
-    QString text = (index              ? QString()
-                    : source.reference ? tr("worst ")
-                                       : tr("largest ")) +
-                   toQt(formatList(unravel(position, source.target.shape())));
+    QString text = toQt(formatList(unravel(position, source.target.shape())));
     if (!source.reference) {
         text += "   " + toQt(source.target.textAt(position));
     } else {
@@ -68,12 +63,23 @@ void TensorPanel::readOut(const std::optional<Shape>& index) {
                     .arg(toQt(replayed ? formatNumber(read[0], 7) : source.reference->textAt(position)),
                          toQt(source.target.textAt(position)), error);
     }
+    return text;
+}
+
+void TensorPanel::readOut(const std::optional<Shape>& index) {
+    if (!view_->content().slice || !profile_) return;
+    const ImageSource& source = view_->content().slice->source();
+    plots_->markIndex(view_->picked());
+    const QString text = index ? elementText(positionOf(*index, source.target.shape()))
+                               : (source.reference ? tr("worst ") : tr("largest ")) + elementText(profile_->worst);
     readout_->setText(text);
     view_->setAccessibleDescription(text);
+    bars_->setAccessibleDescription(text);
 }
 
 Picture TensorPanel::picture() {
     if (forms_->currentWidget() == view_) return pictureFrom(view_, {1100, 520}, caption(true));
+    if (forms_->currentWidget() == bars_) return pictureFrom(bars_, {1100, 460}, caption(false));
     QStringList lines = caption(false);
     lines[0] += digestPlace_;
     return pictureFrom(digest_, {1100, 460}, lines);
@@ -93,7 +99,7 @@ void TensorPanel::showFigures() {
             .arg(each([](const Spread& spread) { return formatNumber(spread.finite > 0 ? spread.mean : NAN); }),
                  each([](const Spread& spread) { return formatNumber(spread.deviation()); }),
                  each([&](const Spread& spread) { return shareOf(spread.zeros); })) +
-        (source.clipping ? tr("   clipped %1").arg(toQt(shareOf(profile_->clipped))) : QString()));
+        (source.clipping ? tr("   clipped %1 in this run").arg(toQt(shareOf(profile_->clipped))) : QString()));
 }
 
 void TensorPanel::showForm() {
@@ -102,21 +108,29 @@ void TensorPanel::showForm() {
     const OutputPair* output = selection_ ? selection_->output : nullptr;
     form_->clear();
     form_->addItem(tr("Heatmap"), "heatmap");
+    if (BarsView::suits(shape)) form_->addItem(tr("Bars"), "bars");
     if (colourAxisOf(shape)) form_->addItem(tr("Colour picture"), "colour");
     if (!shape.empty() && shape.back() > 1 && (shape.size() <= 2 || selection_->op().kind == OpRow::Kind::Output))
         form_->addItem(tr("Top scores"), "scores");
     // A long row of scores says little as a heatmap.
-    const QString usual =
-        output && output->isScores() && !shape.empty() && shape.back() > 50 && content.region.empty() && !content.hasNan
-            ? "scores"
-            : "heatmap";
+    const bool isLongScores = output && output->isScores() && !shape.empty() && shape.back() > 50 &&
+                              content.region.empty() && !content.hasNan;
+    const QString usual = isLongScores ? "scores" : BarsView::suits(shape) ? "bars" : "heatmap";
     form_->setCurrentIndex(std::max(0, form_->findData(state_.form.empty() ? usual : toQt(state_.form))));
     form_->setVisible(form_->count() > 1);
     const bool scores = form_->currentData() == "scores";
     labels_->setVisible(scores);
-    forms_->setCurrentIndex(form_->currentIndex() == 0 ? 0 : 1);
-    axes_->setVisible(content.slice ? form_->currentIndex() == 0 : !axes_->isHidden());
-    if (form_->currentIndex() == 0) return digesting_.cancel();
+    const bool isHeatmap = form_->currentData() == "heatmap";
+    QWidget* shown = isHeatmap ? static_cast<QWidget*>(view_) : digest_;
+    if (form_->currentData() == "bars") shown = bars_;
+    const bool hadFocus = forms_->currentWidget()->hasFocus();
+    forms_->setCurrentWidget(shown);
+    setFocusProxy(shown);
+    if (hadFocus) shown->setFocus();
+    sides_->setVisible(isHeatmap && content.slice && content.slice->source().reference);
+    lock_->setVisible(content.slice && shown != digest_);
+    fitControls();
+    if (shown != digest_) return digesting_.cancel();
 
     // Where the sides first choose otherwise, or else where they differ most; by itself, the last token's.
     const ImageSource& source = content.slice->source();
@@ -132,6 +146,8 @@ void TensorPanel::showForm() {
         elementCount(std::span(shape).first(place.size())) > 1 ? tr(" at %1").arg(toQt(formatList(place))) : QString();
     std::array<Digest, 2> blank;
     for (const Side side : bothSides) {
+        blank[side].ink = content.inkOf(side);
+        blank[side].atFault = side == content.atFault;
         if (side == Target || source.reference)
             blank[side].title =
                 content.titles[side] + digestPlace_ + (content.simulated[side] ? tr(" (simulated)") : QString());

@@ -2,7 +2,6 @@
 
 #include <QCheckBox>
 #include <QEvent>
-#include <QFileDialog>
 #include <QLabel>
 #include <QLineEdit>
 #include <QRegularExpression>
@@ -10,12 +9,13 @@
 #include <QStackedWidget>
 #include <QStandardItemModel>
 
+#include "app/gui/panels/advice_button.h"
 #include "app/gui/panels/axes_bar.h"
 #include "app/gui/panels/tensor_plots.h"
 #include "app/gui/shell/controls.h"
 #include "core/base/text.h"
 #include "core/report/wording.h"
-
+#include "widgets/heatmap/bars_view.h"
 #include "widgets/heatmap/digest_view.h"
 #include "widgets/theme.h"
 
@@ -52,128 +52,19 @@ TensorPanel::TensorPanel(Session& session, QWidget* parent)
       labels_(makeButton(tr("Labels…"), tr("Choose a text file with the name of a class on each line"))),
       figures_(static_cast<QLabel*>(makeCaption({}))),
       digest_(new DigestView),
-      forms_(new QStackedWidget) {
-    clipped_->setToolTip(tr("Mark the elements that the quantiser cuts off"));
-    figures_->setAccessibleName(tr("Figures of the tensor"));
-    figures_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-    figures_->setContentsMargins(10, 0, 0, 0);
-    forms_->addWidget(view_);
-    forms_->addWidget(digest_);
-    for (int i = 0; i < errorMetricCount; ++i) metric_->addItem(toQt(titleOf(static_cast<ErrorMetric>(i))));
-    for (const char* name : {"float32", "float16", "bfloat16", "float64", "float8_e4m3fn", "float8_e5m2", "int8",
-                             "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"})
-        viewAs_->addItem(name);
-    for (QComboBox* combo : {tensor_, viewAs_}) {
-        combo->setSizeAdjustPolicy(QComboBox::AdjustToMinimumContentsLengthWithIcon);
-        combo->setMinimumContentsLength(7);
-    }
-    logarithmic_->setToolTip(tr("Logarithmic colours"));
-    index_->setPlaceholderText(tr("Go to index"));
-    index_->setAccessibleName(tr("Go to an index, such as 0, 5, 3"));
-    index_->setFixedWidth(fontMetrics().horizontalAdvance("Go to index") + 18);
-    readout_->setAccessibleName(tr("The values under the cursor"));
-    readout_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
-    QToolButton* worst = makeButton(tr("Worst"), tr("Go to the worst element (J)"));
-    QComboBox* page = makeCombo(tr("Plot to show"), {tr("Histograms"), tr("Axis profiles"), tr("Scatter")});
-
-    QHBoxLayout* caption = makeRow({readout_, page});
-    caption->setStretch(0, 1);
-    caption->setContentsMargins(10, 0, 6, 0);
-    makeColumn(lower_)->addLayout(caption);
-    lower_->layout()->addWidget(figures_);
-    lower_->layout()->addWidget(plots_);
-    auto* splitter = new QSplitter(Qt::Vertical);
-    splitter->addWidget(forms_);
-    splitter->addWidget(lower_);
-    splitter->setCollapsible(0, false);
-    splitter->setSizes({700, 300});
-    QVBoxLayout* column = makeColumn(this);
-    QHBoxLayout* top = makeRow({tensor_, viewAs_, metric_, logarithmic_, index_, worst});
-    top->setStretch(0, 1);
-    column->addLayout(top);
-    QHBoxLayout* second = makeRow({axes_, nullptr, clipped_, labels_, form_});
-    second->setContentsMargins(0, 0, 6, 0);
-    second->setStretch(0, 100);
-    second->setStretch(1, 1);
-    column->addLayout(second);
-    column->addWidget(splitter, 1);
-
-    connect(worst, &QToolButton::clicked, this, &TensorPanel::goToWorst);
-    connect(page, &QComboBox::currentIndexChanged, plots_, &QStackedWidget::setCurrentIndex);
-    // In a low panel the plots have no room until one is asked for.
-    connect(page, &QComboBox::activated, splitter, [this, splitter] {
-        if (plots_->height() < plots_->minimumSizeHint().height()) splitter->setSizes({550, 450});
-    });
-    setFocusProxy(view_);
+      forms_(new QStackedWidget),
+      bars_(new BarsView(*view_)),
+      sides_(makeCombo(tr("How the sides are shown (V; Space for the other side, [ and ] to wipe)"),
+                       {tr("Side by side"), tr("Flicker"), tr("Wipe")})),
+      lock_(new QCheckBox(tr("Lock"))),
+      more_(makeButton(tr("More"), tr("Show the axes, the dtype, logarithmic colours and the search for an index"))),
+      moreRow_(new QWidget),
+      showPlots_(makeButton(tr("Plots"), tr("Show or fold away the plots under the heatmap"))),
+      page_(makeCombo(tr("Plot to show"), {tr("Histograms"), tr("Axis profiles"), tr("Scatter")})),
+      splitter_(new QSplitter(Qt::Vertical)),
+      advice_(new AdviceButton(session)) {
+    layOutControls();
     connectControls();
-}
-
-void TensorPanel::connectControls() {
-    connect(&session_, &Session::selectionChanged, this, &TensorPanel::showSelection);
-    connect(&session_, &Session::labelsChanged, this, &TensorPanel::showForm);
-    connect(&digesting_, &Job::failed, &session_, &Session::failed);
-    connect(form_, &QComboBox::activated, this, [this] {
-        state_.form = form_->currentData().toString().toStdString();
-        showForm();
-    });
-    connect(labels_, &QToolButton::clicked, this, [this] {
-        const QString file = QFileDialog::getOpenFileName(this, tr("A text file with a label on each line"));
-        if (!file.isEmpty()) session_.setLabels(pathOf(file));
-    });
-    connect(clipped_, &QCheckBox::clicked, this, [this](bool on) {
-        state_ = state();
-        state_.marksClipped = on;
-        profile_.reset();
-        refresh();
-    });
-    connect(&slicing_, &Job::failed, this, &TensorPanel::showMessage);
-    connect(tensor_, &QComboBox::activated, this, [this](int index) {
-        state_.tensor = selection_->tensors[index].name;
-        resetView();
-        refresh();
-    });
-    connect(metric_, &QComboBox::activated, this, [this](int index) {
-        state_ = state();
-        state_.metric = static_cast<ErrorMetric>(index);
-        state_.errorRange.reset();
-        profile_.reset();
-        refresh();
-    });
-    connect(viewAs_, &QComboBox::activated, this, [this] {
-        resetView();
-        state_.viewAs = dtypeFromName(viewAs_->currentText().toStdString());
-        refresh();
-    });
-    connect(logarithmic_, &QCheckBox::clicked, this, [this](bool on) {
-        state_.logarithmic = on;
-        state_.valueRange = state_.errorRange = std::nullopt;
-        applyScales(true);
-    });
-    connect(axes_, &AxesBar::changed, this, [this](const SliceSpec& spec) {
-        const bool sameAxes =
-            state_.slice && std::tie(spec.rows, spec.columns, spec.sheet) ==
-                                std::tie(state_.slice->rows, state_.slice->columns, state_.slice->sheet);
-        if (!sameAxes) view_->setViewport(1, {0.5, 0.5});
-        state_ = state();
-        state_.slice = spec;
-        for (int axis = 0; state_.picked && axis < std::ssize(spec.index); ++axis) {
-            if (!spec.isShown(axis) && spec.index[axis] >= 0) (*state_.picked)[axis] = spec.index[axis];
-        }
-        refresh();
-    });
-    connect(index_, &QLineEdit::returnPressed, this, &TensorPanel::goToTyped);
-    connect(view_, &HeatmapView::pointed, this, &TensorPanel::readOut);
-    connect(plots_, &TensorPlots::rangeChosen, this, [this](bool ofErrors, const std::optional<Range>& range) {
-        (ofErrors ? state_.errorRange : state_.valueRange) = range;
-        applyScales(!range);
-    });
-    connect(plots_, &TensorPlots::indexPicked, this, [this](int axis, qint64 at) {
-        if (!profile_ || !view_->content().slice) return;
-        const Shape& shape = view_->content().slice->source().target.shape();
-        Shape index = view_->picked().value_or(unravel(profile_->worst, shape));
-        index[axis] = std::clamp<std::int64_t>(at, 0, shape[axis] - 1);
-        goTo(index, false);
-    });
 }
 
 const TensorChoice* TensorPanel::choice() const {
@@ -185,6 +76,7 @@ const TensorChoice* TensorPanel::choice() const {
 
 HeatmapState TensorPanel::state() const {
     HeatmapState now = state_;
+    now.mix = view_->mix();
     if (slicing_.progress()) return now;
     now.zoom = view_->zoom();
     now.centre = {view_->centre().x(), view_->centre().y()};
@@ -192,11 +84,19 @@ HeatmapState TensorPanel::state() const {
     return now;
 }
 
+HeatmapState TensorPanel::lastingState() const {
+    HeatmapState lasting{.metric = state_.metric, .logarithmic = state_.logarithmic, .locked = state_.locked};
+    if (state_.locked) {
+        lasting.valueRange = state_.valueRange;
+        lasting.errorRange = state_.errorRange;
+    }
+    return lasting;
+}
+
 void TensorPanel::resetView() {
-    state_ = {.tensor = state_.tensor,
-              .metric = state_.metric,
-              .logarithmic = state_.logarithmic,
-              .marksClipped = state_.marksClipped};
+    const HeatmapState before = std::exchange(state_, lastingState());
+    state_.tensor = before.tensor;
+    state_.marksClipped = before.marksClipped;
     profile_.reset();
 }
 
@@ -204,14 +104,16 @@ void TensorPanel::showSelection() {
     const SelectionHandle previous = std::exchange(selection_, session_.selection());
     const bool sameRow = previous && selection_ && previous->op().key == selection_->op().key &&
                          previous->document->setup.kind == selection_->document->setup.kind;
-    state_ = pending_ ? *pending_
-             : sameRow
-                 ? state()
-                 : HeatmapState{
-                       .metric = state_.metric, .logarithmic = state_.logarithmic, .marksClipped = state_.marksClipped};
-    if (selection_ && !sameRow && !state_.slice && selection_->op().suspect &&
-        selection_->op().suspect->cause.kind == CauseKind::Clipped)
-        state_.marksClipped = true;
+    state_ = pending_ ? *pending_ : sameRow ? state() : lastingState();
+    if (pending_) {
+        view_->setMix(state_.mix);
+        sides_->setCurrentIndex(static_cast<int>(state_.mix.mode));
+        wantsClipped_.reset();
+    }
+    // A state that was saved has a slice. Red marks must not be left on a side that is not at fault.
+    const bool isSaved = pending_ && (state_.slice || state_.marksClipped);
+    const bool isClipped = selection_ && selection_->suspect && selection_->suspect->cause.kind == CauseKind::Clipped;
+    if (!isSaved) state_.marksClipped = wantsClipped_.value_or(isClipped);
     pending_.reset();
     profile_.reset();
     tensor_->clear();
@@ -227,11 +129,16 @@ void TensorPanel::refresh() {
     const TensorChoice* chosen = choice();
     viewAs_->setCurrentIndex(state_.viewAs ? viewAs_->findText(toQt(nameOf(*state_.viewAs))) : 0);
     logarithmic_->setChecked(state_.logarithmic);
+    lock_->setChecked(state_.locked);
+    // A control that changes what is seen stays in sight.
+    if (state_.viewAs) more_->setChecked(true);
+    advice_->hide();
     clipped_->setChecked(state_.marksClipped);
     clipped_->setVisible(chosen && chosen->clipping);
     if (!chosen) return showMessage(selection_ ? tr("This op gives no tensor.") : tr("Select an op."));
     const TensorPair& pair = chosen->tensors;
-    if (!pair.target.hasData()) return showMessage(toQt(whyNoData(*selection_, *chosen)));
+    if (!pair.target.hasData())
+        return showMessage(advice_->offer(toQt(whyNoData(*selection_, *chosen)), selection_->op().side()));
     ImageSource source{pair.diff.compared() && pair.reference.hasData() ? std::optional(pair.reference) : std::nullopt,
                        pair.target,
                        state_.metric,
@@ -269,7 +176,6 @@ void TensorPanel::showMessage(const QString& message) {
     slicing_.cancel();
     view_->setContent({.message = message});
     lower_->hide();
-    if (!choice() || !choice()->tensors.target.hasData()) axes_->hide();
     metric_->setEnabled(false);
     showForm();
 }
@@ -277,8 +183,8 @@ void TensorPanel::showMessage(const QString& message) {
 void TensorPanel::showSlice(const std::shared_ptr<const Slice>& slice) {
     const TensorChoice& chosen = *choice();
     const ImageSource& source = slice->source();
-    const Capture& capture =
-        *selection_->document->rows.capture(chosen.ofReference ? Reference : selection_->op().side());
+    const Side owner = chosen.ofReference ? Reference : selection_->op().side();
+    const Capture& capture = *selection_->document->rows.capture(owner);
     QString title = toQt(capture.label);
     QString referenceTitle = toQt(chosen.referenceName);
     if (title == referenceTitle) {
@@ -303,7 +209,9 @@ void TensorPanel::showSlice(const std::shared_ptr<const Slice>& slice) {
                        any(&Spread::nans),
                        any(&Spread::infs),
                        {source.reference && source.reference->isSimulated() && chosen.referenceName != "replay",
-                        source.target.isSimulated(), false}});
+                        source.target.isSimulated(), false},
+                       owner,
+                       source.reference ? chosen.atFault : Target});
     view_->setViewport(state_.zoom, {state_.centre[0], state_.centre[1]});
     const bool valid = state_.picked && SliceSpec{.index = *state_.picked}.fits(source.target.shape()) &&
                        std::count(state_.picked->begin(), state_.picked->end(), -1) == 0;
@@ -329,19 +237,17 @@ void TensorPanel::applyScales(bool withPlots) {
                                               : isSigned ? -error.largest()
                                                          : 0,
                                               source.metric == ErrorMetric::Mask ? 1 : error.largest()});
+    if (state_.locked) {
+        state_.valueRange = values;
+        if (source.reference) state_.errorRange = errors;
+    }
+    bars_->update();
     view_->setScales(
         ColourScale(Map::Values, values[0], values[1], logValues),
         ColourScale(isSigned ? Map::Signed : Map::Errors, errors[0],
-                    isSigned && !logErrors ? std::min(std::abs(errors[0]), std::abs(errors[1])) : errors[1],
-                    logErrors));
-    if (withPlots) plots_->showProfile(*profile_, source, state_.logarithmic, values, errors);
-}
-
-void TensorPanel::resizeEvent(QResizeEvent* /*event*/) {
-    // Where there is not room for both, the heatmap matters more.
-    const bool roomy = height() > 24 * fontMetrics().height();
-    plots_->setVisible(roomy);
-    lower_->setMaximumHeight(roomy ? QWIDGETSIZE_MAX : lower_->sizeHint().height());
+                    isSigned && !logErrors ? std::min(std::abs(errors[0]), std::abs(errors[1])) : errors[1], logErrors),
+        state_.locked);
+    if (withPlots) plots_->showProfile(*profile_, view_->content(), state_.logarithmic, values, errors);
 }
 
 void TensorPanel::changeEvent(QEvent* event) {
@@ -364,10 +270,11 @@ void TensorPanel::goTo(const Shape& index, bool closeUp) {
 void TensorPanel::goToWorst() {
     if (!profile_ || !view_->content().slice) return;
     goTo(unravel(profile_->worst, view_->content().slice->source().target.shape()), true);
-    view_->setFocus();
+    forms_->currentWidget()->setFocus();
 }
 
 void TensorPanel::focusIndex() {
+    more_->setChecked(true);
     index_->setFocus();
     index_->selectAll();
 }
@@ -389,7 +296,7 @@ void TensorPanel::goToTyped() {
     if (!valid)
         return readout_->setText(tr("That is not an index of a tensor of shape %1.").arg(toQt(formatList(shape))));
     goTo(index, true);
-    view_->setFocus();
+    forms_->currentWidget()->setFocus();
 }
 
 }  // namespace etscope

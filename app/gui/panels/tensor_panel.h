@@ -9,12 +9,15 @@ class QCheckBox;
 class QComboBox;
 class QLabel;
 class QLineEdit;
+class QSplitter;
 class QStackedWidget;
 class QToolButton;
 
 namespace etscope {
 
+class AdviceButton;
 class AxesBar;
+class BarsView;
 class DigestView;
 class TensorPlots;
 
@@ -40,6 +43,7 @@ public:
     void save(Viewpoint& viewpoint) const override { viewpoint.heatmap = state(); }
     void restore(const Viewpoint& viewpoint) override { pending_ = viewpoint.heatmap; }
     bool navigate(int key) override { return view_->navigate(key); }
+    void fillMenu(QMenu& menu, QPoint place) override;
 
     void goToWorst();
     void focusIndex();
@@ -47,10 +51,20 @@ public:
 protected:
     void changeEvent(QEvent* event) override;
     void resizeEvent(QResizeEvent* event) override;
+    void keyPressEvent(QKeyEvent* event) override;
 
 private:
+    // In tensor_controls.cpp.
+    void layOutControls();
     void connectControls();
+    /// Shows the rows and plots that were asked for, and those that there is room for.
+    void fitControls();
+    void setLocked(bool locked);
+    void setSlice(const SliceSpec& spec);
+
     void showSelection();
+    /// What of the state holds for any tensor.
+    HeatmapState lastingState() const;
     void resetView();
     /// Works out whatever the state needs that is not there yet, and then shows it.
     void refresh();
@@ -61,6 +75,8 @@ private:
     void goToTyped();
 
     // In tensor_digest.cpp.
+    /// "[0, 5, 9]   reference 0.4   target 0.5   error 0.1".
+    QString elementText(std::int64_t position) const;
     void readOut(const std::optional<Shape>& index);
     /// Offers the forms that suit the tensor, and shows the one that was chosen.
     void showForm();
@@ -72,6 +88,8 @@ private:
     std::optional<HeatmapState> pending_;
     std::shared_ptr<const Profile> profile_;  ///< of the tensor and metric in `state_`, once it is ready
     bool closeUp_ = false;
+    std::optional<bool> wantsClipped_;  ///< none marks them where clipping is the fault
+    std::optional<bool> wantsPlots_;    ///< none shows them where there is room
 
     QComboBox* tensor_;
     QComboBox* metric_;
@@ -89,6 +107,15 @@ private:
     QLabel* figures_;
     DigestView* digest_;
     QStackedWidget* forms_;
+    BarsView* bars_;
+    QComboBox* sides_;
+    QCheckBox* lock_;
+    QToolButton* more_;
+    QWidget* moreRow_;
+    QToolButton* showPlots_;
+    QComboBox* page_;
+    QSplitter* splitter_;
+    AdviceButton* advice_;
     QString digestPlace_;  ///< which of several pictures or rows of scores is shown
     Job slicing_;
     Job digesting_;

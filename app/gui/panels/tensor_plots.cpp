@@ -40,16 +40,25 @@ TensorPlots::TensorPlots(QWidget* parent)
     }
 }
 
-void TensorPlots::showProfile(const Profile& profile, const ImageSource& source, bool logarithmic, Range values,
+void TensorPlots::showProfile(const Profile& profile, const HeatmapContent& content, bool logarithmic, Range values,
                               Range errors) {
+    const ImageSource& source = content.slice->source();
     const bool paired = source.reference.has_value();
     std::array plots = {valueHistogram(profile, paired, logarithmic && !paired),
                         errorHistogram(profile, source.metric, logarithmic)};
+    // The tensor that is drawn as the target may be the reference's own.
+    const auto inkSides = [&](PlotData plot) {
+        for (PlotSeries& series : plot.series) {
+            if (series.colour == theme().reference || series.colour == theme().target)
+                series.colour = content.inkOf(series.colour == theme().target ? Target : Reference);
+        }
+        return plot;
+    };
     plots[0].handles = values;
     if (source.metric != ErrorMetric::Mask) plots[1].handles = errors;
-    for (const int which : {0, 1}) histograms_[which]->setData(std::move(plots[which]));
+    for (const int which : {0, 1}) histograms_[which]->setData(inkSides(std::move(plots[which])));
     histograms_[1]->setVisible(paired);
-    scatter_->setData(scatterPlot(profile));
+    scatter_->setData(inkSides(scatterPlot(profile)));
     int axis = source.target.rank();
     for (std::size_t i = profiles_.size(); i-- > 0;) {
         do --axis;

@@ -4,6 +4,7 @@
 
 #include "core/image/profile.h"
 #include "core/quant/quant.h"
+#include "widgets/heatmap/heatmap_content.h"
 #include "widgets/plots/plot.h"
 
 namespace etscope {
@@ -15,7 +16,8 @@ class TensorPlots : public QStackedWidget {
 public:
     explicit TensorPlots(QWidget* parent = nullptr);
 
-    void showProfile(const Profile& profile, const ImageSource& source, bool logarithmic, Range values, Range errors);
+    void showProfile(const Profile& profile, const HeatmapContent& content, bool logarithmic, Range values,
+                     Range errors);
     void markIndex(const std::optional<etscope::Shape>& index);
     /// Draws the current page's plots side by side.
     void paintAt(QPainter& painter, QSize size);
