@@ -8,6 +8,17 @@
 #include "core/formats/executorch/op_name.h"
 
 namespace etscope {
+namespace {
+
+std::string innerLabel(const Capture& capture, OpId op, const OpAddress& call) {
+    const ExportNode& node = *nodeOf(capture, op);
+    const std::string kind = capture.methods[op.method].graph ? shortName(node.op) : node.name;
+    const Source* source = sourceOf(capture, op);
+    if (!source || source->module.empty()) return fmt::format("{} in {}", kind, call.text());
+    return layerLabel(source->module, call.method.empty() ? kind : fmt::format("{} in {}", kind, call.method));
+}
+
+}  // namespace
 
 std::string shortName(std::string_view name) {
     name = withoutNamespace(name);
@@ -23,8 +34,7 @@ std::string shortName(const Capture& capture, OpRef op) {
 std::string opLabel(const Capture& capture, OpRef op) {
     const Step& step = op.in(capture);
     if (!capture.instructionOf(step)) return capture.nameOf(step);
-    if (op.inner)
-        return fmt::format("{} in {}", shortName(capture, op), OpAddress::of(capture, op.call().id(capture)).text());
+    if (op.inner) return innerLabel(capture, op.id(capture), OpAddress::of(capture, op.call().id(capture)));
     return fmt::format("{} {}{}", OpAddress::of(capture, op.id(capture)).text(), shortName(capture.nameOf(step)),
                        step.occurrence > 0 ? fmt::format(" (turn {})", step.occurrence + 1) : "");
 }
@@ -34,8 +44,7 @@ std::string opLabel(const Capture& capture, OpId op) {
     const auto works = [](const MethodInfo& each) { return !each.plan->instructions.empty(); };
     const OpAddress call{std::ranges::count_if(capture.methods, works) > 1 ? method.name : "", op.instruction};
     if (!op.inner) return fmt::format("{} {}", call.text(), shortName(method.plan->instructions[op.instruction].name));
-    const ExportNode& node = *nodeOf(capture, op);
-    return fmt::format("{} in {}", method.graph ? shortName(node.op) : node.name, call.text());
+    return innerLabel(capture, op, call);
 }
 
 const Source* sourceOf(const Capture& capture, OpRef op) {
@@ -47,6 +56,15 @@ std::string placeOf(const Source* source) {
     if (source && !source->module.empty()) parts.push_back(source->module);
     if (source && source->userFrame()) parts.push_back(source->userFrame()->location());
     return join(parts, ", ");
+}
+
+std::string withPlace(const std::string& label, const Source* source) {
+    const std::string place = placeOf(source);
+    if (place.empty()) return label;
+    if (!label.ends_with(')')) return fmt::format("{} ({})", label, place);
+    const bool namesModule = label.starts_with(moduleTitle(source->module) + " (");
+    const std::string rest = namesModule ? sourceCells(source)[1] : place;
+    return rest.empty() ? label : fmt::format("{}, {})", label.substr(0, label.size() - 1), rest);
 }
 
 const Source* bestSourceOf(const Comparison& comparison, OpRef op) {

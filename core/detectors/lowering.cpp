@@ -244,10 +244,9 @@ private:
 
         evidence_.whole = false;
         const OpRef first{hearing.run, partings.begin()->first, partings.begin()->second.op};
-        const std::string place = placeOf(sourceOf(capture_, first));
-        const std::string difference = fmt::format(
-            "{}: it computes something other than the program does, first at {}{}", capture_.files.record.string(),
-            opLabel(capture_, first), place.empty() ? "" : " (" + place + ")");
+        const std::string difference =
+            fmt::format("{}: it computes something other than the program does, first at {}",
+                        capture_.files.record.string(), withPlace(opLabel(capture_, first), sourceOf(capture_, first)));
         if (noiseMargin * ofProgram < ofRecord) {
             evidence_.foreignRecord = difference + ", and only the program gives the expected outputs.";
             return;

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/op_name.h"
+#include "core/model/layer_label.h"
 #include "core/profile/stages.h"
 #include "core/replay/study.h"
 
@@ -95,13 +96,9 @@ std::optional<double> TimedLayer::rate(std::optional<double> amount) const {
 }
 
 std::string TimedLayer::title() const {
-    if (!numbered.empty()) return fmt::format("{} in #{}", numbered, op.instruction);
     if (role == Role::Kernel || role == Role::Inner || (role == Role::Unlinked && !source.stack.empty())) {
-        // The modules of a Sequential are only numbers.
-        if (parseInteger(source.module)) return name + " in module " + source.module;
-        if (!source.module.empty())
-            return is(Trait::Product) && !constant ? source.module : name + " in " + source.module;
-        return fmt::format(fmt::runtime(role == Role::Kernel ? "#{1} {0}" : "{0} in #{1}"), name, op.instruction);
+        if (!source.module.empty()) return layerLabel(source.module, name);
+        return fmt::format(fmt::runtime(role == Role::Kernel ? "#{1} {0}" : "{0} in #{1}"), ownName(), op.instruction);
     }
     return fmt::format("{}'s {} in #{}", backend, role == Role::Unlinked && unit != TimeUnit::Cycles ? events[0] : name,
                        op.instruction);

@@ -47,7 +47,7 @@ struct TimedLayer {
     bool is(Trait any) const { return (static_cast<std::uint32_t>(traits) & static_cast<std::uint32_t>(any)) != 0; }
     /// `amount` in each second; nothing unless its time was measured in seconds.
     std::optional<double> rate(std::optional<double> amount) const;
-    /// Its module, or where it has none, its instruction and name.
+    /// Its module and name, or where it has no module, its instruction and name.
     std::string title() const;
 };
 

@@ -43,8 +43,7 @@ std::string parameterName(const Node& node, std::size_t position) {
 }
 
 std::string opTitle(const Comparison& comparison, OpRef op) {
-    const std::string place = placeOf(bestSourceOf(comparison, op));
-    return opLabel(*comparison.target->capture, op) + (place.empty() ? "" : " (" + place + ")");
+    return withPlace(opLabel(*comparison.target->capture, op), bestSourceOf(comparison, op));
 }
 
 std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops) {

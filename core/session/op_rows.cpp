@@ -16,7 +16,8 @@ namespace etscope {
 
 std::string OpRow::label() const {
     if (kind != Kind::Op) return name;
-    return node.empty() ? fmt::format("#{} {}", instruction, name) : fmt::format("{} in #{}", name, instruction);
+    if (node.empty()) return fmt::format("#{} {}", instruction, name);
+    return module.empty() ? fmt::format("{} in #{}", name, instruction) : layerLabel(module, name);
 }
 
 std::string resultOf(const OpRow& row, const Comparison& comparison) {

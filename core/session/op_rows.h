@@ -48,7 +48,7 @@ struct OpRow {
     double relativeError() const { return tensors ? tensors->diff.relativeError() : NAN; }
     double decibels() const { return snrAt(relativeError()); }
     bool isSimulated() const { return tensors && (tensors->target.isSimulated() || tensors->reference.isSimulated()); }
-    /// "#4 convolution", "relu in #0", "output 0" or a weight's name.
+    /// "#4 convolution", "stem.act (relu)", "relu in #0", "output 0" or a weight's name.
     std::string label() const;
 };
 

@@ -202,7 +202,7 @@ private slots:
         saveBaseline(folder / "base.json", baselineOf(*loadCapture({dataPath("costly/stem")})));
         const Baseline saved = loadBaseline({folder / "base.json"});
         VERIFY_CONTAINS(scoreOf(saved, baselineOf(*loadCapture({dataPath("costly/left")}))).refusal({}, true),
-                        "convolution in #0 (left)");
+                        "left (convolution)");
         QCOMPARE(scoreOf(saved, saved).refusal({}, true), "");
     }
 

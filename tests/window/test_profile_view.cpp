@@ -21,7 +21,7 @@ private Q_SLOTS:
         QVERIFY(costliest.width() > 0.9 * (panel.flame().width() - 20));
         QTest::mouseClick(&panel.flame(), Qt::LeftButton, {}, costliest.center().toPoint());
         QCOMPARE(window.session().document()->rows[window.session().row()].instruction, 4);
-        QVERIFY(panel.picture().caption[1].startsWith("position takes 9"));
+        QVERIFY(panel.picture().caption[1].startsWith("position (convolution) takes 9"));
     }
 
     void anExportThatWasNotRunHasItsEstimates() {
@@ -32,7 +32,7 @@ private Q_SLOTS:
         Job::waitForAll();
         auto& panel = window.workbench().panel<ProfilePanel>();
         QVERIFY(panel.isVisible());
-        const std::string headline = "block2.depthwise takes 21% of the estimated time";
+        const std::string headline = "block2.depthwise (convolution) takes 21% of the estimated time";
         VERIFY_CONTAINS(panel.picture().caption[1].toStdString(), headline);
         QTest::mouseClick(&panel.flame(), Qt::LeftButton, {}, panel.flame().rectOfLayer(0).center().toPoint());
         QCOMPARE(window.session().document()->rows[window.session().row()].module, "block2.depthwise");
