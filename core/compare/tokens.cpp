@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/text/vocabulary.h"
+#include "core/image/digest.h"
 #include "core/replay/cache.h"
 
 namespace etscope {
@@ -50,6 +51,14 @@ private:
     Array rows_;
     bool whole_;
 };
+
+std::array<std::int64_t, 2> lastChoices(const Generation::Step& step) {
+    const Agreement& agreement = *step.logits->agreement;
+    if (agreement.firstDifference == agreement.positions - 1)
+        return {agreement.referenceChoice, agreement.targetChoice};
+    const auto best = [&](const Tensor& logits) { return topScores(logits, step.shownAt(), 1).at(0).index; };
+    return {best(step.logits->tensors.reference), best(step.logits->tensors.target)};
+}
 
 }  // namespace
 
@@ -186,9 +195,7 @@ std::vector<LayerError> layerErrors(const Graph& reference, const Graph& target,
 }
 
 std::int64_t Generation::Step::shownAt() const {
-    const Agreement& agreement = *logits->agreement;
-    return (agreement.firstDifference >= 0 ? agreement.firstDifference : agreement.positions - 1) *
-           logits->tensors.target.shape().back();
+    return (logits->agreement->positions - 1) * logits->tensors.target.shape().back();
 }
 
 Generation::Generation(const Comparison& comparison, RunId suspectRun) {
@@ -199,7 +206,8 @@ Generation::Generation(const Comparison& comparison, RunId suspectRun) {
         if (!pair.tokens) continue;
         const auto logits = std::ranges::find_if(pair.outputs, &OutputPair::isScores);
         const auto place = static_cast<int>(steps.size());
-        const Step& step = steps.emplace_back(Step{&pair, logits == pair.outputs.end() ? nullptr : &*logits});
+        Step& step = steps.emplace_back(Step{&pair, logits == pair.outputs.end() ? nullptr : &*logits});
+        if (step.logits && step.logits->agreement->top1 < 1) step.chosen = lastChoices(step);
         if (firstBad < 0 && pair.fails()) firstBad = place;
         if (parted < 0 && !pair.samePast) parted = place;
         if (!step.counts()) continue;

@@ -52,13 +52,16 @@ struct Generation {
     struct Step {
         const RunPair* runs = nullptr;
         const OutputPair* logits = nullptr;  ///< null if none could be compared
+        /// Each side's best token after the last that it was fed, since a prompt's earlier positions choose nothing.
+        /// They are worked out only if any position differs.
+        std::array<std::int64_t, 2> chosen{};
 
         /// Whether its figures say anything of the model.
         bool counts() const { return logits && runs->samePast; }
         double kl() const { return logits ? logits->agreement->kl : NAN; }
         double snr() const { return logits ? snrAt(logits->tensors.diff.relativeError()) : NAN; }
-        bool flips() const { return logits && logits->agreement->top1 < 1; }
-        /// Where in the logits the scores begin that are shown: the first that flip, or else the last token's.
+        bool flips() const { return chosen[Reference] != chosen[Target]; }
+        /// Where in the logits the scores begin of that choice.
         std::int64_t shownAt() const;
     };
 

@@ -51,10 +51,9 @@ std::string stepTitle(const Generation::Step& step) {
 }
 
 std::string flipClause(const Comparison& comparison, const Generation::Step& step) {
-    const Agreement& agreement = *step.logits->agreement;
     return fmt::format("the target chooses {}{} and the reference {}",
-                       tokenBytes(comparison, agreement.targetChoice) ? "" : "token ",
-                       tokenText(comparison, agreement.targetChoice), tokenText(comparison, agreement.referenceChoice));
+                       tokenBytes(comparison, step.chosen[Target]) ? "" : "token ",
+                       tokenText(comparison, step.chosen[Target]), tokenText(comparison, step.chosen[Reference]));
 }
 
 std::string generationSentence(const Comparison& comparison, const Generation& generation) {
@@ -68,7 +67,10 @@ std::string generationSentence(const Comparison& comparison, const Generation& g
                         ? formatNumber(worst.kl(), 2)
                         : fmt::format("{} on average and at most {}, in step {}", formatNumber(generation.meanKl, 2),
                                       formatNumber(worst.kl(), 2), int{worst.runs->target}));
-    if (generation.firstFlip < 0) return text + "Top-1 always agrees.";
+    if (generation.top1 == 1) return text + "Top-1 always agrees.";
+    if (generation.firstFlip < 0)
+        return text + fmt::format("Top-1 agrees for {} of the tokens, and for every one that a step goes on from.",
+                                  formatPercent(generation.top1));
     const Generation::Step& flip = steps[generation.firstFlip];
     return text + fmt::format("Top-1 agrees for {} of the tokens; it first flips in step {}, where {}.",
                               formatPercent(generation.top1), int{flip.runs->target}, flipClause(comparison, flip));
