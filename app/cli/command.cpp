@@ -25,6 +25,7 @@ namespace etscope {
     ROW(artifactsCommand) \
     ROW(scoreCommand) \
     ROW(matrixCommand) \
+    ROW(historyCommand) \
     ROW(screenshotCommand) \
     ROW(reportCommand) \
     ROW(samplesCommand)

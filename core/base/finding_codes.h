@@ -112,6 +112,8 @@
     /* The gate */ \
     ROW(OtherOps, "other-ops", "The baseline has other ops than the target") \
     ROW(FewRuns, "few-runs", "There are too few runs to tell a change from noise") \
+    ROW(DamagedResult, "damaged-result", "A file of a history cannot be read") \
+    ROW(GotWorse, "got-worse", "A history shows that a model has got less accurate or slower") \
     ROW(UnusedDevice, "unused-device", "A matrix names a device that no model has") \
     ROW(UnusedRule, "unused-rule", "A rule matches nothing")
 // clang-format on

@@ -45,57 +45,6 @@ private:
     std::string problem_;
 };
 
-std::vector<OpFigure> figuresOf(const Diagnosis& diagnosis) {
-    const Capture& target = *diagnosis.target->capture;
-    const Capture& keyed = diagnosis.reference ? *diagnosis.reference->capture : target;
-    std::map<std::pair<int, int>, double> medians;
-    for (const OpTiming& op : opTimings(target)) medians[{op.method, op.instruction}] = op.time.p50;
-    std::map<OpFigure::Key, OpFigure> worst;
-    for (const OpPair& op : diagnosis.ops) {
-        if (!op.worst()) continue;
-        const int instruction = op.target.in(target).instruction;
-        const double time = medians[{target.runs[op.target.run].method, instruction}];
-        const std::string label = opLabel(keyed, op.reference);
-        const std::string place = placeOf(sourceOf(keyed, op.reference));
-        const auto suspect = std::ranges::find_if(
-            diagnosis.suspects, [&](const Suspect& each) { return each.op.call().id(target) == op.target.id(target); });
-        const bool suspected = suspect != diagnosis.suspects.end();
-        const OpFigure figure{{keyed.runs[op.reference.run].method, op.reference.in(keyed).instruction,
-                               diagnosis.reference ? "" : label + place},
-                              label,
-                              place,
-                              instruction,
-                              formatSnr(op.worst()->diff),
-                              op.relativeError(),
-                              op.worst()->diff.fails(),
-                              suspected,
-                              time > 0 ? formatTicks(time, target.timeUnit) : "",
-                              OpAddress::of(target, (suspected ? suspect->op : op.target).id(target))};
-        // Of several that stand for one op, such as a kernel and the casts after it, the first does its work.
-        const auto [entry, isNew] = worst.try_emplace(figure.key, figure);
-        if (!isNew && figure.suspect && !entry->second.suspect) entry->second = figure;
-    }
-    std::vector<OpFigure> figures;
-    figures.reserve(worst.size());
-    for (auto& entry : worst) figures.push_back(std::move(entry.second));
-    return figures;
-}
-
-/// None where an output fails with nothing to measure, since the others' figure would then mislead.
-std::optional<double> worstSnr(const Comparison& comparison) {
-    std::optional<double> worst;
-    for (const RunPair& pair : comparison.runs) {
-        if (pair.unmatchable) return std::nullopt;
-        for (const OutputPair& output : pair.outputs) {
-            const TensorDiff& diff = output.tensors.diff;
-            if (!diff.compared() && diff.fails()) return std::nullopt;
-            const double snr = diff.maxAbs == 0 ? INFINITY : diff.snrDb;
-            if (diff.compared() && (!worst || std::isnan(snr) || snr < *worst)) worst = snr;
-        }
-    }
-    return worst;
-}
-
 std::vector<std::string> caveatsOf(const Diagnosis& diagnosis, const Ruling& ruling) {
     const Study& target = *diagnosis.target;
     std::vector<std::string> caveats;
@@ -226,15 +175,16 @@ private:
         const OpenedHandle shared = file_.reference.empty()
                                         ? nullptr
                                         : references_[index].get([&] { return open(model, file_.reference, {}, own); });
-        Setup setup{shared ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
-                    shared ? std::optional(shared->request) : std::nullopt,
-                    opened->request,
-                    {.keepReplayed = options_.keepOps, .budget = options_.budget},
-                    {},
-                    cell.subject.model,
-                    cell.subject.device,
-                    cell.subject.tags};
-        const Diagnosis diagnosis = analyse(setup, {{shared, opened}, &file_}, own).diagnosis;
+        const Setup setup{shared ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
+                          shared ? std::optional(shared->request) : std::nullopt,
+                          opened->request,
+                          {.budget = options_.budget},
+                          {},
+                          cell.subject.model,
+                          cell.subject.device,
+                          cell.subject.tags};
+        const Analysis analysis = analyse(setup, {{shared, opened}, &file_}, own);
+        const Diagnosis& diagnosis = analysis.diagnosis;
         Ruling ruling = diagnosis.ruling;
         const StudyHandle& target = diagnosis.target;
         const StudyHandle& reference = diagnosis.reference;
@@ -244,18 +194,16 @@ private:
         cell.runs = static_cast<int>(diagnosis.runs.size());
         cell.skippedOps =
             static_cast<int>(std::ranges::count(ruling.ops, CellVerdict::Skip, &Ruling::OpVerdict::verdict));
-        cell.snrDb = worstSnr(diagnosis);
+        cell.snrDb = worstOutputSnr(diagnosis);
         cell.caveats = caveatsOf(diagnosis, ruling);
         if (!diagnosis.suspects.empty() && !diagnosis.suspects[0].isSpread()) {
             cell.suspect = OpAddress::of(*target->capture, diagnosis.suspects[0].op.id(*target->capture));
             cell.cause = std::string(nameOf(diagnosis.suspects[0].cause.kind));
         }
-        if (options_.keepOps && reference) {
-            cell.ops = figuresOf(diagnosis);
-        } else if (options_.keepOps) {
-            // Bundled outputs have no ops, so those are held against replay.
-            setup.kind = Comparison::Kind::Replay;
-            cell.ops = figuresOf(analyse(setup, {{opened}, &file_}, own).diagnosis);
+        if (options_.keepResults) {
+            cell.result = resultOf(analysis, own);
+            cell.result->model = cell.subject.model;
+            cell.result->device = cell.subject.device;
         }
         addScore(cell, ruling, reference, *target->capture);
         return ruling;
@@ -275,7 +223,10 @@ private:
             std::error_code error;
             // A gate holds the capture against the old baseline, which gives way only to one that passes.
             const bool gated = (options_.minScore || options_.failOnSlower) && std::filesystem::exists(saved, error);
-            if (options_.saveBaselines && !gated) createFolder(file_.baselines), saveBaseline(saved, measured);
+            if (options_.saveBaselines && !gated) {
+                createFolder(file_.baselines);
+                saveBaseline(saved, measured);
+            }
             if (file_.baselines.empty() && !reference)
                 fail("Bundled outputs have no times. Name a folder of baselines in the file.");
             if (!file_.baselines.empty() && !std::filesystem::exists(saved, error))
@@ -295,8 +246,10 @@ private:
             if (options_.saveBaselines && gated && refusal.empty()) saveBaseline(saved, measured);
         } catch (const Error& error) {
             if (!cell.score) cell.whyNoScore = error.what();
-            if (options_.minScore || options_.saveBaselines || options_.failOnSlower)
-                refusal = error.what(), verdict = CellVerdict::Error;
+            if (options_.minScore || options_.saveBaselines || options_.failOnSlower) {
+                refusal = error.what();
+                verdict = CellVerdict::Error;
+            }
         }
         if (refusal.empty() || ruling.verdict == CellVerdict::Error) return;
         ruling.verdict = verdict;

@@ -4,28 +4,10 @@
 #include <optional>
 #include <string>
 #include <vector>
-#include "core/model/op_address.h"
+#include "core/gate/result.h"
 #include "core/rules/matrix_file.h"
 
 namespace etscope {
-
-/// How one op of the reference fares on one device.
-struct OpFigure {
-    /// The reference's method and instruction. Against bundled outputs they are the target's, and since each device may
-    /// have another program, the op's name and place are added.
-    using Key = std::tuple<int, int, std::string>;
-
-    Key key;
-    std::string label;
-    std::string place;
-    int instruction = 0;  ///< the target's
-    std::string snr;
-    double error = NAN;
-    bool fails = false;
-    bool suspect = false;
-    std::string time;
-    OpAddress address;  ///< the target's, or that of the suspect inside it
-};
 
 /// One model on one device. It holds no capture, so that a large matrix takes little memory.
 struct MatrixCell {
@@ -46,7 +28,7 @@ struct MatrixCell {
     Path log;
     std::string logEnd;  ///< the last line that a failed command printed, which may hold anything
     double seconds = 0;
-    std::vector<OpFigure> ops;  ///< only if asked for
+    std::optional<ModelResult> result;  ///< only if asked for
 };
 
 struct MatrixOptions {
@@ -57,7 +39,7 @@ struct MatrixOptions {
     bool failOnSlower = false;
     std::string model;  ///< these two are patterns, which choose some of the cells
     std::string device;
-    bool keepOps = false;
+    bool keepResults = false;
     Budget budget{};  ///< all cells share its memory
     /// Called once for each cell as it is done, never from two threads at once.
     std::function<void(const MatrixCell& cell, std::size_t done, std::size_t total)> report;

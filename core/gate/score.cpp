@@ -11,8 +11,6 @@
 namespace etscope {
 namespace {
 
-constexpr double deadBand = 0.07;
-
 using EntryPair = std::pair<const Baseline::Entry*, const Baseline::Entry*>;
 
 std::vector<EntryPair> pairEntries(const Baseline& baseline, const Baseline& target) {
@@ -135,7 +133,7 @@ Score scoreOf(const Baseline& baseline, const Baseline& target) {
     double sum = 0;
     for (const auto& [before, after] : pairs) {
         // The band is relative to the new time, so it reaches from 6.5% faster to 7.5% slower.
-        const bool within = std::abs((after->median - before->median) / after->median) <= deadBand;
+        const bool within = std::abs((after->median - before->median) / after->median) <= scoreDeadBand;
         const double term = within ? 0 : std::log(before->median / after->median) / static_cast<double>(pairs.size());
         score.entries.push_back(
             {after->name.empty() ? before->name : after->name, before->median, after->median, std::exp(term)});

@@ -6,6 +6,9 @@
 
 namespace etscope {
 
+/// A change of at most this share of the new time counts as none.
+constexpr double scoreDeadBand = 0.07;
+
 /// TorchBench's score, version 3: 1000 times the geometric mean of the speed-ups, where a change of up to 7% counts as
 /// none.
 struct Score {

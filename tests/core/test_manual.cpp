@@ -65,7 +65,7 @@ private slots:
                 // With no display the window cannot open, so its picture is taken.
                 if (!isOneOf(split(words, ' ')[0],
                              "run bisect devices check info ops compare verify replay quant profile tap artifacts "
-                             "score matrix screenshot "
+                             "score matrix history screenshot "
                              "report "
                              "samples --help --version"))
                     words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);

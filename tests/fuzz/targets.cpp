@@ -15,6 +15,7 @@
 #include "core/formats/tensors/torch_save.h"
 #include "core/formats/text/text_file.h"
 #include "core/formats/text/vocabulary.h"
+#include "core/gate/history_report.h"
 #include "core/gate/score.h"
 #include "core/health/health.h"
 #include "core/program/loading.h"
@@ -268,6 +269,15 @@ void readAsStored(Bytes bytes) {
     scoreOf(loadBaseline({path}), loadBaseline({path}));
 }
 
+/// As the newest of a history, so that it is held against a real result.
+void readAsResult(Bytes bytes) {
+    static const History earlier = loadHistory(dataPath("gate/history-version-1"));
+    History history = earlier;
+    if (std::optional<ModelResult> result = readResult(bytes)) history.series.at(0).results.at(1) = std::move(*result);
+    historyText(history, true);
+    historyJson(history);
+}
+
 }  // namespace
 
 bool FuzzTarget::run(Bytes input) const {
@@ -330,6 +340,7 @@ const std::vector<FuzzTarget>& fuzzTargets() {
         {"matrix", readAsMatrix, files({"gate/matrix-version-1.yaml", "gate/matrix-version-2.yaml"})},
         {"run-facts", readAsRunFacts, files({"ran/version-1/run.json"})},
         {"stored", readAsStored, files({"workspaces", "gate"})},
+        {"result", readAsResult, files({"gate/history-version-1"})},
         {"capture", readAsCapture, wholeCaptures}};
     return targets;
 }

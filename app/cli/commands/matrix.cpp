@@ -6,6 +6,7 @@
 #include "core/base/output.h"
 #include "core/base/process.h"
 #include "core/gate/gate_report.h"
+#include "core/gate/history_report.h"
 
 namespace etscope {
 namespace {
@@ -23,6 +24,9 @@ public:
         flags.flag("--save-baselines", gate_.saveBaselines, "Make these captures the baselines");
         flags.path("--junit", junit_, "Also write JUnit XML");
         flags.path("--markdown", markdown_, "Also write Markdown, for a pull request");
+        flags.path("--history", history_, "Add each cell's result to this folder, and say what has got worse");
+        flags.text("--commit", commit_, "What to call this run there (the commit that git has checked out)")
+            .needs("--history");
         declareSpeedGate(flags, gate_);
         declareBudget(flags, gate_.budget);
         declareAll(flags, all_);
@@ -44,7 +48,10 @@ public:
         const MatrixFile matrix = loadMatrixFile(file_);
         noteInput(file_);
         for (const Path& output : {junit_, markdown_}) requireWritable(output);
-        const Matrix result = runMatrix(matrix, options);
+        options.keepResults = !history_.empty();
+        if (options.keepResults) createFolder(history_);
+        Matrix result = runMatrix(matrix, options);
+        if (options.keepResults) recordHistory(result);
         if (!junit_.empty()) writeFile(junit_, matrixJunit(result));
         if (!markdown_.empty()) writeFile(markdown_, matrixMarkdown(result));
         std::cout << (json ? matrixJson(result) : matrixText(result, all_));
@@ -56,10 +63,32 @@ public:
     }
 
 private:
+    /// Stores the cells' results, and adds a finding for each way in which one of those cells has got worse.
+    void recordHistory(Matrix& matrix) const {
+        const std::string commit = commit_.empty() ? commitIn(std::filesystem::absolute(file_).parent_path()) : commit_;
+        for (MatrixCell& cell : matrix.cells) {
+            if (!cell.result) continue;
+            cell.result->commit = commit;
+            addToHistory(history_, *cell.result);
+        }
+        const History history = loadHistory(history_);
+        std::ranges::copy(history.findings, std::back_inserter(matrix.findings));
+        for (const ResultSeries& series : history.series) {
+            const MatrixCell* cell = matrix.cell(series.model, series.device);
+            if (!cell || !cell->result) continue;
+            for (const Regression& regression : series.regressions())
+                matrix.findings.push_back(
+                    {Severity::Warning, FindingCode::GotWorse,
+                     fmt::format("{} on {}: {}", series.model, series.device, regressionSentence(series, regression))});
+        }
+    }
+
     Path file_;
     MatrixOptions gate_;
     Path junit_;
     Path markdown_;
+    Path history_;
+    std::string commit_;
     bool all_ = false;
 };
 

@@ -1,0 +1,172 @@
+#include "core/gate/result.h"
+
+#include <fmt/core.h>
+
+#include <list>
+
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "core/gate/baseline.h"
+#include "core/report/bug_report.h"
+#include "core/report/wording.h"
+#include "core/session/op_rows.h"
+
+namespace etscope {
+namespace {
+
+double snrOfDiff(const TensorDiff& diff) {
+    if (!diff.compared()) return NAN;
+    if (diff.nonFiniteMismatches > 0) return -INFINITY;
+    return diff.maxAbs == 0 ? INFINITY : diff.snrDb;
+}
+
+/// The name that an op has on every backend: "linear" for "addmm" too.
+std::string commonKindOf(const Capture& capture, OpRef op) {
+    const std::string_view name = nameOf(capture, op);
+    if (!op.inner && op.in(capture).kind == OpKind::Delegate) return "partition";
+    const std::string kind = shortName(name);
+    return isOneOf(kind, "addmm linear") ? "linear" : kind;
+}
+
+/// The times of a capture's methods, instructions and inner ops.
+class CaptureTimes {
+public:
+    explicit CaptureTimes(const Capture& capture) : capture_(capture) {
+        try {
+            baseline_ = baselineOf(capture);
+        } catch (const Error&) {
+            return;  // an emulated, stopped or untimed run still has a result, with no times
+        }
+        for (const Baseline::Entry& entry : baseline_.entries) {
+            for (const Baseline::Op& op : entry.ops) ops_[{entry.name, op.instruction, ""}] = op.time;
+            for (const Baseline::Layer& layer : entry.layers)
+                ops_[{entry.name, layer.op.instruction, layer.node}] = layer.op.time;
+        }
+    }
+
+    TimeSummary of(const OpRow& row) const {
+        const MethodInfo* method = capture_.methodOf(capture_.runs[row.ops[Target].run]);
+        const auto found = ops_.find({method ? method->name : "", row.instruction, row.node});
+        return found == ops_.end() ? TimeSummary() : found->second;
+    }
+
+    void addTo(ModelResult& result) const {
+        result.unit = capture_.timeUnit;
+        result.logsTensors = baseline_.logsTensors;
+        for (const Baseline::Entry& entry : baseline_.entries) result.times.push_back({entry.name, entry.steady});
+    }
+
+private:
+    const Capture& capture_;
+    Baseline baseline_;
+    std::map<std::tuple<std::string, int, std::string>, TimeSummary> ops_;
+};
+
+/// Adds the times, and the ops of `figures`. The suspects are those of `judged`, which has the same target.
+void addOpResults(ModelResult& result, const Diagnosis& figures, const Diagnosis& judged) {
+    const Capture& target = *figures.target->capture;
+    const OpRows rows(figures);
+    const CaptureTimes times(target);
+    times.addTo(result);
+    std::map<int, const Suspect*> suspects;
+    for (const Suspect& suspect : judged.suspects) {
+        if (!suspect.isSpread() && !suspect.inReference) suspects.try_emplace(rows.find(Target, suspect.op), &suspect);
+    }
+    std::map<std::string, int> seen;
+    for (int index = 0; index < rows.size(); ++index) {
+        const OpRow& row = rows[index];
+        if (row.kind != OpRow::Kind::Op || row.side() != Target) continue;
+        const OpRef op = row.ops[Target];
+        const MethodInfo* method = target.methodOf(target.runs[op.run]);
+        const std::string kind = commonKindOf(target, op);
+        // The reference lends a module to the op that it is paired with, when the target has no ETRecord.
+        const bool borrows = row.module.empty() && !target.record && row.ops[Reference].exists() && kind != "partition";
+        const std::string module =
+            borrows ? rows.homes(Reference).of(row.ops[Reference].id(*rows.capture(Reference))) : row.module;
+        const std::string stem = fmt::format("{}/{}/{}", method ? method->name : "", module, kind);
+        // A simulation says what the graph would give, which is no figure for a partition that gives something else.
+        const PartitionCheck* check = row.partition >= 0 ? rows[row.partition].check : nullptr;
+        const bool isKnown = row.tensors && !(row.isSimulated() && check && check->agrees == false);
+        result.ops.push_back({fmt::format("{}/{}", stem, seen[stem]++),
+                              kind == "partition" ? row.backend : shortName(target, op), module,
+                              OpAddress::of(target, op.id(target)).text(), isKnown ? snrOfDiff(row.tensors->diff) : NAN,
+                              isKnown && row.isSimulated(), suspects.contains(index), row.opsInside, times.of(row)});
+        if (suspects.contains(index) && suspects[index] == judged.suspects.data()) {
+            result.suspect = result.ops.back().key;
+            result.cause = nameOf(judged.suspects[0].cause.kind);
+        }
+    }
+}
+
+}  // namespace
+
+std::string OpResult::label() const {
+    return module.empty() ? name : layerLabel(module, name);
+}
+
+const OpResult* ModelResult::op(const std::string& key) const {
+    const auto found = std::ranges::find(ops, key, &OpResult::key);
+    return found == ops.end() ? nullptr : &*found;
+}
+
+const ModelResult::MethodTime* ModelResult::mainTime() const {
+    const auto longest = std::ranges::max_element(times, {}, [](const MethodTime& each) { return each.time.median; });
+    return longest == times.end() ? nullptr : &*longest;
+}
+
+std::optional<double> worstOutputSnr(const Comparison& comparison) {
+    std::optional<double> worst;
+    for (const RunPair& pair : comparison.runs) {
+        if (pair.unmatchable) return std::nullopt;
+        for (const OutputPair& output : pair.outputs) {
+            const TensorDiff& diff = output.tensors.diff;
+            if (!diff.compared() && diff.fails()) return std::nullopt;
+            const double snr = diff.maxAbs == 0 ? INFINITY : diff.snrDb;
+            if (diff.compared() && (!worst || std::isnan(snr) || snr < *worst)) worst = snr;
+        }
+    }
+    return worst;
+}
+
+ModelResult resultOf(const Analysis& analysis, Progress& progress) {
+    const Diagnosis& diagnosis = analysis.diagnosis;
+    ModelResult result{.verdict = diagnosis.ruling.verdict,
+                       .summary = folderFilterOf(diagnosis, true)(headline(diagnosis))};
+    if (const std::optional<double> snr = worstOutputSnr(diagnosis)) result.snr = std::isnan(*snr) ? -INFINITY : *snr;
+    if (diagnosis.kind != Comparison::Kind::Bundled || !diagnosis.ran()) {
+        addOpResults(result, diagnosis, diagnosis);
+        return result;
+    }
+    Setup replay = analysis.setup;
+    replay.kind = Comparison::Kind::Replay;
+    replay.options.keepReplayed = true;
+    addOpResults(result, analyse(replay, {{analysis.sides[Target]}, &analysis.rules}, progress).diagnosis, diagnosis);
+    return result;
+}
+
+ModelResult timesOf(const OpenedHandle& capture, Progress& progress) {
+    const Setup alone{.target = capture->request, .options = {.outputsOnly = true}};
+    const Analysis analysis = analyse(alone, {{capture}}, progress);
+    ModelResult result;
+    addOpResults(result, analysis.diagnosis, Diagnosis());
+    return result;
+}
+
+OpsAcross::OpsAcross(const std::vector<const ModelResult*>& results) {
+    std::list<Row> ordered;
+    std::map<std::string_view, std::list<Row>::iterator> byKey;
+    for (std::size_t column = 0; column < results.size(); ++column) {
+        if (!results[column]) continue;
+        // An op that no earlier result has goes after the one that it follows here.
+        auto next = ordered.begin();
+        for (const OpResult& op : results[column]->ops) {
+            const auto [entry, isNew] = byKey.try_emplace(op.key);
+            if (isNew) entry->second = ordered.emplace(next, results.size());
+            (*entry->second)[column] = &op;
+            next = std::next(entry->second);
+        }
+    }
+    rows.assign(ordered.begin(), ordered.end());
+}
+
+}  // namespace etscope
