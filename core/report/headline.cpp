@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/detectors/reference_model.h"
+#include "core/report/answer.h"
 #include "core/report/quant_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
@@ -211,7 +212,8 @@ std::string otherQuantisersSentence(const Diagnosis& diagnosis) {
     return isQuantiser ? alsoAtFaultSentence(*diagnosis.quantisation()) : "";
 }
 
-std::string suspectSentence(const Diagnosis& diagnosis) {
+/// Where the first suspect is, and how surely, as the start of a sentence.
+std::string suspectLead(const Diagnosis& diagnosis) {
     const Suspect& suspect = diagnosis.suspects[0];
     const bool outputsPass = diagnosis.comparesOutputs() && diagnosis.comparedAnOutput() && !diagnosis.outputsFail();
     const std::string enters = suspect.basis == Suspect::Basis::Growth ? "probably enters at" : "enters at";
@@ -223,13 +225,32 @@ std::string suspectSentence(const Diagnosis& diagnosis) {
     const std::string among = suspect.candidates.empty() || suspect.isSpread()
                                   ? ""
                                   : fmt::format(", in one of {} ops", suspect.candidates.size());
-    const std::string evidence = suspect.cause.evidence.empty() ? "" : ": " + suspect.cause.evidence;
+    return fmt::format("{} {}{}", lead, suspectTitle(diagnosis, suspect), among);
+}
+
+/// What to do about the first suspect, and what else it may be.
+std::string suspectRemedy(const Diagnosis& diagnosis) {
+    const Suspect& suspect = diagnosis.suspects[0];
     return joinSentences(
-        {fmt::format("{} {}{}{}.", lead, suspectTitle(diagnosis, suspect), among, evidence),
-         cureSentence(suspect.cause), otherQuantisersSentence(diagnosis),
+        {cureSentence(suspect.cause), otherQuantisersSentence(diagnosis),
          suspect.fromOutputs && !suspect.candidates.empty() && !diagnosis.target->capture->hasTappedInputs
              ? "Or the device had other inputs. One run with taps tells which."
              : ""});
+}
+
+std::string suspectSentence(const Diagnosis& diagnosis) {
+    const std::string& evidence = diagnosis.suspects[0].cause.evidence;
+    return joinSentences({fmt::format("{}{}{}.", suspectLead(diagnosis), evidence.empty() ? "" : ": ", evidence),
+                          suspectRemedy(diagnosis)});
+}
+
+/// A clause as a sentence. A name at its start keeps its case.
+std::string sentenceOf(std::string clause) {
+    if (clause.empty()) return clause;
+    const std::string_view word = wordsIn(clause).at(0);
+    const bool isPlainWord = std::ranges::all_of(word, [](char letter) { return letter >= 'a' && letter <= 'z'; });
+    if (isPlainWord) clause[0] = static_cast<char>(clause[0] - 'a' + 'A');
+    return clause + ".";
 }
 
 /// What must be said whatever the verdict rests on.
@@ -322,8 +343,7 @@ std::string_view verdictWord(const Diagnosis& diagnosis) {
 
 std::string suspectTitle(const Comparison& comparison, const Suspect& suspect) {
     const Source source = suspectSource(comparison, suspect);
-    const std::string place = placeOf(&source);
-    return suspectLabel(*comparison.target->capture, suspect) + (place.empty() ? "" : " (" + place + ")");
+    return withPlace(suspectLabel(*comparison.target->capture, suspect), &source);
 }
 
 std::string referenceLabel(const Comparison& comparison) {
@@ -342,7 +362,8 @@ std::string outcomeSentence(const Diagnosis& diagnosis) {
     if (diagnosis.reason == Reason::Pending) return {};
     if (diagnosis.coverage().replayed == 0) return diagnosis.suspects.empty() ? diagnosis.shortfall : "";
     if (diagnosis.evidence->kernels.fromOutputs) return simulatedOutputsSentence(diagnosis);
-    return diagnosis.kind == Comparison::Kind::Replay ? replaySentence(diagnosis) : "No outputs were compared.";
+    if (diagnosis.kind == Comparison::Kind::Replay) return replaySentence(diagnosis);
+    return diagnosis.suspects.empty() ? "No outputs were compared." : "";
 }
 
 std::string blameSentence(const Diagnosis& diagnosis) {
@@ -386,6 +407,24 @@ std::string headline(const Diagnosis& diagnosis) {
                                           blameSentence(diagnosis)};
     std::ranges::move(remarksOn(diagnosis), std::back_inserter(sentences));
     return joinSentences(std::move(sentences));
+}
+
+Answer answerOf(std::string_view text) {
+    const std::size_t end = text.find(". ");
+    if (end == std::string_view::npos) return {std::string(text)};
+    return {std::string(text.substr(0, end + 1)), std::string(text.substr(end + 2))};
+}
+
+Answer answerOf(const Diagnosis& diagnosis) {
+    const std::string outcome = outcomeSentence(diagnosis) + choiceSentence(diagnosis) + caveat(diagnosis);
+    const std::string remarks = joinSentences(remarksOn(diagnosis));
+    const bool fails = diagnosis.verdict() == Verdict::Fail && !diagnosis.options.outputsOnly;
+    if (fails && !diagnosis.suspects.empty())
+        return {suspectLead(diagnosis) + ".", joinSentences({sentenceOf(diagnosis.suspects[0].cause.evidence),
+                                                             suspectRemedy(diagnosis), outcome, remarks})};
+    if (fails && diagnosis.reason == Reason::ErrorFound)
+        return answerOf(joinSentences({blameSentence(diagnosis), outcome, remarks}));
+    return answerOf(headline(diagnosis));
 }
 
 std::string_view nameOf(Suspect::Basis basis) {

@@ -5,6 +5,7 @@
 #include "core/session/unrun.h"
 
 #include <algorithm>
+#include "core/compare/tokens.h"
 #include "core/profile/time_profile.h"
 
 namespace etscope {
@@ -138,6 +139,25 @@ RunIds Document::runsOf(int row) const {
             return {pair.reference, pair.target};
     }
     return {runs[Reference], runs[Target] ? runs[Target] : RunId(0)};
+}
+
+RunId Document::openingRun(int row) const {
+    const Generation generation(diagnosis, diagnosis.suspectRun());
+    const RunId step = generation.answer < 0 ? RunId() : generation.steps[generation.answer].runs->target;
+    return occursIn(row, step) ? step : runsOf(row)[Target];
+}
+
+bool Document::occursIn(int row, RunId run) const {
+    const auto pair = std::ranges::find(diagnosis.runs, run, &RunPair::target);
+    if (row < 0 || pair == diagnosis.runs.end()) return false;
+    if (rows[row].weight) return true;
+    if (target().runs[run].method != target().runs[runsOf(row)[Target]].method) return false;
+    if (rows[row].kind == OpRow::Kind::Output) return true;
+    const Side side = rows[row].side();
+    const Step& own = rows[row].ops[side].in(*rows.capture(side));
+    return std::ranges::any_of(
+        rows.capture(side)->runs[side == Target ? run : pair->reference].steps,
+        [&](const Step& step) { return step.instruction == own.instruction && step.occurrence == own.occurrence; });
 }
 
 RunIds Document::typicalRunsOf(int row) const {

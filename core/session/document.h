@@ -74,11 +74,14 @@ struct Document {
     bool ran() const { return sides[Target]->ran(); }
     /// Whether it has only the times and the outputs' verdict, and the ops are still to be examined.
     bool isOutline() const { return diagnosis.options.outputsOnly; }
-    /// Whether either side has times.
     /// Whether there are times to show. Beside an emulator's, which mean nothing, there are none.
     bool isTimed() const;
     /// The row that the window opens on.
     int answer() const;
+    /// The target's run that shows a row best: a generation's first bad step, or else the row's worst.
+    RunId openingRun(int row) const;
+    /// Whether the row has something to show in that run of the target.
+    bool occursIn(int row, RunId run) const;
     /// The run of each side that a row belongs to.
     RunIds runsOf(int row) const;
     /// Of the runs that did the same as those, the ones with the median time, unless a run was chosen or went wrong.

@@ -38,16 +38,14 @@ void explainSilence(const Document& document, DocumentSummary& summary) {
         summary.sentence = fmt::format("{} No outputs were logged{}, so values are not compared.",
                                        timingSentence(document), logsValues(&target) ? " by the reference" : "");
     } else if (kind == Comparison::Kind::Bundled && !target.bundle && !target.damage() && !target.files.dump.empty()) {
-        summary.sentence += " There are no expected outputs. Choose a reference above: another capture or another run.";
+        summary.sentence += " There are no expected outputs. Choose a reference: another capture or another run.";
     }
     if (kind == Comparison::Kind::Bundled && target.kind == Capture::Kind::Trace)
-        summary.sentence = fmt::format("A profiler's trace of {}. The Artifacts panel has its totals.",
+        summary.sentence = fmt::format("A profiler's trace of {}. Artifacts has its totals.",
                                        formatTicks(static_cast<double>(target.runs[0].duration()), target.timeUnit));
 }
 
-}  // namespace
-
-DocumentSummary summaryOf(const Document& document) {
+DocumentSummary commandWording(const Document& document) {
     const Diagnosis& diagnosis = document.diagnosis;
     const Verdict verdict = diagnosis.verdict();
     if (!document.ran() && (verdict != Verdict::Fail || diagnosis.reference))
@@ -65,9 +63,40 @@ DocumentSummary summaryOf(const Document& document) {
         summary.word = verdictWord(document.ruling->verdict);
         summary.sentence += " " + sentence;
     }
-    // Pictures of the window are pasted into public reports.
-    summary.sentence = folderFilterOf(diagnosis)(summary.sentence);
     return summary;
+}
+
+}  // namespace
+
+DocumentSummary summaryOf(const Document& document) {
+    DocumentSummary summary = commandWording(document);
+    const std::string plain = headline(document.diagnosis);
+    Answer answer = answerOf(summary.sentence);
+    if (summary.sentence.starts_with(plain) && !plain.empty()) {
+        answer = answerOf(document.diagnosis);
+        answer.cause = joinSentences({answer.cause, std::string(trimmed(summary.sentence.substr(plain.size())))});
+    }
+    // Pictures of the window are pasted into public reports.
+    const FolderFilter withoutFolders = folderFilterOf(document.diagnosis);
+    summary.sentence = withoutFolders(summary.sentence);
+    summary.answer = {adviceOf(withoutFolders(answer.headline)).text, adviceOf(withoutFolders(answer.cause)).text};
+    summary.controls = adviceOf(summary.sentence).controls;
+    const Capture& target = document.target();
+    if (!document.ran() && !document.sides[Reference] && target.program && summary.controls.empty())
+        summary.controls = {document.diagnosis.evidence->dryRun.looked() ? Control::Outputs : Control::Inputs};
+    const std::vector<Suspect>& suspects = document.diagnosis.suspects;
+    const bool opIsOpen = !suspects.empty() && suspects[0].stage == Stage::Kernel && !soleOpOf(target, suspects[0]);
+    if (opIsOpen && target.program && std::ranges::count(summary.controls, Control::FindOp) == 0)
+        summary.controls.push_back(Control::FindOp);
+    return summary;
+}
+
+std::string referenceTitle(const Document& document) {
+    const Diagnosis& diagnosis = document.diagnosis;
+    const bool isAlone = diagnosis.kind == Comparison::Kind::Bundled && !diagnosis.comparedAnOutput();
+    if (!isAlone) return referenceLabel(diagnosis);
+    if (!document.ran() || diagnosis.coverage().replayed == 0) return "no reference";
+    return diagnosis.evidence->kernels.fromOutputs ? "simulation" : "replay";
 }
 
 std::string sidesSentence(const Document& document, RunIds runs) {
@@ -75,7 +104,7 @@ std::string sidesSentence(const Document& document, RunIds runs) {
         return (document.sides[Reference] ? "Reference: " + referenceLabel(document.diagnosis) + ". Target: " : "") +
                document.target().label + ", not run.";
     const auto run = [&](Side side) { return runs[side] ? fmt::format(", run {}", static_cast<int>(runs[side])) : ""; };
-    return fmt::format("Reference: {}{}. Target: {}{}.", referenceLabel(document.diagnosis), run(Reference),
+    return fmt::format("Reference: {}{}. Target: {}{}.", referenceTitle(document), run(Reference),
                        document.target().label, run(Target));
 }
 

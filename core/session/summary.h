@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/report/answer.h"
+#include "core/session/advice.h"
 #include "core/session/document.h"
 
 namespace etscope {
@@ -8,8 +10,10 @@ namespace etscope {
 struct DocumentSummary {
     Verdict verdict = Verdict::NothingCompared;  ///< for the colour
     std::string word;
-    std::string sentence;
+    std::string sentence;            ///< as the commands word it, for a report
     std::vector<StageCheck> stages;  ///< empty if none was looked into
+    Answer answer;                   ///< the same for the banner, which names no flag
+    std::vector<Control> controls;   ///< those that it advises
 };
 
 DocumentSummary summaryOf(const Document& document);
@@ -21,6 +25,8 @@ inline Verdict colourOf(CellVerdict verdict) {
                                         : Verdict::Fail;
 }
 
+/// The reference's label, or "no reference" where nothing stands for one.
+std::string referenceTitle(const Document& document);
 /// "Reference: cpu, run 0. Target: phone, run 0."
 std::string sidesSentence(const Document& document, RunIds runs = {});
 

@@ -28,44 +28,45 @@ std::string relativeTo(const Path& folder, const Path& path) {
     return (error ? path : result).generic_string();
 }
 
-void writeRequest(JsonWriter& out, std::string_view name, const CaptureRequest& request, const Path& folder) {
+void writeRequest(JsonWriter& out, const CaptureRequest& request, const Path& folder) {
     const auto relative = [&](const Path& path) { return relativeTo(folder, path); };
     const auto writeAll = [&](std::string_view field, const std::vector<Path>& paths) {
         std::vector<std::string> texts(paths.size());
         std::transform(paths.begin(), paths.end(), texts.begin(), relative);
         out.field(field, texts);
     };
-    out.object(name, [&] {
-        out.field("path", relative(request.path));
-        for (const auto& [field, part] : namedParts()) {
-            if (!(request.files.*part).empty()) out.field(field, relative(request.files.*part));
-        }
-        writeAll("data", request.files.data);
-        writeAll("inputs", request.inputs);
-        if (!request.labels.empty()) out.field("labels", relative(request.labels));
-        writeAll("outputs", request.files.outputs);
-        if (!request.log.empty()) out.field("log", relative(request.log));
-        writeAll("runtimes", request.runtimes);
-        writeAll("artifacts", request.artifacts);
-        out.object("tensors", [&] {
-            const TensorOptions& options = request.tensors;
-            if (options.dtype) out.field("dtype", nameOf(*options.dtype));
-            out.field("shape", options.shape);
-            out.field("scale", options.scale);
-            out.field("zero_point", static_cast<std::int64_t>(options.zeroPoint));
-            out.field("nhwc", options.nhwc);
-            out.field("recorded_outputs", options.recordedOutputs);
-        });
-        out.field("method", request.method);
-        out.field("case", request.testCase);
-        if (request.timeUnit) out.field("time_unit", nameOf(*request.timeUnit));
+    out.field("path", relative(request.path));
+    for (const auto& [field, part] : namedParts()) {
+        if (!(request.files.*part).empty()) out.field(field, relative(request.files.*part));
+    }
+    writeAll("data", request.files.data);
+    writeAll("inputs", request.inputs);
+    if (!request.labels.empty()) out.field("labels", relative(request.labels));
+    writeAll("outputs", request.files.outputs);
+    if (!request.log.empty()) out.field("log", relative(request.log));
+    writeAll("runtimes", request.runtimes);
+    writeAll("artifacts", request.artifacts);
+    out.object("tensors", [&] {
+        const TensorOptions& options = request.tensors;
+        if (options.dtype) out.field("dtype", nameOf(*options.dtype));
+        out.field("shape", options.shape);
+        out.field("scale", options.scale);
+        out.field("zero_point", static_cast<std::int64_t>(options.zeroPoint));
+        out.field("nhwc", options.nhwc);
+        out.field("recorded_outputs", options.recordedOutputs);
     });
+    out.field("method", request.method);
+    out.field("case", request.testCase);
+    if (request.timeUnit) out.field("time_unit", nameOf(*request.timeUnit));
+}
+
+/// Empty for no text.
+Path resolvedIn(const Path& folder, std::string_view text) {
+    return text.empty() ? Path() : (folder / text).lexically_normal();
 }
 
 CaptureRequest readRequest(const Fields& fields, const Path& folder) {
-    const auto resolve = [&](std::string_view text) {
-        return text.empty() ? Path() : (folder / text).lexically_normal();
-    };
+    const auto resolve = [&](std::string_view text) { return resolvedIn(folder, text); };
     CaptureRequest request{resolve(fields.text("path"))};
     if (request.path.empty()) fail("a capture in it has no path");
     for (const auto& [field, part] : namedParts()) request.files.*part = resolve(fields.text(field));
@@ -114,6 +115,7 @@ Setup readSetup(const Fields& root, const Path& folder) {
     setup.options.referenceRun = root.index("reference_run");
     setup.options.targetRun = root.index("target_run");
     setup.options.minJudged = root.amount("min_judged");
+    setup.options.budget = Budget(Budget::usualBytes, root.amount("max_work").value_or(Budget::usualWork));
     setup.referenceLends = root.flag("reference_lends");
     for (const Json& item : root.list("matches")) {
         const Fields match(item);
@@ -122,7 +124,7 @@ Setup readSetup(const Fields& root, const Path& folder) {
             {*match.index("reference"), *match.index("target"), match.flag("matched"), match.text("method")});
     }
     const Fields rules = root["rules"];
-    if (!rules.text("path").empty()) setup.rules = (folder / rules.text("path")).lexically_normal();
+    setup.rules = resolvedIn(folder, rules.text("path"));
     setup.model = rules.text("model");
     setup.device = rules.text("device");
     for (const Json& tag : rules.list("tags")) setup.tags.emplace_back(tag.text());
@@ -144,8 +146,11 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
         out.field("format", formatName);
         out.field("version", Workspace::version);
         out.field("against", kindNames[static_cast<std::size_t>(setup.kind)]);
-        if (setup.reference) writeRequest(out, "reference", *setup.reference, folderOf(path));
-        writeRequest(out, "target", setup.target, folderOf(path));
+        if (setup.reference) out.object("reference", [&] { writeRequest(out, *setup.reference, folderOf(path)); });
+        out.object("target", [&] { writeRequest(out, setup.target, folderOf(path)); });
+        out.objects("captures", workspace.captures,
+                    [&](const CaptureRequest& listed) { writeRequest(out, listed, folderOf(path)); });
+        if (!workspace.history.empty()) out.field("history", relativeTo(folderOf(path), workspace.history));
         out.object("tolerance", [&] {
             const std::optional<Preset> preset = setup.options.tolerance.preset;
             out.field("preset", preset ? std::optional(nameOf(*preset)) : std::nullopt);
@@ -158,6 +163,7 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
         });
         out.field("reference_lends", setup.referenceLends);
         out.field("min_judged", setup.options.minJudged);
+        if (setup.options.budget.work() != Budget::usualWork) out.field("max_work", setup.options.budget.work());
         out.field("reference_run", setup.options.referenceRun);
         out.field("target_run", setup.options.targetRun);
         out.objects("matches", setup.options.manualMatches, [&](const ManualMatch& match) {
@@ -190,9 +196,14 @@ Workspace loadWorkspace(const Path& path) {
         if (root.text("format") != formatName || !root.has("version")) fail("it is not an etscope workspace");
         if (const int version = *root.index("version", 1); version > Workspace::version)
             fail("it has version {}, and this etscope reads up to version {}", version, Workspace::version);
-        const std::string labels = root.text("labels");
-        return {readSetup(root, folderOf(path)), readViewpoint(root), root.text("notes"), readConclusion(root),
-                labels.empty() ? Path() : (folderOf(path) / labels).lexically_normal()};
+        Workspace workspace{readSetup(root, folderOf(path)), readViewpoint(root), root.text("notes"),
+                            readConclusion(root), resolvedIn(folderOf(path), root.text("labels"))};
+        for (const Json& item : root.list("captures"))
+            workspace.captures.push_back(readRequest(Fields(item), folderOf(path)));
+        workspace.history = resolvedIn(folderOf(path), root.text("history"));
+        // Up to version 3 the tensor was always in sight, under the timeline unless the user chose another view.
+        if (root.index("version", 1) <= 3 && workspace.viewpoint.view == "timeline") workspace.viewpoint.view.clear();
+        return workspace;
     } catch (const Error& error) {
         fail("{}: {}.", path.string(), error.what());
     }

@@ -15,7 +15,9 @@ struct Workspace {
     Viewpoint viewpoint;
     std::string notes;
     Conclusion conclusion;
-    Path labels;  ///< a text file with a line for each class
+    Path labels;                           ///< a text file with a line for each class
+    std::vector<CaptureRequest> captures;  ///< all those of the side list
+    Path history;                          ///< its folder; empty for the user's own
 };
 
 /// Paths are stored relative to the file, which is replaced only once the new one is whole. Throws an Error.
