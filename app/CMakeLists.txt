@@ -31,3 +31,7 @@ endif()
 
 # The program looks for the sample where an installed one would have it.
 file(COPY ${PROJECT_SOURCE_DIR}/resources/sample DESTINATION ${PROJECT_BINARY_DIR}/share/etscope)
+
+# Help shows the manual from inside the program, so it is there however that was installed.
+file(GLOB_RECURSE manual CONFIGURE_DEPENDS ../docs/*.md ../docs/*.png)
+qt_add_resources(etscope_gui manual PREFIX /manual BASE .. FILES ../README.md ../CHANGELOG.md ${manual})

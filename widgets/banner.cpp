@@ -1,16 +1,20 @@
 #include "widgets/banner.h"
 
-#include <QApplication>
+#include <QEvent>
 #include <QHBoxLayout>
 #include <QLabel>
 #include <QPainter>
+#include <QPushButton>
+#include <QTextLayout>
 
 #include "widgets/theme.h"
 
 namespace etscope {
 namespace {
 
-constexpr int bannerPadding = 9;
+constexpr int bannerPadding = 6;
+constexpr int chipMargin = 10;
+constexpr int chipPadding = 9;
 
 QString linkText(const StageCheck& check) {
     const std::array words = {QObject::tr("ok"), QObject::tr("FAULT"), QObject::tr("not checked")};
@@ -22,37 +26,84 @@ QFont chipFont(QFont font) {
     return font;
 }
 
-}  // namespace
-
-Banner::Banner(QWidget* parent) : QFrame(parent), sentence_(plainLabel()) {
-    QFont larger = font();
-    larger.setPointSizeF(larger.pointSizeF() * 1.15);
-    setFont(larger);
-    sentence_->setWordWrap(true);
-    sentence_->setTextInteractionFlags(Qt::TextSelectableByMouse);
-    sentence_->setMaximumHeight(4 * fontMetrics().lineSpacing());
-    sentence_->setMinimumWidth(1);
-    (new QHBoxLayout(this))->addWidget(sentence_);
-    setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
-    setAccessibleName(tr("Verdict"));
+/// The start of a text that fills that many lines, with an ellipsis if there is more.
+QString withinLines(const QString& text, const QFont& font, int width, int lines) {
+    QTextLayout layout(text, font);
+    layout.beginLayout();
+    for (int number = 1; number <= lines; ++number) {
+        QTextLine line = layout.createLine();
+        if (!line.isValid()) break;
+        line.setLineWidth(width);
+        if (number == lines)
+            return text.left(line.textStart()) +
+                   QFontMetrics(font).elidedText(text.mid(line.textStart()), Qt::ElideRight, width);
+    }
+    return text;
 }
 
-void Banner::show(Verdict verdict, const QString& word, const QString& sentence,
-                  const std::vector<StageCheck>& stages) {
+}  // namespace
+
+Banner::Banner(QWidget* parent)
+    : QFrame(parent), headline_(plainLabel()), cause_(plainLabel()), chain_(new QLabel), buttons_(new QHBoxLayout) {
+    constexpr double headlineScale = 1.2;
+    QFont larger = font();
+    larger.setPointSizeF(larger.pointSizeF() * headlineScale);
+    larger.setWeight(QFont::DemiBold);
+    headline_->setFont(larger);
+    for (QLabel* label : {headline_, cause_}) {
+        label->setWordWrap(true);
+        label->setTextInteractionFlags(Qt::TextSelectableByMouse);
+    }
+    for (QLabel* label : {headline_, cause_, chain_}) label->setMinimumWidth(1);
+    chain_->setTextFormat(Qt::RichText);
+    chain_->setAccessibleName(tr("Stages"));
+    auto* top = new QHBoxLayout;
+    top->setSpacing(chipMargin);
+    top->addWidget(headline_, 1);
+    top->addLayout(buttons_);
+    buttons_->setSpacing(bannerPadding);
+    auto* column = new QVBoxLayout(this);
+    column->setSpacing(1);
+    column->addLayout(top);
+    column->addWidget(cause_);
+    column->addWidget(chain_);
+    setSizePolicy(QSizePolicy::Preferred, QSizePolicy::Maximum);
+    setAccessibleName(tr("Verdict"));
+    connect(chain_, &QLabel::linkActivated, this, &Banner::stagesClicked);
+    connect(chain_, &QLabel::linkHovered, this, [this](const QString& stage) {
+        chain_->setToolTip(stage.isEmpty() ? QString() : plainTip(toQt(stages_.at(stage.toInt()).reason)));
+    });
+}
+
+void Banner::show(Verdict verdict, const QString& word, const Answer& answer, const std::vector<StageCheck>& stages) {
     verdict_ = verdict;
     word_ = word;
     stages_ = stages;
-    const int chainHeight = stages.empty() ? 0 : fontMetrics().height();
-    sentence_->setText(sentence);
-    layout()->setContentsMargins(QFontMetrics(chipFont(font())).horizontalAdvance(word) + 42, bannerPadding, 12,
-                                 bannerPadding + chainHeight);
+    wholeCause_ = toQt(answer.cause);
+    headline_->setText(toQt(answer.headline));
+    cause_->setVisible(!wholeCause_.isEmpty());
+    // One of them may be the button whose press led here.
+    while (const auto item = std::unique_ptr<QLayoutItem>(buttons_->takeAt(0))) {
+        item->widget()->hide();
+        item->widget()->deleteLater();
+    }
+    const int chipWidth = QFontMetrics(chipFont(font())).horizontalAdvance(word) + 2 * chipPadding;
+    layout()->setContentsMargins(chipWidth + 2 * chipMargin, bannerPadding, chipMargin, bannerPadding);
+    showStages();
+    fitCause();
     setAccessibleDescription(text());
     QFrame::show();
     update();
 }
 
+void Banner::addButton(const QString& text, const std::function<void()>& press) {
+    auto* button = new QPushButton(text);
+    connect(button, &QPushButton::clicked, this, press);
+    buttons_->addWidget(button, 0, Qt::AlignTop);
+}
+
 QString Banner::text() const {
-    return word_ + " " + sentence_->text();
+    return (word_ + " " + headline_->text() + " " + wholeCause_).trimmed();
 }
 
 QString Banner::stagesText() const {
@@ -61,39 +112,58 @@ QString Banner::stagesText() const {
     return links.join(", ");
 }
 
-void Banner::paintStages(QPainter& painter) const {
+QColor Banner::colour() const {
+    if (verdict_ == Verdict::NothingCompared) return theme().faint;
+    return verdict_ == Verdict::Pass ? theme().pass : theme().fail;
+}
+
+void Banner::showStages() {
     const std::array colours = {theme().text, theme().fail, theme().faint};
-    const QFont plain = QApplication::font();
-    QPoint pen(layout()->contentsMargins().left(), height() - bannerPadding);
-    const auto write = [&](const QString& words, const QColor& colour, const QFont& font) {
-        painter.setPen(colour);
-        painter.setFont(font);
-        painter.drawText(pen, words);
-        pen.rx() += painter.fontMetrics().horizontalAdvance(words);
-    };
+    QStringList links;
     for (const StageCheck& check : stages_) {
-        if (&check != stages_.data()) write("   ›   ", theme().faint, plain);
         const bool atFault = check.status == StageCheck::Status::Fault;
-        write(linkText(check), colours[static_cast<std::size_t>(check.status)], atFault ? chipFont(plain) : plain);
+        links << QString("<a href='%1' style='text-decoration:none;color:%2;font-weight:%3'>%4</a>")
+                     .arg(links.size())
+                     .arg(colours[static_cast<std::size_t>(check.status)].name(), atFault ? "bold" : "normal",
+                          linkText(check));
     }
+    chain_->setText(links.join(QString("<span style='color:%1'> &nbsp;›&nbsp; </span>").arg(theme().faint.name())));
+    chain_->setVisible(!stages_.empty());
+}
+
+void Banner::fitCause() {
+    // The views need the room more than a long cause does, whose rest is in its tip.
+    constexpr int tallWindow = 700;
+    const int lines = window()->height() < tallWindow ? 2 : 3;
+    const QMargins margins = layout()->contentsMargins();
+    const QString shown = withinLines(wholeCause_, font(), width() - margins.left() - margins.right() - 2, lines);
+    cause_->setText(shown);
+    cause_->setToolTip(shown == wholeCause_ ? QString() : plainTip(wholeCause_));
+}
+
+void Banner::resizeEvent(QResizeEvent* /*event*/) {
+    fitCause();
+}
+
+void Banner::changeEvent(QEvent* event) {
+    if (event->type() == QEvent::PaletteChange) showStages();
+    QFrame::changeEvent(event);
 }
 
 void Banner::paintEvent(QPaintEvent* /*event*/) {
-    const QColor colour = verdict_ == Verdict::Pass   ? theme().pass
-                          : verdict_ == Verdict::Fail ? theme().fail
-                                                      : theme().faint;
+    constexpr int chipRadius = 4;
     QPainter painter(this);
-    painter.fillRect(rect(), blend(theme().surface, colour, theme().dark ? 0.16 : 0.09));
-    const QRectF chip(10, (height() - fontMetrics().height() - 6) / 2.0, layout()->contentsMargins().left() - 22,
-                      fontMetrics().height() + 6);
+    painter.fillRect(rect(), blend(theme().surface, colour(), theme().dark ? 0.16 : 0.09));
+    QRect chip(chipMargin, 0, layout()->contentsMargins().left() - 2 * chipMargin,
+               fontMetrics().height() + bannerPadding);
+    chip.moveCenter({chip.center().x(), headline_->geometry().center().y()});
     painter.setRenderHint(QPainter::Antialiasing);
     painter.setPen(Qt::NoPen);
-    painter.setBrush(colour);
-    painter.drawRoundedRect(chip, 4, 4);
+    painter.setBrush(colour());
+    painter.drawRoundedRect(chip, chipRadius, chipRadius);
     painter.setPen(theme().dark ? theme().window : theme().surface);
     painter.setFont(chipFont(font()));
     painter.drawText(chip, Qt::AlignCenter, word_);
-    paintStages(painter);
 }
 
 }  // namespace etscope

@@ -27,7 +27,7 @@ Theme makeTheme(bool dark) {
             0x1f66d6, 0x1a6fb5, 0xc2610a, 0x17794a, 0xc62b36, 0x946300, 0xccd2dc};
 }
 
-/// QLabel lays out its text anew for every question about its height, and each change to a dock asks several.
+/// QLabel lays out its text anew for every question about its height, and each change to the layout asks several.
 class Label : public QLabel {
 public:
     using QLabel::QLabel;
@@ -47,13 +47,13 @@ private:
     mutable std::map<int, int> heights_;
 };
 
-/// Fusion, with tabs that fit a narrow dock and check boxes that show on a dark ground.
+/// Fusion, with tabs that fit a narrow column and check boxes that show on a dark ground.
 class Style : public QProxyStyle {
 public:
     Style() : QProxyStyle("Fusion") {}
 
     int pixelMetric(PixelMetric metric, const QStyleOption* option, const QWidget* widget) const override {
-        return metric == PM_TabBarTabHSpace   ? 14
+        return metric == PM_TabBarTabHSpace   ? 12
                : metric == PM_TabBarTabVSpace ? 8
                                               : QProxyStyle::pixelMetric(metric, option, widget);
     }

@@ -32,7 +32,7 @@ int boxNamed(const GraphView& view, const std::string& name, Side side = Target)
 GraphView& enlargedGraph(MainWindow& window, const QStringList& paths) {
     openIn(window, paths);
     window.workbench().reveal("graph");
-    window.workbench().setEnlarged(true);
+    window.workbench().enlarge("graph");
     Job::waitForAll();
     return window.workbench().panel<GraphPanel>().view();
 }

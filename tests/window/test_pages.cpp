@@ -4,6 +4,7 @@
 #include <QSettings>
 #include <QTabBar>
 #include <QTabWidget>
+#include <QTableView>
 #include <QTableWidget>
 #include <QTest>
 #include <QTextBrowser>
@@ -19,6 +20,8 @@
 #include "app/gui/panels/timeline_panel.h"
 #include "app/gui/shell/open_with.h"
 #include "app/gui/shell/workbench.h"
+#include "core/gate/gate_report.h"
+#include "tests/support/driving.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
@@ -55,12 +58,13 @@ private Q_SLOTS:
                  1);
     }
 
-    void anExportThatWasNotRunOpensOnItsArtifacts() {
+    void anExportThatWasNotRunHasItsArtifactsAndItsGraph() {
         const auto arm = [](const char* name) { return pathText(dataPath("arm") / name); };
         MainWindow window(false);
         ArtifactsPanel& page = window.workbench().panel<ArtifactsPanel>();
         auto* list = named<QTreeWidget>(page, "Artifacts");
         openIn(window, {arm("u55")});
+        pressKey(window, Qt::Key_5, Qt::ControlModifier);
         QVERIFY(page.isVisible() && window.problem().isEmpty());
         window.session().select(-1);
         QCOMPARE(list->findItems("#5, exact", Qt::MatchExactly, 1).size(), 8);
@@ -68,10 +72,12 @@ private Q_SLOTS:
         QVERIFY(named<QFrame>(window, "Verdict")
                     ->accessibleDescription()
                     .startsWith("NOT RUN 2 partitions on EthosUBackend"));
+        pressKey(window, Qt::Key_4, Qt::ControlModifier);
         QVERIFY(window.workbench().panel<GraphPanel>().isVisible() &&
                 window.workbench().panel<GraphPanel>().view().layoutOf(Target));
 
         openIn(window, {arm("u55/intermediates/out.tosa")});
+        QVERIFY(page.isVisible());
         QCOMPARE(list->topLevelItemCount(), 1);
         QCOMPARE(page.preview().current()->table.rows.size(), 38U);
         // Its picture is of the table alone, with room for every row.
@@ -104,6 +110,7 @@ private Q_SLOTS:
             const bool isBundle = contains(name, "bpte");
             QCOMPARE(shown.shape(), isBundle ? Shape({1, 8, 16, 16}) : Shape({8, 3, 3, 3}));
             QCOMPARE(shown.isSimulated(), isBundle);
+            pressKey(window, Qt::Key_4, Qt::ControlModifier);
             QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Target)->graph->edges.size() > 20);
             writeReport(window, {folder / "report"});
             const std::string report = contentOf(folder / "report/report.md");
@@ -138,6 +145,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
                         "0 ops only in the reference and 0 only in the target; 1 weight differs");
         QCOMPARE(window.session().document()->diagnosis.weights[0].name, "layers.1.attention.mask");
+        pressKey(window, Qt::Key_4, Qt::ControlModifier);
         QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Reference)->graph->edges.size() > 3);
 
         openIn(window, {record, alone("4bit", "etrecord.bin")});
@@ -148,7 +156,7 @@ private Q_SLOTS:
 
     void looseTensorsAreDescribedInTheirDialog() {
         const CaptureRequest raw{.path = dataPath("tensors/out.bin"), .tensors = {DType::Float32}};
-        const CaptureDialog dialog(*loadCapture(raw), raw, nullptr);
+        const CaptureDialog dialog(loadCapture(raw).get(), raw, nullptr);
         QTest::keyClicks(named<QLineEdit>(dialog, "Shape of raw bytes"), "1, 4x5,6");
         QCOMPARE(loadCapture(dialog.request())->runs[0].outputs[0].describe(), "float32[1, 4, 5, 6]");
     }
@@ -174,9 +182,9 @@ private Q_SLOTS:
     void aClickOnATabLeavesTheKeysToItsView() {
         MainWindow window(false);
         openIn(window, {captureText("cnn-fp32")});
-        QTabBar* bar = window.workbench().find("graph")->tabs->tabBar();
+        auto* bar = named<QTabBar>(window, "Jobs");
         window.workbench().reveal("timeline");
-        QTest::mouseClick(bar, Qt::LeftButton, {}, bar->tabRect(1).center());
+        QTest::mouseClick(bar, Qt::LeftButton, {}, bar->tabRect(static_cast<int>(JobTab::Graph)).center());
         Job::waitForAll();
         QTRY_VERIFY(window.workbench().panel<GraphPanel>().view().hasFocus());
     }
@@ -210,9 +218,12 @@ private Q_SLOTS:
         openIn(window, {pathText(dataPath("arm/failed-test"))});
         QVERIFY(window.workbench().panel<TensorPanel>().choice()->tensors.diff.fails() &&
                 window.workbench().panel<TensorPanel>().isVisible());
-        QVERIFY(!window.workbench().panel<TimelinePanel>().isVisible());
+        const auto hasSpeed = [&] {
+            return named<QTabBar>(window, "Jobs")->isTabEnabled(static_cast<int>(JobTab::Speed));
+        };
+        QVERIFY(!hasSpeed());
         openIn(window, {captureText("small")});
-        QVERIFY(window.workbench().panel<TimelinePanel>().isVisible());
+        QVERIFY(hasSpeed());
     }
 
     void aCellOpensItsComparisonAndARuleChangesIt() {
@@ -223,10 +234,19 @@ private Q_SLOTS:
         openIn(window, {pathText(file)});
         auto* cells = named<QTableWidget>(window, "Cells");
         QVERIFY(cells->currentItem()->text().startsWith("FAIL\n40.1 dB, score"));
-        auto* ops = named<QTableWidget>(window, "Ops across the devices");
-        QVERIFY(ops->verticalHeaderItem(4)->text().startsWith("#4 convolution") &&
-                ops->item(4, 3)->text().endsWith("suspect"));
-        QVERIFY(ops->item(4, 2)->text().startsWith("67.0 dB"));
+        const QAbstractItemModel* ops = named<QTableView>(window, "Ops across the devices")->model();
+        const int row = named<QTableView>(window, "Ops across the devices")->currentIndex().row();
+        const auto cell = [&](int column) { return ops->index(row, column).data().toString(); };
+        QCOMPARE(cell(0), "block1.depthwise (convolution)");
+        QCOMPARE(cell(7), "suspect 24.8 dB");
+        QCOMPARE(cell(5), "67.0 dB");
+        press(window, "Export…");
+        pickFromMenu("Copy as Markdown");
+        QCOMPARE(QApplication::clipboard()->text().toStdString(), matrixMarkdown(*window.matrixPage().matrix()));
+        onNextDialog([&](QDialog& dialog) { chooseFile(dialog, folder / "ops.csv"); });
+        press(window, "Export…");
+        pickFromMenu("This model's ops as CSV…");
+        VERIFY_CONTAINS(contentOf(folder / "ops.csv"), "24.8 dB suspect");
         QTest::keyClick(cells, Qt::Key_Return);
         Job::waitForAll();
         const DocumentHandle document = window.session().document();
@@ -311,8 +331,11 @@ private Q_SLOTS:
         for (const std::size_t size : {0, 100'000}) {
             for (const Path& path : filesIn(folder.path()))
                 std::ofstream(path, std::ios::binary) << std::string(size, '\xee');
-            for (int row = 0; row < window.session().document()->rows.size(); ++row)
-                window.session().select(row), Job::waitForAll(), window.grab();
+            for (int row = 0; row < window.session().document()->rows.size(); ++row) {
+                window.session().select(row);
+                Job::waitForAll();
+                window.grab();
+            }
         }
         window.session().reload();
         Job::waitForAll();

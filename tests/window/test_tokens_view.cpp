@@ -2,6 +2,8 @@
 
 #include "app/gui/panels/tensor_panel.h"
 #include "app/gui/panels/tokens_panel.h"
+#include "core/compare/tokens.h"
+#include "tests/support/driving.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
@@ -44,7 +46,7 @@ private Q_SLOTS:
         QVERIFY(pixelAt(panel.view(), panel.view().rectOf(8, layer).center()) != errorColour(INFINITY).rgb());
 
         openIn(window, {captureText("cnn-fp32"), captureText("01")});
-        QVERIFY(!panel.isVisible() && !window.workbench().viewpoint().step);
+        QVERIFY(!panel.isVisible());
     }
 
     void mouseAndKeysChooseTheStepThatAllPanelsShow() {
@@ -77,7 +79,7 @@ private Q_SLOTS:
         MainWindow window(false);
         const TokensPanel& panel = openStory(window, "4bit");
         QTest::keyClick(&panel.view(), Qt::Key_End);
-        QTest::keyClicks(named<QLineEdit>(window, "The most KL that a step may have"), "0.03");
+        typeLimit(window, "Max KL", "0.03");
         QCOMPARE(shownRun(window), 14);
         QCOMPARE(std::ranges::count(panel.view().chart().steps, true, &TokenChart::Step::fails), 1);
         saveWorkspace(folder / "kept.etscope", window.workbench().workspace());
@@ -88,6 +90,23 @@ private Q_SLOTS:
         writeReport(again, {folder / "report"});
         for (const char* part : {"](tokens.png)", "## By token", "first in step 3", "--max-kl 0.03"})
             VERIFY_CONTAINS(contentOf(folder / "report/report.md"), part);
+    }
+
+    void aPromptShowsWhatIsChosenAfterItsLastToken() {
+        MainWindow window(false);
+        const TokensPanel& panel = openStory(window, "4bit");
+        QTest::keyClick(&panel.view(), Qt::Key_Home);
+        QCOMPARE(shownRun(window), 0);
+        const Generation generation(window.session().document()->diagnosis);
+        const Generation::Step& prompt = generation.steps[0];
+        QCOMPARE(prompt.logits->agreement->positions, 3);
+        // Each side was then fed what the reference chose.
+        QCOMPARE(panel.choices().digest(Reference).scores[0].index,
+                 generation.steps[1].runs->tokens->fed[Reference].tokens[0]);
+        for (const Generation::Step& step : generation.steps) {
+            const auto best = [&](const Tensor& logits) { return topScores(logits, logits.count() - 1, 1)[0].index; };
+            QCOMPARE(step.flips(), best(step.logits->tensors.reference) != best(step.logits->tensors.target));
+        }
     }
 
     void aThousandStepsKeepTheirWorstCell() {

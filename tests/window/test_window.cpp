@@ -1,6 +1,5 @@
 #include <QAbstractButton>
 #include <QComboBox>
-#include <QDockWidget>
 #include <QLabel>
 #include <QLineEdit>
 #include <QMenuBar>
@@ -8,6 +7,7 @@
 #include <QPlainTextEdit>
 #include <QSettings>
 #include <QSignalSpy>
+#include <QSplitter>
 #include <QTemporaryDir>
 #include <QTextBlock>
 #include <QTextBrowser>
@@ -15,13 +15,16 @@
 
 #include "app/gui/export/pictures.h"
 #include "app/gui/pages/welcome_page.h"
+#include "app/gui/panels/chart_panels.h"
 #include "app/gui/panels/details_panel.h"
 #include "app/gui/panels/source_panel.h"
 #include "app/gui/panels/tensor_panel.h"
 #include "app/gui/panels/timeline_panel.h"
+#include "tests/support/driving.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/window.h"
+#include "widgets/banner.h"
 #include "widgets/plots/plot.h"
 #include "widgets/theme.h"
 
@@ -29,41 +32,6 @@ using namespace etscope;
 using namespace etscope::test;
 
 namespace {
-
-QString verdictOf(const MainWindow& window) {
-    for (const QFrame* frame : window.findChildren<QFrame*>()) {
-        if (frame->accessibleName() == "Verdict") return frame->accessibleDescription();
-    }
-    return {};
-}
-
-std::string selected(MainWindow& window) {
-    Job::waitForAll();
-    return window.session().selection()->op().label();
-}
-
-QString textOf(const MainWindow& window, const QString& panel) {
-    return named<QTextBrowser>(window, panel)->toPlainText();
-}
-
-/// As the keyboard would, so that the combo box says that the user chose it.
-void choose(const QWidget& window, const QString& name, const QString& item) {
-    auto* combo = named<QComboBox>(window, name);
-    QVERIFY(combo->findText(item) >= 0);
-    for (int i = 0; i < combo->count() && combo->currentText() != item; ++i) {
-        QTest::keyClick(combo, combo->findText(item) > combo->currentIndex() ? Qt::Key_Down : Qt::Key_Up);
-        Job::waitForAll();
-    }
-}
-
-void trigger(const MainWindow& window, const QString& text) {
-    const QList<QAction*> actions = window.findChildren<QAction*>();
-    const auto found = std::find_if(actions.begin(), actions.end(),
-                                    [&](const QAction* action) { return action->text().remove('&') == text; });
-    QVERIFY2(found != actions.end(), qPrintable(text));
-    (*found)->trigger();
-    Job::waitForAll();
-}
 
 void copyCapture(const std::string& name, const QString& folder) {
     std::filesystem::copy(capturePath(name), pathOf(folder),
@@ -90,8 +58,8 @@ private Q_SLOTS:
         MainWindow window(false);
         openIn(window, faulty_);
         QCOMPARE(verdictOf(window),
-                 "FAIL 2 of 2 outputs differ. Error enters at #4 convolution (block1.depthwise, models.py:18): channel "
-                 "5 of 16 holds 99.9% of the error.");
+                 "FAIL Error enters at #4 convolution (block1.depthwise, models.py:18). Channel 5 of 16 holds 99.9% of "
+                 "the error. 2 of 2 outputs differ.");
         QCOMPARE(selected(window), "#4 convolution");
         HeatmapView& heatmap = window.workbench().panel<TensorPanel>().view();
         const Slice& slice = *heatmap.content().slice;
@@ -121,6 +89,8 @@ private Q_SLOTS:
                           table->visualRect(table->model()->index(9, 0)).center());
         everywhere(9, "#9 max_pool2d_with_indices", {1, 8, 8, 8});
 
+        bench.bringForward("timeline");
+        Job::waitForAll();
         TimelineView& timeline = bench.panel<TimelinePanel>().view();
         const TimelineSlice& tenth = timeline.data()->lanes[5].slices[10];
         QTest::mouseClick(
@@ -128,6 +98,7 @@ private Q_SLOTS:
             QPointF(timeline.xOf((tenth.start + tenth.end) / 2), timeline.laneRect(5).center().y()).toPoint());
         everywhere(10, "#10 convolution", {1, 12, 8, 8});
 
+        bench.bringForward("errors");
         QTest::mouseClick(&bench.panel<ErrorsPanel>(), Qt::LeftButton, {},
                           QPoint(qRound(bench.panel<ErrorsPanel>().pixelOf(19)), 50));
         everywhere(19, "#19 mean", {1, 12});
@@ -196,15 +167,14 @@ private Q_SLOTS:
     void toleranceReferenceAndSidesChangeLive() {
         MainWindow window(false);
         openIn(window, faulty_);
-        QTest::keyClicks(named<QLineEdit>(window, "atol"), "0.1");
-        Job::waitForAll();
+        typeLimit(window, "atol", "0.1");
         QVERIFY(verdictOf(window).startsWith(
             "PASS Both outputs match. Though within the tolerance, some error enters at #4"));
         trigger(window, "Swap the sides");
         QVERIFY2(verdictOf(window).contains("The reference is wrong at #4"), qPrintable(verdictOf(window)));
         trigger(window, "Swap the sides");
         trigger(window, "Replay");
-        QVERIFY(verdictOf(window).startsWith("FAIL 23 of 23 ops replayed; 1 is wrong."));
+        QVERIFY(verdictOf(window).endsWith("23 of 23 ops replayed; 1 is wrong."));
         QCOMPARE(window.workbench().panel<TensorPanel>().view().content().titles[0], "replay");
         QCOMPARE(window.workbench().panel<TensorPanel>().view().content().region.size(), 1U);
     }
@@ -212,6 +182,8 @@ private Q_SLOTS:
     void theBannerWarnsOfDifferentInputs() {
         MainWindow window(false);
         openIn(window, faulty_);
+        window.workbench().bringForward("timeline");
+        Job::waitForAll();
         auto* strip = named<RunStrip>(window, "Runs of the reference");
         QTest::mouseClick(strip, Qt::LeftButton, {}, strip->barRect(1).center().toPoint());
         Job::waitForAll();
@@ -386,19 +358,27 @@ private Q_SLOTS:
         QCOMPARE(source->textCursor().block().text(), " 34         x = F.relu(self.stem(x))");
     }
 
-    void docksAndRecentCapturesAreRemembered() {
+    void columnsAndRecentCapturesAreRemembered() {
+        const auto widthOfOps = [](const MainWindow& window) { return named<QWidget>(window, "Left column")->width(); };
+        int usual = 0;
         {
             MainWindow window;
+            window.resize(1440, 900);
             openIn(window, faulty_);
-            window.workbench().find("timeline")->dock->close();
+            usual = widthOfOps(window);
+            QSplitterHandle* handle =
+                qobject_cast<QSplitter*>(named<QWidget>(window, "Left column")->parent())->handle(1);
+            drag(*handle, {1, 50}, {81, 50});
+            QCOMPARE(widthOfOps(window), usual + 80);
             window.close();
         }
         QCOMPARE(WelcomePage::recent().first(), faulty_);
         MainWindow window;
+        window.resize(1440, 900);
         openIn(window, faulty_);
-        QVERIFY(window.workbench().find("timeline")->dock->isHidden());
+        QCOMPARE(widthOfOps(window), usual + 80);
         trigger(window, "Reset the layout");
-        QVERIFY(!window.workbench().find("timeline")->dock->isHidden());
+        QCOMPARE(widthOfOps(window), usual);
     }
 
     void noTwoControlsShareAMnemonic() {
@@ -447,6 +427,4 @@ private Q_SLOTS:
 };
 
 ETSCOPE_TEST(TestWindow)
-#include "app/gui/panels/chart_panels.h"
 #include "test_window.moc"
-#include "widgets/banner.h"

@@ -159,7 +159,7 @@ void TokenView::mousePressEvent(QMouseEvent* event) {
 }
 
 void TokenView::mouseMoveEvent(QMouseEvent* event) {
-    if (chart_.steps.empty() || !event->buttons().testFlag(Qt::LeftButton)) return;
+    if (chart_.steps.empty() || !event->buttons().testAnyFlags(Qt::LeftButton | Qt::RightButton)) return;
     const auto [step, layer] = placeAt(event->position());
     Q_EMIT picked(step, layer);
 }

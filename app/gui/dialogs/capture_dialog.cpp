@@ -28,13 +28,15 @@ QString joined(const std::vector<Path>& paths) {
 
 }  // namespace
 
-CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given, QWidget* parent)
+CaptureDialog::CaptureDialog(const Capture* opened, const CaptureRequest& given, QWidget* parent)
     : QDialog(parent),
       path_(given.path),
       tensors_(given.tensors),
       method_(makeCombo(tr("Method"), {tr("inferred")})),
       case_(new QSpinBox),
-      unit_(makeTimeUnitCombo(tr("One tick"), tr("assumed"))) {
+      unit_(makeTimeUnitCombo(tr("Time unit"), tr("assumed"))) {
+    const Capture unopened{.label = given.path.filename().string()};
+    const Capture& capture = opened ? *opened : unopened;
     setWindowTitle(toQt(capture.label));
     setMinimumWidth(620);
     auto* form = new QFormLayout(this);
@@ -48,7 +50,7 @@ CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given
     addPaths(form, Labels, tr("Labels"), {given.labels}, {capture.labelsFile});
     addPaths(form, Log, tr("Runtime's log"), {given.log}, {});
     addPaths(form, Runtimes, tr("Runtime's libraries"), given.runtimes, {});
-    addPaths(form, Artifacts, tr("Artifacts"), given.artifacts, {capture.folder()});
+    addPaths(form, Artifacts, tr("Artifacts"), given.artifacts, {opened ? capture.folder() : Path()});
     addPaths(form, Tokenizer, tr("Tokenizer"), {given.files.tokenizer}, {capture.files.tokenizer});
     int cases = 0;
     for (const MethodInfo& method : capture.methods) {
@@ -62,9 +64,13 @@ CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given
     unit_->setCurrentIndex(given.timeUnit ? 1 + static_cast<int>(*given.timeUnit) : 0);
     form->addRow(tr("Method"), method_);
     form->addRow(tr("Test case"), case_);
-    form->addRow(tr("One tick"), unit_);
+    form->addRow(tr("Time unit"), unit_);
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
-    if (capture.kind == Capture::Kind::Tensors) {
+    // Of the fields above, loose tensors have a use only for the program, which lends raw bytes a shape.
+    const bool isLoose = capture.kind == Capture::Kind::Tensors;
+    for (int row = 0; isLoose && row < form->rowCount(); ++row)
+        form->setRowVisible(row, row == Program || row == Artifacts);
+    if (isLoose || !opened) {
         addTensorFields(form, capture);
         connect(scale_, &QLineEdit::textChanged, buttons, [this, buttons] {
             std::optional<double> scale;
@@ -77,8 +83,6 @@ CaptureDialog::CaptureDialog(const Capture& capture, const CaptureRequest& given
 }
 
 void CaptureDialog::addTensorFields(QFormLayout* form, const Capture& capture) {
-    // Of the fields above, loose tensors have a use only for the program, which lends raw bytes a shape.
-    for (int row = 0; row < form->rowCount(); ++row) form->setRowVisible(row, row == Program);
     dtype_ = makeCombo(tr("Dtype of raw bytes"), {tr("inferred")});
     for (const char* name :
          {"float32", "float16", "bfloat16", "float64", "int8", "uint8", "int16", "int32", "int64", "bool"})
@@ -89,7 +93,7 @@ void CaptureDialog::addTensorFields(QFormLayout* form, const Capture& capture) {
     shape_ = new QLineEdit(tensors_.shape ? toQt(formatList(*tensors_.shape)).mid(1).chopped(1) : QString());
     shape_->setValidator(
         new QRegularExpressionValidator(QRegularExpression(R"((\d{1,15}([,x] ?| ))*\d{0,15})"), shape_));
-    if (!capture.runs[0].outputs.empty())
+    if (!capture.runs.empty() && !capture.runs[0].outputs.empty())
         shape_->setPlaceholderText(toQt(formatList(capture.runs[0].outputs[0].shape())).mid(1).chopped(1));
     scale_ = new QLineEdit(tensors_.scale ? QString::number(*tensors_.scale, 'g', 17) : QString());
     scale_->setPlaceholderText(tr("not quantised"));
@@ -124,6 +128,16 @@ void CaptureDialog::addPaths(QFormLayout* form, Part part, const QString& name, 
     row->setContentsMargins({});
     form->addRow(name, row);
     paths_[part] = edit;
+}
+
+void CaptureDialog::goTo(Control control) {
+    // In the order of Control.
+    const std::array<QWidget*, 13> fields = {
+        paths_[Dump],    paths_[Buffer],    paths_[Program],   paths_[Record], paths_[Data], paths_[Inputs],
+        paths_[Outputs], paths_[Artifacts], paths_[Tokenizer], method_,        case_,        unit_,
+        dtype_};
+    QWidget* field = fields.at(static_cast<std::size_t>(control));
+    if (field) field->setFocus();
 }
 
 CaptureRequest CaptureDialog::request() const {

@@ -3,6 +3,7 @@
 #include <QDialog>
 
 #include "core/capture/capture.h"
+#include "core/session/advice.h"
 
 class QCheckBox;
 class QComboBox;
@@ -18,9 +19,13 @@ class CaptureDialog : public QDialog {
     Q_OBJECT
 
 public:
-    CaptureDialog(const Capture& capture, const CaptureRequest& given, QWidget* parent);
+    /// `opened` is null if the request could not be opened.
+    CaptureDialog(const Capture* opened, const CaptureRequest& given, QWidget* parent);
 
     CaptureRequest request() const;
+    static bool has(Control control) { return control <= Control::RawTensors; }
+    /// Gives the keyboard to that control's field.
+    void goTo(Control control);
 
 private:
     /// The fields for files, in the order of their rows.

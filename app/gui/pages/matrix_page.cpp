@@ -1,16 +1,22 @@
 #include "app/gui/pages/matrix_page.h"
 
+#include <QApplication>
+#include <QClipboard>
 #include <QEvent>
 #include <QHeaderView>
 #include <QLabel>
-#include <QLineEdit>
+#include <QMenu>
 #include <QPainter>
+#include <QShortcut>
 #include <QSplitter>
 #include <QStyledItemDelegate>
 #include <QTableWidget>
+#include "app/gui/pages/across_table.h"
 #include "app/gui/shell/controls.h"
+#include "core/base/text.h"
 #include "core/gate/gate_report.h"
 #include "widgets/banner.h"
+#include "widgets/picture.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -67,49 +73,32 @@ MatrixPage::MatrixPage(QWidget* parent)
       banner_(new Banner),
       cells_(makeGrid(tr("Cells"))),
       explanation_(noteLabel()),
-      opsTitle_(plainLabel()),
-      filter_(new QLineEdit),
-      ops_(makeGrid(tr("Ops across the devices"))) {
+      ops_(new AcrossTable(tr("Ops across the devices"))) {
     banner_->setAccessibleName(tr("Verdict of the matrix"));
     cells_->verticalHeader()->setDefaultSectionSize(2 * fontMetrics().lineSpacing() + 14);
-    ops_->verticalHeader()->setDefaultSectionSize(fontMetrics().lineSpacing() + 8);
     explanation_->setForegroundRole(QPalette::WindowText);
     explanation_->setTextInteractionFlags(Qt::TextSelectableByMouse);
     explanation_->setMargin(10);
-    QFont bold = font();
-    bold.setWeight(QFont::DemiBold);
-    opsTitle_->setFont(bold);
-    filter_->setPlaceholderText(tr("Filter ops"));
-    filter_->setAccessibleName(tr("Filter the ops across the devices"));
-    filter_->setMaximumWidth(260);
     auto* upper = new QWidget;
     QVBoxLayout* top = makeColumn(upper);
     top->addWidget(cells_, 1);
     top->addWidget(explanation_);
-    auto* lower = new QWidget;
-    QVBoxLayout* bottom = makeColumn(lower);
-    bottom->addLayout(makeRow({opsTitle_,
-                               makeCaption(tr("SNR and time; blank where a device logged no such tensor. Enter or a "
-                                              "double click opens the comparison.")),
-                               nullptr, filter_}));
-    bottom->addWidget(ops_, 1);
     auto* split = new QSplitter(Qt::Vertical);
     split->addWidget(upper);
-    split->addWidget(lower);
+    split->addWidget(ops_);
     split->setStretchFactor(1, 1);
     QVBoxLayout* column = makeColumn(this);
     column->addWidget(banner_);
     column->addWidget(split, 1);
+    setFocusProxy(cells_);
 
     for (const Job* job : {&loading_, &detailing_}) connect(job, &Job::failed, this, &MatrixPage::failed);
     connect(cells_, &QTableWidget::currentCellChanged, this, &MatrixPage::showCell);
     connect(cells_, &QTableWidget::cellActivated, this,
             [this](int row, int device) { choose(cellAt(row, device), std::nullopt); });
-    connect(ops_, &QTableWidget::itemActivated, this, [this](const QTableWidgetItem* item) {
-        if (item->data(Qt::UserRole).isValid())
-            choose(&model_->cells[item->column()], OpAddress::parse(item->data(Qt::UserRole).toString().toStdString()));
-    });
-    connect(filter_, &QLineEdit::textChanged, this, &MatrixPage::showOps);
+    connect(ops_, &AcrossTable::chosen, this,
+            [this](int column, const std::optional<OpAddress>& op) { choose(&model_->cells[column], op); });
+    connect(new QShortcut(Qt::CTRL | Qt::Key_E, this), &QShortcut::activated, this, &MatrixPage::showExports);
 }
 
 void MatrixPage::open(const Path& file) {
@@ -122,7 +111,6 @@ void MatrixPage::open(const Path& file) {
             wantedModel_.clear();
             showMatrix();
             Q_EMIT opened();
-            cells_->setFocus();
         },
         FileWatch::Scope::New);
 }
@@ -137,12 +125,13 @@ const MatrixCell* MatrixPage::cellAt(int row, int column) const {
 }
 
 void MatrixPage::showMatrix() {
-    QString sentence =
-        toQt(tally(*matrix_)) + tr(" The reference is %1.")
-                                    .arg(matrix_->file.reference.empty() ? tr("each capture's bundled outputs")
-                                                                         : toQt(matrix_->file.reference));
-    for (const Finding& finding : matrix_->findings) sentence += "\n" + toQt(finding.message);
-    banner_->show(colourOf(matrix_->verdict()), toQt(verdictWord(matrix_->verdict())), sentence);
+    const std::string& reference = matrix_->file.reference;
+    std::vector<std::string> remarks = {"The reference is " +
+                                        (reference.empty() ? "each capture's bundled outputs" : reference) + "."};
+    for (const Finding& finding : matrix_->findings) remarks.push_back(finding.message);
+    banner_->show(colourOf(matrix_->verdict()), toQt(verdictWord(matrix_->verdict())),
+                  {tally(*matrix_), joinSentences(remarks)});
+    banner_->addButton(tr("Export…"), [this] { showExports(); });
     const QStringList models = labelsOf(matrix_->models());
     const QStringList devices = labelsOf(matrix_->devices());
     QSignalBlocker quiet(cells_);
@@ -183,7 +172,7 @@ void MatrixPage::showCell() {
         MatrixCell shown = *cell;
         if (!shown.whyNoScore.empty()) shown.caveats.push_back("No score: " + shown.whyNoScore);
         explanation_->setText(toQt(shown.subject.model + " on " + shown.subject.device + ": " +
-                                   publicExplanationOf(*matrix_, shown, folderFilterOf(*matrix_))));
+                                   adviceOf(publicExplanationOf(*matrix_, shown, folderFilterOf(*matrix_))).text));
     } else {
         explanation_->setText(tr("The file names no capture of this model on this device."));
     }
@@ -192,7 +181,7 @@ void MatrixPage::showCell() {
     std::erase_if(file.models, [&](const MatrixFile::Model& model) { return model.name != wantedModel_; });
     detailing_.start(
         [file](Progress& progress) {
-            return std::make_shared<const Matrix>(runMatrix(file, {.keepOps = true}, progress));
+            return std::make_shared<const Matrix>(runMatrix(file, {.keepResults = true}, progress));
         },
         [this](std::shared_ptr<const Matrix> detailed) {
             model_ = std::move(detailed);
@@ -203,58 +192,55 @@ void MatrixPage::showCell() {
 
 void MatrixPage::showOps() {
     if (!model_) return;
-    opsTitle_->setText(tr("Ops of %1").arg(toQt(model_->cells[0].subject.model)));
-    std::map<OpFigure::Key, QString> labels;
-    for (const MatrixCell& cell : model_->cells) {
-        for (const OpFigure& op : cell.ops) {
-            const QString label = toQt(op.label + "   " + op.place);
-            if (label.contains(filter_->text(), Qt::CaseInsensitive)) labels.try_emplace(op.key, label);
-        }
-    }
-    std::map<OpFigure::Key, int> rows;
-    QStringList titles;
-    for (const auto& [key, label] : labels) rows[key] = static_cast<int>(titles.size()), titles << label;
-    ops_->clear();
-    ops_->setRowCount(static_cast<int>(titles.size()));
-    ops_->setColumnCount(static_cast<int>(model_->cells.size()));
-    ops_->setVerticalHeaderLabels(titles);
-    ops_->setHorizontalHeaderLabels(labelsOf(model_->devices()));
-    for (int column = 0; column < std::ssize(model_->cells); ++column) {
-        for (const OpFigure& op : model_->cells[column].ops) {
-            if (!rows.contains(op.key)) continue;
-            const QString text = toQt(op.snr) + (op.suspect        ? tr(", suspect")
-                                                 : op.time.empty() ? QString()
-                                                                   : ", " + toQt(op.time));
-            QTableWidgetItem* item = tinted(text, op.suspect ? theme().fail : theme().warning,
-                                            op.suspect ? 0.3
-                                            : op.fails ? 0.12
-                                                       : 0);
-            const QString address = toQt(op.address.text());
-            item->setData(Qt::UserRole, address);
-            item->setToolTip(plainTip(tr("%1 on this device").arg(address)));
-            ops_->setItem(rows[op.key], column, item);
-        }
-    }
+    QList<AcrossTable::Column> columns;
+    for (const MatrixCell& cell : model_->cells)
+        columns.push_back({toQt(cell.subject.device), {model_, cell.result ? &*cell.result : nullptr}});
+    ops_->setColumns(tr("Ops of %1. A double click opens one.").arg(toQt(model_->cells[0].subject.model)), columns);
+}
+
+void MatrixPage::showExports() {
+    if (!matrix_) return;
+    auto* menu = new QMenu(this);
+    menu->setAttribute(Qt::WA_DeleteOnClose);
+    menu->addAction(tr("&Copy as Markdown"), this,
+                    [this] { QApplication::clipboard()->setText(toQt(matrixMarkdown(*matrix_))); });
+    menu->addAction(tr("Copy as a &picture"), this, [this] { QApplication::clipboard()->setPixmap(grab()); });
+    menu->addSeparator();
+    const auto offer = [&](const QString& text, const QString& name, const std::function<std::string()>& content) {
+        menu->addAction(text, this, [=, this] { Q_EMIT saving(name, content()); });
+    };
+    offer(tr("&Markdown…"), "matrix.md", [this] { return matrixMarkdown(*matrix_); });
+    offer(tr("J&Unit XML…"), "matrix.xml", [this] { return matrixJunit(*matrix_); });
+    offer(tr("&JSON…"), "matrix-result.json", [this] { return matrixJson(*matrix_); });
+    offer(tr("PN&G…"), "matrix.png", [this] { return encodePng(grab().toImage()).toStdString(); });
+    offer(tr("This model's &ops as CSV…"), "ops.csv", [this] { return ops_->table().csv(); });
+    menu->popup(banner_->mapToGlobal(QPoint(banner_->width() - menu->sizeHint().width(), banner_->height())));
 }
 
 void MatrixPage::choose(const MatrixCell* cell, const std::optional<OpAddress>& op) {
     if (!cell) return;
     const MatrixFile& file = matrix_->file;
-    Setup setup{.target = {.path = cell->capture, .timeUnit = file.device(cell->subject.device).timeUnit},
-                .rules = file.path,
-                .model = cell->subject.model,
-                .device = cell->subject.device};
+    const auto& paths = std::ranges::find(file.models, cell->subject.model, &MatrixFile::Model::name)->captures;
+    const auto requestOf = [&](const std::string& device) {
+        return CaptureRequest{.path = paths.at(device), .timeUnit = file.device(device).timeUnit};
+    };
+    Workspace workspace{{.target = requestOf(cell->subject.device),
+                         .rules = file.path,
+                         .model = cell->subject.model,
+                         .device = cell->subject.device}};
     if (!file.reference.empty()) {
-        setup.kind = Comparison::Kind::Captures;
-        setup.reference = {.path = std::ranges::find(file.models, cell->subject.model, &MatrixFile::Model::name)
-                                       ->captures.at(file.reference),
-                           .timeUnit = file.device(file.reference).timeUnit};
+        workspace.setup.kind = Comparison::Kind::Captures;
+        workspace.setup.reference = requestOf(file.reference);
+        workspace.captures.push_back(requestOf(file.reference));
     }
-    Q_EMIT chosen(setup, op);
+    for (const MatrixCell& other : matrix_->cells) {
+        if (other.subject.model == cell->subject.model) workspace.captures.push_back(requestOf(other.subject.device));
+    }
+    Q_EMIT chosen(workspace, op);
 }
 
 void MatrixPage::changeEvent(QEvent* event) {
-    if (event->type() == QEvent::PaletteChange && matrix_) showMatrix(), showOps();
+    if (event->type() == QEvent::PaletteChange && matrix_) showMatrix();
     QWidget::changeEvent(event);
 }
 

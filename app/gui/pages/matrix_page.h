@@ -6,11 +6,11 @@
 #include "core/session/workspace.h"
 
 class QLabel;
-class QLineEdit;
 class QTableWidget;
 
 namespace etscope {
 
+class AcrossTable;
 class Banner;
 
 /// Models by devices, and below that one model's ops across the devices. It never runs a device's command.
@@ -29,8 +29,9 @@ public:
 Q_SIGNALS:
     void opened();
     void failed(const QString& message);
-    /// `op` is the target's.
-    void chosen(const etscope::Setup& setup, const std::optional<etscope::OpAddress>& op);
+    /// The cell's comparison, with the model's other captures beside it. `op` is the target's.
+    void chosen(const etscope::Workspace& cell, const std::optional<etscope::OpAddress>& op);
+    void saving(const QString& suggestion, const std::string& content);
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -39,6 +40,7 @@ private:
     void showMatrix();
     void showCell();
     void showOps();
+    void showExports();
     void choose(const MatrixCell* cell, const std::optional<OpAddress>& op);
     const MatrixCell* cellAt(int row, int column) const;
 
@@ -48,9 +50,7 @@ private:
     Banner* banner_;
     QTableWidget* cells_;
     QLabel* explanation_;
-    QLabel* opsTitle_;
-    QLineEdit* filter_;
-    QTableWidget* ops_;
+    AcrossTable* ops_;
     Job loading_;
     Job detailing_;
 };

@@ -12,10 +12,15 @@
 namespace etscope {
 namespace {
 
-void addFigures(Sheet& sheet, const TensorPair& pair, bool suggestsLimit) {
+void addFigures(Sheet& sheet, const Selection& selection) {
+    const TensorPair& pair = *selection.figures;
+    const Diagnosis& diagnosis = selection.document->diagnosis;
+    const bool suggestsLimit = !diagnosis.hasKnownFault();
+    const bool namesRun = diagnosis.runs.size() > 1 && !selection.op().weight;
     const TensorDiff& diff = pair.diff;
-    sheet.heading(pair.target.isSimulated() || pair.reference.isSimulated() ? QObject::tr("Error, as simulated")
-                                                                            : QObject::tr("Error"));
+    sheet.heading(
+        QObject::tr("Error") + (namesRun ? QObject::tr(" in run %1").arg(int{selection.runs[Target]}) : QString()) +
+        (pair.target.isSimulated() || pair.reference.isSimulated() ? QObject::tr(", as simulated") : QString()));
     sheet.paragraph(escaped(diffSentence(pair)));
     if (!diff.compared()) return;
     const auto at = [&](std::int64_t position) {
@@ -195,15 +200,17 @@ QString DetailsPanel::compose() const {
         !links.empty())
         sheet.paragraph(link("artifacts", escaped(counted(std::ssize(links), "artifact")) + tr(" of this op")));
     if (row.skipped)
-        sheet.paragraph(tr("Not replayed, so not known to be healthy: ") + escaped(row.skipped->reason) + ".");
+        sheet.paragraph(tr("Not replayed, so not known to be healthy: ") + advised(row.skipped->reason) + ".");
     if (row.weight && row.weight->change == "folded")
         sheet.paragraph(tr("One side has a batch norm folded into this weight, so the two are meant to differ."));
-    if (selection.figures) addFigures(sheet, *selection.figures, !open.diagnosis.hasKnownFault());
+    if (selection.figures) addFigures(sheet, selection);
     if (selection.output && selection.output->isScores())
         sheet.field("As scores", agreementSentence(*selection.output->agreement));
     if (row.tensors && !row.weight && row.ops[Target].run != selection.runs[Target])
-        sheet.field("Worst run",
-                    fmt::format("{}, with SNR {}", int{row.ops[Target].run}, formatSnr(row.tensors->diff)));
+        sheet.field(tr("At worst"), tr("%1, in %2")
+                                        .arg(escaped(formatSnr(row.tensors->diff)),
+                                             link(QString("show-run:%1").arg(int{row.ops[Target].run}),
+                                                  tr("run %1").arg(int{row.ops[Target].run}))));
     if (row.weight) sheet.field("Change", row.weight->change);
     if (!selection.tensors.empty()) addQuantisation(sheet, selection.tensors[0]);
     addPartition(sheet, selection);
@@ -237,7 +244,9 @@ QString FindingsPanel::compose() const {
     Sheet sheet;
     for (const Suspect& suspect :
          std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
-        sheet.heading(coloured(tr("Suspect "), theme().fail) + rowLink(open.rows, open.rows.find(Target, suspect.op)));
+        const int row = open.rows.find(Target, suspect.op);
+        sheet.heading(coloured(tr("Suspect "), theme().fail) +
+                      (row < 0 ? QString() : link("worst:" + QString::number(row), escaped(open.rows[row].label()))));
         sheet.paragraph(escaped(std::string(nameOf(suspect.cause.kind)) + ": " + suspect.cause.evidence + ". " +
                                 cureSentence(suspect.cause)));
     }
@@ -250,12 +259,12 @@ QString FindingsPanel::compose() const {
             title += " " + coloured(escaped(open.rows.capture(*finding.side)->label), theme().ofSide(*finding.side));
         const int row = open.rowOf(finding);
         sheet.heading(row < 0 ? title : title + " " + rowLink(open.rows, row));
-        sheet.paragraph(escaped(withoutFolders(finding.message)) + " " +
-                        coloured(escaped(withoutFolders(finding.fix)), theme().faint));
+        sheet.paragraph(advised(withoutFolders(finding.message), finding.side.value_or(Target)) + " " +
+                        coloured(advised(withoutFolders(finding.fix), finding.side.value_or(Target)), theme().faint));
     }
     if (comparison.checkedAStage()) sheet.heading(tr("Stages"));
     for (const StageCheck& check : comparison.checkedAStage() ? comparison.stages : std::vector<StageCheck>())
-        sheet.field(escaped(nameOf(check.stage)), escaped(withoutFolders(check.reason)));
+        sheet.field(escaped(nameOf(check.stage)), advised(withoutFolders(check.reason)));
     if (comparison.reference) sheet.heading(tr("Coverage"));
     for (const Side side : bothSides) {
         if (!comparison.reference) break;

@@ -1,12 +1,12 @@
 #include "app/gui/panels/overview_panel.h"
 
-#include <QEvent>
 #include <QPainter>
 #include <QScrollBar>
 
 #include "app/gui/shell/controls.h"
 #include "core/report/program_report.h"
 #include "core/report/run_report.h"
+#include "core/session/holdings.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -32,34 +32,46 @@ QString overviewTable(const Table& table, std::size_t rows) {
     return html + "</table>";
 }
 
+QString holdingsTable(const Document& document) {
+    Sheet sheet;
+    sheet.block("<p style='margin:0 0 2px 0'><b>" +
+                QObject::tr("The files of %1").arg(escaped(document.target().label)) + "</b></p>");
+    for (const Holding& holding : holdingsOf(document)) {
+        const bool canBeRun = holding.control == Control::Dump || holding.control == Control::Buffer ||
+                              holding.control == Control::Outputs;
+        const QString links =
+            controlLink(holding.control, Target) +
+            (canBeRun && document.target().program ? " · " + link("run", QObject::tr("Run…")) : QString());
+        sheet.field(escaped(holding.name), holding.held.empty() ? coloured(QObject::tr("Missing."), theme().warning) +
+                                                                      " " + escaped(holding.adds) + " " + links
+                                                                : escaped(holding.held));
+    }
+    return sheet.finish();
+}
+
 }  // namespace
 
-OverviewPanel::OverviewPanel(Session& session) : session_(session) {
-    setAccessibleName(tr("Overview of the program"));
-    setFrameShape(QFrame::NoFrame);
-    setOpenLinks(false);
-    document()->setDocumentMargin(12);
+OverviewPanel::OverviewPanel(Session& session) : TextPanel(session, tr("Overview of the program")) {
     connect(&session, &Session::documentChanged, this, [this](bool fresh) {
         const Document& shown = *session_.document();
-        sections_.clear();
+        const auto& inventory = shown.diagnosis.evidence->program.inventory;
         if (fresh) unfolded_.clear();
-        if (applies(shown)) sections_ = programSections(shown.target(), *shown.diagnosis.evidence->program.inventory);
-        std::ranges::move(deviceSections(shown.target()), std::inserter(sections_, sections_.begin()));
-        showSections();
+        sections_ = deviceSections(shown.target());
+        if (inventory) std::ranges::move(programSections(shown.target(), *inventory), std::back_inserter(sections_));
+        refresh();
     });
-    connect(this, &QTextBrowser::anchorClicked, this, [this](const QUrl& link) {
-        unfolded_.insert(link.path().toULongLong());
-        showSections();
+    connect(this, &TextPanel::requested, this, [this](const QString& action) {
+        const QUrl asked(action);
+        if (asked.scheme() != "section") return;
+        const int scrolled = verticalScrollBar()->value();
+        unfolded_.insert(asked.path().toULongLong());
+        refresh();
+        verticalScrollBar()->setValue(scrolled);
     });
 }
 
 bool OverviewPanel::applies(const Document& document) const {
-    return document.diagnosis.evidence->program.inventory != nullptr;
-}
-
-int OverviewPanel::claim(const Document& document) const {
-    const bool hasValues = document.ran() || document.diagnosis.checkedAStage();
-    return hasValues ? -1 : 1;
+    return document.target().kind == Capture::Kind::Dump;
 }
 
 Picture OverviewPanel::picture() {
@@ -71,27 +83,20 @@ Picture OverviewPanel::picture() {
             {tr("What the program holds"), toQt(session_.document()->target().label)}};
 }
 
-void OverviewPanel::changeEvent(QEvent* event) {
-    QTextBrowser::changeEvent(event);
-    if (event->type() == QEvent::PaletteChange) showSections();
-}
-
-void OverviewPanel::showSections() {
-    QString html;
+QString OverviewPanel::compose() const {
+    QString html = holdingsTable(*session_.document());
     for (std::size_t index = 0; index < sections_.size(); ++index) {
         const Section& section = sections_[index];
         const std::size_t all = section.table.rows.size();
         const std::size_t rows = unfolded_.contains(index) || all <= foldedRows + 1 ? all : foldedRows;
-        html += QString("<p style='margin-top:%1px; margin-bottom:2px; color:%2'><b>%3</b>%4</p>")
-                    .arg(QString::number(index == 0 ? 0 : 14), theme().text.name(), toQt(section.title).toHtmlEscaped(),
-                         section.note.empty() ? "" : "<br>" + toQt(section.note).toHtmlEscaped());
+        html += QString("<p style='margin-top:14px; margin-bottom:2px; color:%1'><b>%2</b>%3</p>")
+                    .arg(theme().text.name(), toQt(section.title).toHtmlEscaped(),
+                         section.note.empty() ? "" : "<br>" + advised(section.note));
         html += overviewTable(section.table, rows);
         if (rows < all)
             html += QString("<a href='section:%1'>%2</a>").arg(index).arg(tr("Show %1 more").arg(all - rows));
     }
-    const int scrolled = verticalScrollBar()->value();
-    setHtml(html);
-    verticalScrollBar()->setValue(scrolled);
+    return html;
 }
 
 }  // namespace etscope

@@ -1,28 +1,24 @@
 #pragma once
 
-#include <QTextBrowser>
 #include <set>
 
+#include "app/gui/panels/text_panel.h"
 #include "app/gui/shell/view.h"
 
 namespace etscope {
 
-/// What the target's program takes, holds and needs.
-class OverviewPanel : public QTextBrowser, public View {
+/// What the target's files hold and lack, and what its program takes, holds and needs.
+class OverviewPanel : public TextPanel, public View {
 public:
     explicit OverviewPanel(Session& session);
 
     bool applies(const Document& document) const override;
-    int claim(const Document& document) const override;
     Picture picture() override;
 
 protected:
-    void changeEvent(QEvent* event) override;
+    QString compose() const override;
 
 private:
-    void showSections();
-
-    Session& session_;
     std::vector<Section> sections_;
     std::set<std::size_t> unfolded_;  ///< those that show all their rows
 };

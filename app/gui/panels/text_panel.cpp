@@ -22,6 +22,25 @@ QString rowLink(const OpRows& rows, int row) {
     return row < 0 ? QString() : link("row:" + QString::number(row), escaped(rows[row].label()));
 }
 
+QString controlLink(Control control, Side side) {
+    return link(QString("control:%1/%2").arg(static_cast<int>(control)).arg(static_cast<int>(side)),
+                escaped(titleOf(control)));
+}
+
+std::optional<std::pair<Control, Side>> controlOfLink(const QString& action) {
+    const QUrl url(action);
+    if (url.scheme() != "control") return std::nullopt;
+    return std::pair(static_cast<Control>(url.path().section('/', 0, 0).toInt()),
+                     static_cast<Side>(url.path().section('/', 1).toInt()));
+}
+
+QString advised(std::string_view text, Side side) {
+    const Advice advice = adviceOf(text);
+    QString html = escaped(advice.text);
+    for (const Control control : advice.controls) html += " " + controlLink(control, side);
+    return html;
+}
+
 TextPanel::TextPanel(Session& session, const QString& name) : session_(session) {
     setAccessibleName(name);
     setFrameShape(QFrame::NoFrame);
@@ -30,7 +49,10 @@ TextPanel::TextPanel(Session& session, const QString& name) : session_(session) 
     connect(
         this, &QTextBrowser::anchorClicked, this,
         [this](const QUrl& url) {
-            url.scheme() == "row" ? session_.select(url.path().toInt()) : Q_EMIT requested(url.toString());
+            if (url.scheme() == "row") return session_.select(url.path().toInt());
+            if (url.scheme() == "worst") return session_.selectAtWorst(url.path().toInt());
+            if (url.scheme() == "show-run") return session_.chooseRun(RunId(url.path().toInt()));
+            Q_EMIT requested(url.toString());
         },
         Qt::QueuedConnection);
 }

@@ -3,6 +3,7 @@
 #include <QTextBrowser>
 
 #include "app/gui/shell/session.h"
+#include "core/session/advice.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -14,6 +15,13 @@ QString coloured(const QString& html, const QColor& colour);
 QString link(const QString& action, const QString& html);
 /// A link that selects the row; empty for -1.
 QString rowLink(const OpRows& rows, int row);
+
+/// A link that asks the window for one of its controls, for that side.
+QString controlLink(Control control, Side side);
+/// What such a link asks for; nothing for any other.
+std::optional<std::pair<Control, Side>> controlOfLink(const QString& action);
+/// Text that was worded for a command, with links to the controls in place of its flags.
+QString advised(std::string_view text, Side side = Target);
 
 /// Builds a page of headings, paragraphs and two-column tables from HTML.
 class Sheet {

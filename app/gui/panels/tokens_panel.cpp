@@ -1,7 +1,6 @@
 #include "app/gui/panels/tokens_panel.h"
 
 #include <QLabel>
-#include <QLineEdit>
 #include <QPainter>
 #include <QSplitter>
 
@@ -95,18 +94,6 @@ TokensPanel::TokensPanel(Session& session)
     title_->setContentsMargins(12, 6, 6, 0);
     title_->setAccessibleName(tr("The chosen step"));
     choices_->setAccessibleName(tr("Each side's top choices"));
-    for (QLineEdit*& limit : limits_) {
-        limit = new QLineEdit;
-        limit->setAccessibleName(&limit == limits_.data() ? tr("The most KL that a step may have")
-                                                          : tr("The least share of tokens with the same top-1"));
-        limit->setToolTip(limit->accessibleName());
-        limit->setPlaceholderText(tr("none"));
-        limit->setFixedWidth(fontMetrics().horizontalAdvance("0.0001") + 14);
-        connect(limit, &QLineEdit::textEdited, this, &TokensPanel::editLimits);
-    }
-    QHBoxLayout* row =
-        makeRow({headline_, makeCaption(tr("max KL")), limits_[0], makeCaption(tr("min top-1")), limits_[1]});
-    row->setStretch(0, 1);
     auto* right = new QWidget;
     right->setAutoFillBackground(true);
     right->setBackgroundRole(QPalette::Base);
@@ -118,15 +105,18 @@ TokensPanel::TokensPanel(Session& session)
     halves->addWidget(right);
     halves->setSizes({6500, 3500});
     QVBoxLayout* column = makeColumn(this);
-    column->addLayout(row);
+    column->addLayout(makeRow({headline_}));
     column->addWidget(halves, 1);
     setFocusProxy(view_);
 
     connect(&session, &Session::documentChanged, this, &TokensPanel::showDocument);
+    connect(&session, &Session::runChanged, this, &TokensPanel::showStep);
     connect(&session, &Session::rowChanged, this, &TokensPanel::showRow);
     connect(view_, &TokenView::picked, this, [this](int step, int layer) {
-        showStep(step);
-        if (const int op = layer < 0 ? -1 : view_->chart().layers[layer].cells[step].op; op >= 0) session_.select(op);
+        const RunId run(view_->chart().steps[step].run);
+        const int op = layer < 0 ? -1 : view_->chart().layers[layer].cells[step].op;
+        if (op >= 0) return session_.select(op, run);
+        session_.chooseRun(run);
     });
 }
 
@@ -140,33 +130,21 @@ int TokensPanel::claim(const Document& document) const {
     return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 0 : 3;
 }
 
-void TokensPanel::showDocument(bool fresh) {
-    // An outline's answer was a first guess, unless the user has moved on from it.
-    if (!fresh && !(shown_ && shown_->isOutline() && step_ == generation_->answer))
-        wanted_ = step_ < 0 ? std::nullopt : std::optional(view_->chart().steps[step_].run);
+void TokensPanel::showDocument() {
     shown_ = session_.document();
     generation_ = std::make_shared<const Generation>(shown_->diagnosis, shown_->diagnosis.suspectRun());
     view_->setChart(tokenChart(*shown_, *generation_));
     headline_->setText(generation_->steps.empty() ? QString()
                                                   : toQt(generationSentence(shown_->diagnosis, *generation_)));
     headline_->setToolTip(plainTip(headline_->text()));
-    const TolerancePolicy& policy = shown_->setup.options.tolerance;
-    for (const auto& [edit, limit] : {std::pair(limits_[0], policy.maxKl), std::pair(limits_[1], policy.minTop1)}) {
-        if (!edit->hasFocus()) edit->setText(limit ? QString::number(*limit) : QString()), edit->setPalette({});
-    }
-    const auto& steps = view_->chart().steps;
-    const auto wanted = std::ranges::find(steps, std::exchange(wanted_, {}).value_or(-1), &TokenChart::Step::run);
-    showStep(wanted != steps.end() ? static_cast<int>(wanted - steps.begin()) : generation_->answer);
+    showStep();
 }
 
-void TokensPanel::goToAnswer() {
-    if (generation_) showStep(generation_->answer);
-}
-
-void TokensPanel::showStep(int step) {
-    step_ = step < 0 && !generation_->steps.empty() ? 0 : step;
+void TokensPanel::showStep() {
+    const std::vector<TokenChart::Step>& steps = view_->chart().steps;
+    const auto shown = std::ranges::find(steps, int{session_.run()}, &TokenChart::Step::run);
+    step_ = shown == steps.end() ? -1 : static_cast<int>(shown - steps.begin());
     const Generation::Step* chosen = step_ < 0 ? nullptr : &generation_->steps[step_];
-    session_.chooseRun(chosen ? chosen->runs->target : RunId());
     showRow();
     title_->setText(chosen ? view_->chart().steps[step_].tip : QString());
     title_->setToolTip(plainTip(title_->text()));
@@ -174,9 +152,7 @@ void TokensPanel::showStep(int step) {
     for (const Side side : bothSides) {
         if (!chosen || !chosen->logits) break;
         const Tensor& logits = side == Target ? chosen->logits->tensors.target : chosen->logits->tensors.reference;
-        const std::int64_t at = chosen->shownAt() / logits.shape().back();
-        digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->diagnosis)) +
-                              (at + 1 < chosen->logits->agreement->positions ? tr(", token %1").arg(at) : QString());
+        digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->diagnosis));
         digests[side].scores = topScores(logits, chosen->shownAt(), 10);
         for (const ChoiceScore& score : digests[side].scores)
             digests[side].names << toQt(tokenText(shown_->diagnosis, score.index));
@@ -192,17 +168,6 @@ void TokensPanel::showRow() {
     view_->setSelection(step_, own != chart.layers.end() ? static_cast<int>(own - chart.layers.begin())
                                : row < 0                 ? -1
                                                          : placeOfModule(chart, shown_->rows[row].module));
-}
-
-void TokensPanel::editLimits() {
-    Setup setup = session_.setup();
-    TolerancePolicy& policy = setup.options.tolerance;
-    const bool kl = readAmount(*limits_[0], policy.maxKl);
-    if (readAmount(*limits_[1], policy.minTop1, 1) && kl) session_.change(setup);
-}
-
-void TokensPanel::save(Viewpoint& viewpoint) const {
-    if (step_ >= 0) viewpoint.step = view_->chart().steps[step_].run;
 }
 
 bool TokensPanel::navigate(int key) {

@@ -1,9 +1,11 @@
 #include "app/gui/shell/controls.h"
 
+#include <QAction>
 #include <QLabel>
 #include <QLineEdit>
 
 #include "widgets/theme.h"
+#include "widgets/wrapping_row.h"
 
 namespace etscope {
 
@@ -29,6 +31,14 @@ QToolButton* makeButton(const QString& text, const QString& tip) {
     return button;
 }
 
+QToolButton* buttonFor(QAction* action) {
+    auto* button = new QToolButton;
+    button->setDefaultAction(action);
+    button->setAccessibleName(action->text().remove('&'));
+    button->setFocusPolicy(Qt::TabFocus);
+    return button;
+}
+
 QWidget* makeCaption(const QString& text) {
     QLabel* label = plainLabel(text);
     label->setForegroundRole(QPalette::PlaceholderText);
@@ -36,10 +46,16 @@ QWidget* makeCaption(const QString& text) {
 }
 
 QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets) {
-    auto* row = new QHBoxLayout;
+    auto* row = new WrappingRow;
     row->setContentsMargins(6, 3, 6, 3);
     row->setSpacing(6);
-    for (QWidget* widget : widgets) widget ? row->addWidget(widget) : row->addStretch();
+    for (QWidget* widget : widgets) {
+        if (widget) {
+            row->addWidget(widget);
+        } else {
+            row->addStretch();
+        }
+    }
     return row;
 }
 

@@ -15,9 +15,11 @@ QComboBox* makeCombo(const QString& name, const QStringList& items = {});
 /// `first`, then each TimeUnit in order.
 QComboBox* makeTimeUnitCombo(const QString& name, const QString& first);
 QToolButton* makeButton(const QString& text, const QString& tip);
+/// It shows the action's icon text.
+QToolButton* buttonFor(QAction* action);
 /// A quiet label for the control beside it.
 QWidget* makeCaption(const QString& text);
-/// A row of controls; a null one takes up the slack.
+/// A row of controls, which wraps if it must. A null one takes up the slack.
 QHBoxLayout* makeRow(std::initializer_list<QWidget*> widgets);
 /// Gives `parent` a column with no margins.
 QVBoxLayout* makeColumn(QWidget* parent);

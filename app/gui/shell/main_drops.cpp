@@ -7,9 +7,11 @@
 #include "app/gui/pages/matrix_page.h"
 #include "app/gui/shell/controls.h"
 #include "app/gui/shell/main_window.h"
+#include "app/gui/shell/side_list.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/capture/loose_files.h"
+#include "core/gate/history.h"
 
 namespace etscope {
 
@@ -32,7 +34,7 @@ bool MainWindow::offerToProgram(const std::vector<Path>& paths, QPoint place) {
         Setup setup = session_.setup();
         setup.target = document->target().request;
         give(setup.target);
-        menu->addAction(text, this, [this, setup] { session_.open(setup); });
+        menu->addAction(text, this, [this, setup] { compareWith(setup); });
     };
     if (role == LooseRole::Tensors) {
         offer(tr("Use as the &inputs"), [&](CaptureRequest& request) { request.inputs = paths; });
@@ -79,13 +81,17 @@ void MainWindow::dropEvent(QDropEvent* event) {
             *sibling = file.filePath();
         }
     }
-    if (paths.size() != 1 || !session_.document() || paths[0].endsWith(".etscope") || isMatrixFile(pathOf(paths[0])))
-        return openPaths(paths);
+    const Path first = pathOf(paths[0]);
+    if (!session_.document() || isWorkspace(first) || isMatrixFile(first) || isHistory(first)) return openPaths(paths);
+    if (side_->isVisible() && side_->rect().contains(side_->mapFrom(this, event->position().toPoint())))
+        return addCaptures(paths);
+    if (paths.size() > 1) return openPaths(paths);
     auto* menu = new QMenu(this);
     menu->setAttribute(Qt::WA_DeleteOnClose);
     menu->addAction(tr("Open as the &target"), this, [=, this] { openSide(Target, paths[0]); });
     menu->addAction(tr("Open as the &reference"), this, [=, this] { openSide(Reference, paths[0]); });
     menu->addAction(tr("Open by &itself"), this, [=, this] { openPaths(paths); });
+    menu->addAction(tr("&Add to the list"), this, [=, this] { addCaptures(paths); });
     menu->popup(mapToGlobal(event->position().toPoint()));
 }
 

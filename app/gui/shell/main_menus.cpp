@@ -1,35 +1,21 @@
-#include <QApplication>
-#include <QClipboard>
-#include <QDialogButtonBox>
-
-#include <QFileDialog>
-#include <QLabel>
 #include <QMenuBar>
 #include <QMessageBox>
-
-#include <QPushButton>
 #include <QSettings>
-#include <QStatusBar>
 
-#include <QStackedWidget>
-#include "app/gui/export/export_dialogs.h"
+#include "app/gui/dialogs/keys_dialog.h"
+#include "app/gui/dialogs/manual_dialog.h"
+#include "app/gui/pages/across_table.h"
+#include "app/gui/pages/history_page.h"
 #include "app/gui/pages/matrix_page.h"
 #include "app/gui/pages/welcome_page.h"
-#include "app/gui/panels/details_panel.h"
 #include "app/gui/panels/ops_panel.h"
 #include "app/gui/panels/tensor_panel.h"
-#include "app/gui/panels/tokens_panel.h"
 #include "app/gui/shell/controls.h"
+#include "app/gui/shell/device_runs.h"
 #include "app/gui/shell/main_window.h"
 #include "app/gui/shell/setup_bar.h"
-#include "core/base/error.h"
-#include "core/report/csv_report.h"
-#include "core/report/ops_report.h"
-#include "core/report/save_tensors.h"
-#include "core/report/trace.h"
-
-#include "app/gui/dialogs/open_dialog.h"
-#include "app/gui/shell/device_runs.h"
+#include "app/gui/shell/side_list.h"
+#include "app/gui/shell/trail.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -43,9 +29,36 @@ QAction* MainWindow::addCommand(QMenu* menu, const QString& text, const QKeySequ
 
 void MainWindow::buildMenus() {
     buildFileMenu();
+    buildCompareMenu();
+    buildRunMenu();
+    buildGoMenu();
+    buildViewMenu();
+    buildExportMenu();
+    buildHelpMenu();
+    workbench_->addToJobRow(setup_, 1);
+    for (const Workbench::Panel& panel : workbench_->panels()) {
+        if (panel.place != ViewEntry::Place::Part) panel.widget->installEventFilter(this);
+    }
+    showPage(welcome_);
+}
+
+void MainWindow::buildCompareMenu() {
     QMenu* compare = menuBar()->addMenu(tr("&Compare"));
     for (const Side side : bothSides) documentActions_ << compare->addMenu(setup_->menuOf(side));
     addCommand(compare, tr("&Swap the sides"), Qt::Key_X, [this] { session_.swapSides(); });
+    addCommand(compare, tr("&Limits…"), {}, [this] { setup_->showLimits(); });
+    compare->addSeparator();
+    QAction* add = addCommand(
+        compare, tr("Add a &capture to the list…"), {}, [this] { addCaptures({askForCapture(tr("Add a capture"))}); },
+        false);
+    acrossAction_ = addCommand(
+        compare, tr("&Ops across all captures"), Qt::CTRL | Qt::Key_L, [this] { togglePage(across_); }, false);
+    historyAction_ = addCommand(
+        compare, tr("&History"), Qt::CTRL | Qt::Key_H, [this] { togglePage(history_); }, false);
+    for (QAction* page : {acrossAction_, historyAction_}) page->setCheckable(true);
+    side_->addCommand(add, tr("Add…"));
+    side_->addCommand(acrossAction_, tr("Ops across all"));
+    side_->addCommand(historyAction_, tr("History"));
     compare->addSeparator();
     addCommand(compare, tr("&Match the selected op by hand…"), {}, [this] { doRequest("match"); });
     addCommand(compare, tr("&Unmatch the selected op"), {}, [this] { doRequest("unmatch"); });
@@ -61,19 +74,19 @@ void MainWindow::buildMenus() {
     backToMatrix_ = addCommand(
         compare, tr("Back to the matri&x"), Qt::CTRL | Qt::Key_M, [this] { matrix_->reload(); }, false);
     backToMatrix_->setVisible(false);
-    auto* back = new QPushButton(tr("Matrix"));
+    backToMatrix_->setIconText(tr("Matrix"));
+    QToolButton* back = buttonFor(backToMatrix_);
     back->hide();
-    connect(back, &QPushButton::clicked, backToMatrix_, &QAction::trigger);
     connect(backToMatrix_, &QAction::visibleChanged, back, &QWidget::show);
-    setup_->addTrailing(back);
-    buildRunMenu();
-    buildGoMenu();
-    buildViewMenu();
-    buildExportMenu();
+    workbench_->addToJobRow(back);
+}
+
+void MainWindow::buildHelpMenu() {
     QMenu* help = menuBar()->addMenu(tr("&Help"));
     addCommand(
-        help, tr("&Keys"), {}, [this] { showKeys(); }, false)
-        ->setShortcuts({Qt::Key_Question, Qt::Key_F1});
+        help, tr("&Manual"), Qt::Key_F1, [this] { (new ManualDialog(this))->show(); }, false);
+    addCommand(
+        help, tr("&Keys"), Qt::Key_Question, [this] { (new KeysDialog(this))->show(); }, false);
     addCommand(
         help, tr("&About"), {},
         [this] {
@@ -83,7 +96,6 @@ void MainWindow::buildMenus() {
                                    .arg(ETSCOPE_VERSION));
         },
         false);
-    for (QAction* action : documentActions_) action->setEnabled(false);
 }
 
 void MainWindow::buildFileMenu() {
@@ -105,16 +117,7 @@ void MainWindow::buildFileMenu() {
         ->setEnabled(!WelcomePage::sample().isEmpty());
     menu->addSeparator();
     addCommand(
-        menu, tr("Locate the &ExecuTorch checkout…"), {},
-        [this] {
-            const QString folder =
-                QFileDialog::getExistingDirectory(this, tr("The ExecuTorch checkout, for the sources of shaders"));
-            if (folder.isEmpty()) return;
-            QSettings().setValue(checkoutSetting, folder);
-            session_.setCheckout(pathOf(folder));
-            session_.reload();
-        },
-        false);
+        menu, tr("Locate the &ExecuTorch checkout…"), {}, [this] { askForCheckout(); }, false);
     reload_ = addCommand(menu, tr("Re&load"), Qt::Key_F5, [this] { reloadPage(); });
     QAction* watch = menu->addAction(tr("Reload &when the files change"));
     watch->setCheckable(true);
@@ -134,26 +137,40 @@ void MainWindow::buildFileMenu() {
 void MainWindow::buildRunMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&Run"));
     menu->addActions({runs_->runOn(), runs_->runAgain(), runs_->findOp()});
-    auto* button = new QPushButton(tr("Run"));
-    button->setMenu(menu);
-    setup_->addTrailing(button);
+    side_->addCommand(runs_->runOn(), tr("Run…"));
 }
 
 void MainWindow::buildGoMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&Go"));
+    addCommand(
+        menu, tr("A &command, op or capture…"), {}, [this] { showPalette(); }, false)
+        ->setShortcuts({Qt::CTRL | Qt::Key_P, Qt::CTRL | Qt::SHIFT | Qt::Key_P, Qt::CTRL | Qt::Key_K});
+    trail_ = new Trail(*workbench_, this);
+    for (const auto& [action, arrow] : {std::pair(trail_->back(), "←"), std::pair(trail_->forward(), "→")}) {
+        menu->addAction(action);
+        action->setToolTip(QString("%1 (%2)").arg(action->iconText(), action->shortcut().toString()));
+        action->setIconText(arrow);
+        QToolButton* button = buttonFor(action);
+        button->setAutoRaise(true);
+        workbench_->addToJobRow(button);
+    }
+    menu->addSeparator();
     addCommand(menu, tr("&Next op"), Qt::Key_Period, [this] { workbench_->panel<OpsPanel>().step(1); });
     addCommand(menu, tr("&Previous op"), Qt::Key_Comma, [this] { workbench_->panel<OpsPanel>().step(-1); });
-    addCommand(menu, tr("The &answer"), Qt::Key_H, [this] {
-        workbench_->panel<TokensPanel>().goToAnswer();
-        session_.select(session_.document()->answer());
-    });
+    addCommand(menu, tr("The &answer"), Qt::Key_H, [this] { goToAnswer(); });
     addCommand(menu, tr("&Search the ops"), {}, [this] {
         workbench_->reveal("ops");
         workbench_->panel<OpsPanel>().focusFilter();
     })->setShortcuts({Qt::Key_Slash, QKeySequence::Find});
     menu->addSeparator();
-    addCommand(menu, tr("The &worst element"), Qt::Key_J, [this] { workbench_->panel<TensorPanel>().goToWorst(); });
-    addCommand(menu, tr("An &index"), Qt::Key_G, [this] { workbench_->panel<TensorPanel>().focusIndex(); });
+    addCommand(menu, tr("The &worst element"), Qt::Key_J, [this] {
+        workbench_->bringForward("heatmap");
+        workbench_->panel<TensorPanel>().goToWorst();
+    });
+    addCommand(menu, tr("An &index"), Qt::Key_G, [this] {
+        workbench_->bringForward("heatmap");
+        workbench_->panel<TensorPanel>().focusIndex();
+    });
     menu->addSeparator();
 
     for (const auto& [text, key] : {std::pair(tr("Zoom in"), Qt::Key_W),
@@ -167,21 +184,29 @@ void MainWindow::buildGoMenu() {
 
 void MainWindow::buildViewMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&View"));
-    int digit = Qt::Key_0;
+    for (std::size_t index = 0; index < jobTitles.size(); ++index) {
+        addCommand(menu, tr(jobTitles[index]), Qt::CTRL | static_cast<Qt::Key>(Qt::Key_1 + index), [this, index] {
+            workbench_->showJob(static_cast<JobTab>(index));
+            workbench_->reveal(workbench_->front().name);
+        });
+    }
+    QMenu* panels = menu->addMenu(tr("&Panel"));
     for (const ViewEntry& entry : viewTable()) {
         if (entry.place == ViewEntry::Place::Part) continue;
-        const QKeySequence key = entry.name == std::string_view("artifacts") ? Qt::CTRL | Qt::Key_I
-                                 : digit <= Qt::Key_9                        ? Qt::CTRL | static_cast<Qt::Key>(digit++)
-                                                                             : QKeySequence();
-        addCommand(menu, tr(entry.title), key, [this, name = entry.name] { workbench_->reveal(name); });
+        const QKeySequence key = entry.name == std::string_view("artifacts") ? Qt::CTRL | Qt::Key_I : QKeySequence();
+        addCommand(panels, tr(entry.title), key, [this, name = entry.name] { workbench_->reveal(name); });
     }
     menu->addSeparator();
-    addCommand(menu, tr("&Enlarge the top view"), Qt::Key_Z,
-               [this] { workbench_->setEnlarged(!workbench_->isEnlarged()); });
-    menu->addSeparator();
-    QAction* arrange = menu->addAction(tr("&Arrange the panels"));
-    arrange->setCheckable(true);
-    connect(arrange, &QAction::toggled, workbench_, &Workbench::setArranging);
+    sideAction_ = menu->addAction(tr("The list of &captures"), Qt::CTRL | Qt::Key_B, this, [this](bool wanted) {
+        wantsSide_ = wanted;
+        fitSideList();
+    });
+    sideAction_->setCheckable(true);
+    addCommand(menu, tr("&Enlarge the panel"), Qt::Key_Z, [this] { workbench_->toggleEnlarged(); });
+    addCommand(menu, tr("&Float the view"), {}, [this] {
+        const Workbench::Panel& view = workbench_->focused();
+        workbench_->setFloating(view.isOfAJob() ? view.name : "heatmap", !view.frame);
+    });
     addCommand(menu, tr("&Reset the layout"), {}, [this] { workbench_->resetLayout(); });
     dark_ = menu->addAction(tr("&Dark theme"), Qt::CTRL | Qt::Key_T, this, [this](bool dark) {
         setDark(dark);
@@ -189,109 +214,6 @@ void MainWindow::buildViewMenu() {
     });
     dark_->setCheckable(true);
     dark_->setChecked(theme().dark);
-}
-
-void MainWindow::openTwo() {
-    const QString reference = askForCapture(tr("First the reference: the capture that is right"));
-    if (!reference.isEmpty())
-        openPaths({reference,
-                   OpenDialog::ask(tr("Now the target: the capture in doubt"), QFileInfo(reference).path(), this)});
-}
-
-void MainWindow::saveWorkspaceFile(bool ask) {
-    QString name = workspacePath_;
-    if (ask || name.isEmpty())
-        name =
-            QFileDialog::getSaveFileName(this, tr("Save the workspace"),
-                                         name.isEmpty() ? toQt(session_.document()->target().label) + ".etscope" : name,
-                                         tr("Workspace (*.etscope)"));
-    if (name.isEmpty()) return;
-    try {
-        saveWorkspace(pathOf(name), workbench_->workspace());
-        workspacePath_ = name;
-        workbench_->panel<NotesPanel>().document()->setModified(false);
-        concluded_ = false;
-        if (remembers_) WelcomePage::remember({name});
-        statusBar()->showMessage(tr("Saved %1").arg(name), 5000);
-    } catch (const Error& error) {
-        showProblem(error.what());
-    }
-}
-
-void MainWindow::showKeys() {
-    const std::vector<std::pair<QString, QStringList>> sections = {
-        {tr("Anywhere"),
-         {",  .",
-          tr("Previous and next op"),
-          "H",
-          tr("Back to the answer"),
-          "/",
-          tr("Search the ops"),
-          "X",
-          tr("Swap the sides"),
-          "Ctrl+0 … Ctrl+9",
-          tr("Go to a panel"),
-          "F6  F7  F8",
-          tr("Run on a device; run again; find the op"),
-          "Ctrl+I",
-          tr("The op's artifacts"),
-          "Ctrl+M",
-          tr("Back to the matrix"),
-          "K",
-          tr("Mark the selected op as the suspect"),
-          "Z",
-          tr("Enlarge the top view"),
-          "Ctrl+D",
-          tr("Add the view to the report"),
-          "Ctrl+E",
-          tr("Export a picture"),
-          "Ctrl+Shift+C",
-          tr("Copy the view"),
-          "Ctrl+R",
-          tr("Write a bug report"),
-          "Ctrl+S",
-          tr("Save the workspace"),
-          "F5",
-          tr("Reload"),
-          "Ctrl+T",
-          tr("Light or dark theme")}},
-        {tr("Timeline"),
-         {"W  S,  Ctrl+wheel", tr("Zoom"), "A  D,  wheel,  Shift+drag", tr("Pan"), "F",
-          tr("Fit the selection, then everything"), tr("Drag,  M"), tr("Measure; Esc clears it")}},
-        {tr("Graph"),
-         {tr("Arrows"), tr("Follow the edges"), tr("Enter,  double-click"), tr("Fold or unfold"), tr("Backspace"),
-          tr("Fold the group around"), tr("W  S,  Ctrl+wheel"), tr("Zoom"), "F",
-          tr("Fit everything, then the selection")}},
-        {tr("Tokens"),
-         {tr("Arrows,  click"), tr("Choose a step and a layer"), "W  S  A  D  F", tr("Zoom, pan and fit the steps")}},
-        {tr("Heatmap"),
-         {tr("W  S,  wheel"), tr("Zoom"), tr("A  D,  drag"), tr("Pan"), "F", tr("Fit"), tr("Arrows,  click"),
-          tr("Pick an element"), "J", tr("Jump to the worst element"), "G", tr("Go to an index")}},
-        {tr("Histogram"),
-         {tr("Drag,  arrows"), tr("Move a handle; Space takes the other"), tr("Double-click,  Esc"),
-          tr("Reset the range")}}};
-    auto* dialog = new QDialog(this);
-    dialog->setAttribute(Qt::WA_DeleteOnClose);
-    dialog->setWindowTitle(tr("Keys"));
-    auto* grid = new QGridLayout(dialog);
-    grid->setContentsMargins(20, 8, 20, 14);
-    grid->setHorizontalSpacing(28);
-    int row = 0;
-    int column = 0;
-    for (const auto& [title, entries] : sections) {
-        QLabel* heading = plainLabel(title);
-        heading->setStyleSheet("font-weight:600;margin-top:8px");
-        grid->addWidget(heading, row++, column);
-        for (int i = 0; i < entries.size(); i += 2, ++row) {
-            grid->addWidget(plainLabel(entries[i]), row, column);
-            grid->addWidget(makeCaption(entries[i + 1]), row, column + 1);
-        }
-        if (column == 0) column = 2, row = 0;
-    }
-    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
-    connect(buttons, &QDialogButtonBox::rejected, dialog, &QDialog::reject);
-    grid->addWidget(buttons, grid->rowCount(), 3);
-    dialog->show();
 }
 
 }  // namespace etscope

@@ -3,7 +3,8 @@
 #include <QMainWindow>
 #include <QTimer>
 
-#include "app/gui/shell/session.h"
+#include "app/gui/shell/capture_list.h"
+#include "core/session/advice.h"
 
 class QLabel;
 class QProgressBar;
@@ -16,10 +17,14 @@ namespace etscope {
 constexpr const char* checkoutSetting = "artifacts/checkout";
 constexpr const char* darkSetting = "dark";
 
+class AcrossTable;
 class Banner;
 class DeviceRuns;
+class HistoryPage;
 class MatrixPage;
 class SetupBar;
+class SideList;
+class Trail;
 class WelcomePage;
 class Workbench;
 
@@ -36,12 +41,15 @@ public:
     Workbench& workbench() const { return *workbench_; }
     DeviceRuns& deviceRuns() const { return *runs_; }
     MatrixPage& matrixPage() const { return *matrix_; }
+    HistoryPage& historyPage() const { return *history_; }
+    CaptureList& captures() { return captures_; }
 
-    /// One capture, a reference and a target, a workspace, a matrix file, or artifacts with no dump.
+    /// One capture; a reference, a target and any others; a workspace, a matrix file, a history, or artifacts.
     void openPaths(const QStringList& paths);
     /// Returns false if the user would rather keep unsaved notes.
     bool open(const Workspace& workspace, const std::optional<OpAddress>& op = {});
-    /// The error that is shown; empty if there is none.
+    Workspace workspace() const;
+    /// The error that is shown, as a command would word it; empty if there is none.
     QString problem() const;
     void setDark(bool dark);
     /// Runs `write` off the UI thread after any that came before it, and reports how it went.
@@ -51,44 +59,85 @@ protected:
     void closeEvent(QCloseEvent* event) override;
     void dragEnterEvent(QDragEnterEvent* event) override;
     void dropEvent(QDropEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
+    void mousePressEvent(QMouseEvent* event) override;
+    bool eventFilter(QObject* watched, QEvent* event) override;
 
 private:
-    void buildPages();
     void buildStatusBar();
     void showDocument(bool fresh);
     void showProblem(const QString& message);
     void showProgress();
-    void showMatrix();
+    std::vector<const Job*> jobs() const;
 
+    // In main_pages.cpp.
+    void buildPages();
+    void connectPages();
+    void showPage(QWidget* page);
+    /// Shows a page, or leaves it if it is shown.
+    void togglePage(QWidget* page);
+    void fitSideList();
+    void showAcross();
+    void showMatrix();
     void reloadPage();
-    std::array<const Job*, 4> jobs() const;
-    void askForRule();
-    void markSuspect();
+
+    // In main_opening.cpp.
+    /// Opens another pair within the same workspace. Returns false if the user would rather not.
+    bool compareWith(const Setup& setup, const std::optional<OpAddress>& op = {});
+    /// Makes an entry of the list of captures that side.
+    void chooseCapture(Side side, int place, const std::optional<OpAddress>& op = {});
+    /// Offers to locate its captures if they have moved.
+    void openWorkspace(const Workspace& workspace, const QString& file);
+    void openSide(Side side, const QString& path);
+    void askForSide(Side side);
+    void openTwo();
+    void addCaptures(const QStringList& paths);
+    QString askForCapture(const QString& title);
+    void saveWorkspaceFile(bool ask);
+    bool mayDropNotes();
+
+    // In main_drops.cpp.
     /// Asks what the files are to the program that is open. False if none is open, or they are nothing to one.
     bool offerToProgram(const std::vector<Path>& paths, QPoint place);
+
+    // In main_commands.cpp.
+    void showVerdict();
+    void goToAnswer();
+    void useControl(Control control, Side side);
+    /// Asks for the files and settings of one side, starting at that control, and opens the result.
+    void editCapture(Setup setup, Side side, std::optional<Control> control = {});
+    void askForCheckout();
     void doRequest(const QString& action);
-    bool mayDropNotes();
-    void openSide(Side side, const QString& path);
-    QString askForCapture(const QString& title);
+    void askForRule();
+    void markSuspect();
+    void unmarkSuspect();
+    void showContextMenu(const char* name, QPoint place);
+    /// For the selected op. `clicked` names the view that shows it already.
+    void addOpCommands(QMenu& menu, std::string_view clicked);
+    void showPalette();
 
     // In main_menus.cpp.
     void buildMenus();
     void buildFileMenu();
+    void buildCompareMenu();
     void buildRunMenu();
-    void buildExportMenu();
     void buildViewMenu();
     void buildGoMenu();
+    void buildHelpMenu();
     QAction* addCommand(QMenu* menu, const QString& text, const QKeySequence& key, const std::function<void()>& run,
                         bool needsDocument = true);
-    void openTwo();
-    void saveWorkspaceFile(bool ask);
+
+    // In main_exports.cpp.
+    void buildExportMenu();
     void writeReport();
     void saveAs(const QString& title, const QString& suggestion, const std::function<void(const Path&)>& write);
-    void showKeys();
 
     bool remembers_;
-    bool laidOut_ = false;
     Session session_;
+    CaptureList captures_{session_};
+    bool startsAfresh_ = false;      ///< what is being opened brings notes and marks of its own
+    std::optional<bool> wantsSide_;  ///< none leaves the list of captures to the width of the window
+    QString problemText_;
     bool concluded_ = false;  ///< since the workspace was opened or saved
     int reportsBeingDrawn_ = 0;
     Job writing_{Job::Order::InTurn};
@@ -102,9 +151,17 @@ private:
     Banner* banner_ = nullptr;
     Banner* problem_ = nullptr;
     Workbench* workbench_ = nullptr;
+    QWidget* comparison_ = nullptr;  ///< the page with the banner and the workbench
     MatrixPage* matrix_ = nullptr;
+    AcrossTable* across_ = nullptr;
+    HistoryPage* history_ = nullptr;
+    SideList* side_ = nullptr;
+    Trail* trail_ = nullptr;
 
     QAction* backToMatrix_ = nullptr;
+    QAction* sideAction_ = nullptr;
+    QAction* acrossAction_ = nullptr;
+    QAction* historyAction_ = nullptr;
     QAction* reload_ = nullptr;
     QProgressBar* progress_ = nullptr;
     QLabel* stage_ = nullptr;

@@ -15,9 +15,11 @@ Path pathOf(const QString& text) {
 
 Session::Session(QObject* parent) : QObject(parent) {
     connect(&loading_, &Job::failed, this, [this](const QString& message) {
+        refused_ = setup_;
         if (document_) setup_ = document_->setup;
         watchFiles();
         Q_EMIT failed(message);
+        refused_.reset();
     });
     connect(&selecting_, &Job::failed, this, &Session::dropSelection);
     // A runner writes its files one after another, so a reload waits until they have been still for a moment.
@@ -42,12 +44,12 @@ std::string Session::selectedKey() const {
     return row_ < 0 ? "" : document_->rows[row_].key;
 }
 
-void Session::open(const Setup& setup, const std::string& key, const std::optional<OpAddress>& op) {
-    load(setup, nullptr, true, key, op);
+void Session::open(const Setup& setup, const Destination& destination) {
+    load(setup, nullptr, true, destination);
 }
 
 void Session::change(const Setup& setup) {
-    load(setup, document_, false, selectedKey());
+    load(setup, document_, false, {selectedKey(), std::nullopt, run_});
 }
 
 void Session::conclude(Conclusion conclusion) {
@@ -59,17 +61,28 @@ void Session::setLabels(const Path& file) {
     if (std::exchange(labels_, file) != file) Q_EMIT labelsChanged();
 }
 
-void Session::adopt(DocumentHandle document, const std::string& key) {
+void Session::adopt(DocumentHandle document, const Destination& destination) {
     setup_ = document->setup;
     document_ = std::move(document);
+    arrive(true, destination);
+}
+
+bool Session::arrive(bool fresh, const Destination& destination) {
+    int row = document_->rows.find(destination.key);
+    if (destination.op && row < 0) row = document_->rows.find(*destination.op);
+    const bool isFound = row >= 0;
+    if (!isFound) row = document_->answer();
     row_ = -1;
-    Q_EMIT documentChanged(true);
-    const int row = document_->rows.find(key);
-    select(row < 0 ? document_->answer() : row);
+    run_ = document_->occursIn(row, destination.run) ? destination.run : document_->openingRun(row);
+    runOfMethod_.clear();
+    selecting_.cancel();
+    Q_EMIT documentChanged(fresh);
+    select(row, run_);
+    return isFound;
 }
 
 void Session::reload() {
-    if (document_) load(setup_, nullptr, false, selectedKey());
+    if (document_) load(setup_, nullptr, false, {selectedKey(), std::nullopt, run_});
 }
 
 void Session::swapSides() {
@@ -79,10 +92,13 @@ void Session::swapSides() {
     std::swap(swapped.options.referenceRun, swapped.options.targetRun);
     for (ManualMatch& match : swapped.options.manualMatches) std::swap(match.reference, match.target);
     const OpRef twin = row_ < 0 ? OpRef() : document_->rows[row_].ops[Reference];
-    load(swapped, document_, false, twin.exists() ? "" : selectedKey(),
-         twin.exists() ? std::optional(OpAddress::of(*document_->rows.capture(Reference),
-                                                     twin.id(*document_->rows.capture(Reference))))
-                       : std::nullopt);
+    Destination same{twin.exists() ? "" : selectedKey()};
+    const Capture& reference = *document_->rows.capture(Reference);
+    if (twin.exists()) same.op = OpAddress::of(reference, twin.id(reference));
+    const std::vector<RunPair>& pairs = document_->diagnosis.runs;
+    if (const auto shown = std::ranges::find(pairs, run_, &RunPair::target); shown != pairs.end())
+        same.run = shown->reference;
+    load(swapped, document_, false, same);
 }
 
 void Session::setMatch(ManualMatch match) {
@@ -96,7 +112,7 @@ void Session::setMatch(ManualMatch match) {
                (old.reference == match.reference || (old.matched && match.matched));
     });
     changed.options.manualMatches.push_back(match);
-    load(changed, document_, false, "", OpAddress{match.method, match.target});
+    load(changed, document_, false, {"", OpAddress{match.method, match.target}, run_});
 }
 
 void Session::cancel() {
@@ -104,8 +120,7 @@ void Session::cancel() {
     if (document_) setup_ = document_->setup;
 }
 
-void Session::load(const Setup& setup, const DocumentHandle& previous, bool fresh, const std::string& key,
-                   const std::optional<OpAddress>& op) {
+void Session::load(const Setup& setup, const DocumentHandle& previous, bool fresh, const Destination& destination) {
     setup_ = setup;
     settle_.stop();
     const bool mayOutline = !previous || !previous->isOutline() || previous->target().isPreview;
@@ -118,38 +133,50 @@ void Session::load(const Setup& setup, const DocumentHandle& previous, bool fres
             if (!previous) setOpenFiles(start);
             // Whoever has begun to look around an outline keeps their place.
             const bool follows = previous && previous->isOutline() && previous == document_;
-            const bool moved = follows && row_ != outlineRow_;
-            const std::string wanted = moved ? selectedKey() : key;
+            const bool moved = follows && std::pair(row_, run_) != outlineStop_;
+            const Destination wanted = moved ? Destination{selectedKey(), destination.op, run_} : destination;
             // Freeing a large capture takes long enough to be felt.
             QThreadPool::globalInstance()->start([old = std::exchange(document_, std::move(document))] {});
-            row_ = -1;
-            selecting_.cancel();
             watchFiles();
-            Q_EMIT documentChanged(fresh && !follows);
-            const OpRows& rows = document_->rows;
-            int row = rows.find(wanted);
-            if (op && row < 0) row = rows.find(*op);
-            select(row < 0 ? document_->answer() : row);
+            const bool isFound = arrive(fresh && !follows, wanted);
             if (document_->isOutline()) {
-                outlineRow_ = row_;
-                return load(setup, document_, fresh, key, op);
+                outlineStop_ = {row_, run_};
+                return load(setup, document_, fresh, destination);
             }
-            if (op && row < 0 && fresh)
-                Q_EMIT failed(
-                    tr("%1: there is no op %2.").arg(pathText(setup_.target.path), QString::fromStdString(op->text())));
+            if (destination.op && !isFound && fresh)
+                Q_EMIT failed(tr("%1: there is no op %2.")
+                                  .arg(pathText(setup_.target.path), QString::fromStdString(destination.op->text())));
         },
         previous ? FileWatch::Scope::Open : FileWatch::Scope::New);
 }
 
-void Session::select(int row) {
-    if (!document_ || (row == row_ && row >= 0) || row >= document_->rows.size()) return;
+void Session::select(int row, RunId run) {
+    if (!document_ || row >= document_->rows.size()) return;
+    if (row >= 0 && !document_->occursIn(row, run)) {
+        const RunId own = document_->runsOf(row)[Target];
+        const RunId ofMethod = runOfMethod_[document_->target().runs[own].method];
+        const std::array wishes = {run_, ofMethod};
+        const auto kept = std::ranges::find_if(wishes, [&](RunId each) { return document_->occursIn(row, each); });
+        run = kept != wishes.end() ? *kept : own;
+    }
+    const bool isOtherRow = row != row_ || row < 0;
+    const bool isOtherRun = run && run != run_;
     row_ = row;
-    Q_EMIT rowChanged();
-    describe();
+    if (run) setRun(run);
+    if (isOtherRow) Q_EMIT rowChanged();
+    if (isOtherRow || isOtherRun) describe();
+}
+
+void Session::setRun(RunId run) {
+    runOfMethod_[document_->target().runs[run].method] = run;
+    if (std::exchange(run_, run) != run) Q_EMIT runChanged();
 }
 
 void Session::chooseRun(RunId run) {
-    if (std::exchange(run_, run) != run && row_ >= 0) describe();
+    // A run of another method, or of another branch, has other ops. The first of them is selected then.
+    int row = row_;
+    for (int next = 0; !document_->occursIn(row, run) && next < document_->rows.size(); ++next) row = next;
+    if (document_->occursIn(row, run)) select(row, run);
 }
 
 void Session::describe() {

@@ -9,6 +9,13 @@
 
 namespace etscope {
 
+/// What to select in a document. Whatever is not given, or is not there, is the answer's.
+struct Destination {
+    std::string key;              ///< of a row
+    std::optional<OpAddress> op;  ///< of the target, if no row has that key
+    RunId run;
+};
+
 /// The one owner of what is open and what is selected. Panels read it, ask it for changes, and follow its signals.
 class Session : public QObject {
     Q_OBJECT
@@ -16,20 +23,22 @@ class Session : public QObject {
 public:
     explicit Session(QObject* parent = nullptr);
 
-    /// Reads the files afresh, and selects the row with that key, or else the target's op with that instruction, or
-    /// else the answer. If it fails, what was open stays open.
-    void open(const Setup& setup, const std::string& key = {}, const std::optional<OpAddress>& op = {});
+    /// Reads the files afresh. If that fails, what was open stays open.
+    void open(const Setup& setup, const Destination& destination = {});
     /// The same for a change of options or sides: it keeps the selection, and the captures that are loaded.
     void change(const Setup& setup);
-    /// Shows a document that is loaded already, on the row with that key or else on its answer.
-    void adopt(DocumentHandle document, const std::string& key = {});
+    /// Shows a document that is loaded already.
+    void adopt(DocumentHandle document, const Destination& destination = {});
     void reload();
     void swapSides();
     void setMatch(ManualMatch match);
     void cancel();
-    void select(int row);
-    /// Shows the selection in that run of the target. With none, each op is shown in its worst.
+    /// The run stays as it is, unless another is given or the row's op did not run in it.
+    void select(int row, RunId run = {});
+    /// Shows the selection in that run of the target.
     void chooseRun(RunId run);
+    /// Selects a row in the run that shows it best.
+    void selectAtWorst(int row) { select(row, document_->openingRun(row)); }
     void conclude(Conclusion conclusion);
     void setLabels(const Path& file);
     /// Whether files that change are read again. If not, the change is reported as a failure.
@@ -41,6 +50,10 @@ public:
     const Setup& setup() const { return setup_; }
     const DocumentHandle& document() const { return document_; }
     int row() const { return row_; }
+    /// The target's run that all panels show.
+    RunId run() const { return run_; }
+    /// While failed() is emitted: what could not be opened, if that is the cause.
+    const std::optional<Setup>& refused() const { return refused_; }
     /// Follows row() once it is ready; null if nothing is selected, or if its values cannot be read.
     const SelectionHandle& selection() const { return selection_; }
     std::string selectedKey() const;
@@ -57,6 +70,7 @@ Q_SIGNALS:
     /// `fresh` if other captures were opened, so that views should start afresh.
     void documentChanged(bool fresh);
     void rowChanged();
+    void runChanged();
     void selectionChanged();
     void conclusionChanged();
     void labelsChanged();
@@ -64,8 +78,10 @@ Q_SIGNALS:
     void failed(const QString& message);
 
 private:
-    void load(const Setup& setup, const DocumentHandle& previous, bool fresh, const std::string& key,
-              const std::optional<OpAddress>& op = {});
+    void load(const Setup& setup, const DocumentHandle& previous, bool fresh, const Destination& destination);
+    /// Takes the document that has just been set. Returns whether the destination's row is in it.
+    bool arrive(bool fresh, const Destination& destination);
+    void setRun(RunId run);
     void describe();
     void dropSelection(const QString& why);
     /// Returns whether an open file has been cut short. The document stays, since its figures are from before that.
@@ -76,8 +92,10 @@ private:
     ArtifactOptions artifacts_;
     DocumentHandle document_;
     int row_ = -1;
-    int outlineRow_ = -1;  ///< the one that the last outline opened on
     RunId run_;
+    std::map<int, RunId> runOfMethod_;   ///< the last that was shown of each
+    std::pair<int, RunId> outlineStop_;  ///< the row and the run that the last outline opened on
+    std::optional<Setup> refused_;
     SelectionHandle selection_;
     Conclusion conclusion_;
     Path labels_;

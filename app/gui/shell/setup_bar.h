@@ -5,15 +5,15 @@
 #include "app/gui/shell/session.h"
 
 class QComboBox;
-class QLineEdit;
 class QMenu;
 class QPushButton;
-class QSpinBox;
 class QToolButton;
 
 namespace etscope {
 
-/// Chooses the two sides, their runs and the tolerance.
+class LimitsPopup;
+
+/// Names the two sides, the run that is shown and the limits, and changes them.
 class SetupBar : public QWidget {
     Q_OBJECT
 
@@ -22,28 +22,30 @@ public:
 
     /// What can be done with a side; the menu bar shows the same.
     QMenu* menuOf(Side side) const { return menus_[side]; }
-    void addTrailing(QWidget* widget);
+    void showLimits();
 
 Q_SIGNALS:
     void openRequested(Side side);
+    void editRequested(Side side);
 
 protected:
     void changeEvent(QEvent* event) override;
+    void resizeEvent(QResizeEvent* event) override;
 
 private:
     void fillMenus();
+    void compareWithAnotherRun();
     void showSetup();
-    void editTolerance();
-    void editCapture(Side side);
+    void showSides();
+    void showRuns();
 
     Session& session_;
     std::array<QPushButton*, 2> sides_;
     std::array<QMenu*, 2> menus_;
-    std::array<QSpinBox*, 2> runs_;
     QToolButton* swap_;
-    QComboBox* preset_;
-    std::array<QLineEdit*, 3> tolerances_;
-    QWidget* tolerance_;  ///< holds those, with their captions
+    QComboBox* run_;
+    QPushButton* limitsButton_;
+    LimitsPopup* limits_;
     std::array<QAction*, 3> kinds_{};
     QAction* referenceSettings_ = nullptr;
 };

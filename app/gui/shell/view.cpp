@@ -1,5 +1,6 @@
 #include "app/gui/shell/view.h"
 
+#include "core/base/text.h"
 #include "core/report/wording.h"
 #include "core/session/summary.h"
 #include "widgets/theme.h"
@@ -20,7 +21,7 @@ QString contextLine(const Session& session, RunIds runs) {
 
 QString verdictLine(const Document& document) {
     const DocumentSummary summary = summaryOf(document);
-    return toQt(summary.word + ": " + summary.sentence);
+    return toQt(joinSentences({summary.word + ":", summary.answer.headline, summary.answer.cause}));
 }
 
 }  // namespace etscope

@@ -37,13 +37,23 @@ public:
     virtual void fillMenu(QMenu& /*menu*/, QPoint /*place*/) {}
 };
 
+/// What the user has come to do. Each has a tab, and its own views.
+enum class JobTab : std::uint8_t { Overview, Accuracy, Speed, Graph, Artifacts };
+
+constexpr std::array jobTitles = {"Overview", "Accuracy", "Speed", "Graph", "Artifacts"};
+/// Why a job's tab may be disabled.
+constexpr std::array jobNeeds = {"Loose tensors and traces have no overview", "This capture has no tensors",
+                                 "This capture has no times", "This capture has no ops", "No artifacts were found"};
+
+/// All jobs, from the one that shows the document's answer best.
+std::vector<JobTab> jobsByUse(const Document& document);
+
 /// A row of the table of views, which the window, Export, the report and `screenshot --view` all read.
 struct ViewEntry {
     enum class Place {
-        Top,     ///< a tab over the whole model
-        Beside,  ///< a chart beside those
-        Left,
-        Centre,
+        Upper,  ///< in its job
+        Lower,
+        Left,  ///< beside every job
         Right,
         Part,  ///< of a panel above it in the table, and listed so that it can be exported
     };
@@ -52,6 +62,10 @@ struct ViewEntry {
     const char* title;
     Place place;
     QWidget* (*make)(Workbench& workbench);
+    JobTab job = JobTab::Overview;
+    double share = 0.5;  ///< of its job's height, for an upper view
+
+    bool isOfAJob() const { return place == Place::Upper || place == Place::Lower; }
 };
 
 std::span<const ViewEntry> viewTable();

@@ -11,6 +11,7 @@
 #include "app/gui/panels/timeline_panel.h"
 #include "app/gui/panels/tokens_panel.h"
 #include "app/gui/shell/workbench.h"
+#include "core/session/profiles.h"
 
 namespace etscope {
 namespace {
@@ -22,27 +23,43 @@ QWidget* makePanel(Workbench& workbench) {
 
 }  // namespace
 
+std::vector<JobTab> jobsByUse(const Document& document) {
+    using enum JobTab;
+    const Diagnosis& diagnosis = document.diagnosis;
+    const bool hasValues = std::ranges::any_of(document.target().runs, &Run::hasValues);
+    const bool comparesPrograms = !document.ran() && document.sides[Reference];
+    if (!diagnosis.suspects.empty() || (comparesPrograms && !diagnosis.weights.empty()))
+        return {Accuracy, JobTab::Graph, Overview, Speed, JobTab::Artifacts};
+    if (isAboutSpeed(document) && (document.ran() || comparesPrograms))
+        return {Speed, JobTab::Artifacts, Overview, JobTab::Graph, Accuracy};
+    if (hasValues || diagnosis.checkedAStage()) return {Accuracy, Speed, Overview, JobTab::Graph, JobTab::Artifacts};
+    if (comparesPrograms || !document.target().program)
+        return {JobTab::Graph, JobTab::Artifacts, Overview, Speed, Accuracy};
+    return {Overview, JobTab::Graph, JobTab::Artifacts, Speed, Accuracy};
+}
+
 std::span<const ViewEntry> viewTable() {
     using enum ViewEntry::Place;
+    using enum JobTab;
     static const std::vector<ViewEntry> table = {
-        {"heatmap", "Tensor", Centre, makePanel<TensorPanel>},
+        {"heatmap", "Tensor", Lower, makePanel<TensorPanel>, Accuracy},
         {"ops", "Ops", Left, makePanel<OpsPanel>},
-        {"timeline", "Timeline", Top, makePanel<TimelinePanel>},
-        {"graph", "Graph", Top, makePanel<GraphPanel>},
-        {"profile", "Profile", Top, makePanel<ProfilePanel>},
-        {"quantisation", "Quantisation", Top, makePanel<QuantPanel>},
-        {"errors", "Error by op", Beside, makePanel<ErrorsPanel>},
-        {"memory", "Memory by op", Beside, makePanel<MemoryPanel>},
+        {"errors", "Error by op", Upper, makePanel<ErrorsPanel>, Accuracy, 0.28},
+        {"quantisation", "Quantisation", Upper, makePanel<QuantPanel>, Accuracy, 0.48},
+        {"tokens", "Tokens", Upper, makePanel<TokensPanel>, Accuracy, 0.5},
+        {"timeline", "Timeline", Upper, makePanel<TimelinePanel>, Speed, 0.42},
+        {"profile", "Profile", Lower, makePanel<ProfilePanel>, Speed},
+        {"graph", "Graph", Upper, makePanel<GraphPanel>, JobTab::Graph},
+        {"artifacts", "Artifacts", Upper, makePanel<ArtifactsPanel>, JobTab::Artifacts},
+        {"overview", "Files and program", Upper, makePanel<OverviewPanel>, Overview, 0.72},
+        {"memory", "Memory by op", Lower, makePanel<MemoryPanel>, Overview},
         {"details", "Details", Right, makePanel<DetailsPanel>},
         {"source", "Source", Right, makePanel<SourcePanel>},
         {"time", "Time", Right, makePanel<TimePanel>},
         {"findings", "Findings", Right, makePanel<FindingsPanel>},
         {"notes", "Notes", Right, makePanel<NotesPanel>},
-        {"tokens", "Tokens", Top, makePanel<TokensPanel>},
-        {"artifacts", "Artifacts", Centre, makePanel<ArtifactsPanel>},
-        {"overview", "Overview", Centre, makePanel<OverviewPanel>},
         {"plots", "Plots of the tensor", Part,
-         [](Workbench& workbench) -> QWidget* { return workbench.panel<TensorPanel>().plotsView(); }},
+         [](Workbench& workbench) -> QWidget* { return workbench.panel<TensorPanel>().plotsView(); }, Accuracy},
     };
     return table;
 }

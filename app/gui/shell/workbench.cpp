@@ -1,12 +1,13 @@
 #include "app/gui/shell/workbench.h"
 
 #include <QApplication>
-#include <QDockWidget>
+#include <QSplitter>
+#include <QStackedWidget>
 #include <QTabBar>
-#include <QTabWidget>
 
 #include "app/gui/panels/details_panel.h"
 #include "app/gui/shell/controls.h"
+#include "app/gui/shell/panel_group.h"
 #include "widgets/figure.h"
 #include "widgets/theme.h"
 
@@ -15,41 +16,51 @@ namespace etscope {
 using Place = ViewEntry::Place;
 
 Workbench::Workbench(Session& shared, QWidget* parent)
-    : QMainWindow(parent),
+    : QWidget(parent),
       session(shared),
-      top_(new QTabWidget),
-      centre_(new QTabWidget),
-      topDock_(addDock("timeline", tr("Views"), top_)) {
-    setWindowFlags(Qt::Widget);
-    setDockNestingEnabled(true);
-    setTabPosition(Qt::AllDockWidgetAreas, QTabWidget::North);
-    setDocumentMode(true);
-    top_->setAccessibleName(tr("Views of the model"));
-    centre_->setAccessibleName(tr("Tensor or artifacts"));
-    centre_->setMinimumHeight(230);  // or its tallest page would keep the views at the top low
-    setCentralWidget(centre_);
-    for (const ViewEntry& entry : viewTable()) add(entry);
-    for (QTabWidget* tabs : {top_, centre_}) {
-        tabs->setDocumentMode(true);
-        connect(tabs, &QTabWidget::currentChanged, this, &Workbench::tellWatched);
-        // Qt would give the keyboard to the page's first field, which then takes the keys that were meant for the view.
-        connect(
-            tabs, &QTabWidget::tabBarClicked, this, [tabs] { tabs->currentWidget()->setFocus(); },
-            Qt::QueuedConnection);
+      jobs_(new JobBar),
+      jobRow_(new QHBoxLayout),
+      columns_(new QSplitter),
+      middle_(new QStackedWidget) {
+    left_ = addGroup(columns_, tr("Left column"));
+    columns_->addWidget(middle_);
+    right_ = addGroup(columns_, tr("Right column"));
+    columns_->setChildrenCollapsible(false);
+    columns_->setStretchFactor(columns_->indexOf(middle_), 1);
+    for (const char* title : jobTitles) {
+        jobs_->addTab(tr(title));
+        auto* halves = new QSplitter(Qt::Vertical);
+        halves->setChildrenCollapsible(false);
+        addGroup(halves, tr("Upper views of %1").arg(tr(title)));
+        addGroup(halves, tr("Lower views of %1").arg(tr(title)));
+        middle_->addWidget(halves);
+        connect(halves, &QSplitter::splitterMoved, this,
+                [this, halves] { heights_[front().widget] = halves->sizes(); });
     }
-    QToolButton* enlarge = makeButton(tr("Enlarge"), tr("Give this view the whole window, or take that back (Z)"));
-    enlarge->setAutoRaise(true);
-    enlarge->setCheckable(true);
-    top_->setCornerWidget(enlarge);
-    setArranging(false);
-    resetLayout();
+    jobRow_->setContentsMargins(4, 0, 6, 0);
+    jobRow_->setSpacing(4);
+    jobRow_->addWidget(jobs_);
+    QVBoxLayout* column = makeColumn(this);
+    setBackgroundRole(QPalette::Window);
+    column->addLayout(jobRow_);
+    column->addWidget(columns_, 1);
+    for (const ViewEntry& entry : viewTable()) add(entry);
+    arrange();
 
-    connect(enlarge, &QToolButton::clicked, this, &Workbench::setEnlarged);
-    connect(top_, &QTabWidget::currentChanged, this, &Workbench::fitTop);
+    connect(jobs_, &QTabBar::currentChanged, this, [this] {
+        enlarged_ = nullptr;
+        arrange();
+    });
+    connect(
+        jobs_, &QTabBar::tabBarClicked, this, [this] { reveal(front().name); }, Qt::QueuedConnection);
+    connect(columns_, &QSplitter::splitterMoved, this, [this] {
+        if (!isNarrow_ && left_->isVisible() && right_->isVisible()) widths_ = {left_->width(), right_->width()};
+    });
     connect(&session, &Session::documentChanged, this, &Workbench::showDocument);
     for (const TextPanel* text : findChildren<TextPanel*>()) {
         connect(text, &TextPanel::requested, this, [this](const QString& action) {
-            find(action.toStdString()) ? reveal(action.toStdString()) : Q_EMIT requested(action);
+            if (find(action.toStdString())) return reveal(action.toStdString());
+            Q_EMIT requested(action);
         });
     }
 }
@@ -58,23 +69,29 @@ void Workbench::add(const ViewEntry& entry) {
     static View defaults;
     Panel panel{entry, entry.make(*this)};
     panel.view = dynamic_cast<View*>(panel.widget) ? dynamic_cast<View*>(panel.widget) : &defaults;
-    if (entry.place == Place::Top || entry.place == Place::Centre) {
-        panel.tabs = entry.place == Place::Top ? top_ : centre_;
-        panel.dock = entry.place == Place::Top ? topDock_ : nullptr;
-        panel.tabs->addTab(panel.widget, tr(entry.title));
-    } else if (entry.place != Place::Part) {
-        panel.dock = addDock(entry.name, tr(entry.title), panel.widget);
-        connect(panel.widget, &QWidget::windowTitleChanged, panel.dock, &QWidget::setWindowTitle);
-    }
+    connect(panel.widget, &QWidget::windowTitleChanged, this, &Workbench::arrange);
     panels_ << panel;
 }
 
-QDockWidget* Workbench::addDock(const char* name, const QString& title, QWidget* content) {
-    auto* dock = new QDockWidget(title, this);
-    dock->setObjectName(name);
-    dock->setAccessibleName(title);
-    dock->setWidget(content);
-    return docks_.emplace_back(dock);
+PanelGroup* Workbench::addGroup(QSplitter* splitter, const QString& name) {
+    auto* group = new PanelGroup(name);
+    splitter->addWidget(group);
+    connect(group, &QTabWidget::currentChanged, this, &Workbench::arrange);
+    connect(group, &PanelGroup::enlargeClicked, this,
+            [this, group] { enlarge(isEnlarged() ? "" : frontOf(group)->name); });
+    connect(group, &PanelGroup::floatClicked, this, [this, group] { setFloating(frontOf(group)->name, true); });
+    // Qt would give the keyboard to the page's first field, which then takes the keys that were meant for the view.
+    connect(
+        group, &QTabWidget::tabBarClicked, this,
+        [this, group] {
+            if (const Panel* shown = frontOf(group)) shown->widget->setFocus();
+        },
+        Qt::QueuedConnection);
+    return group;
+}
+
+void Workbench::addToJobRow(QWidget* widget, int stretch) {
+    jobRow_->addWidget(widget, stretch);
 }
 
 const Workbench::Panel* Workbench::find(std::string_view name) const {
@@ -82,179 +99,131 @@ const Workbench::Panel* Workbench::find(std::string_view name) const {
     return found == panels_.end() ? nullptr : &*found;
 }
 
-const Workbench::Panel& Workbench::frontOf(const QTabWidget* tabs) const {
-    return *std::ranges::find(panels_, tabs->currentWidget(), &Panel::widget);
+PanelGroup* Workbench::groupAt(JobTab job, Place place) const {
+    const auto* halves = static_cast<QSplitter*>(middle_->widget(static_cast<int>(job)));
+    return static_cast<PanelGroup*>(halves->widget(place == Place::Upper ? 0 : 1));
+}
+
+PanelGroup* Workbench::groupOf(const Panel& panel) const {
+    if (panel.frame || panel.place == Place::Part) return nullptr;
+    if (panel.isOfAJob()) return groupAt(panel.job, panel.place);
+    return panel.place == Place::Left || isNarrow_ ? left_ : right_;
+}
+
+bool Workbench::applies(const Panel& panel) const {
+    return panel.isAskedFor || !session.document() || panel.view->applies(*session.document());
+}
+
+const Workbench::Panel* Workbench::frontOf(const PanelGroup* group) const {
+    const auto found = std::ranges::find(panels_, group->currentWidget(), &Panel::widget);
+    return found == panels_.end() || !applies(*found) ? nullptr : &*found;
+}
+
+JobTab Workbench::job() const {
+    return static_cast<JobTab>(jobs_->currentIndex());
+}
+
+const Workbench::Panel& Workbench::front() const {
+    for (const Place place : {Place::Upper, Place::Lower}) {
+        if (const Panel* shown = frontOf(groupAt(job(), place))) return *shown;
+    }
+    return *std::ranges::find_if(panels_, [&](const Panel& each) { return each.isOfAJob() && each.job == job(); });
+}
+
+const Workbench::Panel* Workbench::holderOf(const QWidget* widget) const {
+    // Backwards, so that a part comes before its panel.
+    const auto found = std::find_if(panels_.rbegin(), panels_.rend(),
+                                    [&](const Panel& each) { return each.widget->isAncestorOf(widget); });
+    return found == panels_.rend() ? nullptr : &*found;
 }
 
 const Workbench::Panel& Workbench::focused() const {
-    const QWidget* focus = QApplication::focusWidget();
-    // Backwards, so that a part comes before its panel.
-    const auto found = std::find_if(panels_.rbegin(), panels_.rend(), [&](const Panel& each) {
-        return each.place != Place::Left && each.place != Place::Right && each.widget->isAncestorOf(focus);
-    });
-    return found != panels_.rend() ? *found : frontOf(isEnlarged() ? top_ : centre_);
+    const Panel* holder = holderOf(QApplication::focusWidget());
+    if (holder && (holder->isOfAJob() || holder->place == Place::Part)) return *holder;
+    if (const Panel* alone = isEnlarged() ? frontOf(enlarged_) : nullptr; alone && alone->isOfAJob()) return *alone;
+    const Panel* lower = job() == JobTab::Overview ? nullptr : frontOf(groupAt(job(), Place::Lower));
+    return lower ? *lower : front();
 }
 
 void Workbench::navigate(int key) {
     for (const Panel& each : panels_) {
         if (each.widget->underMouse() && each.view->navigate(key)) return;
     }
-    if (!focused().widget->isAncestorOf(QApplication::focusWidget()) || !focused().view->navigate(key))
-        frontOf(top_).view->navigate(key);
-}
-
-void Workbench::tellWatched() {
-    for (const Panel& each : panels_) each.view->setWatched(!each.tabs || each.tabs->currentWidget() == each.widget);
+    if (holderOf(QApplication::focusWidget()) == &focused() && focused().view->navigate(key)) return;
+    if (!front().view->navigate(key)) focused().view->navigate(key);
 }
 
 void Workbench::showDocument(bool fresh) {
-    const Document& document = *session.document();
     if (fresh && pending_) {
         panel<NotesPanel>().setPlainText(toQt(pending_->notes));
         session.conclude(pending_->conclusion);
         session.setLabels(std::exchange(pending_, std::nullopt)->labels);
     }
-    for (QTabWidget* tabs : {top_, centre_}) {
-        // Which view shows the answer best is not known from an outline.
-        const bool anew = fresh || std::exchange(outlineFronts_[tabs], nullptr) == tabs->currentWidget();
-        const Panel* best = nullptr;
-        const auto rank = [&](const Panel& each) {
-            const bool stays = anew ? each.name == wantedFront_ : tabs->currentWidget() == each.widget;
-            return std::tuple(each.view->applies(document), stays, each.view->claim(document));
-        };
-        for (const Panel& each : panels_)
-            best = each.tabs == tabs && (!best || rank(each) > rank(*best)) ? &each : best;
-        int shown = 0;
-        const QSignalBlocker quiet(tabs);
-        for (const Panel& each : panels_) {
-            if (each.tabs != tabs) continue;
-            const bool visible = each.view->applies(document) || &each == best;
-            tabs->setTabVisible(tabs->indexOf(each.widget), visible);
-            shown += visible ? 1 : 0;
-        }
-        tabs->setCurrentWidget(best->widget);
-        outlineFronts_[tabs] = anew && document.isOutline() ? best->widget : nullptr;
-        tabs->tabBar()->setVisible(tabs == top_ || shown > 1);
-    }
-    tellWatched();
-    fitDocks();
-    fitTop();
+    // Which view shows the answer best is not known from an outline.
+    const bool anew = fresh || outlineFront_ == &front();
+    if (fresh) enlarged_ = nullptr;
+    for (Panel& each : panels_) each.isAskedFor = each.isAskedFor && !fresh;
+    arrange();
+    const Panel* wanted = find(wantedFront_);
+    if (anew || !jobs_->isTabEnabled(jobs_->currentIndex())) showAnswer();
+    if (anew && wanted && applies(*wanted)) bringForward(wanted->name);
+    outlineFront_ = anew && session.document()->isOutline() ? &front() : nullptr;
+    if (!outlineFront_) wantedFront_.clear();
 }
 
-void Workbench::fitDocks() {
-    if (!session.document() || isEnlarged()) return;
-    for (QDockWidget* dock : docks_) {
-        const bool needed = std::ranges::any_of(
-            panels_, [&](const Panel& each) { return each.dock == dock && each.view->applies(*session.document()); });
-        if (needed && idle_.remove(dock)) dock->show();
-        if (!needed && !dock->isHidden()) idle_ << dock, dock->hide();
-    }
-    for (const Place place : {Place::Beside, Place::Right}) {
-        const auto first = std::ranges::find_if(
-            panels_, [&](const Panel& each) { return each.place == place && !each.dock->isHidden(); });
-        if (first != panels_.end() && std::exchange(firstIn_[place], first->dock) != first->dock) first->dock->raise();
-    }
-}
-
-void Workbench::fitTop() {
-    // A timeline is a few lines high. The other views need more.
-    const bool tall = top_->currentIndex() > 0;
-    if (std::exchange(tall_, tall) == tall || isEnlarged()) return;
-    const int room = window()->height();
-    resizeDocks({topDock_}, {tall ? room * 44 / 100 : std::clamp(room * 29 / 100, 250, 320)}, Qt::Vertical);
-}
-
-void Workbench::startLayout(const QByteArray& kept) {
-    idle_.clear();
-    firstIn_.clear();
-    restoreState(kept) ? fitDocks() : resetLayout();
-}
-
-QByteArray Workbench::layoutToKeep() {
-    setEnlarged(false);
-    for (QDockWidget* dock : std::exchange(idle_, {})) dock->show();
-    return saveState();
-}
-
-void Workbench::setEnlarged(bool enlarged) {
-    if (enlarged == isEnlarged()) return;
-    static_cast<QToolButton*>(top_->cornerWidget())->setChecked(enlarged);
-    if (enlarged) beforeEnlarging_ = saveState();
-    centre_->setVisible(!enlarged);
-    for (QDockWidget* dock : enlarged ? docks_ : QList<QDockWidget*>()) dock->setVisible(dock == topDock_);
-    if (!enlarged) restoreState(std::exchange(beforeEnlarging_, {})), fitDocks();
-}
-
-void Workbench::resetLayout() {
-    setEnlarged(false);
-    for (QDockWidget* dock : docks_) {
-        removeDockWidget(dock);
-        dock->setFloating(false);
-    }
-    addDockWidget(Qt::TopDockWidgetArea, topDock_);
-    std::map<Place, QDockWidget*> firsts;
+void Workbench::showAnswer() {
+    const Document& document = *session.document();
+    std::map<PanelGroup*, std::pair<int, const Panel*>> best;
     for (const Panel& each : panels_) {
-        if (!each.dock || each.tabs) continue;
-        const auto [first, isNew] = firsts.try_emplace(each.place, each.dock);
-        isNew ? addDockWidget(each.place == Place::Left    ? Qt::LeftDockWidgetArea
-                              : each.place == Place::Right ? Qt::RightDockWidgetArea
-                                                           : Qt::TopDockWidgetArea,
-                              each.dock)
-              : tabifyDockWidget(first->second, each.dock);
+        if (!each.isOfAJob() || !groupOf(each) || !applies(each)) continue;
+        const std::pair claimed(each.view->claim(document), &each);
+        auto& leader = best.try_emplace(groupOf(each), claimed).first->second;
+        if (claimed.first > leader.first) leader = claimed;
     }
-    for (QDockWidget* dock : docks_) dock->show();
-    for (const auto& first : firsts) first.second->raise();
-    const int room = window()->width();
-    const int right = std::clamp(room * 23 / 100, 290, 420);
-    resizeDocks({firsts[Place::Left], firsts[Place::Right]}, {std::clamp(room * 32 / 100, 360, 600), right},
-                Qt::Horizontal);
-    resizeDocks({topDock_, firsts[Place::Beside]}, {room * 72 / 100, room * 28 / 100}, Qt::Horizontal);
-    idle_.clear();
-    firstIn_.clear();
-    fitDocks();
-    tall_ = top_->currentIndex() <= 0;  // so that it is sized afresh
-    fitTop();
+    for (const auto& [group, leader] : best) group->setCurrentWidget(leader.second->widget);
+    for (const JobTab each : jobsByUse(document)) {
+        if (jobs_->isTabEnabled(static_cast<int>(each))) return showJob(each);
+    }
 }
 
-void Workbench::setArranging(bool arranging) {
-    for (QDockWidget* dock : docks_) {
-        const std::unique_ptr<QWidget> old(dock->titleBarWidget());
-        dock->setTitleBarWidget(arranging ? nullptr : new QWidget);
-    }
+void Workbench::showJob(JobTab job) {
+    if (jobs_->isTabEnabled(static_cast<int>(job))) jobs_->setCurrentIndex(static_cast<int>(job));
 }
 
 void Workbench::bringForward(std::string_view name) {
-    const Panel* wanted = find(name);
-    if (!wanted) return;
-    if (wanted->place != Place::Top) setEnlarged(false);
-    if (wanted->tabs) {
-        const int index = wanted->tabs->indexOf(wanted->widget);
-        if (!wanted->tabs->isTabVisible(index))
-            wanted->tabs->setTabVisible(index, true), wanted->tabs->tabBar()->show();
-        wanted->tabs->setCurrentIndex(index);
-    }
-    if (!wanted->dock) return;
-    idle_.remove(wanted->dock);
-    wanted->dock->show();
-    wanted->dock->raise();
+    const auto wanted = std::ranges::find_if(panels_, [&](const Panel& each) { return each.name == name; });
+    if (wanted == panels_.end()) return;
+    if (wanted->frame) return wanted->frame->raise();
+    wanted->isAskedFor = wanted->isAskedFor || !applies(*wanted);
+    if (enlarged_ != groupOf(*wanted)) enlarged_ = nullptr;
+    arrange();
+    if (wanted->isOfAJob() || wanted->place == Place::Part) showJob(wanted->job);
+    if (groupOf(*wanted)) groupOf(*wanted)->setCurrentWidget(wanted->widget);
 }
 
 void Workbench::reveal(std::string_view name) {
     bringForward(name);
-    // The panel's main view is the last of its children to take the keyboard.
+    // The keyboard goes to the panel's main view, which is the largest of its figures and lists.
     QWidget* whole = find(name)->widget;
-    QWidget* target = whole;
+    QWidget* target = nullptr;
     for (QWidget* child : whole->focusProxy() ? QList<QWidget*>() : whole->findChildren<QWidget*>()) {
-        if (dynamic_cast<Figure*>(child)
-                ? child->isVisible() && child->height() > target->height() / (target == whole ? 4 : 1)
-                : child->inherits("QAbstractScrollArea") && child->isVisible() && !child->inherits("QHeaderView"))
-            target = child;
+        const bool isView =
+            dynamic_cast<Figure*>(child) || (child->inherits("QAbstractScrollArea") && !child->inherits("QHeaderView"));
+        const auto area = [](const QWidget* widget) { return widget->width() * widget->height(); };
+        if (isView && child->isVisible() && (!target || area(child) > area(target))) target = child;
     }
-    target->setFocus(Qt::ShortcutFocusReason);
+    (target ? target : whole)->setFocus(Qt::ShortcutFocusReason);
+}
+
+void Workbench::toggleEnlarged() {
+    const Panel* holder = holderOf(QApplication::focusWidget());
+    if (!holder || !groupOf(*holder)) holder = groupOf(focused()) ? &focused() : frontOf(groupAt(job(), Place::Lower));
+    enlarge(isEnlarged() || !holder ? "" : holder->name);
 }
 
 Viewpoint Workbench::viewpoint() const {
-    Viewpoint now{.selection = session.selectedKey(), .view = frontOf(top_).name};
+    Viewpoint now{.selection = session.selectedKey(), .view = front().name};
+    if (session.run()) now.step = session.run();
     for (const Panel& each : panels_) each.view->save(now);
     return now;
 }
@@ -272,12 +241,12 @@ void Workbench::restore(const Viewpoint& viewpoint) {
 void Workbench::open(const Workspace& workspace, const std::optional<OpAddress>& op) {
     restore(workspace.viewpoint);
     pending_ = workspace;
-    session.open(workspace.setup, workspace.viewpoint.selection, op);
+    session.open(workspace.setup, {workspace.viewpoint.selection, op, RunId(workspace.viewpoint.step.value_or(-1))});
 }
 
 void Workbench::adopt(const DocumentHandle& document, const Viewpoint& viewpoint) {
     restore(viewpoint);
-    session.adopt(document, viewpoint.selection);
+    session.adopt(document, {viewpoint.selection, std::nullopt, RunId(viewpoint.step.value_or(-1))});
 }
 
 }  // namespace etscope

@@ -1,24 +1,28 @@
 #pragma once
 
-#include <QMainWindow>
-#include <QSet>
+#include <QWidget>
 
 #include "app/gui/shell/view.h"
 
-class QTabWidget;
+class QHBoxLayout;
+class QSplitter;
+class QStackedWidget;
+class QTabBar;
 
 namespace etscope {
 
-/// Every panel of the table of views, in tabs and docks.
-class Workbench : public QMainWindow {
+class PanelGroup;
+
+/// Every panel of the table of views. The job's own have the middle, between the ops and what is known of one.
+class Workbench : public QWidget {
     Q_OBJECT
 
 public:
     struct Panel : ViewEntry {
         QWidget* widget = nullptr;
-        View* view = nullptr;         ///< the same object, or the defaults
-        QDockWidget* dock = nullptr;  ///< null in the centre
-        QTabWidget* tabs = nullptr;   ///< if it shares its place with others
+        View* view = nullptr;      ///< the same object, or the defaults
+        QWidget* frame = nullptr;  ///< its own window, while it floats
+        bool isAskedFor = false;   ///< it is shown although it has nothing to show
     };
 
     explicit Workbench(Session& session, QWidget* parent = nullptr);
@@ -34,24 +38,36 @@ public:
                                          return dynamic_cast<Widget*>(each.widget);
                                      })->widget);
     }
-    /// The panel that has the keyboard, or else the tensor's.
+    /// The job's view that has the keyboard, or else its largest.
     const Panel& focused() const;
+    /// The view at the top of the job that is shown.
+    const Panel& front() const;
     /// Passes W, A, S, D or F to the view under the pointer, or else the one with the keyboard, or else the top one.
     void navigate(int key);
 
-    /// Brings a panel into view.
+    JobTab job() const;
+    /// Does nothing if the job has nothing to show.
+    void showJob(JobTab job);
+    /// The job, and in it the views, that show the answer best.
+    void showAnswer();
+    /// Brings a panel into view, with its job.
     void bringForward(std::string_view name);
     /// The same, and gives it the keyboard.
     void reveal(std::string_view name);
-    /// Gives the tabs at the top the whole window, or takes that back.
-    void setEnlarged(bool enlarged);
-    bool isEnlarged() const { return !beforeEnlarging_.isEmpty(); }
+    /// Puts a control at the end of the row of jobs.
+    void addToJobRow(QWidget* widget, int stretch = 0);
+
+    /// Gives a panel all the room, or with no name takes that back.
+    void enlarge(std::string_view name);
+    /// Enlarges the panel that has the keyboard, or takes that back.
+    void toggleEnlarged();
+    bool isEnlarged() const { return enlarged_ != nullptr; }
+    /// Moves a panel into a window of its own, or back.
+    void setFloating(std::string_view name, bool floats);
     void resetLayout();
-    /// Takes a layout that layoutToKeep() gave, or else the usual one.
-    void startLayout(const QByteArray& kept);
-    QByteArray layoutToKeep();
-    /// Shows the docks' title bars, by which they are moved.
-    void setArranging(bool arranging);
+    /// The widths that the user gave the columns; empty if they have not.
+    QList<int> columnWidths() const { return widths_; }
+    void setColumnWidths(const QList<int>& widths);
 
     Viewpoint viewpoint() const;
     Workspace workspace() const;
@@ -62,30 +78,45 @@ public:
 Q_SIGNALS:
     /// A link in a panel asks for one of the window's commands.
     void requested(const QString& action);
+    /// Another job or view has come to the front, or one was enlarged.
+    void arranged();
+
+protected:
+    void resizeEvent(QResizeEvent* event) override;
 
 private:
     void add(const ViewEntry& entry);
-    QDockWidget* addDock(const char* name, const QString& title, QWidget* content);
+    PanelGroup* addGroup(QSplitter* splitter, const QString& name);
+    PanelGroup* groupOf(const Panel& panel) const;
+    PanelGroup* groupAt(JobTab job, ViewEntry::Place place) const;
+    /// Null for a group that shows nothing.
+    const Panel* frontOf(const PanelGroup* group) const;
+    const Panel* holderOf(const QWidget* widget) const;
+    bool applies(const Panel& panel) const;
     void restore(const Viewpoint& viewpoint);
     void showDocument(bool fresh);
-    /// Hides the docks that have nothing to show, and brings back those that were hidden for that reason.
-    void fitDocks();
-    void fitTop();
-    void tellWatched();
-    const Panel& frontOf(const QTabWidget* tabs) const;
 
-    QTabWidget* top_;
-    QTabWidget* centre_;
-    QList<QDockWidget*> docks_;
-    QDockWidget* topDock_;
+    // In workbench_layout.cpp.
+    /// Puts each panel into its group, and shows those that have something to show.
+    void arrange();
+    void fitColumns();
+    void fitJob();
+
+    QTabBar* jobs_;
+    QHBoxLayout* jobRow_;
+    QSplitter* columns_;
+    QStackedWidget* middle_;  ///< a splitter of two groups for each job
+    PanelGroup* left_ = nullptr;
+    PanelGroup* right_ = nullptr;
     QList<Panel> panels_;
-    std::map<ViewEntry::Place, QDockWidget*> firstIn_;  ///< of those that apply
-    QSet<QDockWidget*> idle_;                           ///< hidden by fitDocks()
-    QByteArray beforeEnlarging_;
+    PanelGroup* enlarged_ = nullptr;
+    bool isNarrow_ = false;  ///< the panels of the right column are then tabs of the left one
+    bool isArranging_ = false;
+    QList<int> widths_;
+    std::map<const QWidget*, QList<int>> heights_;  ///< that the user gave a job, by the view at its top
     std::optional<Workspace> pending_;
     std::string wantedFront_;
-    std::map<QTabWidget*, QWidget*> outlineFronts_;  ///< those that an outline opened on
-    bool tall_ = false;
+    const Panel* outlineFront_ = nullptr;  ///< the one that an outline opened on
 };
 
 }  // namespace etscope

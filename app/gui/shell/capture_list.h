@@ -1,0 +1,57 @@
+#pragma once
+
+#include "app/gui/shell/session.h"
+#include "core/gate/result.h"
+
+namespace etscope {
+
+/// The captures that the user has at hand, each with its result against the reference that is chosen.
+class CaptureList : public QObject {
+    Q_OBJECT
+
+public:
+    struct Entry {
+        CaptureRequest request;
+        QString name;                               ///< as much of its path as tells it from the others
+        std::optional<Verdict> verdict;             ///< none until it is known, and for the reference
+        std::shared_ptr<const ModelResult> result;  ///< of the reference, only the times
+        QString problem;                            ///< why it has no result
+    };
+
+    explicit CaptureList(Session& session);
+
+    const QList<Entry>& entries() const { return entries_; }
+    std::vector<CaptureRequest> requests() const;
+    /// The place of the entry that is that side of what is open, or -1.
+    int placeOf(Side side) const;
+    /// Takes these in place of the others, once the next comparison has opened.
+    void replaceOnOpening(std::vector<CaptureRequest> requests) { next_ = std::move(requests); }
+    void add(const CaptureRequest& request);
+    /// The two that are open stay.
+    void remove(int place);
+    /// With two captures, their results are worked out only while a view wants them.
+    void setWanted(bool wanted);
+    /// What is open, with that entry as one side. If it is the other side already, the two are swapped.
+    Setup setupWith(Side side, int place) const;
+    const Job& job() const { return job_; }
+    Job& job() { return job_; }
+
+Q_SIGNALS:
+    void changed();
+
+private:
+    int find(const Path& path) const;
+    void put(const CaptureRequest& request);
+    void showDocument(bool fresh);
+    void nameEntries();
+    void measureNext();
+
+    Session& session_;
+    QList<Entry> entries_;
+    std::optional<std::vector<CaptureRequest>> next_;
+    Setup basis_;  ///< that the results were worked out for
+    bool isWanted_ = false;
+    Job job_;
+};
+
+}  // namespace etscope
