@@ -13,17 +13,6 @@
 namespace etscope {
 namespace {
 
-OpPair pairWithReplay(OpRef op, const Graph& graph, const StepReplay& replayed, const TolerancePolicy& tolerance) {
-    OpPair pair{op, op};
-    for (int slot = 0; slot < std::ssize(replayed.expected); ++slot) {
-        if (!replayed.expected[slot].isKnown()) continue;
-        const Value& output = graph.values[graph.steps[op.step].outputs[slot]];
-        pair.tensors.push_back({replayed.expected[slot], output.tensor, output.quantisationStep, slot});
-        pair.tensors.back().measure(tolerance);
-    }
-    return pair;
-}
-
 /// Whether the reference has a run's NaNs and infinities in the same places, beside values that can be compared.
 bool sharesNonFinite(const RunPair& pair) {
     return !pair.outputs.empty() && std::ranges::all_of(pair.outputs, [](const OutputPair& output) {
@@ -226,6 +215,17 @@ private:
 };
 
 }  // namespace
+
+OpPair pairWithReplay(OpRef op, const Graph& graph, const StepReplay& replayed, const TolerancePolicy& tolerance) {
+    OpPair pair{op, op};
+    for (int slot = 0; slot < std::ssize(replayed.expected); ++slot) {
+        if (!replayed.expected[slot].isKnown()) continue;
+        const Value& output = graph.values[graph.steps[op.step].outputs[slot]];
+        pair.tensors.push_back({replayed.expected[slot], output.tensor, output.quantisationStep, slot});
+        pair.tensors.back().measure(tolerance);
+    }
+    return pair;
+}
 
 Diagnosis examine(const Inquiry& inquiry, const Diagnosis* previous, Progress& progress) {
     return Examiner(inquiry, progress).run(previous);

@@ -2,6 +2,7 @@
 
 #include "core/diagnosis/diagnosis.h"
 #include "core/quant/quant_target.h"
+#include "core/replay/step_replay.h"
 
 namespace etscope {
 
@@ -24,5 +25,8 @@ struct Inquiry {
 /// Throws an Error if a capture has no runs, or lacks a run that the options name.
 Diagnosis examine(const Inquiry& inquiry, const Diagnosis* previous = nullptr,
                   Progress& progress = Progress::ignored());
+
+/// An op's logged outputs against what its replay kept of the expected ones.
+OpPair pairWithReplay(OpRef op, const Graph& graph, const StepReplay& replayed, const TolerancePolicy& tolerance);
 
 }  // namespace etscope

@@ -107,6 +107,7 @@ private:
     /// The same two tensors in the runs that are shown.
     std::optional<TensorPair> pairedAgain(const TensorPair& pair, const OpPair& ops,
                                           const std::vector<ValueId>& outputs) {
+        if (document_.diagnosis.kind == Comparison::Kind::Replay) return replayedAgain(pair.slot);
         const Graph* other = graphs_[Reference].get();
         const int step = other ? stepOf(Reference, ops.reference) : -1;
         const NodeId inner = step >= 0 && ops.reference.inner ? other->flow->find(step, ops.reference.inner) : NodeId();
@@ -117,6 +118,25 @@ private:
             pairOf(other->values[theirs[pair.referenceSlot]], graphs_[Target]->values[outputs[pair.slot]], true);
         fresh.slot = pair.slot;
         fresh.measure(document_.diagnosis.options.tolerance, progress_);
+        return noted(fresh);
+    }
+
+    /// One output of the op in the run that is shown, against its replay.
+    std::optional<TensorPair> replayedAgain(int slot) {
+        const OpRef op{selection_.runs[Target], steps_[Target]};
+        const CompareOptions& options = document_.diagnosis.options;
+        const auto logged = document_.sides[Target]->graph(op.run);
+        const StepReplay replayed =
+            replayStep(*logged, op.step, {.keepExpected = true, .progress = &progress_, .budget = options.budget});
+        const OpPair paired = pairWithReplay(op, *logged, replayed, options.tolerance);
+        for (const TensorPair& fresh : paired.tensors) {
+            if (fresh.slot == slot) return noted(fresh);
+        }
+        return std::nullopt;
+    }
+
+    /// Makes it the selection's figures, if it is the worst so far.
+    TensorPair noted(const TensorPair& fresh) {
         if (!selection_.figures || fresh.diff.relativeError() > selection_.figures->diff.relativeError())
             selection_.figures = fresh;
         return fresh;

@@ -73,6 +73,7 @@ private Q_SLOTS:
                     ->accessibleDescription()
                     .startsWith("NOT RUN 2 partitions on EthosUBackend"));
         pressKey(window, Qt::Key_4, Qt::ControlModifier);
+        pressKey(window, Qt::Key_Period);
         QVERIFY(window.workbench().panel<GraphPanel>().isVisible() &&
                 window.workbench().panel<GraphPanel>().view().layoutOf(Target));
 

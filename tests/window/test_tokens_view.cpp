@@ -93,20 +93,15 @@ private Q_SLOTS:
     }
 
     void aPromptShowsWhatIsChosenAfterItsLastToken() {
+        // The two sides choose differently inside the prompt, and both choose 61 after it.
+        const Path capture = dataPath("cases/llm/prompt-choice");
         MainWindow window(false);
-        const TokensPanel& panel = openStory(window, "4bit");
-        QTest::keyClick(&panel.view(), Qt::Key_Home);
-        QCOMPARE(shownRun(window), 0);
+        openIn(window, {pathText(capture / "pytorch.safetensors"), pathText(capture)});
         const Generation generation(window.session().document()->diagnosis);
-        const Generation::Step& prompt = generation.steps[0];
-        QCOMPARE(prompt.logits->agreement->positions, 3);
-        // Each side was then fed what the reference chose.
-        QCOMPARE(panel.choices().digest(Reference).scores[0].index,
-                 generation.steps[1].runs->tokens->fed[Reference].tokens[0]);
-        for (const Generation::Step& step : generation.steps) {
-            const auto best = [&](const Tensor& logits) { return topScores(logits, logits.count() - 1, 1)[0].index; };
-            QCOMPARE(step.flips(), best(step.logits->tensors.reference) != best(step.logits->tensors.target));
-        }
+        QVERIFY(generation.top1 < 1);
+        QCOMPARE(generation.firstFlip, -1);
+        for (const Side side : bothSides)
+            QCOMPARE(window.workbench().panel<TokensPanel>().choices().digest(side).scores.at(0).index, 61);
     }
 
     void aThousandStepsKeepTheirWorstCell() {

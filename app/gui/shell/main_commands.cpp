@@ -35,7 +35,7 @@ void MainWindow::showVerdict() {
     if (!suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation && suspects[0].cause.cure) {
         banner_->addButton(tr("Try the cure"), [this] {
             workbench_->reveal("quantisation");
-            // TRYCURE
+            workbench_->panel<QuantPanel>().tryCure();
         });
     }
     for (const Control control : std::span(summary.controls).first(std::min(mostControls, summary.controls.size())))
