@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/compare/paired_run.h"
+#include "core/profile/time_profile.h"
 
 namespace etscope {
 namespace {
@@ -106,10 +107,12 @@ TimeComparison compareTime(const PairedRun& pair) {
     const CompareOptions& options = pair.comparison.options;
     const Capture& reference = options.referenceRun ? *pair.reference.capture : pair.reference.capture->timed();
     const Capture& target = options.targetRun ? *pair.target.capture : pair.target.capture->timed();
-    const std::vector<int> left =
-        options.referenceRun ? std::vector<int>{pair.runs.reference} : steadyRuns(reference, *pair.reference.run);
-    const std::vector<int> right =
-        options.targetRun ? std::vector<int>{pair.runs.target} : steadyRuns(target, *pair.target.run);
+    const std::vector<int> left = options.referenceRun
+                                      ? std::vector<int>{pair.runs.reference}
+                                      : typicalRuns(reference, *pair.reference.run, pair.comparison.reference.get());
+    const std::vector<int> right = options.targetRun
+                                       ? std::vector<int>{pair.runs.target}
+                                       : typicalRuns(target, *pair.target.run, pair.comparison.target.get());
     TimeComparison result{pair.target.run->method,
                           {},
                           {splitTime(reference, left), splitTime(target, right)},

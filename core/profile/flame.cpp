@@ -12,6 +12,15 @@ struct FlameLeaf {
     FlameFrame frame;
 };
 
+bool isChange(const TimeChange& time) {
+    return time.verdict != TimeChange::Verdict::NoMeasurableChange && std::abs(time.change) > 0;
+}
+
+std::string rootName(const TimeProfile& profile) {
+    std::string whole = profile.name.empty() ? "run" : profile.name;
+    return profile.coverage.isPartial() ? fmt::format("{}, a part of {}", profile.coverage.text(), whole) : whole;
+}
+
 std::vector<FlameLeaf> leavesOf(const TimeProfile& profile, const ProfileChange* change) {
     std::vector<FlameLeaf> leaves;
     if (!change) {
@@ -24,7 +33,6 @@ std::vector<FlameLeaf> leavesOf(const TimeProfile& profile, const ProfileChange*
         }
     }
     for (const LayerChange& each : change ? std::span(change->layers) : std::span<const LayerChange>()) {
-        using enum TimeChange::Verdict;
         const int layer = each.layers[Target];
         const bool oneSided = layer < 0 || each.layers[Reference] < 0;
         leaves.push_back({layer < 0 ? std::pair(INT32_MAX, 0)
@@ -34,8 +42,7 @@ std::vector<FlameLeaf> leavesOf(const TimeProfile& profile, const ProfileChange*
                            .layer = layer,
                            .time = layer < 0 ? 0 : each.time.target,
                            .before = each.layers[Reference] < 0 ? 0 : each.time.reference,
-                           .changed = oneSided || change->isEstimate() || each.time.verdict == Faster ||
-                                      each.time.verdict == Slower}});
+                           .changed = oneSided || isChange(each.time)}});
     }
     std::stable_sort(leaves.begin(), leaves.end(),
                      [](const FlameLeaf& a, const FlameLeaf& b) { return a.order < b.order; });
@@ -50,7 +57,7 @@ std::vector<FlameFrame> flameOf(const TimeProfile& profile, const ProfileChange*
     for (const FlameLeaf& leaf : leaves) {
         for (std::string_view module = leaf.frame.module; !module.empty(); module = parentOf(module)) ++members[module];
     }
-    std::vector<FlameFrame> frames = {{.name = profile.name.empty() ? "run" : profile.name}};
+    std::vector<FlameFrame> frames = {{.name = rootName(profile)}};
     std::map<std::string_view, int> modules;
     for (const FlameLeaf& leaf : leaves) {
         const std::string_view path = leaf.frame.module;
@@ -87,6 +94,13 @@ std::vector<FlameFrame> flameOf(const TimeProfile& profile, const ProfileChange*
     for (FlameFrame& frame : std::span(frames).subspan(1)) {
         frame.start = frames[frame.parent].start + filled[frame.parent];
         filled[frame.parent] += frame.time;
+    }
+    for (FlameFrame& frame : frames) frame.named = {frame.before.value_or(NAN), frame.time};
+    if (change) {
+        frames[0].named = {change->whole.reference, change->whole.target};
+        frames[0].changed = isChange(change->whole);
+    } else if (profile.basis == TimeBasis::Measured && !profile.durations.empty()) {
+        frames[0].named[Target] = median(profile.durations);
     }
     return frames;
 }

@@ -14,7 +14,10 @@ struct FlameFrame {
     double start = 0;  ///< children lie side by side from their parent's start, in the order of their execution
     double time = 0;
     std::optional<double> before;  ///< the reference's time, where there is one
-    bool changed = false;          ///< it is or holds a layer that changed by more than noise
+    bool changed = false;          ///< it is or holds a layer whose change is not known to be noise
+    /// The reference's time and the target's, as they are named. Medians do not add up, so the root has those of the
+    /// whole run, which are not the sum of its layers'.
+    std::array<double, 2> named = {NAN, NAN};
 };
 
 /// The root first, and each parent before its children. A module with only one op is one frame.

@@ -3,9 +3,91 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "core/model/layer_label.h"
 
 namespace etscope {
 namespace {
+
+bool isOwnOp(const TimedLayer& layer) {
+    return layer.role == TimedLayer::Role::Kernel || layer.role == TimedLayer::Role::Inner;
+}
+
+/// The layers that count in each group, in the order of their ops.
+std::vector<std::vector<int>> layersByGroup(const TimeProfile& profile) {
+    std::vector<std::vector<int>> groups(profile.groups.size());
+    for (int layer = 0; layer < std::ssize(profile.counted()); ++layer)
+        groups[profile.layers[layer].group].push_back(layer);
+    for (std::vector<int>& group : groups)
+        std::ranges::stable_sort(group, std::less(), [&](int layer) { return profile.layers[layer].op; });
+    return groups;
+}
+
+/// The time of those layers together, in each run.
+std::vector<double> summedSamples(const TimeProfile& profile, const std::vector<int>& layers, double scale) {
+    std::vector<double> sum;
+    for (const int index : layers) {
+        const TimedLayer& layer = profile.layers[index];
+        // A backend's estimates and counts need no more than their medians.
+        const std::span own =
+            profile.basis == TimeBasis::Measured ? std::span(layer.samples) : std::span(&layer.p50, 1);
+        sum.resize(own.size());
+        for (std::size_t run = 0; run < own.size(); ++run) sum[run] += scale * own[run];
+    }
+    return sum;
+}
+
+/// Where both sides run the same ops apart, each has a change of its own, as it has in `compare`.
+void addChange(ProfileChange& result, LayerChange change) {
+    const auto isSameOp = [&](int before, int after) {
+        const TimedLayer& left = result.reference->layers[before];
+        const TimedLayer& right = result.target->layers[after];
+        return isOwnOp(left) && isOwnOp(right) && left.name == right.name;
+    };
+    const auto& [left, right] = change.members;
+    if (right.size() < 2 || !std::ranges::equal(left, right, isSameOp)) {
+        result.layers.push_back(std::move(change));
+        return;
+    }
+    for (std::size_t i = 0; i < right.size(); ++i) {
+        const TimedLayer& layer = result.target->layers[right[i]];
+        result.layers.push_back({.module = layer.source.module.empty() ? change.module : layer.source.module,
+                                 .kind = layer.name,
+                                 .layers = {left[i], right[i]},
+                                 .members = {std::vector{left[i]}, std::vector{right[i]}}});
+    }
+}
+
+void pairLayers(ProfileChange& result) {
+    const std::array sides = {result.reference, result.target};
+    const std::array layers = {layersByGroup(*result.reference), layersByGroup(*result.target)};
+    // Kernels keep their order, so they pair even if one side has no ETRecord to name their modules.
+    const auto hasModules = [](const TimeProfile* side) {
+        return std::ranges::any_of(side->groups, [](const LayerGroup& group) { return !group.module.empty(); });
+    };
+    const bool byModule = std::ranges::any_of(sides, &TimeProfile::delegates) || std::ranges::all_of(sides, hasModules);
+    std::map<std::pair<std::string, std::string>, std::array<std::vector<int>, 2>> alike;
+    for (const Side side : bothSides) {
+        for (int group = 0; group < std::ssize(layers[side]); ++group) {
+            const LayerGroup& each = sides[side]->groups[group];
+            if (!layers[side][group].empty()) alike[{byModule ? each.module : "", each.kind}][side].push_back(group);
+        }
+    }
+    for (const auto& [key, groups] : alike) {
+        // Where the two sides have as many, they pair in order. Otherwise only their sums can be compared.
+        const bool inOrder = groups[Reference].size() == groups[Target].size();
+        for (std::size_t i = 0; i < (inOrder ? groups[Target].size() : 1); ++i) {
+            LayerChange change{key.first, key.second};
+            for (const Side side : bothSides) {
+                std::vector<int>& members = change.members[side];
+                for (const int group : inOrder ? std::span(groups[side]).subspan(i, 1) : std::span(groups[side]))
+                    members.insert(members.end(), layers[side][group].begin(), layers[side][group].end());
+                if (!members.empty()) change.layers[side] = std::ranges::min(members);
+            }
+            if (!byModule && inOrder && key.second != "copies") change.module = result.layerOf(change).source.module;
+            addChange(result, std::move(change));
+        }
+    }
+}
 
 ProfileChange changeBetween(const TimeProfile& reference, const TimeProfile& target) {
     const auto scale = tickRatio(reference.unit, target.unit);
@@ -15,51 +97,22 @@ ProfileChange changeBetween(const TimeProfile& reference, const TimeProfile& tar
             "was measured is left out.",
             nameOf(reference.basis), nameOf(target.basis));
     if (!scale) fail("One side counts cycles and the other time, so they cannot be compared.");
-    const std::array sides = {&reference, &target};
-    std::array samples = {groupSamples(reference), groupSamples(target)};
-    // Kernels keep their order, so they pair even if one side has no ETRecord to name their modules.
-    const auto hasModules = [](const TimeProfile* side) {
-        return std::ranges::any_of(side->groups, [](const LayerGroup& group) { return !group.module.empty(); });
-    };
-    const bool byModule = reference.delegates || target.delegates || std::ranges::all_of(sides, hasModules);
-    std::map<std::pair<std::string, std::string>, std::array<std::vector<int>, 2>> alike;
-    for (const Side side : bothSides) {
-        for (int group = 0; group < std::ssize(samples[side]); ++group) {
-            const LayerGroup& each = sides[side]->groups[group];
-            if (!samples[side][group].empty()) alike[{byModule ? each.module : "", each.kind}][side].push_back(group);
-        }
-    }
     ProfileChange result{&reference, &target};
-    std::vector<std::array<std::vector<double>, 2>> sums;
-    for (const auto& [key, groups] : alike) {
-        // Where the two sides have as many, they pair in order. Otherwise only their sums can be compared.
-        const bool inOrder = groups[Reference].size() == groups[Target].size();
-        for (std::size_t i = 0; i < (inOrder ? groups[Target].size() : 1); ++i) {
-            LayerChange& change = result.layers.emplace_back(LayerChange{key.first, key.second});
-            auto& sum = sums.emplace_back();
-            for (const Side side : bothSides) {
-                for (const int group : inOrder ? std::span(groups[side]).subspan(i, 1) : std::span(groups[side])) {
-                    const int layer = sides[side]->groups[group].layer;
-                    change.layers[side] = change.layers[side] < 0 ? layer : std::min(change.layers[side], layer);
-                    sum[side].resize(samples[side][group].size());
-                    for (std::size_t run = 0; run < sum[side].size(); ++run)
-                        sum[side][run] += samples[side][group][run] * (side == Reference ? *scale : 1);
-                }
-            }
-            if (!byModule && inOrder && key.second != "copies") change.module = result.layerOf(change).source.module;
-        }
-    }
+    pairLayers(result);
     std::vector<double> before = result.isEstimate() ? std::vector{reference.total()} : reference.durations;
     for (double& duration : before) duration *= *scale;
     result.whole = compareTimes(before, result.isEstimate() ? std::vector{target.total()} : target.durations);
-    const double averageOp = std::min(result.whole.reference, result.whole.target) / static_cast<double>(sums.size());
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-        const auto& [left, right] = sums[i];
-        result.layers[i].time = result.isEstimate() ? compareTimes({median(left)}, {median(right)})
-                                                    : compareTimes(left, right, sums.size(), averageOp);
-        if (!result.isEstimate() && (result.layerOf(result.layers[i]).role == TimedLayer::Role::Inner ||
-                                     result.layerOf(result.layers[i]).role == TimedLayer::Role::Unlinked))
-            allowForClock(result.layers[i].time, target.unit);
+    const std::size_t count = result.layers.size();
+    const double averageOp = std::min(result.whole.reference, result.whole.target) / static_cast<double>(count);
+    for (LayerChange& change : result.layers) {
+        const std::vector<double> left = summedSamples(reference, change.members[Reference], *scale);
+        const std::vector<double> right = summedSamples(target, change.members[Target], 1);
+        change.time = compareTimes(left, right, count, averageOp);
+        const TimedLayer::Role role = result.layerOf(change).role;
+        if (role == TimedLayer::Role::Inner || role == TimedLayer::Role::Unlinked)
+            allowForClock(change.time, target.unit);
+        // An estimate of nothing is a figure, where a measured 0 is only too short for the clock.
+        if (result.isEstimate() && change.time.reference > 0 && change.time.target == 0) change.time.change = -1;
     }
     std::stable_sort(result.layers.begin(), result.layers.end(), [](const LayerChange& a, const LayerChange& b) {
         return std::abs(a.growth()) > std::abs(b.growth());
@@ -85,15 +138,23 @@ const TimedLayer& ProfileChange::layerOf(const LayerChange& change) const {
                                       : reference->layers[change.layers[Reference]];
 }
 
+std::string ProfileChange::nameOf(const LayerChange& change) const {
+    if (change.kind == "copies") return change.kind;
+    const TimedLayer& layer = layerOf(change);
+    const auto others = std::ssize(change.members[change.layers[Target] >= 0 ? Target : Reference]) - 1;
+    if (others == 0 || !isOwnOp(layer)) return layer.ownName();
+    return fmt::format("{} and {}", layer.ownName(), counted(others, "more op"));
+}
+
+std::string ProfileChange::titleOf(const LayerChange& change) const {
+    if (!change.module.empty()) return layerLabel(change.module, nameOf(change));
+    const bool isOneLayer = change.members[change.layers[Target] >= 0 ? Target : Reference].size() == 1;
+    return isOneLayer && change.kind != "copies" ? layerOf(change).title() : nameOf(change);
+}
+
 std::vector<std::vector<double>> groupSamples(const TimeProfile& profile) {
-    std::vector<std::vector<double>> samples(profile.groups.size());
-    for (const TimedLayer& layer : profile.counted()) {
-        // A backend's estimates and counts need no more than their medians.
-        const std::vector<double> own = profile.basis == TimeBasis::Measured ? layer.samples : std::vector{layer.p50};
-        std::vector<double>& sum = samples[layer.group];
-        sum.resize(own.size());
-        for (std::size_t run = 0; run < own.size(); ++run) sum[run] += own[run];
-    }
+    std::vector<std::vector<double>> samples;
+    for (const std::vector<int>& layers : layersByGroup(profile)) samples.push_back(summedSamples(profile, layers, 1));
     return samples;
 }
 

@@ -8,8 +8,9 @@ namespace etscope {
 struct LayerChange {
     std::string module;
     std::string kind;
-    std::array<int, 2> layers{-1, -1};  ///< the costliest of each side; -1 where a side has none
-    TimeChange time;                    ///< in the target's unit; an estimate has no interval
+    std::array<int, 2> layers{-1, -1};        ///< the costliest of each side; -1 where a side has none
+    TimeChange time;                          ///< in the target's unit; an estimate has no interval
+    std::array<std::vector<int>, 2> members;  ///< all the layers of each side
 
     /// A side that lacks it counts as 0.
     double growth() const;
@@ -23,6 +24,10 @@ struct ProfileChange {
 
     /// The layer that stands for a change: the target's, if it has one.
     const TimedLayer& layerOf(const LayerChange& change) const;
+    /// "convolution", "copies", or where several ops count together "convolution and 2 more ops".
+    std::string nameOf(const LayerChange& change) const;
+    /// The same with its module, or else its instruction.
+    std::string titleOf(const LayerChange& change) const;
     bool isEstimate() const { return target->basis != TimeBasis::Measured; }
 };
 

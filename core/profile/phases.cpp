@@ -9,6 +9,9 @@
 namespace etscope {
 namespace {
 
+/// With control flow and no program, every run could be a kind of its own.
+constexpr std::size_t mostKindsOfRun = 64;
+
 bool generatesTokens(const Capture& capture, const Run& run) {
     if (!capture.planOf(run)) return false;
     return takesTokens(Graph(Model(capture, run.method).dataflow(run, Partitions::Folded), &capture, &run));
@@ -70,28 +73,61 @@ void addPhases(const Capture& capture, const std::vector<int>& runs, const Profi
     }
 }
 
+std::vector<int> completeRunsOf(const Capture& capture, int method) {
+    std::vector<int> runs;
+    for (int index = 0; index < std::ssize(capture.runs); ++index) {
+        if (capture.runs[index].complete && capture.runs[index].method == method) runs.push_back(index);
+    }
+    return runs;
+}
+
 }  // namespace
 
+const TimeProfile* typicalProfile(std::span<const TimeProfile> profiles, int method) {
+    const TimeProfile* typical = nullptr;
+    for (const TimeProfile& each : profiles) {
+        if (each.method == method && (!typical || each.runs.size() >= typical->runs.size())) typical = &each;
+    }
+    return typical;
+}
+
+std::vector<int> typicalRuns(const Capture& capture, const Run& like, const Study* study) {
+    std::vector<int> steady = steadyRuns(capture, like);
+    if (steady.empty() || !generatesTokens(capture, capture.runs[steady[0]])) return steady;
+    std::vector<TimeProfile> phases;
+    const bool knowsInputs = study && study->capture.get() == &capture;
+    addPhases(capture, completeRunsOf(capture, like.method), {.study = knowsInputs ? study : nullptr}, phases);
+    return typicalProfile(phases, like.method)->runs;
+}
+
+RunKind kindOf(const Run& run) {
+    return {run.method, run.method < 0 ? run.structure : 0};
+}
+
+std::map<RunKind, RunList> typicalRunsByKind(const Capture& capture, const Study* study) {
+    const Capture& timed = capture.timed();
+    std::map<RunKind, RunList> kinds;
+    for (const Run& run : timed.runs) {
+        if (kinds.size() == mostKindsOfRun || kinds.contains(kindOf(run))) continue;
+        RunList& runs = kinds[kindOf(run)];
+        for (const int index : typicalRuns(timed, run, study)) runs.push_back(&timed.runs[index]);
+    }
+    return kinds;
+}
+
 std::vector<TimeProfile> groupRuns(const Capture& capture, const ProfileOptions& options) {
-    constexpr std::size_t mostKinds = 64;  // with control flow and no program, every run could be a kind of its own
     runsNamed(capture, options.run);
     std::vector<TimeProfile> profiles;
     for (int method = 0; capture.files.dump.empty() && method < std::ssize(capture.methods); ++method) {
         const Method* plan = capture.methods[method].plan;
         if (plan && !plan->instructions.empty()) profiles.push_back({method, plan->name});
     }
-    std::set<std::pair<int, std::uint64_t>> seen;
-    for (int index = 0; index < std::ssize(capture.runs) && profiles.size() < mostKinds; ++index) {
+    std::set<RunKind> seen;
+    for (int index = 0; index < std::ssize(capture.runs) && profiles.size() < mostKindsOfRun; ++index) {
         const Run& run = capture.runs[index];
-        if (!run.complete || index != options.run.value_or(index) ||
-            !seen.emplace(run.method, run.method < 0 ? run.structure : 0).second)
-            continue;
+        if (!run.complete || index != options.run.value_or(index) || !seen.insert(kindOf(run)).second) continue;
         if (generatesTokens(capture, run)) {
-            std::vector<int> runs;
-            for (int other = 0; other < std::ssize(capture.runs); ++other) {
-                if (capture.runs[other].complete && capture.runs[other].method == run.method) runs.push_back(other);
-            }
-            addPhases(capture, runs, options, profiles);
+            addPhases(capture, completeRunsOf(capture, run.method), options, profiles);
         } else {
             profiles.push_back({.method = run.method,
                                 .name = run.method < 0 ? "" : capture.methods[run.method].name,

@@ -1,6 +1,7 @@
 #include "core/profile/time_profile.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -43,10 +44,8 @@ void rankLayers(TimeProfile& profile, const ProfileOptions& options) {
 }
 
 void findPeaks(TimeProfile& profile, const ProfileOptions& options) {
-    // A backend's clock may count whole microseconds, which would flatter the shortest layers.
-    constexpr double shortestEvent = 5000;
     for (const TimedLayer& layer : profile.counted()) {
-        if (!layer.events.empty() && layer.p50 * nanosecondsPerTick(layer.unit) < shortestEvent) continue;
+        if (!layer.hasSoundRate()) continue;
         if (layer.macs > 0) profile.peakMacs = std::max(profile.peakMacs, layer.rate(layer.macs));
         // A backend may skip a copy altogether.
         if (layer.bytes > 0 && !(layer.is(Trait::Copies) && !layer.events.empty()))
@@ -54,6 +53,19 @@ void findPeaks(TimeProfile& profile, const ProfileOptions& options) {
     }
     if (options.peakMacs) profile.peakMacs = options.peakMacs;
     if (options.peakBytes) profile.peakBytes = options.peakBytes;
+}
+
+void findCoverage(TimeProfile& profile, const Run& run) {
+    if (profile.basis == TimeBasis::Measured) return;
+    std::set<int> covered;
+    for (const TimedLayer& layer : profile.counted()) covered.insert(layer.op.instruction);
+    TimeProfile::Coverage& coverage = profile.coverage;
+    coverage.partitions.assign(covered.begin(), covered.end());
+    for (const Step& step : run.steps) {
+        if (step.occurrence > 0 || covered.contains(step.instruction)) continue;
+        if (step.kind == OpKind::Delegate) coverage.otherPartitions.push_back(step.instruction);
+        if (step.kind == OpKind::Kernel) ++coverage.kernels;
+    }
 }
 
 void findStalls(TimeProfile& profile) {
@@ -104,6 +116,20 @@ std::string TimedLayer::title() const {
                        op.instruction);
 }
 
+bool TimedLayer::hasSoundRate() const {
+    // A backend's clock may count whole microseconds, which would flatter the shortest layers.
+    constexpr double shortestEvent = 5000;
+    return events.empty() || p50 * nanosecondsPerTick(unit) >= shortestEvent;
+}
+
+std::string TimeProfile::Coverage::text() const {
+    constexpr std::size_t mostNamed = 4;
+    std::vector<std::string> names;
+    names.reserve(partitions.size());
+    for (const int instruction : partitions) names.push_back(fmt::format("#{}", instruction));
+    return joinSome(names, mostNamed);
+}
+
 std::optional<double> TimeProfile::shareOf(const TimedLayer& layer) const {
     const double whole = totals[static_cast<std::size_t>(layer.basis)];
     return whole > 0 && !layer.samples.empty() ? std::optional(layer.p50 / whole) : std::nullopt;
@@ -115,11 +141,15 @@ std::span<const TimedLayer> TimeProfile::counted() const {
             })};
 }
 
-std::span<const Run> runsNamed(const Capture& capture, std::optional<int> run) {
+RunList runsNamed(const Capture& capture, std::optional<int> run) {
     if (run && *run >= std::ssize(capture.runs))
         fail("{}: there is no run {}: it has {}, counted from 0.", capture.request.path.string(), *run,
              counted(std::ssize(capture.runs), "run"));
-    return run ? std::span(capture.runs).subspan(*run, 1) : std::span(capture.timed().runs);
+    if (run) return {&capture.runs[*run]};
+    RunList runs;
+    runs.reserve(capture.timed().runs.size());
+    for (const Run& each : capture.timed().runs) runs.push_back(&each);
+    return runs;
 }
 
 std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& work, const ProfileOptions& options) {
@@ -147,8 +177,9 @@ std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& 
         profile.delegates = std::ranges::count(run->steps, OpKind::Delegate, &Step::kind) > 0;
         rankLayers(profile, options);
         findPeaks(profile, options);
+        findCoverage(profile, *run);
         findStalls(profile);
-        if (!capture.isEmulated())
+        if (options.advises && !capture.isEmulated())
             advise(profile, Graph(model.dataflow(*run, Partitions::Folded), &capture, run, context));
     }
     return profiles;

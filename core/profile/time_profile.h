@@ -49,6 +49,8 @@ struct TimedLayer {
     std::optional<double> rate(std::optional<double> amount) const;
     /// Its module and name, or where it has no module, its instruction and name.
     std::string title() const;
+    /// Whether its time is long enough for its clock to give a rate that can be trusted.
+    bool hasSoundRate() const;
 };
 
 /// Layers that one backend runs apart and another as one, such as a convolution, its batch norm and its activation.
@@ -83,6 +85,17 @@ struct Phase {
 
 /// The runs of one method, or of one of its phases.
 struct TimeProfile {
+    /// Which instructions a backend's estimates or counts are of. It is empty for measured times.
+    struct Coverage {
+        std::vector<int> partitions;
+        std::vector<int> otherPartitions;
+        int kernels = 0;  ///< none of which has such a figure
+
+        bool isPartial() const { return !otherPartitions.empty() || kernels > 0; }
+        /// "#5", or "#1, #5".
+        std::string text() const;
+    };
+
     int method = -1;
     std::string name;  ///< of the phase, or else the method
     std::optional<Phase> phase;
@@ -100,6 +113,7 @@ struct TimeProfile {
     std::optional<double> linked;    ///< the share of the backends' own figures that is tied to ops
     std::optional<double> peakMacs;  ///< in each second
     std::optional<double> peakBytes;
+    Coverage coverage;
     std::vector<Stall> stalls;        ///< the longest first
     std::vector<SpeedAdvice> advice;  ///< the largest saving first
 
@@ -117,6 +131,7 @@ struct ProfileOptions {
     std::optional<double> peakBytes;
     std::optional<int> promptTokens;  ///< for a dump that does not tell
     const Study* study = nullptr;     ///< knows the runs' inputs
+    bool advises = true;
 };
 
 /// One for each method that ran, or each phase of a language model. With no dump, one for each method that has ops.
@@ -124,9 +139,20 @@ struct ProfileOptions {
 std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& work,
                                      const ProfileOptions& options = {});
 
+/// The runs behind every usual time of `like`'s method: the steady ones, and for a language model those of the phase
+/// that has most. `study` may be null.
+std::vector<int> typicalRuns(const Capture& capture, const Run& like, const Study* study);
+/// Runs that did the same have one method, or with none one structure.
+using RunKind = std::pair<int, std::uint64_t>;
+RunKind kindOf(const Run& run);
+/// The typical runs of each kind, from the timing pass if there is one.
+std::map<RunKind, RunList> typicalRunsByKind(const Capture& capture, const Study* study);
+/// Of those profiles, the one whose runs typicalRuns() gives. Null if the method has none.
+const TimeProfile* typicalProfile(std::span<const TimeProfile> profiles, int method);
+
 /// All runs that count for times, or the one that is named. Throws an Error if there is no such run.
-std::span<const Run> runsNamed(const Capture& capture, std::optional<int> run);
-std::vector<OpTiming> opTimings(const Capture& capture, std::span<const Run> runs);
+RunList runsNamed(const Capture& capture, std::optional<int> run);
+std::vector<OpTiming> opTimings(const Capture& capture, const RunList& runs);
 
 /// "convolution" for "aten::convolution.out".
 std::string plainOpName(std::string_view name);

@@ -12,10 +12,10 @@
 namespace etscope {
 
 std::vector<OpTiming> opTimings(const Capture& capture) {
-    return opTimings(capture, capture.timed().runs);
+    return opTimings(capture, runsNamed(capture, std::nullopt));
 }
 
-std::vector<OpTiming> opTimings(const Capture& capture, std::span<const Run> runs) {
+std::vector<OpTiming> opTimings(const Capture& capture, const RunList& runs) {
     struct Samples {
         OpKind kind = OpKind::Kernel;
         std::vector<double> durations;
@@ -24,7 +24,8 @@ std::vector<OpTiming> opTimings(const Capture& capture, std::span<const Run> run
     std::map<std::tuple<int, int, std::uint32_t>, Samples> ops;
     std::vector<Samples*> layout;
     const Run* previous = nullptr;
-    for (const Run& run : runs) {
+    for (const Run* each : runs) {
+        const Run& run = *each;
         if (!previous || run.structure != previous->structure || run.method != previous->method ||
             run.steps.size() != layout.size()) {
             layout.clear();

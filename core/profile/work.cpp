@@ -42,10 +42,12 @@ double durationOf(const Capture& capture, const WorkItem& item, const Event& eve
     return static_cast<double>(event.duration()) * tickRatio(item.unit, unitOf(capture, item)).value_or(1);
 }
 
-std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWork& work, std::span<const Run> runs) {
+std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWork& work, const RunList& runs) {
     std::map<OpId, InnerTiming> timings;
     std::map<OpId, std::vector<double>> samples;
-    for (const Run& run : work.empty() ? std::span<const Run>() : runs) {
+    if (work.empty()) return timings;
+    for (const Run* each : runs) {
+        const Run& run = *each;
         std::map<std::pair<int, int>, double> sums;  // by step and op
         for (int event = 0; event < std::ssize(run.events); ++event) {
             if (const WorkItem* item = work.of(run, event); item && item->op)

@@ -59,8 +59,10 @@ struct InnerTiming {
     std::vector<std::string> events;
 };
 
+using RunList = std::vector<const Run*>;
+
 /// Only the ops that have work of their own: one that is fused into another has no entry.
-std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWork& work, std::span<const Run> runs);
+std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWork& work, const RunList& runs);
 
 /// An event's duration in the unit that unitOf() gives.
 double durationOf(const Capture& capture, const WorkItem& item, const Event& event);

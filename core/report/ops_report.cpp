@@ -107,18 +107,23 @@ std::string typicalRunText(const OpListing& listing, std::optional<int> run) {
 std::string opsText(const Capture& capture, std::optional<int> run) {
     const OpListing listing(capture, run);
     const std::vector<OpTiming>& ops = listing.ops;
+    // A trace calls one op on all kinds of tensors, so its median says nothing of its cost.
+    const bool isTrace = capture.kind == Capture::Kind::Trace;
+    const auto costOf = [&](const Distribution& time) {
+        return isTrace ? time.mean * static_cast<double>(time.count) : typicalTotal(time);
+    };
     double total = 0;
-    for (const OpTiming& op : ops) total += typicalTotal(op.time);
+    for (const OpTiming& op : ops) total += op.time.count > 0 ? costOf(op.time) : 0;
     const bool severalMethods =
         std::ranges::any_of(ops, [&](const OpTiming& op) { return op.method != ops[0].method; });
-    Table table{
-        {"method", ">op", "name", "output", ">count", ">p50", ">p10", ">p90", ">share", "link", "module", "source"}};
+    Table table{{"method", ">op", "name", "output", ">count", ">total", ">p50", ">p10", ">p90", ">share", "link",
+                 "module", "source"}};
     const auto addRow = [&](TableRow row, const Distribution& time, const char* link, const Source* source) {
         const auto ticks = [&](double figure) { return time.count > 0 ? formatTicks(figure, capture.timeUnit) : ""; };
         const auto [module, location] = sourceCells(source);
-        row.insert(row.end(),
-                   {time.count > 0 ? grouped(time.count) : "", ticks(time.p50), ticks(time.p10), ticks(time.p90),
-                    time.count > 0 ? TableCell::share(typicalTotal(time), total) : "", link, module, location});
+        row.insert(row.end(), {time.count > 0 ? grouped(time.count) : "", isTrace ? ticks(costOf(time)) : "",
+                               ticks(time.p50), ticks(time.p10), ticks(time.p90),
+                               time.count > 0 ? TableCell::share(costOf(time), total) : "", link, module, location});
         table.rows.push_back(std::move(row));
     };
     for (const OpTiming& op : ops) {
@@ -129,8 +134,10 @@ std::string opsText(const Capture& capture, std::optional<int> run) {
             addRow({"", "", "  " + row.node->name, row.output}, row.measured(),
                    row.measured().count > 0 ? strengthOf(row.timing.exact) : "", row.source);
     }
+    const bool hasWarmUp = !run && !ops.empty() && capture.timed().runs.size() > 1 && total > 0;
     return (ops.empty() ? "The dump records no ops: it was profiled at the level of whole methods.\n"
                         : table.text("")) +
+           (hasWarmUp ? "These figures take in every run. `etscope profile` and the window leave out warm-up.\n" : "") +
            typicalRunText(listing, run) + findingsText(capture.findings);
 }
 

@@ -69,6 +69,12 @@ void writeSummary(JsonWriter& out, const Capture& capture, const TimeProfile& pr
     out.field("basis", when(profile.total() > 0, nameOf(profile.basis)));
     out.field("unit", nameOf(profile.unit));
     out.field("total", when(profile.total() > 0, profile.total()));
+    if (profile.coverage.isPartial()) {
+        out.object("left_out", [&] {
+            out.field("partitions", profile.coverage.otherPartitions);
+            out.field("kernels", profile.coverage.kernels);
+        });
+    }
     out.field("linked", profile.linked);
     out.field("logs_tensors", profile.logsTensors);
     out.field("peak_macs_per_second", profile.peakMacs);

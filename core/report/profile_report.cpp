@@ -31,12 +31,80 @@ std::string shownName(const TimedLayer& layer) {
                   48);
 }
 
+bool isBareEvent(const TimedLayer& layer) {
+    return layer.role == TimedLayer::Role::Unlinked && layer.source.stack.empty();
+}
+
+/// A title without its backend's name, for a table that has a column for that.
+std::string briefTitle(const TimedLayer& layer) {
+    const bool namesBackend =
+        isBareEvent(layer) || layer.role == TimedLayer::Role::Rest || layer.role == TimedLayer::Role::Call;
+    return namesBackend ? fmt::format("{} in #{}", shownName(layer), layer.op.instruction) : layer.title();
+}
+
+std::string changeName(const ProfileChange& change, const LayerChange& each) {
+    const TimedLayer& layer = change.layerOf(each);
+    const bool isEvent = layer.role == TimedLayer::Role::Unlinked && each.kind != "copies";
+    return isEvent ? shownName(layer) : change.nameOf(each);
+}
+
 std::string_view timeWord(TimeBasis basis) {
     return std::array{"time", "estimated time", "counted cycles"}[static_cast<std::size_t>(basis)];
 }
 
+TableCell growthCell(const LayerChange& change, TimeUnit unit) {
+    TableCell growth = timeCell(change.growth(), unit);
+    if (change.growth() > 0) growth.text.insert(0, "+");
+    return growth;
+}
+
 std::string changeWords(const ProfileChange& change, const TimeChange& time) {
     return change.isEstimate() && !std::isnan(time.change) ? formatChange(time.change) : describe(time);
+}
+
+/// "time", or where a backend's figures cover only some partitions "estimated time of #5".
+std::string scopeWords(const TimeProfile& profile) {
+    return fmt::format("{}{}", timeWord(profile.basis),
+                       profile.coverage.isPartial() ? " of " + profile.coverage.text() : "");
+}
+
+/// What a backend's figures leave out; empty if nothing.
+std::string coverageSentence(const TimeProfile& profile) {
+    const TimeProfile::Coverage& coverage = profile.coverage;
+    if (!coverage.isPartial()) return {};
+    std::vector<std::string> parts;
+    if (coverage.otherPartitions.size() == 1)
+        parts.push_back(fmt::format("partition #{}", coverage.otherPartitions[0]));
+    if (coverage.otherPartitions.size() > 1)
+        parts.push_back(counted(std::ssize(coverage.otherPartitions), "partition"));
+    if (coverage.kernels > 0) parts.push_back(counted(coverage.kernels, "op") + " on the CPU");
+    return fmt::format("That is only a part of {}: there is no {} for {}.",
+                       profile.name.empty() ? "the run" : profile.name,
+                       profile.basis == TimeBasis::Estimated ? "estimate" : "count", join(parts, " and "));
+}
+
+std::string changeHeadline(const ProfileChange& change) {
+    const TimeProfile& profile = *change.target;
+    const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
+    std::vector<std::string> sentences = {
+        fmt::format("The {} went from {} to {}: {}.", scopeWords(profile), ticks(change.whole.reference),
+                    ticks(change.whole.target), changeWords(change, change.whole)),
+        coverageSentence(profile)};
+    if (scopeWords(*change.reference) != scopeWords(profile))
+        sentences.push_back(
+            fmt::format("The reference's figure is the {}, which may be other work.", scopeWords(*change.reference)));
+    for (const bool slower : {true, false}) {
+        using enum TimeChange::Verdict;
+        const auto found = std::ranges::find_if(change.layers, [&](const LayerChange& each) {
+            return change.isEstimate() ? (slower ? each.time.change > 0 : each.time.change < 0)
+                                       : each.time.verdict == (slower ? Slower : Faster);
+        });
+        if (found == change.layers.end()) continue;
+        sentences.push_back(fmt::format("{} {} most, from {} to {}.", change.titleOf(*found),
+                                        slower ? "slowed down" : "sped up", ticks(found->time.reference),
+                                        ticks(found->time.target)));
+    }
+    return joinSentences(std::move(sentences));
 }
 
 std::string tableText(const Section& part, std::size_t most) {
@@ -109,35 +177,21 @@ std::string profileHeadline(const TimeProfile& profile, const ProfileChange* cha
         return first.macs > 0 ? fmt::format("No op was timed. {} has the most multiply-adds: {}.", first.title(),
                                             largeCell(first.macs).text)
                               : "No op was timed.";
+    if (change) return changeHeadline(*change);
     const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
-    if (!change) {
-        const bool spread = *profile.shareOf(first) < 0.1;
-        const TimeTotal kind = totalsOf(profile, TotalBy::Kind).front();
-        return fmt::format(
-            "{} takes {} of the {} ({}){}.{}", first.title(), formatPercent(*profile.shareOf(first)),
-            timeWord(profile.basis), ticks(first.p50),
-            first.like && first.p50 >= 1.5 * *first.like
-                ? fmt::format(", {} times what its size explains", formatNumber(first.p50 / *first.like, 2))
+    const std::string excess =
+        first.like && first.p50 >= 1.5 * *first.like
+            ? fmt::format(", {} times what its size explains", formatNumber(first.p50 / *first.like, 2))
+            : "";
+    const TimeTotal kind = totalsOf(profile, TotalBy::Kind).front();
+    const bool spread = *profile.shareOf(first) < 0.1 && kind.layers > 1;
+    return joinSentences(
+        {fmt::format("{} takes {} of the {} ({}){}.", first.title(), formatPercent(*profile.shareOf(first)),
+                     scopeWords(profile), ticks(first.p50), excess),
+         spread ? fmt::format("No layer takes more, but the {} of the kind {} take {} together.", kind.layers,
+                              kind.name, ticks(kind.time))
                 : "",
-            spread && kind.layers > 1 ? fmt::format(" No layer takes more, but the {} of the kind {} take {} together.",
-                                                    kind.layers, kind.name, ticks(kind.time))
-                                      : "");
-    }
-    std::string text =
-        fmt::format("The {} went from {} to {}: {}.", timeWord(profile.basis), ticks(change->whole.reference),
-                    ticks(change->whole.target), changeWords(*change, change->whole));
-    for (const bool slower : {true, false}) {
-        using enum TimeChange::Verdict;
-        const auto found = std::ranges::find_if(change->layers, [&](const LayerChange& each) {
-            return change->isEstimate() ? (slower ? each.time.change > 0 : each.time.change < 0)
-                                        : each.time.verdict == (slower ? Slower : Faster);
-        });
-        if (found == change->layers.end()) continue;
-        text +=
-            fmt::format(" {} {} most, from {} to {}.", change->layerOf(*found).title(),
-                        slower ? "slowed down" : "sped up", ticks(found->time.reference), ticks(found->time.target));
-    }
-    return text;
+         coverageSentence(profile)});
 }
 
 std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture& capture) {
@@ -164,11 +218,8 @@ std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture&
             notes.push_back(fmt::format("As a guess, the first run is the prompt and each later one a token.{}",
                                         phase->tokens ? "" : " --prompt-tokens gives its length."));
     }
-    const auto unnamed = [](const TimedLayer& layer) {
-        return layer.role == TimedLayer::Role::Unlinked && layer.source.stack.empty();
-    };
     if (profile.linked && (profile.method < 0 || capture.methods[profile.method].hasOpaqueCall()) && !capture.record &&
-        std::ranges::any_of(profile.layers, unnamed)) {
+        std::ranges::any_of(profile.layers, isBareEvent)) {
         notes.emplace_back("With an ETRecord, the backend's events would be tied to ops.");
     } else if (profile.linked && capture.record) {
         notes.push_back(
@@ -229,14 +280,51 @@ Section changeSection(const ProfileChange& change) {
                 (side == Target ? change.target : change.reference)->layers[each.layers[side]].backend;
             places.push_back(backend.empty() ? "kernels" : backend);
         }
-        TableCell growth = timeCell(each.growth(), unit);
-        if (each.growth() > 0) growth.text.insert(0, "+");
-        part.table.rows.push_back({each.kind == "copies" ? each.kind : shownName(change.layerOf(each)), each.module,
-                                   timeCell(each.time.reference, unit), timeCell(each.time.target, unit), growth,
+        part.table.rows.push_back({changeName(change, each), each.module, timeCell(each.time.reference, unit),
+                                   timeCell(each.time.target, unit), growthCell(each, unit),
                                    places.size() < 2 ? (each.layers[Target] < 0 ? "reference only" : "target only")
                                    : std::isnan(each.time.change) ? (change.isEstimate() ? "" : "too short to tell")
                                                                   : changeWords(change, each.time),
                                    places.front() == places.back() ? places[0] : join(places, " to ")});
+    }
+    return part;
+}
+
+Section briefChangeSection(const ProfileChange& change) {
+    const Section whole = changeSection(change);
+    Section part{whole.title,
+                 {{"layer", ">reference", ">target", ">change", ">difference", "95% interval", "runs on"}},
+                 whole.note};
+    if (!change.isEstimate() && change.whole.verdict == TimeChange::Verdict::TooFewRuns) part.note = fewRunsNote;
+    for (std::size_t i = 0; i < change.layers.size(); ++i) {
+        const LayerChange& each = change.layers[i];
+        const TableRow& cells = whole.table.rows[i];
+        const bool isNoise = each.time.verdict == TimeChange::Verdict::NoMeasurableChange;
+        TableCell figure = each.layers[Reference] < 0 ? "new" : each.layers[Target] < 0 ? "gone" : "";
+        if (!std::isnan(each.time.change))
+            figure = {isNoise ? "none" : formatChange(each.time.change), each.time.change};
+        part.table.rows.push_back({isBareEvent(change.layerOf(each)) && each.kind != "copies" ? changeName(change, each)
+                                                                                              : change.titleOf(each),
+                                   timeCell(each.time.reference, change.target->unit),
+                                   timeCell(each.time.target, change.target->unit), figure,
+                                   growthCell(each, change.target->unit), formatInterval(each.time), cells.back()});
+    }
+    return part;
+}
+
+Section briefLayerSection(const TimeProfile& profile, TimeBasis basis) {
+    Section part = layerSection(profile, basis);
+    // The op's number, name and module make way for its title.
+    constexpr int namingColumns = 3;
+    part.table.headings.erase(part.table.headings.begin() + 1, part.table.headings.begin() + namingColumns);
+    part.table.headings[0] = "layer";
+    if (basis == TimeBasis::Measured) part.table.headings[1] = ">time";
+    auto row = part.table.rows.begin();
+    for (const TimedLayer& layer : profile.layers) {
+        if (layer.basis != basis) continue;
+        row->erase(row->begin() + 1, row->begin() + namingColumns);
+        row->front() = briefTitle(layer);
+        ++row;
     }
     return part;
 }

@@ -40,6 +40,9 @@ std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice);
 Section layerSection(const TimeProfile& profile, TimeBasis basis);
 /// Its rows are the change's layers, in their order.
 Section changeSection(const ProfileChange& change);
+/// The same rows for a narrow panel, with each layer's title and then the figures that matter most.
+Section briefLayerSection(const TimeProfile& profile, TimeBasis basis);
+Section briefChangeSection(const ProfileChange& change);
 /// By module, by kind of op and by backend.
 std::vector<Section> totalSections(const TimeProfile& profile);
 Section stallSection(const TimeProfile& profile);

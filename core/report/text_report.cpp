@@ -222,8 +222,8 @@ std::string timeText(const Comparison& comparison, bool everything) {
         text += fmt::format("  {}: {} to {}, {}\n", time.method < 0 ? "whole run" : target.methods[time.method].name,
                             formatTicks(time.whole.reference, target.timeUnit),
                             formatTicks(time.whole.target, target.timeUnit), describe(time.whole));
-        text += fmt::format("    reference {}\n    target    {}\n", splitText(time.splits[0], target.timeUnit),
-                            splitText(time.splits[1], target.timeUnit));
+        text += fmt::format("    reference in {}: {}\n    target    in {}: {}\n", counted(time.splits[0].runs, "run"),
+                            splitText(time.splits[0]), counted(time.splits[1].runs, "run"), splitText(time.splits[1]));
         if (const Table table = timeChangeTable(comparison, time, everything ? SIZE_MAX : 8, everything);
             !table.rows.empty())
             text += table.text("    ");
@@ -243,14 +243,13 @@ std::string unitNote(const Capture& capture) {
                              capture.timeUnit == TimeUnit::Cycles ? "cycle" : "ns");
 }
 
-std::string splitText(const TimeSplit& split, TimeUnit unit) {
+std::string splitText(const TimeSplit& split) {
     std::vector<std::string> parts;
     for (std::size_t i = 0; i < split.parts.size(); ++i) {
         if (split.parts[i] > 0)
             parts.push_back(fmt::format("{} {}", TimeSplit::names[i], formatPercent(split.parts[i] / split.total)));
     }
-    return fmt::format("{} on average over {}: {}", formatTicks(split.total, unit), counted(split.runs, "run"),
-                       join(parts, ", "));
+    return join(parts, ", ");
 }
 
 std::string section(std::string_view title, const std::string& body) {

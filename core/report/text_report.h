@@ -24,6 +24,6 @@ std::string firstRows(Table table, std::size_t most, std::string_view hint = "--
 std::string findingsText(const Findings& findings);
 /// For a heading, where the unit of time is a guess.
 std::string unitNote(const Capture& capture);
-std::string splitText(const TimeSplit& split, TimeUnit unit);
+std::string splitText(const TimeSplit& split);
 
 }  // namespace etscope

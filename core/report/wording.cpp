@@ -53,7 +53,7 @@ std::string groupLabel(const Capture& capture, const std::vector<OpRef>& ops) {
     };
     const OpRef main =
         *std::max_element(ops.begin(), ops.end(), [&](OpRef a, OpRef b) { return weight(a) < weight(b); });
-    return opLabel(capture, main) + (ops.size() > 1 ? fmt::format(" +{}", ops.size() - 1) : "");
+    return opLabel(capture, main) + (ops.size() > 1 ? " and " + counted(std::ssize(ops) - 1, "more op") : "");
 }
 
 std::string outputName(const Capture& capture, int run, int slot) {
@@ -130,19 +130,25 @@ std::string agreementSentence(const Agreement& agreement) {
 }
 
 std::string formatChange(double change) {
-    if (change >= 9) return fmt::format("×{}", formatNumber(change + 1));
-    return change <= -0.99 ? "-" + formatPercent(-change) : fmt::format("{:+.0f}%", 100 * change);
+    // From twice or half on, a percentage is hard to picture.
+    const double factor = change + 1;
+    const auto written = [](double times) { return formatNumber(times, times < 10 ? 2 : 3); };
+    if (factor >= 2) return "×" + written(factor);
+    if (factor > 0 && factor <= 0.5) return "÷" + written(1 / factor);
+    return fmt::format("{:+.0f}%", 100 * change);
+}
+
+std::string formatInterval(const TimeChange& change) {
+    return std::isnan(change.low) ? "" : fmt::format("{} to {}", formatChange(change.low), formatChange(change.high));
 }
 
 std::string describe(const TimeChange& change) {
     if (std::isnan(change.change)) return "not timed";
     if (change.verdict == TimeChange::Verdict::TooFewRuns)
-        return fmt::format("{}, from too few runs to be sure", formatChange(change.change));
-    const std::string interval = fmt::format("({} to {})", formatChange(change.low), formatChange(change.high));
-    return fmt::format("{} {}",
-                       change.verdict == TimeChange::Verdict::NoMeasurableChange ? "no measurable change"
-                                                                                 : formatChange(change.change),
-                       interval);
+        return fmt::format("{} (too few runs to rule out noise)", formatChange(change.change));
+    const bool isNoise = change.verdict == TimeChange::Verdict::NoMeasurableChange;
+    return fmt::format("{} ({})", isNoise ? "no measurable change" : formatChange(change.change),
+                       formatInterval(change));
 }
 
 std::string_view nameOf(TimeChange::Verdict verdict) {

@@ -56,7 +56,12 @@ std::string worstElementSentence(const TensorPair& pair);
 std::string agreementSentence(const Agreement& agreement);
 /// "+21% (+17% to +25%)", "no measurable change", and so on.
 std::string describe(const TimeChange& change);
+/// "+21%", and from twice or half on a factor, as "×5.4" or "÷9.1".
 std::string formatChange(double change);
+/// "+17% to +25%"; empty if it has none.
+std::string formatInterval(const TimeChange& change);
+/// For a table in which no change has an interval.
+inline constexpr const char* fewRunsNote = "Changes may be noise: it takes five runs of each side to tell.";
 std::string_view nameOf(TimeChange::Verdict verdict);
 std::string_view nameOf(OpKind kind);
 /// "case 1 (inferred from its inputs)".

@@ -9,7 +9,6 @@
 #include "core/compare/runs.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/ops/op_table.h"
-#include "core/profile/work.h"
 #include "core/report/wording.h"
 
 namespace etscope {
@@ -24,7 +23,7 @@ std::string resultOf(const OpRow& row, const Comparison& comparison) {
     if (row.suspect) return row.suspect->isSpread() ? "differs" : "suspect";
     if (row.candidate) return "candidate";
     if (row.weight) return row.weight->change;
-    if (row.skipped) return "unjudged";
+    if (row.skipped || row.unverified) return "unjudged";
     if (row.unmatched) return row.side() == Reference ? "ref. only" : "unmatched";
     if (comparison.kind == Comparison::Kind::Replay && row.partition < 0) return row.pair ? "healthy" : "";
     if (!row.tensors) return {};
@@ -47,23 +46,30 @@ bool matchesSearch(const OpRow& row, const Comparison& comparison, std::string_v
                                [&](std::string_view word) { return contains(text, lowerCase(word)); });
 }
 
-bool isWorse(const OpRow& a, const OpRow& b) {
-    const auto rank = [](const OpRow& row) {
+bool hasLargerError(const OpRow& a, const OpRow& b) {
+    const auto errorOf = [](const OpRow& row) {
         const bool meant = row.weight && row.weight->change == "folded";
-        return std::pair(row.suspect != nullptr, meant || std::isnan(row.relativeError()) ? -1 : row.relativeError());
+        return meant || std::isnan(row.relativeError()) ? -1 : row.relativeError();
     };
-    return rank(a) > rank(b);
+    return errorOf(a) > errorOf(b);
 }
 
-OpRows::OpRows(const Diagnosis& comparison) : OpRows(comparison, {InnerTimes(), InnerTimes()}) {}
+bool isWorse(const OpRow& a, const OpRow& b) {
+    return (a.suspect != nullptr) == (b.suspect != nullptr) ? hasLargerError(a, b) : a.suspect != nullptr;
+}
 
-OpRows::OpRows(const Diagnosis& comparison, std::array<InnerTimes, 2> inner)
+OpRows::OpRows(const Diagnosis& comparison) : OpRows(comparison, {nullptr, nullptr}) {}
+
+OpRows::OpRows(const Diagnosis& comparison, std::array<const BackendWork*, 2> work)
     : diagnosis_(comparison),
-      captures_{comparison.reference ? comparison.reference->capture.get() : nullptr, comparison.target->capture.get()},
-      times_(std::move(inner)) {
+      captures_{comparison.reference ? comparison.reference->capture.get() : nullptr,
+                comparison.target->capture.get()} {
     for (const Side side : bothSides) {
         if (captures_[side]) homes_[side].emplace(*captures_[side]);
     }
+    if (comparison.reference)
+        times_[Reference].emplace(*comparison.reference, work[Reference], comparison.options.referenceRun);
+    times_[Target].emplace(*comparison.target, work[Target], comparison.options.targetRun);
     // Loose tensors are outputs, and nothing more.
     if (captures_[Target]->kind != Capture::Kind::Tensors) addOps();
     addOutputs();
@@ -88,7 +94,26 @@ OpRows::OpRows(const Diagnosis& comparison, std::array<InnerTimes, 2> inner)
     for (const PartitionCheck& check : comparison.partitions()) {
         if (const int row = find(Target, check.op); row >= 0) rows_[row].check = &check;
     }
+    markUnverified();
     addTimes();
+}
+
+/// A simulation of a partition that is wrong shows what the graph says. Its figures would clear ops that may be at
+/// fault.
+void OpRows::markUnverified() {
+    std::set<int> wrong;
+    for (int index = 0; index < size(); ++index) {
+        const OpRow& row = rows_[index];
+        const bool ofBackend = row.suspect && row.suspect->stage == Stage::Kernel &&
+                               row.suspect->basis == Suspect::Basis::Replay && !row.suspect->shared;
+        if (ofBackend || (row.check && row.check->agrees == false))
+            wrong.insert(row.partition >= 0 ? row.partition : index);
+    }
+    for (OpRow& row : rows_) {
+        if (!wrong.contains(row.partition) || !row.tensors || !row.tensors->target.isSimulated()) continue;
+        row.unverified = true;
+        row.tensors = nullptr;
+    }
 }
 
 void OpRows::addSuspects() {
@@ -234,63 +259,6 @@ void OpRows::addOutputs() {
         for (int slot = 0; slot < std::ssize(bySlot); ++slot) note(pair.reference, pair.target, slot, bySlot[slot]);
     }
     for (auto& entry : worst) rows_.push_back(std::move(entry.second));
-}
-
-double OpRows::timeOf(Side side, OpRef op) const {
-    const Capture& capture = *captures_[side];
-    const int event = op.in(capture).event;
-    if (event < 0) return NAN;
-    if (!op.inner && (side == Reference ? diagnosis_.options.referenceRun : diagnosis_.options.targetRun))
-        return static_cast<double>(capture.runs[op.run].events[event].duration());
-    const auto found = times_[side].medians.find(op.id(capture));
-    return found == times_[side].medians.end() ? NAN : found->second;
-}
-
-InnerId OpRows::opOfEvent(Side side, const Run& run, int event) const {
-    const WorkItem* item = times_[side].work ? times_[side].work->of(run, event) : nullptr;
-    return item ? item->op : InnerId();
-}
-
-void OpRows::addTimes() {
-    for (const Side side : bothSides) {
-        if (!captures_[side] || captures_[side]->isEmulated()) continue;
-        for (const OpTiming& op : opTimings(*captures_[side]))
-            times_[side].medians[{op.method, op.instruction}] = op.time.p50;
-        for (OpRow& row : rows_) {
-            if (row.kind == OpRow::Kind::Op && row.ops[side].exists()) row.time[side] = timeOf(side, row.ops[side]);
-        }
-    }
-    std::map<std::pair<int, int>, const TimeGroup*> groups;
-    std::map<const TimeGroup*, OpRow*> mains;
-    for (const TimeComparison& time : diagnosis_.times) {
-        for (const TimeGroup& group : time.groups) {
-            for (const OpRef op : group.target) groups[{time.method, op.in(*captures_[Target]).instruction}] = &group;
-        }
-    }
-    for (OpRow& row : rows_) {
-        if (row.kind != OpRow::Kind::Op || row.side() == Reference || row.partition >= 0) continue;
-        if (const auto group = groups.find({captures_[Target]->runs[row.ops[Target].run].method, row.instruction});
-            group != groups.end())
-            row.timeGroup = group->second;
-        if (!row.timeGroup) continue;
-        // The figures of a row must agree, and the change leaves warm-up out.
-        if (row.timeGroup->target.size() == 1 && !std::isnan(row.timeGroup->time.target))
-            row.time[Target] = row.timeGroup->time.target;
-        OpRow*& main = mains[row.timeGroup];
-        if (!main || row.time[Target] > main->time[Target]) main = &row;
-    }
-    for (const auto& entry : mains) entry.second->leadsTimeGroup = true;
-    // An op inside a partition, or before a folded batch norm, has no pair: it leads to the op that does its work.
-    for (const auto& [key, group] : groups) {
-        const int row = find(Target, key.first, key.second);
-        if (group->target[0].in(*captures_[Target]).instruction != key.second || row < 0) continue;
-        int next = row;
-        for (auto op = group->reference.rbegin(); op != group->reference.rend(); ++op) {
-            const OpId id = op->id(*captures_[Reference]);
-            const int known = byOp_.try_emplace({Reference, id.method, id.instruction, 0, -1}, next).first->second;
-            if (rows_[known].partition >= 0) next = known;
-        }
-    }
 }
 
 int OpRows::find(Side side, int method, int instruction, std::uint32_t occurrence, InnerId inner) const {

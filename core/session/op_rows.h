@@ -1,17 +1,33 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "core/diagnosis/diagnosis.h"
+#include "core/session/op_times.h"
 #include "core/session/outline.h"
 
 namespace etscope {
 
 /// A run of each side; none for a side that is not there.
 using RunIds = std::array<RunId, 2>;
+
+/// Ops of the two sides that do the same work, in groups as small as the files allow, and how their time changed.
+struct RowChange {
+    TimeChange time;
+    std::array<std::vector<OpId>, 2> ops;
+    RunIds runs;   ///< in which they ran
+    int row = -1;  ///< that shows it; none if it cannot be laid to one op
+};
+
+/// The time of a module on each side, as the flame graph has it.
+struct ModuleChange {
+    std::array<double, 2> times{};
+    bool changed = false;
+};
 
 /// One thing that can be selected: an op, also inside a partition; a program output; or a weight that differs.
 /// It points into its Comparison.
@@ -37,11 +53,14 @@ struct OpRow {
     const WeightPair* weight = nullptr;
     const SkippedOp* skipped = nullptr;
     const PartitionCheck* check = nullptr;
-    const TimeGroup* timeGroup = nullptr;
-    std::array<double, 2> time = {NAN, NAN};  ///< medians, in each side's ticks
+    const RowChange* timeGroup = nullptr;     ///< the change that it shows
+    const RowChange* sharedTime = nullptr;    ///< that, or else the one that it is a part of
+    std::array<double, 2> time = {NAN, NAN};  ///< in each side's ticks: the median, and in a trace the total
+    std::int64_t calls = 0;                   ///< in a trace
+    double cycles = NAN;                      ///< the target's, as a compiler estimated or an NPU counted them
     bool unmatched = false;
-    bool leadsTimeGroup = false;  ///< it is the costliest of its group, and shows the group's change
-    bool candidate = false;       ///< its partition is wrong, and it may be why
+    bool unverified = false;  ///< it is only simulated and its partition is wrong, so it has no figures
+    bool candidate = false;   ///< its partition is wrong, and it may be why
 
     /// The side that stands for it: the target if it has one.
     Side side() const { return ops[Target].exists() || kind == Kind::Output ? Target : Reference; }
@@ -52,19 +71,17 @@ struct OpRow {
     std::string label() const;
 };
 
-class BackendWork;
-
-/// What a capture's backends measured of the ops inside their partitions.
-struct InnerTimes {
-    std::map<OpId, double> medians;
-    const BackendWork* work = nullptr;  ///< ties its events to those ops
-};
+struct LayerChange;
+struct ProfileChange;
 
 /// Every row of a comparison, in the target's order.
 class OpRows {
 public:
     explicit OpRows(const Diagnosis& comparison);
-    OpRows(const Diagnosis& comparison, std::array<InnerTimes, 2> inner);
+    /// `work` is what each side's backends did inside their partitions. Either may be null.
+    OpRows(const Diagnosis& comparison, std::array<const BackendWork*, 2> work);
+    OpRows(const OpRows&) = delete;
+    OpRows& operator=(const OpRows&) = delete;
 
     const Diagnosis& comparison() const { return diagnosis_; }
     int size() const { return static_cast<int>(rows_.size()); }
@@ -77,6 +94,14 @@ public:
     const Homes& homes(Side side) const { return *homes_[side]; }
     /// The median, or the duration in the run that was chosen. NaN if it was not timed.
     double timeOf(Side side, OpRef op) const;
+    /// Only for a side that is a capture.
+    const OpTimes& times(Side side) const { return *times_[side]; }
+    /// Null unless the sides were compared layer by layer, and the module holds several layers.
+    const ModuleChange* changeOf(const std::string& module) const;
+    /// Whether there are changes in time, from too few runs to tell them from noise.
+    bool hasTooFewRuns() const;
+    /// What the row's change is made of, run by run; with no change, each execution of its op. In the target's ticks.
+    std::array<std::vector<double>, 2> durationsOf(const OpRow& row) const;
     /// The op that a backend's event stands for; none if that is not known.
     InnerId opOfEvent(Side side, const Run& run, int event) const;
 
@@ -95,12 +120,24 @@ private:
     void addOps();
     void leadFoldedLayersToTheirNorms();
     void addOutputs();
+    void markUnverified();
+
+    // In row_times.cpp.
     void addTimes();
+    void addLayerChanges();
+    void addLayerChange(const ProfileChange& profiles, const LayerChange& layers, RunIds runs,
+                        const std::map<OpId, OpId>& twins);
+    void addGroupChange(const TimeGroup& group);
+    /// `lead` is the row that shows it, or -1.
+    void attach(RowChange change, int lead);
+    int rowOf(Side side, OpId op) const { return find(side, op.method, op.instruction, 0, op.inner); }
 
     const Diagnosis& diagnosis_;
     std::array<const Capture*, 2> captures_;
     std::array<std::optional<Homes>, 2> homes_;
-    std::array<InnerTimes, 2> times_;  ///< with those of instructions too
+    std::array<std::optional<OpTimes>, 2> times_;
+    std::deque<RowChange> changes_;
+    std::map<std::string, ModuleChange> moduleChanges_;
     std::vector<OpRow> rows_;
     std::map<std::tuple<Side, int, int, std::uint32_t, int>, int> byOp_;
 };
@@ -109,6 +146,8 @@ private:
 std::string resultOf(const OpRow& row, const Comparison& comparison);
 /// Whether each of the space-separated words is in the row's name, node, module, source line or result.
 bool matchesSearch(const OpRow& row, const Comparison& comparison, std::string_view words);
+/// Whether the first has the larger error. A weight with a batch norm folded in is meant to differ, and has none.
+bool hasLargerError(const OpRow& a, const OpRow& b);
 /// Whether the first needs to be seen more than the second: it is a suspect, or has the larger error.
 bool isWorse(const OpRow& a, const OpRow& b);
 

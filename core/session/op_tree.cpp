@@ -16,8 +16,13 @@ int severityOf(const OpRow& row) {
     return row.suspect                                                   ? 0
            : row.candidate || (fails && row.kind == OpRow::Kind::Output) ? 1
            : fails                                                       ? 2
-           : row.unmatched || row.skipped                                ? 3
+           : row.unmatched || row.skipped || row.unverified              ? 3
                                                                          : 4;
+}
+
+/// A sum of no figures is no figure.
+void addKnown(double& sum, double amount) {
+    if (!std::isnan(amount)) sum = std::isnan(sum) ? amount : sum + amount;
 }
 
 }  // namespace
@@ -28,6 +33,7 @@ OpTree::OpTree(const OpRows& rows, Options options)
     for (int index = 0; index < rows.size(); ++index) {
         const OpRow& row = rows[index];
         if (row.partition < 0 && !std::isnan(row.time[Target])) wholeTime_ += row.time[Target];
+        if (row.partition < 0 && !std::isnan(row.cycles)) wholeCycles_ += row.cycles;
         shown[index] = matches_[index] =
             (row.side() == Target || options_.referenceOps) && matchesSearch(row, rows.comparison(), options_.filter);
         if (shown[index] && row.partition >= 0 && options_.grouping != Grouping::OpType) shown[row.partition] = true;
@@ -54,7 +60,11 @@ OpTree::OpTree(const OpRows& rows, Options options)
                                             : 0,
             row.module, index);
     }
+    // A filtered module is only the sum of the ops that are left in it.
+    const bool isWhole = trimmed(options_.filter).empty();
+    if (isWhole) addLooseCycles();
     for (int item = size() - 1; item >= 0; --item) total(item);
+    if (isWhole) takeModuleChanges();
     for (Item& item : items_) sort(item);
 }
 
@@ -75,8 +85,36 @@ void OpTree::addModules(const std::vector<int>& ops) {
              row.partition < 0 ? -1 : static_cast<int>(std::ranges::lower_bound(ops, row.partition) - ops.begin())});
     }
     const Outline outline(entries);
-    for (const Outline::Branch& branch : std::span(outline.branches).subspan(1))
+    for (const Outline::Branch& branch : std::span(outline.branches).subspan(1)) {
         add(branch.parent, branch.name, branch.entry < 0 ? -1 : ops[branch.entry]);
+        if (branch.entry < 0) items_.back().module = branch.module;
+    }
+}
+
+/// A layer that a compiler added, such as a transpose, has no op, and counts with the module that it names.
+void OpTree::addLooseCycles() {
+    for (const OpTimes::LooseCycles& loose : rows_->times(Target).looseCycles()) {
+        const int partition = itemOf(rows_->find(Target, loose.call.method, loose.call.instruction));
+        const auto holdsIt = [&](int child) {
+            return !items_[child].module.empty() && isWithin(loose.module, items_[child].module);
+        };
+        int home = partition;
+        while (home >= 0 && std::ranges::any_of(items_[home].children, holdsIt))
+            home = *std::ranges::find_if(items_[home].children, holdsIt);
+        if (home != partition) addKnown(items_[home].cycles, loose.cycles);
+    }
+}
+
+/// A module's change takes in layers that only one side has, and a backend's own, which have no rows.
+void OpTree::takeModuleChanges() {
+    std::map<std::string_view, int> places;
+    for (const Item& item : items_) ++places[item.module];
+    for (Item& item : items_) {
+        const ModuleChange* change = places[item.module] == 1 ? rows_->changeOf(item.module) : nullptr;
+        if (!change) continue;
+        item.sides = change->times;
+        item.changed = change->changed;
+    }
 }
 
 void OpTree::total(int index) {
@@ -85,26 +123,31 @@ void OpTree::total(int index) {
         const Item& child = items_[each];
         item.first = item.first < 0 ? child.first : std::min(item.first, child.first);
         if (item.worst < 0 || isWorse((*rows_)[child.worst], (*rows_)[item.worst])) item.worst = child.worst;
+        if (item.largestError < 0 || hasLargerError((*rows_)[child.largestError], (*rows_)[item.largestError]))
+            item.largestError = child.largestError;
         item.ops += child.ops;
+        item.calls += child.calls;
         item.suspects += child.suspects;
-        if (!std::isnan(child.time)) item.time = std::isnan(item.time) ? child.time : item.time + child.time;
+        addKnown(item.time, child.time);
+        addKnown(item.cycles, child.cycles);
         for (const Side side : bothSides) item.sides[side] += child.sides[side];
-        item.measurable = item.measurable || child.measurable;
-        item.steady = item.steady || child.steady;
+        item.changed = item.changed || child.changed;
     }
     if (item.row < 0) return;
     // A partition has figures of its own, which take in those of its ops.
     const OpRow& row = (*rows_)[item.row];
     item.first = item.row;
     if (item.worst < 0 || !isWorse((*rows_)[item.worst], row)) item.worst = item.row;
+    if (item.largestError < 0 || !hasLargerError((*rows_)[item.largestError], row)) item.largestError = item.row;
     item.ops = std::max(item.ops, 1);
+    item.calls = row.calls;
+    item.cycles = row.cycles;
     item.suspects += row.suspect ? 1 : 0;
     item.time = row.time[Target];
-    if (!row.leadsTimeGroup || std::isnan(row.timeGroup->time.change)) return;
+    if (!row.timeGroup || std::isnan(row.timeGroup->time.change)) return;
     const TimeChange& time = row.timeGroup->time;
-    item.sides = {time.reference, time.reference * (1 + time.change)};
-    item.measurable = time.verdict >= TimeChange::Verdict::Faster;
-    item.steady = time.verdict == TimeChange::Verdict::NoMeasurableChange;
+    item.sides = {time.reference, time.target};
+    item.changed = time.verdict != TimeChange::Verdict::NoMeasurableChange;
 }
 
 void OpTree::sort(Item& item) {
@@ -112,7 +155,9 @@ void OpTree::sort(Item& item) {
         switch (options_.sortColumn) {
         case Time: return each.time;
         case Change: return each.sides[Target] / each.sides[Reference];
-        case Snr: return -(*rows_)[each.worst].relativeError();
+        case Calls: return static_cast<double>(each.calls);
+        case Cycles: return each.cycles;
+        case Snr: return -(*rows_)[each.largestError].relativeError();
         case Result: return severityOf((*rows_)[each.worst]);
         default: return each.first;
         }
@@ -148,29 +193,58 @@ std::vector<int> OpTree::shownRows() const {
     return rows;
 }
 
+std::string OpTree::headingOf(int column) const {
+    constexpr std::array<const char*, ColumnCount> headings = {"Op",     "Module", "Time", "Calls",
+                                                               "Cycles", "Change", "SNR",  "Result"};
+    if (rows_ && column == Time && rows_->capture(Target)->kind == Capture::Kind::Trace) return "Total";
+    if (rows_ && column == Cycles && rows_->times(Target).cyclesAreEstimates()) return "Est. cycles";
+    return headings[column];
+}
+
+double OpTree::shareOf(int item, int column) const {
+    return column == Time     ? items_[item].time / wholeTime_
+           : column == Cycles ? items_[item].cycles / wholeCycles_
+                              : NAN;
+}
+
+std::string OpTree::asideOf(int index) const {
+    const Item& item = items_[index];
+    if (item.row < 0) return options_.grouping == Grouping::Module ? "" : textOf(index, Module);
+    const OpRow& row = (*rows_)[item.row];
+    if (row.partition < 0) return contains(row.name, item.name) ? "" : item.name;
+    return item.name.empty() || item.name == row.name || options_.grouping == Grouping::OpType ? "" : row.name;
+}
+
+std::string OpTree::snrText(const Item& item) const {
+    // A partition's own figure is that of its outputs, which the device gave.
+    const OpRow& row = (*rows_)[item.row >= 0 ? item.row : item.largestError];
+    if (row.unverified) return "unknown";
+    // A weight with a batch norm folded in is meant to differ.
+    if (!row.tensors || !row.tensors->diff.compared() || (row.weight && row.weight->change == "folded")) return {};
+    return (row.isSimulated() ? "≈" : "") + formatSnr(row.tensors->diff);
+}
+
 std::string OpTree::textOf(int index, int column) const {
     const Item& item = items_[index];
     const OpRow* row = item.row < 0 ? nullptr : &(*rows_)[item.row];
-    const TensorPair* tensors = row ? row->tensors : (*rows_)[item.worst].tensors;
     switch (column) {
     case Op:
         if (!row) return item.name;
-        return row->partition >= 0 && options_.grouping != Grouping::OpType ? row->name : row->label();
+        if (row->partition < 0) return row->label();
+        if (options_.grouping == Grouping::OpType) return row->module.empty() ? row->label() : moduleTitle(row->module);
+        return item.name.empty() ? row->name : moduleTitle(item.name);
     case Module:
         return row ? item.name
                    : counted(item.ops,
                              items_[item.children[0]].row >= 0 && (*rows_)[item.first].weight ? "weight" : "op");
     case Time: return std::isnan(item.time) ? "" : formatTicks(item.time, rows_->capture(Target)->timeUnit);
+    case Calls: return item.calls > 0 ? grouped(item.calls) : "";
+    case Cycles: return std::isnan(item.cycles) ? "" : grouped(std::llround(item.cycles));
     case Change:
-        if (item.sides[Reference] == 0) return {};
-        if (item.steady && !item.measurable) return "≈";
-        return formatChange(item.sides[Target] / item.sides[Reference] - 1) + (item.measurable ? "" : "?");
-    case Snr:
-        // A weight with a batch norm folded in is meant to differ.
-        if (const WeightPair* weight = (row ? *row : (*rows_)[item.worst]).weight; weight && weight->change == "folded")
-            return {};
-        if (!tensors || !tensors->diff.compared()) return {};
-        return ((row ? *row : (*rows_)[item.worst]).isSimulated() ? "≈" : "") + formatSnr(tensors->diff);
+        // The ops of a partition that have a change need not be all of it.
+        if (!(item.sides[Reference] > 0) || (row && !row->timeGroup)) return {};
+        return item.changed ? formatChange(item.sides[Target] / item.sides[Reference] - 1) : "none";
+    case Snr: return snrText(item);
     default:
         if (row && item.row == options_.marked) return "marked";
         return item.suspects > 0 && !(row && row->suspect) ? counted(item.suspects, "suspect")
@@ -180,15 +254,22 @@ std::string OpTree::textOf(int index, int column) const {
 }
 
 Table OpTree::table() const {
+    std::vector<int> columns;
+    for (int column = 0; column < ColumnCount; ++column) {
+        const bool isIdle = (column == Calls && items_[0].calls == 0) || (column == Cycles && !(wholeCycles_ > 0));
+        if (!isIdle) columns.push_back(column);
+    }
     Table table;
-    for (int column = 0; column < ColumnCount; ++column)
-        table.headings.push_back(fmt::format("{}{}", column >= Time && column <= Snr ? ">" : "", headings[column]));
+    for (const int column : columns)
+        table.headings.push_back(fmt::format("{}{}", column >= Time && column <= Snr ? ">" : "", headingOf(column)));
     for (const int item : inOrder()) {
         TableRow& cells = table.rows.emplace_back();
-        for (int column = 0; column < ColumnCount; ++column) cells.emplace_back(textOf(item, column));
+        for (const int column : columns) cells.emplace_back(textOf(item, column));
         // There is no indentation to say what a row lies in.
-        if (const int row = items_[item].row; row >= 0)
-            cells[Op] = (*rows_)[row].label(), cells[Module] = (*rows_)[row].module;
+        if (const int row = items_[item].row; row >= 0) {
+            cells[Op] = (*rows_)[row].label();
+            cells[Module] = (*rows_)[row].module;
+        }
     }
     return table;
 }

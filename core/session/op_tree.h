@@ -8,12 +8,10 @@ namespace etscope {
 /// The rows of a comparison as the table shows them: filtered, grouped with totals, and sorted.
 class OpTree {
 public:
-    enum Column { Op, Module, Time, Change, Snr, Result, ColumnCount };
+    enum Column { Op, Module, Time, Calls, Cycles, Change, Snr, Result, ColumnCount };
     enum class Grouping { Module, Partition, OpType };
 
     static constexpr std::array<std::string_view, 3> groupingNames = {"module", "partition", "op-type"};
-    static constexpr std::array<const char*, ColumnCount> headings = {"Op",     "Module", "Time",
-                                                                      "Change", "SNR",    "Result"};
 
     struct Options {
         std::string filter;
@@ -31,14 +29,17 @@ public:
         int parent = -1;
         int position = 0;  ///< among its parent's children
         std::vector<int> children;
-        int first = -1;  ///< the earliest row in it
-        int worst = -1;
+        int first = -1;         ///< the earliest row in it
+        int worst = -1;         ///< the row in it that most needs to be seen
+        int largestError = -1;  ///< the row whose SNR it shows
         int ops = 0;
         int suspects = 0;
         double time = NAN;
         std::array<double, 2> sides{};  ///< the time of the ops that both sides have
-        bool measurable = false;        ///< any of their changes is
-        bool steady = false;            ///< any is too small to measure
+        bool changed = false;           ///< any of their changes is not known to be noise
+        std::int64_t calls = 0;
+        double cycles = NAN;
+        std::string module;  ///< in full, if it is one
     };
 
     OpTree() = default;
@@ -53,15 +54,21 @@ public:
     /// The rows that pass the filter: in the model's order, unless they are sorted by something else.
     std::vector<int> shownRows() const;
 
+    std::string headingOf(int column) const;
     std::string textOf(int item, int column) const;
-    /// Of the time of all the target's ops; NaN if it is not known.
-    double shareOf(int item) const { return items_[item].time / wholeTime_; }
+    /// What a narrow table writes after an op's name, in place of the column of modules.
+    std::string asideOf(int item) const;
+    /// Of the time, or the cycles, of all the target's ops; NaN if it is not known, and in other columns.
+    double shareOf(int item, int column = Time) const;
     Table table() const;
 
 private:
     int add(int parent, std::string name, int row);
     void addModules(const std::vector<int>& ops);
+    void addLooseCycles();
     void total(int index);
+    void takeModuleChanges();
+    std::string snrText(const Item& item) const;
     void sort(Item& item);
     std::vector<int> inOrder() const;
 
@@ -71,6 +78,7 @@ private:
     std::vector<int> itemOf_;
     std::vector<bool> matches_;
     double wholeTime_ = 0;
+    double wholeCycles_ = 0;
 };
 
 }  // namespace etscope

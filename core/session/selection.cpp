@@ -90,7 +90,6 @@ public:
         selection_.producers = rowsOf(graph.flow->producersOf(step));
         selection_.consumers = rowsOf(graph.flow->consumersOf(step));
         describeCall(graph, step);
-        for (const Side side : bothSides) addDurations(side);
     }
 
 private:
@@ -361,29 +360,6 @@ private:
                         formatBytes(selection_.liveBytes[side_][step]));
     }
 
-    /// Of the ops that do this one's work on that side.
-    void addDurations(Side side) {
-        if (!row_.ops[side].exists() || row_.ops[side].inner) return;
-        const Capture& capture = *document_.rows.capture(side);
-        std::set<int> instructions = {row_.ops[side].in(capture).instruction};
-        for (const OpRef op : !row_.timeGroup     ? std::vector<OpRef>()
-                              : side == Reference ? row_.timeGroup->reference
-                                                  : row_.timeGroup->target)
-            instructions.insert(op.in(capture).instruction);
-        const std::optional<double> scale = tickRatio(capture.timeUnit, document_.target().timeUnit);
-        if (!scale) return;
-        for (const int index : steadyRuns(capture.timed(), capture.runs[row_.ops[side].run])) {
-            progress_.check();
-            const Run& run = capture.timed().runs[index];
-            std::optional<double> total;
-            for (const Step& step : run.steps) {
-                if (step.event >= 0 && instructions.contains(step.instruction))
-                    total = total.value_or(0) + *scale * static_cast<double>(run.events[step.event].duration());
-            }
-            if (total) selection_.durations[side].push_back(*total);
-        }
-    }
-
     Selection& selection_;
     const Document& document_;
     const OpRow& row_;
@@ -438,6 +414,7 @@ SelectionHandle describeSelection(const DocumentHandle& document, int row, const
                        document->target().runs[run].method == document->target().runs[selection.runs[Target]].method;
     if (moves) selection.runs = {chosen->reference, run};
     SelectionBuilder(selection, moves ? &*chosen : nullptr, progress).build();
+    selection.durations = document->rows.durationsOf(op);
     // With no input, a weight is all that can be seen.
     if (!document->ran())
         std::stable_partition(selection.tensors.begin(), selection.tensors.end(),
