@@ -114,16 +114,20 @@ std::vector<const ArtifactLink*> Artifacts::linksOf(OpId op) const {
     return found;
 }
 
-void linkRows(Artifacts& artifacts, const ArtifactLink& call, const Section& section,
-              std::span<const WorkItem* const> rows) {
+void linkRows(Artifacts& artifacts, const ArtifactLink& call, Section& section, std::span<const RowLink> rows) {
     std::map<int, ArtifactLink> byOp;
+    // Two calls can share a file, and its rows then lead to the first.
+    const bool isFirst = section.ops.empty();
     for (std::size_t row = 0; row < rows.size(); ++row) {
-        if (!rows[row] || !rows[row]->op) continue;
-        const auto [entry, isNew] = byOp.try_emplace(rows[row]->op, call);
+        if (isFirst) section.ops.push_back({call.method, call.instruction, rows[row].op});
+        if (!rows[row].op) continue;
+        const auto [entry, isNew] = byOp.try_emplace(rows[row].op, call);
         ArtifactLink& link = entry->second;
-        if (isNew)
-            link.inner = rows[row]->op, link.sections = {{section.title, {section.table.headings}, section.note}};
-        link.exact = link.exact && rows[row]->exact;
+        if (isNew) {
+            link.inner = rows[row].op;
+            link.sections = {{section.title, {section.table.headings}, section.note}};
+        }
+        link.exact = link.exact && rows[row].exact;
         link.sections[0].table.rows.push_back(section.table.rows[row]);
     }
     for (auto& entry : byOp) artifacts.innerLinks.push_back(std::move(entry.second));

@@ -19,6 +19,8 @@ struct Section {
     std::string title;
     Table table;
     std::string note;  ///< what the figures mean, where that is not plain
+    /// Empty, or for each row its op, or else its delegate call.
+    std::vector<OpId> ops;
 };
 
 /// A file that another tool wrote about a model, or such a part of a program or a dump. docs/artifacts.md lists the

@@ -10,12 +10,12 @@
 #include "core/formats/gpu/vulkan.h"
 #include "core/formats/text/json.h"
 #include "core/formats/text/text_file.h"
-#include "core/profile/statistics.h"
+#include "core/profile/time_profile.h"
 
 namespace etscope {
 namespace {
 
-/// One of a backend's events, over all the runs.
+/// One of a backend's events, over the runs that a profile takes, or if it is in none of those over all.
 struct Series {
     std::uint32_t id = 0;
     std::string_view name;
@@ -43,6 +43,18 @@ std::map<std::pair<int, int>, std::vector<Series>> collectSeries(const Capture& 
             series[place->second].durations.push_back(static_cast<double>(event.duration()));
         }
     }
+    std::map<Series*, std::vector<double>> typical;
+    for (const auto& kind : all.empty() ? std::map<RunKind, RunList>() : typicalRunsByKind(capture, nullptr)) {
+        for (const Run* run : kind.second) {
+            for (const Event& event : run->events) {
+                const int instruction = event.step < 0 ? -1 : run->steps[event.step].instruction;
+                if (const auto place = places.find({run->method, instruction, event.name}); place != places.end())
+                    typical[&all[{run->method, instruction}][place->second]].push_back(
+                        static_cast<double>(event.duration()));
+            }
+        }
+    }
+    for (auto& [series, durations] : typical) series->durations = std::move(durations);
     return all;
 }
 
@@ -73,8 +85,11 @@ public:
             const bool onGpu = meaning == EventMeaning::GpuClock;
             artifact.sections.insert(artifact.sections.begin(),
                                      onGpu ? dispatchSection(call, members) : eventSection(call, members));
-            std::vector<const WorkItem*> rows;
-            for (const Series* member : members) rows.push_back(workOf(call, *member));
+            std::vector<RowLink> rows;
+            for (const Series* member : members) {
+                const WorkItem* item = workOf(call, *member);
+                rows.push_back(item ? RowLink{item->op, item->exact} : RowLink());
+            }
             linkRows(artifacts_, {index, call.method, call.instruction, true, "logged for this op"},
                      artifact.sections[0], rows);
             parts.insert(parts.begin(),

@@ -55,9 +55,16 @@ struct DelegateCall {
 
 std::vector<DelegateCall> delegateCalls(const Capture& capture);
 
-/// Links each op inside `call` to its own rows of a section. `rows` has the work of each, or null.
-void linkRows(Artifacts& artifacts, const ArtifactLink& call, const Section& section,
-              std::span<const WorkItem* const> rows);
+/// The op inside a partition that a row of a table is about, if any.
+struct RowLink {
+    InnerId op;
+    bool exact = false;
+};
+
+/// Gives each row of a section its op, and links each op inside `call` to its own rows.
+void linkRows(Artifacts& artifacts, const ArtifactLink& call, Section& section, std::span<const RowLink> rows);
+/// Does that for the TOSA graphs and debug records that are linked to a call.
+void linkTosaRows(const Capture& capture, const DelegateCall& call, Artifacts& artifacts);
 
 /// Adds the layers of the run of Vela that compiled this call to the artifacts' work.
 void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun& run, Artifacts& artifacts);

@@ -7,6 +7,7 @@
 #include "core/profile/flame.h"
 #include "core/report/profile_report.h"
 #include "tests/support/command.h"
+#include "tests/support/data.h"
 #include "tests/support/dump_builder.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
@@ -182,6 +183,29 @@ private slots:
             };
             QCOMPARE(std::ranges::count_if(change.layers, isPairedConvolution), 8);
         }
+    }
+
+    void opsThatBothSidesRunApartChangeApart() {
+        const std::vector<TimeProfile> before = profilesAt(capturePath("cnn-timing-a"));
+        const std::vector<TimeProfile> after = profilesAt(capturePath("cnn-timing-b"));
+        const ProfileChange change = compareProfiles(before, after).at(0);
+        QCOMPARE(change.layers.size(), 23U);
+        QCOMPARE(std::ranges::count(change.layers, "batch_norm", &LayerChange::kind), 2);
+    }
+
+    void aBackendsEventHasTheTimeOfItsLayer() {
+        const CaptureHandle capture = loadCapture({samplePath("denoiser")});
+        const Artifacts artifacts = findArtifacts(*capture);
+        const TimeProfile profile = profileTime(*capture, artifacts.work).at(0);
+        const TimedLayer& last = layerIn(profile, "last", "convolution");
+        QCOMPARE(artifacts.linksOf(last.op).at(0)->sections.at(0).table.rows.at(0).at(1).figure, last.p50);
+    }
+
+    void theJsonSaysWhatEstimatesLeaveOut() {
+        const JsonDocument profile = json("profile %arm/u55");
+        const Json left = profile.root()["totals"].items().at(0)["left_out"];
+        QCOMPARE(left["partitions"].integers(), Shape{1});
+        QCOMPARE(left["kernels"].integer(), 6);
     }
 
     void theFlameGraphAddsUp() {

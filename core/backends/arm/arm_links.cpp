@@ -198,6 +198,7 @@ bool fitsPorts(const TosaBlock& block, const EthosStream& stream) {
 
 void linkArmFiles(const Capture& capture, Artifacts& artifacts) {
     ArmLinker(capture, artifacts).run();
+    for (const DelegateCall& call : delegateCalls(capture)) linkTosaRows(capture, call, artifacts);
 }
 
 }  // namespace etscope

@@ -97,6 +97,20 @@ JoinedGraph joinGraph(const Artifacts& artifacts, int tosa, const JoinedLayers* 
     return joined;
 }
 
+/// A blob has only the records that it holds itself.
+JoinedGraph joinBlob(const Artifact& artifact) {
+    const std::vector<TosaOperator>& operators = artifact.as<TosaGraph>()->blocks[0].operators;
+    JoinedGraph joined{
+        {}, std::vector<std::optional<double>>(operators.size()), std::vector<std::optional<double>>(operators.size())};
+    for (const TosaOperator& op : operators) joined.records.push_back(op.record ? &*op.record : nullptr);
+    return joined;
+}
+
+/// Constants are listed with the tensors, and not with the operators.
+bool isConstantOperator(const TosaOperator& op) {
+    return op.name.starts_with("CONST");
+}
+
 void describeTosa(Artifact& artifact, const JoinedGraph& joined) {
     const TosaGraph& graph = *artifact.as<TosaGraph>();
     std::int64_t constants = 0;
@@ -106,7 +120,7 @@ void describeTosa(Artifact& artifact, const JoinedGraph& joined) {
             {">index", "operator", "type", "module", "source", "from", ">cycles", ">simulated", "output", "inputs"}};
         for (std::size_t i = 0; i < block.operators.size(); ++i) {
             const TosaOperator& op = block.operators[i];
-            if (op.name.starts_with("CONST")) {
+            if (isConstantOperator(op)) {
                 ++constants;
                 continue;
             }
@@ -213,18 +227,33 @@ std::string opNameIn(const TosaDebugRecord& record) {
     return std::string(parts.size() < 2 ? "" : baseName(parts[1]));
 }
 
-/// The partition's only op of that kind, module and line. Arm's passes rename ops, and add transposes to them.
-InnerId opBehind(const TosaDebugRecord& record, bool movesData, const LinkablePartition& partition) {
-    const std::string name = opNameIn(record);
-    const OpRule& rule = ruleOf(name);
-    if (movesData && !rule.is(Trait::Copies)) return {};
-    const auto fits = [&](const LinkableOp& op) {
-        return sourceCells(&op.node->source) == sourceCells(&record.source) &&
-               (rule.is(Trait::Product) ? op.does == WorkClass::Product
-                                        : name == baseName(op.node->op) || op.resembles(lettersOf(rule.family)));
-    };
-    return std::ranges::count_if(partition.ops, fits) == 1 ? std::ranges::find_if(partition.ops, fits)->id : InnerId();
-}
+constexpr const char* recordBasis = "its records have this op's module and line";
+
+/// Finds the ops of a partition that debug records name.
+class RecordedOps {
+public:
+    RecordedOps(const Capture& capture, const DelegateCall& call) {
+        for (LinkableOp& op : LinkablePartition(capture, call).ops)
+            byPlace_[sourceCells(&op.node->source)].push_back(std::move(op));
+    }
+
+    /// The only op of that kind, module and line. Arm's passes rename ops, and add transposes to them.
+    InnerId behind(const TosaDebugRecord& record, bool movesData) const {
+        const std::string name = opNameIn(record);
+        const OpRule& rule = ruleOf(name);
+        const auto place = byPlace_.find(sourceCells(&record.source));
+        if (place == byPlace_.end() || (movesData && !rule.is(Trait::Copies))) return {};
+        const auto fits = [&](const LinkableOp& op) {
+            return rule.is(Trait::Product) ? op.does == WorkClass::Product
+                                           : name == baseName(op.node->op) || op.resembles(lettersOf(rule.family));
+        };
+        const std::vector<LinkableOp>& ops = place->second;
+        return std::ranges::count_if(ops, fits) == 1 ? std::ranges::find_if(ops, fits)->id : InnerId();
+    }
+
+private:
+    std::map<std::array<std::string, 2>, std::vector<LinkableOp>> byPlace_;
+};
 
 void describeVelaRun(Artifacts& artifacts, const VelaRun& run, const JoinedLayers& layers, const JoinedGraph* graph) {
     for (const int index : {run.layers, run.database}) {
@@ -278,7 +307,7 @@ void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun
     const int trace = pmuTraceOf(artifacts, velaRuns(artifacts));
     const JoinedLayers joined = joinLayers(artifacts, run, trace < 0 ? nullptr : artifacts.items[trace].as<PmuTrace>());
     const JoinedGraph graph = run.tosa < 0 ? JoinedGraph() : joinGraph(artifacts, run.tosa, nullptr);
-    const LinkablePartition partition(capture, call);
+    const RecordedOps ops(capture, call);
     std::vector<WorkItem> items;
     for (std::size_t i = 0; i < joined.layers.size(); ++i) {
         const VelaLayer& layer = joined.layers[i];
@@ -295,23 +324,46 @@ void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun
         if (!record) continue;
         item.source = record->source;
         if (!item.movesData && !opNameIn(*record).empty()) item.kind = opNameIn(*record);
-        item.op = opBehind(*record, item.movesData, partition);
+        item.op = ops.behind(*record, item.movesData);
     }
-    std::vector<const WorkItem*> rows;
+    std::vector<RowLink> rows;
     for (const WorkItem& item : items) {
-        rows.push_back(&item);
+        rows.push_back({item.op});
         if (!std::isnan(item.estimate)) artifacts.work.add({call.method, call.instruction}, item);
     }
-    linkRows(artifacts, {table, call.method, call.instruction, false, "its records have this op's module and line"},
-             artifacts.items[table].sections[0], rows);
+    for (const int file : {run.layers, run.database}) {
+        if (file >= 0)
+            linkRows(artifacts, {file, call.method, call.instruction, false, recordBasis},
+                     artifacts.items[file].sections[0], rows);
+    }
+}
+
+void linkTosaRows(const Capture& capture, const DelegateCall& call, Artifacts& artifacts) {
+    std::optional<RecordedOps> ops;
+    const auto linkOf = [&](const TosaDebugRecord* record) {
+        if (!ops) ops.emplace(capture, call);
+        return RowLink{record ? ops->behind(*record, false) : InnerId()};
+    };
+    for (const ArtifactLink* link : artifacts.linksOf(call.method, call.instruction)) {
+        Artifact& item = artifacts.items[link->artifact];
+        std::vector<RowLink> rows;
+        if (const auto* records = item.as<std::vector<TosaDebugRecord>>()) {
+            for (const TosaDebugRecord& record : *records) rows.push_back(linkOf(&record));
+        } else if (const auto* graph = item.as<TosaGraph>()) {
+            const JoinedGraph joined =
+                item.part.empty() ? joinGraph(artifacts, link->artifact, nullptr) : joinBlob(item);
+            for (std::size_t i = 0; i < joined.records.size(); ++i) {
+                if (!isConstantOperator(graph->blocks[0].operators[i])) rows.push_back(linkOf(joined.records[i]));
+            }
+        }
+        if (!rows.empty())
+            linkRows(artifacts, {link->artifact, call.method, call.instruction, false, recordBasis}, item.sections[0],
+                     rows);
+    }
 }
 
 void describeTosaBlob(Artifact& artifact) {
-    const std::vector<TosaOperator>& operators = artifact.as<TosaGraph>()->blocks[0].operators;
-    JoinedGraph joined{
-        {}, std::vector<std::optional<double>>(operators.size()), std::vector<std::optional<double>>(operators.size())};
-    for (const TosaOperator& op : operators) joined.records.push_back(op.record ? &*op.record : nullptr);
-    describeTosa(artifact, joined);
+    describeTosa(artifact, joinBlob(artifact));
 }
 
 }  // namespace etscope
