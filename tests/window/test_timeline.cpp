@@ -1,9 +1,11 @@
 #include <QAbstractItemModelTester>
 #include <QSignalSpy>
 
+#include "app/gui/panels/timeline_panel.h"
 #include "core/base/text.h"
 #include "tests/support/answers.h"
 #include "tests/support/examined.h"
+#include "tests/support/panel.h"
 #include "tests/support/suite.h"
 #include "tests/support/window.h"
 #include "widgets/table/op_table_model.h"
@@ -126,9 +128,8 @@ private Q_SLOTS:
                              .arg(lane.side)
                              .arg(data.labels[lane.slices[0].label])
                              .arg(lane.slices.size());
-        QCOMPARE(lanes, QStringList({"0 Method::execute x1", "0 convolution x23", "0 native_call_convolution.out x23",
-                                     "1 Method::execute x1", "1 XnnpackBackend x3", "1 native_call_mean.out x1",
-                                     "1 Transpose (ND, X32) #1 x15"}));
+        QCOMPARE(lanes, QStringList({"0 Method::execute x1", "0 stem convolution x23", "1 Method::execute x1",
+                                     "1 XnnpackBackend x3", "1 Transpose (ND, X32) #1 x15"}));
         // The first partition stands for the reference's ops 0 to 18.
         QCOMPARE(data.links.size(), 3U);
         QCOMPARE(data.links[0].start[0], data.lanes[1].slices[0].start);
@@ -151,6 +152,20 @@ private Q_SLOTS:
             folded += contains(nameOf(*document->rows.capture(Reference), op.ops[Reference]), "batch_norm") ? 1 : 0;
         }
         QVERIFY(folded > 0);
+    }
+
+    void theMenuActsOnTheSliceThatWasClicked() {
+        Alone<TimelinePanel> timeline({capturePath("cnn-timing-a")});
+        TimelineView& view = timeline.panel.view();
+        const TimelineSlice slice = view.data()->lanes[1].slices[4];
+        // The kernel's own event has no lane, and its time is the op's own.
+        QCOMPARE(view.data()->lanes.size(), 2U);
+        QCOMPARE(slice.self, slice.end - slice.start);
+        timeline.command(view, pointAt(view, (slice.start + slice.end) / 2, 1), "Zoom to this slice");
+        QCOMPARE(timeline.selectedLabel(), "#4 convolution");
+        QCOMPARE(view.range()[1] - view.range()[0], 1.5 * (slice.end - slice.start));
+        timeline.command(view, {1, 1}, "Show everything");
+        QVERIFY(!view.chosenRange());
     }
 
     void allocationsGetAMemoryTrack() {

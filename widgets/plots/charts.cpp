@@ -72,24 +72,31 @@ PlotData errorByOp(const DocumentHandle& document) {
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isfinite(snrOf(row))) lowest = std::min(lowest, snrOf(row)), highest = std::max(highest, snrOf(row));
     }
-    if (lowest > highest) lowest = 0, highest = 100;
-    // Exact and non-finite results have no place on the axis, so they sit just beyond the others.
-    const double margin = std::max(5.0, 0.12 * (highest - lowest));
+    const bool hasScale = lowest <= highest;
+    if (!hasScale) {
+        lowest = 0;
+        highest = 100;
+    }
+    // Exact and non-finite results have no place on the axis, so they lie in bands beyond its ends.
+    const double margin = std::max(5.0, 0.2 * (highest - lowest));
+    std::array<bool, 2> beyond{};
     PlotSeries line{SeriesKind::Line, {}, blend(theme().faint, theme().surface, 0.35)};
     PlotSeries measured{SeriesKind::Dots, {}, theme().text};
     PlotSeries simulated{SeriesKind::Rings, tr("simulated"), theme().faint};
-    PlotSeries exact{SeriesKind::Dots, tr("exact"), theme().pass};
+    PlotSeries exact{SeriesKind::Dots, {}, theme().pass};
     PlotSeries broken{SeriesKind::Dots, tr("NaN, Inf or shape"), QColor(0xe020c0)};
     PlotSeries suspects{SeriesKind::Points, tr("suspect"), theme().fail};
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isnan(snrOf(row))) continue;
         const double y = std::clamp(snrOf(row), lowest - margin, highest + margin);
+        if (!std::isfinite(snrOf(row))) beyond[y > highest ? 1 : 0] = true;
         // An exact op after the first error is on weights or masks, and no part of that error's course.
         if (y <= highest || line.y.isEmpty() || line.y.last() > highest) add(line, row, y);
-        add(rows[row].suspect           ? suspects
-            : std::isfinite(snrOf(row)) ? (rows[row].isSimulated() ? simulated : measured)
-            : y > highest               ? exact
-                                        : broken,
+        add(rows[row].suspect                                   ? suspects
+            : rows[row].isSimulated() && snrOf(row) > -INFINITY ? simulated
+            : std::isfinite(snrOf(row))                         ? measured
+            : y > highest                                       ? exact
+                                                                : broken,
             row, y);
     }
     PlotData plot{.xLabel = tr("op of the target"), .yLabel = tr("SNR (dB)"), .wholeX = true};
@@ -100,9 +107,9 @@ PlotData errorByOp(const DocumentHandle& document) {
         return row->partition < 0 ? QString("#%1").arg(row->instruction)
                                   : shortened(QFontMetrics(QFont()), toQt(layerOf(row->module)[1]), 64);
     };
-    plot.formatY = [=, any = !measured.x.isEmpty() || !simulated.x.isEmpty() || !suspects.x.isEmpty()](double y) {
-        return any && y < highest + margin / 2 && y > lowest - margin * 0.99 ? toQt(formatNumber(y)) : QString();
-    };
+    plot.formatY = [hasScale](double y) { return hasScale ? toQt(formatNumber(y)) : QString(); };
+    if (beyond[0]) plot.bands << PlotBand{tr("broken"), lowest - margin / 2, lowest - margin};
+    if (beyond[1]) plot.bands << PlotBand{tr("exact"), highest + margin / 2, highest + margin};
     for (const PlotSeries& series : {line, measured, simulated, exact, broken, suspects}) {
         if (!series.x.isEmpty()) plot.series << series;
     }
@@ -142,7 +149,13 @@ PlotData memoryByOp(const Selection& selection) {
 }
 
 PlotData durationHistogram(const Selection& selection) {
-    PlotData plot{.yLabel = tr("runs"), .message = tr("Select an op that was timed.")};
+    const OpRow& row = selection.op();
+    const bool byCall = row.calls > 0 && !row.timeGroup;
+    PlotData plot{.yLabel = byCall ? tr("calls") : tr("runs"),
+                  .message = row.kind != OpRow::Kind::Op ? tr("Only ops have times.")
+                             : row.partition >= 0
+                                 ? tr("Its backend logged no time for this op. It may have been fused into another.")
+                                 : tr("This op was not timed in a run that came to its end.")};
     plot.formatX = [unit = selection.document->target().timeUnit](double ticks) {
         return toQt(formatTicks(ticks, unit));
     };

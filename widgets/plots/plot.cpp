@@ -7,6 +7,10 @@
 #define foreach Q_FOREACH
 #include <qcustomplot.h>
 
+#include <QClipboard>
+#include <QMenu>
+
+#include "core/base/table.h"
 #include "core/base/text.h"
 #include "widgets/theme.h"
 
@@ -21,13 +25,26 @@ public:
     }
 
     bool inBytes = false;
+    QList<PlotBand> bands;
 
 protected:
+    QVector<double> createTickVector(double step, const QCPRange& range) override {
+        QVector<double> ticks = Base::createTickVector(step, range);
+        for (const PlotBand& band : bands) {
+            ticks.removeIf([&](double tick) { return band.holds(tick); });
+            ticks << band.y;
+            std::ranges::sort(ticks);
+        }
+        return ticks;
+    }
     double getTickStep(const QCPRange& range) override {
         if (inBytes) return std::exp2(std::max(0.0, std::ceil(std::log2(range.size() / (this->tickCount() + 1)))));
         return std::max(whole_ ? 1.0 : 0.0, roundStep(range.size() / (this->tickCount() + 1)));
     }
     QString getTickLabel(double tick, const QLocale& /*locale*/, QChar /*format*/, int /*precision*/) override {
+        for (const PlotBand& band : bands) {
+            if (band.holds(tick)) return band.label;
+        }
         return format_ ? format_(tick) : toQt(formatNumber(tick));
     }
 
@@ -133,6 +150,7 @@ void Plot::rebuild() {
     styleAxis(plot_->xAxis, small, data_.xLabel, data_.logX, data_.formatX, data_.wholeX, 5);
     styleAxis(plot_->yAxis, small, data_.yLabel, data_.logY, data_.formatY, false, 3);
     if (data_.bytesY && !data_.logY) plot_->yAxis->ticker().staticCast<Ticker<QCPAxisTicker>>()->inBytes = true;
+    if (!data_.logY) plot_->yAxis->ticker().staticCast<Ticker<QCPAxisTicker>>()->bands = data_.bands;
     for (const PlotSeries& series : data_.series) addSeries(*plot_, series);
     plot_->legend->setVisible(plot_->legend->itemCount() > 0);
     plot_->xAxis->setRange(data_.logX ? 1 : 0, data_.logX ? 10 : 1);
@@ -199,6 +217,7 @@ void Plot::draw(QPainter& painter) {
     const QRectF area = plot_->axisRect()->rect();
     const auto placeOf = [&](double x) { return std::clamp(plot_->xAxis->coordToPixel(x), area.left(), area.right()); };
     painter.setRenderHint(QPainter::Antialiasing, false);
+    drawBands(painter);
     if (marker_) {
         const QRect legend = plot_->legend->visible() ? plot_->legend->outerRect() : QRect();
         const double x = placeOf(*marker_);
@@ -216,6 +235,38 @@ void Plot::draw(QPainter& painter) {
     }
 }
 
+void Plot::drawBands(QPainter& painter) const {
+    const QRectF area = plot_->axisRect()->rect();
+    for (const PlotBand& band : data_.bands) {
+        const double edge = std::clamp(plot_->yAxis->coordToPixel(band.edge), area.top(), area.bottom());
+        const double end = band.y > band.edge ? area.top() : area.bottom();
+        painter.fillRect(QRectF(QPointF(area.left(), edge), QPointF(area.right(), end)).normalized(),
+                         withAlpha(theme().faint, 28));
+        painter.setPen(QPen(theme().faint, 1, Qt::DashLine));
+        painter.drawLine(QLineF(area.left(), edge, area.right(), edge));
+    }
+}
+
+void Plot::addCopyCommand(QMenu& menu) {
+    QAction* copy = menu.addAction(tr("Copy the points as CSV"), this, [this] {
+        Table table{{"series", data_.xLabel.isEmpty() ? "x" : data_.xLabel.toStdString(), data_.yLabel.toStdString()}};
+        for (const PlotSeries& series : data_.series) {
+            // A line with no name only joins points that are listed anyway.
+            if (series.kind == PlotSeries::Kind::Line && series.name.isEmpty()) continue;
+            for (qsizetype i = 0; i < series.x.size(); ++i) {
+                const auto band =
+                    std::ranges::find_if(data_.bands, [&](const PlotBand& each) { return each.holds(series.y[i]); });
+                constexpr int digits = 6;
+                table.rows.push_back(
+                    {series.name.toStdString(), formatNumber(series.x[i], digits),
+                     band == data_.bands.end() ? formatNumber(series.y[i], digits) : band->label.toStdString()});
+            }
+        }
+        QGuiApplication::clipboard()->setText(toQt(table.csv()));
+    });
+    copy->setEnabled(!data_.series.isEmpty());
+}
+
 void Plot::moveHandle(double pixel) {
     std::array<double, 2>& handles = *data_.handles;
     const QRect area = plot_->axisRect()->rect();
@@ -227,8 +278,10 @@ void Plot::moveHandle(double pixel) {
 }
 
 void Plot::mousePressEvent(QMouseEvent* event) {
-    if (!plot_ || data_.series.isEmpty() || event->button() != Qt::LeftButton) return;
+    const bool forMenu = event->button() == Qt::RightButton && !data_.handles;
+    if (!plot_ || data_.series.isEmpty() || (event->button() != Qt::LeftButton && !forMenu)) return;
     layOut();
+    if (forMenu) return Q_EMIT picked(xAt(event->position()));
     const double x = event->position().x();
     if (data_.handles)
         draggedHandle_ =

@@ -9,6 +9,7 @@
 #include "widgets/figure.h"
 
 class QCustomPlot;
+class QMenu;
 
 namespace etscope {
 
@@ -20,6 +21,15 @@ struct PlotSeries {
     QColor colour;
     QList<double> x;
     QList<double> y;  ///< NaN leaves a gap
+};
+
+/// A stripe beyond an end of the y axis, for points that have no number on it.
+struct PlotBand {
+    QString label;
+    double edge = 0;  ///< where the scale ends
+    double y = 0;     ///< where its points are drawn
+
+    bool holds(double value) const { return y > edge ? value > edge : value < edge; }
 };
 
 struct PlotData {
@@ -34,6 +44,7 @@ struct PlotData {
     bool bytesY = false;                           ///< y counts bytes, so that its ticks are powers of two
     std::optional<std::array<double, 2>> handles;  ///< a range of x that the user can drag
     QString message;                               ///< shown if there are no series
+    QList<PlotBand> bands;
 };
 
 /// A curve, histogram or scatter plot, drawn by QCustomPlot.
@@ -51,6 +62,8 @@ public:
     /// Where a value of x, or of y, is drawn.
     double pixelOf(double x);
     double pixelOfY(double y);
+    /// Adds a command that copies its points.
+    void addCopyCommand(QMenu& menu);
 
 Q_SIGNALS:
     void picked(double x);
@@ -69,6 +82,7 @@ protected:
 private:
     void rebuild();
     void layOut();
+    void drawBands(QPainter& painter) const;
     double xAt(QPointF place) const;
     void moveHandle(double pixel);
 

@@ -1,5 +1,8 @@
 #include "widgets/profile/flame_view.h"
 
+#include <QClipboard>
+#include <QGuiApplication>
+#include <QMenu>
 #include <QMouseEvent>
 #include <QPainter>
 #include <QToolTip>
@@ -54,8 +57,10 @@ FlameView::FlameView(QWidget* parent) : Figure(parent) {
 
 void FlameView::setProfile(const TimeProfile* profile, const ProfileChange* change) {
     profile_ = profile;
+    change_ = change;
     frames_ = profile && profile->total() > 0 ? flameOf(*profile, change) : std::vector<FlameFrame>();
-    rows_ = 1, zoomed_ = 0;
+    rows_ = 1;
+    zoomed_ = 0;
     for (const FlameFrame& frame : frames_) rows_ = std::max(rows_, frame.depth + 1);
     update();
 }
@@ -82,14 +87,13 @@ QRectF FlameView::rectOf(const FlameFrame& frame) const {
 }
 
 QRectF FlameView::rectOfLayer(int layer) const {
-    for (const FlameFrame& frame : frames_) {
-        // Against a reference, a frame is a whole group of layers.
-        if (frame.layer >= 0 && layer >= 0 &&
-            (frame.layer == layer ||
-             (frame.before && profile_->layers[frame.layer].group == profile_->layers[layer].group)))
-            return rectOf(frame);
+    if (layer < 0) return {};
+    // Against a reference, the costliest of the layers that count together stands for them.
+    for (const LayerChange& each : change_ ? std::span(change_->layers) : std::span<const LayerChange>()) {
+        if (std::ranges::count(each.members[Target], layer) > 0) layer = each.layers[Target];
     }
-    return {};
+    const auto found = std::ranges::find(frames_, layer, &FlameFrame::layer);
+    return found == frames_.end() ? QRectF() : rectOf(*found);
 }
 
 int FlameView::frameAt(QPointF point) const {
@@ -101,16 +105,47 @@ int FlameView::frameAt(QPointF point) const {
 QColor FlameView::colourOf(const FlameFrame& frame) const {
     if (!frame.before)
         return frame.layer < 0 ? theme().raised : etscope::colourOf(tintOf(profile_->layers[frame.layer], *profile_));
-    const double ratio = *frame.before > 0 ? frame.time / *frame.before : INFINITY;
-    // What changed within a module may cancel out.
-    const bool shows = frame.changed && std::abs(ratio - 1) > (frame.layer < 0 ? 0.05 : 0);
-    return shows ? ratioColour(ratio) : theme().raised;
+    const double ratio = frame.named[Reference] > 0 ? frame.named[Target] / frame.named[Reference] : INFINITY;
+    return frame.changed && ratio != 1 ? ratioColour(ratio) : theme().raised;
 }
 
 QString FlameView::figureOf(const FlameFrame& frame) const {
-    if (frame.before) return *frame.before > 0 ? toQt(formatChange(frame.time / *frame.before - 1)) : tr("new");
-    return toQt(frame.parent < 0 ? formatTicks(frame.time, profile_->unit)
-                                 : formatPercent(frame.time / frames_[0].time));
+    const auto [before, after] = frame.named;
+    if (!frame.before)
+        return toQt(frame.parent < 0 ? formatTicks(after, profile_->unit) : formatPercent(after / frames_[0].time));
+    if (!frame.changed) return {};
+    return before > 0 ? toQt(formatChange(after / before - 1)) : tr("new");
+}
+
+QStringList FlameView::captions() const {
+    QStringList texts;
+    for (const FlameFrame& frame : frames_) texts << (toQt(frame.name) + " " + figureOf(frame)).trimmed();
+    return texts;
+}
+
+QString FlameView::describe(const FlameFrame& frame) const {
+    if (!frame.before && frame.layer >= 0) return layerTip(profile_->layers[frame.layer], *profile_);
+    const auto ticks = [&](Side side) { return toQt(formatTicks(frame.named[side], profile_->unit)); };
+    const QString name = toQt(frame.module.empty() ? frame.name
+                              : frame.layer < 0    ? frame.module
+                                                   : layerLabel(frame.module, profile_->layers[frame.layer].name));
+    if (!frame.before) return name + "\n" + ticks(Target);
+    return tr("%1\n%2 to %3: %4")
+        .arg(name, ticks(Reference), ticks(Target), frame.changed ? figureOf(frame) : tr("no measurable change"));
+}
+
+void FlameView::zoomTo(int frame) {
+    zoomed_ = frame < std::ssize(frames_) && frames_[frame].time > 0 ? frame : 0;
+    update();
+}
+
+void FlameView::fillMenu(QMenu& menu, QPointF point) {
+    if (const int index = frameAt(point); index >= 0) {
+        menu.addAction(tr("Zoom to this frame"), this, [this, index] { zoomTo(index); })->setEnabled(index != zoomed_);
+        menu.addAction(tr("Copy its name and time"), this,
+                       [text = describe(frames_[index])] { QGuiApplication::clipboard()->setText(text); });
+    }
+    menu.addAction(tr("Show everything"), this, [this] { zoomTo(0); })->setEnabled(zoomed_ != 0);
 }
 
 void FlameView::draw(QPainter& painter) {
@@ -149,9 +184,14 @@ void FlameView::draw(QPainter& painter) {
 void FlameView::drawLegend(QPainter& painter) const {
     std::vector<std::pair<QColor, QString>> keys;
     if (frames_[0].before) {
-        keys = {{ratioColour(2), tr("slower or new")},
-                {ratioColour(0.5), tr("faster")},
-                {theme().raised, tr("no measurable change")}};
+        keys = {{ratioColour(2), tr("slower or new")}, {ratioColour(0.5), tr("faster")}};
+        if (change_->isEstimate()) {
+            keys.emplace_back(theme().raised, tr("the same"));
+        } else if (change_->whole.verdict == TimeChange::Verdict::TooFewRuns) {
+            keys.emplace_back(Qt::transparent, tr("too few runs to rule out noise"));
+        } else {
+            keys.emplace_back(theme().raised, tr("no measurable change"));
+        }
     } else {
         const QStringList names = {tr("products"), tr("other ops"), tr("copies and conversions"), tr("not delegated"),
                                    tr("inside a call, not by op")};
@@ -163,10 +203,14 @@ void FlameView::drawLegend(QPainter& painter) const {
         }
     }
     double x = flameMargin;
-    const double top = rectOf({.depth = rows_}).top();
+    double top = rectOf({.depth = rows_}).top();
     for (const auto& [colour, name] : keys) {
         const int width = painter.fontMetrics().horizontalAdvance(name);
-        if (x + 14 + width > canvas().width()) break;
+        if (x + 14 + width > canvas().width()) {
+            x = flameMargin;
+            top += painter.fontMetrics().height();
+        }
+        if (top + flameLegend > canvas().height() + 1) break;
         painter.fillRect(QRectF(x, top + flameLegend / 2.0 - 5, 10, 10), colour);
         painter.setPen(theme().faint);
         painter.drawText(QRectF(x + 14, top, width + 2, flameLegend), Qt::AlignVCenter, name);
@@ -178,16 +222,7 @@ bool FlameView::event(QEvent* event) {
     if (event->type() != QEvent::ToolTip) return Figure::event(event);
     const auto* help = static_cast<QHelpEvent*>(event);
     const int index = frameAt(help->pos());
-    QString text;
-    if (index >= 0) {
-        const FlameFrame& frame = frames_[index];
-        const auto ticks = [&](double time) { return toQt(formatTicks(time, profile_->unit)); };
-        const QString name = toQt(frame.module.empty() ? frame.name : frame.module);
-        text = frame.before ? tr("%1\n%2 to %3, %4").arg(name, ticks(*frame.before), ticks(frame.time), figureOf(frame))
-               : frame.layer < 0 ? tr("%1\n%2. Double-click to zoom.").arg(name, ticks(frame.time))
-                                 : layerTip(profile_->layers[frame.layer], *profile_);
-    }
-    QToolTip::showText(help->globalPos(), text.isEmpty() ? text : plainTip(text), this);
+    QToolTip::showText(help->globalPos(), index < 0 ? QString() : plainTip(describe(frames_[index])), this);
     return true;
 }
 
@@ -198,12 +233,11 @@ void FlameView::mousePressEvent(QMouseEvent* event) {
 
 void FlameView::mouseDoubleClickEvent(QMouseEvent* event) {
     const int index = frameAt(event->position());
-    zoomed_ = index < 0 || index == zoomed_ || !(frames_[index].time > 0) ? 0 : index;
-    update();
+    zoomTo(index < 0 || index == zoomed_ ? 0 : index);
 }
 
 void FlameView::keyPressEvent(QKeyEvent* event) {
-    if (event->key() == Qt::Key_Escape && zoomed_ != 0) return zoomed_ = 0, update();
+    if (event->key() == Qt::Key_Escape && zoomed_ != 0) return zoomTo(0);
     const int step = (event->key() == Qt::Key_Right) - (event->key() == Qt::Key_Left);
     if (step == 0) return Figure::keyPressEvent(event);
     const auto current = selection_ < 0 ? frames_.end() : std::ranges::find(frames_, selection_, &FlameFrame::layer);

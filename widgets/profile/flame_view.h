@@ -3,6 +3,8 @@
 #include "core/profile/flame.h"
 #include "widgets/figure.h"
 
+class QMenu;
+
 namespace etscope {
 
 /// Modules from the top down, each as wide as its time. Against a reference, colour shows what changed.
@@ -19,6 +21,10 @@ public:
     int fullHeight() const;
     /// Where a layer is drawn; empty if it is not.
     QRectF rectOfLayer(int layer) const;
+    /// Each frame's name and figure as they are written on it, the root first.
+    QStringList captions() const;
+    /// Adds the commands for that point of the widget.
+    void fillMenu(QMenu& menu, QPointF point);
 
 Q_SIGNALS:
     void picked(int layer);
@@ -35,9 +41,12 @@ private:
     int frameAt(QPointF point) const;
     QColor colourOf(const FlameFrame& frame) const;
     QString figureOf(const FlameFrame& frame) const;
+    QString describe(const FlameFrame& frame) const;
+    void zoomTo(int frame);
     void drawLegend(QPainter& painter) const;
 
     const TimeProfile* profile_ = nullptr;
+    const ProfileChange* change_ = nullptr;
     std::vector<FlameFrame> frames_;
     int rows_ = 1;
     int zoomed_ = 0;  ///< the frame that fills the width

@@ -1,5 +1,8 @@
 #include "widgets/profile/roofline_view.h"
 
+#include <QClipboard>
+#include <QGuiApplication>
+#include <QMenu>
 #include <QMouseEvent>
 #include <QPainter>
 #include <QToolTip>
@@ -31,11 +34,17 @@ RooflineView::RooflineView(QWidget* parent) : Figure(parent) {
 }
 
 void RooflineView::setProfile(const TimeProfile* profile, std::array<bool, 2> given) {
-    profile_ = profile, given_ = given;
+    profile_ = profile;
+    given_ = given;
+    tooShort_ = 0;
     dots_.clear();
     QPolygonF points;
     for (const TimedLayer& layer : profile ? profile->counted() : std::span<const TimedLayer>()) {
         if (!(layer.rate(layer.macs) > 0 && layer.bytes > 0)) continue;
+        if (!layer.hasSoundRate()) {
+            ++tooShort_;
+            continue;
+        }
         points << QPointF(std::log10(*layer.macs / *layer.bytes), std::log10(*layer.rate(layer.macs) / 1e9));
         dots_.push_back({static_cast<int>(&layer - profile->layers.data()), points.back(),
                          3 + 13 * std::sqrt(profile->shareOf(layer).value_or(0))});
@@ -104,9 +113,21 @@ void RooflineView::drawRoof(QPainter& painter, QList<QRectF>& taken) const {
         given_[0] == given_[1]
             ? tr("Roof, %1: %2 GMAC/s, %3 GB/s").arg(basis(given_[0]), macs, bytes)
             : tr("Roof: %1 GMAC/s %2, %3 GB/s %4").arg(macs, basis(given_[0]), bytes, basis(given_[1]));
-    const QRectF place = frame().adjusted(6, 2, -6, -4);
-    taken << painter.boundingRect(place, Qt::AlignRight | Qt::AlignBottom, text);
-    if (taken.back().width() <= place.width()) painter.drawText(place, Qt::AlignRight | Qt::AlignBottom, text);
+    QStringList notes = {text};
+    const auto isAbove = [&](const Dot& dot) {
+        constexpr double rounding = 1e-9;
+        return dot.at.y() > std::min(top, dot.at.x() + slope) + rounding;
+    };
+    if (std::ranges::any_of(dots_, isAbove)) notes << tr("Layers ran faster than the given roof");
+    if (tooShort_ > 0) notes << tr("Left out, too short to time: %1").arg(toQt(counted(tooShort_, "layer")));
+    QRectF place = frame().adjusted(6, 2, -6, -4);
+    for (const QString& note : notes) {
+        const QRectF box = painter.boundingRect(place, Qt::AlignRight | Qt::AlignBottom, note);
+        if (box.width() > place.width()) continue;
+        painter.drawText(box, Qt::AlignRight | Qt::AlignBottom, note);
+        taken << box;
+        place.setBottom(box.top());
+    }
 }
 
 void RooflineView::draw(QPainter& painter) {
@@ -147,6 +168,18 @@ void RooflineView::draw(QPainter& painter) {
             break;
         }
     }
+}
+
+std::optional<QPointF> RooflineView::placeOf(int layer) const {
+    const auto found = std::ranges::find(dots_, layer, &Dot::layer);
+    return found == dots_.end() ? std::nullopt : std::optional(pixelOf(found->at));
+}
+
+void RooflineView::fillMenu(QMenu& menu, QPointF point) {
+    if (const int layer = layerAt(point); layer >= 0)
+        menu.addAction(tr("Copy its name and rates"), this, [text = layerTip(profile_->layers[layer], *profile_)] {
+            QGuiApplication::clipboard()->setText(text);
+        });
 }
 
 int RooflineView::layerAt(QPointF point) const {

@@ -3,6 +3,8 @@
 #include "core/profile/time_profile.h"
 #include "widgets/figure.h"
 
+class QMenu;
+
 namespace etscope {
 
 /// Each layer's multiply-adds in a second against those for each byte, under the roof of the peak rates.
@@ -16,6 +18,10 @@ public:
     void setProfile(const TimeProfile* profile, std::array<bool, 2> given = {});
     void setSelection(int layer);
     bool isEmpty() const { return dots_.empty(); }
+    /// Where a layer's dot is drawn, if it has one.
+    std::optional<QPointF> placeOf(int layer) const;
+    /// Adds the commands for that point of the widget.
+    void fillMenu(QMenu& menu, QPointF point);
 
 Q_SIGNALS:
     void picked(int layer);
@@ -41,6 +47,7 @@ private:
     const TimeProfile* profile_ = nullptr;
     std::array<bool, 2> given_{};
     std::vector<Dot> dots_;  ///< the costliest first
+    int tooShort_ = 0;       ///< layers that have no dot, since their clock is too coarse for a rate
     QRectF range_;
     int selection_ = -1;
 };

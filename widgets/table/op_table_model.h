@@ -12,6 +12,7 @@ namespace etscope {
 class OpTableModel : public QAbstractItemModel {
 public:
     static constexpr int shareRole = Qt::UserRole;
+    static constexpr int asideRole = Qt::UserRole + 1;
 
     using QAbstractItemModel::QAbstractItemModel;
 
@@ -35,6 +36,8 @@ public:
 
 private:
     QModelIndex indexOfItem(int item) const;
+    QString tipOf(int item, int column) const;
+    QString headingTip(int column) const;
     QColor inkOf(const OpTree::Item& item, int column) const;
 
     std::shared_ptr<const OpRows> rows_;
@@ -42,7 +45,8 @@ private:
     OpTree tree_;
 };
 
-/// Draws a cell's share as a bar under its text, and shortens names so that they can still be told apart.
+/// Draws a cell's share as a bar under its text and its aside after it, and shortens names so that they can still be
+/// told apart.
 class ShareDelegate : public QStyledItemDelegate {
 public:
     using QStyledItemDelegate::QStyledItemDelegate;

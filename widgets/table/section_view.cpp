@@ -1,15 +1,20 @@
 #include "widgets/table/section_view.h"
 
 #include <QAbstractTableModel>
+#include <QClipboard>
+#include <QGuiApplication>
 #include <QHeaderView>
 #include <QLabel>
+#include <QMenu>
 #include <QPlainTextEdit>
+#include <QScopedValueRollback>
 #include <QStyledItemDelegate>
 #include <QTabBar>
 #include <QTreeView>
 #include <QVBoxLayout>
 #include <algorithm>
 #include <numeric>
+#include "core/base/text.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -17,6 +22,7 @@ namespace {
 
 /// Keeps a figure apart from the text in the next column.
 constexpr QChar cellGap(0x2003);
+constexpr int markAlpha = 50;
 
 class FigureDelegate : public QStyledItemDelegate {
 public:
@@ -43,6 +49,7 @@ public:
 
     QVariant data(const QModelIndex& index, int role) const override {
         const std::string& cell = table_.rows[order_[index.row()]][index.column()].text;
+        if (role == Qt::BackgroundRole && isMarked(index.row())) return withAlpha(theme().accent, markAlpha);
         if (role == Qt::ToolTipRole && cell.size() > 24) return plainTip(toQt(cell));
         return role == Qt::DisplayRole ? toQt(cell) : alignment(index.column(), role);
     }
@@ -53,6 +60,10 @@ public:
     }
 
     int sourceRow(const QModelIndex& index) const { return order_[index.row()]; }
+    /// `row` counts as they are sorted.
+    bool isMarked(int row) const { return std::ranges::binary_search(marked_, order_[row]); }
+    /// In ascending order.
+    void setMarked(std::vector<int> sourceRows) { marked_ = std::move(sourceRows); }
 
     void sort(int column, Qt::SortOrder order) override {
         beginResetModel();
@@ -76,6 +87,7 @@ private:
     Table table_;
     std::vector<std::string> titles_;
     std::vector<int> order_;
+    std::vector<int> marked_;
 };
 
 }  // namespace
@@ -94,11 +106,14 @@ SectionView::SectionView(QWidget* parent)
     table_->setItemDelegate(new FigureDelegate(table_));
     table_->setRootIsDecorated(false);
     table_->setUniformRowHeights(true);
+    table_->setAllColumnsShowFocus(true);
     table_->header()->setResizeContentsPrecision(200);
+    table_->setMinimumSize(1, 1);
     auto* column = new QVBoxLayout(this);
     column->setContentsMargins({});
     column->setSpacing(0);
     for (QWidget* widget : std::initializer_list<QWidget*>{tabs_, note_, table_, text_}) column->addWidget(widget);
+    connect(table_, &QTreeView::activated, this, &SectionView::pick);
     connect(tabs_, &QTabBar::currentChanged, this, &SectionView::showCurrent);
     setContent({});
 }
@@ -106,6 +121,7 @@ SectionView::SectionView(QWidget* parent)
 void SectionView::setContent(std::vector<Section> sections, const std::string& text) {
     const QSignalBlocker quiet(tabs_);
     sections_ = std::move(sections);
+    isMarked_ = nullptr;
     while (tabs_->count() > 0) tabs_->removeTab(0);
     for (const Section& section : sections_) tabs_->addTab(toQt(section.title).replace('&', "&&"));
     tabs_->setVisible(!sections_.empty());
@@ -130,6 +146,80 @@ Table SectionView::rowsInSight(int most) const {
     return shown;
 }
 
+void SectionView::mark(std::function<bool(int, int)> isMarked) {
+    isMarked_ = std::move(isMarked);
+    showMarks();
+}
+
+std::vector<int> SectionView::markedRows() const {
+    std::vector<int> rows;
+    for (int row = 0; isMarked_ && current() && row < std::ssize(current()->table.rows); ++row) {
+        if (isMarked_(tabs_->currentIndex(), row)) rows.push_back(row);
+    }
+    return rows;
+}
+
+void SectionView::showMarks() {
+    static_cast<TableModel*>(table_->model())->setMarked(markedRows());
+    table_->viewport()->update();
+    // The row that was just picked stays under the pointer.
+    if (picking_) return;
+    table_->clearSelection();
+    revealMarks();
+}
+
+void SectionView::revealMarks() {
+    const auto* model = static_cast<const TableModel*>(table_->model());
+    for (int row = 0; row < model->rowCount({}); ++row) {
+        if (!model->isMarked(row)) continue;
+        const QModelIndex index = model->index(row, std::max(0, table_->columnAt(0)));
+        const QRect place = table_->visualRect(index);
+        if (place.top() < 0 || place.bottom() >= table_->viewport()->height())
+            table_->scrollTo(index, QAbstractItemView::PositionAtCenter);
+        return;
+    }
+}
+
+void SectionView::pick(const QModelIndex& index) {
+    const QScopedValueRollback picking(picking_, true);
+    Q_EMIT picked(tabs_->currentIndex(), static_cast<const TableModel*>(table_->model())->sourceRow(index));
+}
+
+void SectionView::fillMenu(QMenu& menu, QPoint place) {
+    if (!current() || !table_->isVisible() || !rect().contains(mapFromGlobal(place))) return;
+    const auto addCopy = [&](const QString& title, const std::string& text) {
+        menu.addAction(title, this, [text] { QGuiApplication::clipboard()->setText(toQt(text)); });
+    };
+    const Table& whole = current()->table;
+    if (const QModelIndex index = table_->indexAt(table_->viewport()->mapFromGlobal(place)); index.isValid()) {
+        const TableRow& row = whole.rows[static_cast<const TableModel*>(table_->model())->sourceRow(index)];
+        addCopy(tr("Copy the cell"), row[index.column()].text);
+        addCopy(tr("Copy the row"), join(row.texts(), "\t"));
+    }
+    addCopy(tr("Copy the table as Markdown"), whole.markdown());
+    addCopy(tr("Copy the table as CSV"), whole.csv());
+}
+
+/// In a narrow view a long first column gives way, so that the figures after it stay in sight.
+void SectionView::fitFirstColumn() {
+    constexpr int figureColumns = 3;
+    constexpr int leastLetters = 16;
+    int room = width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent);
+    for (int column = 1; column <= figureColumns; ++column) room -= table_->columnWidth(column);
+    table_->setColumnWidth(
+        0, std::min(firstColumnWidth_, std::max(room, leastLetters * fontMetrics().averageCharWidth())));
+}
+
+void SectionView::resizeEvent(QResizeEvent* event) {
+    QWidget::resizeEvent(event);
+    fitFirstColumn();
+}
+
+void SectionView::showEvent(QShowEvent* event) {
+    QWidget::showEvent(event);
+    revealMarks();
+}
+
 void SectionView::showCurrent() {
     const Section* section = current();
     note_->setText(section ? toQt(section->note) : QString());
@@ -137,9 +227,9 @@ void SectionView::showCurrent() {
     const std::unique_ptr<QAbstractItemModel> old(table_->model());
     auto* model = new TableModel(section ? section->table : Table(), table_);
     table_->setModel(model);
-    connect(table_->selectionModel(), &QItemSelectionModel::currentRowChanged, model,
-            [this, model](const QModelIndex& index) {
-                if (index.isValid()) Q_EMIT picked(tabs_->currentIndex(), model->sourceRow(index));
+    connect(table_->selectionModel(), &QItemSelectionModel::selectionChanged, model,
+            [this](const QItemSelection& chosen) {
+                if (!chosen.isEmpty()) pick(chosen.first().topLeft());
             });
     table_->sortByColumn(-1, Qt::DescendingOrder);
     table_->setSortingEnabled(true);
@@ -149,8 +239,11 @@ void SectionView::showCurrent() {
                                                             [&](const auto& row) { return row[column].text.empty(); }));
         table_->resizeColumnToContents(column);
         table_->setColumnWidth(column,
-                               std::min(table_->columnWidth(column) + 8, fontMetrics().averageCharWidth() * 48));
+                               std::min(table_->columnWidth(column) + 2, fontMetrics().averageCharWidth() * 48));
     }
+    firstColumnWidth_ = table_->columnWidth(0);
+    fitFirstColumn();
+    showMarks();
     // A stretched column would carry its figures far from their rows.
     for (int column = table_->header()->count() - 1; column >= 0; --column) {
         if (table_->isColumnHidden(column)) continue;

@@ -67,7 +67,8 @@ TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) 
     for (int index = 0; index < rows.size(); ++index) {
         const OpRow& row = rows[index];
         const bool blamed = row.suspect || index == marked;
-        const TimeChange time = row.timeGroup ? row.timeGroup->time : TimeChange();
+        // The change of many ops together says nothing of any one of them.
+        const TimeChange time = row.sharedTime && row.sharedTime->row >= 0 ? row.sharedTime->time : TimeChange();
         const double urgency = colouring == Colouring::Time         ? row.time[Target] / whole
                                : colouring == Colouring::TimeChange ? std::abs(time.target - time.reference)
                                : blamed                             ? INFINITY
@@ -90,7 +91,7 @@ TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) 
             {"1% of the time", shareColour(0.01)}, {"10%", shareColour(0.1)}, {"30% or more", shareColour(0.3)}};
     } else if (colouring == Colouring::TimeChange) {
         colours.legend = {{"twice as fast", changeColour(-0.5)},
-                          {"no measurable change", theme().neutral},
+                          {"no change that can be told", theme().neutral},
                           {"twice as slow", changeColour(1)}};
     } else {
         colours.legend = {{marked < 0 ? "suspect" : "suspect or marked", alarm},

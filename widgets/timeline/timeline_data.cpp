@@ -48,19 +48,27 @@ public:
         const auto timeOf = [&](std::int64_t ticks) { return scale_ * static_cast<double>(ticks - origin); };
         if (run.structure != structure_ || run.steps.size() != rowOfStep_.size()) {
             rowOfStep_.clear();
-            for (const Step& step : run.steps)
+            labelOfStep_.clear();
+            for (const Step& step : run.steps) {
                 rowOfStep_.push_back(rows_.find(side_, run.method, step.instruction, step.occurrence));
+                labelOfStep_.push_back(labelOfCall(run, step));
+            }
             structure_ = run.structure;
+        }
+        kernelTimes_.assign(run.steps.size(), 0);
+        for (const Event& event : run.events) {
+            if (repeatsItsCall(run, event)) kernelTimes_[event.step] += event.self;
         }
         for (int at = 0; at < std::ssize(run.events); ++at) {
             const Event& event = run.events[at];
-            if (event.track == Track::Counter || event.depth >= deepest) continue;
+            if (event.track == Track::Counter || event.depth >= deepest || repeatsItsCall(run, event)) continue;
             const bool isCall = event.step >= 0 && run.steps[event.step].event == at;
+            const std::int64_t own = event.self + (isCall ? kernelTimes_[event.step] : 0);
             const int lane = static_cast<int>(event.track) * deepest + event.depth;
             if (event.track != Track::Host && lanes_[lane].empty()) meanings_[lane] = meaningOf(capture_, run, at);
-            lanes_[lane].push_back({timeOf(event.start), timeOf(event.end), scale_ * static_cast<double>(event.self),
+            lanes_[lane].push_back({timeOf(event.start), timeOf(event.end), scale_ * static_cast<double>(own),
                                     event.step >= 0 ? rowOfStep_[event.step] : -1,
-                                    labelFor(isCall ? run.steps[event.step].name : event.name, isCall), index, isCall});
+                                    isCall ? labelOfStep_[event.step] : labelFor(event.name, false), index, isCall});
             data_.length = std::max(data_.length, timeOf(event.end));
             if (event.step >= 0 &&
                 (event.track != Track::Host || (isCall && run.steps[event.step].kind == OpKind::Delegate)))
@@ -112,10 +120,23 @@ public:
     }
 
 private:
+    /// Inside each op's call the runtime logs its kernel again, as "native_call_add.out", which tells nothing new.
+    bool repeatsItsCall(const Run& run, const Event& event) const {
+        return event.step >= 0 && event.parent >= 0 && event.parent == run.steps[event.step].event &&
+               capture_.names[event.name].starts_with("native_call_");
+    }
+
     std::uint32_t labelFor(const std::string& text) {
         const auto [label, isNew] = kernelLabels_.try_emplace(text, data_.labels.size());
         if (isNew) data_.labels.push_back(toQt(text));
         return label->second;
+    }
+
+    /// A kernel goes by its layer, as an op inside a partition does.
+    std::uint32_t labelOfCall(const Run& run, const Step& step) {
+        const Source* source = step.kind == OpKind::Kernel ? capture_.sourceOf(run.method, step.instruction) : nullptr;
+        if (!source || source->module.empty()) return labelFor(step.name, true);
+        return labelFor(source->module + " " + shortName(capture_.nameOf(step)));
     }
 
     /// A delegate call goes by what it holds, and a backend's event by the op that it stands for.
@@ -178,11 +199,13 @@ private:
     MemoryLane memory_;
     std::uint64_t structure_ = 0;
     std::vector<int> rowOfStep_;
+    std::vector<std::uint32_t> labelOfStep_;
+    std::vector<std::int64_t> kernelTimes_;  ///< by step: the own time of the events that repeat its call
 };
 
 /// A row's ribbon spans all of its calls on each side, such as the ops that one delegate call stands for.
 void link(TimelineData& data, const OpRows& rows) {
-    std::unordered_map<const void*, TimelineLink> links;
+    std::unordered_map<const OpRow*, TimelineLink> links;
     for (const TimelineLane& lane : data.lanes) {
         for (const TimelineSlice& slice : lane.slices) {
             if (!slice.isOp || slice.row < 0) continue;
@@ -192,11 +215,8 @@ void link(TimelineData& data, const OpRows& rows) {
             if (row.opsInside > 0 && std::ranges::any_of(std::span(&row + 1, row.opsInside),
                                                          [](const OpRow& op) { return op.time[Target] > 0; }))
                 continue;
-            const bool shared = row.timeGroup && row.timeGroup->target.size() == 1;
-            TimelineLink& link = links
-                                     .try_emplace(shared ? static_cast<const void*>(row.timeGroup) : &row,
-                                                  TimelineLink{{INFINITY, INFINITY}, {-INFINITY, -INFINITY}})
-                                     .first->second;
+            TimelineLink& link =
+                links.try_emplace(&row, TimelineLink{{INFINITY, INFINITY}, {-INFINITY, -INFINITY}}).first->second;
             link.start[lane.side] = std::min(link.start[lane.side], slice.start);
             link.end[lane.side] = std::max(link.end[lane.side], slice.end);
             if (lane.side == Target) link.row = slice.row;

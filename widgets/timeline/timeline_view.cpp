@@ -1,6 +1,9 @@
 #include "widgets/timeline/timeline_view.h"
 
+#include <QClipboard>
 #include <QCursor>
+#include <QGuiApplication>
+#include <QMenu>
 #include <QMouseEvent>
 #include <QToolTip>
 
@@ -214,26 +217,55 @@ QString TimelineView::measurement() const {
     return text;
 }
 
+QString TimelineView::describe(const Hit& hit) const {
+    const TimelineSlice& slice = *hit.slice;
+    const auto ticks = [&](double time) { return toQt(formatTicks(time, data_->unit)); };
+    // The table of ops has the median of all runs, so this says which run its figure is of.
+    const QString run = slice.run >= 0 ? tr(" in run %1").arg(slice.run) : QString();
+    QStringList lines = {data_->labels[slice.label], ticks(slice.end - slice.start) + run};
+    if (slice.self < slice.end - slice.start) lines.back() += tr(", %1 of it its own").arg(ticks(slice.self));
+    if (!hit.lane->meaning.isEmpty()) lines << hit.lane->meaning;
+    return lines.join('\n');
+}
+
 bool TimelineView::event(QEvent* event) {
     if (event->type() != QEvent::ToolTip) return Figure::event(event);
     const auto* help = static_cast<QHelpEvent*>(event);
     const Hit hit = hitAt(help->pos());
-    const TimelineSlice* slice = hit.slice;
-    const QString text =
-        !slice ? QString()
-               : tr("%1\n%2 in all, %3 of it its own")
-                     .arg(data_->labels[slice->label], toQt(formatTicks(slice->end - slice->start, data_->unit)),
-                          toQt(formatTicks(slice->self, data_->unit)));
-    QToolTip::showText(help->globalPos(),
-                       slice ? plainTip(text + (slice->run >= 0 ? tr("\nrun %1").arg(slice->run) : QString()) +
-                                        (hit.lane->meaning.isEmpty() ? QString() : "\n" + hit.lane->meaning))
-                             : QString(),
-                       this);
+    QToolTip::showText(help->globalPos(), hit.slice ? plainTip(describe(hit)) : QString(), this);
     return true;
 }
 
+void TimelineView::fillMenu(QMenu& menu, QPointF point) {
+    if (const Hit hit = hitAt(point); hit.slice) {
+        const Range stretch = {hit.slice->start, hit.slice->end};
+        menu.addAction(tr("Zoom to this slice"), this, [this, stretch] { zoomTo(stretch); });
+        menu.addAction(tr("Measure this slice"), this, [this, stretch] {
+            measured_ = stretch;
+            setAccessibleDescription(measurement());
+            update();
+        });
+        menu.addAction(tr("Copy its name and time"), this,
+                       [text = describe(hit)] { QGuiApplication::clipboard()->setText(text); });
+    }
+    if (measured_)
+        menu.addAction(tr("Zoom to the measured stretch"), this, [this, stretch = *measured_] { zoomTo(stretch); });
+    menu.addAction(tr("Show everything"), this, [this] { setRange(std::nullopt); })->setEnabled(range_.has_value());
+}
+
+void TimelineView::zoomTo(Range stretch) {
+    const double margin = (stretch[1] - stretch[0]) / 4;
+    setRange(Range{stretch[0] - margin, stretch[1] + margin});
+}
+
+void TimelineView::pickAt(QPointF point) {
+    if (const Hit hit = hitAt(point); hit.slice && hit.slice->row >= 0)
+        Q_EMIT picked(hit.slice->row, hit.lane->side, hit.slice->run);
+}
+
 void TimelineView::mousePressEvent(QMouseEvent* event) {
-    if (!data_ || event->button() == Qt::RightButton) return;
+    if (!data_) return;
+    if (event->button() == Qt::RightButton) return pickAt(event->position());
     pressedAt_ = event->position();
     const bool pans = event->button() == Qt::MiddleButton || event->modifiers().testFlag(Qt::ShiftModifier);
     drag_ = pans ? Drag::Pan : pressedAt_.y() <= layout().overview.bottom() + 2 ? Drag::Overview : Drag::Pending;
@@ -260,14 +292,13 @@ void TimelineView::mouseReleaseEvent(QMouseEvent* event) {
     if (std::exchange(drag_, Drag::None) != Drag::Pending) return;
     measured_.reset();
     update();
-    if (const Hit hit = hitAt(event->position()); hit.slice && hit.slice->row >= 0)
-        Q_EMIT picked(hit.slice->row, hit.lane->side, hit.slice->run);
+    pickAt(event->position());
 }
 
 void TimelineView::mouseDoubleClickEvent(QMouseEvent* event) {
     const TimelineSlice* slice = hitAt(event->position()).slice;
-    const double margin = slice ? (slice->end - slice->start) / 4 : 0;
-    setRange(slice ? std::optional(Range{slice->start - margin, slice->end + margin}) : std::nullopt);
+    if (slice) return zoomTo({slice->start, slice->end});
+    setRange(std::nullopt);
 }
 
 void TimelineView::wheelEvent(QWheelEvent* event) {

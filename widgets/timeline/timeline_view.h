@@ -8,6 +8,8 @@
 #include "widgets/figure.h"
 #include "widgets/timeline/timeline_data.h"
 
+class QMenu;
+
 namespace etscope {
 
 /// As much of a slice's label as fits in `width`.
@@ -38,6 +40,9 @@ public:
     bool navigate(int key);
     /// What the measured stretch holds; empty if there is none.
     QString measurement() const;
+
+    /// Adds the commands for that point of the widget.
+    void fillMenu(QMenu& menu, QPointF point);
 
     double xOf(double time) const;
     QRectF laneRect(std::size_t lane) const;
@@ -80,6 +85,10 @@ private:
     const TimelineSlice* selectedSlice() const;
     void zoomAround(double factor, double time);
     void pan(double ticks);
+    /// With a margin on each side.
+    void zoomTo(Range stretch);
+    void pickAt(QPointF point);
+    QString describe(const Hit& hit) const;
 
     // In timeline_painting.cpp.
     QColor colourOf(const TimelineSlice& slice) const;

@@ -8,6 +8,7 @@
 #include <QInputDialog>
 #include <QLabel>
 #include <QMenu>
+#include <QScopedValueRollback>
 #include <QSplitter>
 #include <QTreeWidget>
 #include <QUrl>
@@ -20,12 +21,23 @@
 
 namespace etscope {
 
+bool ArtifactBrowser::Entry::marks(int section, int row) const {
+    const std::vector<OpId>& ops = shown()[section].ops;
+    // All the rows are their partition's, so to mark them for it would say nothing.
+    return selected.inner && row < std::ssize(ops) && ops[row] == selected;
+}
+
+bool ArtifactBrowser::Entry::hasMarks() const {
+    const auto holdsIt = [&](const Section& part) { return std::ranges::count(part.ops, selected) > 0; };
+    return selected.inner && std::ranges::any_of(shown(), holdsIt);
+}
+
 ArtifactBrowser::ArtifactBrowser(QWidget* lead, QWidget* parent)
     : QWidget(parent),
       list_(new QTreeWidget),
       about_(noteLabel()),
       preview_(new SectionView),
-      openers_(new QMenu(this)) {
+      openers_(new QMenu(tr("Open the file with"), this)) {
     list_->setAccessibleName(tr("Artifacts"));
     list_->setHeaderLabels({tr("File"), tr("Link"), tr("Holds")});
     list_->setRootIsDecorated(false);
@@ -47,16 +59,15 @@ ArtifactBrowser::ArtifactBrowser(QWidget* lead, QWidget* parent)
     auto* splitter = new QSplitter(Qt::Vertical);
     splitter->addWidget(list_);
     splitter->addWidget(lower);
+    splitter->setStretchFactor(1, 1);
     splitter->setSizes({170, 420});
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(makeRow({lead, nullptr, copy, folder, open, table}));
     column->addWidget(splitter, 1);
 
-    const auto file = [this] { return QFileInfo(pathText(current()->path)); };
-    connect(copy, &QToolButton::clicked, this,
-            [file] { QApplication::clipboard()->setText(file().absoluteFilePath()); });
-    connect(folder, &QToolButton::clicked, this,
-            [file] { QDesktopServices::openUrl(QUrl::fromLocalFile(file().absolutePath())); });
+    connect(copy, &QToolButton::clicked, this, &ArtifactBrowser::copyPath);
+    connect(folder, &QToolButton::clicked, this, &ArtifactBrowser::showInFolder);
+    connect(preview_, &SectionView::picked, this, &ArtifactBrowser::pickRow);
     connect(table, &QToolButton::clicked, this, [this] {
         if (preview_->current()) QApplication::clipboard()->setText(toQt(preview_->current()->table.markdown()));
     });
@@ -76,27 +87,58 @@ ArtifactBrowser::Entry ArtifactBrowser::velaComparison(const std::vector<VelaLay
 
 void ArtifactBrowser::setEntries(std::vector<Entry> entries, std::shared_ptr<const void> owner,
                                  const QString& whenEmpty) {
+    const int shown = owner == owner_ ? list_->currentIndex().row() : -1;
+    int before = -1;
+    bool sameTables = false;
+    for (int index = 0; shown >= 0 && before < 0 && index < std::ssize(entries); ++index) {
+        const Entry& entry = entries[index];
+        if (entry.artifact != entries_[shown].artifact) continue;
+        before = index;
+        sameTables = !entry.artifact || (entry.sections.empty() && entries_[shown].sections.empty());
+    }
+    entries_ = std::move(entries);
+    owner_ = std::move(owner);
+    whenEmpty_ = whenEmpty;
+    const int chosen = entryToShow(before);
     {
         const QSignalBlocker quiet(list_);
-        list_->clear();
-        entries_ = std::move(entries);
-        owner_ = std::move(owner);
-        whenEmpty_ = whenEmpty;
-        for (const Entry& entry : entries_) {
-            const Artifact* item = entry.artifact;
-            const QStringList cells =
-                item ? QStringList{toQt(titleOf(*item)), entry.link,
-                                   toQt(item->problem.empty() ? item->summary : item->problem)}
-                     : QStringList{tr("Vela by layer"), {}, tr("the reference against the target")};
-            auto* row = new QTreeWidgetItem(list_, cells);
-            for (int column = 0; column < cells.size(); ++column) row->setToolTip(column, plainTip(cells[column]));
-            if (entry.side >= 0) row->setData(0, Qt::DecorationRole, theme().ofSide(entry.side));
-        }
-        list_->setCurrentItem(list_->topLevelItem(0));
-        for (const int column : {0, 1}) list_->resizeColumnToContents(column);
-        list_->setColumnWidth(0, std::min(list_->columnWidth(0), fontMetrics().averageCharWidth() * 44));
+        fillList();
+        list_->setCurrentItem(list_->topLevelItem(chosen));
     }
-    showEntry();
+    // A table that stays keeps its tab, its order and its place.
+    if (chosen == before && sameTables) {
+        showMarks();
+    } else {
+        showEntry();
+    }
+}
+
+int ArtifactBrowser::entryToShow(int before) const {
+    if (before >= 0 && (picking_ || entries_[before].hasMarks())) return before;
+    const auto marking = std::ranges::find_if(entries_, &Entry::hasMarks);
+    if (marking != entries_.end()) return static_cast<int>(marking - entries_.begin());
+    const auto isLinkedFile = [](const Entry& entry) { return entry.artifact && entry.isLinked; };
+    return before >= 0 && (entries_[before].isLinked || std::ranges::none_of(entries_, isLinkedFile)) ? before : 0;
+}
+
+void ArtifactBrowser::fillList() {
+    constexpr int longestName = 44;
+    list_->clear();
+    for (const Entry& entry : entries_) {
+        const Artifact* item = entry.artifact;
+        const QStringList cells = item ? QStringList{toQt(titleOf(*item)), entry.link,
+                                                     toQt(item->problem.empty() ? item->summary : item->problem)}
+                                       : QStringList{tr("Vela by layer"), {}, tr("the reference against the target")};
+        auto* row = new QTreeWidgetItem(list_, cells);
+        for (int column = 0; column < cells.size(); ++column) row->setToolTip(column, plainTip(cells[column]));
+        if (entry.side >= 0) row->setData(0, Qt::DecorationRole, theme().ofSide(entry.side));
+    }
+    for (const int column : {0, 1}) list_->resizeColumnToContents(column);
+    list_->setColumnWidth(0, std::min(list_->columnWidth(0), fontMetrics().averageCharWidth() * longestName));
+    // A short list leaves its room to the table.
+    const int rows = std::max(1, list_->topLevelItemCount()) + 1;
+    list_->setMaximumHeight(list_->header()->sizeHint().height() +
+                            rows * std::max(list_->sizeHintForRow(0), fontMetrics().height()));
 }
 
 void ArtifactBrowser::showEntry() {
@@ -108,11 +150,44 @@ void ArtifactBrowser::showEntry() {
         about_->show();
         return preview_->setContent({});
     }
+    preview_->setContent(entries_[index].shown(), artifact ? artifact->text : "");
+    showMarks();
+}
+
+void ArtifactBrowser::showMarks() {
+    const int index = list_->currentIndex().row();
     const Entry& entry = entries_[index];
-    about_->setText(artifact && !artifact->problem.empty() ? tr("It cannot be read: %1.").arg(toQt(artifact->problem))
-                                                           : entry.basis);
+    const bool isBroken = entry.artifact && !entry.artifact->problem.empty();
+    const bool hasOps = std::ranges::any_of(entry.shown(), [](const Section& part) { return !part.ops.empty(); });
+    const QString hint = hasOps ? tr(" A click on a row selects its op.") : QString();
+    about_->setText(isBroken ? tr("It cannot be read: %1.").arg(toQt(entry.artifact->problem))
+                             : (entry.basis + hint).trimmed());
     about_->setVisible(!about_->text().isEmpty());
-    preview_->setContent(entry.sections.empty() ? artifact->sections : entry.sections, artifact ? artifact->text : "");
+    preview_->mark([this, index](int section, int row) { return entries_[index].marks(section, row); });
+}
+
+void ArtifactBrowser::pickRow(int section, int row) {
+    const Entry& entry = entries_[list_->currentIndex().row()];
+    const std::vector<OpId>& ops = entry.shown()[section].ops;
+    if (row >= std::ssize(ops)) return;
+    const QScopedValueRollback picking(picking_, true);
+    Q_EMIT opPicked(entry.owner, ops[row]);
+}
+
+void ArtifactBrowser::copyPath() const {
+    QApplication::clipboard()->setText(QFileInfo(pathText(current()->path)).absoluteFilePath());
+}
+
+void ArtifactBrowser::showInFolder() const {
+    QDesktopServices::openUrl(QUrl::fromLocalFile(QFileInfo(pathText(current()->path)).absolutePath()));
+}
+
+void ArtifactBrowser::addCommands(QMenu& menu, QPoint place) {
+    preview_->fillMenu(menu, place);
+    if (!current()) return;
+    menu.addAction(tr("Copy the file's path"), this, &ArtifactBrowser::copyPath);
+    menu.addAction(tr("Open the file's folder"), this, &ArtifactBrowser::showInFolder);
+    menu.addMenu(openers_);
 }
 
 void ArtifactBrowser::fillOpeners() {

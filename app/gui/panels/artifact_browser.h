@@ -22,12 +22,19 @@ public:
         QString link;
         QString basis;
         std::vector<Section> sections;  ///< in place of the artifact's own
+        Side owner = Target;            ///< whose ops its rows are about
+        OpId selected;                  ///< the op of that side whose rows are marked
+        bool isLinked = true;           ///< to the selected op
+
+        const std::vector<Section>& shown() const { return sections.empty() ? artifact->sections : sections; }
+        bool marks(int section, int row) const;
+        bool hasMarks() const;
     };
 
     /// `lead`, which may be null, starts the row of buttons.
     explicit ArtifactBrowser(QWidget* lead, QWidget* parent = nullptr);
 
-    /// `owner` keeps alive what the entries point to.
+    /// `owner` keeps alive what the entries point to. The file that is shown stays, unless another has more to say.
     void setEntries(std::vector<Entry> entries, std::shared_ptr<const void> owner, const QString& whenEmpty = {});
     const SectionView& preview() const { return *preview_; }
 
@@ -35,13 +42,22 @@ public:
 
 Q_SIGNALS:
     void failed(const QString& message);
+    void opPicked(Side side, OpId op);
 
 protected:
     /// Null if nothing is chosen, or a comparison.
     const Artifact* current() const;
+    /// Adds the commands for the file, and for the table at that point of the screen.
+    void addCommands(QMenu& menu, QPoint place);
 
 private:
+    void fillList();
+    int entryToShow(int before) const;
     void showEntry();
+    void showMarks();
+    void pickRow(int section, int row);
+    void copyPath() const;
+    void showInFolder() const;
     void fillOpeners();
 
     std::shared_ptr<const void> owner_;
@@ -52,6 +68,7 @@ private:
     SectionView* preview_;
     QList<QWidget*> fileButtons_;
     QMenu* openers_;
+    bool picking_ = false;
 };
 
 }  // namespace etscope

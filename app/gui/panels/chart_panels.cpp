@@ -1,14 +1,80 @@
 #include "app/gui/panels/chart_panels.h"
 
+#include <QClipboard>
 #include <QEvent>
+#include <QGuiApplication>
+#include <QMenu>
 
 #include "core/base/text.h"
+#include "core/report/text_report.h"
 #include "core/report/wording.h"
 #include "core/session/summary.h"
 #include "widgets/plots/charts.h"
 #include "widgets/theme.h"
 
 namespace etscope {
+namespace {
+
+std::string spreadOfTimes(const Distribution& time, TimeUnit unit, std::string_view noun) {
+    if (time.count == 1) return fmt::format("{} in 1 {}", formatTicks(time.p50, unit), noun);
+    return fmt::format("{}; p10 {}, p90 {} in {}", formatTicks(time.p50, unit), formatTicks(time.p10, unit),
+                       formatTicks(time.p90, unit), counted(time.count, noun));
+}
+
+/// The op's own time, and then the change that it shows or is a part of.
+void addTimesOfOp(Sheet& sheet, const Selection& selection) {
+    const OpRows& rows = selection.document->rows;
+    const OpRow& row = selection.op();
+    if (row.kind != OpRow::Kind::Op) return;
+    const Capture& capture = *rows.capture(row.side());
+    const Distribution own = rows.times(row.side()).of(row.ops[row.side()].id(capture));
+    const RowChange* change = row.sharedTime;
+    const bool isItsOwn = row.timeGroup && change->ops[Target].size() == 1 && change->time.target == own.p50;
+    sheet.heading(escaped(row.label()));
+    if (row.calls > 0) sheet.field("Total", formatTicks(row.time[row.side()], capture.timeUnit));
+    if (own.count > 0 && !isItsOwn)
+        sheet.field("Median", spreadOfTimes(own, capture.timeUnit, row.calls > 0 ? "call" : "run"));
+    if (own.count == 0 && row.partition >= 0) sheet.field(QObject::tr("Timed with"), rowLink(rows, row.partition));
+    if (!std::isnan(row.cycles))
+        sheet.field(rows.times(Target).cyclesAreEstimates() ? "Estimate" : "Count",
+                    formatTicks(row.cycles, TimeUnit::Cycles));
+    if (!change) return;
+    if (const auto others = std::ssize(change->ops[Target]) - 1; others > 0)
+        sheet.heading(escaped(fmt::format("Together with {}", counted(others, "more op"))));
+    const TimeUnit unit = rows.capture(Target)->timeUnit;
+    for (const Side side : bothSides) {
+        const double middle = side == Reference ? change->time.reference : change->time.target;
+        if (std::isnan(middle)) continue;
+        const std::string time = row.timeGroup && !selection.durations[side].empty()
+                                     ? spreadOfTimes(distributionOf(selection.durations[side]), unit, "run")
+                                     : formatTicks(middle, unit);
+        const auto count = std::ssize(change->ops[side]);
+        sheet.field(side == Reference ? "Reference" : "Target",
+                    count > 1 ? fmt::format("{} ops: {}", count, time) : time);
+    }
+    sheet.field("Change", describe(change->time));
+}
+
+void addTimesOfRun(Sheet& sheet, const Selection& selection) {
+    const Document& open = *selection.document;
+    sheet.heading(QObject::tr("A whole run"));
+    for (const Side side : bothSides) {
+        const TimeSplit& split = selection.splits[side];
+        if (split.total <= 0) continue;
+        const Capture& capture = *open.rows.capture(side);
+        const double middle = open.rows.times(side).runTime(selection.runs[side]);
+        if (std::isnan(middle)) continue;
+        sheet.field(
+            coloured(side == Reference ? QObject::tr("Reference") : QObject::tr("Target"), theme().ofSide(side)),
+            escaped(fmt::format("{}: {}", formatTicks(middle, capture.timeUnit), splitText(split))));
+    }
+    for (const TimeComparison& time : open.diagnosis.times) {
+        if (time.method == open.target().runs[selection.runs[Target]].method)
+            sheet.field("Change", describe(time.whole));
+    }
+}
+
+}  // namespace
 
 ErrorsPanel::ErrorsPanel(Session& session) : session_(session) {
     setAccessibleName(tr("Error by op"));
@@ -32,6 +98,16 @@ Picture ErrorsPanel::picture() {
         this, {1100, 380},
         {tr("Error by op"), contextLine(session_) + tr(" Each op in its worst pair of runs; lower is worse."),
          verdictLine(*session_.document())});
+}
+
+void ErrorsPanel::fillMenu(QMenu& menu, QPoint /*place*/) {
+    const OpRows& rows = session_.document()->rows;
+    int worst = -1;
+    for (int row = 0; row < rows.size(); ++row) {
+        if (rows[row].kind == OpRow::Kind::Op && (worst < 0 || hasLargerError(rows[row], rows[worst]))) worst = row;
+    }
+    menu.addAction(tr("Select the op with the lowest SNR"), this, [this, worst] { session_.select(worst); });
+    addCopyCommand(menu);
 }
 
 void ErrorsPanel::selectNear(double x) {
@@ -76,6 +152,15 @@ Picture MemoryPanel::picture() {
         {tr("Planned memory by op"), contextLine(session_, session_.document()->runsOf(session_.row()))});
 }
 
+void MemoryPanel::fillMenu(QMenu& menu, QPoint /*place*/) {
+    if (const SelectionHandle& selection = session_.selection(); selection && !selection->liveBytes[Target].empty()) {
+        const std::vector<std::uint64_t>& bytes = selection->liveBytes[Target];
+        const auto peak = static_cast<double>(std::ranges::max_element(bytes) - bytes.begin());
+        menu.addAction(tr("Select the op at the peak"), this, [this, peak] { Q_EMIT picked(peak); });
+    }
+    addCopyCommand(menu);
+}
+
 void MemoryPanel::showSelection() {
     const SelectionHandle& selection = session_.selection();
     setData(selection ? memoryByOp(*selection) : PlotData());
@@ -89,45 +174,18 @@ void MemoryPanel::changeEvent(QEvent* event) {
 }
 
 TimeSummaryPanel::TimeSummaryPanel(Session& session) : TextPanel(session, tr("Time")) {
+    setContextMenuPolicy(Qt::NoContextMenu);
     connect(&session, &Session::selectionChanged, this, &TextPanel::refresh);
 }
 
 QString TimeSummaryPanel::compose() const {
     if (!session_.selection()) return {};
     const Selection& selection = *session_.selection();
-    const Document& open = *selection.document;
-    const TimeUnit unit = open.target().timeUnit;
+    const Capture& target = selection.document->target();
     Sheet sheet;
-    if (!selection.durations[selection.op().side()].empty()) sheet.heading(escaped(selection.op().label()));
-    for (const Side side : bothSides) {
-        const Distribution time = distributionOf(selection.durations[side]);
-        if (time.count == 0) continue;
-        const TimeGroup* group = selection.op().timeGroup;
-        const std::size_t ops = !group ? 1 : side == Reference ? group->reference.size() : group->target.size();
-        sheet.field(side == Reference ? "Reference" : "Target",
-                    fmt::format("{}{}; p10 {}, p90 {} in {}", formatTicks(time.p50, unit),
-                                ops > 1 ? fmt::format(" for {} ops", ops) : "", formatTicks(time.p10, unit),
-                                formatTicks(time.p90, unit), counted(time.count, "run")));
-    }
-    if (selection.op().timeGroup) sheet.field("Change", describe(selection.op().timeGroup->time));
-    for (const Side side : bothSides) {
-        const TimeSplit& split = selection.splits[side];
-        if (split.total <= 0) continue;
-        const Capture& capture = *open.rows.capture(side);
-        sheet.heading(coloured(escaped(capture.label), theme().ofSide(side)) +
-                      escaped(fmt::format(": {} a run", formatTicks(split.total, capture.timeUnit))));
-        for (std::size_t i = 0; i < split.parts.size(); ++i) {
-            if (split.parts[i] > 0)
-                sheet.field(escaped(TimeSplit::names[i]),
-                            escaped(fmt::format("{} ({})", formatTicks(split.parts[i], capture.timeUnit),
-                                                formatPercent(split.parts[i] / split.total))));
-        }
-    }
-    for (const TimeComparison& time : open.diagnosis.times) {
-        if (time.method == open.target().runs[selection.runs[Target]].method)
-            sheet.heading(tr("Whole run: ") + escaped(describe(time.whole)));
-    }
-    if (!open.target().runs[selection.runs[Target]].tensors.empty())
+    addTimesOfOp(sheet, selection);
+    addTimesOfRun(sheet, selection);
+    if (target.timesIncludeLogging(target.runs[selection.runs[Target]]))
         sheet.paragraph(coloured(tr("Runs that log tensors are slower than real ones."), theme().warning));
     return sheet.finish();
 }
@@ -143,6 +201,12 @@ TimePanel::TimePanel(Session& session) : QSplitter(Qt::Vertical), session_(sessi
 Picture TimePanel::picture() {
     return pictureFrom(durations_, {900, 380},
                        {tr("Durations of %1").arg(opLine(session_)), toQt(sidesSentence(*session_.document()))});
+}
+
+void TimePanel::fillMenu(QMenu& menu, QPoint /*place*/) {
+    menu.addAction(tr("Copy the figures"), this,
+                   [this] { QGuiApplication::clipboard()->setText(findChild<QTextBrowser*>()->toPlainText()); });
+    durations_->addCopyCommand(menu);
 }
 
 void TimePanel::showSelection() {

@@ -16,6 +16,7 @@ public:
     bool applies(const Document& document) const override;
     bool belongsInReport(const Document& document) const override { return applies(document); }
     Picture picture() override;
+    void fillMenu(QMenu& menu, QPoint place) override;
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -33,6 +34,7 @@ public:
 
     bool applies(const Document& document) const override;
     Picture picture() override;
+    void fillMenu(QMenu& menu, QPoint place) override;
 
 protected:
     void changeEvent(QEvent* event) override;
@@ -60,6 +62,7 @@ public:
     Plot& durations() const { return *durations_; }
     bool applies(const Document& document) const override { return document.isTimed(); }
     Picture picture() override;
+    void fillMenu(QMenu& menu, QPoint place) override;
 
 protected:
     void changeEvent(QEvent* event) override;

@@ -1,10 +1,13 @@
 #include "app/gui/panels/ops_panel.h"
 
 #include <QCheckBox>
+#include <QClipboard>
+#include <QGuiApplication>
 #include <QHeaderView>
 #include <QInputDialog>
 #include <QLabel>
 #include <QLineEdit>
+#include <QMenu>
 #include <QResizeEvent>
 #include <QShortcut>
 #include <QTreeView>
@@ -23,11 +26,14 @@ OpsPanel::OpsPanel(Session& session, QWidget* parent)
       grouping_(makeCombo(tr("Group ops"), {tr("By module"), tr("By partition"), tr("By op type")})),
       referenceOps_(new QCheckBox),
       nothing_(noteLabel()),
+      fewRuns_(noteLabel()),
       view_(new QTreeView) {
     filter_->setPlaceholderText(tr("Filter ops  ( / )"));
     filter_->setAccessibleName(tr("Filter ops"));
     filter_->setClearButtonEnabled(true);
     nothing_->setAccessibleName(tr("Search result"));
+    fewRuns_->setAccessibleName(tr("Note on the changes"));
+    fewRuns_->setText(fewRunsNote);
     view_->setItemDelegate(new ShareDelegate(view_));
     view_->setAccessibleName(tr("Ops"));
     view_->setModel(&model_);
@@ -41,11 +47,12 @@ OpsPanel::OpsPanel(Session& session, QWidget* parent)
     view_->setSortingEnabled(true);
     view_->header()->setMinimumSectionSize(36);
     view_->header()->setStretchLastSection(false);
-    view_->header()->setResizeContentsPrecision(100);
+    view_->header()->setSectionResizeMode(OpTree::Op, QHeaderView::Stretch);
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(makeRow({filter_, grouping_}));
     column->addWidget(nothing_);
     column->addWidget(view_, 1);
+    column->addWidget(fewRuns_);
     QHBoxLayout* foot = makeRow({referenceOps_});
     foot->setContentsMargins(6, 0, 6, 0);
     column->addLayout(foot);
@@ -112,14 +119,12 @@ void OpsPanel::showTree() {
         if (groups.size() != 1) break;
         view_->expand(group = groups.front());
     }
-    fitModules();
+    fitColumns();
     showRow();
 }
 
 void OpsPanel::showDocument(bool fresh) {
     const DocumentHandle& document = session_.document();
-    const auto anyRow = [&](auto test) { return std::ranges::any_of(document->rows, test); };
-    hasModules_ = anyRow([](const OpRow& row) { return !row.module.empty(); });
     const auto alone = std::ranges::count(document->rows, Reference, &OpRow::side);
     referenceOps_->setText(tr("Show %1 of the reference alone").arg(toQt(counted(alone, "op"))));
     referenceOps_->setVisible(alone > 0);
@@ -136,44 +141,98 @@ void OpsPanel::showDocument(bool fresh) {
         view_->sortByColumn(costs ? OpTree::Time : OpTree::Op, costs ? Qt::DescendingOrder : Qt::AscendingOrder);
     }
     model_.setRows({document, &document->rows}, chosenOptions());
-    view_->setColumnHidden(OpTree::Time, !document->isTimed());
-    view_->setColumnHidden(OpTree::Snr, !anyRow([](const OpRow& row) { return row.tensors; }));
-    view_->setColumnHidden(OpTree::Result,
-                           !anyRow([&](const OpRow& row) { return !resultOf(row, document->diagnosis).empty(); }));
-    const auto fit = [&](int column, const char* sample) {
-        view_->setColumnWidth(column, fontMetrics().horizontalAdvance(sample) + 10);
-    };
-    fit(OpTree::Time, "88.8 ms");
-    fit(OpTree::Snr, "≈88.8 dB ");
-    fit(OpTree::Result, "unmatched");
-    view_->header()->setSectionResizeMode(OpTree::Op, QHeaderView::Stretch);
-    fitModules();
+    findColumns();
+    fitColumns();
 }
 
-void OpsPanel::fitModules() {
-    // The op's name comes first: the module gets most of what that leaves, or gives way altogether.
+void OpsPanel::setEmphasis(Emphasis emphasis) {
+    emphasis_ = emphasis;
+    fitColumns();
+}
+
+void OpsPanel::findColumns() {
+    const Document& document = *session_.document();
+    const auto offer = [&](int column, const char* longest, auto hasCell) {
+        constexpr int margins = 10;
+        const QString heading = toQt(model_.tree().headingOf(column)) + " ";
+        const int width = std::max(fontMetrics().horizontalAdvance(longest), fontMetrics().horizontalAdvance(heading));
+        widths_[column] = std::ranges::any_of(document.rows, hasCell) ? width + margins : 0;
+    };
+    offer(OpTree::Time, "88.8 ms ", [&](const OpRow& row) { return document.isTimed() && row.time[Target] >= 0; });
+    offer(OpTree::Calls, "88,888", [](const OpRow& row) { return row.calls > 0; });
+    offer(OpTree::Cycles, "88,888,888", [](const OpRow& row) { return row.cycles >= 0; });
+    offer(OpTree::Change, "×88.8", [](const OpRow& row) { return row.timeGroup != nullptr; });
+    offer(OpTree::Snr, "≈88.8 dB ", [](const OpRow& row) { return row.tensors != nullptr; });
+    offer(OpTree::Result, "unmatched", [&](const OpRow& row) { return !resultOf(row, document.diagnosis).empty(); });
+}
+
+void OpsPanel::fitColumns() {
+    using enum OpTree::Column;
+    constexpr int deepestThatCounts = 3;
+    const DocumentHandle& document = session_.document();
+    if (!document) return;
     const OpTree& tree = model_.tree();
     std::vector<int> depths(tree.size());
-    int deepest = 2;
-    for (int item = 1; item < tree.size(); ++item)
-        deepest = std::max(deepest, depths[item] = depths[tree[item].parent] + 1);
+    for (int item = 1; item < tree.size(); ++item) depths[item] = depths[tree[item].parent] + 1;
+    // The op's name comes first. The other columns follow by their worth to the job, as long as there is room.
     int spare = width() - style()->pixelMetric(QStyle::PM_ScrollBarExtent) -
-                fontMetrics().horizontalAdvance("#88 native_layer_norm") - std::min(deepest, 5) * view_->indentation();
-    for (const int column : {OpTree::Time, OpTree::Snr, OpTree::Result}) spare -= view_->columnWidth(column);
-    // So does the change in time, where logging tensors has spoilt the times anyway.
-    const DocumentHandle& document = session_.document();
-    const int change = fontMetrics().horizontalAdvance("Change ") + 10;
-    const bool changes = document && !document->diagnosis.times.empty() &&
-                         (spare >= change - 20 || !document->diagnosis.times[0].logsTensors);
-    view_->setColumnHidden(OpTree::Change, !changes);
-    if (changes) view_->setColumnWidth(OpTree::Change, change), spare -= change;
-    const int usual = fontMetrics().horizontalAdvance("depthwise  ");
-    view_->setColumnHidden(OpTree::Module, !hasModules_ || spare < usual * 2 / 3);
-    if (spare > 0) view_->setColumnWidth(OpTree::Module, std::min(spare, (spare + usual) / 2));
+                fontMetrics().horizontalAdvance("#88 convolution conv") -
+                std::min(std::ranges::max(depths), deepestThatCounts) * view_->indentation();
+    const bool ofSpeed = emphasis_ == Emphasis::ByContent ? widths_[Snr] == 0 : emphasis_ == Emphasis::Speed;
+    const std::array order = ofSpeed ? std::array{Time, Change, Cycles, Calls, Result, Snr}
+                                     : std::array{Snr, Result, Cycles, Time, Change, Calls};
+    constexpr int leastColumns = 2;
+    int shown = 0;
+    for (const int column : order) {
+        const auto chosen = chosenColumns_.find(column);
+        const bool fits = shown < leastColumns || widths_[column] <= spare;
+        const bool shows = widths_[column] > 0 && (chosen == chosenColumns_.end() ? fits : chosen->second);
+        view_->setColumnHidden(column, !shows);
+        if (!shows) continue;
+        view_->setColumnWidth(column, widths_[column]);
+        spare -= widths_[column];
+        ++shown;
+    }
+    // A module is written after its op's name, where it takes no room from the rows that have none.
+    view_->setColumnHidden(Module, true);
+    fewRuns_->setVisible(!view_->isColumnHidden(Change) && document->rows.hasTooFewRuns());
+}
+
+void OpsPanel::fillMenu(QMenu& menu, QPoint place) {
+    const QModelIndex index = view_->indexAt(view_->viewport()->mapFromGlobal(place)).siblingAtColumn(OpTree::Op);
+    if (index.isValid()) {
+        const int row = model_.rowAt(index);
+        const OpRow* op = row < 0 ? nullptr : &session_.document()->rows[row];
+        QStringList cells = {op ? toQt(op->label()) : index.data().toString()};
+        for (int column = OpTree::Time; column < OpTree::ColumnCount; ++column) {
+            if (widths_[column] > 0) cells << index.siblingAtColumn(column).data().toString();
+        }
+        menu.addAction(tr("Copy the row"), this, [cells] { QGuiApplication::clipboard()->setText(cells.join('\t')); });
+        if (op && op->kind == OpRow::Kind::Op)
+            menu.addAction(tr("List only ops like this"), this,
+                           [this, name = toQt(op->name)] { filter_->setText(name); });
+        if (model_.rowCount(index) > 0)
+            menu.addAction(tr("Unfold all in this group"), this,
+                           [this, group = QPersistentModelIndex(index)] { view_->expandRecursively(group); });
+    }
+    menu.addAction(tr("Unfold all"), view_, &QTreeView::expandAll);
+    menu.addAction(tr("Fold all"), view_, &QTreeView::collapseAll);
+    QMenu* columns = menu.addMenu(tr("Columns"));
+    for (int column = OpTree::Time; column < OpTree::ColumnCount; ++column) {
+        if (widths_[column] == 0) continue;
+        QAction* action = columns->addAction(toQt(model_.tree().headingOf(column)));
+        action->setCheckable(true);
+        action->setChecked(!view_->isColumnHidden(column));
+        connect(action, &QAction::triggered, this, [this, column](bool shows) {
+            chosenColumns_[column] = shows;
+            fitColumns();
+        });
+    }
+    columns->setEnabled(!columns->isEmpty());
 }
 
 void OpsPanel::resizeEvent(QResizeEvent* event) {
-    fitModules();
+    fitColumns();
     // Another view at the top may take the room in which the selected op was.
     if (event->size().height() < event->oldSize().height()) view_->scrollTo(view_->currentIndex());
 }

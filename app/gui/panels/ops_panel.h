@@ -18,8 +18,12 @@ class OpsPanel : public QWidget, public View {
     Q_OBJECT
 
 public:
+    /// Which columns stay where there is no room for all.
+    enum class Emphasis { ByContent, Values, Speed };
+
     explicit OpsPanel(Session& session, QWidget* parent = nullptr);
 
+    void setEmphasis(Emphasis emphasis);
     void focusFilter();
     /// Selects the row that many places further down among those shown.
     void step(int places);
@@ -31,6 +35,7 @@ public:
     bool applies(const Document& document) const override { return document.rows.size() > 1; }
     void save(Viewpoint& viewpoint) const override;
     void restore(const Viewpoint& viewpoint) override { pending_ = viewpoint.table; }
+    void fillMenu(QMenu& menu, QPoint place) override;
 
 protected:
     void resizeEvent(QResizeEvent* event) override;
@@ -40,7 +45,8 @@ private:
     /// What the controls say.
     OpTree::Options chosenOptions() const;
     void showTree();
-    void fitModules();
+    void findColumns();
+    void fitColumns();
     void showRow();
 
     Session& session_;
@@ -49,9 +55,12 @@ private:
     QComboBox* grouping_;
     QCheckBox* referenceOps_;
     QLabel* nothing_;
+    QLabel* fewRuns_;
     QTreeView* view_;
     TableState pending_;
-    bool hasModules_ = false;
+    Emphasis emphasis_ = Emphasis::ByContent;
+    std::array<int, OpTree::ColumnCount> widths_{};  ///< 0 for a column with nothing to show
+    std::map<int, bool> chosenColumns_;              ///< those that the user has shown or hidden
 };
 
 }  // namespace etscope

@@ -1,11 +1,14 @@
 #include "app/gui/panels/profile_panel.h"
 
 #include <QAbstractTextDocumentLayout>
+#include <QClipboard>
 #include <QDoubleSpinBox>
+#include <QGuiApplication>
 #include <QLabel>
+#include <QMenu>
 #include <QPainter>
 #include <QSplitter>
-#include <QStackedWidget>
+#include <QTabWidget>
 #include <QTextBrowser>
 
 #include "app/gui/shell/controls.h"
@@ -18,6 +21,8 @@
 
 namespace etscope {
 namespace {
+
+enum ProfileTab { FlameTab, RooflineTab, AdviceTab };
 
 /// The first rows of the table that matters most, in a few of its columns.
 QString leadersHtml(const TimeProfile& profile, const ProfileChange* change) {
@@ -43,16 +48,60 @@ QString leadersHtml(const TimeProfile& profile, const ProfileChange* change) {
 ProfilePanel::ProfilePanel(Session& session, QWidget* parent)
     : QWidget(parent),
       session_(session),
-      headline_(lineLabel()),
+      headline_(plainLabel()),
       parts_(makeCombo(tr("Method or phase"))),
-      detail_(makeCombo(tr("What to show beside the flame graph"), {tr("Advice"), tr("Tables")})),
+      views_(new QTabWidget),
       flame_(new FlameView),
       roofline_(new RooflineView),
       advice_(new QTextBrowser),
       tables_(new SectionView) {
+    constexpr int mostHeadlineLines = 3;
+    headline_->setAccessibleName(tr("What takes the time"));
+    headline_->setWordWrap(true);
+    headline_->setAlignment(Qt::AlignTop);
+    headline_->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Preferred);
+    headline_->setMaximumHeight(mostHeadlineLines * fontMetrics().lineSpacing());
     advice_->setAccessibleName(tr("Advice"));
     advice_->setFrameShape(QFrame::NoFrame);
     advice_->setOpenLinks(false);
+    advice_->setContextMenuPolicy(Qt::NoContextMenu);
+    views_->setAccessibleName(tr("What to show beside the tables"));
+    views_->setDocumentMode(true);
+    views_->insertTab(FlameTab, flame_, tr("Flame graph"));
+    views_->insertTab(RooflineTab, makeRooflinePage(), tr("Roofline"));
+    views_->insertTab(AdviceTab, advice_, tr("Advice"));
+    auto* row = new QHBoxLayout;
+    row->setContentsMargins(8, 4, 6, 4);
+    row->addWidget(headline_, 1);
+    row->addWidget(parts_, 0, Qt::AlignTop);
+    auto* halves = new QSplitter;
+    halves->addWidget(tables_);
+    halves->addWidget(views_);
+    halves->setSizes({5500, 4500});
+    QVBoxLayout* column = makeColumn(this);
+    column->addLayout(row);
+    column->addWidget(halves, 1);
+    setFocusProxy(flame_);
+
+    connect(parts_, &QComboBox::activated, this, &ProfilePanel::showProfile);
+    connect(&session, &Session::documentChanged, this, [this] {
+        stale_ = true;
+        refresh();
+    });
+    connect(&session, &Session::rowChanged, this, &ProfilePanel::showRow);
+    connect(&building_, &Job::failed, &session, &Session::failed);
+    connect(flame_, &FlameView::picked, this, &ProfilePanel::selectLayer);
+    connect(roofline_, &RooflineView::picked, this, &ProfilePanel::selectLayer);
+    connect(tables_, &SectionView::picked, this, [this](int table, int index) {
+        if (table < std::ssize(rowLayers_)) selectLayer(rowLayers_[table][index]);
+    });
+    connect(advice_, &QTextBrowser::anchorClicked, this,
+            [this](const QUrl& link) { selectOp(profile()->advice[link.fragment().toInt()].op); });
+}
+
+QWidget* ProfilePanel::makeRooflinePage() {
+    auto* row = new QHBoxLayout;
+    row->setContentsMargins(6, 0, 6, 2);
     for (QDoubleSpinBox*& peak : peaks_) {
         const QString unit = &peak == peaks_.data() ? tr("GMAC/s") : tr("GB/s");
         peak = new QDoubleSpinBox;
@@ -63,34 +112,37 @@ ProfilePanel::ProfilePanel(Session& session, QWidget* parent)
         peak->setSuffix(" " + unit);
         peak->setSpecialValueText(tr("best %1 seen").arg(unit));
         peak->setKeyboardTracking(false);
-        connect(peak, &QDoubleSpinBox::valueChanged, this, [this] { stale_ = true, refresh(); });
+        peak->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
+        connect(peak, &QDoubleSpinBox::valueChanged, this, [this] {
+            stale_ = true;
+            refresh();
+        });
+        row->addWidget(peak);
     }
-    QHBoxLayout* row = makeRow({headline_, peaks_[0], peaks_[1], parts_, detail_});
-    row->setStretch(0, 1);
-    auto* details = new QStackedWidget;
-    for (QWidget* page : std::initializer_list<QWidget*>{advice_, tables_}) details->addWidget(page);
-    auto* halves = new QSplitter;
-    halves->addWidget(flame_);
-    halves->addWidget(roofline_);
-    halves->addWidget(details);
-    halves->setSizes({4500, 2500, 3000});
-    QVBoxLayout* column = makeColumn(this);
+    auto* page = new QWidget;
+    QVBoxLayout* column = makeColumn(page);
+    column->addWidget(roofline_, 1);
     column->addLayout(row);
-    column->addWidget(halves, 1);
-    setFocusProxy(flame_);
+    return page;
+}
 
-    connect(detail_, &QComboBox::currentIndexChanged, details, &QStackedWidget::setCurrentIndex);
-    connect(parts_, &QComboBox::activated, this, &ProfilePanel::showProfile);
-    connect(&session, &Session::documentChanged, this, [this] { stale_ = true, refresh(); });
-    connect(&session, &Session::rowChanged, this, &ProfilePanel::showRow);
-    connect(&building_, &Job::failed, &session, &Session::failed);
-    connect(flame_, &FlameView::picked, this, &ProfilePanel::selectLayer);
-    connect(roofline_, &RooflineView::picked, this, &ProfilePanel::selectLayer);
-    connect(tables_, &SectionView::picked, this, [this](int table, int index) {
-        if (table < std::ssize(rowLayers_)) selectLayer(rowLayers_[table][index]);
-    });
-    connect(advice_, &QTextBrowser::anchorClicked, this,
-            [this](const QUrl& link) { selectOp(profile()->advice[link.fragment().toInt()].op); });
+void ProfilePanel::fillMenu(QMenu& menu, QPoint place) {
+    const auto isAt = [&](const QWidget* part) {
+        return part->isVisible() && part->rect().contains(part->mapFromGlobal(place));
+    };
+    tables_->fillMenu(menu, place);
+    if (isAt(flame_)) flame_->fillMenu(menu, flame_->mapFromGlobal(place));
+    if (isAt(roofline_)) {
+        roofline_->fillMenu(menu, roofline_->mapFromGlobal(place));
+        QAction* reset = menu.addAction(tr("Use the best rates seen as the roof"), this, [this] {
+            for (QDoubleSpinBox* peak : peaks_) peak->setValue(0);
+        });
+        reset->setEnabled(peaks_[0]->value() > 0 || peaks_[1]->value() > 0);
+    }
+    if (isAt(advice_))
+        menu.addAction(tr("Copy the advice"), this,
+                       [this] { QGuiApplication::clipboard()->setText(advice_->toPlainText()); });
+    menu.addAction(tr("Copy the summary"), this, [this] { QGuiApplication::clipboard()->setText(headline_->text()); });
 }
 
 const TimeProfile* ProfilePanel::profile() const {
@@ -129,15 +181,19 @@ void ProfilePanel::refresh() {
         [this, document](std::shared_ptr<const ProfileReport> report) {
             const QString before = parts_->currentText();
             flame_->setProfile(nullptr, nullptr);
-            report_ = std::move(report), shown_ = document;
+            roofline_->setProfile(nullptr);
+            report_ = std::move(report);
+            shown_ = document;
             parts_->clear();
             for (const TimeProfile& each : report_->profiles)
                 parts_->addItem(each.name.empty() ? tr("method %1").arg(parts_->count() + 1) : toQt(each.name));
             const auto busiest = std::ranges::max_element(report_->profiles, {},
                                                           [](const TimeProfile& each) { return each.runs.size(); });
-            parts_->setCurrentIndex(parts_->findText(before) >= 0
-                                        ? parts_->findText(before)
-                                        : static_cast<int>(busiest - report_->profiles.begin()));
+            const int typical =
+                report_->profiles.empty()
+                    ? -1
+                    : static_cast<int>(typicalProfile(report_->profiles, busiest->method) - report_->profiles.data());
+            parts_->setCurrentIndex(parts_->findText(before) >= 0 ? parts_->findText(before) : typical);
             parts_->setVisible(parts_->count() > 1);
             showProfile();
         });
@@ -148,33 +204,47 @@ void ProfilePanel::showProfile() {
     const ProfileChange* change = current ? report_->changeOf(*current) : nullptr;
     flame_->setProfile(current, change);
     roofline_->setProfile(current, {peaks_[0]->value() > 0, peaks_[1]->value() > 0});
-    for (QWidget* part : std::initializer_list<QWidget*>{roofline_, peaks_[0], peaks_[1]})
-        part->setVisible(!roofline_->isEmpty());
+    views_->setTabVisible(RooflineTab, !roofline_->isEmpty());
+    const auto savings = current ? std::ranges::count_if(
+                                       current->advice, [](const SpeedAdvice& each) { return each.saving.has_value(); })
+                                 : 0;
+    views_->setTabText(AdviceTab, savings > 0 ? tr("Advice (%1)").arg(savings) : tr("Advice"));
     headline_->setText(current ? toQt(profileHeadline(*current, change)) : tr("No op was timed."));
     headline_->setToolTip(plainTip(headline_->text()));
     advice_->setHtml(current ? adviceHtml(SIZE_MAX, true) : QString());
+    showTables();
+    showRow();
+}
+
+void ProfilePanel::showTables() {
+    const TimeProfile* current = profile();
     std::vector<Section> sections;
     rowLayers_.clear();
-    if (change) {
-        sections.push_back(changeSection(*change));
+    if (!current) return tables_->setContent({});
+    if (const ProfileChange* change = report_->changeOf(*current)) {
+        sections.push_back(briefChangeSection(*change));
         std::vector<int>& layers = rowLayers_.emplace_back();
         for (const LayerChange& each : change->layers) layers.push_back(each.layers[Target]);
     }
-    for (const TimeBasis basis : {TimeBasis::Measured, TimeBasis::Estimated, TimeBasis::Counted}) {
+    // The basis that the totals and the flame graph follow comes first.
+    std::array bases = {TimeBasis::Measured, TimeBasis::Estimated, TimeBasis::Counted};
+    std::stable_partition(bases.begin(), bases.end(), [&](TimeBasis basis) { return basis == current->basis; });
+    for (const TimeBasis basis : bases) {
         std::vector<int> layers;
-        for (int i = 0; current && i < std::ssize(current->layers); ++i) {
+        for (int i = 0; i < std::ssize(current->layers); ++i) {
             if (current->layers[i].basis == basis) layers.push_back(i);
         }
-        if (!layers.empty()) sections.push_back(layerSection(*current, basis)), rowLayers_.push_back(std::move(layers));
+        if (layers.empty()) continue;
+        sections.push_back(briefLayerSection(*current, basis));
+        rowLayers_.push_back(std::move(layers));
     }
-    if (current && !current->stalls.empty()) {
+    if (!current->stalls.empty()) {
         sections.push_back(stallSection(*current));
         std::vector<int>& layers = rowLayers_.emplace_back();
         for (const Stall& stall : current->stalls) layers.push_back(stall.layer);
     }
-    if (current && current->total() > 0) std::ranges::move(totalSections(*current), std::back_inserter(sections));
+    if (current->total() > 0) std::ranges::move(totalSections(*current), std::back_inserter(sections));
     tables_->setContent(std::move(sections));
-    showRow();
 }
 
 QString ProfilePanel::adviceHtml(std::size_t most, bool links) const {
@@ -208,16 +278,24 @@ void ProfilePanel::showRow() {
                            (layer.op.inner == id.inner || std::ranges::count(layer.fused, id.inner) > 0);
         if (holds && layer.role != TimedLayer::Role::Unlinked && layer.role != TimedLayer::Role::Rest) selected = i;
     }
-    flame_->setSelection(selected);
-    roofline_->setSelection(selected);
+    showLayer(selected);
+}
+
+void ProfilePanel::showLayer(int layer) {
+    flame_->setSelection(layer);
+    roofline_->setSelection(layer);
+    const ProfileChange* change = profile() ? report_->changeOf(*profile()) : nullptr;
+    tables_->mark([this, layer, change](int table, int row) {
+        if (change && table == 0) return std::ranges::count(change->layers[row].members[Target], layer) > 0;
+        return layer >= 0 && table < std::ssize(rowLayers_) && rowLayers_[table][row] == layer;
+    });
 }
 
 void ProfilePanel::selectLayer(int layer) {
     if (layer < 0) return;
     selectOp(profile()->layers[layer].op);
     // A backend's own work selects its call, which has many layers.
-    flame_->setSelection(layer);
-    roofline_->setSelection(layer);
+    showLayer(layer);
 }
 
 void ProfilePanel::selectOp(OpId op) {

@@ -7,6 +7,7 @@
 class QComboBox;
 class QDoubleSpinBox;
 class QLabel;
+class QTabWidget;
 class QTextBrowser;
 
 namespace etscope {
@@ -17,7 +18,7 @@ class SectionView;
 struct ProfileReport;
 struct TimeProfile;
 
-/// Where the time goes: a flame graph, a roofline, the advice and the tables of `etscope profile`.
+/// Where the time goes: the tables of `etscope profile`, beside a flame graph, a roofline or the advice.
 class ProfilePanel : public QWidget, public View {
     Q_OBJECT
 
@@ -25,6 +26,8 @@ public:
     explicit ProfilePanel(Session& session, QWidget* parent = nullptr);
 
     FlameView& flame() const { return *flame_; }
+    RooflineView& roofline() const { return *roofline_; }
+    const SectionView& tables() const { return *tables_; }
     /// Null until it has been worked out.
     const TimeProfile* profile() const;
 
@@ -33,11 +36,15 @@ public:
     bool belongsInReport(const Document& document) const override;
     Picture picture() override;
     void setWatched(bool watched) override;
+    void fillMenu(QMenu& menu, QPoint place) override;
 
 private:
     void refresh();
     void showProfile();
+    void showTables();
     void showRow();
+    void showLayer(int layer);
+    QWidget* makeRooflinePage();
     void selectLayer(int layer);
     void selectOp(OpId op);
     QString adviceHtml(std::size_t most, bool links) const;
@@ -45,7 +52,7 @@ private:
     Session& session_;
     QLabel* headline_;
     QComboBox* parts_;
-    QComboBox* detail_;
+    QTabWidget* views_;
     std::array<QDoubleSpinBox*, 2> peaks_{};
     FlameView* flame_;
     RooflineView* roofline_;

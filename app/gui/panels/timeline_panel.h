@@ -25,6 +25,7 @@ public:
     void save(Viewpoint& viewpoint) const override;
     void restore(const Viewpoint& viewpoint) override { pending_ = viewpoint.timeline; }
     bool navigate(int key) override { return view_->navigate(key); }
+    void fillMenu(QMenu& menu, QPoint place) override { view_->fillMenu(menu, view_->mapFromGlobal(place)); }
 
 protected:
     void changeEvent(QEvent* event) override;
