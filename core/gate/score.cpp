@@ -99,7 +99,7 @@ void compareLayers(Score& score, const EntryPair& pair) {
 
 std::string Score::OpChange::label() const {
     if (node.empty()) return fmt::format("#{} {}", instruction, shortName(name));
-    return fmt::format("{} in #{}{}", name, instruction, module.empty() ? "" : " (" + module + ")");
+    return module.empty() ? fmt::format("{} in #{}", name, instruction) : layerLabel(module, name);
 }
 
 int Score::slowerOps() const {

@@ -154,8 +154,7 @@ private:
         const Source* source =
             marked.side == Target ? bestSourceOf(diagnosis_, marked.op) : sourceOf(capture, marked.op);
         page_.heading(2, "The author's suspect");
-        page_.paragraph(fmt::format("{}{}{}.{}", opLabel(capture, marked.op),
-                                    placeOf(source).empty() ? "" : " (" + placeOf(source) + ")",
+        page_.paragraph(fmt::format("{}{}.{}", withPlace(opLabel(capture, marked.op), source),
                                     marked.side == Target ? "" : " of the reference",
                                     marked.tensors && marked.tensors->diff.compared()
                                         ? fmt::format(" Its SNR is {}{}.", formatSnr(marked.tensors->diff),

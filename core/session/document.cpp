@@ -31,14 +31,8 @@ std::shared_ptr<const LoadedSide> loadSide(const OpenedHandle& opened, const Art
     return known.emplace_back(side);
 }
 
-InnerTimes innerTimesOf(const LoadedSide* side, std::optional<int> run) {
-    if (!side || side->artifacts.work.empty() || side->study->capture->isEmulated()) return {};
-    const Capture& capture = *side->study->capture;
-    InnerTimes times{.work = &side->artifacts.work};
-    for (const auto& [op, timing] : innerTimings(capture, *times.work, runsNamed(capture, run))) {
-        if (timing.basis == TimeBasis::Measured) times.medians[op] = timing.time.p50;
-    }
-    return times;
+const BackendWork* backendWorkOf(const std::shared_ptr<const LoadedSide>& side) {
+    return side ? &side->artifacts.work : nullptr;
 }
 
 /// Only a trace by itself has a preview: a part of one would mislead a diagnosis.
@@ -85,8 +79,7 @@ std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<
 Document::Document(Analysis analysed, std::array<std::shared_ptr<const LoadedSide>, 2> loaded)
     : analysis(std::move(analysed)),
       sides(std::move(loaded)),
-      rows(diagnosis, {innerTimesOf(sides[Reference].get(), setup.options.referenceRun),
-                       innerTimesOf(sides[Target].get(), setup.options.targetRun)}) {
+      rows(diagnosis, {backendWorkOf(sides[Reference]), backendWorkOf(sides[Target])}) {
     if (!setup.rules.empty() && !isOutline()) ruling = diagnosis.ruling;
     const auto add = [&](const Finding& finding, std::optional<Side> side) {
         const auto same = std::ranges::find(findings, finding.message, &Finding::message);

@@ -21,8 +21,8 @@ std::string timingSentence(const Document& document) {
     const Capture& target = document.target();
     const auto ticks = [&](double time) { return formatTicks(time, target.timeUnit); };
     if (document.diagnosis.times.empty())
-        return fmt::format("{}, of {} on average without warm-up.", counted(std::ssize(target.runs), "run"),
-                           ticks(usualSplit(target, target.runs[0]).total));
+        return fmt::format("{}, with a median of {} without warm-up.", counted(std::ssize(target.runs), "run"),
+                           ticks(document.rows.times(Target).runTime(RunId(0))));
     const TimeChange& change = document.diagnosis.times[0].whole;
     return fmt::format("A run went from {} to {}: {}.", ticks(change.reference), ticks(change.target),
                        describe(change));

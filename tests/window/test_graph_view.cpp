@@ -229,7 +229,7 @@ private Q_SLOTS:
         auto* filter = named<QLineEdit>(window, "Filter ops");
         QTest::keyClicks(filter, "block1.depthwise");
         QTest::keyClick(filter, Qt::Key_Return);
-        QCOMPARE(selectedLabel(window), "convolution in #0");
+        QCOMPARE(selectedLabel(window), "block1.depthwise (convolution)");
         QVERIFY(named<QTreeView>(window, "Ops")->currentIndex().parent().data().toString().startsWith("#0 "));
         const HeatmapContent& content = window.workbench().panel<TensorPanel>().view().content();
         QVERIFY(content.slice->source().reference && content.simulated[Target] && !content.simulated[Reference]);
@@ -242,7 +242,7 @@ private Q_SLOTS:
 
         // With one capture alone, and by its node's name.
         window.open({setupOf({capturePath("cnn-xnnpack")})}, OpAddress::parse(window.session().selection()->op().node));
-        QCOMPARE(selectedLabel(window), "convolution in #0");
+        QCOMPARE(selectedLabel(window), "block1.depthwise (convolution)");
         QVERIFY(!content.slice->source().reference && content.simulated[Target]);
         QCOMPARE(content.slice->source().target.shape(), Shape({1, 16, 16, 16}));
     }

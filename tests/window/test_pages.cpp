@@ -51,7 +51,7 @@ private Q_SLOTS:
         named<QToolButton>(panel, "Copy the file's path")->click();
         QCOMPARE(QApplication::clipboard()->text(), captureText("cnn-vulkan") + "/etdump.etdp");
         window.session().select(window.session().document()->rows.find(Target, 0, 1));
-        QVERIFY(!panel.preview().current() && !named<QToolButton>(panel, "Copy the file's path")->isEnabled());
+        QCOMPARE(named<QTreeWidget>(panel, "Artifacts")->topLevelItem(0)->text(1), "#0, exact");
         Job::waitForAll();
         QCOMPARE(std::ranges::count(window.workbench().panel<TimelinePanel>().view().data()->lanes, "GPU clock",
                                     &TimelineLane::caption),

@@ -92,10 +92,10 @@ private Q_SLOTS:
         bench.bringForward("timeline");
         Job::waitForAll();
         TimelineView& timeline = bench.panel<TimelinePanel>().view();
-        const TimelineSlice& tenth = timeline.data()->lanes[5].slices[10];
+        const TimelineSlice& tenth = timeline.data()->lanes[4].slices[10];
         QTest::mouseClick(
             &timeline, Qt::LeftButton, {},
-            QPointF(timeline.xOf((tenth.start + tenth.end) / 2), timeline.laneRect(5).center().y()).toPoint());
+            QPointF(timeline.xOf((tenth.start + tenth.end) / 2), timeline.laneRect(4).center().y()).toPoint());
         everywhere(10, "#10 convolution", {1, 12, 8, 8});
 
         bench.bringForward("errors");

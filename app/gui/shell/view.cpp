@@ -10,8 +10,7 @@ namespace etscope {
 QString opLine(const Session& session) {
     if (session.row() < 0) return {};
     const OpRow& row = session.document()->rows[session.row()];
-    const std::string place = placeOf(row.source);
-    return toQt(row.label() + (place.empty() ? "" : " (" + place + ")"));
+    return toQt(withPlace(row.label(), row.source));
 }
 
 QString contextLine(const Session& session, RunIds runs) {
