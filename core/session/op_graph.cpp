@@ -159,6 +159,11 @@ private:
     void linkByDataflow() {
         for (NodeId id(0); id < std::ssize(graph_.nodes); ++id) {
             const Node& node = graph_.nodes[id];
+            // A view whose sizes each run chooses has an instruction, and so a box.
+            if (node.role == Node::Role::View && node.step >= 0) {
+                const auto own = leafOfOp_.find({graph_.run->steps[node.step].instruction, InnerId()});
+                if (own != leafOfOp_.end()) leafOfNode_[id] = own->second;
+            }
             if (leafOfNode_[id] < 0) continue;
             Leaf& leaf = leaves_[leafOfNode_[id]];
             // The ETRecord has an op as the user wrote it, and a backend may have made a convolution of a batch norm.

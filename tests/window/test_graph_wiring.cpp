@@ -76,9 +76,8 @@ Wires tensorsBetweenOps(const Document& document, const OpGraph& graph, std::set
     for (int item = 0; item < std::ssize(graph.items); ++item) {
         if (graph.items[item].op.exists()) itemOfOp[graph.items[item].op.id(document.target())] = item;
     }
-    // A view has no box, whether or not it has an instruction.
-    const auto isPassed = [&](const Node& node) {
-        return node.step < 0 || !flow.run->steps[node.step].isOp() || (node.role == Node::Role::Inner && !node.inner);
+    const auto isPassed = [](const Node& node) {
+        return node.step < 0 || (node.role == Node::Role::Inner && !node.inner);
     };
     const auto itemOf = [&](const Node& node) {
         if (isPassed(node)) return -1;
