@@ -175,10 +175,6 @@ Baseline baselineOf(const Capture& capture) {
                                     median(times), std::ssize(runs),
                                     opsOf(capture, steadyRuns(capture, capture.runs[runs[0]])),
                                     layersOf(capture, profiles, capture.runs[runs[0]].method)});
-        std::vector<double> steady;
-        for (const int run : steadyRuns(capture, capture.runs[runs[0]]))
-            steady.push_back(static_cast<double>(capture.runs[run].duration()));
-        baseline.entries.back().steady = summariseTimes(steady);
         if (!(baseline.entries.back().median > 0)) fail("{}: it holds no times.", capture.files.dump.string());
     }
     return baseline;

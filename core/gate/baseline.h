@@ -31,7 +31,6 @@ struct Baseline {
         std::int64_t runs = 0;
         std::vector<Op> ops;
         std::vector<Layer> layers;  ///< in the order of their execution
-        TimeSummary steady;         ///< of its runs without warm-up; only a capture has it
     };
 
     Path path;

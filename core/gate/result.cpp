@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <list>
+#include <numbers>
 
-#include "core/base/error.h"
+#include "core/backends/artifacts.h"
 #include "core/base/text.h"
-#include "core/gate/baseline.h"
 #include "core/report/bug_report.h"
 #include "core/report/wording.h"
 #include "core/session/op_rows.h"
@@ -28,46 +28,33 @@ std::string commonKindOf(const Capture& capture, OpRef op) {
     return isOneOf(kind, "addmm linear") ? "linear" : kind;
 }
 
-/// The times of a capture's methods, instructions and inner ops.
-class CaptureTimes {
-public:
-    explicit CaptureTimes(const Capture& capture) : capture_(capture) {
-        try {
-            baseline_ = baselineOf(capture);
-        } catch (const Error&) {
-            return;  // an emulated, stopped or untimed run still has a result, with no times
-        }
-        for (const Baseline::Entry& entry : baseline_.entries) {
-            for (const Baseline::Op& op : entry.ops) ops_[{entry.name, op.instruction, ""}] = op.time;
-            for (const Baseline::Layer& layer : entry.layers)
-                ops_[{entry.name, layer.op.instruction, layer.node}] = layer.op.time;
-        }
-    }
+/// The spread of the median follows from that of the samples, as if their logarithms were normal.
+TimeSummary summaryOfTimes(const Distribution& times) {
+    constexpr double deviationsFromP10ToP90 = 2.563;
+    if (times.count == 0) return {};
+    const double deviation = times.p10 > 0 ? std::log(times.p90 / times.p10) / deviationsFromP10ToP90 : 1;
+    return {times.p50, std::numbers::pi / 2 * deviation * deviation / static_cast<double>(times.count), times.count};
+}
 
-    TimeSummary of(const OpRow& row) const {
-        const MethodInfo* method = capture_.methodOf(capture_.runs[row.ops[Target].run]);
-        const auto found = ops_.find({method ? method->name : "", row.instruction, row.node});
-        return found == ops_.end() ? TimeSummary() : found->second;
+/// Each method is timed by the runs that did the same as its last, which for a language model are those of decode.
+void addRunTimes(ModelResult& result, const Capture& capture, const OpTimes& times) {
+    std::map<int, RunId> lastRuns;
+    for (int run = 0; run < std::ssize(capture.runs); ++run) lastRuns[capture.runs[run].method] = RunId(run);
+    result.unit = capture.timeUnit;
+    for (const auto& [method, run] : lastRuns) {
+        const std::vector<double> durations = times.runTimes(run);
+        if (durations.empty() || !capture.runs[run].complete || capture.isPlanned) continue;
+        result.times.push_back({method < 0 ? "" : capture.methods[method].name, summariseTimes(durations)});
+        result.logsTensors = result.logsTensors || capture.timesIncludeLogging(capture.runs[run]);
     }
-
-    void addTo(ModelResult& result) const {
-        result.unit = capture_.timeUnit;
-        result.logsTensors = baseline_.logsTensors;
-        for (const Baseline::Entry& entry : baseline_.entries) result.times.push_back({entry.name, entry.steady});
-    }
-
-private:
-    const Capture& capture_;
-    Baseline baseline_;
-    std::map<std::tuple<std::string, int, std::string>, TimeSummary> ops_;
-};
+}
 
 /// Adds the times, and the ops of `figures`. The suspects are those of `judged`, which has the same target.
 void addOpResults(ModelResult& result, const Diagnosis& figures, const Diagnosis& judged) {
     const Capture& target = *figures.target->capture;
-    const OpRows rows(figures);
-    const CaptureTimes times(target);
-    times.addTo(result);
+    const BackendWork work = linkEvents(target);
+    const OpRows rows(figures, {nullptr, &work});
+    addRunTimes(result, target, rows.times(Target));
     std::map<int, const Suspect*> suspects;
     for (const Suspect& suspect : judged.suspects) {
         if (!suspect.isSpread() && !suspect.inReference) suspects.try_emplace(rows.find(Target, suspect.op), &suspect);
@@ -84,13 +71,11 @@ void addOpResults(ModelResult& result, const Diagnosis& figures, const Diagnosis
         const std::string module =
             borrows ? rows.homes(Reference).of(row.ops[Reference].id(*rows.capture(Reference))) : row.module;
         const std::string stem = fmt::format("{}/{}/{}", method ? method->name : "", module, kind);
-        // A simulation says what the graph would give, which is no figure for a partition that gives something else.
-        const PartitionCheck* check = row.partition >= 0 ? rows[row.partition].check : nullptr;
-        const bool isKnown = row.tensors && !(row.isSimulated() && check && check->agrees == false);
-        result.ops.push_back({fmt::format("{}/{}", stem, seen[stem]++),
-                              kind == "partition" ? row.backend : shortName(target, op), module,
-                              OpAddress::of(target, op.id(target)).text(), isKnown ? snrOfDiff(row.tensors->diff) : NAN,
-                              isKnown && row.isSimulated(), suspects.contains(index), row.opsInside, times.of(row)});
+        result.ops.push_back(
+            {fmt::format("{}/{}", stem, seen[stem]++), kind == "partition" ? row.backend : shortName(target, op),
+             module, OpAddress::of(target, op.id(target)).text(), row.tensors ? snrOfDiff(row.tensors->diff) : NAN,
+             row.isSimulated(), suspects.contains(index), row.opsInside,
+             summaryOfTimes(rows.times(Target).of(op.id(target)))});
         if (suspects.contains(index) && suspects[index] == judged.suspects.data()) {
             result.suspect = result.ops.back().key;
             result.cause = nameOf(judged.suspects[0].cause.kind);

@@ -81,10 +81,14 @@ const RunList& OpTimes::runsLike(RunId like) const {
     return found == typical_.end() ? none : found->second;
 }
 
-double OpTimes::runTime(RunId like) const {
+std::vector<double> OpTimes::runTimes(RunId like) const {
     std::vector<double> durations;
     for (const Run* run : runsLike(like)) durations.push_back(static_cast<double>(run->duration()));
-    return median(std::move(durations));
+    return durations;
+}
+
+double OpTimes::runTime(RunId like) const {
+    return median(runTimes(like));
 }
 
 std::map<int, double> OpTimes::stepTimes(const Run& run, std::span<const OpId> ops) const {

@@ -22,7 +22,9 @@ public:
 
     /// Of each execution of the op, in the capture's ticks. Its count is 0 if the op was not timed.
     Distribution of(OpId op) const;
-    /// The median of the runs that did the same as that one; NaN if none came to its end.
+    /// The durations of the runs that did the same as that one.
+    std::vector<double> runTimes(RunId like) const;
+    /// Their median; NaN if none came to its end.
     double runTime(RunId like) const;
     /// Each execution of the op, in the runs that did the same as `like`.
     std::vector<double> executionsOf(RunId like, OpId op) const;

@@ -6,7 +6,8 @@
 
 namespace etscope {
 
-/// Opens a capture's settings, in place of a message's advice to give a flag. It is hidden until there is such advice.
+/// Opens a control of the window's, in place of a message's advice to give a flag. It is hidden until there is such
+/// advice.
 class AdviceButton : public QToolButton {
     Q_OBJECT
 
@@ -17,9 +18,7 @@ public:
     QString offer(const QString& message, Side side);
 
 private:
-    void editCapture();
-
-    Session& session_;
+    Control control_ = Control::Inputs;
     Side side_ = Target;
 };
 

@@ -27,13 +27,6 @@ QString controlLink(Control control, Side side) {
                 escaped(titleOf(control)));
 }
 
-std::optional<std::pair<Control, Side>> controlOfLink(const QString& action) {
-    const QUrl url(action);
-    if (url.scheme() != "control") return std::nullopt;
-    return std::pair(static_cast<Control>(url.path().section('/', 0, 0).toInt()),
-                     static_cast<Side>(url.path().section('/', 1).toInt()));
-}
-
 QString advised(std::string_view text, Side side) {
     const Advice advice = adviceOf(text);
     QString html = escaped(advice.text);
@@ -52,7 +45,10 @@ TextPanel::TextPanel(Session& session, const QString& name) : session_(session) 
             if (url.scheme() == "row") return session_.select(url.path().toInt());
             if (url.scheme() == "worst") return session_.selectAtWorst(url.path().toInt());
             if (url.scheme() == "show-run") return session_.chooseRun(RunId(url.path().toInt()));
-            Q_EMIT requested(url.toString());
+            if (url.scheme() != "control") return Q_EMIT requested(url.toString());
+            const QStringList parts = url.path().split('/');
+            Q_EMIT session_.controlWanted(static_cast<Control>(parts.at(0).toInt()),
+                                          static_cast<Side>(parts.at(1).toInt()));
         },
         Qt::QueuedConnection);
 }

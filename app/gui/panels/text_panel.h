@@ -18,8 +18,6 @@ QString rowLink(const OpRows& rows, int row);
 
 /// A link that asks the window for one of its controls, for that side.
 QString controlLink(Control control, Side side);
-/// What such a link asks for; nothing for any other.
-std::optional<std::pair<Control, Side>> controlOfLink(const QString& action);
 /// Text that was worded for a command, with links to the controls in place of its flags.
 QString advised(std::string_view text, Side side = Target);
 
@@ -56,7 +54,7 @@ public:
     void refresh();
 
 Q_SIGNALS:
-    /// A link that is not to a row was followed.
+    /// A link was followed that is not to a row, a run or a control.
     void requested(const QString& action);
 
 protected:

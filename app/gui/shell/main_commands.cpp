@@ -91,7 +91,6 @@ void MainWindow::doRequest(const QString& action) {
     if (action == "mark") markSuspect();
     if (action == "unmark") unmarkSuspect();
     if (action == "run") runs_->runOn()->trigger();
-    if (const auto asked = controlOfLink(action)) useControl(asked->first, asked->second);
 }
 
 void MainWindow::unmarkSuspect() {

@@ -66,6 +66,7 @@ void MainWindow::connectPages() {
     });
     connect(history_, &HistoryPage::failed, this, &MainWindow::showProblem);
     connect(workbench_, &Workbench::requested, this, &MainWindow::doRequest);
+    connect(&session_, &Session::controlWanted, this, &MainWindow::useControl);
     connect(workbench_, &Workbench::arranged, this, &MainWindow::fitSideList);
     connect(banner_, &Banner::stagesClicked, this, [this] { workbench_->reveal("findings"); });
     connect(welcome_, &WelcomePage::openPaths, this, &MainWindow::openPaths);

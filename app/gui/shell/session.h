@@ -4,6 +4,7 @@
 #include <QTimer>
 
 #include "app/gui/shell/job.h"
+#include "core/session/advice.h"
 #include "core/session/selection.h"
 #include "core/session/workspace.h"
 
@@ -74,6 +75,8 @@ Q_SIGNALS:
     void selectionChanged();
     void conclusionChanged();
     void labelsChanged();
+    /// A panel asks the window to open one of its controls.
+    void controlWanted(etscope::Control control, etscope::Side side);
 
     void failed(const QString& message);
 

@@ -5,6 +5,7 @@
 #include <QStackedWidget>
 #include <QTabBar>
 
+#include "app/gui/panels/ops_panel.h"
 #include "app/gui/shell/controls.h"
 #include "app/gui/shell/panel_group.h"
 #include "app/gui/shell/workbench.h"
@@ -27,6 +28,11 @@ protected:
 private:
     std::function<void()> closed_;
 };
+
+OpsPanel::Emphasis emphasisOf(JobTab job) {
+    if (job == JobTab::Accuracy) return OpsPanel::Emphasis::Values;
+    return job == JobTab::Speed ? OpsPanel::Emphasis::Speed : OpsPanel::Emphasis::ByContent;
+}
 
 }  // namespace
 
@@ -64,6 +70,7 @@ void Workbench::arrange() {
         const bool isInFront = each.job == job() && groupOf(each) && frontOf(groupOf(each)) == &each;
         each.view->setWatched(!each.isOfAJob() || each.frame || isInFront);
     }
+    panel<OpsPanel>().setEmphasis(emphasisOf(job()));
     fitColumns();
     fitJob();
     Q_EMIT arranged();
