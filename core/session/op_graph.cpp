@@ -47,6 +47,7 @@ public:
         progress.check();
         graph_.hasDataflow ? linkByDataflow() : linkByOrder();
         for (int slot = 0; slot < std::ssize(graph_.outputs) && graph_.hasDataflow; ++slot) addOutput(slot);
+        if (graph_.hasDataflow) houseOpsWithoutModule();
         if (feeding >= 0) keepOnlyWhatFeeds(feeding);
         progress.check();
         return assemble();
@@ -199,6 +200,35 @@ private:
                   {},
                   row == rows_.end() ? -1 : static_cast<int>(row - rows_.begin())}),
              graph_.values[value].tensor);
+    }
+
+    /// An instruction that no node of the record stands for, such as a view, goes into the module that holds the ops
+    /// around it. In the root it would cut that module in two.
+    void houseOpsWithoutModule() {
+        using Around = std::vector<std::optional<std::string_view>>;
+        const auto isHomeless = [&](const Leaf& leaf) {
+            const bool isKernel = leaf.kind == Kind::Op && leaf.partition < 0 && leaf.module.empty();
+            const Source* source = isKernel ? sourceOf(capture_, leaf.op) : nullptr;
+            return isKernel && (!source || !source->hasModule);
+        };
+        const auto widen = [](std::optional<std::string_view>& common, std::optional<std::string_view> module) {
+            if (!common) common = module;
+            while (module && !isWithin(*module, *common)) common = parentOf(*common);
+        };
+        const auto passOn = [&](Around& around, int from, int to) {
+            const Leaf& neighbour = leaves_[leaves_[from].partition < 0 ? from : leaves_[from].partition];
+            if (!neighbour.op.exists() || !isHomeless(leaves_[to])) return;
+            widen(around[to], isHomeless(neighbour) ? around[from] : std::optional<std::string_view>(neighbour.module));
+        };
+        // The edges are in the order of their readers.
+        Around before(leaves_.size());
+        Around after(leaves_.size());
+        for (const OpGraph::Edge& edge : edges_) passOn(before, edge.from, edge.to);
+        for (auto edge = edges_.rbegin(); edge != edges_.rend(); ++edge) passOn(after, edge->to, edge->from);
+        for (std::size_t leaf = 0; leaf < leaves_.size(); ++leaf) {
+            widen(before[leaf], after[leaf]);
+            if (before[leaf]) leaves_[leaf].module = *before[leaf];
+        }
     }
 
     void keepOnlyWhatFeeds(int row) {

@@ -172,6 +172,12 @@ private Q_SLOTS:
         QCOMPARE(names, QStringList({"convs.0", "norms.0", "convs.1", "norms.1"}));
     }
 
+    void viewsWithoutAModuleDoNotCutOneApart() {
+        const OpGraphHandle graph = graphIn(*documentAt(dataPath("cases/llm/fp32")));
+        for (const char* module : {"layers.0", "layers.0.attention", "layers.0.feed_forward"})
+            QCOMPARE(std::ranges::count(graph->items, module, &OpGraph::Item::key), 1);
+    }
+
     void everyFoldingOfTheReusedModulesIsTrue() {
         for (const char* name : {"reused/portable", "reused/int8"}) {
             const OpGraphHandle graph = graphIn(*documentAt(dataPath(name)));

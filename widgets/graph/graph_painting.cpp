@@ -90,8 +90,28 @@ void GraphView::drawPane(QPainter& painter, Side side) {
     painter.setPen(QPen(theme().faint, 0));
     painter.drawLines(sketch.data(), static_cast<int>(sketch.size()));
     drawBoxes(false);
+    if (zoom() >= wordyZoom) drawGroupNames(painter, layout, seen);
     painter.restore();
     drawHeading(painter, side, seen);
+}
+
+void GraphView::drawGroupNames(QPainter& painter, const GraphLayout& layout, const QRectF& seen) const {
+    painter.setFont(graphFont(font(), 0, true));
+    const QFontMetricsF metrics(painter.font());
+    painter.setPen(theme().text);
+    for (const GraphLayout::Box& box : layout.boxes) {
+        QRectF line(box.rect.left() + 8, box.rect.top() + 3, box.rect.width() - 16, 17);
+        if (!box.open || !line.intersects(seen) || (cannotClip(painter) && line.top() < seen.top())) continue;
+        constexpr double signWidth = 13;
+        const QString name = toQt(layout.graph->items[box.item].name);
+        const double right = line.right();
+        line.setWidth(std::min(line.width(), signWidth + metrics.horizontalAdvance(name) + 3));
+        // The name of a wide group stays in sight, and links pass under it.
+        line.moveLeft(std::max(line.left(), std::min(seen.left() + 8, right - line.width())));
+        painter.fillRect(line, withAlpha(blend(theme().surface, theme().window, 0.6), 215));
+        drawWords(painter, "−", line, Qt::AlignLeft);
+        drawWords(painter, name, line.adjusted(signWidth, 0, 0, 0), Qt::AlignLeft);
+    }
 }
 
 void GraphView::drawHeading(QPainter& painter, Side side, const QRectF& seen) const {
@@ -212,22 +232,19 @@ void GraphView::drawBox(QPainter& painter, Side side, int index, const QRectF& s
         painter.setBrush(Qt::NoBrush);
         painter.drawRect(rect.adjusted(-2, -2, 2, 2).intersected(seen.adjusted(-8, -8, 8, 8)));
     }
-    if (!box.open && rect != box.rect) return;
-    const QColor ink = box.open || gone ? theme().text : inkOn(fill);
-    const QColor quiet = box.open || gone ? theme().faint : blend(ink, fill, 0.25);
-    if (box.open && cannotClip(painter) && box.rect.top() < seen.top()) return;
-    QRectF line(box.rect.left() + 8, box.rect.top() + (isPort || box.open ? 3 : 2), box.rect.width() - 16, 17);
+    if (box.open || rect != box.rect) return;
+    const QColor ink = gone ? theme().text : inkOn(fill);
+    const QColor quiet = gone ? theme().faint : blend(ink, fill, 0.25);
+    QRectF line(box.rect.left() + 8, box.rect.top() + (isPort ? 3 : 2), box.rect.width() - 16, 17);
     painter.setPen(ink);
     painter.setFont(graphFont(font(), 0, !item.children.empty()));
     if (isPort) return drawWords(painter, toQt(item.name), line, Qt::AlignHCenter);
     if (!item.children.empty()) {
-        drawWords(painter, box.open ? "−" : "+", line, Qt::AlignLeft);
+        drawWords(painter, "+", line, Qt::AlignLeft);
         line.setLeft(line.left() + 13);
     }
-    const double figureWidth =
-        box.open ? 0 : std::min(line.width() / 2, 6.0 * static_cast<double>(look.figure.size()) + 4);
+    const double figureWidth = std::min(line.width() / 2, 6.0 * static_cast<double>(look.figure.size()) + 4);
     drawWords(painter, toQt(item.name), line.adjusted(0, 0, -figureWidth, 0), Qt::AlignLeft);
-    if (box.open) return;
     painter.setFont(graphFont(font(), 2));
     drawWords(painter, look.figure, line.adjusted(line.width() - figureWidth - 8, 1, 0, 0), Qt::AlignRight);
     if (!item.window.empty()) {

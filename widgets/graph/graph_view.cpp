@@ -85,7 +85,11 @@ double GraphView::zoom() const {
     if (const double whole = fittingZoom(); whole >= readableZoom) return whole;
     // Some size of the text is given up to show the whole width, and in a low pane to show an op's neighbours.
     const double usual = areaOf(Target).height() < 240 ? 0.8 : 1;
-    return std::clamp(fittingZoom(Qt::Horizontal), readableZoom, usual);
+    const double wholeWidth = fittingZoom(Qt::Horizontal);
+    constexpr double mostOfIt = 0.8;
+    constexpr double forWideGraphs = 0.9;
+    if (wholeWidth < mostOfIt * readableZoom) return std::min(usual, forWideGraphs);
+    return std::clamp(wholeWidth, readableZoom, usual);
 }
 
 QPointF GraphView::centre() const {

@@ -94,6 +94,7 @@ private:
 
     // In graph_painting.cpp.
     void drawPane(QPainter& painter, Side side);
+    void drawGroupNames(QPainter& painter, const GraphLayout& layout, const QRectF& seen) const;
     void drawHeading(QPainter& painter, Side side, const QRectF& seen) const;
     void drawLink(QPainter& painter, const GraphLayout::Link& link, bool chosen, const QRectF& seen) const;
     void drawBox(QPainter& painter, Side side, int index, const QRectF& seen) const;
