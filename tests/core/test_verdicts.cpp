@@ -178,7 +178,7 @@ private slots:
         QCOMPARE(verifiedCase("defaults/ruined-int8").verdict(), Verdict::Pass);
         const Diagnosis checked = verifiedCase("defaults/ruined-int8", {.thorough = true});
         QCOMPARE(checked.reason, Reason::Fault);
-        QVERIFY(isOneOf(sourceOf(*checked.target->capture, checked.focus.op)->module, "stem act"));
+        QVERIFY(isOneOf(sourceOf(*checked.target->capture, checked.suspects[0].op)->module, "stem act"));
         QCOMPARE(run("quant %cases/defaults/ruined-int8").status, 1);
     }
 

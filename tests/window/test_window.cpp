@@ -355,7 +355,7 @@ private Q_SLOTS:
         QVERIFY(source->toPlainText().contains("models.py:18 in forward"));
         SourcePanel::rememberMove("/home/user/project/other.py", pathText(dataPath("../../resources/sample/other.py")));
         window.session().select(0);
-        QCOMPARE(source->textCursor().block().text(), " 34         x = F.relu(self.stem(x))");
+        QCOMPARE(source->textCursor().block().text(), "        x = F.relu(self.stem(x))");
     }
 
     void columnsAndRecentCapturesAreRemembered() {

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "core/session/blame.h"
+#include "widgets/op_colours.h"
 #include "widgets/theme.h"
 #include "widgets/timeline/timeline_data.h"
 
@@ -41,6 +43,26 @@ TimelineColours byName(const OpRows& rows, std::string OpRow::*field) {
     return colours;
 }
 
+/// A partition has the colour of its first product, or else of its first op.
+TimelineColours byKindOfOp(const OpRows& rows) {
+    TimelineColours colours;
+    std::map<QString, QColor> kinds;
+    for (const OpRow& row : rows) {
+        const bool isOp = row.kind == OpRow::Kind::Op;
+        colours.urgency.push_back(std::fmax(0, row.time[row.side()]));
+        colours.rows.push_back(theme().neutral);
+        if (!isOp) continue;
+        const Capture& capture = *rows.capture(row.side());
+        std::vector<std::string> names = workInside(capture, row.ops[row.side()].id(capture));
+        std::stable_partition(names.begin(), names.end(),
+                              [](const std::string& name) { return ruleOf(name).is(Trait::Product); });
+        const OpColour kind = colourOfOp(names.empty() ? nameOf(capture, row.ops[row.side()]) : names[0]);
+        colours.rows.back() = kinds[kind.title] = kind.colour;
+    }
+    colours.legend.assign(kinds.begin(), kinds.end());
+    return colours;
+}
+
 QColor changeColour(double change) {
     return blend(theme().neutral, change > 0 ? QColor(0xd8443c) : QColor(0x3b74d8),
                  std::clamp(0.3 + 0.7 * std::abs(std::log2(1 + change)), 0.0, 1.0));
@@ -58,7 +80,7 @@ QColor shareColour(double share) {
 }
 
 TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) {
-    if (colouring == Colouring::OpType) return byName(rows, &OpRow::name);
+    if (colouring == Colouring::OpType) return byKindOfOp(rows);
     if (colouring == Colouring::Backend) return byName(rows, &OpRow::backend);
     TimelineColours colours;
     const QColor alarm(0xd42a3a);
@@ -81,6 +103,7 @@ TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) 
                                        ? theme().neutral
                                        : changeColour(time.change));
         } else {
+            colours.sides.push_back(sideAtFault(rows, index, marked));
             colours.rows.push_back(blamed                            ? alarm
                                    : std::isnan(row.relativeError()) ? theme().neutral
                                                                      : errorColour(row.decibels()));

@@ -95,6 +95,7 @@ struct TimelineColours {
     std::vector<QColor> rows;
     std::vector<std::pair<QString, QColor>> legend;
     std::vector<double> urgency;  ///< of several rows, the one with the most gives its colour
+    std::vector<Side> sides;      ///< the one side that has each row's colour; empty if both have it
 };
 
 /// `marked` is the row that the user holds to be the suspect, or -1.

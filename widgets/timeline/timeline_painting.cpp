@@ -46,9 +46,11 @@ QString sliceLabel(const QFontMetrics& metrics, const QString& label, int width)
     return metrics.horizontalAdvance(path.section('.', -1)) <= width ? shortened(metrics, path, width) : QString();
 }
 
-QColor TimelineView::colourOf(const TimelineSlice& slice) const {
+QColor TimelineView::colourOf(const TimelineSlice& slice, std::optional<Side> side) const {
     if (slice.row < 0 || slice.row >= std::ssize(colours_.rows)) return blend(theme().raised, theme().neutral, 0.3);
-    return slice.isOp ? colours_.rows[slice.row] : blend(colours_.rows[slice.row], theme().surface, 0.55);
+    const bool isGoodSide = side && !colours_.sides.empty() && colours_.sides[slice.row] != *side;
+    const QColor& colour = isGoodSide ? theme().neutral : colours_.rows[slice.row];
+    return slice.isOp ? colour : blend(colour, theme().surface, 0.55);
 }
 
 void TimelineView::draw(QPainter& painter) {
@@ -76,7 +78,7 @@ void TimelineView::drawOverview(QPainter& painter, const QRectF& area) const {
         if (lane.track != Track::Host || !lane.slices.back().isOp) continue;
         const double top = lane.side == Reference ? area.top() : area.bottom() - height;
         forEachVisible(lane, {0, data_->length}, area, [&](const TimelineSlice& slice, double from, double to) {
-            painter.fillRect(QRectF(from, top, std::max(1.0, to - from), height), colourOf(slice));
+            painter.fillRect(QRectF(from, top, std::max(1.0, to - from), height), colourOf(slice, lane.side));
         });
     }
     const auto xAt = [&](double time) { return area.left() + time / data_->length * area.width(); };
@@ -134,7 +136,7 @@ void TimelineView::drawLane(QPainter& painter, const TimelineLane& lane, const Q
     std::vector<std::pair<QRectF, QColor>> slivers;
     forEachVisible(lane, range(), area, [&](const TimelineSlice& slice, double from, double to) {
         const QRectF box(from, area.top(), std::max(1.0, to - from - (to - from > 3 ? 1 : 0)), area.height());
-        const QColor fill = colourOf(slice);
+        const QColor fill = colourOf(slice, lane.side);
         // A sliver is drawn last, or its wide neighbour would cover it.
         to - from < 1 ? void(slivers.emplace_back(box, fill)) : painter.fillRect(box, fill);
         drawLabel(painter, slice, box, fill);

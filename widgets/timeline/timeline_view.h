@@ -91,7 +91,7 @@ private:
     QString describe(const Hit& hit) const;
 
     // In timeline_painting.cpp.
-    QColor colourOf(const TimelineSlice& slice) const;
+    QColor colourOf(const TimelineSlice& slice, std::optional<Side> side = {}) const;
     void drawOverview(QPainter& painter, const QRectF& area) const;
     void drawRuler(QPainter& painter, const Layout& places) const;
     void drawLane(QPainter& painter, const TimelineLane& lane, const QRectF& area) const;

@@ -159,20 +159,20 @@ QString DetailsPanel::compose() const {
                      (own->tensors.target.isSimulated() ? tr(", simulated") : QString());
     if (!placeOf(row.source).empty()) about << link("source", escaped(placeOf(row.source)));
     sheet.paragraph(coloured(about.join("<br>"), theme().faint));
-    if (row.suspect) {
-        const QString lead = row.suspect->isSpread() ? tr("The error shows here: ") : tr("Suspect: ");
-        sheet.heading(coloured(lead + escaped(nameOf(row.suspect->cause.kind)), theme().fail));
-        QString evidence = toQt(row.suspect->cause.evidence);
+    if (const Suspect* suspect = selection.suspect) {
+        const QString lead = suspect->isSpread() ? tr("The error shows here: ") : tr("Suspect: ");
+        sheet.heading(coloured(lead + escaped(nameOf(suspect->cause.kind)), theme().fail));
+        QString evidence = toQt(suspect->cause.evidence);
         if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
-        sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*row.suspect)));
-        if (row.suspect->cause.cure) sheet.paragraph(escaped(cureSentence(row.suspect->cause)));
+        sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*suspect)));
+        if (suspect->cause.cure) sheet.paragraph(escaped(cureSentence(suspect->cause)));
         QStringList candidates;
-        for (const OpRef op : row.suspect->candidates) {
+        for (const OpRef op : suspect->candidates) {
             const int at = selection.document->rows.find(Target, op);
             if (at >= 0 && candidates.size() < 24)
                 candidates << link("row:" + QString::number(at), escaped(selection.document->rows[at].name));
         }
-        sheet.field(tr("Candidates"), candidates.join(", ") + (std::ssize(row.suspect->candidates) > 24 ? ", …" : ""));
+        sheet.field(tr("Candidates"), candidates.join(", ") + (std::ssize(suspect->candidates) > 24 ? ", …" : ""));
     }
     if (row.candidate)
         sheet.paragraph(
