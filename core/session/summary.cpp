@@ -17,6 +17,21 @@ bool logsValues(const Capture* capture) {
     return !capture || std::ranges::any_of(capture->runs, &Run::hasValues);
 }
 
+/// Names the layer that accounts for most of a change in time; empty if none does.
+std::string changedLayerSentence(const Document& document, const TimeChange& whole) {
+    if (whole.verdict != TimeChange::Verdict::Slower && whole.verdict != TimeChange::Verdict::Faster) return {};
+    const auto ticks = [&](double time) { return formatTicks(time, document.target().timeUnit); };
+    for (const OpRow& row : document.rows) {
+        if (!row.timeGroup || row.opsInside > 0 || row.timeGroup->time.verdict != whole.verdict) continue;
+        const TimeChange& own = row.timeGroup->time;
+        if (2 * std::abs(own.target - own.reference) <= std::abs(whole.target - whole.reference)) continue;
+        return fmt::format("Most of that is in {}, which went from {} to {}.",
+                           row.module.empty() ? row.label() : moduleTitle(row.module), ticks(own.reference),
+                           ticks(own.target));
+    }
+    return {};
+}
+
 std::string timingSentence(const Document& document) {
     const Capture& target = document.target();
     const auto ticks = [&](double time) { return formatTicks(time, target.timeUnit); };
@@ -24,8 +39,9 @@ std::string timingSentence(const Document& document) {
         return fmt::format("{}, with a median of {} without warm-up.", counted(std::ssize(target.runs), "run"),
                            ticks(document.rows.times(Target).runTime(RunId(0))));
     const TimeChange& change = document.diagnosis.times[0].whole;
-    return fmt::format("A run went from {} to {}: {}.", ticks(change.reference), ticks(change.target),
-                       describe(change));
+    return joinSentences(
+        {fmt::format("A run went from {} to {}: {}.", ticks(change.reference), ticks(change.target), describe(change)),
+         document.diagnosis.times.size() == 1 ? changedLayerSentence(document, change) : ""});
 }
 
 /// What there is to say where nothing was compared.

@@ -41,7 +41,7 @@ private Q_SLOTS:
         MainWindow window(false);
         const std::vector<std::pair<QStringList, std::string_view>> cases = {
             {faulty_, "errors"},
-            {samples("shapes-float", "shapes-int8"), "quantisation"},
+            {samples("shapes-float", "shapes-int8"), "errors"},
             {samples("story-float", "story-window"), "tokens"},
             {samples("denoiser-cured", "denoiser"), "timeline"},
             {{pathText(dataPath("traces/kineto.json"))}, "timeline"},
@@ -51,6 +51,13 @@ private Q_SLOTS:
             openIn(window, paths);
             QCOMPARE(window.workbench().front().name, view);
         }
+    }
+
+    void aSlowdownsBannerNamesTheLayer() {
+        MainWindow window(false);
+        openIn(window, samples("denoiser-cured", "denoiser"));
+        VERIFY_CONTAINS(verdictOf(window).toStdString(),
+                        "Most of that is in middle, which went from 313 µs to 6.87 ms.");
     }
 
     void eachJobHasTheRoom_data() {
@@ -77,7 +84,8 @@ private Q_SLOTS:
                 QRegion taken;
                 for (const QWidget* control : window.findChildren<QWidget*>()) {
                     const bool isControl = control->inherits("QAbstractButton") || control->inherits("QComboBox");
-                    if (!isControl || !control->isVisible()) continue;
+                    // Qt lets the two scroll buttons of a tab bar share an edge.
+                    if (!isControl || !control->isVisible() || control->parent()->inherits("QTabBar")) continue;
                     const QString name =
                         QString("%1: %2 %3")
                             .arg(panel.name, control->accessibleName(), control->property("text").toString());

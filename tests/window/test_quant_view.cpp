@@ -8,10 +8,12 @@
 #include <QLineEdit>
 #include <QTextBrowser>
 #include <QToolButton>
+#include "app/gui/panels/advice_button.h"
 #include "app/gui/panels/quant_panel.h"
 #include "app/gui/panels/tensor_panel.h"
 #include "core/report/wording.h"
 #include "core/tensor/summary.h"
+#include "tests/support/driving.h"
 #include "tests/support/expect.h"
 #include "tests/support/menus.h"
 #include "tests/support/suite.h"
@@ -41,17 +43,16 @@ class TestQuantView : public QObject {
         return snrAfter("→") - snrAfter(":");
     }
 
-    static void press(MainWindow& window, const QString& text) {
-        for (QToolButton* button : window.workbench().panel<QuantPanel>().findChildren<QToolButton*>()) {
-            if (button->text() == text) button->click();
-        }
-        Job::waitForAll();
-    }
-
     static void typeInto(QLineEdit* field, const QString& text) {
         field->selectAll();
         QTest::keyClicks(field, text);
         QTest::keyClick(field, Qt::Key_Return);
+    }
+
+    void openQuantisers(MainWindow& window) const {
+        openIn(window, sample_);
+        window.workbench().reveal("quantisation");
+        Job::waitForAll();
     }
 
 private Q_SLOTS:
@@ -59,7 +60,7 @@ private Q_SLOTS:
 
     void itOpensOnTheSpoiltLayerAndSimulatesChanges() {
         MainWindow window(false);
-        openIn(window, sample_);
+        openQuantisers(window);
         auto* list = named<QTreeWidget>(window, "Quantisers");
         QVERIFY(list->isVisible() && list->currentItem() == list->topLevelItem(0));
         QCOMPARE(list->currentItem()->text(0) + " " + list->currentItem()->text(3), "stages.0.act1 clipped");
@@ -159,9 +160,7 @@ private Q_SLOTS:
 
     void aRightClickOnAQuantiserOffersItsChanges() {
         MainWindow window(false);
-        openIn(window, sample_);
-        window.workbench().reveal("quantisation");
-        Job::waitForAll();
+        openQuantisers(window);
         auto* list = named<QTreeWidget>(window, "Quantisers");
         const auto choose = [&](int place, const QString& command) {
             return chooseFromMenu(window.workbench().panel<QuantPanel>(), *list->viewport(),
@@ -181,13 +180,14 @@ private Q_SLOTS:
         window.workbench().reveal("quantisation");
         Job::waitForAll();
         const auto& panel = window.workbench().panel<QuantPanel>();
-        QVERIFY(named<QToolButton>(panel, "Name the files that are missing")->isVisible());
+        QVERIFY(panel.findChild<AdviceButton*>()->isVisible());
+        QCOMPARE(panel.findChild<AdviceButton*>()->text(), "Inputs…");
         for (const QLabel* label : panel.findChildren<QLabel*>()) QVERIFY(!label->text().contains(" --"));
     }
 
     void aTypedRangeIsListedFollowedAndCopied() {
         MainWindow window(false);
-        openIn(window, sample_);
+        openQuantisers(window);
         press(window, "Copy as Python");
         VERIFY_CONTAINS(QApplication::clipboard()->text().toStdString(), R"("set-range", "module": "stages.0.act1")");
 
@@ -213,9 +213,11 @@ private Q_SLOTS:
 
     void theWorstInputsAreSteppedThroughAndKept() {
         MainWindow window(false);
-        openIn(window, sample_);
+        openQuantisers(window);
         auto* inputs = named<QComboBox>(window, "Inputs, the worst first");
-        QVERIFY(inputs->count() == 4 && inputs->currentIndex() == 0);
+        QVERIFY(inputs->count() == 4 && inputs->currentText().startsWith("run 0:") && window.session().run() == 0);
+        choose(window, "The run that is shown", "Run 2");
+        QCOMPARE(inputs->currentIndex(), 0);
         const auto klAt = [&](int place) { return inputs->itemText(place).section(' ', -1).toDouble(); };
         QVERIFY(klAt(0) > klAt(3));
         named<QComboBox>(window, "Chart of the layer")->setCurrentText("Error by layer");
@@ -225,6 +227,8 @@ private Q_SLOTS:
         press(window, "›");
         QVERIFY(inputs->currentIndex() == 1 && curve->data().series[0].y.last() != worst);
         VERIFY_CONTAINS(inputs->currentText().toStdString(), formatDecibels(curve->data().series[0].y.last()));
+
+        QVERIFY(inputs->currentText().startsWith(QString("run %1:").arg(int{window.session().run()})));
 
         const TempFolder folder;
         const QString shown = inputs->currentText();

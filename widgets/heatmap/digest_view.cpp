@@ -53,12 +53,17 @@ void DigestView::drawScores(QPainter& painter, int side, const QRectF& area) con
             painter.fillRect(
                 QRectF(row.topLeft(), QSizeF(row.width() * std::min(1.0, score.probability), row.height())),
                 withAlpha(digests_[side].ink, 80));
-        const QString figures = toQt(formatNumber(score.value, 4) +
-                                     (std::isnan(score.probability) ? "" : "   " + formatPercent(score.probability)));
+        // Where room is short, the name and the probability matter more than the score.
+        constexpr int leastWidthForScore = 170;
+        QStringList parts;
+        if (row.width() >= leastWidthForScore || std::isnan(score.probability))
+            parts << toQt(formatNumber(score.value, 4));
+        if (!std::isnan(score.probability)) parts << toQt(formatPercent(score.probability));
+        const QString figures = parts.join("   ");
         // A choice that the other side ranks otherwise stands out.
         const bool moved = digests_[side].atFault && i < others.size() && others[i].index != score.index;
         painter.setPen(moved ? theme().fail : theme().text);
-        const int room = qRound(row.width()) - fontMetrics().horizontalAdvance(figures) - 22;
+        const int room = qRound(row.width()) - fontMetrics().horizontalAdvance(figures) - 14;
         painter.drawText(row.adjusted(6, 0, 0, 0), Qt::AlignVCenter,
                          fontMetrics().elidedText((moved ? "≠ " : "") + digests_[side].names[static_cast<qsizetype>(i)],
                                                   Qt::ElideRight, room));

@@ -108,7 +108,9 @@ QuantCharts::QuantCharts()
     const auto showInput = [this](int place) {
         if (place < 0 || place >= input_->count()) return;
         input_->setCurrentIndex(place);
-        chosenInput_ = report_->model->run(input_->currentData().toULongLong()).number;
+        const MethodRun& picked = report_->model->run(input_->currentData().toULongLong());
+        chosenInput_ = picked.number;
+        if (picked.id) Q_EMIT runPicked(picked.id);
         // The histogram is of all inputs.
         if (chart_->currentIndex() == ValuesChart) chart_->setCurrentIndex(CurveChart);
         followChoice();
@@ -137,6 +139,15 @@ void QuantCharts::setReport(std::shared_ptr<const QuantReport> report) {
         if (report_->model->run(run).number == chosenInput_) input_->setCurrentIndex(input_->count() - 1);
     }
     showMessage(report_ ? tr("Simulating…") : QString());
+}
+
+void QuantCharts::showRun(RunId run) {
+    for (int place = 0; run && place < input_->count(); ++place) {
+        if (report_->model->run(input_->itemData(place).toULongLong()).id != run || place == input_->currentIndex())
+            continue;
+        input_->setCurrentIndex(place);
+        followChoice();
+    }
 }
 
 void QuantCharts::showLayer(int layer, const Range& allowed, std::vector<QuantChange> changes) {

@@ -25,6 +25,8 @@ public:
 
     /// Lists its inputs, the worst first. It may be null.
     void setReport(std::shared_ptr<const QuantReport> report);
+    /// Chooses that input, if the inputs are those of the capture's runs.
+    void showRun(RunId run);
     /// `allowed` is the layer's range with the changes. A layer of -1 shows nothing.
     void showLayer(int layer, const Range& allowed, std::vector<QuantChange> changes);
     void paintAt(QPainter& painter, QSize size);
@@ -37,6 +39,7 @@ public:
 Q_SIGNALS:
     void rangeDragged(double low, double high);
     void rangeReset();
+    void runPicked(etscope::RunId run);
     void layerPicked(int layer);
 
 private:

@@ -130,6 +130,8 @@ QuantPanel::QuantPanel(Session& session)
     connect(charts_, &QuantCharts::rangeDragged, this, [this](double low, double high) {
         tryOut(QuantTrial{chosen_, QuantTrial::Kind::Dragged, {low, high}});
     });
+    connect(charts_, &QuantCharts::runPicked, &session, &Session::chooseRun);
+    connect(&session, &Session::runChanged, this, [this] { charts_->showRun(session_.run()); });
     connect(charts_, &QuantCharts::rangeReset, this, [this] { tryOut(std::nullopt); });
     connect(charts_, &QuantCharts::layerPicked, this,
             [this](int place) { list_->setCurrentItem(list_->topLevelItem(place)); });
@@ -146,9 +148,8 @@ QuantPanel::QuantPanel(Session& session)
 }
 
 int QuantPanel::claim(const Document& document) const {
-    const std::vector<Suspect>& suspects = document.diagnosis.suspects;
-    const bool atFault = !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation;
-    return atFault || document.diagnosis.costlyQuantisers() ? 2 : -1;
+    // One quantiser's damage shows in its tensor, and that of many only in their list.
+    return document.diagnosis.suspects.empty() && document.diagnosis.costlyQuantisers() ? 1 : -1;
 }
 
 bool QuantPanel::belongsInReport(const Document& document) const {
@@ -255,6 +256,7 @@ void QuantPanel::showReport(std::shared_ptr<const QuantReport> report) {
     report_ = std::move(report);
     list_->clear();
     charts_->setReport(report_);
+    charts_->showRun(session_.run());
     showHeadline(report_ ? toQt(agreementSentence(*report_)) : QString());
     double most = 6;
     for (const QuantLayer& each : report_ ? std::span(report_->layers) : std::span<const QuantLayer>()) {

@@ -103,7 +103,7 @@ TokensPanel::TokensPanel(Session& session)
     auto* halves = new QSplitter;
     halves->addWidget(view_);
     halves->addWidget(right);
-    halves->setSizes({6500, 3500});
+    halves->setSizes({6000, 4000});
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(makeRow({headline_}));
     column->addWidget(halves, 1);

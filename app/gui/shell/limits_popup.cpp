@@ -82,7 +82,7 @@ void LimitsPopup::showSetup() {
     for (std::size_t i = 0; i < values.size(); ++i) {
         const auto& [given, usual] = values[i];
         fields_[i]->setPlaceholderText(usual);
-        if (fields_[i]->hasFocus()) continue;
+        if (isVisible() && fields_[i]->isModified()) continue;
         fields_[i]->setText(given ? QString::number(*given, 'g', 10) : QString());
         fields_[i]->setPalette({});
     }

@@ -1,6 +1,5 @@
 #include "app/gui/shell/panel_group.h"
 
-#include <QCoreApplication>
 #include <QEvent>
 #include <QMenu>
 #include <QPainter>
@@ -49,14 +48,14 @@ void drawTwoWindows(QPainter& painter) {
 }  // namespace
 
 PanelGroup::PanelGroup(const QString& name)
-    : enlarge_(makeButton({}, tr("Give this panel all the room, or take that back (Z)"))),
+    : corner_(new QWidget(this)),
+      enlarge_(makeButton({}, tr("Give this panel all the room, or take that back (Z)"))),
       float_(makeButton({}, tr("Move this panel into a window of its own"))) {
     setAccessibleName(name);
     setDocumentMode(true);
     setUsesScrollButtons(false);
     setElideMode(Qt::ElideRight);
-    auto* corner = new QWidget;
-    auto* row = new QHBoxLayout(corner);
+    auto* row = new QHBoxLayout(corner_);
     row->setContentsMargins({});
     row->setSpacing(0);
     for (QToolButton* button : {float_, enlarge_}) {
@@ -65,7 +64,7 @@ PanelGroup::PanelGroup(const QString& name)
         row->addWidget(button);
     }
     enlarge_->setCheckable(true);
-    setCornerWidget(corner);
+    corner_->hide();
     drawIcons();
     tabBar()->setContextMenuPolicy(Qt::CustomContextMenu);
     connect(tabBar(), &QWidget::customContextMenuRequested, this, &PanelGroup::showTabMenu);
@@ -89,10 +88,10 @@ void PanelGroup::setTabs(const QList<Tab>& tabs) {
 }
 
 void PanelGroup::fitCorner() {
-    const bool fits = tabBar()->sizeHint().width() + cornerWidget()->sizeHint().width() <= width();
-    if (cornerWidget()->isHidden() != fits) return;
-    cornerWidget()->setVisible(fits);
-    QCoreApplication::postEvent(this, new QEvent(QEvent::LayoutRequest));
+    const bool fits = tabBar()->sizeHint().width() + corner_->sizeHint().width() <= width();
+    if (fits == (cornerWidget() != nullptr)) return;
+    setCornerWidget(fits ? corner_ : nullptr);
+    corner_->setVisible(fits);
 }
 
 void PanelGroup::resizeEvent(QResizeEvent* event) {

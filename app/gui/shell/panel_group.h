@@ -40,6 +40,7 @@ private:
     void showTabMenu(QPoint point);
     void drawIcons();
 
+    QWidget* corner_;
     QToolButton* enlarge_;
     QToolButton* float_;
 };

@@ -28,12 +28,13 @@ Trail::Trail(Workbench& workbench, QObject* parent)
 }
 
 Trail::Stop Trail::here() const {
-    return {workbench_.session.selectedKey(), workbench_.session.run(), workbench_.front().name};
+    return {workbench_.session.selectedKey(), workbench_.session.run(), workbench_.inSight()};
 }
 
 void Trail::record() {
     constexpr qsizetype mostStops = 500;
-    if (workbench_.session.document() && (at_ < 0 || stops_[at_] != here())) {
+    const DocumentHandle& document = workbench_.session.document();
+    if (document && !document->isOutline() && (at_ < 0 || stops_[at_] != here())) {
         stops_.resize(at_ + 1);
         stops_ << here();
         if (stops_.size() > mostStops) stops_.removeFirst();
@@ -48,7 +49,7 @@ void Trail::go(int steps) {
     at_ += steps;
     Session& session = workbench_.session;
     session.select(session.document()->rows.find(stops_[at_].row), stops_[at_].run);
-    workbench_.bringForward(stops_[at_].view);
+    for (const std::string_view view : stops_[at_].views) workbench_.bringForward(view);
     // After a reload the stop may not be as it was, which must not count as a new move.
     stops_[at_] = here();
     refresh();

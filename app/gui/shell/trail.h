@@ -20,7 +20,7 @@ private:
     struct Stop {
         std::string row;
         RunId run;
-        std::string_view view;
+        std::vector<std::string_view> views;
 
         bool operator==(const Stop&) const = default;
     };

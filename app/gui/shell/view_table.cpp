@@ -45,7 +45,7 @@ std::span<const ViewEntry> viewTable() {
         {"heatmap", "Tensor", Lower, makePanel<TensorPanel>, Accuracy},
         {"ops", "Ops", Left, makePanel<OpsPanel>},
         {"errors", "Error by op", Upper, makePanel<ErrorsPanel>, Accuracy, 0.28},
-        {"quantisation", "Quantisation", Upper, makePanel<QuantPanel>, Accuracy, 0.48},
+        {"quantisation", "Quantisation", Lower, makePanel<QuantPanel>, Accuracy},
         {"tokens", "Tokens", Upper, makePanel<TokensPanel>, Accuracy, 0.5},
         {"timeline", "Timeline", Upper, makePanel<TimelinePanel>, Speed, 0.42},
         {"profile", "Profile", Lower, makePanel<ProfilePanel>, Speed},

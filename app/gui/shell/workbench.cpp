@@ -130,6 +130,14 @@ const Workbench::Panel& Workbench::front() const {
     return *std::ranges::find_if(panels_, [&](const Panel& each) { return each.isOfAJob() && each.job == job(); });
 }
 
+std::vector<std::string_view> Workbench::inSight() const {
+    std::vector<std::string_view> names;
+    for (const Place place : {Place::Upper, Place::Lower}) {
+        if (const Panel* shown = frontOf(groupAt(job(), place))) names.emplace_back(shown->name);
+    }
+    return names;
+}
+
 const Workbench::Panel* Workbench::holderOf(const QWidget* widget) const {
     // Backwards, so that a part comes before its panel.
     const auto found = std::find_if(panels_.rbegin(), panels_.rend(),
@@ -223,6 +231,9 @@ void Workbench::toggleEnlarged() {
 
 Viewpoint Workbench::viewpoint() const {
     Viewpoint now{.selection = session.selectedKey(), .view = front().name};
+    // One name is stored, so a lower view that is not its job's usual one takes the upper's place.
+    const PanelGroup* lower = groupAt(job(), Place::Lower);
+    if (lower->currentIndex() > 0 && frontOf(lower)) now.view = frontOf(lower)->name;
     if (session.run()) now.step = session.run();
     for (const Panel& each : panels_) each.view->save(now);
     return now;

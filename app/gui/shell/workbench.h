@@ -42,6 +42,8 @@ public:
     const Panel& focused() const;
     /// The view at the top of the job that is shown.
     const Panel& front() const;
+    /// The views of that job that are in sight, from the top.
+    std::vector<std::string_view> inSight() const;
     /// Passes W, A, S, D or F to the view under the pointer, or else the one with the keyboard, or else the top one.
     void navigate(int key);
 
