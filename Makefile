@@ -57,7 +57,10 @@ test-debian-13 test-aarch64: test-%:
 	@packaging/setup platforms
 	tests/platforms/from-clone $* build/roots/$* $(BUILD_TYPE)
 
-test: configure
+# Packages are installed first, since one may replace a precompiled header.
+test:
+	@packaging/setup test
+	@$(MAKE) --no-print-directory configure
 	cmake --build --preset $(PRESET)
 	ctest --preset $(PRESET)
 

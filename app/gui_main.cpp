@@ -70,6 +70,8 @@ int showWindow(const Drawing& arguments) {
 
 int draw(const Drawing& arguments) {
     stopAtTruncatedFiles(exitUnusable);
+    const ReportOptions options{arguments.output, arguments.reproducer, arguments.anonymous, arguments.captures};
+    if (const std::string problem = options.problem(); !problem.empty()) fail("{}", problem);
     applyTheme(arguments.theme == "dark");
     MainWindow window(false);
     const QSize size(arguments.width, arguments.height);
@@ -90,11 +92,12 @@ int draw(const Drawing& arguments) {
 
     if (arguments.kind == Drawing::Kind::Report) {
         Writing write;
-        prepareReport(window.workbench(), {arguments.output, arguments.reproducer, arguments.anonymous},
-                      [&](Writing ready) { write = std::move(ready); });
+        prepareReport(
+            window.workbench(), options, [&](Writing ready) { write = std::move(ready); },
+            arguments.op ? window.session().selectedKey() : "");
         Job::waitForAll();
         write(Progress::ignored());
-        std::cout << (arguments.output / "report.md").string() << '\n';
+        std::cout << options.mainFile().string() << '\n';
         return exitPassed;
     }
     if (window.session().document()) window.workbench().bringForward(arguments.view);

@@ -45,6 +45,17 @@ add_layer(etscope_running devices)
 optimise_lightly(etscope_wording)
 optimise_lightly(etscope_running)
 
+# What reports are made with.
+set(embed ${PROJECT_SOURCE_DIR}/packaging/cmake/embed.cmake)
+set(embedded report.js report.css reproduce.py numpy_ops.py)
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/resources/report/)
+add_custom_command(
+    OUTPUT embedded.cpp
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/resources/report -DOUTPUT=embedded.cpp -P ${embed}
+    DEPENDS ${embed} ${embedded}
+    VERBATIM)
+target_sources(etscope_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+
 add_precompiled(core_headers)
 use_precompiled(core_headers etscope_reading etscope_joining etscope_judging etscope_wording etscope_running)
 target_precompile_headers(etscope_numbers PRIVATE ${standard_headers})

@@ -15,6 +15,7 @@ struct Picture {
     std::function<void(QPainter&, QSize)> paintView;
     QStringList caption;  ///< the first line is the title
     std::vector<Annotation> annotations;
+    bool showsText = false;  ///< as the screen did, which may be source text, a folder or a device's address
 
     QImage toImage(double scale = 1) const;
     QByteArray toSvg() const;

@@ -22,6 +22,7 @@ struct Drawing {
     double scale = 1;
     bool reproducer = false;
     bool anonymous = false;
+    bool captures = false;
 };
 
 /// A command that needs Qt, and so runs in etscope-gui.

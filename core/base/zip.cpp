@@ -7,9 +7,55 @@
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
+#include "core/base/progress.h"
 #include "core/base/text.h"
 
 namespace etscope {
+namespace {
+
+int isZipCancelled(zip_t* /*archive*/, void* progress) {
+    try {
+        static_cast<const Progress*>(progress)->check();
+        return 0;
+    } catch (const Cancelled&) {
+        return 1;
+    }
+}
+
+void writeZipWith(zip_int32_t method, const std::filesystem::path& path, const ZipEntries& entries,
+                  std::string_view comment, const Progress& progress) {
+    // Tensors hardly shrink further at a slower level.
+    constexpr zip_uint32_t fastestLevel = 1;
+    std::unique_ptr<zip, void (*)(zip*)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
+                                                 zip_discard);
+    if (!archive) fail("it cannot be made");
+    for (const auto& [name, bytes] : entries) {
+        zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);
+        const zip_int64_t index = source ? zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_GUESS) : -1;
+        if (index < 0) zip_source_free(source);
+        if (index < 0 || zip_set_file_compression(archive.get(), index, method, fastestLevel) != 0)
+            fail("its entry {} cannot be added ({})", printable(name), zip_strerror(archive.get()));
+    }
+    zip_set_archive_comment(archive.get(), comment.data(), static_cast<zip_uint16_t>(comment.size()));
+    zip_register_cancel_callback_with_state(archive.get(), isZipCancelled, nullptr, const_cast<Progress*>(&progress));
+    if (zip_close(archive.get()) != 0) {
+        progress.check();
+        fail("{}", zip_strerror(archive.get()));
+    }
+    std::ignore = archive.release();  // closing has freed it
+}
+
+}  // namespace
+
+void writeZip(const std::filesystem::path& path, const ZipEntries& entries, std::string_view comment,
+              const Progress& progress) {
+    std::uint64_t total = 0;
+    for (const auto& entry : entries) total += entry.second.size();
+    writeZipWith(ZIP_CM_DEFLATE, path, entries, comment, progress);
+    std::error_code unknown;
+    if (total > limits::unpackedBytes(std::filesystem::file_size(path, unknown)))
+        writeZipWith(ZIP_CM_STORE, path, entries, comment, progress);
+}
 
 struct ZipArchive::Entry {
     zip_stat_t status;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <string>
@@ -12,6 +13,8 @@ struct zip;
 struct zip_source;
 
 namespace etscope {
+
+class Progress;
 
 /// A ZIP in memory. Opening reads only the directory. Not for use from several threads at once.
 class ZipArchive {
@@ -42,6 +45,14 @@ private:
     mutable std::set<std::uint64_t> counted_;
     mutable std::uint64_t expanded_ = 0;
 };
+
+/// Files by their paths in a ZIP. The bytes are the caller's.
+using ZipEntries = std::vector<std::pair<std::string, Bytes>>;
+
+/// Writes a new file, whose last bytes are `comment`. It packs the entries unless they would then expand beyond what
+/// ZipArchive reads. Throws an Error that gives the cause.
+void writeZip(const std::filesystem::path& path, const ZipEntries& entries, std::string_view comment,
+              const Progress& progress);
 
 /// Throws the Error for a ZIP that has two files of that name.
 [[noreturn]] void failAsTwice(std::string_view name);

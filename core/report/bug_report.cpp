@@ -3,73 +3,22 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 
 #include "core/base/table.h"
 #include "core/base/text.h"
+#include "core/formats/executorch/run_facts.h"
+#include "core/report/explorer.h"
 #include "core/report/kernel_report.h"
 #include "core/report/profile_report.h"
 #include "core/report/quant_report.h"
-#include "core/report/run_report.h"
+#include "core/report/report_facts.h"
 #include "core/report/text_report.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
 
 namespace etscope {
 namespace {
-
-constexpr std::string_view pageStyle =
-    "body{font:15px/1.5 system-ui,sans-serif;max-width:70rem;margin:2rem auto;padding:0 1rem;color:#1f2328}"
-    "img{max-width:100%;border:1px solid #d0d7de}table{border-collapse:collapse;margin:1rem 0}"
-    "td,th{border:1px solid #d0d7de;padding:.25rem "
-    ".6rem;text-align:left;overflow-wrap:break-word}.number{text-align:right}"
-    "pre{background:#f6f8fa;padding:.75rem;overflow:auto}p{white-space:pre-line}";
-
-/// Builds the Markdown and the HTML side by side. Every method takes plain text.
-class Page {
-public:
-    void heading(int level, const std::string& text) {
-        report_.markdown += fmt::format("{} {}\n\n", std::string(level, '#'), escapeMarkdown(text));
-        report_.html += fmt::format("<h{0}>{1}</h{0}>\n", level, escapeHtml(text));
-    }
-    void paragraph(const std::string& text) {
-        std::vector<std::string> lines;
-        for (const std::string_view line : split(text, '\n')) {
-            // A tab is a space to the reader, and no other control character is shown.
-            std::string plain(trimmed(line));
-            std::ranges::replace(plain, '\t', ' ');
-            lines.push_back(printable(plain));
-            report_.markdown += escapeMarkdown(lines.back()) + "\n";
-        }
-        report_.markdown += "\n";
-        report_.html += "<p>" + escapeHtml(join(lines, "\n")) + "</p>\n";
-    }
-    void code(const std::string& text) {
-        // Indented, because no text can close such a block.
-        for (const std::string_view line : split(text, '\n')) report_.markdown += fmt::format("    {}\n", line);
-        report_.markdown += "\n";
-        report_.html += "<pre>" + escapeHtml(text) + "</pre>\n";
-    }
-    void table(const Table& table) {
-        if (table.rows.empty()) return;
-        report_.markdown += table.markdown() + "\n";
-        report_.html += table.html();
-    }
-    void image(const ReportImage& image) {
-        report_.markdown += fmt::format("![{}]({})\n\n", image.title, image.fileName);
-        report_.html += fmt::format("<p><img alt=\"{}\" src=\"{}\"></p>\n", escapeHtml(image.title), image.dataUri);
-    }
-    BugReport finish(const std::string& title) {
-        report_.html = fmt::format(
-            "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<meta "
-            "http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; style-src "
-            "'unsafe-inline'\">\n<title>{}</title>\n<style>{}</style>\n{}</html>\n",
-            escapeHtml(title), pageStyle, report_.html);
-        return std::move(report_);
-    }
-
-private:
-    BugReport report_;
-};
 
 std::vector<std::pair<std::string, const Capture*>> sidesOf(const Comparison& comparison) {
     std::vector<std::pair<std::string, const Capture*>> sides;
@@ -96,43 +45,77 @@ public:
         : diagnosis_(diagnosis),
           target_(*diagnosis.target->capture),
           content_(content),
-          withoutFolders_(folderFilterOf(diagnosis, content.strip)) {}
+          page_(fmt::format("{}: {}{}", content.word, target_.label,
+                            diagnosis.ran() || diagnosis.reference ? " against " + referenceLabel(diagnosis) : ""),
+                censorOf(diagnosis, content.strip)) {}
 
-    BugReport compose() {
-        const std::string title =
-            fmt::format("{}: {}{}", content_.word, target_.label,
-                        diagnosis_.ran() || diagnosis_.reference ? " against " + referenceLabel(diagnosis_) : "");
-        page_.heading(1, title);
-        page_.paragraph(withoutFolders_(content_.sentence));
-        if (!trimmed(content_.notes).empty()) page_.paragraph(content_.notes);
+    ReportPage compose() {
+        page_.paragraph(content_.sentence);
+        page_.paragraph(content_.notes);
         addStages();
+        addEnvironment();
         addMarked();
         addSuspects();
-        addCoverage();
-        if (!content_.images.empty()) page_.heading(2, "Pictures");
-        for (const ReportImage& image : content_.images) page_.image(image);
+        // With no op to blame for wrong values, a report that has a profile is about speed.
+        const std::optional<Suspect> suspect = reportedSuspect(diagnosis_, content_.marked);
+        const bool leadsWithTime = content_.profile && !suspect;
+        if (leadsWithTime) addTime();
+        addOp(suspect);
+        addCommands(suspect.has_value());
+        page_.placePictures();
+        if (content_.explorer) addExploredTensor(page_, *content_.explorer);
+        addOutputs();
         addTokens();
         addQuantisation();
-        addOutputs();
-        addDevices();
-        addTime();
-        addProfile();
+        addCoverage();
+        if (!leadsWithTime) addTime();
+        if (content_.explorer) {
+            addExploredTimeline(page_, *content_.explorer);
+            addExploredOps(page_, *content_.explorer);
+            page_.setData(explorerJson(*content_.explorer));
+        }
         addFindings();
         addFiles();
+        page_.paragraph("Written by etscope " ETSCOPE_VERSION ".");
+        return std::move(page_);
+    }
+
+private:
+    void addOp(const std::optional<Suspect>& suspect) {
+        const OpRef op = suspect ? suspect->op : content_.subject;
+        if (!op.exists()) return;
+        const bool inReference = suspect && suspect->inReference;
+        const Study& study = *(inReference ? diagnosis_.reference : diagnosis_.target);
+        const Capture& capture = *study.capture;
+        if (capture.kind != Capture::Kind::Dump) return;
+        page_.heading(2, suspect && suspect->isSpread() ? "The op whose output shows it" : "The op");
+        page_.paragraph(inReference ? opLabel(capture, op) + " of the reference." : opTitle(diagnosis_, op) + ".");
+        page_.table(opFactsTable(study, suspect ? soleOpOf(capture, *suspect).value_or(op) : op));
+        if (!suspect || !suspect->tensors.diff.compared() || suspect->tensors.diff.maxAbs == 0) return;
+        const TensorPair& tensors = suspect->tensors;
+        page_.paragraph(fmt::format("The fault shows in a {}tensor of {}, whose SNR is {}. Its largest error is {}.",
+                                    tensors.target.isSimulated() ? "simulated " : "", tensors.target.describe(),
+                                    formatSnr(tensors.diff), worstElementSentence(tensors)));
+    }
+
+    void addCommands(bool hasSuspect) {
         page_.heading(2, "To reproduce");
+        if (content_.hasReproducer && hasSuspect) {
+            page_.paragraph(
+                "This needs only Python and NumPy, and exits with 1 where it shows the fault. The op's tensors lie "
+                "beside it as .npy files, and op.json has its arguments.");
+            page_.code("python3 reproducer/reproduce.py");
+        }
+        page_.paragraph(content_.hasCaptures ? "The captures are in this report's ZIP, and etscope opens that as this "
+                                               "comparison. The author's command was:"
+                                             : "With etscope and the author's captures, which are listed under Files:");
         const CaptureRequest& request = target_.request;
         const bool isChecked =
             diagnosis_.ran() || !request.inputs.empty() || !request.log.empty() || !request.runtimes.empty();
         page_.code(isChecked ? reproducingCommand(diagnosis_, content_.strip)
                              : "etscope" + operands(diagnosis_, content_.strip));
-        if (!content_.attachments.empty())
-            page_.paragraph(
-                "The suspect op by itself is in the folder reproducer: " + joinSome(content_.attachments, 12) + ".");
-        page_.paragraph("Written by etscope " ETSCOPE_VERSION ".");
-        return page_.finish(title);
     }
 
-private:
     void addLine(const Source* source) {
         if (const SourceFrame* frame = source && !content_.strip ? source->userFrame() : nullptr)
             page_.code(frame->location() + "\n" + frame->text);
@@ -142,8 +125,7 @@ private:
         if (!diagnosis_.checkedAStage()) return;
         Table table{{"Stage", "Status", "Reason"}};
         for (const StageCheck& check : diagnosis_.stages)
-            table.rows.push_back(
-                {std::string(nameOf(check.stage)), std::string(nameOf(check.status)), withoutFolders_(check.reason)});
+            table.rows.push_back({std::string(nameOf(check.stage)), std::string(nameOf(check.status)), check.reason});
         page_.table(table);
     }
 
@@ -196,13 +178,14 @@ private:
     }
 
     void addCoverage() {
+        if (std::ranges::none_of(target_.runs, &Run::hasValues)) return;
         Table table{{"Partition", "A simulation of its ops"}};
         for (const PartitionCheck& check : diagnosis_.partitions()) {
             if (table.rows.size() < 12 && (diagnosis_.partitions().size() <= 12 || check.agrees != true))
-                table.rows.push_back(
-                    {opLabel(target_, check.op), !check.agrees   ? "could not be made: " + withoutFolders_(check.reason)
-                                                 : *check.agrees ? "gives the device's outputs"
-                                                                 : "does not give the device's outputs"});
+                table.rows.push_back({opLabel(target_, check.op), !check.agrees ? "could not be made: " + check.reason
+                                                                  : *check.agrees
+                                                                      ? "gives the device's outputs"
+                                                                      : "does not give the device's outputs"});
         }
         if (table.rows.empty()) return;
         page_.heading(2, "Partitions");
@@ -255,20 +238,20 @@ private:
         page_.table(table);
     }
 
-    void addDevices() {
-        for (const StudyHandle& side : {diagnosis_.reference, diagnosis_.target}) {
-            if (!side || !side->capture->runFacts) continue;
-            page_.heading(2, side == diagnosis_.target ? "The target's device" : "The reference's device");
-            page_.table(deviceTable(*side->capture));
-        }
+    void addEnvironment() {
+        page_.heading(2, "Device and runtime");
+        page_.table(environmentTable(diagnosis_));
         const Table kernels = kernelTable(diagnosis_, false);
-        if (!kernels.rows.empty()) page_.heading(2, "XNNPACK ran other kernels");
+        if (!kernels.rows.empty()) page_.heading(3, "XNNPACK ran other kernels");
         page_.table(kernels);
     }
 
     void addTime() {
+        constexpr std::size_t mostChanges = 8;
+        // A profile's changes go by layer, and take the place of those by instruction.
+        const bool isByLayer = content_.profile && !content_.profile->changes.empty();
         for (const TimeComparison& time : diagnosis_.times) {
-            if (std::isnan(time.whole.change)) continue;
+            if (isByLayer || std::isnan(time.whole.change)) continue;
             page_.heading(2, time.method < 0 || diagnosis_.times.size() == 1
                                  ? "Time"
                                  : "Time of " + target_.methods[time.method].name);
@@ -277,32 +260,31 @@ private:
                                         formatTicks(time.whole.target, target_.timeUnit), describe(time.whole),
                                         target_.knowsTimeUnit() ? "" : " The time unit is assumed.",
                                         time.logsTensors ? " Runs that log tensors are slower than real ones." : ""));
-            page_.table(timeChangeTable(diagnosis_, time, 5, true));
+            page_.table(timeChangeTable(diagnosis_, time, mostChanges, true));
+        }
+        if (!content_.profile) return;
+        for (const TimeProfile& profile : content_.profile->profiles) {
+            if (!profile.layers.empty()) addProfile(*content_.profile, profile);
         }
     }
 
-    void addProfile() {
-        if (!content_.profile) return;
-        const ProfileReport& report = *content_.profile;
-        for (const TimeProfile& profile : report.profiles) {
-            if (profile.layers.empty()) continue;
-            const ProfileChange* change = report.changeOf(profile);
-            page_.heading(2, report.profiles.size() > 1 && !profile.name.empty()
-                                 ? "Where the time of " + profile.name + " goes"
-                                 : "Where the time goes");
-            page_.paragraph(withoutFolders_(profileHeadline(profile, change) + " " +
-                                            join(profileNotes(profile, *report.target), " ")));
-            // Measured changes have a section of their own.
-            Section layers =
-                change && change->isEstimate() ? changeSection(*change) : layerSection(profile, profile.basis);
-            const auto all = std::ssize(layers.table.rows);
-            layers.table.rows.resize(std::min<std::size_t>(all, 12));
-            page_.table(layers.table);
-            if (all > 12) page_.paragraph(fmt::format("These are the first 12 of {} layers.", all));
-            for (const SpeedAdvice& advice :
-                 std::span(profile.advice).first(std::min<std::size_t>(profile.advice.size(), 3)))
-                page_.paragraph(withoutFolders_(advice.message));
-        }
+    void addLayers(Section layers) {
+        constexpr std::size_t mostLayers = 12;
+        const std::size_t all = layers.table.rows.size();
+        layers.table.rows.resize(std::min(all, mostLayers));
+        page_.table(layers.table);
+        if (all > mostLayers) page_.paragraph(fmt::format("These are the first {} of {} layers.", mostLayers, all));
+    }
+
+    void addProfile(const ProfileReport& report, const TimeProfile& profile) {
+        constexpr std::size_t mostAdvice = 3;
+        const ProfileChange* change = report.changeOf(profile);
+        const std::string of = report.profiles.size() > 1 && !profile.name.empty() ? " of " + profile.name : "";
+        page_.heading(2, change ? "Time" + of + " by layer" : "Where the time" + of + " goes");
+        page_.paragraph(profileHeadline(profile, change) + " " + join(profileNotes(profile, *report.target), " "));
+        addLayers(change ? changeSection(*change) : layerSection(profile, profile.basis));
+        for (const SpeedAdvice& advice : std::span(profile.advice).first(std::min(profile.advice.size(), mostAdvice)))
+            page_.paragraph(advice.message);
     }
 
     void addFindings() {
@@ -311,11 +293,11 @@ private:
         std::map<FindingCode, int> notes;
         for (const Finding& finding : content_.findings) {
             if (finding.severity == Severity::Note && ++notes[finding.code] > mostNotes) continue;
+            const char* side = !finding.side || !diagnosis_.reference ? ""
+                               : finding.side == Target               ? "Target: "
+                                                                      : "Reference: ";
             table.rows.push_back({std::string(nameOf(finding.severity)), std::string(nameOf(finding.code)),
-                                  withoutFolders_((!finding.side || !diagnosis_.reference ? ""
-                                                   : finding.side == Target               ? "Target: "
-                                                                                          : "Reference: ") +
-                                                  finding.message + (finding.fix.empty() ? "" : " " + finding.fix))});
+                                  side + joinSentences({finding.message, finding.fix})});
         }
         if (!table.rows.empty()) page_.heading(2, "Findings");
         page_.table(table);
@@ -330,7 +312,7 @@ private:
         for (const auto& [side, capture] : sidesOf(diagnosis_)) {
             for (const auto& [role, path] : capture->files.listed()) {
                 const auto hash = content_.hashes.find(path);
-                table.rows.push_back({side, std::string(role), withoutFolders_(printable(path.string())),
+                table.rows.push_back({side, std::string(role), printable(path.string()),
                                       hash == content_.hashes.end() ? "" : hash->second});
             }
         }
@@ -341,8 +323,7 @@ private:
     const Diagnosis& diagnosis_;
     const Capture& target_;
     const ReportContent& content_;
-    FolderFilter withoutFolders_;
-    Page page_;
+    ReportPage page_;
 };
 
 }  // namespace
@@ -363,7 +344,42 @@ FolderFilter folderFilterOf(const Comparison& comparison, bool strip) {
     return FolderFilter(paths, strip);
 }
 
-BugReport composeReport(const Diagnosis& diagnosis, const ReportContent& content) {
+Censor censorOf(const Comparison& comparison, bool strip) {
+    std::vector<std::pair<std::string, std::string>> devices;
+    for (const auto& side : sidesOf(comparison)) {
+        const std::string name = side.second->runFacts ? side.second->runFacts->machine.device : "";
+        if (!name.starts_with("ssh:") && !name.starts_with("adb:")) continue;
+        const std::size_t colon = name.find(':');
+        const std::string host = name.substr((contains(name, "@") ? name.rfind('@') : colon) + 1);
+        devices.emplace_back(name, name.substr(0, colon) + (strip ? "" : ":" + host));
+    }
+    return [devices, withoutFolders = folderFilterOf(comparison, strip)](std::string text) {
+        for (const auto& [name, shown] : devices) boost::replace_all(text, name, shown);
+        return withoutFolders(std::move(text));
+    };
+}
+
+std::optional<Suspect> reportedSuspect(const Diagnosis& diagnosis, const MarkedOp& marked) {
+    const auto isMarked = [&](const Suspect& suspect) {
+        const Capture& target = *diagnosis.target->capture;
+        return !marked.op.exists() || (marked.side == Target && suspect.op.id(target) == marked.op.id(target));
+    };
+    if (const auto found = std::ranges::find_if(diagnosis.suspects, isMarked); found != diagnosis.suspects.end()) {
+        Suspect suspect = *found;
+        suspect.inReference = suspect.inReference && suspect.twin.exists();
+        if (suspect.inReference) suspect.op = suspect.twin;
+        return suspect;
+    }
+    if (!marked.op.exists()) return std::nullopt;
+    return Suspect{
+        .op = marked.op,
+        .basis = diagnosis.kind == Comparison::Kind::Replay ? Suspect::Basis::Replay : Suspect::Basis::Growth,
+        .cause = {.evidence = marked.reason},
+        .tensors = marked.tensors ? *marked.tensors : TensorPair(),
+        .inReference = marked.side == Reference};
+}
+
+ReportPage composeReport(const Diagnosis& diagnosis, const ReportContent& content) {
     return Composer(diagnosis, content).compose();
 }
 

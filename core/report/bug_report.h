@@ -6,16 +6,12 @@
 
 #include "core/base/folder_filter.h"
 #include "core/diagnosis/diagnosis.h"
+#include "core/report/report_page.h"
 
 namespace etscope {
 
+struct Explorer;
 struct ProfileReport;
-
-struct ReportImage {
-    std::string fileName;
-    std::string title;
-    std::string dataUri;  ///< the same picture, for the HTML
-};
 
 /// The op that the user holds to be at fault.
 struct MarkedOp {
@@ -33,29 +29,27 @@ struct ReportContent {
     Findings findings;
     std::shared_ptr<const QuantReport> quantisation;  ///< may be null
     std::shared_ptr<const ProfileReport> profile;     ///< may be null
-    std::vector<ReportImage> images;
-    std::map<Path, std::string> hashes;  ///< SHA-256 of the captures' files
-    std::vector<std::string> attachments;
+    std::shared_ptr<const Explorer> explorer;         ///< may be null
+    OpRef subject;                                    ///< the target's op to describe where there is no suspect
+    std::map<Path, std::string> hashes;               ///< SHA-256 of the captures' files
     std::string notes;
-    bool strip = false;  ///< leave out source text, and even the folders that were typed
+    bool hasReproducer = false;
+    bool hasCaptures = false;  ///< they are in one ZIP with the report
+    bool strip = false;        ///< leave out source text, devices' addresses, and even the folders that were typed
 };
 
-struct BugReport {
-    std::string markdown;
-    std::string html;  ///< needs no other file
-};
+ReportPage composeReport(const Diagnosis& diagnosis, const ReportContent& content);
 
-BugReport composeReport(const Diagnosis& diagnosis, const ReportContent& content);
+/// The marked op or else the first suspect, if there is either. If it is `inReference`, its op is the reference's.
+std::optional<Suspect> reportedSuspect(const Diagnosis& diagnosis, const MarkedOp& marked);
 
 /// For text about a comparison's files. With `strip`, no folder at all is left.
 FolderFilter folderFilterOf(const Comparison& comparison, bool strip = false);
 
+/// That filter, which also takes the user's name out of a device's address, and with `strip` the whole address.
+Censor censorOf(const Comparison& comparison, bool strip);
+
 /// The command line that gives the same result.
 std::string reproducingCommand(const Comparison& comparison, bool strip);
-
-/// Writes the inputs, weights and outputs of the marked op, or else of the first suspect, as .npy into `folder`, with
-/// its arguments in op.json. Returns the files' names; none if there is no such op. Throws an Error.
-std::vector<std::string> writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const Path& folder,
-                                         Progress& progress = Progress::ignored());
 
 }  // namespace etscope

@@ -1,5 +1,6 @@
 #include <QTest>
 
+#include "core/base/archive.h"
 #include "core/base/folder_filter.h"
 #include "core/session/workspace.h"
 #include "tests/support/answers.h"
@@ -54,6 +55,37 @@ private slots:
                 if (entry.is_regular_file()) verifyAnonymous(entry.path());
             }
         }
+    }
+
+    void aZipNamesNoFolder() {
+        const Path target = home_ / "work/01";
+        QCOMPARE(run("report --reproducer --strip -o ../../stripped.zip cnn-fp32", target, home_ / "work").status, 0);
+        QCOMPARE(run("report --captures -o ../../whole.zip cnn-fp32", target, home_ / "work").status, 0);
+        for (const char* zip : {"stripped.zip", "whole.zip"}) {
+            const ArchiveFiles files = unpackArchive(mapFile(root_ / zip)->bytes());
+            QVERIFY(files.contains("report.html"));
+            for (const auto& [name, content] : files) {
+                QVERIFY(!contains(name, "Quibble"));
+                const bool isCaptured = name.starts_with("captures/");
+                QVERIFY(!isCaptured || zip == std::string("whole.zip"));
+                if (!isCaptured) verifyAnonymous(root_ / zip / name);
+            }
+        }
+        QVERIFY(!contains(contentOf(root_ / "stripped.zip/report.html"), "relu6"));
+
+        const Result refused = run("report --strip --captures -o both.zip", target, root_.path());
+        VERIFY_CONTAINS(refused.err, "A stripped report cannot hold the captures");
+        QVERIFY(refused.status == 2 && !std::filesystem::exists(root_ / "both.zip"));
+    }
+
+    void aReportNamesNoUserOfADevice() {
+        const TempFolder ran(dataPath("ran/qemu-max"));
+        ran.write("run.json", replaced(contentOf(ran / "run.json"), "qemu:max", "ssh:Quibble@lab-7"));
+        QCOMPARE(run("report -o report", ran.path(), root_.path()).status, 0);
+        VERIFY_CONTAINS(contentOf(root_ / "report/report.md"), "| Device | ssh:lab-7 (aarch64");
+        verifyAnonymous(root_ / "report/report.html");
+        QCOMPARE(run("report --strip -o report", ran.path(), root_.path()).status, 0);
+        QVERIFY(!contains(contentOf(root_ / "report/report.html"), "lab-7"));
     }
 
     void aCaptureInTheHomeFolderIsNotCalledByItsName() {

@@ -211,22 +211,15 @@ private Q_SLOTS:
         QVERIFY(identical(readNpy(input->bytes(), input), first.outputsOf(first.steps[3])[0]));
     }
 
-    void aReportFromTheWindowShowsTheSuspectWhateverIsSelected() {
+    void aReportAlsoShowsTheOpThatItIsAskedFor() {
+        const QString folder = scratch_.filePath("asked");
+        QCOMPARE(run(QStringList{"report", "--op", "9", "-o", folder} + faulty_).status, 0);
         MainWindow window(false);
         openIn(window, faulty_);
-        const QImage suspect = pictureOf(window.workbench(), "heatmap").toImage(1.5);
+        QCOMPARE(QImage(folder + "/heatmap.png"), pictureOf(window.workbench(), "heatmap").toImage(1.5));
         window.session().select(9);
         Job::waitForAll();
-        const QString folder = scratch_.filePath("from-window");
-        QTimer::singleShot(0, &window, [&] {
-            auto* edit = named<QLineEdit>(*QApplication::activeModalWidget(), "Folder");
-            edit->setText(folder);
-            QTest::keyClick(edit, Qt::Key_Return);
-        });
-        QTest::keyClick(&window, Qt::Key_R, Qt::ControlModifier);
-        Job::waitForAll();
-        QCOMPARE(QImage(folder + "/heatmap.png"), suspect);
-        QVERIFY(contentOf(folder + "/report.md").contains("](selected.png)"));
+        QCOMPARE(QImage(folder + "/selected.png"), pictureOf(window.workbench(), "heatmap").toImage(1.5));
     }
 
     void aStrippedReportHasNoPathsAndNoSourceText() {

@@ -54,7 +54,7 @@ ExportDialog::ExportDialog(Workbench& workbench, std::string_view view, QWidget*
             [this] { copy(false); });
     connect(buttons->addButton(tr("&Save…"), QDialogButtonBox::ActionRole), &QPushButton::clicked, this,
             &ExportDialog::save);
-    needPicture_ = {view_, caption_, annotator_};
+    needPicture_ = {view_, caption_, inReport_, annotator_};
     for (QAbstractButton* button : buttons->buttons()) {
         static_cast<QPushButton*>(button)->setAutoDefault(false);
         if (buttons->buttonRole(button) == QDialogButtonBox::ActionRole) needPicture_ << button;
@@ -84,15 +84,11 @@ ExportDialog::ExportDialog(Workbench& workbench, std::string_view view, QWidget*
 void ExportDialog::addPages(const Workbench& workbench, std::string_view first) {
     const Viewpoint now = workbench.viewpoint();
     const auto add = [&](const Exhibit& exhibit, bool kept) {
-        const Workbench::Panel* panel = workbench.find(exhibit.view);
-        const QString title = panel ? tr(panel->title) : tr("Whole window");
-        const int row = session_.document()->rows.find(exhibit.viewpoint.selection);
-        view_->addItem(
-            kept ? tr("Kept: %1, %2").arg(title, row < 0 ? QString() : toQt(session_.document()->rows[row].label()))
-                 : title);
+        const QString title = titleOfView(exhibit.view);
+        view_->addItem(kept ? tr("Kept: %1, %2").arg(title, toQt(exhibit.frozen.label)) : title);
         pages_.append({exhibit, kept, kept});
-        // What was drawn on this view of this op comes back.
-        if (exhibit.view == first && exhibit.viewpoint.selection == now.selection)
+        // What was drawn on this very picture comes back.
+        if (exhibit.view == first && (!kept || isFrozenAs(exhibit, *session_.document(), now)))
             view_->setCurrentIndex(view_->count() - 1);
     };
     for (const Workbench::Panel& panel : workbench.panels()) {
@@ -122,32 +118,42 @@ void ExportDialog::showPage() {
         annotator_->setAnnotations(page.exhibit.annotations);
     caption_->setChecked(page.exhibit.caption);
     inReport_->setChecked(page.inReport);
+    const bool isFrozen = !page.exhibit.frozen.png.empty();
+    caption_->setEnabled(!isFrozen);
+    if (isFrozen) return showPicture(thawedPicture(page.exhibit.frozen));
     const QPointer<QWidget> focus = focusWidget();
     for (QWidget* widget : needPicture_) widget->setEnabled(false);
-    studio_.pose(page.exhibit, [this, focus](Picture posed) {
-        picture_ = std::move(posed);
-        picture_.annotations.clear();
-        annotator_->setPreview(picture_.toImage(devicePixelRatioF()), picture_.size);
+    studio_.pose(page.exhibit, [this, focus, posedPage = page_](Picture posed) {
+        pages_[posedPage].still = stillOf(posed, *studio_.document(), pages_[posedPage].exhibit.viewpoint.selection);
+        showPicture(std::move(posed));
         for (QWidget* widget : needPicture_) widget->setEnabled(true);
         (focus ? focus.data() : annotator_)->setFocus();
     });
 }
 
+void ExportDialog::showPicture(Picture picture) {
+    picture_ = std::move(picture);
+    picture_.annotations.clear();
+    annotator_->setPreview(picture_.toImage(devicePixelRatioF()), picture_.size);
+}
+
 void ExportDialog::done(int result) {
     keepPage();
-    std::stable_partition(pages_.begin(), pages_.end(), [](const Page& page) { return page.wasKept; });
     page_ = -1;
     Conclusion conclusion = session_.conclusion();
     conclusion.exhibits.clear();
-    for (const Page& page : pages_) {
-        if (page.inReport) conclusion.exhibits.push_back(page.exhibit);
+    for (const bool wasKept : {true, false}) {
+        for (const Page& page : std::as_const(pages_)) {
+            if (!page.inReport || page.wasKept != wasKept) continue;
+            Exhibit exhibit = page.exhibit;
+            if (!page.still.image.isNull()) exhibit.frozen = frozenOf(page.still);
+            keepExhibit(conclusion, exhibit);
+        }
     }
-    if (!std::ranges::equal(conclusion.exhibits, session_.conclusion().exhibits,
-                            [](const Exhibit& a, const Exhibit& b) {
-                                return std::tie(a.view, a.viewpoint.selection, a.annotations, a.caption) ==
-                                       std::tie(b.view, b.viewpoint.selection, b.annotations, b.caption);
-                            }))
-        session_.conclude(conclusion);
+    const auto isSame = [](const Exhibit& a, const Exhibit& b) {
+        return a.frozen == b.frozen && a.annotations == b.annotations;
+    };
+    if (!std::ranges::equal(conclusion.exhibits, session_.conclusion().exhibits, isSame)) session_.conclude(conclusion);
     QDialog::done(result);
 }
 
@@ -172,45 +178,6 @@ void ExportDialog::save() {
         name += filter.startsWith("SVG") ? ".svg" : ".png";
     Q_EMIT saving(prepareSaving(picture(), pathOf(name), scale_->value()), name);
     accept();
-}
-
-std::optional<ReportOptions> askForReport(const Session& session, QWidget* parent) {
-    const Document& document = *session.document();
-    QDialog dialog(parent);
-    dialog.setWindowTitle(QObject::tr("Write a bug report"));
-    dialog.setMinimumWidth(560);
-    QString suggestion = QDir::current().filePath("report-" + toQt(document.target().label));
-    for (int number = 2; QFileInfo::exists(suggestion); ++number)
-        suggestion = QDir::current().filePath(QString("report-%1-%2").arg(toQt(document.target().label)).arg(number));
-    auto* folder = new QLineEdit(suggestion);
-    folder->setAccessibleName(QObject::tr("Folder"));
-    QToolButton* browse = makeButton("…", QObject::tr("Choose the folder"));
-    auto* reproducer = new QCheckBox(QObject::tr("Add the suspect op's &inputs, weights, arguments and output"));
-    reproducer->setEnabled(!document.diagnosis.suspects.empty() || session.markedRow() >= 0);
-    reproducer->setChecked(session.markedRow() >= 0);
-    auto* strip = new QCheckBox(QObject::tr("Leave out source text and all &folders"));
-    static bool stripped = false;  // whoever asked for that once does not expect the next report to have them
-    strip->setChecked(stripped);
-    auto* buttons = new QDialogButtonBox(QDialogButtonBox::Cancel);
-    QPushButton* write = buttons->addButton(QObject::tr("&Write"), QDialogButtonBox::AcceptRole);
-    auto* column = new QVBoxLayout(&dialog);
-    column->addWidget(
-        makeCaption(QObject::tr("report.md with its pictures, and report.html, go into this folder. They show the "
-                                "suspect, and the pictures that you kept.")));
-    QHBoxLayout* row = makeRow({folder, browse});
-    row->setContentsMargins({});
-    column->addLayout(row);
-    for (QWidget* widget : std::initializer_list<QWidget*>{reproducer, strip, buttons}) column->addWidget(widget);
-    write->setDefault(true);  // only once it is in the dialog
-    QObject::connect(browse, &QToolButton::clicked, &dialog, [&] {
-        if (const QString chosen = QFileDialog::getExistingDirectory(&dialog); !chosen.isEmpty())
-            folder->setText(chosen);
-    });
-    QObject::connect(buttons, &QDialogButtonBox::accepted, &dialog, &QDialog::accept);
-    QObject::connect(buttons, &QDialogButtonBox::rejected, &dialog, &QDialog::reject);
-    if (dialog.exec() != QDialog::Accepted || folder->text().isEmpty()) return std::nullopt;
-    stripped = strip->isChecked();
-    return ReportOptions{pathOf(folder->text()), reproducer->isChecked(), stripped};
 }
 
 }  // namespace etscope

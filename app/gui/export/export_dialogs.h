@@ -1,8 +1,8 @@
 #pragma once
 
 #include <QDialog>
-#include <optional>
 
+#include "app/gui/export/frozen_pictures.h"
 #include "app/gui/export/pictures.h"
 #include "app/gui/export/report_export.h"
 
@@ -15,7 +15,7 @@ namespace etscope {
 class Annotator;
 
 /// Previews a view, takes boxes, arrows and notes, and saves or copies the picture. One that has any of those, or that
-/// the user adds to the report, is kept in the session's conclusion.
+/// the user adds to the report, is frozen and kept in the session's conclusion.
 class ExportDialog : public QDialog {
     Q_OBJECT
 
@@ -34,11 +34,13 @@ private:
         Exhibit exhibit;
         bool inReport = false;
         bool wasKept = false;
+        Still still;  ///< once it has been drawn, unless it is frozen already
     };
 
     void addPages(const Workbench& workbench, std::string_view first);
     void keepPage();
     void showPage();
+    void showPicture(Picture picture);
     void save();
     void copy(bool asSvg);
 
@@ -54,9 +56,6 @@ private:
     Annotator* annotator_;
     QList<QWidget*> needPicture_;
 };
-
-/// Asks where a report goes and what it holds.
-std::optional<ReportOptions> askForReport(const Session& session, QWidget* parent);
 
 void copyPicture(const Picture& picture, double scale);
 

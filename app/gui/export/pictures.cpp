@@ -21,23 +21,26 @@ Picture pictureOf(Workbench& workbench, std::string_view view, QSize size) {
         picture.caption = {QObject::tr(panel->title), contextLine(workbench.session)};
         picture.size.rheight() += picture.captionHeight();
     }
+    if (isOneOf(view, "overview artifacts")) picture.showsText = true;
     if (size.isValid()) picture.size = size;
     return picture;
 }
 
 Picture widgetPicture(QWidget& whole, QSize size) {
     QWidget* widget = &whole;
-    return {size.isValid() ? size : widget->size(), [widget](QPainter& painter, QSize area) {
-                // A widget has a least size, below which its picture shrinks instead.
-                const double shrink = std::min({1.0, area.width() / static_cast<double>(widget->width()),
-                                                area.height() / static_cast<double>(widget->height())});
-                const double ratio = painter.deviceTransform().m11();
-                QImage image(widget->size() * ratio, QImage::Format_RGB32);
-                image.setDevicePixelRatio(ratio);
-                widget->render(&image);
-                painter.setRenderHint(QPainter::SmoothPixmapTransform, shrink < 1);
-                painter.drawImage(QRectF(QPointF(), QSizeF(widget->size()) * shrink), image);
-            }};
+    Picture picture{size.isValid() ? size : widget->size(), [widget](QPainter& painter, QSize area) {
+                        // A widget has a least size, below which its picture shrinks instead.
+                        const double shrink = std::min({1.0, area.width() / static_cast<double>(widget->width()),
+                                                        area.height() / static_cast<double>(widget->height())});
+                        const double ratio = painter.deviceTransform().m11();
+                        QImage image(widget->size() * ratio, QImage::Format_RGB32);
+                        image.setDevicePixelRatio(ratio);
+                        widget->render(&image);
+                        painter.setRenderHint(QPainter::SmoothPixmapTransform, shrink < 1);
+                        painter.drawImage(QRectF(QPointF(), QSizeF(widget->size()) * shrink), image);
+                    }};
+    picture.showsText = true;
+    return picture;
 }
 
 std::function<void(Progress&)> prepareSaving(const Picture& picture, const Path& path, double scale) {
@@ -66,7 +69,10 @@ void Studio::pose(const Exhibit& exhibit, const std::function<void(Picture)>& do
         const Workbench::Panel* panel = workbench_.find(exhibit.view);
         // A picture of a widget needs it laid out.
         if (!panel || !panel->view->picture().paintView) {
-            if (!workbench_.isVisible()) workbench_.resetLayout(), workbench_.show();
+            if (!workbench_.isVisible()) {
+                workbench_.resetLayout();
+                workbench_.show();
+            }
             workbench_.bringForward(exhibit.view);
         }
         Job::whenAllDone(this, [=, this] {

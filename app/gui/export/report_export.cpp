@@ -2,14 +2,13 @@
 
 #include <QCryptographicHash>
 
-#include "app/gui/export/pictures.h"
-#include "app/gui/panels/details_panel.h"
+#include "core/base/error.h"
 #include "core/base/output.h"
-#include "core/report/bug_report.h"
-#include "core/session/profiles.h"
-#include "core/session/quantisers.h"
+#include "core/base/text.h"
+#include "core/report/reproducer.h"
+#include "core/session/report_archive.h"
+#include "core/session/report_content.h"
 #include "core/session/summary.h"
-#include "widgets/theme.h"
 
 namespace etscope {
 namespace {
@@ -25,115 +24,113 @@ std::string hashOf(const Path& path, const Progress& progress) {
     return hash.result().toHex().toStdString();
 }
 
-/// Draws one picture after another, and deletes itself after the last.
-class ReportStudio : public Studio {
-public:
-    ReportStudio(Workbench& live, ReportOptions options, std::function<void(Writing)> ready)
-        : Studio(live, &live), options_(std::move(options)), ready_(std::move(ready)) {
-        const Document& open = *document();
-        const Conclusion& conclusion = live.session.conclusion();
-        const DocumentSummary summary = summaryOf(open);
-        content_ = {.word = summary.word,
-                    .sentence = summary.sentence,
-                    .findings = open.findings,
-                    .notes = live.panel<NotesPanel>().toPlainText().toStdString(),
+/// The part of a report that needs no window.
+struct ReportWriter {
+    ReportDraft draft;
+    ReportOptions options;
+    std::vector<ReportImage> images;
+    QList<QImage> pixels;  ///< parallel to those
 
-                    .strip = options_.strip};
-        const int marked = live.session.markedRow();
-        if (marked >= 0) {
-            const OpRow& row = open.rows[marked];
-            // A weight stands for the op that reads it, whose figures are not the weight's.
-            const int op = row.weight ? open.rows.find(Target, row.weight->reader) : marked;
-            content_.marked = {row.side(), row.ops[row.side()], op < 0 ? nullptr : open.rows[op].tensors,
-                               conclusion.reason};
+    void operator()(Progress& progress) const {
+        if (const std::string problem = options.problem(); !problem.empty()) fail("{}", problem);
+        if (!options.isZip()) {
+            FileSet files(options.path, "report");
+            writeInto(files.draft(), progress);
+            return files.commit();
         }
-        // Wherever the user has gone since, the report shows the whole of the suspect's tensor, and what surrounds it.
-        const Viewpoint now = live.viewpoint();
-        Viewpoint suspect = now;
-        if (marked >= 0 || !open.diagnosis.suspects.empty()) {
-            suspect.selection = open.rows[marked >= 0 ? marked : open.answer()].key;
-            if (suspect.selection != now.selection || now.heatmap.zoom > 1 || !now.heatmap.tensor.empty())
-                suspect.heatmap = {}, elsewhere_ = true;
-        }
-        if (marked < 0) suspect.step.reset();
-        suspect.graph = {.colouring = now.graph.colouring};
-        for (const Exhibit& exhibit : conclusion.exhibits)
-            queue_.push_back({exhibit, "picture-" + std::to_string(queue_.size() + 1), true});
-        for (const Workbench::Panel& panel : live.panels()) {
-            const bool isTensor = panel.name == std::string_view("heatmap");
-            if (!isTensor && !panel.view->belongsInReport(open)) continue;
-            queue_.push_back({{panel.name, suspect}, panel.name});
-            if (isTensor && elsewhere_) queue_.push_back({{panel.name, now}, "selected"});
-        }
-        drawNext();
+        ReportArchive archive(options.path);
+        writeInto(archive.draft(), progress);
+        progress.begin("Packing the report");
+        if (options.captures) archive.addCaptures(*draft.document, workspaceToSend());
+        archive.commit(progress);
     }
 
-private:
-    struct Sitting {
-        Exhibit exhibit;
-        std::string fileName;
-        bool asked = false;
-    };
-
-    void drawNext() {
-        if (queue_.isEmpty()) {
-            ready_([open = document(), content = content_, images = images_, options = options_](Progress& progress) {
-                write(*open, content, images, options, progress);
-            });
-            return deleteLater();
-        }
-        const Sitting next = queue_.takeFirst();
-        pose(next.exhibit, [this, next](Picture picture) {
-            const Workbench::Panel* panel = workbench().find(next.exhibit.view);
-            if (next.asked || panel->view->belongsInReport(*document())) {
-                const FolderFilter withoutFolders = folderFilterOf(document()->diagnosis, options_.strip);
-                for (QString& line : picture.caption) line = toQt(withoutFolders(line.toStdString()));
-                images_ << picture.toImage(1.5);
-                content_.images.push_back({next.fileName + ".png", std::string(panel ? panel->title : "The window") +
-                                                                       (next.asked ? ", as the author chose it" : "")});
-            }
-            drawNext();
-        });
+    /// A picture that was dropped from the report is not sent in its workspace either.
+    Workspace workspaceToSend() const {
+        ReportDraft sent = draft;
+        sent.pictures.removeIf([](const ReportPicture& picture) { return picture.exhibit.dropped; });
+        sent.workspace.conclusion = sent.conclusion();
+        return sent.workspace;
     }
 
-    static void write(const Document& open, ReportContent content, const QList<QImage>& images,
-                      const ReportOptions& options, Progress& progress) {
-        content.quantisation = knownQuantisers(open);
-        if (isAboutSpeed(open)) content.profile = profileDocument(open);
+    void writeInto(const Path& folder, Progress& progress) const {
+        const Document& document = *draft.document;
+        ReportContent content = gatherReport(draft.document, draft.workspace.conclusion, draft.asked, progress);
         progress.begin("Hashing the files");
         for (const Side side : bothSides) {
-            if (!open.rows.capture(side)) continue;
-            for (const auto& file : open.rows.capture(side)->files.listed())
-                content.hashes[file.second] = hashOf(file.second, progress);
+            if (!document.rows.capture(side)) continue;
+            for (const auto& file : document.rows.capture(side)->files.listed()) {
+                if (!isFolder(file.second)) content.hashes[file.second] = hashOf(file.second, progress);
+            }
         }
         progress.begin("Writing the report", images.size());
-        FileSet files(options.folder, "report");
-        const Path draft = files.draft();
-        for (int i = 0; i < images.size(); ++i, progress.advance()) {
-            const QByteArray png = encodePng(images[i]);
-            writeFile(draft / content.images[i].fileName, png.toStdString());
-            content.images[i].dataUri = "data:image/png;base64," + png.toBase64().toStdString();
+        std::vector<ReportImage> encoded = images;
+        for (qsizetype i = 0; i < pixels.size(); ++i) {
+            encoded[i].png = encodePng(pixels[i]).toStdString();
+            writeFile(folder / encoded[i].fileName, encoded[i].png);
+            progress.advance();
         }
         if (options.reproducer)
-            content.attachments = writeReproducer(open.diagnosis, content.marked, draft / "reproducer", progress);
-        const BugReport report = composeReport(open.diagnosis, content);
-        writeFile(draft / "report.html", report.html);
-        writeFile(draft / "report.md", report.markdown);
-        files.commit();
+            writeReproducer(document.diagnosis, content.marked, folder / "reproducer", options.strip, progress);
+        const ReportPage page = composeDraft(draft, options, std::move(content));
+        writeFile(folder / "report.html", page.html(encoded));
+        writeFile(folder / "report.md", page.markdown(encoded));
     }
-
-    ReportOptions options_;
-    std::function<void(Writing)> ready_;
-    ReportContent content_;
-    QList<Sitting> queue_;
-    QList<QImage> images_;
-    bool elsewhere_ = false;
 };
 
 }  // namespace
 
-void prepareReport(Workbench& workbench, const ReportOptions& options, const std::function<void(Writing)>& ready) {
-    new ReportStudio(workbench, options, ready);  // the workbench owns it
+bool ReportOptions::isZip() const {
+    return lowerCase(path.extension().string()) == ".zip";
+}
+
+std::string ReportOptions::problem() const {
+    if (captures && !isZip()) return "The captures can only go into a ZIP. Give the report a name that ends in .zip.";
+    if (captures && strip)
+        return "A stripped report cannot hold the captures, since their files have source text and folders in them.";
+    return {};
+}
+
+bool ReportOptions::includes(const ReportPicture& picture) const {
+    return !picture.exhibit.dropped && !(strip && picture.still.facts.showsText);
+}
+
+std::vector<ReportImage> imagesOf(const ReportDraft& draft, const ReportOptions& options) {
+    std::vector<ReportImage> images;
+    int kept = 0;
+    for (const ReportPicture& picture : draft.pictures) {
+        if (!options.includes(picture)) continue;
+        const std::string name = picture.isKept ? fmt::format("picture-{}", ++kept) : picture.own;
+        // The reader takes a picture to show the sides as the text has them.
+        const std::string& sides = picture.still.facts.sides;
+        const bool isOfOthers = !sides.empty() && sides != sidesSentence(*draft.document);
+        images.push_back(
+            {name + ".png", titleOfView(picture.exhibit.view).toStdString(),
+             joinSentences({picture.exhibit.remark,
+                            isOfOthers ? "(This was kept while the sides were otherwise. " + sides + ")" : ""})});
+    }
+    return images;
+}
+
+ReportPage composeDraft(const ReportDraft& draft, const ReportOptions& options, ReportContent content) {
+    content.notes = draft.workspace.notes;
+    content.hasReproducer = options.reproducer;
+    content.hasCaptures = options.captures;
+    content.strip = options.strip;
+    return composeReport(draft.document->diagnosis, content);
+}
+
+Writing writingOf(const ReportDraft& draft, const ReportOptions& options) {
+    ReportWriter writer{draft, options, imagesOf(draft, options)};
+    for (const ReportPicture& picture : draft.pictures) {
+        if (options.includes(picture)) writer.pixels << markedImage(picture.still, picture.exhibit.annotations);
+    }
+    return writer;
+}
+
+void prepareReport(Workbench& workbench, const ReportOptions& options, const std::function<void(Writing)>& ready,
+                   const std::string& asked) {
+    draftReport(workbench, asked, &workbench, [=](const ReportDraft& draft) { ready(writingOf(draft, options)); });
 }
 
 }  // namespace etscope

@@ -5,6 +5,7 @@
 #include <QStatusBar>
 
 #include "app/gui/export/export_dialogs.h"
+#include "app/gui/export/report_preview.h"
 #include "app/gui/panels/ops_panel.h"
 #include "app/gui/panels/tensor_panel.h"
 #include "app/gui/shell/main_window.h"
@@ -28,10 +29,14 @@ void MainWindow::buildExportMenu() {
     });
     keepViewAction_ = addCommand(menu, tr("A&dd the view to the report"), Qt::CTRL | Qt::Key_D, [=, this] {
         Conclusion conclusion = session_.conclusion();
-        conclusion.exhibits.push_back({workbench_->focused().name, workbench_->viewpoint()});
+        const Workbench::Panel& panel = workbench_->focused();
+        const Still still = stillOf(pictureOf(*workbench_, panel.name), *session_.document(), session_.selectedKey());
+        keepExhibit(conclusion, {.view = panel.name, .viewpoint = workbench_->viewpoint(), .frozen = frozenOf(still)});
+        const bool isNew = conclusion.exhibits.size() > session_.conclusion().exhibits.size();
         session_.conclude(conclusion);
-        said(tr("Added %1 to the report").arg(tr(workbench_->focused().title)));
+        said((isNew ? tr("Added %1 to the report") : tr("%1 is in the report already")).arg(tr(panel.title)));
     });
+    connect(&session_, &Session::documentChanged, this, [this](bool fresh) { freezeExhibits(*workbench_, fresh); });
     copyViewAction_ = addCommand(menu, tr("&Copy the view as a picture"), Qt::CTRL | Qt::SHIFT | Qt::Key_C, [=, this] {
         copyPicture(pictureOf(*workbench_, workbench_->focused().name), 2);
         said(tr("Copied the picture"));
@@ -72,20 +77,20 @@ void MainWindow::buildExportMenu() {
 void MainWindow::saveAs(const QString& title, const QString& suggestion,
                         const std::function<void(const Path&)>& write) {
     const QString name = QFileDialog::getSaveFileName(this, title, suggestion);
-    if (!name.isEmpty())
-        writeInBackground([=](Progress& progress) { progress.begin("Writing"), write(pathOf(name)); },
-                          tr("Saved %1").arg(name));
+    if (name.isEmpty()) return;
+    const auto writing = [=](Progress& progress) {
+        progress.begin("Writing");
+        write(pathOf(name));
+    };
+    writeInBackground(writing, tr("Saved %1").arg(name));
 }
 
 void MainWindow::writeReport() {
-    const auto options = askForReport(session_, this);
-    if (!options) return;
-    ++reportsBeingDrawn_;
-    statusBar()->showMessage(tr("Drawing the report's pictures…"));
-    prepareReport(*workbench_, *options, [this, folder = options->folder](const Writing& write) {
-        --reportsBeingDrawn_;
-        writeInBackground(write, tr("Wrote %1").arg(pathText(folder / "report.md")));
-    });
+    auto* preview = new ReportPreview(*workbench_, this);
+    preview->setAttribute(Qt::WA_DeleteOnClose);
+    connect(preview, &ReportPreview::writing, this,
+            [this](const Writing& write, const QString& path) { writeInBackground(write, tr("Wrote %1").arg(path)); });
+    preview->open();
 }
 
 }  // namespace etscope

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/base/table.h"
+#include "core/compare/comparison.h"
+
+// What a maintainer needs to set a fault up again.
+namespace etscope {
+
+/// The device, ExecuTorch's version and the backends of each side. It says what the files do not tell.
+Table environmentTable(const Comparison& comparison);
+
+/// One op's name, backend, arguments and results; for a partition, its inputs, ops and outputs.
+Table opFactsTable(const Study& study, OpRef op);
+
+}  // namespace etscope
