@@ -14,6 +14,7 @@
 #include "core/base/output.h"
 #include "core/base/text.h"
 #include "core/base/truncation.h"
+#include "core/gate/history.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -27,8 +28,10 @@ bool namesWorkspace(const Drawing& arguments) {
     return namesOneThing(arguments) && isWorkspace(arguments.flags.target.path);
 }
 
-bool namesMatrix(const Drawing& arguments) {
-    return namesOneThing(arguments) && isMatrixFile(arguments.flags.target.path);
+/// A matrix or a history, each of which has a page of its own.
+bool namesPage(const Drawing& arguments) {
+    const Path& path = arguments.flags.target.path;
+    return namesOneThing(arguments) && (isMatrixFile(path) || isHistory(path));
 }
 
 Workspace workspaceOf(const Drawing& arguments) {
@@ -59,7 +62,7 @@ int showWindow(const Drawing& arguments) {
     if (arguments.sample) {
         if (WelcomePage::sample().isEmpty()) fail("The sample is not installed.");
         window.openPaths(WelcomePage::sample());
-    } else if ((namesWorkspace(arguments) && !arguments.op) || namesMatrix(arguments)) {
+    } else if ((namesWorkspace(arguments) && !arguments.op) || namesPage(arguments)) {
         window.openPaths({pathText(arguments.flags.target.path)});
     } else if (!arguments.flags.target.path.empty()) {
         window.open(workspaceOf(arguments), arguments.op);
@@ -75,16 +78,21 @@ int draw(const Drawing& arguments) {
     applyTheme(arguments.theme == "dark");
     MainWindow window(false);
     const QSize size(arguments.width, arguments.height);
-    const QSize least(1100, 640);
+    const QSize least(940, 500);
     window.resize(size.width() >= least.width() && size.height() >= least.height()
                       ? size
                       : size.scaled(least, Qt::KeepAspectRatioByExpanding).boundedTo({4096, 4096}));
     window.session().setCheckout(arguments.flags.checkout);
-    if (namesMatrix(arguments) && (arguments.kind == Drawing::Kind::Report || arguments.view != "window"))
-        fail("{}: a matrix has only the view of the window. `etscope matrix --markdown` writes its report.",
-             arguments.flags.target.path.string());
-    namesMatrix(arguments) ? window.openPaths({pathText(arguments.flags.target.path)})
-                           : void(window.open(workspaceOf(arguments), arguments.op));
+    if (namesPage(arguments) && (arguments.kind == Drawing::Kind::Report || arguments.view != "window"))
+        fail(
+            "{}: a matrix or a history has only the view of the window. `etscope matrix --markdown` and `etscope "
+            "history` report on them.",
+            arguments.flags.target.path.string());
+    if (namesPage(arguments)) {
+        window.openPaths({pathText(arguments.flags.target.path)});
+    } else {
+        window.open(workspaceOf(arguments), arguments.op);
+    }
     window.show();
     Job::waitForAll();
     if (!window.problem().isEmpty()) fail("{}", window.problem().toStdString());

@@ -118,7 +118,7 @@ TableRow exploredRowOf(const Document& document, int index) {
     TableCell time;
     if (const double ticks = row.time[row.side()]; !std::isnan(ticks) && document.isTimed())
         time = {formatTicks(ticks, document.rows.capture(row.side())->timeUnit), ticks};
-    const TableCell change = row.leadsTimeGroup && row.timeGroup ? exploredChangeOf(row.timeGroup->time) : TableCell();
+    const TableCell change = row.timeGroup ? exploredChangeOf(row.timeGroup->time) : TableCell();
     TableCell snr;
     if (row.tensors && row.tensors->diff.compared()) {
         snr = {(row.isSimulated() ? "≈ " : "") + formatSnr(row.tensors->diff),

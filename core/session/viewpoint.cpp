@@ -49,7 +49,7 @@ Viewpoint readViewpoint(const Fields& fields) {
          graph.pair("centre").value_or(std::array{0.0, 0.0})},
         {table.text("filter"), table.text("grouping"), table.flag("reference_ops")},
         fields.text("view")};
-    viewpoint.step = fields.index("step");
+    viewpoint.run = fields.index("step");
     viewpoint.layer = fields["quantisation"].text("layer");
     viewpoint.layerInput = fields["quantisation"].index("input");
     viewpoint.layerChart = fields["quantisation"].text("chart");
@@ -69,7 +69,7 @@ void writeViewpoint(JsonWriter& out, const Viewpoint& viewpoint) {
     const HeatmapState& heatmap = viewpoint.heatmap;
     out.field("selection", viewpoint.selection);
     out.field("view", viewpoint.view);
-    out.field("step", viewpoint.step);
+    out.field("step", viewpoint.run);
     out.object("timeline", [&] {
         out.field("range", viewpoint.timeline.range);
         out.field("all_runs", viewpoint.timeline.allRuns);

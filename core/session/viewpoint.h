@@ -85,7 +85,7 @@ struct Viewpoint {
     std::vector<QuantTrial> trials;
     std::optional<int> layerInput;  ///< the number of the run or input that it is shown for; none for the worst
     std::string layerChart;         ///< "values", "curve" or "heatmap"; empty for the first
-    std::optional<int> step;        ///< the target's run that a generation is shown at; none opens on the answer
+    std::optional<int> run;         ///< the target's; none for the one that shows the selection best
 };
 
 /// As a workspace holds it. Reading throws an Error.

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/formats/text/json.h"
 #include "core/formats/text/json_writer.h"
+#include "core/session/report_archive.h"
 #include "core/session/stored_fields.h"
 
 namespace etscope {
@@ -187,6 +188,7 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
 }
 
 Workspace loadWorkspace(const Path& path) {
+    if (isReportArchive(path)) return loadWorkspace(workspaceInReport(path));
     const MappedFile file(path);
     try {
         if (hasMagic(file.bytes(), 0, "\xff\xfe") || hasMagic(file.bytes(), 0, "\xfe\xff"))
@@ -212,6 +214,7 @@ Workspace loadWorkspace(const Path& path) {
 bool isWorkspace(const Path& path) {
     std::error_code error;
     if (!std::filesystem::is_regular_file(path, error)) return false;
+    if (isReportArchive(path)) return true;
     const MappedFile file(path);
     return path.extension() == ".etscope" || contains(asText(file.bytes()).substr(0, 1 << 16), formatName);
 }

@@ -70,8 +70,6 @@ inline void pressKey(QWidget& window, Qt::Key key, Qt::KeyboardModifiers modifie
 inline void typeLimit(const MainWindow& window, const QString& name, const QString& text) {
     QTest::mouseClick(named<QPushButton>(window, "Limits"), Qt::LeftButton);
     auto* field = named<QLineEdit>(*QApplication::activePopupWidget(), name);
-    QTest::mouseClick(field, Qt::LeftButton);
-    field->setFocus();
     QTest::keyClicks(field, text);
     Job::waitForAll();
     QTest::keyClick(field, Qt::Key_Escape);

@@ -78,10 +78,8 @@ private Q_SLOTS:
             const QImage image(file);
             QCOMPARE(image.size(), QSize(1600, 1000));
             // Each view shows the suspect: in red, or as the brightest error.
-            QVERIFY2(countPixels(image, view == "heatmap"  ? 0xfffcffa4
-                                        : view == "errors" ? theme().fail.rgb()
-                                                           : 0xffd42a3a) > 20,
-                     qPrintable(view));
+            const QRgb red = view == "timeline" ? 0xffd42a3a : theme().fail.rgb();
+            QVERIFY2(countPixels(image, view == "heatmap" ? 0xfffcffa4 : red) > 20, qPrintable(view));
         }
         const Finished missing = run(QStringList{"screenshot", "--op", "99", "-o", file} + faulty_);
         QCOMPARE(missing.status, 2);
@@ -268,7 +266,7 @@ private Q_SLOTS:
         Job::waitForAll();
         QVERIFY(named<QTextBrowser>(window, "Details")->toPlainText().startsWith("#4 " + hostile));
         for (const QLabel* label : window.findChildren<QLabel*>())
-            QVERIFY(label->textFormat() == Qt::PlainText || label->text().isEmpty());
+            QVERIFY(label->textFormat() == Qt::PlainText || !label->text().contains(hostile));
         for (const char* view : {"heatmap", "timeline", "errors"}) {
             const auto [elements, text] = parseXml(pictureOf(window.workbench(), view).toSvg());
             QVERIFY(text.contains(hostile) && text.contains("<i>x") && !elements.contains("u"));

@@ -24,8 +24,8 @@ public:
     std::vector<CaptureRequest> requests() const;
     /// The place of the entry that is that side of what is open, or -1.
     int placeOf(Side side) const;
-    /// Takes these in place of the others, once the next comparison has opened.
-    void replaceOnOpening(std::vector<CaptureRequest> requests) { next_ = std::move(requests); }
+    /// Takes these in place of the others, once the next comparison has opened. With none, the list stays.
+    void replaceOnOpening(std::optional<std::vector<CaptureRequest>> requests) { next_ = std::move(requests); }
     void add(const CaptureRequest& request);
     /// The two that are open stay.
     void remove(int place);

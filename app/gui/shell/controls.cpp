@@ -72,7 +72,7 @@ bool readNumber(QLineEdit& field, std::optional<double>& amount, double least, d
     const QString text = field.text().trimmed().replace(',', '.');
     bool parsed = true;
     amount = text.isEmpty() ? std::nullopt : std::optional(text.toDouble(&parsed));
-    parsed = parsed && std::isfinite(amount.value_or(0)) && amount.value_or(0) >= least && amount.value_or(0) <= most;
+    parsed = parsed && (!amount || (std::isfinite(*amount) && *amount >= least && *amount <= most));
     QPalette colours;
     if (!parsed) colours.setColor(QPalette::Text, theme().fail);
     field.setPalette(colours);

@@ -12,6 +12,7 @@
 #include "app/gui/shell/workbench.h"
 #include "core/base/error.h"
 #include "core/session/relocation.h"
+#include "core/session/report_archive.h"
 #include "widgets/banner.h"
 
 namespace etscope {
@@ -22,7 +23,7 @@ bool MainWindow::open(const Workspace& workspace, const std::optional<OpAddress>
     opening_.clear();
     startsAfresh_ = true;
     captures_.replaceOnOpening(workspace.captures);
-    history_->setFolder(workspace.history);
+    if (!workspace.history.empty()) history_->setFolder(workspace.history);
     workbench_->open(workspace, op);
     return true;
 }
@@ -42,7 +43,9 @@ bool MainWindow::compareWith(const Setup& setup, const std::optional<OpAddress>&
         unmarkSuspect();
     }
     opening_.clear();
-    session_.open(setup, {.op = op});
+    startsAfresh_ = false;
+    captures_.replaceOnOpening(std::nullopt);
+    workbench_->switchTo(setup, op);
     return true;
 }
 
@@ -78,7 +81,8 @@ void MainWindow::openWorkspace(const Workspace& workspace, const QString& file) 
     const Path missing = missingCapture(workspace);
     const auto openIt = [this, workspace, file] {
         if (!open(workspace)) return;
-        workspacePath_ = file;
+        // A report's ZIP is not saved over.
+        if (!isReportArchive(pathOf(file))) workspacePath_ = file;
         opening_ = {file};
     };
     if (missing.empty()) return openIt();

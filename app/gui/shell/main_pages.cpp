@@ -74,6 +74,7 @@ void MainWindow::connectPages() {
     connect(welcome_, &WelcomePage::openTwo, this, &MainWindow::openTwo);
     connect(welcome_, &WelcomePage::openOne, this, [this] { openPaths({askForCapture(tr("Open a capture"))}); });
     connect(setup_, &SetupBar::openRequested, this, &MainWindow::askForSide);
+    connect(setup_, &SetupBar::compareRequested, this, [this](const Setup& setup) { compareWith(setup); });
     connect(setup_, &SetupBar::editRequested, this, [this](Side side) { editCapture(session_.setup(), side); });
     connect(side_, &SideList::chosen, this, [this](Side side, int place) { chooseCapture(side, place); });
     connect(across_, &AcrossTable::chosen, this, [this](int place, const std::optional<OpAddress>& op) {

@@ -115,8 +115,10 @@ void MainWindow::showDocument(bool fresh) {
     if (fresh && std::exchange(startsAfresh_, false)) concluded_ = false;
     const bool hasNews = std::exchange(hasNews_, false);
     if (!fresh || !remembers_) return;
-    if (opening_.isEmpty() && document.sides[Reference]) opening_ << pathText(document.setup.reference->path);
-    if (opening_.isEmpty() || opening_.first() != workspacePath_) opening_ << pathText(document.setup.target.path);
+    if (opening_.isEmpty()) {
+        if (document.sides[Reference]) opening_ << pathText(document.setup.reference->path);
+        opening_ << pathText(document.setup.target.path);
+    }
     WelcomePage::remember(std::exchange(opening_, {}));
     workbench_->front().widget->setFocus();
     if (!hasNews) statusBar()->showMessage(tr("Ctrl+P finds any command, and ? lists the keys"), 8000);
@@ -159,7 +161,7 @@ void MainWindow::setDark(bool dark) {
 }
 
 void MainWindow::closeEvent(QCloseEvent* event) {
-    if (writing_.progress() || reportsBeingDrawn_ > 0) {
+    if (writing_.progress()) {
         Job::whenAllDone(this, [this] { close(); });
         return event->ignore();
     }

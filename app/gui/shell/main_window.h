@@ -139,7 +139,6 @@ private:
     std::optional<bool> wantsSide_;  ///< none leaves the list of captures to the width of the window
     QString problemText_;
     bool concluded_ = false;  ///< since the workspace was opened or saved
-    int reportsBeingDrawn_ = 0;
     Job writing_{Job::Order::InTurn};
     std::unique_ptr<DeviceRuns> runs_;
     bool hasNews_ = false;  ///< the status bar tells of what is being opened

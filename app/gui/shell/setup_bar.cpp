@@ -96,7 +96,7 @@ void SetupBar::compareWithAnotherRun() {
         if (finding.code == FindingCode::Nondeterministic) setup.options.targetRun = finding.run;
     }
     setup.options.referenceRun = setup.options.targetRun == 0 && document.target().runs.size() > 1 ? 1 : 0;
-    session_.open(setup);
+    Q_EMIT compareRequested(setup);
 }
 
 void SetupBar::showSetup() {

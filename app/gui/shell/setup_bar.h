@@ -26,6 +26,7 @@ public:
 
 Q_SIGNALS:
     void openRequested(Side side);
+    void compareRequested(const etscope::Setup& setup);
     void editRequested(Side side);
 
 protected:

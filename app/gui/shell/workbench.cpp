@@ -234,7 +234,7 @@ Viewpoint Workbench::viewpoint() const {
     // One name is stored, so a lower view that is not its job's usual one takes the upper's place.
     const PanelGroup* lower = groupAt(job(), Place::Lower);
     if (lower->currentIndex() > 0 && frontOf(lower)) now.view = frontOf(lower)->name;
-    if (session.run()) now.step = session.run();
+    if (session.run()) now.run = session.run();
     for (const Panel& each : panels_) each.view->save(now);
     return now;
 }
@@ -252,12 +252,18 @@ void Workbench::restore(const Viewpoint& viewpoint) {
 void Workbench::open(const Workspace& workspace, const std::optional<OpAddress>& op) {
     restore(workspace.viewpoint);
     pending_ = workspace;
-    session.open(workspace.setup, {workspace.viewpoint.selection, op, RunId(workspace.viewpoint.step.value_or(-1))});
+    session.open(workspace.setup, {workspace.viewpoint.selection, op, RunId(workspace.viewpoint.run.value_or(-1))});
+}
+
+void Workbench::switchTo(const Setup& setup, const std::optional<OpAddress>& op) {
+    restore({});
+    pending_.reset();
+    session.open(setup, {.op = op});
 }
 
 void Workbench::adopt(const DocumentHandle& document, const Viewpoint& viewpoint) {
     restore(viewpoint);
-    session.adopt(document, {viewpoint.selection, std::nullopt, RunId(viewpoint.step.value_or(-1))});
+    session.adopt(document, {viewpoint.selection, std::nullopt, RunId(viewpoint.run.value_or(-1))});
 }
 
 }  // namespace etscope

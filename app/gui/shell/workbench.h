@@ -74,6 +74,8 @@ public:
     Viewpoint viewpoint() const;
     Workspace workspace() const;
     void open(const Workspace& workspace, const std::optional<OpAddress>& op = {});
+    /// Opens other captures on their answer, and keeps the notes and the conclusion.
+    void switchTo(const Setup& setup, const std::optional<OpAddress>& op);
     /// Shows a document that is loaded already.
     void adopt(const DocumentHandle& document, const Viewpoint& viewpoint);
 
