@@ -178,7 +178,7 @@ private:
         const Setup setup{shared ? Comparison::Kind::Captures : Comparison::Kind::Bundled,
                           shared ? std::optional(shared->request) : std::nullopt,
                           opened->request,
-                          {.budget = options_.budget},
+                          {.keepReplayed = options_.keepResults, .budget = options_.budget},
                           {},
                           cell.subject.model,
                           cell.subject.device,

@@ -43,8 +43,11 @@ std::optional<Regression> findLasting(const std::vector<int>& places,
                                       const std::function<bool(int, int)>& isWorse) {
     for (std::size_t first = 1; first < places.size(); ++first) {
         const int level = levelBefore(first);
-        if (std::ranges::all_of(std::span(places).subspan(first), [&](int place) { return isWorse(place, level); }))
-            return Regression{.first = places[first], .level = level};
+        if (!std::ranges::all_of(std::span(places).subspan(first), [&](int place) { return isWorse(place, level); }))
+            continue;
+        // The result just before shows best what that commit did, unless the loss came little by little.
+        return Regression{.first = places[first],
+                          .level = isWorse(places[first], places[first - 1]) ? places[first - 1] : level};
     }
     return std::nullopt;
 }
@@ -81,7 +84,7 @@ std::string slowerOp(const ModelResult& result, const ModelResult& level, const 
         if (op->time.count == 0 || timesItsOps || !op->key.starts_with(method + "/")) continue;
         const OpResult* before = level.op(op->key);
         // A partition that is new may only be an old one under another key, and nothing says what it took before.
-        if (!before && op->key.find("/partition/") != std::string::npos) continue;
+        if (!before && op->key.find("/partition-") != std::string::npos) continue;
         const bool wasTimed = before && before->time.count > 0;
         if (wasTimed && !slowedDown(before->time, op->time)) continue;
         // Of an op that was not timed, it is known only that it took no longer than the whole run did.

@@ -23,7 +23,6 @@ double snrOfDiff(const TensorDiff& diff) {
 /// The name that an op has on every backend: "linear" for "addmm" too.
 std::string commonKindOf(const Capture& capture, OpRef op) {
     const std::string_view name = nameOf(capture, op);
-    if (!op.inner && op.in(capture).kind == OpKind::Delegate) return "partition";
     const std::string kind = shortName(name);
     return isOneOf(kind, "addmm linear") ? "linear" : kind;
 }
@@ -65,15 +64,19 @@ void addOpResults(ModelResult& result, const Diagnosis& figures, const Diagnosis
         if (row.kind != OpRow::Kind::Op || row.side() != Target) continue;
         const OpRef op = row.ops[Target];
         const MethodInfo* method = target.methodOf(target.runs[op.run]);
-        const std::string kind = commonKindOf(target, op);
+        const bool isPartition = !op.inner && op.in(target).kind == OpKind::Delegate;
+        // Partitions that hold other ops are not the same, even in the same place.
+        const std::string kind = isPartition ? fmt::format("partition-{}", row.opsInside) : commonKindOf(target, op);
+        const std::string partitionName =
+            row.opsInside > 0 ? fmt::format("{}, {}", row.backend, counted(row.opsInside, "op")) : row.backend;
         // The reference lends a module to the op that it is paired with, when the target has no ETRecord.
-        const bool borrows = row.module.empty() && !target.record && row.ops[Reference].exists() && kind != "partition";
+        const bool borrows = row.module.empty() && !target.record && row.ops[Reference].exists() && !isPartition;
         const std::string module =
             borrows ? rows.homes(Reference).of(row.ops[Reference].id(*rows.capture(Reference))) : row.module;
         const std::string stem = fmt::format("{}/{}/{}", method ? method->name : "", module, kind);
         result.ops.push_back(
-            {fmt::format("{}/{}", stem, seen[stem]++), kind == "partition" ? row.backend : shortName(target, op),
-             module, OpAddress::of(target, op.id(target)).text(), row.tensors ? snrOfDiff(row.tensors->diff) : NAN,
+            {fmt::format("{}/{}", stem, seen[stem]++), isPartition ? partitionName : shortName(target, op), module,
+             OpAddress::of(target, op.id(target)).text(), row.tensors ? snrOfDiff(row.tensors->diff) : NAN,
              row.isSimulated(), suspects.contains(index), row.opsInside,
              summaryOfTimes(rows.times(Target).of(op.id(target)))});
         if (suspects.contains(index) && suspects[index] == judged.suspects.data()) {

@@ -87,7 +87,9 @@ OpRows::OpRows(const Diagnosis& comparison, std::array<const BackendWork*, 2> wo
     }
     leadFoldedLayersToTheirNorms();
     addSuspects();
+    const bool isOnlyTimed = comparison.ran() && std::ranges::none_of(captures_[Target]->runs, &Run::hasValues);
     for (const SkippedOp& skipped : comparison.coverage().skipped) {
+        if (isOnlyTimed) break;
         // Against another capture, an op that was not replayed still has its figures.
         if (const int row = find(Target, skipped.op); row >= 0 && !comparison.reference) rows_[row].skipped = &skipped;
     }

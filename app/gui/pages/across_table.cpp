@@ -90,6 +90,7 @@ AcrossTable::AcrossTable(const QString& name)
     view_->verticalHeader()->hide();
     view_->verticalHeader()->setDefaultSectionSize(fontMetrics().lineSpacing() + 8);
     view_->horizontalHeader()->setHighlightSections(false);
+    view_->horizontalHeader()->setMinimumSectionSize(fontMetrics().horizontalAdvance("≈188.8 dB    "));
     QHBoxLayout* row = makeRow({title_, filter_});
     row->setStretch(0, 1);
     QVBoxLayout* column = makeColumn(this);

@@ -114,6 +114,7 @@ HistoryPage::HistoryPage(Session& session)
     results_->verticalHeader()->hide();
     results_->verticalHeader()->setDefaultSectionSize(fontMetrics().lineSpacing() + 8);
     results_->horizontalHeader()->setHighlightSections(false);
+    results_->horizontalHeader()->setMinimumSectionSize(fontMetrics().horizontalAdvance("188.8 dB    "));
     auto* other = new QPushButton(tr("Another folder…"));
     QHBoxLayout* row = makeRow({chooser_, place_, other, add_});
     row->setStretch(1, 1);
@@ -228,6 +229,10 @@ void HistoryPage::showSeries() {
     };
     accuracy_->setData(accuracyChart(shown, ofKind(Regression::Kind::Accuracy)));
     time_->setData(timeChart(shown, ofKind(Regression::Kind::Time)));
+    const bool hasAccuracy = !accuracy_->data().series.isEmpty();
+    const bool hasTime = !time_->data().series.isEmpty();
+    accuracy_->setVisible(hasAccuracy || !hasTime);
+    time_->setVisible(hasTime || !hasAccuracy);
     const Table table = seriesTable(shown);
     QStringList titles;
     for (const std::string& title : table.titles()) titles << toQt(title);
@@ -244,6 +249,9 @@ void HistoryPage::showSeries() {
                 results_->setItem(row, column, item);
             }
         }
+        for (int column = 0; column < titles.size(); ++column)
+            results_->setColumnHidden(
+                column, std::ranges::all_of(table.rows, [&](const TableRow& row) { return row[column].text.empty(); }));
         results_->resizeColumnsToContents();
         results_->setCurrentCell(regressions_.empty() ? results_->rowCount() - 1 : regressions_[0].first, 0);
     }

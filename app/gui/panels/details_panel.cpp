@@ -80,10 +80,12 @@ void addContext(Sheet& sheet, const Selection& selection) {
         const Run& run = rows.capture(side)->runs[selection.runs[side]];
         const MethodInfo* method = rows.capture(side)->methodOf(run);
         const CaseChoice& choice = document.sides[side]->study->cases[selection.runs[side]];
-        sheet.field(
-            side == Reference ? "Reference" : "Target",
-            fmt::format("run {}{}{}{}", static_cast<int>(selection.runs[side]), method ? " of " + method->name : "",
-                        run.methodGuessed ? " (a guess)" : "", choice.index ? ", " + describe(choice) : ""));
+        // Of runs that were only timed, the figures are those of all.
+        if (run.hasValues())
+            sheet.field(
+                side == Reference ? "Reference" : "Target",
+                fmt::format("run {}{}{}{}", static_cast<int>(selection.runs[side]), method ? " of " + method->name : "",
+                            run.methodGuessed ? " (a guess)" : "", choice.index ? ", " + describe(choice) : ""));
         sheet.field(side == Reference ? "Its device" : "Device", deviceLabel(*rows.capture(side)));
         if (row.ops[side].exists())
             sheet.field(side == Reference ? "Its kernel" : "Kernel",

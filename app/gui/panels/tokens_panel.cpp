@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/report/tokens_report.h"
 #include "core/report/wording.h"
+#include "core/session/blame.h"
 #include "core/session/summary.h"
 #include "widgets/heatmap/digest_view.h"
 #include "widgets/theme.h"
@@ -153,6 +154,8 @@ void TokensPanel::showStep() {
         if (!chosen || !chosen->logits) break;
         const Tensor& logits = side == Target ? chosen->logits->tensors.target : chosen->logits->tensors.reference;
         digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->diagnosis));
+        digests[side].ink = theme().ofSide(side);
+        digests[side].atFault = side == sideAtFault(shown_->rows, shown_->answer());
         digests[side].scores = topScores(logits, chosen->shownAt(), 10);
         for (const ChoiceScore& score : digests[side].scores)
             digests[side].names << toQt(tokenText(shown_->diagnosis, score.index));

@@ -151,7 +151,7 @@ void CaptureList::measureNext() {
             } else {
                 Setup setup = withTarget(document->setup, entry.request);
                 setup.options.thorough = setup.kind == Comparison::Kind::Bundled;
-                setup.options.keepReplayed = setup.kind == Comparison::Kind::Replay;
+                setup.options.keepReplayed = true;
                 const Analysis analysis = analyse(setup, {{document->analysis.sides[Reference]}}, own);
                 measured.result = std::make_shared<const ModelResult>(resultOf(analysis, own));
                 const bool isRuled = analysis.diagnosis.ruling.verdict != CellVerdict::Error;
