@@ -136,9 +136,11 @@ void Banner::fitCause() {
     constexpr int tallWindow = 700;
     const int lines = window()->height() < tallWindow ? 2 : 3;
     const QMargins margins = layout()->contentsMargins();
-    const QString shown = withinLines(wholeCause_, font(), width() - margins.left() - margins.right() - 2, lines);
+    // A token often starts with a space, where no line must end.
+    const QString cause = QString(wholeCause_).replace(" \" ", " \"\u00a0");
+    const QString shown = withinLines(cause, font(), width() - margins.left() - margins.right() - 2, lines);
     cause_->setText(shown);
-    cause_->setToolTip(shown == wholeCause_ ? QString() : plainTip(wholeCause_));
+    cause_->setToolTip(shown == cause ? QString() : plainTip(wholeCause_));
 }
 
 void Banner::resizeEvent(QResizeEvent* /*event*/) {

@@ -23,7 +23,7 @@ SourceView::SourceView(const QString& name) : text_(codeView(name)) {
     row->setContentsMargins({});
     row->addWidget(text_);
     setFocusProxy(text_);
-    connect(text_, &QPlainTextEdit::updateRequest, this, [this] { update(0, 0, text_->x(), height()); });
+    connect(text_, &QPlainTextEdit::updateRequest, this, qOverload<>(&QWidget::update));
 }
 
 void SourceView::setLines(const QStringList& lines, std::optional<int> firstNumber, int marked) {

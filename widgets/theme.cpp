@@ -140,6 +140,9 @@ QColor errorColour(double snrDb) {
 
 QString shortened(const QFontMetrics& metrics, const QString& name, int width, const QString& other) {
     if (metrics.horizontalAdvance(name) <= width) return name;
+    // The ending of a file of tensors says least.
+    if (const QString ending = ".safetensors"; name.endsWith(ending))
+        return shortened(metrics, name.chopped(ending.size()), width, other);
     QString form;
     for (const std::string& each : shortenings(name.toStdString(), other.toStdString())) {
         // A number alone says less than a word that is cut, if there is room for one.

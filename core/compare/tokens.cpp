@@ -177,11 +177,17 @@ std::vector<LayerError> layerErrors(const Graph& reference, const Graph& target,
                 const std::string own =
                     fmt::format("#{} {}", target.run->steps[op.target.step].instruction, target.nodes[id].op);
                 const auto [layer, block] = named ? layerOf(module) : std::array{own, own};
-                const LayerError fresh{layer, block, op.target, error,
-                                       tensors.target.isSimulated() || tensors.reference.isSimulated()};
+                const LayerError fresh{layer,
+                                       block,
+                                       op.target,
+                                       error,
+                                       tensors.target.isSimulated() || tensors.reference.isSimulated(),
+                                       !tensors.diff.compared() || tensors.diff.nonFiniteMismatches > 0};
                 auto& [last, kept] = layers.try_emplace(layer, id, fresh).first->second;
                 // What was logged comes before what was simulated.
-                if (std::pair(!fresh.simulated, error) > std::pair(!kept.simulated, kept.error)) kept = fresh;
+                if (std::tuple(!fresh.simulated, error, fresh.broken) >
+                    std::tuple(!kept.simulated, kept.error, kept.broken))
+                    kept = fresh;
                 if (fresh.simulated == kept.simulated) last = std::max<int>(last, id);
             }
         }

@@ -22,6 +22,7 @@ struct LayerError {
     OpRef op;           ///< the target's
     double error = 0;   ///< relative
     bool simulated = false;
+    bool broken = false;  ///< it has a NaN, an infinity or a shape that it should not
 };
 
 struct TokenStep {

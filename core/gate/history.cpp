@@ -34,6 +34,7 @@ History loadHistory(const Path& folder, Progress& progress) {
         try {
             std::optional<ModelResult> result = readResult(mapFile(file)->bytes());
             if (!result) fail("it is not a result of etscope's");
+            result->file = file;
             bySubject[{result->model, result->device}].push_back(std::move(*result));
         } catch (const Error& error) {
             history.findings.push_back({Severity::Warning, FindingCode::DamagedResult,

@@ -134,17 +134,21 @@ Table seriesTable(const ResultSeries& series) {
 
 Table acrossTable(const std::vector<std::string>& names, const std::vector<const ModelResult*>& results) {
     Table table{{"Op"}};
-    for (const std::string& name : names) {
-        table.headings.push_back(">SNR of " + name);
-        table.headings.push_back(">Time of " + name);
+    for (std::size_t column = 0; column < names.size(); ++column) {
+        const std::string_view unit = results[column] ? nameOf(results[column]->unit) : "";
+        table.headings.insert(table.headings.end(),
+                              {fmt::format(">SNR of {} (dB)", names[column]),
+                               fmt::format(">Time of {} ({})", names[column], unit), "Note on " + names[column]});
     }
     for (const OpsAcross::Row& ops : OpsAcross(results).rows) {
         const OpResult* first = *std::ranges::find_if(ops, std::identity());
         TableRow& row = table.rows.emplace_back(TableRow{first->label()});
         for (std::size_t column = 0; column < ops.size(); ++column) {
             const OpResult* op = ops[column];
-            row.emplace_back(!op ? "" : joinSentences({snrText(*op), op->suspect ? "suspect" : ""}));
-            row.emplace_back(!op ? "" : timeText(op->time, results[column]->unit));
+            constexpr int digits = 4;
+            row.emplace_back(op && !std::isnan(op->snr) ? formatNumber(op->snr, digits) : "");
+            row.emplace_back(op && op->time.count > 0 ? fmt::format("{:.0f}", op->time.median) : "");
+            row.emplace_back(op ? joinSentences({op->suspect ? "suspect" : "", op->simulated ? "simulated" : ""}) : "");
         }
     }
     return table;

@@ -21,7 +21,7 @@ std::string regressionSentence(const ResultSeries& series, const Regression& reg
 std::string seriesSentence(const ResultSeries& series);
 /// A row for each result.
 Table seriesTable(const ResultSeries& series);
-/// A row for each op, with the SNR and the time of each result.
+/// A row for each op, with the SNR and the time of each result as plain numbers, for a spreadsheet.
 Table acrossTable(const std::vector<std::string>& names, const std::vector<const ModelResult*>& results);
 
 std::string historyText(const History& history, bool everything);

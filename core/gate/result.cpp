@@ -9,7 +9,7 @@
 #include "core/base/text.h"
 #include "core/report/bug_report.h"
 #include "core/report/wording.h"
-#include "core/session/op_rows.h"
+#include "core/session/blame.h"
 
 namespace etscope {
 namespace {
@@ -56,7 +56,7 @@ void addOpResults(ModelResult& result, const Diagnosis& figures, const Diagnosis
     addRunTimes(result, target, rows.times(Target));
     std::map<int, const Suspect*> suspects;
     for (const Suspect& suspect : judged.suspects) {
-        if (!suspect.isSpread() && !suspect.inReference) suspects.try_emplace(rows.find(Target, suspect.op), &suspect);
+        if (!suspect.isSpread() && !suspect.inReference) suspects.try_emplace(rowOfDamage(rows, suspect), &suspect);
     }
     std::map<std::string, int> seen;
     for (int index = 0; index < rows.size(); ++index) {

@@ -46,6 +46,7 @@ struct ModelResult {
 
     /// The likeliest suspect's key, if that is one op.
     std::string suspect;
+    Path file;  ///< that it was read from, if any
 
     /// Null if there is none.
     const OpResult* op(const std::string& key) const;

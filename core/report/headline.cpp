@@ -197,8 +197,9 @@ std::string noiseName(const NoiseEvidence& noise) {
 std::string lossSentence(const Diagnosis& diagnosis) {
     const QuantReport* costly = diagnosis.costlyQuantisers();
     if (costly && costly->standing == QuantReport::Standing::Poor) return quantHeadline(*costly);
-    const std::string loss = fmt::format("At {:.1f} dB, that is below the floor of {} dB for any noise.",
-                                         diagnosis.worstSnr(), diagnosis.snrFloor());
+    const std::string loss =
+        fmt::format("The worst output has {:.1f} dB, which is below the floor of {} dB for any noise.",
+                    diagnosis.worstSnr(), diagnosis.snrFloor());
     if (costly) return joinSentences({loss, costliestSentence(*costly)});
     const std::shared_ptr<const QuantReport> report = diagnosis.quantisation();
     if (!report || report->weightsWithoutFloats == 0) return joinSentences({loss, unexplainedSentence(diagnosis)});

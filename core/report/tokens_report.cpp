@@ -67,13 +67,16 @@ std::string generationSentence(const Comparison& comparison, const Generation& g
                         ? formatNumber(worst.kl(), 2)
                         : fmt::format("{} on average and at most {}, in step {}", formatNumber(generation.meanKl, 2),
                                       formatNumber(worst.kl(), 2), int{worst.runs->target}));
+    const bool hasPrompt = std::ranges::any_of(
+        steps, [](const Generation::Step& step) { return step.counts() && step.logits->agreement->positions > 1; });
     if (generation.top1 == 1) return text + "Top-1 always agrees.";
     if (generation.firstFlip < 0)
         return text + fmt::format("Top-1 agrees for {} of the tokens, and for every one that a step goes on from.",
                                   formatPercent(generation.top1));
     const Generation::Step& flip = steps[generation.firstFlip];
-    return text + fmt::format("Top-1 agrees for {} of the tokens; it first flips in step {}, where {}.",
-                              formatPercent(generation.top1), int{flip.runs->target}, flipClause(comparison, flip));
+    return text + fmt::format("Top-1 agrees for {} of the tokens{}; it first flips in step {}, where {}.",
+                              formatPercent(generation.top1), hasPrompt ? ", the prompt's among them" : "",
+                              int{flip.runs->target}, flipClause(comparison, flip));
 }
 
 Table stepTable(const Comparison& comparison, const Generation& generation, std::size_t most) {

@@ -95,7 +95,7 @@ std::string diffSentence(const TensorPair& pair) {
         return fmt::format("top-1 agrees at {} of all positions, and at least {} is asked for",
                            formatPercent(diff.top1), formatPercent(*diff.tolerance.minTop1));
     if (diff.tolerance.snrAlone && diff.passes())
-        return diff.tolerance.minSnr  ? fmt::format("its SNR is at least {:.1f} dB", *diff.tolerance.minSnr)
+        return diff.tolerance.minSnr  ? fmt::format("its SNR is above the limit of {:.1f} dB", *diff.tolerance.minSnr)
                : diff.tolerance.maxKl ? fmt::format("KL is at most {}", *diff.tolerance.maxKl)
                                       : "top-1 agrees often enough";
     if (diff.mismatches == 0)

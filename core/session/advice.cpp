@@ -38,8 +38,10 @@ constexpr auto flagControls = std::to_array<FlagControl>({
     {"--min-top1", "“Min top-1”", Control::Limits},
     {"give --swapped, or swap the sides in the window", "swap the sides", Control::Swap},
     {"--executorch or EXECUTORCH_ROOT", "“Checkout”", Control::Checkout},
-    {"`etscope bisect`", "“Find the op”", Control::FindOp},
-    {"`etscope tap`", "`etscope tap`", Control::FindOp},
+    {"run the program that `etscope tap` writes, or let `etscope bisect` find the op", "use “Find the op”",
+     Control::FindOp},
+    {"run the program that `etscope tap` writes", "use “Find the op”", Control::FindOp},
+    {"with `etscope tap`, and run that program", "with “Find the op”", Control::FindOp},
 });
 
 }  // namespace

@@ -19,4 +19,9 @@ const Suspect* suspectShownBy(const OpRows& rows, int row) {
     return nullptr;
 }
 
+int rowOfDamage(const OpRows& rows, const Suspect& suspect) {
+    const int shown = suspect.shownAt.exists() ? rows.find(Target, suspect.shownAt) : -1;
+    return shown >= 0 ? shown : rows.find(Target, suspect.op);
+}
+
 }  // namespace etscope

@@ -11,5 +11,7 @@ namespace etscope {
 Side sideAtFault(const OpRows& rows, int row, int marked = -1);
 /// The suspect that is that row's op, or the quantiser whose damage its result shows; or null.
 const Suspect* suspectShownBy(const OpRows& rows, int row);
+/// The row whose tensor shows a suspect's damage: its own, or that of its quantiser. -1 if it has none.
+int rowOfDamage(const OpRows& rows, const Suspect& suspect);
 
 }  // namespace etscope

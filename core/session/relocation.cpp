@@ -14,7 +14,7 @@ std::vector<Path*> pathsIn(Workspace& workspace) {
     std::vector<Path*> paths = {&workspace.setup.rules, &workspace.labels, &workspace.history};
     std::vector<CaptureRequest*> requests = {&workspace.setup.target};
     if (workspace.setup.reference) requests.push_back(&*workspace.setup.reference);
-    for (CaptureRequest& listed : workspace.captures) requests.push_back(&listed);
+    for (ListedCapture& listed : workspace.captures) requests.push_back(&listed.request);
     for (CaptureRequest* request : requests) {
         CaptureFiles& files = request->files;
         paths.insert(paths.end(), {&request->path, &request->labels, &request->log, &files.dump, &files.buffer,
@@ -32,8 +32,10 @@ Path missingCapture(const Workspace& workspace) {
     const Setup& setup = workspace.setup;
     if (!isPresent(setup.target.path)) return setup.target.path;
     if (setup.kind == Comparison::Kind::Captures && !isPresent(setup.reference->path)) return setup.reference->path;
-    const auto listed = std::ranges::find_if_not(workspace.captures, isPresent, &CaptureRequest::path);
-    return listed == workspace.captures.end() ? Path() : listed->path;
+    for (const ListedCapture& listed : workspace.captures) {
+        if (!isPresent(listed.request.path)) return listed.request.path;
+    }
+    return {};
 }
 
 void relocate(Workspace& workspace, const Path& from, const Path& to) {

@@ -149,8 +149,11 @@ void saveWorkspace(const Path& path, const Workspace& workspace) {
         out.field("against", kindNames[static_cast<std::size_t>(setup.kind)]);
         if (setup.reference) out.object("reference", [&] { writeRequest(out, *setup.reference, folderOf(path)); });
         out.object("target", [&] { writeRequest(out, setup.target, folderOf(path)); });
-        out.objects("captures", workspace.captures,
-                    [&](const CaptureRequest& listed) { writeRequest(out, listed, folderOf(path)); });
+        out.objects("captures", workspace.captures, [&](const ListedCapture& listed) {
+            writeRequest(out, listed.request, folderOf(path));
+            out.field("suspect", listed.suspect);
+            out.field("reason", listed.reason);
+        });
         if (!workspace.history.empty()) out.field("history", relativeTo(folderOf(path), workspace.history));
         out.object("tolerance", [&] {
             const std::optional<Preset> preset = setup.options.tolerance.preset;
@@ -200,8 +203,11 @@ Workspace loadWorkspace(const Path& path) {
             fail("it has version {}, and this etscope reads up to version {}", version, Workspace::version);
         Workspace workspace{readSetup(root, folderOf(path)), readViewpoint(root), root.text("notes"),
                             readConclusion(root), resolvedIn(folderOf(path), root.text("labels"))};
-        for (const Json& item : root.list("captures"))
-            workspace.captures.push_back(readRequest(Fields(item), folderOf(path)));
+        for (const Json& item : root.list("captures")) {
+            const Fields listed(item);
+            workspace.captures.push_back(
+                {readRequest(listed, folderOf(path)), listed.text("suspect"), listed.text("reason")});
+        }
         workspace.history = resolvedIn(folderOf(path), root.text("history"));
         // Up to version 3 the tensor was always in sight, under the timeline unless the user chose another view.
         if (root.index("version", 1) <= 3 && workspace.viewpoint.view == "timeline") workspace.viewpoint.view.clear();

@@ -7,6 +7,13 @@
 
 namespace etscope {
 
+/// A capture of the side list. The op that the user marked in it is here unless it is the target.
+struct ListedCapture {
+    CaptureRequest request;
+    std::string suspect;
+    std::string reason;
+};
+
 /// The state of the window, as it is saved. docs/window.md describes the file.
 struct Workspace {
     static constexpr int version = 4;
@@ -15,9 +22,9 @@ struct Workspace {
     Viewpoint viewpoint;
     std::string notes;
     Conclusion conclusion;
-    Path labels;                           ///< a text file with a line for each class
-    std::vector<CaptureRequest> captures;  ///< all those of the side list
-    Path history;                          ///< its folder; empty for the user's own
+    Path labels;  ///< a text file with a line for each class
+    std::vector<ListedCapture> captures;
+    Path history;  ///< its folder; empty for the user's own
 };
 
 /// Paths are stored relative to the file, which is replaced only once the new one is whole. Throws an Error.

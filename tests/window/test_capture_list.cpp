@@ -1,5 +1,6 @@
 // Several captures at once, their history, and workspaces that hold both.
 #include <QListWidget>
+#include <QMessageBox>
 #include <QTableWidget>
 
 #include "app/gui/pages/history_page.h"
@@ -52,6 +53,31 @@ private Q_SLOTS:
         QCOMPARE(list->count(), 3);
         openIn(window, {captureText("small")});
         QCOMPARE(list->count(), 1);
+    }
+
+    void aMarkAndATriedCureStayWithTheirCapture() {
+        MainWindow window(false);
+        openIn(window, {pathText(samplePath("shapes-float")), pathText(samplePath("shapes-int8")),
+                        pathText(samplePath("shapes-int8-cured"))});
+        press(*named<QFrame>(window, "Verdict"), "Try the cure");
+        const std::string marked = window.session().selectedKey();
+        window.session().conclude({marked, "It is new."});
+        clickCapture(window, 2);
+        QVERIFY(window.session().markedRow() < 0 && window.workbench().viewpoint().trials.empty());
+        const TempFolder folder;
+        saveWorkspace(folder / "kept.etscope", window.workspace());
+        clickCapture(window, 1);
+        QVERIFY(window.session().conclusion().suspect == marked && window.workbench().viewpoint().trials.size() == 1);
+
+        MainWindow again(false);
+        openIn(again, {pathText(folder / "kept.etscope")});
+        clickCapture(again, 1);
+        QCOMPARE(again.session().conclusion().reason, "It is new.");
+        // The figure that is marked is that of the damage, and not that of the sound op before the quantiser.
+        press(again, "Ops across all");
+        QCOMPARE(
+            named<QTableView>(again, "Ops across the captures")->currentIndex().siblingAtColumn(3).data().toString(),
+            "suspect ≈4.3 dB");
     }
 
     void aCaptureThatCannotBeReadLeavesTheOthersUsable() {
@@ -109,7 +135,14 @@ private Q_SLOTS:
         openIn(again, {pathText(folder / "kept.etscope")});
         QCOMPARE(again.captures().entries().size(), 4);
         press(again, "History");
-        QCOMPARE(named<QTableWidget>(again, "Results")->rowCount(), 4);
+        auto* results = named<QTableWidget>(again, "Results");
+        QCOMPARE(results->rowCount(), 4);
+        onNextDialog([](QDialog& dialog) { static_cast<QMessageBox&>(dialog).button(QMessageBox::Yes)->click(); });
+        QTest::keyClick(results, Qt::Key_Delete);
+        Job::waitForAll();
+        QVERIFY(results->rowCount() == 3 && results->item(2, 0)->text() == "ddd");
+        pressKey(again, Qt::Key_2, Qt::ControlModifier);
+        QVERIFY(again.workbench().isVisible());
     }
 
     void aWorkspaceOffersToLocateCapturesThatMoved() {

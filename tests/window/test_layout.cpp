@@ -53,6 +53,21 @@ private Q_SLOTS:
         }
     }
 
+    void aComparisonsOverviewHasTheProgram() {
+        MainWindow window(false);
+        openIn(window, faulty_);
+        pressKey(window, Qt::Key_1, Qt::ControlModifier);
+        VERIFY_CONTAINS(textOf(window, "Overview of the program").toStdString(), "Inputs and outputs");
+    }
+
+    void anErrorAmongSeveralOpsNamesNoneOfThem() {
+        const Path folder = samplePath("downloaded");
+        MainWindow window(false);
+        window.open({setupOf(requestFor(folder / "model.pte", {folder / "input0.npy"}, {folder / "output0.npy"}))});
+        Job::waitForAll();
+        QVERIFY(textOf(window, "Findings").startsWith("Suspect one of 7 ops"));
+    }
+
     void aSlowdownsBannerNamesTheLayer() {
         MainWindow window(false);
         openIn(window, samples("denoiser-cured", "denoiser"));
@@ -79,7 +94,7 @@ private Q_SLOTS:
                 window.workbench().reveal(panel.name);
                 Job::waitForAll();
                 QCOMPARE(window.size(), size);
-                QVERIFY2(panel.widget->width() > size.width() * 0.42, panel.name);
+                QVERIFY2(panel.widget->width() > size.width() * 0.42 && panel.widget->height() > 130, panel.name);
                 // No control is cut off, or lies on another.
                 QRegion taken;
                 for (const QWidget* control : window.findChildren<QWidget*>()) {
@@ -234,10 +249,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(textOf(window, "Overview of the program").toStdString(), "generate_etrecord=True");
         for (const auto& [button, file] :
              {std::pair("Inputs…", "gelu/input0.npy"), std::pair("Outputs…", "gelu/output0.npy")}) {
-            onNextDialog([path = barePath(file)](QDialog& dialog) {
-                QTest::keyClicks(dialog.focusWidget(), pathText(path));
-                dialog.accept();
-            });
+            onNextDialog([path = barePath(file)](QDialog& dialog) { chooseFile(dialog, path); });
             press(window, button);
         }
         QVERIFY2(verdictOf(window).startsWith("FAIL Error enters at gelu_0"), qPrintable(verdictOf(window)));

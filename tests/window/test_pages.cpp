@@ -1,6 +1,7 @@
 #include <QClipboard>
 #include <QLabel>
 #include <QLineEdit>
+#include <QRegularExpression>
 #include <QSettings>
 #include <QTabBar>
 #include <QTabWidget>
@@ -247,7 +248,7 @@ private Q_SLOTS:
         onNextDialog([&](QDialog& dialog) { chooseFile(dialog, folder / "ops.csv"); });
         press(window, "Export…");
         pickFromMenu("This model's ops as CSV…");
-        VERIFY_CONTAINS(contentOf(folder / "ops.csv"), "24.8 dB suspect");
+        QVERIFY(toQt(contentOf(folder / "ops.csv")).contains(QRegularExpression(",24.[78][0-9]?,[0-9]+,suspect")));
         QTest::keyClick(cells, Qt::Key_Return);
         Job::waitForAll();
         const DocumentHandle document = window.session().document();

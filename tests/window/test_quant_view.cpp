@@ -39,8 +39,10 @@ class TestQuantView : public QObject {
 
     static double gainIn(MainWindow& window) {
         const QString text = changesIn(window);
-        const auto snrAfter = [&](const QString& mark) { return text.section(mark, 1).section(' ', 1, 1).toDouble(); };
-        return snrAfter("→") - snrAfter(":");
+        const auto snrIn = [&](int line) {
+            return text.section('\n', line, line).section(": ", 1).section(' ', 0, 0).toDouble();
+        };
+        return snrIn(1) - snrIn(0);
     }
 
     static void typeInto(QLineEdit* field, const QString& text) {
@@ -149,7 +151,7 @@ private Q_SLOTS:
                          nullptr, Progress::ignored()));
         window.session().select(0);
         panel.tryCure();
-        QVERIFY(changesIn(window).endsWith("Changes: stages.0.act1 cured") && gainIn(window) > 30);
+        QVERIFY(changesIn(window).contains("With stages.0.act1 as advised:") && gainIn(window) > 30);
         QCOMPARE(window.session().row(), window.session().document()->answer());
 
         // With no fault, only the ranking can tell that there is none.
@@ -169,7 +171,7 @@ private Q_SLOTS:
         QVERIFY(!choose(1, "Try the cure"));
         QCOMPARE(list->currentItem(), list->topLevelItem(1));
         QVERIFY(choose(0, "Try the cure") && gainIn(window) > 30);
-        QVERIFY(choose(0, "Take back its change") && !changesIn(window).contains("→"));
+        QVERIFY(choose(0, "Take back its change") && !changesIn(window).contains("With "));
     }
 
     void missingInputsGetAButtonAndNoFlag() {
@@ -193,9 +195,9 @@ private Q_SLOTS:
 
         auto* high = named<QLineEdit>(window, "Highest value of the range");
         typeInto(high, "-1");
-        QVERIFY(!changesIn(window).contains("→"));
+        QVERIFY(!changesIn(window).contains("With "));
         typeInto(high, "3.5");
-        QVERIFY(changesIn(window).endsWith("Changes: stages.0.act1 from 0 to 3.5") && gainIn(window) > 30);
+        QVERIFY(changesIn(window).contains("With stages.0.act1 from 0 to 3.5:") && gainIn(window) > 30);
         press(window, "Copy as Python");
         VERIFY_CONTAINS(QApplication::clipboard()->text().toStdString(), R"("range": [0, 3.5]})");
 

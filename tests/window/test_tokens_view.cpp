@@ -102,6 +102,11 @@ private Q_SLOTS:
         QCOMPARE(generation.firstFlip, -1);
         for (const Side side : bothSides)
             QCOMPARE(window.workbench().panel<TokensPanel>().choices().digest(side).scores.at(0).index, 61);
+        window.session().select(window.session().document()->rows.find("output 0"));
+        Job::waitForAll();
+        choose(window, "Form of the tensor", "Top scores");
+        const auto* scores = dynamic_cast<DigestView*>(named<QWidget>(window, "Colour picture or top scores"));
+        QCOMPARE(scores->digest(Target).scores.at(0).index, 61);
     }
 
     void aThousandStepsKeepTheirWorstCell() {

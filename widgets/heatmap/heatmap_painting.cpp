@@ -84,19 +84,24 @@ QString HeatmapView::titleOf(Pane pane) const {
 }
 
 void HeatmapView::drawTitle(QPainter& painter, Pane pane, const QString& place) const {
-    const QString title = titleOf(pane);
+    QString title = titleOf(pane);
+    QString word = content_.simulated[pane] ? tr(" (simulated)") : QString();
     if (title.isEmpty() && place.isEmpty()) return;
     QRectF room = titleRect(pane);
     Qt::Alignment alignment = Qt::AlignLeft;
     if (isMixed() && mix_.mode == SideMix::Mode::Wipe && pane != ErrorPane) {
         room.setWidth(std::max(frameOf(pane).area.width(), room.width() - 12) / 2);
+        // In half a pane, the name matters most. Its place says which side it is, and the sign that it is simulated.
+        if (fontMetrics().horizontalAdvance(title + word + "  ") > room.width()) {
+            title = content_.titles[pane];
+            if (!word.isEmpty()) word = " ≈";
+        }
         if (pane == TargetPane) {
             room.translate(room.width(), 0);
             alignment = Qt::AlignRight;
         }
     }
     // The place and the word must never be what is cut off.
-    const QString word = content_.simulated[pane] ? tr(" (simulated)") : QString();
     const QFontMetricsF plain(font());
     const QString where = plain.elidedText(place, Qt::ElideRight, room.width() * 2 / 3);
     const double kept = plain.horizontalAdvance(word) + (where.isEmpty() ? 0 : plain.horizontalAdvance(where) + 8);

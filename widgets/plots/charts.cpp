@@ -3,6 +3,7 @@
 #include <QFontMetrics>
 #include "core/base/text.h"
 #include "core/compare/tokens.h"
+#include "core/session/blame.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -84,15 +85,17 @@ PlotData errorByOp(const DocumentHandle& document) {
     PlotSeries measured{SeriesKind::Dots, {}, theme().text};
     PlotSeries simulated{SeriesKind::Rings, tr("simulated"), theme().faint};
     PlotSeries exact{SeriesKind::Dots, {}, theme().pass};
-    PlotSeries broken{SeriesKind::Dots, tr("NaN, Inf or shape"), QColor(0xe020c0)};
+    PlotSeries broken{SeriesKind::Dots, tr("NaN, Inf, shape or no signal"), QColor(0xe020c0)};
     PlotSeries suspects{SeriesKind::Points, tr("suspect"), theme().fail};
+    std::set<int> damaged;
+    for (const Suspect& suspect : document->diagnosis.suspects) damaged.insert(rowOfDamage(rows, suspect));
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isnan(snrOf(row))) continue;
         const double y = std::clamp(snrOf(row), lowest - margin, highest + margin);
         if (!std::isfinite(snrOf(row))) beyond[y > highest ? 1 : 0] = true;
         // An exact op after the first error is on weights or masks, and no part of that error's course.
         if (y <= highest || line.y.isEmpty() || line.y.last() > highest) add(line, row, y);
-        add(rows[row].suspect                                   ? suspects
+        add(damaged.contains(row)                               ? suspects
             : rows[row].isSimulated() && snrOf(row) > -INFINITY ? simulated
             : std::isfinite(snrOf(row))                         ? measured
             : y > highest                                       ? exact

@@ -56,6 +56,8 @@ private:
 void styleAxis(QCPAxis* axis, const QFont& font, const QString& label, bool logarithmic,
                const std::function<QString(double)>& format, bool whole, int ticks) {
     axis->setLabel(label);
+    // A name such as a commit's must not be typeset as a power of ten.
+    axis->setNumberFormat(whole ? "g" : "gb");
     axis->setLabelFont(font);
     axis->setTickLabelFont(font);
     axis->setLabelColor(theme().faint);
@@ -164,7 +166,8 @@ void Plot::rebuild() {
     const bool filled = std::any_of(data_.series.begin(), data_.series.end(), [](const PlotSeries& series) {
         return series.kind == PlotSeries::Kind::Bars || series.kind == PlotSeries::Kind::Steps;
     });
-    if (filled) plot_->yAxis->setRangeLower(data_.logY ? 0.5 : 0);
+    plot_->xAxis->setRange(plot_->xAxis->range().lower - data_.marginX, plot_->xAxis->range().upper + data_.marginX);
+    if (filled || data_.fromZero) plot_->yAxis->setRangeLower(data_.logY ? 0.5 : 0);
 }
 
 /// An export lays the axes out for another size, and so does Qt, the first time that it sees the hidden plot.

@@ -41,6 +41,8 @@ struct PlotData {
     std::function<QString(double)> formatX;
     std::function<QString(double)> formatY;
     bool wholeX = false;                           ///< x counts things
+    bool fromZero = false;                         ///< the y axis starts there
+    double marginX = 0;                            ///< room on both sides, for the labels of the first and last points
     bool bytesY = false;                           ///< y counts bytes, so that its ticks are powers of two
     std::optional<std::array<double, 2>> handles;  ///< a range of x that the user can drag
     QString message;                               ///< shown if there are no series

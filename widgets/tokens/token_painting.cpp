@@ -177,13 +177,16 @@ void TokenView::drawLabels(QPainter& painter, const Layout& at) const {
         if (place % every == 0)
             painter.drawText(QRectF(x - 30, at.axis.top(), 60, at.axis.height()), Qt::AlignCenter,
                              QString::number(step.run));
-        // A token is shown whole or not at all, unless its column is wide.
-        const QString fed =
-            step.fed.size() > 2 && width < 70 && step.fed[0] == '"' ? step.fed.mid(1).chopped(1).trimmed() : step.fed;
-        if (width < 70 && fontMetrics().horizontalAdvance(fed) > width - 1 && width < 26) continue;
+        // In a narrow column a token is shown whole, or else as an ellipsis.
+        constexpr int wide = 70;
+        constexpr int narrow = 26;
+        const bool losesQuotes = step.fed.size() > 2 && width < wide && step.fed[0] == '"';
+        QString fed = losesQuotes ? step.fed.mid(1).chopped(1).trimmed() : step.fed;
+        if (width < narrow && fontMetrics().horizontalAdvance(fed) > width - 1) fed = "…";
         painter.setPen(theme().text);
-        painter.drawText(QRectF(x - width / 2, at.fed.top(), width, at.fed.height()), Qt::AlignCenter,
-                         fontMetrics().elidedText(fed, width < 70 ? Qt::ElideRight : Qt::ElideLeft, qRound(width) - 1));
+        painter.drawText(
+            QRectF(x - width / 2, at.fed.top(), width, at.fed.height()), Qt::AlignCenter,
+            fontMetrics().elidedText(fed, width < wide ? Qt::ElideRight : Qt::ElideLeft, qRound(width) - 1));
     }
 }
 
@@ -210,6 +213,8 @@ void TokenView::drawLegend(QPainter& painter, const Layout& at) const {
           [&](const QRectF& box) { drawFlip(painter, box.center(), 5); });
     entry(std::ranges::any_of(chart_.steps, [](const TokenChart::Step& step) { return step.fails && !step.parted; }),
           tr("fails"), filled(withAlpha(theme().fail, 200)));
+    entry(anyCell([](const TokenChart::Cell& cell) { return cell.snr == -INFINITY; }), tr("NaN, Inf or shape"),
+          filled(QColor(ColourScale::nanColour)));
     entry(anyCell(&TokenChart::Cell::suspect), tr("suspect"), [&](const QRectF& box) { drawSuspect(painter, box); });
     entry(anyCell(&TokenChart::Cell::simulated), tr("simulated"), filled(simulatedBrush()));
     for (const int snr : {0, 20, 40, 60, 80})
@@ -218,8 +223,6 @@ void TokenView::drawLegend(QPainter& painter, const Layout& at) const {
               : snr == 80 ? "80+"
                           : QString::number(snr),
               filled(errorColour(snr)));
-    entry(anyCell([](const TokenChart::Cell& cell) { return cell.snr == -INFINITY; }), tr("NaN, Inf or shape"),
-          filled(QColor(ColourScale::nanColour)));
     entry(anyCell([](const TokenChart::Cell& cell) { return std::isnan(cell.snr); }), tr("not compared"),
           [&](const QRectF& box) { painter.setPen(theme().border), painter.drawRect(box); });
 }

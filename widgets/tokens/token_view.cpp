@@ -81,10 +81,10 @@ TokenView::Layout TokenView::layOut() const {
     for (std::size_t i = 0; i < at.bands.size(); i += folded)
         bands.push_back({at.bands[i].first, at.bands[std::min(i + folded, at.bands.size()) - 1].end});
     at.bands = bands;
-    double gutter = fontMetrics().horizontalAdvance(tr("SNR, dB") + " 10–140");
+    double gutter = fontMetrics().horizontalAdvance(tr("SNR, dB") + "  -30–130");
     for (const TokenChart::Layer& layer : chart_.layers)
         gutter = std::max<double>(gutter, fontMetrics().horizontalAdvance(byBlock ? layer.block : layer.name));
-    gutter = std::round(std::min(gutter, 0.3 * canvas().width())) + 16;
+    gutter = std::round(std::min(gutter, 0.35 * canvas().width())) + 16;
     const double width = std::max(20.0, canvas().width() - gutter - 10);
     at.fed = {gutter, 4, width, line + 2};
     at.kl = {gutter, at.fed.bottom() + 2, width, lane};

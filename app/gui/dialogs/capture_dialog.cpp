@@ -118,26 +118,33 @@ void CaptureDialog::addPaths(QFormLayout* form, Part part, const QString& name, 
     edit->setAccessibleName(name);
     edit->setPlaceholderText(joined(found).isEmpty() ? tr("none found") : joined(found));
     QToolButton* browse = makeButton("…", tr("Choose: %1").arg(name));
-    connect(browse, &QToolButton::clicked, this, [=, this] {
-        const bool several = part == Data || part == Inputs || part == Outputs || part == Runtimes || part == Artifacts;
-        const QStringList chosen = several ? QFileDialog::getOpenFileNames(this, name, pathText(path_))
-                                           : QStringList(QFileDialog::getOpenFileName(this, name, pathText(path_)));
-        if (!chosen.join("").isEmpty()) edit->setText(chosen.join(separator));
-    });
+    connect(browse, &QToolButton::clicked, this, [this, part] { chooseFiles(part); });
     QHBoxLayout* row = makeRow({edit, browse});
     row->setContentsMargins({});
     form->addRow(name, row);
     paths_[part] = edit;
 }
 
-void CaptureDialog::goTo(Control control) {
-    // In the order of Control.
-    const std::array<QWidget*, 13> fields = {
-        paths_[Dump],    paths_[Buffer],    paths_[Program],   paths_[Record], paths_[Data], paths_[Inputs],
-        paths_[Outputs], paths_[Artifacts], paths_[Tokenizer], method_,        case_,        unit_,
-        dtype_};
-    QWidget* field = fields.at(static_cast<std::size_t>(control));
-    if (field) field->setFocus();
+bool CaptureDialog::chooseFiles(Part part) {
+    const bool several = part == Data || part == Inputs || part == Outputs || part == Runtimes || part == Artifacts;
+    const QString name = paths_[part]->accessibleName();
+    const QString folder = pathText(isFolder(path_) ? path_ : path_.parent_path());
+    QWidget* owner = isVisible() ? this : parentWidget();
+    const QStringList chosen = several ? QFileDialog::getOpenFileNames(owner, name, folder)
+                                       : QStringList(QFileDialog::getOpenFileName(owner, name, folder));
+    if (chosen.join("").isEmpty()) return false;
+    paths_[part]->setText(chosen.join(separator));
+    return true;
+}
+
+bool CaptureDialog::askFor(Control control) {
+    // Both are in the order of Control.
+    constexpr std::array parts = {Dump, Buffer, Program, Record, Data, Inputs, Outputs, Artifacts, Tokenizer};
+    const std::array<QWidget*, 4> others = {method_, case_, unit_, dtype_};
+    const auto place = static_cast<std::size_t>(control);
+    if (place < parts.size()) return chooseFiles(parts[place]);
+    if (QWidget* field = others.at(place - parts.size())) field->setFocus();
+    return exec() == Accepted;
 }
 
 CaptureRequest CaptureDialog::request() const {

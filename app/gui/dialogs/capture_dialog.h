@@ -24,8 +24,9 @@ public:
 
     CaptureRequest request() const;
     static bool has(Control control) { return control <= Control::RawTensors; }
-    /// Gives the keyboard to that control's field.
-    void goTo(Control control);
+    /// Asks only for the files, if that control is for some; otherwise shows the dialog with the keyboard on its
+    /// field. Returns false if the user cancels.
+    bool askFor(Control control);
 
 private:
     /// The fields for files, in the order of their rows.
@@ -45,6 +46,8 @@ private:
         PartCount
     };
 
+    /// Returns whether any were chosen.
+    bool chooseFiles(Part part);
     void addTensorFields(QFormLayout* form, const Capture& capture);
     void addPaths(QFormLayout* form, Part part, const QString& name, const std::vector<Path>& given,
                   const std::vector<Path>& found);

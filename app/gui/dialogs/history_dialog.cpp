@@ -46,6 +46,10 @@ HistoryDialog::HistoryDialog(const Document& document, const History& history, c
     };
     for (const QComboBox* name : {model_, device_}) connect(name, &QComboBox::editTextChanged, this, check);
     check();
+    if (!subject.model.empty() && !subject.device.empty()) {
+        commit_->setFocus();
+        commit_->selectAll();
+    }
     connect(buttons, &QDialogButtonBox::accepted, this, &QDialog::accept);
     connect(buttons, &QDialogButtonBox::rejected, this, &QDialog::reject);
 }

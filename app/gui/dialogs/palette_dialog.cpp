@@ -75,10 +75,11 @@ void PaletteDialog::showMatches() {
         item->setForeground(1, theme().faint);
     }
     list_->setCurrentItem(list_->topLevelItem(0));
+    if (!list_->currentItem()) (new QTreeWidgetItem(list_, {tr("Nothing has all those words.")}))->setDisabled(true);
 }
 
 void PaletteDialog::takeCurrent() {
-    if (!list_->currentItem()) return;
+    if (!list_->currentItem() || list_->currentItem()->isDisabled()) return;
     // The command may open a dialog, which must not find this one in its way.
     QMetaObject::invokeMethod(parent(), choices_[list_->currentItem()->data(0, Qt::UserRole).toInt()].take,
                               Qt::QueuedConnection);

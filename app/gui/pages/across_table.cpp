@@ -86,6 +86,8 @@ AcrossTable::AcrossTable(const QString& name)
     view_->setSelectionMode(QAbstractItemView::SingleSelection);
     view_->setTabKeyNavigation(false);
     view_->setWordWrap(false);
+    view_->setTextElideMode(Qt::ElideMiddle);
+    view_->horizontalHeader()->setResizeContentsPrecision(200);
     view_->setContextMenuPolicy(Qt::CustomContextMenu);
     view_->verticalHeader()->hide();
     view_->verticalHeader()->setDefaultSectionSize(fontMetrics().lineSpacing() + 8);
@@ -112,7 +114,7 @@ void AcrossTable::setColumns(const QString& title, const QList<Column>& columns,
         };
         view_->setColumnHidden(column, !result || std::ranges::none_of(result->ops, hasFigure));
     }
-    view_->resizeColumnsToContents();
+    fitColumns();
     for (int row = 0; row < model_->rowCount({}); ++row) {
         const OpsAcross::Row& ops = model_->rows[row];
         const auto isWanted = [&](const OpResult* op) { return op && (key.empty() ? op->suspect : op->key == key); };
@@ -121,6 +123,20 @@ void AcrossTable::setColumns(const QString& title, const QList<Column>& columns,
         view_->scrollTo(view_->currentIndex(), QAbstractItemView::PositionAtCenter);
         break;
     }
+}
+
+void AcrossTable::fitColumns() {
+    // The names give way to the figures, down to this many letters.
+    constexpr int leastLetters = 24;
+    view_->resizeColumnsToContents();
+    const int figures = view_->horizontalHeader()->length() - view_->columnWidth(0);
+    const int spare = width() - figures - style()->pixelMetric(QStyle::PM_ScrollBarExtent);
+    view_->setColumnWidth(
+        0, std::min(view_->columnWidth(0), std::max(spare, leastLetters * fontMetrics().averageCharWidth())));
+}
+
+void AcrossTable::resizeEvent(QResizeEvent* /*event*/) {
+    fitColumns();
 }
 
 Table AcrossTable::table() const {

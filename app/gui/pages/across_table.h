@@ -30,9 +30,13 @@ public:
 Q_SIGNALS:
     void chosen(int column, const std::optional<etscope::OpAddress>& op);
 
+protected:
+    void resizeEvent(QResizeEvent* event) override;
+
 private:
     class Model;
 
+    void fitColumns();
     void showMenu(QPoint point);
     void choose(const QModelIndex& index);
 

@@ -1,15 +1,20 @@
 #include "app/gui/pages/history_page.h"
 
+#include <QApplication>
+#include <QClipboard>
 #include <QEvent>
 #include <QFileDialog>
 #include <QHeaderView>
 #include <QLabel>
+#include <QMessageBox>
+#include <QPainter>
 #include <QPushButton>
 #include <QSplitter>
 #include <QStandardPaths>
 #include <QTableWidget>
 
 #include "app/gui/dialogs/history_dialog.h"
+#include "app/gui/export/export_dialogs.h"
 #include "app/gui/pages/across_table.h"
 #include "app/gui/shell/controls.h"
 #include "core/base/folder_filter.h"
@@ -23,19 +28,23 @@ namespace etscope {
 namespace {
 
 /// A figure for each result, where NaN is none. The points from the first that is worse on are red.
-PlotData historyChart(const ResultSeries& series, const QList<double>& figures, const Regression* regression) {
+PlotData historyChart(const ResultSeries& series, const QList<double>& figures, const Regression* regression,
+                      Regression::Kind kind) {
+    const bool marksFailures = kind == Regression::Kind::Accuracy;
     PlotSeries line{PlotSeries::Kind::Line, {}, theme().faint};
     PlotSeries usual{PlotSeries::Kind::Points, {}, theme().target};
-    PlotSeries worse{PlotSeries::Kind::Points, QObject::tr("worse"), theme().fail};
+    PlotSeries worse{PlotSeries::Kind::Points, marksFailures ? QObject::tr("worse, or fails") : QObject::tr("slower"),
+                     theme().fail};
     for (int place = 0; place < figures.size(); ++place) {
         line.x << place;
         line.y << figures[place];
         if (std::isnan(figures[place])) continue;
-        PlotSeries& points = regression && place >= regression->first ? worse : usual;
+        const bool fails = marksFailures && series.results[place].verdict == CellVerdict::Fail;
+        PlotSeries& points = fails || (regression && place >= regression->first) ? worse : usual;
         points.x << place;
         points.y << figures[place];
     }
-    PlotData chart{.wholeX = true};
+    PlotData chart{.wholeX = true, .marginX = 0.4};
     if (!usual.x.isEmpty() || !worse.x.isEmpty()) chart.series = {line, usual};
     if (!worse.x.isEmpty()) chart.series << worse;
     constexpr int labelLength = 10;
@@ -46,8 +55,6 @@ PlotData historyChart(const ResultSeries& series, const QList<double>& figures, 
 }
 
 PlotData accuracyChart(const ResultSeries& series, const Regression* regression) {
-    // An output that is exact, or not finite, has no figure. It gets a line of the chart to itself, beyond the others.
-    constexpr double tick = 20;
     double low = INFINITY;
     double high = -INFINITY;
     for (const ModelResult& result : series.results) {
@@ -55,18 +62,18 @@ PlotData accuracyChart(const ResultSeries& series, const Regression* regression)
         low = std::min(low, result.snr);
         high = std::max(high, result.snr);
     }
-    const double top = low > high ? tick : (std::floor(high / tick) + 2) * tick;
-    const double bottom = low > high ? 0 : (std::ceil(low / tick) - 2) * tick;
+    const bool hasScale = low <= high;
+    if (!hasScale) low = high = 0;
+    // An output that is exact, or not finite, has no place on the axis, so it lies in a band beyond its end.
+    const double margin = std::max(5.0, 0.2 * (high - low));
     QList<double> figures;
-    for (const ModelResult& result : series.results)
-        figures << (std::isinf(result.snr) ? std::clamp(result.snr, bottom, top) : result.snr);
-    PlotData chart = historyChart(series, figures, regression);
-    chart.yLabel = QObject::tr("SNR of the worst output (dB)");
-    chart.formatY = [=](double y) {
-        if (y == top) return QObject::tr("exact");
-        if (y == bottom) return QObject::tr("not finite");
-        return y < top && y > bottom ? QString::number(y) : QString();
-    };
+    for (const ModelResult& result : series.results) figures << std::clamp(result.snr, low - margin, high + margin);
+    PlotData chart = historyChart(series, figures, regression, Regression::Kind::Accuracy);
+    if (figures.contains(low - margin)) chart.bands << PlotBand{QObject::tr("broken"), low - margin / 2, low - margin};
+    if (figures.contains(high + margin))
+        chart.bands << PlotBand{QObject::tr("exact"), high + margin / 2, high + margin};
+    chart.yLabel = QObject::tr("Worst output's SNR (dB)");
+    chart.formatY = [hasScale](double y) { return hasScale ? toQt(formatNumber(y)) : QString(); };
     chart.message = QObject::tr("No result has compared outputs.");
     return chart;
 }
@@ -82,7 +89,8 @@ PlotData timeChart(const ResultSeries& series, const Regression* regression) {
         figures << (time != result.times.end() && ResultSeries::haveLikeTimes(result, *newest) ? time->time.median
                                                                                                : NAN);
     }
-    PlotData chart = historyChart(series, figures, regression);
+    PlotData chart = historyChart(series, figures, regression, Regression::Kind::Time);
+    chart.fromZero = true;
     chart.yLabel = newest->logsTensors ? QObject::tr("Time of a run, with logging") : QObject::tr("Time of a run");
     chart.formatY = [unit = newest->unit](double ticks) { return toQt(formatTicks(ticks, unit)); };
     return chart;
@@ -144,6 +152,10 @@ HistoryPage::HistoryPage(Session& session)
         setFolder(pathOf(chosen));
         reload();
     });
+    QAction* remove =
+        results_->addAction(tr("Delete this result…"), QKeySequence::Delete, this, &HistoryPage::askToRemove);
+    remove->setShortcutContext(Qt::WidgetShortcut);
+    results_->setContextMenuPolicy(Qt::ActionsContextMenu);
     connect(chooser_, &QComboBox::activated, this, &HistoryPage::showSeries);
     connect(results_, &QTableWidget::currentCellChanged, this, &HistoryPage::showResult);
     for (const Plot* chart : {accuracy_, time_}) {
@@ -223,6 +235,13 @@ void HistoryPage::showSeries() {
     } else {
         banner_->show(Verdict::Fail, tr("WORSE"), answerOf(seriesSentence(shown)));
     }
+    if (series()) {
+        banner_->addButton(tr("Copy as a picture"), [this] { copyPicture(picture(), 2); });
+        banner_->addButton(tr("Copy as Markdown"), [this] {
+            QApplication::clipboard()->setText(
+                toQt(escapeMarkdown(seriesSentence(*series())) + "\n\n" + seriesTable(*series()).markdown()));
+        });
+    }
     const auto ofKind = [&](Regression::Kind kind) {
         const auto found = std::ranges::find(regressions_, kind, &Regression::kind);
         return found == regressions_.end() ? nullptr : &*found;
@@ -273,6 +292,39 @@ void HistoryPage::showResult() {
                      : isFirstWorse      ? tr("Its ops, and those of the better result")
                                          : tr("Its ops, and those of the result before"),
                      columns, isFirstWorse ? regression->op : "");
+}
+
+Picture HistoryPage::picture() const {
+    constexpr QSize usualSize(1100, 440);
+    const auto paint = [this](QPainter& painter, QSize area) {
+        QList<Plot*> charts = {accuracy_, time_};
+        charts.removeIf([](const Plot* chart) { return chart->isHidden(); });
+        const QSize each(area.width() / static_cast<int>(charts.size()), area.height());
+        painter.save();
+        for (Plot* chart : charts) {
+            chart->paintAt(painter, each);
+            painter.translate(each.width(), 0);
+        }
+        painter.restore();
+    };
+    return {usualSize,
+            paint,
+            {tr("%1 on %2").arg(toQt(series()->model), toQt(series()->device)), toQt(seriesSentence(*series()))}};
+}
+
+void HistoryPage::askToRemove() {
+    if (!series() || results_->currentRow() < 0) return;
+    const ModelResult& result = series()->results[results_->currentRow()];
+    QMessageBox question(QMessageBox::Question, "etscope",
+                         tr("Delete the result of %1 on %2 at %3?")
+                             .arg(toQt(result.model), toQt(result.device), toQt(whenLabel(result))),
+                         QMessageBox::Yes | QMessageBox::Cancel, this);
+    question.setTextFormat(Qt::PlainText);
+    question.setDefaultButton(QMessageBox::Cancel);
+    const QString file = pathText(result.file);
+    if (question.exec() != QMessageBox::Yes) return;
+    if (!QFile::remove(file)) return Q_EMIT failed(tr("%1: it cannot be deleted.").arg(file));
+    reload();
 }
 
 void HistoryPage::changeEvent(QEvent* event) {

@@ -4,6 +4,7 @@
 
 #include "app/gui/shell/session.h"
 #include "core/gate/history.h"
+#include "widgets/picture.h"
 
 class QComboBox;
 class QLabel;
@@ -45,6 +46,8 @@ private:
     void showHistory(History history, const std::string& model, const std::string& device);
     void showSeries();
     void showResult();
+    Picture picture() const;
+    void askToRemove();
 
     Session& session_;
     Path folder_;

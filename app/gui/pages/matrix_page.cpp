@@ -11,12 +11,14 @@
 #include <QSplitter>
 #include <QStyledItemDelegate>
 #include <QTableWidget>
+#include "app/gui/export/export_dialogs.h"
 #include "app/gui/pages/across_table.h"
 #include "app/gui/shell/controls.h"
 #include "core/base/text.h"
 #include "core/gate/gate_report.h"
 #include "widgets/banner.h"
 #include "widgets/picture.h"
+#include "widgets/table/table_picture.h"
 #include "widgets/theme.h"
 
 namespace etscope {
@@ -198,13 +200,26 @@ void MatrixPage::showOps() {
     ops_->setColumns(tr("Ops of %1. A double click opens one.").arg(toQt(model_->cells[0].subject.model)), columns);
 }
 
+Picture MatrixPage::picture() const {
+    Table table{{"model"}};
+    for (const std::string& device : matrix_->devices()) table.headings.push_back(" " + device);
+    for (const std::string& model : matrix_->models()) {
+        TableRow& row = table.rows.emplace_back(TableRow{model});
+        for (const std::string& device : matrix_->devices()) {
+            const MatrixCell* cell = matrix_->cell(model, device);
+            row.emplace_back(cell ? joinSentences({verdictWord(cell->verdict), figuresOf(*cell)}) : "");
+        }
+    }
+    return tablePicture(std::move(table), font(), {toQt(verdictWord(matrix_->verdict()) + ": " + tally(*matrix_))});
+}
+
 void MatrixPage::showExports() {
     if (!matrix_) return;
     auto* menu = new QMenu(this);
     menu->setAttribute(Qt::WA_DeleteOnClose);
     menu->addAction(tr("&Copy as Markdown"), this,
                     [this] { QApplication::clipboard()->setText(toQt(matrixMarkdown(*matrix_))); });
-    menu->addAction(tr("Copy as a &picture"), this, [this] { QApplication::clipboard()->setPixmap(grab()); });
+    menu->addAction(tr("Copy as a &picture"), this, [this] { copyPicture(picture(), 2); });
     menu->addSeparator();
     const auto offer = [&](const QString& text, const QString& name, const std::function<std::string()>& content) {
         menu->addAction(text, this, [=, this] { Q_EMIT saving(name, content()); });
@@ -212,7 +227,7 @@ void MatrixPage::showExports() {
     offer(tr("&Markdown…"), "matrix.md", [this] { return matrixMarkdown(*matrix_); });
     offer(tr("J&Unit XML…"), "matrix.xml", [this] { return matrixJunit(*matrix_); });
     offer(tr("&JSON…"), "matrix-result.json", [this] { return matrixJson(*matrix_); });
-    offer(tr("PN&G…"), "matrix.png", [this] { return encodePng(grab().toImage()).toStdString(); });
+    offer(tr("PN&G…"), "matrix.png", [this] { return encodePng(picture().toImage(2)).toStdString(); });
     offer(tr("This model's &ops as CSV…"), "ops.csv", [this] { return ops_->table().csv(); });
     menu->popup(banner_->mapToGlobal(QPoint(banner_->width() - menu->sizeHint().width(), banner_->height())));
 }
@@ -231,10 +246,10 @@ void MatrixPage::choose(const MatrixCell* cell, const std::optional<OpAddress>& 
     if (!file.reference.empty()) {
         workspace.setup.kind = Comparison::Kind::Captures;
         workspace.setup.reference = requestOf(file.reference);
-        workspace.captures.push_back(requestOf(file.reference));
+        workspace.captures.push_back({requestOf(file.reference)});
     }
     for (const MatrixCell& other : matrix_->cells) {
-        if (other.subject.model == cell->subject.model) workspace.captures.push_back(requestOf(other.subject.device));
+        if (other.subject.model == cell->subject.model) workspace.captures.push_back({requestOf(other.subject.device)});
     }
     Q_EMIT chosen(workspace, op);
 }

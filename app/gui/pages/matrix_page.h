@@ -4,6 +4,7 @@
 #include "app/gui/shell/job.h"
 #include "core/gate/matrix.h"
 #include "core/session/workspace.h"
+#include "widgets/picture.h"
 
 class QLabel;
 class QTableWidget;
@@ -40,6 +41,7 @@ private:
     void showMatrix();
     void showCell();
     void showOps();
+    Picture picture() const;
     void showExports();
     void choose(const MatrixCell* cell, const std::optional<OpAddress>& op);
     const MatrixCell* cellAt(int row, int column) const;

@@ -12,6 +12,10 @@
 namespace etscope {
 namespace {
 
+QString runLink(RunId run) {
+    return link(QString("show-run:%1").arg(int{run}), QObject::tr("run %1").arg(int{run}));
+}
+
 void addFigures(Sheet& sheet, const Selection& selection) {
     const TensorPair& pair = *selection.figures;
     const Diagnosis& diagnosis = selection.document->diagnosis;
@@ -167,6 +171,8 @@ QString DetailsPanel::compose() const {
         QString evidence = toQt(suspect->cause.evidence);
         if (!evidence.isEmpty()) evidence = evidence.left(1).toUpper() + evidence.mid(1) + ". ";
         sheet.paragraph(evidence.toHtmlEscaped() + escaped(evidenceSentence(*suspect)));
+        if (suspect->op.run != selection.runs[Target] && suspect->basis != Suspect::Basis::Simulation)
+            sheet.paragraph(coloured(tr("Those figures are of %1.").arg(runLink(suspect->op.run)), theme().faint));
         if (suspect->cause.cure) sheet.paragraph(escaped(cureSentence(suspect->cause)));
         QStringList candidates;
         for (const OpRef op : suspect->candidates) {
@@ -209,10 +215,8 @@ QString DetailsPanel::compose() const {
     if (selection.output && selection.output->isScores())
         sheet.field("As scores", agreementSentence(*selection.output->agreement));
     if (row.tensors && !row.weight && row.ops[Target].run != selection.runs[Target])
-        sheet.field(tr("At worst"), tr("%1, in %2")
-                                        .arg(escaped(formatSnr(row.tensors->diff)),
-                                             link(QString("show-run:%1").arg(int{row.ops[Target].run}),
-                                                  tr("run %1").arg(int{row.ops[Target].run}))));
+        sheet.field(tr("At worst"),
+                    tr("%1, in %2").arg(escaped(formatSnr(row.tensors->diff)), runLink(row.ops[Target].run)));
     if (row.weight) sheet.field("Change", row.weight->change);
     if (!selection.tensors.empty()) addQuantisation(sheet, selection.tensors[0]);
     addPartition(sheet, selection);
@@ -248,7 +252,8 @@ QString FindingsPanel::compose() const {
          std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
         const int row = open.rows.find(Target, suspect.op);
         sheet.heading(coloured(tr("Suspect "), theme().fail) +
-                      (row < 0 ? QString() : link("worst:" + QString::number(row), escaped(open.rows[row].label()))));
+                      (row < 0 ? QString()
+                               : link("worst:" + QString::number(row), escaped(suspectLabel(open.target(), suspect)))));
         sheet.paragraph(escaped(std::string(nameOf(suspect.cause.kind)) + ": " + suspect.cause.evidence + ". " +
                                 cureSentence(suspect.cause)));
     }

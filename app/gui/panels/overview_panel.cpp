@@ -53,13 +53,14 @@ QString holdingsTable(const Document& document) {
 
 OverviewPanel::OverviewPanel(Session& session) : TextPanel(session, tr("Overview of the program")) {
     connect(&session, &Session::documentChanged, this, [this](bool fresh) {
-        const Document& shown = *session_.document();
-        const auto& inventory = shown.diagnosis.evidence->program.inventory;
         if (fresh) unfolded_.clear();
-        sections_ = deviceSections(shown.target());
-        if (inventory) std::ranges::move(programSections(shown.target(), *inventory), std::back_inserter(sections_));
+        sections_ = deviceSections(session_.document()->target());
+        isListed_ = false;
+        listing_.cancel();
+        listProgram();
         refresh();
     });
+    connect(&listing_, &Job::failed, &session, &Session::failed);
     connect(this, &TextPanel::requested, this, [this](const QString& action) {
         const QUrl asked(action);
         if (asked.scheme() != "section") return;
@@ -68,6 +69,26 @@ OverviewPanel::OverviewPanel(Session& session) : TextPanel(session, tr("Overview
         refresh();
         verticalScrollBar()->setValue(scrolled);
     });
+}
+
+void OverviewPanel::setWatched(bool watched) {
+    isWatched_ = watched;
+    listProgram();
+}
+
+void OverviewPanel::listProgram() {
+    const DocumentHandle document = session_.document();
+    if (!isWatched_ || !document || !document->target().program || std::exchange(isListed_, true)) return;
+    listing_.start(
+        [document](Progress& /*progress*/) {
+            // A comparison of two captures has had no need of it.
+            const auto& known = document->diagnosis.evidence->program.inventory;
+            return programSections(document->target(), known ? *known : takeInventory(document->target()));
+        },
+        [this](std::vector<Section> sections) {
+            std::ranges::move(sections, std::back_inserter(sections_));
+            refresh();
+        });
 }
 
 bool OverviewPanel::applies(const Document& document) const {

@@ -14,13 +14,19 @@ public:
 
     bool applies(const Document& document) const override;
     Picture picture() override;
+    void setWatched(bool watched) override;
 
 protected:
     QString compose() const override;
 
 private:
+    void listProgram();
+
     std::vector<Section> sections_;
     std::set<std::size_t> unfolded_;  ///< those that show all their rows
+    bool isWatched_ = false;
+    bool isListed_ = false;
+    Job listing_;
 };
 
 }  // namespace etscope

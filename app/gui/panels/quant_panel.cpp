@@ -46,7 +46,7 @@ QString trialText(const QuantLayer& layer, const QuantTrial& trial) {
     const QString name = toQt(layerLabel(layer));
     switch (trial.kind) {
     case QuantTrial::Kind::Float: return QObject::tr("%1 in float").arg(name);
-    case QuantTrial::Kind::Cure: return QObject::tr("%1 cured").arg(name);
+    case QuantTrial::Kind::Cure: return QObject::tr("%1 as advised").arg(name);
     case QuantTrial::Kind::Dragged: break;
     }
     return QObject::tr("%1 from %2 to %3")
@@ -356,7 +356,10 @@ void QuantPanel::tryOut(std::optional<QuantTrial> change) {
 
 void QuantPanel::simulateTrials() {
     trying_.cancel();
-    changes_->setText(report_ ? tr("Outputs, simulated: %1").arg(toQt(qualityText(report_->quality))) : QString());
+    changes_->setText(
+        report_ ? tr("Outputs of %1, simulated: %2")
+                      .arg(toQt(counted(std::ssize(report_->losses), "input")), toQt(qualityText(report_->quality)))
+                : QString());
     if (changes().empty()) return;
     QStringList listed;
     for (const QuantTrial& each : trials_) {
@@ -364,11 +367,16 @@ void QuantPanel::simulateTrials() {
         if (changed != report_->layers.end()) listed << trialText(*changed, each);
     }
     const auto show = [this, before = changes_->text(), listed](const QString& after) {
-        changes_->setText(tr("%1 → %2\nChanges: %3").arg(before, after, listed.join("; ")));
+        changes_->setText(tr("%1\nWith %2: %3").arg(before, listed.join("; "), after));
     };
     show("…");
-    trying_.start([report = report_, tried = changes()](Progress& progress) { return report->whatIf(tried, progress); },
-                  [show](const Quality& quality) { show(toQt(qualityText(quality))); });
+    trying_.start(
+        [report = report_, tried = changes()](Progress& progress) { return report->whatIf(tried, progress); },
+        [show, now = report_->quality](const Quality& quality) {
+            const bool fallsAlone = quality.top1() < now.top1() && quality.kl < now.kl;
+            show(toQt(qualityText(quality)) +
+                 (fallsAlone ? tr(". Top-1 falls while the scores get closer, as near ties can make it.") : QString()));
+        });
 }
 
 Picture QuantPanel::picture() {

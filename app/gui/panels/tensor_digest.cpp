@@ -132,14 +132,18 @@ void TensorPanel::showForm() {
     fitControls();
     if (shown != digest_) return digesting_.cancel();
 
-    // Where the sides first choose otherwise, or else where they differ most; by itself, the last token's.
+    // A generation goes on from its last token's scores. Others are shown where the sides first choose otherwise, or
+    // else where they differ most.
     const ImageSource& source = content.slice->source();
+    const bool isOfAStep = scores && output &&
+                           std::ranges::any_of(selection_->document->diagnosis.runs,
+                                               [](const RunPair& pair) { return pair.tokens != nullptr; });
     const std::int64_t differing =
         scores && output && output->agreement ? output->agreement->firstDifference * shape.back() : -1;
-    const std::int64_t position = view_->picked() ? positionOf(*view_->picked(), shape)
-                                  : differing >= 0 && differing < source.target.count() ? differing
-                                  : source.reference || !scores                         ? profile_->worst
-                                                                                        : source.target.count() - 1;
+    std::int64_t position = profile_->worst;
+    if (differing >= 0 && differing < source.target.count()) position = differing;
+    if (isOfAStep || (scores && !source.reference)) position = source.target.count() - 1;
+    if (view_->picked()) position = positionOf(*view_->picked(), shape);
     Shape place = unravel(position, shape);
     place.resize(place.size() - (scores ? 1 : 3));
     digestPlace_ =

@@ -64,8 +64,10 @@ TokenChart tokenChart(const Document& document, const Generation& generation) {
             if (layer == chart.layers.end())
                 layer = chart.layers.insert(
                     next, {name, toQt(error.block), std::vector<TokenChart::Cell>(generation.steps.size())});
-            layer->cells[chart.steps.size()] = {snrAt(error.error), document.rows.find(Target, error.op),
-                                                error.simulated};
+            // Against a reference of zeros any error is infinite, and that is no NaN.
+            const double snr =
+                error.broken ? -INFINITY : std::max(snrAt(error.error), std::numeric_limits<double>::lowest());
+            layer->cells[chart.steps.size()] = {snr, document.rows.find(Target, error.op), error.simulated};
             next = layer + 1;
         }
         chart.steps.push_back({step.runs->target, toQt(feedText(comparison, step.runs->tokens->fed[Target])),

@@ -35,10 +35,22 @@ CaptureList::CaptureList(Session& session) : session_(session) {
     connect(&session, &Session::failed, this, [this] { next_.reset(); });
 }
 
-std::vector<CaptureRequest> CaptureList::requests() const {
-    std::vector<CaptureRequest> all;
-    for (const Entry& entry : entries_) all.push_back(entry.request);
+std::vector<ListedCapture> CaptureList::listed() const {
+    std::vector<ListedCapture> all;
+    for (const Entry& entry : entries_) {
+        const Kept kept = std::ssize(all) == placeOf(Target) ? Kept() : keptFor(entry.request.path);
+        all.push_back({entry.request, kept.suspect, kept.reason});
+    }
     return all;
+}
+
+void CaptureList::keep(const Path& capture, Kept kept) {
+    kept_[wholePathOf(capture)] = std::move(kept);
+}
+
+CaptureList::Kept CaptureList::keptFor(const Path& capture) const {
+    const auto found = kept_.find(wholePathOf(capture));
+    return found == kept_.end() ? Kept() : found->second;
 }
 
 int CaptureList::find(const Path& path) const {
@@ -97,7 +109,11 @@ void CaptureList::showDocument(bool fresh) {
     job_.cancel();
     if (fresh && next_) {
         entries_.clear();
-        for (const CaptureRequest& request : *next_) put(request);
+        kept_.clear();
+        for (const ListedCapture& each : *next_) {
+            put(each.request);
+            keep(each.request.path, {each.suspect, each.reason});
+        }
         next_.reset();
     }
     // After a reload, any of the files may be new.
@@ -119,7 +135,9 @@ void CaptureList::nameEntries() {
     };
     constexpr int mostParts = 4;
     for (Entry& entry : entries_) {
-        for (int parts = 1; parts <= mostParts; ++parts) {
+        // A file is often called model.pte, and its folder tells more.
+        const int leastParts = QFileInfo(pathText(entry.request.path)).completeBaseName() == "model" ? 2 : 1;
+        for (int parts = leastParts; parts <= mostParts; ++parts) {
             entry.name = endOf(entry, parts);
             const auto isAlike = [&](const Entry& other) { return endOf(other, parts) == entry.name; };
             if (std::ranges::count_if(entries_, isAlike) == 1) break;

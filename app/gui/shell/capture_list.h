@@ -18,14 +18,23 @@ public:
         QString problem;                            ///< why it has no result
     };
 
+    /// What the user left in a capture when it was last the target.
+    struct Kept {
+        std::string suspect;
+        std::string reason;
+        std::vector<QuantTrial> trials;
+    };
+
     explicit CaptureList(Session& session);
 
     const QList<Entry>& entries() const { return entries_; }
-    std::vector<CaptureRequest> requests() const;
+    std::vector<ListedCapture> listed() const;
+    void keep(const Path& capture, Kept kept);
+    Kept keptFor(const Path& capture) const;
     /// The place of the entry that is that side of what is open, or -1.
     int placeOf(Side side) const;
     /// Takes these in place of the others, once the next comparison has opened. With none, the list stays.
-    void replaceOnOpening(std::optional<std::vector<CaptureRequest>> requests) { next_ = std::move(requests); }
+    void replaceOnOpening(std::optional<std::vector<ListedCapture>> captures) { next_ = std::move(captures); }
     void add(const CaptureRequest& request);
     /// The two that are open stay.
     void remove(int place);
@@ -48,8 +57,9 @@ private:
 
     Session& session_;
     QList<Entry> entries_;
-    std::optional<std::vector<CaptureRequest>> next_;
-    Setup basis_;  ///< that the results were worked out for
+    std::optional<std::vector<ListedCapture>> next_;
+    std::map<QString, Kept> kept_;  ///< by whole path
+    Setup basis_;                   ///< that the results were worked out for
     bool isWanted_ = false;
     Job job_;
 };

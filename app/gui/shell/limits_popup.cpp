@@ -36,6 +36,7 @@ LimitsPopup::LimitsPopup(Session& session, QWidget* parent)
     for (std::size_t i = 0; i < names.size(); ++i) {
         fields_[i] = new QLineEdit;
         fields_[i]->setAccessibleName(names[i].first);
+        fields_[i]->setMinimumWidth(fontMetrics().horizontalAdvance(tr("30 billion multiply-adds    ")));
         fields_[i]->setToolTip(names[i].second);
         form_->addRow(names[i].first, fields_[i]);
         connect(fields_[i], &QLineEdit::textEdited, this, &LimitsPopup::apply);
@@ -75,9 +76,9 @@ void LimitsPopup::showSetup() {
         {policy.minSnr, tr("the preset's")},
         {policy.maxKl, tr("none")},
         {policy.minTop1, tr("none")},
-        {options.minJudged, QString::number(ReplayCoverage::enough)},
+        {options.minJudged, tr("%1 of the work").arg(ReplayCoverage::enough)},
         {hasOwnWork ? std::optional(options.budget.work() / workUnit) : std::nullopt,
-         QString::number(Budget::usualWork / workUnit)},
+         tr("%1 billion multiply-adds").arg(Budget::usualWork / workUnit)},
     }};
     for (std::size_t i = 0; i < values.size(); ++i) {
         const auto& [given, usual] = values[i];

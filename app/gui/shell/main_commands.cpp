@@ -20,6 +20,7 @@
 #include "app/gui/shell/setup_bar.h"
 #include "app/gui/shell/trail.h"
 #include "app/gui/shell/workbench.h"
+#include "core/base/text.h"
 #include "core/compare/op_names.h"
 #include "widgets/banner.h"
 
@@ -67,8 +68,7 @@ void MainWindow::editCapture(Setup setup, Side side, std::optional<Control> cont
     const bool isOpen =
         document && document->sides[side] && document->sides[side]->opened->request.path == request.path;
     CaptureDialog dialog(isOpen ? document->rows.capture(side) : nullptr, request, this);
-    if (control) dialog.goTo(*control);
-    if (dialog.exec() != QDialog::Accepted) return;
+    if (control ? !dialog.askFor(*control) : dialog.exec() != QDialog::Accepted) return;
     request = dialog.request();
     // What a program is given decides which answer there is to open on.
     if (isOpen && document->ran()) return session_.change(setup);
@@ -193,8 +193,12 @@ void MainWindow::showPalette() {
         }
     }
     const DocumentHandle document = session_.document();
-    for (int index = 0; document && index < document->rows.size(); ++index) {
-        const OpRow& row = document->rows[index];
+    std::vector<const OpRow*> rows;
+    for (int index = 0; document && index < document->rows.size(); ++index) rows.push_back(&document->rows[index]);
+    // Whoever types a layer's name means its own op, and not the quantisers that are listed with it.
+    std::stable_partition(rows.begin(), rows.end(), [](const OpRow* row) { return !contains(row->name, "quantize"); });
+    for (const OpRow* each : rows) {
+        const OpRow& row = *each;
         choices.push_back({toQt(withPlace(row.label(), row.source)), tr("op"), [this, key = row.key] {
                                showPage(comparison_);
                                session_.select(session_.document()->rows.find(key));

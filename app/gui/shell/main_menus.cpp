@@ -185,10 +185,12 @@ void MainWindow::buildGoMenu() {
 void MainWindow::buildViewMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&View"));
     for (std::size_t index = 0; index < jobTitles.size(); ++index) {
-        addCommand(menu, tr(jobTitles[index]), Qt::CTRL | static_cast<Qt::Key>(Qt::Key_1 + index), [this, index] {
-            workbench_->showJob(static_cast<JobTab>(index));
-            workbench_->reveal(workbench_->front().name);
-        });
+        jobActions_ << menu->addAction(tr(jobTitles[index]), Qt::CTRL | static_cast<Qt::Key>(Qt::Key_1 + index), this,
+                                       [this, index] {
+                                           showPage(comparison_);
+                                           workbench_->showJob(static_cast<JobTab>(index));
+                                           workbench_->reveal(workbench_->front().name);
+                                       });
     }
     QMenu* panels = menu->addMenu(tr("&Panel"));
     for (const ViewEntry& entry : viewTable()) {

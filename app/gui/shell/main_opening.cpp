@@ -28,32 +28,25 @@ bool MainWindow::open(const Workspace& workspace, const std::optional<OpAddress>
     return true;
 }
 
-bool MainWindow::compareWith(const Setup& setup, const std::optional<OpAddress>& op) {
-    if (!session_.document()) return open({setup}, op);
-    // Notes and pictures stay. A marked op is one of the old target's, and would name some other op of the new one.
-    const bool losesMark =
-        !session_.conclusion().suspect.empty() && setup.target.path != session_.document()->setup.target.path;
-    if (losesMark) {
-        const QString question = tr("The op that you marked belongs to %1. Forget the mark?");
-        if (QMessageBox::question(
-                this, "etscope",
-                question.arg(toQt(session_.document()->target().label).toHtmlEscaped()).prepend("<p>")) !=
-            QMessageBox::Yes)
-            return false;
-        unmarkSuspect();
+void MainWindow::compareWith(const Setup& setup, const std::optional<OpAddress>& op) {
+    if (!session_.document()) {
+        open({setup}, op);
+        return;
     }
+    // Notes and pictures stay. A marked op and the quantisers that are being tried belong to their target.
+    const Conclusion& conclusion = session_.conclusion();
+    captures_.keep(session_.document()->setup.target.path,
+                   {conclusion.suspect, conclusion.reason, workbench_->viewpoint().trials});
+    const CaptureList::Kept kept = captures_.keptFor(setup.target.path);
     opening_.clear();
     startsAfresh_ = false;
     captures_.replaceOnOpening(std::nullopt);
-    workbench_->switchTo(setup, op);
-    return true;
+    workbench_->switchTo(
+        {.setup = setup, .viewpoint = {.trials = kept.trials}, .conclusion = {kept.suspect, kept.reason}}, op);
 }
 
 void MainWindow::chooseCapture(Side side, int place, const std::optional<OpAddress>& op) {
-    if (place != captures_.placeOf(side)) {
-        compareWith(captures_.setupWith(side, place), op);
-        return;
-    }
+    if (place != captures_.placeOf(side)) return compareWith(captures_.setupWith(side, place), op);
     showPage(comparison_);
     if (op) session_.selectAtWorst(session_.document()->rows.find(*op));
 }
@@ -73,7 +66,7 @@ void MainWindow::openPaths(const QStringList& paths) {
     }
     Workspace workspace{paths.size() > 1 ? Setup{Comparison::Kind::Captures, CaptureRequest{first}, {pathOf(paths[1])}}
                                          : setupOf({first})};
-    for (const QString& path : paths.size() > 2 ? paths : QStringList()) workspace.captures.push_back({pathOf(path)});
+    for (const QString& path : paths.size() > 2 ? paths : QStringList()) workspace.captures.push_back({{pathOf(path)}});
     open(workspace);
 }
 
@@ -145,6 +138,8 @@ void MainWindow::saveWorkspaceFile(bool ask) {
                                          name.isEmpty() ? toQt(session_.document()->target().label) + ".etscope" : name,
                                          tr("Workspace (*.etscope)"));
     if (name.isEmpty()) return;
+    if (QFileInfo(name).suffix().isEmpty() && !QFileInfo::exists(name) && !QFileInfo::exists(name + ".etscope"))
+        name += ".etscope";
     try {
         saveWorkspace(pathOf(name), workspace());
         workspacePath_ = name;
@@ -159,7 +154,7 @@ void MainWindow::saveWorkspaceFile(bool ask) {
 
 Workspace MainWindow::workspace() const {
     Workspace whole = workbench_->workspace();
-    whole.captures = captures_.requests();
+    whole.captures = captures_.listed();
     whole.history = history_->folder();
     return whole;
 }
@@ -168,8 +163,10 @@ bool MainWindow::mayDropNotes() {
     const auto unsaved = [this] {
         const QTextDocument& notes = *workbench_->panel<NotesPanel>().document();
         const Conclusion& conclusion = session_.conclusion();
+        const bool hasOtherMarks =
+            std::ranges::any_of(captures_.listed(), [](const ListedCapture& each) { return !each.suspect.empty(); });
         return (notes.isModified() && !notes.isEmpty()) ||
-               (concluded_ && (!conclusion.suspect.empty() || !conclusion.exhibits.empty()));
+               (concluded_ && (hasOtherMarks || !conclusion.suspect.empty() || !conclusion.exhibits.empty()));
     };
     if (!unsaved()) return true;
     const auto answer =

@@ -93,10 +93,22 @@ void MainWindow::showPage(QWidget* page) {
     historyAction_->setChecked(page == history_);
     captures_.setWanted(page == across_);
     fitSideList();
+    for (QAction* action : jobActions_) action->setEnabled(session_.document() != nullptr);
+    setWindowTitle(titleOfPage());
     if (isComparison) return;
     page->setFocus();
     if (page == across_) showAcross();
     if (page == history_) history_->reload();
+}
+
+QString MainWindow::titleOfPage() const {
+    const QWidget* page = pages_->currentWidget();
+    if (page == welcome_) return "etscope";
+    if (page == history_) return tr("History — etscope");
+    if (page == matrix_) return pathText(matrix_->matrix()->file.path.filename()) + " — etscope";
+    const Document& document = *session_.document();
+    return toQt(document.target().label + (document.sides[Reference] ? " against " + referenceTitle(document) : "")) +
+           " — etscope";
 }
 
 void MainWindow::togglePage(QWidget* page) {
@@ -134,7 +146,6 @@ void MainWindow::showMatrix() {
     problem_->hide();
     showPage(matrix_);
     const QString path = pathText(matrix_->matrix()->file.path);
-    setWindowTitle(QFileInfo(path).fileName() + " — etscope");
     if (remembers_) WelcomePage::remember({path});
 }
 

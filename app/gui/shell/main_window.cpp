@@ -14,7 +14,6 @@
 #include "app/gui/shell/controls.h"
 #include "app/gui/shell/device_runs.h"
 #include "app/gui/shell/workbench.h"
-#include "core/report/wording.h"
 #include "widgets/banner.h"
 #include "widgets/theme.h"
 
@@ -49,7 +48,8 @@ MainWindow::MainWindow(bool remembers) : remembers_(remembers), runs_(std::make_
         connect(job, &Job::failed, this, &MainWindow::showProblem);
     connect(runs_.get(), &DeviceRuns::finished, this, [this](const Setup& setup, const QString& news) {
         statusBar()->showMessage(news);
-        hasNews_ = compareWith(setup);
+        hasNews_ = true;
+        compareWith(setup);
     });
 }
 
@@ -108,9 +108,6 @@ void MainWindow::showDocument(bool fresh) {
     // A reload in the background must not take the user away from another page.
     if (!fresh && pages_->currentWidget() != comparison_) return;
     problem_->hide();
-    setWindowTitle(toQt(document.target().label +
-                        (document.sides[Reference] ? " against " + referenceLabel(document.diagnosis) : "")) +
-                   " — etscope");
     showPage(comparison_);
     if (fresh && std::exchange(startsAfresh_, false)) concluded_ = false;
     const bool hasNews = std::exchange(hasNews_, false);

@@ -76,14 +76,15 @@ private:
     void showPage(QWidget* page);
     /// Shows a page, or leaves it if it is shown.
     void togglePage(QWidget* page);
+    QString titleOfPage() const;
     void fitSideList();
     void showAcross();
     void showMatrix();
     void reloadPage();
 
     // In main_opening.cpp.
-    /// Opens another pair within the same workspace. Returns false if the user would rather not.
-    bool compareWith(const Setup& setup, const std::optional<OpAddress>& op = {});
+    /// Opens another pair within the same workspace.
+    void compareWith(const Setup& setup, const std::optional<OpAddress>& op = {});
     /// Makes an entry of the list of captures that side.
     void chooseCapture(Side side, int place, const std::optional<OpAddress>& op = {});
     /// Offers to locate its captures if they have moved.
@@ -171,7 +172,8 @@ private:
     QAction* reportAction_ = nullptr;
     QAction* dark_ = nullptr;
     QTimer poll_;
-    QList<QAction*> documentActions_;
+    QList<QAction*> documentActions_;  ///< for the page of the comparison
+    QList<QAction*> jobActions_;       ///< which lead back to that page
 };
 
 }  // namespace etscope

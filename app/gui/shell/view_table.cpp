@@ -51,7 +51,7 @@ std::span<const ViewEntry> viewTable() {
         {"profile", "Profile", Lower, makePanel<ProfilePanel>, Speed},
         {"graph", "Graph", Upper, makePanel<GraphPanel>, JobTab::Graph},
         {"artifacts", "Artifacts", Upper, makePanel<ArtifactsPanel>, JobTab::Artifacts},
-        {"overview", "Files and program", Upper, makePanel<OverviewPanel>, Overview, 0.72},
+        {"overview", "Files and program", Upper, makePanel<OverviewPanel>, Overview, 0.68},
         {"memory", "Memory by op", Lower, makePanel<MemoryPanel>, Overview},
         {"details", "Details", Right, makePanel<DetailsPanel>},
         {"source", "Source", Right, makePanel<SourcePanel>},

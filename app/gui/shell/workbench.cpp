@@ -106,7 +106,7 @@ PanelGroup* Workbench::groupAt(JobTab job, Place place) const {
 
 PanelGroup* Workbench::groupOf(const Panel& panel) const {
     if (panel.frame || panel.place == Place::Part) return nullptr;
-    if (panel.isOfAJob()) return groupAt(panel.job, panel.place);
+    if (panel.isOfAJob()) return groupAt(panel.job, isLow_ ? Place::Lower : panel.place);
     return panel.place == Place::Left || isNarrow_ ? left_ : right_;
 }
 
@@ -162,11 +162,7 @@ void Workbench::navigate(int key) {
 }
 
 void Workbench::showDocument(bool fresh) {
-    if (fresh && pending_) {
-        panel<NotesPanel>().setPlainText(toQt(pending_->notes));
-        session.conclude(pending_->conclusion);
-        session.setLabels(std::exchange(pending_, std::nullopt)->labels);
-    }
+    if (fresh && pending_) takePending();
     // Which view shows the answer best is not known from an outline.
     const bool anew = fresh || outlineFront_ == &front();
     if (fresh) enlarged_ = nullptr;
@@ -252,13 +248,28 @@ void Workbench::restore(const Viewpoint& viewpoint) {
 void Workbench::open(const Workspace& workspace, const std::optional<OpAddress>& op) {
     restore(workspace.viewpoint);
     pending_ = workspace;
+    isSwitching_ = false;
     session.open(workspace.setup, {workspace.viewpoint.selection, op, RunId(workspace.viewpoint.run.value_or(-1))});
 }
 
-void Workbench::switchTo(const Setup& setup, const std::optional<OpAddress>& op) {
-    restore({});
-    pending_.reset();
-    session.open(setup, {.op = op});
+void Workbench::switchTo(const Workspace& other, const std::optional<OpAddress>& op) {
+    open(other, op);
+    isSwitching_ = true;
+}
+
+void Workbench::takePending() {
+    const Workspace arrived = *std::exchange(pending_, std::nullopt);
+    if (!isSwitching_) {
+        panel<NotesPanel>().setPlainText(toQt(arrived.notes));
+        session.conclude(arrived.conclusion);
+        session.setLabels(arrived.labels);
+        return;
+    }
+    Conclusion conclusion = session.conclusion();
+    conclusion.suspect = arrived.conclusion.suspect;
+    conclusion.reason = arrived.conclusion.reason;
+    if (conclusion.suspect != session.conclusion().suspect || conclusion.reason != session.conclusion().reason)
+        session.conclude(conclusion);
 }
 
 void Workbench::adopt(const DocumentHandle& document, const Viewpoint& viewpoint) {

@@ -74,8 +74,8 @@ public:
     Viewpoint viewpoint() const;
     Workspace workspace() const;
     void open(const Workspace& workspace, const std::optional<OpAddress>& op = {});
-    /// Opens other captures on their answer, and keeps the notes and the conclusion.
-    void switchTo(const Setup& setup, const std::optional<OpAddress>& op);
+    /// The same, but the notes, the labels and the pictures stay as they are.
+    void switchTo(const Workspace& other, const std::optional<OpAddress>& op);
     /// Shows a document that is loaded already.
     void adopt(const DocumentHandle& document, const Viewpoint& viewpoint);
 
@@ -98,6 +98,7 @@ private:
     const Panel* holderOf(const QWidget* widget) const;
     bool applies(const Panel& panel) const;
     void restore(const Viewpoint& viewpoint);
+    void takePending();
     void showDocument(bool fresh);
 
     // In workbench_layout.cpp.
@@ -115,10 +116,12 @@ private:
     QList<Panel> panels_;
     PanelGroup* enlarged_ = nullptr;
     bool isNarrow_ = false;  ///< the panels of the right column are then tabs of the left one
+    bool isLow_ = false;     ///< a job's views are then tabs of its lower group
     bool isArranging_ = false;
     QList<int> widths_;
     std::map<const QWidget*, QList<int>> heights_;  ///< that the user gave a job, by the view at its top
     std::optional<Workspace> pending_;
+    bool isSwitching_ = false;  ///< of that workspace, only the marked op counts
     std::string wantedFront_;
     const Panel* outlineFront_ = nullptr;  ///< the one that an outline opened on
 };

@@ -15,6 +15,8 @@ namespace {
 
 /// Below this width, three columns would leave the job's views less than half.
 constexpr int leastForThreeColumns = 1100;
+/// Below this height, two views above each other would both be strips.
+constexpr int leastForTwoRows = 480;
 
 /// The window of a floating panel. As a tool of the main window, it shares that one's keys.
 class FloatingFrame : public QWidget {
@@ -96,8 +98,14 @@ void Workbench::fitJob() {
 
 void Workbench::resizeEvent(QResizeEvent* /*event*/) {
     const bool isNarrow = width() < leastForThreeColumns;
-    if (std::exchange(isNarrow_, isNarrow) != isNarrow) return arrange();
-    fitColumns();
+    const bool isLow = height() < leastForTwoRows;
+    if (isNarrow == isNarrow_ && isLow == isLow_) return fitColumns();
+    const Panel& top = front();
+    isNarrow_ = isNarrow;
+    isLow_ = isLow;
+    arrange();
+    // The error curve is the one top view that is worth less than what lies under it.
+    if (groupOf(top) && top.name != std::string_view("errors")) groupOf(top)->setCurrentWidget(top.widget);
 }
 
 void Workbench::enlarge(std::string_view name) {
