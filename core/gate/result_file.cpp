@@ -85,6 +85,9 @@ std::optional<ModelResult> readResult(Bytes bytes) {
     for (const char* name : {"model", "device", "date", "verdict"}) {
         if (!root.has(name)) fail("it has no field \"{}\"", name);
     }
+    // Results are put in order by this text.
+    if (!matchesGlob(root.text("date"), "????-??-??T??:??:??Z"))
+        fail("its date is not in UTC and of the form 2026-03-01T09:30:00Z");
     ModelResult result{.model = printable(root.text("model")),
                        .device = printable(root.text("device")),
                        .commit = printable(root.text("commit")),

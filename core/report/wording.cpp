@@ -69,7 +69,7 @@ std::string formatTolerance(double tolerance) {
 std::string formatSnr(const TensorDiff& diff) {
     if (!diff.compared()) return diff.status == TensorDiff::Status::NoData ? "no data" : "shape";
     if (diff.nonFiniteMismatches > 0) return std::isnan(diff.snrDb) ? "NaN" : "Inf";
-    return diff.maxAbs == 0 ? "exact" : fmt::format("{:.1f} dB", diff.snrDb);
+    return diff.maxAbs == 0 ? "exact" : formatDecibels(diff.snrDb);
 }
 
 std::string diffSentence(const TensorPair& pair) {

@@ -136,9 +136,11 @@ private Q_SLOTS:
         const std::string whole = contentOf(filesIn(folder.path()).at(0));
         folder.write("cut.json", whole.substr(0, whole.size() / 2));
         folder.write("newer.json", replaced(whole, "\"version\": 1", "\"version\": 2"));
+        folder.write("local.json", replaced(whole, "Z\",", "+05:30\","));
         const auto said = run("history", folder.path());
         QCOMPARE(said.status, 2);
-        for (const char* part : {"less accurate at bbb", "cut.json: line", "newer.json: it has version 2"})
+        for (const char* part : {"less accurate at bbb", "cut.json: line", "local.json: its date is not in UTC",
+                                 "newer.json: it has version 2"})
             VERIFY_CONTAINS(said.out, part);
         QCOMPARE(run("history", TempFolder().path()).status, 2);
     }

@@ -284,6 +284,16 @@ private Q_SLOTS:
         QCOMPARE(loadWorkspace(folder / "new.etscope").setup.options.tolerance.presetInUse(), Preset::Auto);
     }
 
+    void aWorkspaceOfVersion4HasItsListAndItsHistory() {
+        const TempFolder folder;
+        saveWorkspace(folder / "copy.etscope", loadWorkspace(dataPath("workspaces/version-4.etscope")));
+        const Workspace workspace = loadWorkspace(folder / "copy.etscope");
+        QVERIFY(std::filesystem::equivalent(workspace.captures.at(0).request.path, capturePath("01")));
+        QCOMPARE(workspace.captures[0].reason, "It is new.");
+        QCOMPARE(workspace.history.filename(), "history-version-1");
+        QCOMPARE(workspace.setup.options.budget.work(), 5e9);
+    }
+
     void aWorkspaceOfVersion2OpensWhole() {
         const Workspace workspace = loadWorkspace(dataPath("workspaces/version-2.etscope"));
         QVERIFY(workspace.setup.options.tolerance.preset == Preset::Backend &&

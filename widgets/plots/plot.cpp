@@ -167,6 +167,7 @@ void Plot::rebuild() {
         return series.kind == PlotSeries::Kind::Bars || series.kind == PlotSeries::Kind::Steps;
     });
     plot_->xAxis->setRange(plot_->xAxis->range().lower - data_.marginX, plot_->xAxis->range().upper + data_.marginX);
+    if (data_.fromZero) plot_->yAxis->setRangeUpper(1.1 * plot_->yAxis->range().upper);
     if (filled || data_.fromZero) plot_->yAxis->setRangeLower(data_.logY ? 0.5 : 0);
 }
 
