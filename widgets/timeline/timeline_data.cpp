@@ -298,7 +298,10 @@ TimelineData buildTimeline(const OpRows& rows, RunIds runs, bool allRuns,
             builder.addRun(capture->runs[runs[side]], runs[side], capture->runs[runs[side]].start);
         }
         builder.finish(urgency);
-        data.titles[side] = toQt(capture->label);
+        // A trace goes by its file's name, whose endings would be all that is left of it in a narrow margin.
+        const QString label = toQt(capture->label);
+        data.titles[side] =
+            capture->kind == Capture::Kind::Trace ? label.section('.', 0, 0, QString::SectionSkipEmpty) : label;
     }
     if (!allRuns) link(data, rows);
     return data;

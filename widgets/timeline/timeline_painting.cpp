@@ -211,13 +211,17 @@ void TimelineView::drawNames(QPainter& painter, const Layout& places) const {
                          shortened(painter.fontMetrics(), text, static_cast<int>(left()) - 12,
                                    data_->titles[text == data_->titles[Target] ? Reference : Target]));
     };
+    QRectF title;
     for (std::size_t i = 0; i < data_->lanes.size(); ++i) {
         const TimelineLane& lane = data_->lanes[i];
         const bool starts = i == 0 || data_->lanes[i - 1].side != lane.side;
         const int run = data_->runs[lane.side];
         if (starts) {
-            name(places.lanes[i], data_->titles[lane.side], theme().ofSide(lane.side), true);
-        } else if (places.lanes[i].height() < fontMetrics().height() - 5) {
+            // The side's title takes a whole line, even where its first lane is thin.
+            title = places.lanes[i];
+            title.setHeight(std::max(title.height(), fontMetrics().height() - 4.0));
+            name(title, data_->titles[lane.side], theme().ofSide(lane.side), true);
+        } else if (places.lanes[i].height() < fontMetrics().height() - 5 || places.lanes[i].top() < title.bottom()) {
             continue;
         } else if (lane.depth == 0 && lane.track != Track::Host) {
             name(places.lanes[i], lane.caption, theme().faint, false);
@@ -225,19 +229,37 @@ void TimelineView::drawNames(QPainter& painter, const Layout& places) const {
             name(places.lanes[i], run < 0 ? tr("all runs") : tr("run %1").arg(run), theme().faint, false);
         }
     }
-    for (const QRectF& area : places.memory) name(area, tr("memory"), theme().faint, false);
+    for (const QRectF& area : places.memory) {
+        if (area.height() >= fontMetrics().height() - 5) name(area, tr("memory"), theme().faint, false);
+    }
     painter.setFont(font());
 }
 
 void TimelineView::drawLegend(QPainter& painter, const QRectF& area) const {
-    double x = area.left();
+    constexpr double margin = 8;
+    constexpr double swatch = 13;
+    constexpr double gap = 13;
+    constexpr std::ptrdiff_t fewest = 5;
+    auto entries = colours_.legend;
+    const auto widthOf = [&](const auto& entry) {
+        return fontMetrics().horizontalAdvance(entry.first) + (entry.second.isValid() ? swatch : 0);
+    };
+    const auto wholeWidth = [&] {
+        double width = -gap;
+        for (const auto& entry : entries) width += widthOf(entry) + gap;
+        return width;
+    };
+    // A legend that is too long takes the names' margin, and then loses the middle steps of its scale.
+    while (std::ssize(entries) > fewest && margin + wholeWidth() > area.right())
+        entries.erase(entries.begin() + std::ssize(entries) / 2);
+    double x = std::max(margin, std::min(area.left(), area.right() - wholeWidth()));
     painter.setPen(theme().faint);
-    for (const auto& [text, colour] : colours_.legend) {
-        const double width = fontMetrics().horizontalAdvance(text);
-        if (x + 14 + width > area.right()) break;
-        painter.fillRect(QRectF(x, area.center().y() - 4, 9, 9), colour);
-        painter.drawText(QPointF(x + 13, area.top() + fontMetrics().ascent()), text);
-        x += width + 26;
+    for (const auto& entry : entries) {
+        if (x + widthOf(entry) > area.right()) break;
+        const auto& [text, colour] = entry;
+        if (colour.isValid()) painter.fillRect(QRectF(x, area.center().y() - 4, 9, 9), colour);
+        painter.drawText(QPointF(x + (colour.isValid() ? swatch : 0), area.top() + fontMetrics().ascent()), text);
+        x += widthOf(entry) + gap;
     }
 }
 

@@ -11,9 +11,28 @@
 #include "widgets/theme.h"
 
 namespace etscope {
+namespace {
+
+bool isInnerLane(const TimelineLane& lane) {
+    return lane.track == Track::Backend ? lane.depth > 0 : lane.track == Track::Host && lane.depth > 1;
+}
+
+/// The one that says most of a side: that of its instructions, or its backend's if a few calls are all that it makes.
+const TimelineLane* mainLaneOf(const TimelineData& data, Side side) {
+    constexpr std::size_t few = 3;
+    const TimelineLane* first = nullptr;
+    for (const TimelineLane& lane : data.lanes) {
+        if (lane.side != side || isInnerLane(lane)) continue;
+        if (lane.slices.size() > few) return &lane;
+        if (!first || lane.slices.size() > first->slices.size()) first = &lane;
+    }
+    return first;
+}
+
+}  // namespace
 
 TimelineView::TimelineView(QWidget* parent) : Figure(parent) {
-    setMinimumSize(300, 110);
+    setMinimumSize(300, 84);
     setAccessibleName(tr("Timeline"));
 }
 
@@ -69,31 +88,43 @@ TimelineView::Layout TimelineView::layout() const {
     };
 
     Layout places;
-    places.overview = next(exporting() ? 14 : 10, 1);
+    const bool isLow = canvas().height() < 8 * line;
+    places.overview = next(exporting() ? 14 : isLow ? 3 : 10, 1);
     places.ruler = next(line, 2);
     places.legend = {left(), canvas().height() - line - 3, trackWidth(), line};
     const bool twoSides = !data_->titles[0].isEmpty();
-    // Where there is no room to label every lane, those within an op or a backend's call shrink first.
     const double room = places.legend.top() - places.ruler.bottom() - 5;
-    const double units =
-        std::max(1.0, static_cast<double>(data_->lanes.size() + data_->memory.size()) + (twoSides ? 1 : 0));
-    const auto isInner = [](const TimelineLane& lane) {
-        return lane.track == Track::Backend ? lane.depth > 0 : lane.track == Track::Host && lane.depth > 1;
+    const std::array mainLanes = {mainLaneOf(*data_, Reference), mainLaneOf(*data_, Target)};
+    // Where there is no room to label every lane, those within an op or a backend's call shrink first, and then all
+    // but each side's main one.
+    enum class Squeeze { None, Inner, AllButMain };
+    Squeeze squeeze = Squeeze::None;
+    const auto isThin = [&](const TimelineLane& lane) {
+        return squeeze == Squeeze::Inner ? isInnerLane(lane)
+                                         : squeeze == Squeeze::AllButMain && &lane != mainLanes[lane.side];
     };
-    const double thin = room / units < line - 2
-                            ? static_cast<double>(std::count_if(data_->lanes.begin(), data_->lanes.end(), isInner))
-                            : 0;
-    constexpr double least = 4;
-    const double height = std::floor(
-        std::clamp((room - least * thin) / std::max(1.0, units - thin), least, (exporting() ? 4 : 2) * line));
+    const auto thinHeight = [&] { return squeeze == Squeeze::AllButMain ? (isLow ? 1.0 : 2.0) : 4.0; };
+    // A lane of one pixel has no gap below it.
+    const auto nextLane = [&](double whole) { return whole > 1 ? next(whole - 1, 1) : next(whole, 0); };
+    const double strips = static_cast<double>(data_->memory.size()) + (twoSides ? 1 : 0);
+    const auto fullHeight = [&] {
+        const double thin = static_cast<double>(std::ranges::count_if(data_->lanes, isThin)) +
+                            (squeeze == Squeeze::AllButMain ? strips : 0);
+        const double full = std::max(1.0, static_cast<double>(data_->lanes.size()) + strips - thin);
+        return std::floor(std::clamp((room - thinHeight() * thin) / full, 4.0, (exporting() ? 4 : 2) * line));
+    };
+    if (fullHeight() < line - 2) squeeze = Squeeze::Inner;
+    if (fullHeight() < line - 3) squeeze = Squeeze::AllButMain;
+    const double height = fullHeight();
+    const double stripHeight = squeeze == Squeeze::AllButMain ? thinHeight() : height;
     places.memory.resize(data_->memory.size());
     for (const Side side : bothSides) {
-        if (side == Target && twoSides) places.links = next(height - 1, 1);
+        if (side == Target && twoSides) places.links = nextLane(stripHeight);
         for (const TimelineLane& lane : data_->lanes) {
-            if (lane.side == side) places.lanes.push_back(next((thin > 0 && isInner(lane) ? least : height) - 1, 1));
+            if (lane.side == side) places.lanes.push_back(nextLane(isThin(lane) ? thinHeight() : height));
         }
         for (std::size_t i = 0; i < data_->memory.size(); ++i) {
-            if (data_->memory[i].side == side) places.memory[i] = next(height - 1, 1);
+            if (data_->memory[i].side == side) places.memory[i] = nextLane(stripHeight);
         }
     }
     return places;

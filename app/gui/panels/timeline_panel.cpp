@@ -5,6 +5,7 @@
 
 #include "app/gui/shell/controls.h"
 #include "core/formats/text/json_writer.h"
+#include "core/session/timeline_runs.h"
 
 namespace etscope {
 
@@ -30,6 +31,7 @@ TimelinePanel::TimelinePanel(Session& session, QWidget* parent)
 
     connect(&session, &Session::documentChanged, this, &TimelinePanel::showDocument);
     connect(&session, &Session::rowChanged, this, &TimelinePanel::showRow);
+    connect(&session, &Session::runChanged, this, &TimelinePanel::showRow);
     connect(&session, &Session::conclusionChanged, this, &TimelinePanel::recolour);
     connect(&building_, &Job::failed, &session, &Session::failed);
     connect(view_, &TimelineView::picked, this, [this](int picked) {
@@ -38,6 +40,7 @@ TimelinePanel::TimelinePanel(Session& session, QWidget* parent)
     connect(colouring_, &QComboBox::activated, this, [this] {
         colouringChosen_ = true;
         recolour();
+        if (session_.document()) showRow();
     });
     connect(unit_, &QComboBox::activated, this, &TimelinePanel::chooseUnit);
     connect(aligned_, &QCheckBox::clicked, this, [this] {
@@ -59,7 +62,8 @@ Picture TimelinePanel::picture() {
                        {1100, 170 + 24 * (shown ? static_cast<int>(shown->lanes.size() + shown->memory.size()) : 0)},
                        {tr("Timeline"),
                         contextLine(session_, shown ? shown->runs : RunIds()) +
-                            (document.setup.target.timeUnit ? QString() : tr(" The time unit is assumed.")),
+                            (document.setup.target.timeUnit ? QString() : tr(" The time unit is assumed.")) +
+                            (coloursByWorstRun() ? tr(" Each op has the colour of its worst run.") : QString()),
                         verdictLine(document)});
 }
 
@@ -110,13 +114,15 @@ void TimelinePanel::showDocument(bool fresh) {
     unit_->setItemText(
         0, given ? tr("assume")
                  : tr("%1 (assumed)").arg(unit_->itemText(1 + static_cast<int>(document.target().timeUnit))));
+    // A combo box keeps the least width that it had for its first texts.
+    unit_->setMinimumWidth(unit_->sizeHint().width());
     unit_->setCurrentIndex(given ? 1 + static_cast<int>(*given) : 0);
     builtFor_.reset();
 }
 
 void TimelinePanel::showRow() {
     const DocumentHandle& document = session_.document();
-    const RunIds runs = document->typicalRunsOf(session_.row());
+    const RunIds runs = timelineRuns(*document, session_.row(), session_.run(), colouring() == Colouring::Error);
     for (const Side side : bothSides) strips_[side]->setCurrent(runs[side]);
     const bool all = allRuns_->isChecked();
     const RunIds wanted = all ? RunIds() : runs;
@@ -150,9 +156,18 @@ void TimelinePanel::showRow() {
 }
 
 void TimelinePanel::recolour() {
-    if (session_.document())
-        view_->setColours(colourRows(session_.document()->rows, static_cast<Colouring>(colouring_->currentIndex()),
-                                     session_.markedRow()));
+    if (!session_.document()) return;
+    TimelineColours colours = colourRows(session_.document()->rows, colouring(), session_.markedRow());
+    if (coloursByWorstRun()) colours.legend.insert(colours.legend.begin(), {tr("Each op's worst run:"), QColor()});
+    view_->setColours(std::move(colours));
+}
+
+Colouring TimelinePanel::colouring() const {
+    return static_cast<Colouring>(colouring_->currentIndex());
+}
+
+bool TimelinePanel::coloursByWorstRun() const {
+    return colouring() == Colouring::Error && session_.document()->diagnosis.runs.size() > 1;
 }
 
 void TimelinePanel::changeEvent(QEvent* event) {

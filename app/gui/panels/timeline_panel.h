@@ -34,6 +34,9 @@ private:
     void showDocument(bool fresh);
     void showRow();
     void recolour();
+    Colouring colouring() const;
+    /// Whether the colours may be of other runs than those that are drawn.
+    bool coloursByWorstRun() const;
     void chooseRun(Side side, int run);
     void chooseUnit(int index);
 
