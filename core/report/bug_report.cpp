@@ -12,6 +12,7 @@
 #include "core/report/kernel_report.h"
 #include "core/report/profile_report.h"
 #include "core/report/quant_report.h"
+#include "core/report/report_commands.h"
 #include "core/report/report_facts.h"
 #include "core/report/text_report.h"
 #include "core/report/tokens_report.h"
@@ -20,23 +21,9 @@
 namespace etscope {
 namespace {
 
-std::vector<std::pair<std::string, const Capture*>> sidesOf(const Comparison& comparison) {
-    std::vector<std::pair<std::string, const Capture*>> sides;
-    if (comparison.reference) sides.emplace_back("reference", comparison.reference->capture.get());
-    sides.emplace_back("target", comparison.target->capture.get());
-    return sides;
-}
-
-/// The captures as a command takes them, each with a space before it.
-std::string operands(const Comparison& comparison, bool strip) {
-    const FolderFilter withoutFolders = folderFilterOf(comparison);
-    std::vector<std::string> words;
-    for (const auto& side : sidesOf(comparison))
-        words.push_back(shellWord(withoutFolders(side.second->request.path.string())));
-    const bool confusable = comparison.reference && words[0] == words[1] &&
-                            comparison.reference->capture->request.path != comparison.target->capture->request.path;
-    if (strip || confusable) return comparison.reference ? " REFERENCE TARGET" : " TARGET";
-    return " " + join(words, " ");
+/// A quantiser is judged over all runs together.
+RunId evidenceRunOf(const Suspect& suspect) {
+    return suspect.basis == Suspect::Basis::Simulation ? RunId() : suspect.op.run;
 }
 
 class Composer {
@@ -46,22 +33,22 @@ public:
           target_(*diagnosis.target->capture),
           content_(content),
           page_(fmt::format("{}: {}{}", content.word, target_.label,
-                            diagnosis.ran() || diagnosis.reference ? " against " + referenceLabel(diagnosis) : ""),
+                            content.reference.empty() ? "" : " against " + content.reference),
                 censorOf(diagnosis, content.strip)) {}
 
     ReportPage compose() {
-        page_.paragraph(content_.sentence);
+        page_.paragraph(joinSentences({content_.sentence, runsSentence()}));
         page_.paragraph(content_.notes);
         addStages();
         addEnvironment();
         addMarked();
         addSuspects();
         // With no op to blame for wrong values, a report that has a profile is about speed.
-        const std::optional<Suspect> suspect = reportedSuspect(diagnosis_, content_.marked);
-        const bool leadsWithTime = content_.profile && !suspect;
+        const bool leadsWithTime = content_.profile && !content_.fault;
         if (leadsWithTime) addTime();
-        addOp(suspect);
-        addCommands(suspect.has_value());
+        addSections(2, content_.traceTotals);
+        addOp();
+        addCommands();
         page_.placePictures();
         if (content_.explorer) addExploredTensor(page_, *content_.explorer);
         addOutputs();
@@ -81,7 +68,17 @@ public:
     }
 
 private:
-    void addOp(const std::optional<Suspect>& suspect) {
+    /// Which runs the report's figures are of, where there are several.
+    std::string runsSentence() const {
+        if (!content_.fault || target_.runs.size() < 2) return {};
+        const ReportedFault& fault = *content_.fault;
+        return fmt::format("{}The op and its tensor are shown in run {}{}.",
+                           fault.evidenceRun ? "" : "The quantiser's figures are over all the simulated runs. ",
+                           int{fault.suspect.op.run}, fault.suspect.inReference ? " of the reference" : "");
+    }
+
+    void addOp() {
+        const Suspect* suspect = content_.fault ? &content_.fault->suspect : nullptr;
         const OpRef op = suspect ? suspect->op : content_.subject;
         if (!op.exists()) return;
         const bool inReference = suspect && suspect->inReference;
@@ -91,29 +88,55 @@ private:
         page_.heading(2, suspect && suspect->isSpread() ? "The op whose output shows it" : "The op");
         page_.paragraph(inReference ? opLabel(capture, op) + " of the reference." : opTitle(diagnosis_, op) + ".");
         page_.table(opFactsTable(study, suspect ? soleOpOf(capture, *suspect).value_or(op) : op));
-        if (!suspect || !suspect->tensors.diff.compared() || suspect->tensors.diff.maxAbs == 0) return;
-        const TensorPair& tensors = suspect->tensors;
-        page_.paragraph(fmt::format("The fault shows in a {}tensor of {}, whose SNR is {}. Its largest error is {}.",
-                                    tensors.target.isSimulated() ? "simulated " : "", tensors.target.describe(),
-                                    formatSnr(tensors.diff), worstElementSentence(tensors)));
+        if (content_.fault) addDamage(*content_.fault);
+        addSections(3, content_.opFigures);
     }
 
-    void addCommands(bool hasSuspect) {
+    void addDamage(const ReportedFault& fault) {
+        const TensorPair& tensors = fault.shown;
+        if (!tensors.diff.compared() || tensors.diff.maxAbs == 0) return;
+        page_.paragraph(
+            fmt::format("In run {} the fault shows in a {}tensor of {}, whose SNR{} is {}. Its largest error is {}.",
+                        int{fault.suspect.op.run}, tensors.target.isSimulated() ? "simulated " : "",
+                        tensors.target.describe(), fault.against.empty() ? "" : " against " + fault.against,
+                        formatSnr(tensors.diff), worstElementSentence(tensors)));
+    }
+
+    void addSections(int level, const std::vector<Section>& sections) {
+        constexpr std::size_t longestCell = 60;
+        for (Section section : sections) {
+            for (TableRow& row : section.table.rows) {
+                for (TableCell& cell : row) cell.text = elided(cell.text, longestCell);
+            }
+            page_.heading(level, section.title);
+            page_.paragraph(section.note);
+            addFirstRows(std::move(section.table), "rows");
+        }
+    }
+
+    void addCommands() {
         page_.heading(2, "To reproduce");
-        if (content_.hasReproducer && hasSuspect) {
-            page_.paragraph(
-                "This needs only Python and NumPy, and exits with 1 where it shows the fault. The op's tensors lie "
-                "beside it as .npy files, and op.json has its arguments.");
+        if (content_.hasReproducer && content_.fault) {
+            page_.paragraph(fmt::format(
+                "This needs only Python and NumPy, and exits with 1 where it shows the fault. The op's tensors of run "
+                "{} lie beside it as .npy files, and op.json has its arguments.",
+                int{content_.fault->suspect.op.run}));
             page_.code("python3 reproducer/reproduce.py");
         }
         page_.paragraph(content_.hasCaptures ? "The captures are in this report's ZIP, and etscope opens that as this "
-                                               "comparison. The author's command was:"
+                                               "comparison. With the captures in folders, this gives the same result:"
                                              : "With etscope and the author's captures, which are listed under Files:");
         const CaptureRequest& request = target_.request;
         const bool isChecked =
             diagnosis_.ran() || !request.inputs.empty() || !request.log.empty() || !request.runtimes.empty();
-        page_.code(isChecked ? reproducingCommand(diagnosis_, content_.strip)
-                             : "etscope" + operands(diagnosis_, content_.strip));
+        std::vector<std::string> commands;
+        if (!content_.isTiming) {
+            commands.push_back(isChecked ? reproducingCommand(diagnosis_, content_.strip)
+                                         : openingCommand(diagnosis_, content_.strip));
+        }
+        if (const auto& profile = content_.profile; content_.isTiming || (profile && diagnosis_.ran()))
+            commands.push_back(profilingCommand(diagnosis_, profile && !profile->changes.empty(), content_.strip));
+        page_.code(join(commands, "\n"));
     }
 
     void addLine(const Source* source) {
@@ -136,12 +159,13 @@ private:
         const Source* source =
             marked.side == Target ? bestSourceOf(diagnosis_, marked.op) : sourceOf(capture, marked.op);
         page_.heading(2, "The author's suspect");
-        page_.paragraph(fmt::format("{}{}.{}", withPlace(opLabel(capture, marked.op), source),
-                                    marked.side == Target ? "" : " of the reference",
-                                    marked.tensors && marked.tensors->diff.compared()
-                                        ? fmt::format(" Its SNR is {}{}.", formatSnr(marked.tensors->diff),
-                                                      marked.tensors->target.isSimulated() ? ", as simulated" : "")
-                                        : ""));
+        const bool isMeasured = marked.tensors && marked.tensors->diff.compared();
+        page_.paragraph(fmt::format(
+            "{}{}.{}", withPlace(opLabel(capture, marked.op), source), marked.side == Target ? "" : " of the reference",
+            isMeasured ? fmt::format(" Its SNR is {}{}{}.", formatSnr(marked.tensors->diff),
+                                     target_.runs.size() > 1 ? " in its worst run" : "",
+                                     marked.tensors->target.isSimulated() ? ", as simulated" : "")
+                       : ""));
         if (!trimmed(marked.reason).empty()) page_.paragraph(marked.reason);
         addLine(source);
     }
@@ -154,9 +178,10 @@ private:
              std::span(diagnosis_.suspects).first(std::min<std::size_t>(diagnosis_.suspects.size(), 10))) {
             const Source source = suspectSource(diagnosis_, suspect);
             const bool isNamed = !suspect.isSpread();
+            const RunId run = evidenceRunOf(suspect);
             table.rows.push_back({isNamed ? OpAddress::of(target_, suspect.op.id(target_)).text() : "not known",
                                   isNamed ? nameOf(target_, suspect.op) : "", placeOf(&source),
-                                  std::to_string(suspect.op.run), std::string(nameOf(suspect.cause.kind)),
+                                  run ? std::to_string(run) : "all", std::string(nameOf(suspect.cause.kind)),
                                   suspect.cause.evidence});
         }
         page_.table(table);
@@ -208,7 +233,8 @@ private:
         if (!content_.quantisation || content_.quantisation->layers.empty()) return;
         const QuantReport& report = *content_.quantisation;
         page_.heading(2, "Quantisation");
-        page_.paragraph(quantHeadline(report) + " " + agreementSentence(report));
+        page_.paragraph(
+            joinSentences({content_.quantisersDissent ? "" : quantHeadline(report), agreementSentence(report)}));
         Table table = quantTable(report);
         table.rows.resize(std::min<std::size_t>(table.rows.size(), 12));
         page_.table(table);
@@ -240,7 +266,7 @@ private:
 
     void addEnvironment() {
         page_.heading(2, "Device and runtime");
-        page_.table(environmentTable(diagnosis_));
+        page_.table(environmentTable(diagnosis_, content_.tracedDevices));
         const Table kernels = kernelTable(diagnosis_, false);
         if (!kernels.rows.empty()) page_.heading(3, "XNNPACK ran other kernels");
         page_.table(kernels);
@@ -268,12 +294,12 @@ private:
         }
     }
 
-    void addLayers(Section layers) {
-        constexpr std::size_t mostLayers = 12;
-        const std::size_t all = layers.table.rows.size();
-        layers.table.rows.resize(std::min(all, mostLayers));
-        page_.table(layers.table);
-        if (all > mostLayers) page_.paragraph(fmt::format("These are the first {} of {} layers.", mostLayers, all));
+    void addFirstRows(Table table, std::string_view what) {
+        constexpr std::size_t mostRows = 16;
+        const std::size_t all = table.rows.size();
+        table.rows.resize(std::min(all, mostRows));
+        page_.table(table);
+        if (all > mostRows) page_.paragraph(fmt::format("These are the first {} of {} {}.", mostRows, all, what));
     }
 
     void addProfile(const ProfileReport& report, const TimeProfile& profile) {
@@ -282,7 +308,12 @@ private:
         const std::string of = report.profiles.size() > 1 && !profile.name.empty() ? " of " + profile.name : "";
         page_.heading(2, change ? "Time" + of + " by layer" : "Where the time" + of + " goes");
         page_.paragraph(profileHeadline(profile, change) + " " + join(profileNotes(profile, *report.target), " "));
-        addLayers(change ? changeSection(*change) : layerSection(profile, profile.basis));
+        Table layers = (change ? changeSection(*change) : layerSection(profile, profile.basis)).table;
+        if (target_.kind == Capture::Kind::Trace) {
+            std::ranges::replace(layers.headings, std::string(">p50"), std::string(">total"));
+            page_.paragraph("Each time is the total of all of an op's calls.");
+        }
+        addFirstRows(std::move(layers), "layers");
         for (const SpeedAdvice& advice : std::span(profile.advice).first(std::min(profile.advice.size(), mostAdvice)))
             page_.paragraph(advice.message);
     }
@@ -359,7 +390,7 @@ Censor censorOf(const Comparison& comparison, bool strip) {
     };
 }
 
-std::optional<Suspect> reportedSuspect(const Diagnosis& diagnosis, const MarkedOp& marked) {
+std::optional<ReportedFault> reportedFault(const Diagnosis& diagnosis, const MarkedOp& marked) {
     const auto isMarked = [&](const Suspect& suspect) {
         const Capture& target = *diagnosis.target->capture;
         return !marked.op.exists() || (marked.side == Target && suspect.op.id(target) == marked.op.id(target));
@@ -368,61 +399,20 @@ std::optional<Suspect> reportedSuspect(const Diagnosis& diagnosis, const MarkedO
         Suspect suspect = *found;
         suspect.inReference = suspect.inReference && suspect.twin.exists();
         if (suspect.inReference) suspect.op = suspect.twin;
-        return suspect;
+        return ReportedFault{suspect, evidenceRunOf(suspect), suspect.tensors};
     }
     if (!marked.op.exists()) return std::nullopt;
-    return Suspect{
+    const Suspect suspect{
         .op = marked.op,
         .basis = diagnosis.kind == Comparison::Kind::Replay ? Suspect::Basis::Replay : Suspect::Basis::Growth,
         .cause = {.evidence = marked.reason},
         .tensors = marked.tensors ? *marked.tensors : TensorPair(),
         .inReference = marked.side == Reference};
+    return ReportedFault{suspect, marked.op.run, suspect.tensors};
 }
 
 ReportPage composeReport(const Diagnosis& diagnosis, const ReportContent& content) {
     return Composer(diagnosis, content).compose();
-}
-
-std::string reproducingCommand(const Comparison& comparison, bool strip) {
-    using Kind = Comparison::Kind;
-    std::string command = comparison.kind == Kind::Captures ? "etscope compare"
-                          : comparison.kind == Kind::Replay ? "etscope replay"
-                          : comparison.options.thorough     ? "etscope check"
-                                                            : "etscope verify";
-    command += operands(comparison, strip);
-    const FolderFilter withoutFolders = folderFilterOf(comparison, strip);
-    std::string flags;
-    for (const auto& [side, capture] : sidesOf(comparison)) {
-        const CaptureRequest& request = capture->request;
-        const std::string prefix = side == "target" ? " --" : " --reference-";
-        auto files = request.files.listed();
-        for (const Path& input : request.inputs) files.emplace_back("input", input);
-        if (!request.labels.empty()) files.emplace_back("labels", request.labels);
-        if (!request.log.empty()) files.emplace_back("log", request.log);
-        for (const Path& runtime : request.runtimes) files.emplace_back("runtime", runtime);
-        for (const auto& [role, path] : files)
-            flags += fmt::format("{}{} {}", prefix, role, shellWord(withoutFolders(path.string())));
-        const TensorOptions& tensors = request.tensors;
-        if (tensors.dtype) flags += fmt::format("{}dtype {}", prefix, nameOf(*tensors.dtype));
-        if (tensors.shape) flags += fmt::format("{}shape '{}'", prefix, fmt::join(*tensors.shape, ","));
-        if (tensors.scale) flags += fmt::format("{}quantised {},{}", prefix, *tensors.scale, tensors.zeroPoint);
-        if (tensors.nhwc) flags += prefix + "nhwc";
-        if (tensors.recordedOutputs) flags += prefix + "recorded-outputs";
-        if (request.timeUnit) flags += fmt::format("{}time-unit {}", prefix, nameOf(*request.timeUnit));
-    }
-    const CaptureRequest& request = comparison.target->capture->request;
-    const CompareOptions& options = comparison.options;
-    if (!request.method.empty()) flags += " --method " + shellWord(request.method);
-    if (request.testCase) flags += fmt::format(" --case {}", *request.testCase);
-    if (comparison.kind != Kind::Replay) flags += toleranceFlags(options.tolerance);
-    if (options.targetRun)
-        flags += fmt::format(" --{}run {}", comparison.reference ? "target-" : "", *options.targetRun);
-    if (!comparison.reference) return command + flags;
-    if (options.referenceRun) flags += fmt::format(" --reference-run {}", *options.referenceRun);
-    for (const ManualMatch& match : options.manualMatches)
-        flags += fmt::format(" --{}match {}{}:{}", match.matched ? "" : "un",
-                             match.method.empty() ? "" : match.method + "#", match.reference, match.target);
-    return command + flags;
 }
 
 }  // namespace etscope

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/backends/artifacts.h"
 #include "core/base/folder_filter.h"
 #include "core/diagnosis/diagnosis.h"
 #include "core/report/report_page.h"
@@ -21,11 +22,26 @@ struct MarkedOp {
     std::string reason;
 };
 
+/// The op that a report is about, in the one run that its text, its pictures and its reproducer show.
+struct ReportedFault {
+    Suspect suspect;      ///< if it is `inReference`, its op is the reference's
+    RunId evidenceRun;    ///< that its cause's figures are of; none if they are over all runs
+    TensorPair shown;     ///< what the picture of its tensor shows
+    std::string against;  ///< the name of that pair's reference; may be empty
+};
+
 /// Everything that goes into a bug report besides the comparison.
 struct ReportContent {
     std::string word;  ///< "FAIL"
     std::string sentence;
+    std::string reference;  ///< its title; empty if there is none
+    bool isTiming = false;  ///< times are all that it has to show
     MarkedOp marked;
+    std::optional<ReportedFault> fault;
+    std::array<std::string, 2> tracedDevices;  ///< as a profiler's trace names them
+    std::vector<Section> opFigures;            ///< what a backend's compiler says of the op
+    std::vector<Section> traceTotals;
+    bool quantisersDissent = false;  ///< their ranking blames a layer that the diagnosis does not
     Findings findings;
     std::shared_ptr<const QuantReport> quantisation;  ///< may be null
     std::shared_ptr<const ProfileReport> profile;     ///< may be null
@@ -40,16 +56,13 @@ struct ReportContent {
 
 ReportPage composeReport(const Diagnosis& diagnosis, const ReportContent& content);
 
-/// The marked op or else the first suspect, if there is either. If it is `inReference`, its op is the reference's.
-std::optional<Suspect> reportedSuspect(const Diagnosis& diagnosis, const MarkedOp& marked);
+/// The marked op or else the first suspect, if there is either, in the run in which it was found.
+std::optional<ReportedFault> reportedFault(const Diagnosis& diagnosis, const MarkedOp& marked);
 
 /// For text about a comparison's files. With `strip`, no folder at all is left.
 FolderFilter folderFilterOf(const Comparison& comparison, bool strip = false);
 
 /// That filter, which also takes the user's name out of a device's address, and with `strip` the whole address.
 Censor censorOf(const Comparison& comparison, bool strip);
-
-/// The command line that gives the same result.
-std::string reproducingCommand(const Comparison& comparison, bool strip);
 
 }  // namespace etscope

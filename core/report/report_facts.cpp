@@ -66,7 +66,9 @@ std::string backendsText(const Capture& capture) {
     return parts.empty() ? notInTheFiles : join(parts, "; ");
 }
 
-std::map<std::string, std::string> environmentOf(const Capture& capture) {
+std::map<std::string, std::string> environmentOf(const Capture& capture, const std::string& tracedDevice) {
+    if (capture.kind == Capture::Kind::Trace)
+        return {{"capture", capture.label}, {"device", tracedDevice.empty() ? notInTheFiles : printable(tracedDevice)}};
     std::map<std::string, std::string> facts;
     for (const TableRow& row : deviceTable(capture).rows) facts[row[0].text] = row[1].text;
     const bool ran = !capture.isPlanned;
@@ -147,7 +149,7 @@ void addPortFacts(Table& table, const Graph& graph, const std::vector<ValueId>& 
 
 }  // namespace
 
-Table environmentTable(const Comparison& comparison) {
+Table environmentTable(const Comparison& comparison, const std::array<std::string, 2>& tracedDevices) {
     static constexpr std::array<std::pair<const char*, const char*>, 11> rows = {{{"capture", "Capture"},
                                                                                   {"device", "Device"},
                                                                                   {"processor", "Processor"},
@@ -160,10 +162,10 @@ Table environmentTable(const Comparison& comparison) {
                                                                                   {"specs", "Compile specs"},
                                                                                   {"runs", "Runs"}}};
     Table table{{"", "Target"}};
-    std::vector sides = {environmentOf(*comparison.target->capture)};
+    std::vector sides = {environmentOf(*comparison.target->capture, tracedDevices[Target])};
     if (comparison.reference) {
         table.headings.emplace_back("Reference");
-        sides.push_back(environmentOf(*comparison.reference->capture));
+        sides.push_back(environmentOf(*comparison.reference->capture, tracedDevices[Reference]));
     }
     for (const auto& [key, title] : rows) {
         TableRow row = {title};

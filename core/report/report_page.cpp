@@ -19,6 +19,28 @@ std::string policySourceOf(const embedded::File& file) {
     return fmt::format("'sha256-{}'", encodeBase64(asBytes(boost::algorithm::unhex(std::string(file.sha256)))));
 }
 
+/// Sets each command that a sentence quotes in backticks as code. `text` is escaped, and `tick` is a backtick in it.
+/// Anything but plain words stays as it is, since it may be a name from a file.
+std::string withCommandsAsCode(std::string text, const std::string& tick, const char* open, const char* close) {
+    constexpr std::string_view plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 -.";
+    const std::string lead = tick + "etscope ";
+    for (std::size_t start = text.find(lead); start != std::string::npos; start = text.find(lead, start + 1)) {
+        const std::size_t first = start + tick.size();
+        const std::size_t end = text.find_first_not_of(plain, first);
+        if (end == std::string::npos || text.compare(end, tick.size(), tick) != 0) continue;
+        text.replace(start, end + tick.size() - start, open + text.substr(first, end - first) + close);
+    }
+    return text;
+}
+
+std::string commandsInHtml(std::string html) {
+    return withCommandsAsCode(std::move(html), "`", "<code>", "</code>");
+}
+
+std::string commandsInMarkdown(std::string markdown) {
+    return withCommandsAsCode(std::move(markdown), "\\`", "`", "`");
+}
+
 }  // namespace
 
 std::string encodeBase64(Bytes bytes) {
@@ -61,9 +83,9 @@ void ReportPage::addHtmlHeading(const std::string& text, bool scripted) {
 void ReportPage::paragraph(const std::string& text) {
     const std::string plain = cleaned(text);
     if (trimmed(plain).empty()) return;
-    for (const std::string_view line : split(plain, '\n')) markdown_ += escapeMarkdown(line) + "\n";
+    for (const std::string_view line : split(plain, '\n')) markdown_ += commandsInMarkdown(escapeMarkdown(line)) + "\n";
     markdown_ += "\n";
-    html_ += "<p>" + escapeHtml(plain) + "</p>\n";
+    html_ += "<p>" + commandsInHtml(escapeHtml(plain)) + "</p>\n";
 }
 
 void ReportPage::code(const std::string& text) {
@@ -82,8 +104,8 @@ void ReportPage::table(const Table& table) {
         for (std::size_t row = 0; row < table.rows.size(); ++row)
             shown.rows[row].emplace_back(censor_(table.rows[row][column].text));
     }
-    markdown_ += shown.markdown() + "\n";
-    html_ += "<div class=\"table\">" + shown.html() + "</div>\n";
+    markdown_ += commandsInMarkdown(shown.markdown()) + "\n";
+    html_ += "<div class=\"table\">" + commandsInHtml(shown.html()) + "</div>\n";
 }
 
 void ReportPage::placePictures() {

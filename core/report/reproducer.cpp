@@ -187,16 +187,15 @@ private:
 
 }  // namespace
 
-void writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const Path& folder, bool strip,
+void writeReproducer(const Diagnosis& diagnosis, const ReportedFault& fault, const Path& folder, bool strip,
                      Progress& progress) {
-    const std::optional<Suspect> suspect = reportedSuspect(diagnosis, marked);
-    if (!suspect) return;
-    const Study& study = *(suspect->inReference ? diagnosis.reference : diagnosis.target);
+    const Suspect& suspect = fault.suspect;
+    const Study& study = *(suspect.inReference ? diagnosis.reference : diagnosis.target);
     const Capture& capture = *study.capture;
-    const ReproducerPlan plan = planReproducer(study, *suspect, diagnosis.options.budget, progress);
+    const ReproducerPlan plan = planReproducer(study, suspect, diagnosis.options.budget, progress);
     const Censor censor = censorOf(diagnosis, strip);
-    const OpRef op = suspect->op;
-    const std::string title = suspect->inReference ? opLabel(capture, op) : suspectTitle(diagnosis, *suspect);
+    const OpRef op = suspect.op;
+    const std::string title = suspect.inReference ? opLabel(capture, op) : suspectTitle(diagnosis, suspect);
 
     createFolder(folder);
     JsonWriter out;
@@ -205,11 +204,12 @@ void writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const P
         out.field("title", censor(fmt::format("In run {} of {}: {}", op.run, capture.label, title)));
         out.field("instruction", op.in(capture).instruction);
         if (op.inner) out.field("node", OpAddress::of(capture, op.id(capture)).node);
-        out.field("cause", nameOf(suspect->cause.kind));
-        out.field("evidence", censor(suspect->cause.evidence));
+        out.field("cause", nameOf(suspect.cause.kind));
+        out.field("evidence", censor(suspect.cause.evidence));
+        out.field("evidence_of", fault.evidenceRun ? fmt::format("run {}", int{fault.evidenceRun}) : "all runs");
         out.object("tolerance", [&] {
-            out.field("rtol", suspect->tensors.diff.tolerance.rtol);
-            out.field("atol", suspect->tensors.diff.tolerance.atol);
+            out.field("rtol", suspect.tensors.diff.tolerance.rtol);
+            out.field("atol", suspect.tensors.diff.tolerance.atol);
         });
         ReproducerWriter(plan, folder, out).write();
     });

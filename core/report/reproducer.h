@@ -4,9 +4,9 @@
 
 namespace etscope {
 
-/// Writes into `folder` what shows the fault of reportedSuspect() with NumPy alone: op.json, the tensors as .npy, and
-/// reproduce.py. It writes nothing if there is no such op. Throws an Error.
-void writeReproducer(const Diagnosis& diagnosis, const MarkedOp& marked, const Path& folder, bool strip = false,
+/// Writes into `folder` what shows a fault with NumPy alone: op.json, the tensors as .npy, and
+/// reproduce.py. Throws an Error.
+void writeReproducer(const Diagnosis& diagnosis, const ReportedFault& fault, const Path& folder, bool strip = false,
                      Progress& progress = Progress::ignored());
 
 }  // namespace etscope

@@ -8,8 +8,9 @@
 #include "core/report/wording.h"
 #include "core/session/profiles.h"
 #include "core/session/quantisers.h"
-#include "core/session/selection.h"
+#include "core/session/report_figures.h"
 #include "core/session/summary.h"
+#include "core/session/timeline_runs.h"
 
 namespace etscope {
 namespace {
@@ -32,8 +33,8 @@ MarkedOp markedOpOf(const Document& document, const Conclusion& conclusion) {
     return {row.side(), row.ops[row.side()], op < 0 ? nullptr : document.rows[op].tensors, conclusion.reason};
 }
 
-std::optional<ExploredTensor> exploredTensorOf(const DocumentHandle& document, int row, const Progress& progress) {
-    const SelectionHandle selection = describeSelection(document, row, progress);
+std::optional<ExploredTensor> exploredTensorOf(const SelectionHandle& selection, const Progress& progress) {
+    const DocumentHandle& document = selection->document;
     if (selection->tensors.empty()) return std::nullopt;
     const TensorChoice& choice = selection->tensors[0];
     const TensorPair& pair = choice.tensors;
@@ -115,6 +116,7 @@ TableCell exploredChangeOf(const TimeChange& time) {
 
 TableRow exploredRowOf(const Document& document, int index) {
     const OpRow& row = document.rows[index];
+    const bool isTrace = document.target().kind == Capture::Kind::Trace;
     TableCell time;
     if (const double ticks = row.time[row.side()]; !std::isnan(ticks) && document.isTimed())
         time = {formatTicks(ticks, document.rows.capture(row.side())->timeUnit), ticks};
@@ -126,16 +128,18 @@ TableRow exploredRowOf(const Document& document, int index) {
     }
     return {TableCell(row.label(), index),
             placeOf(row.source),
-            row.backend,
+            isTrace ? "" : row.backend,
             row.tensors && row.tensors->target.isKnown() ? row.tensors->target.describe() : "",
             resultOf(row, document.diagnosis),
             snr,
+            row.calls > 0 ? TableCell(grouped(row.calls), static_cast<double>(row.calls)) : TableCell(),
             time,
             change};
 }
 
 void addExploredRows(Explorer& explorer, const Document& document) {
-    explorer.ops.headings = {"Op", "Where", "Runs on", "Tensor", "Result", ">SNR", ">Time", ">Change in time"};
+    explorer.ops.headings = {"Op",   "Where",  "Runs on", "Tensor",         "Result",
+                             ">SNR", ">Calls", ">Time",   ">Change in time"};
     bool isSimulated = false;
     for (const int row : exploredRowsOf(document.rows)) {
         if (document.rows[row].suspect) explorer.suspects.push_back(explorer.ops.rows.size());
@@ -143,18 +147,23 @@ void addExploredRows(Explorer& explorer, const Document& document) {
         isSimulated = isSimulated || document.rows[row].isSimulated();
     }
     const bool isCut = std::ssize(explorer.ops.rows) < document.rows.size();
+    const bool hasErrors = std::ranges::any_of(document.rows, [](const OpRow& row) { return row.tensors != nullptr; });
+    const char* times =
+        document.target().kind == Capture::Kind::Trace ? "Times are totals over all calls." : "Times are medians.";
     explorer.opsNote = joinSentences(
         {isCut ? fmt::format("These are the worst and the slowest {} of {}.", mostExploredOps, document.rows.size())
                : "",
-         isSimulated ? "A figure with ≈ is simulated." : "", document.isTimed() ? "Times are medians." : ""});
+         hasErrors && document.diagnosis.runs.size() > 1 ? "Each op's result and SNR are those of its worst run." : "",
+         isSimulated ? "A figure with ≈ is simulated." : "", document.isTimed() ? times : ""});
 }
 
-Explorer explorerOf(const DocumentHandle& document, int row, const Progress& progress) {
+Explorer explorerOf(const DocumentHandle& document, const SelectionHandle& selection, const Progress& progress) {
     const Capture& target = document->target();
     Explorer explorer{.unit = target.timeUnit};
-    if (row >= 0) explorer.tensor = exploredTensorOf(document, row, progress);
+    if (selection) explorer.tensor = exploredTensorOf(selection, progress);
     if (document->ran() && document->isTimed()) {
-        const RunIds runs = document->typicalRunsOf(row);
+        const RunIds runs = selection ? timelineRuns(*document, selection->row, selection->runs[Target])
+                                      : timelineRuns(*document, -1, {});
         for (const Side side : bothSides) {
             if (document->rows.capture(side) && runs[side]) addExploredLanes(explorer, *document, side, runs[side]);
         }
@@ -185,6 +194,17 @@ OpRef costliestOp(const Document& document, const ProfileReport& report) {
     return row < 0 ? OpRef() : document.rows[row].ops[Target];
 }
 
+void addArtifactFigures(ReportContent& content, const Document& document) {
+    if (!content.fault || !content.fault->suspect.inReference)
+        content.opFigures = compilerFiguresOf(document, content.fault ? content.fault->suspect.op : content.subject);
+    for (const Side side : bothSides) {
+        const Artifact* trace = traceArtifactOf(document, side);
+        if (!trace) continue;
+        content.tracedDevices[side] = trace->as<GpuTrace>()->device;
+        if (side == Target) content.traceTotals = trace->sections;
+    }
+}
+
 }  // namespace
 
 int reportedRow(const Document& document, const Conclusion& conclusion, const std::string& asked) {
@@ -199,6 +219,7 @@ ReportContent gatherReport(const DocumentHandle& document, const Conclusion& con
     const DocumentSummary summary = summaryOf(*document);
     ReportContent content{.word = summary.word,
                           .sentence = summary.sentence,
+                          .isTiming = summary.word == "TIMING",
                           .marked = markedOpOf(*document, conclusion),
                           .findings = document->findings,
                           .quantisation = knownQuantisers(*document)};
@@ -207,8 +228,18 @@ ReportContent gatherReport(const DocumentHandle& document, const Conclusion& con
         content.subject = costliestOp(*document, *content.profile);
     }
     if (const int row = rowWithKey(*document, asked); row >= 0) content.subject = document->rows[row].ops[Target];
-    content.explorer =
-        std::make_shared<const Explorer>(explorerOf(document, reportedRow(*document, conclusion, asked), progress));
+    const std::string reference = referenceTitle(*document);
+    if (reference != "no reference" && (document->ran() || document->diagnosis.reference))
+        content.reference = reference;
+    content.quantisersDissent = quantisersDissent(*document);
+
+    const int row = reportedRow(*document, conclusion, asked);
+    const SelectionHandle selection =
+        row < 0 ? nullptr : describeSelection(document, row, progress, document->openingRun(row));
+    content.fault = reportedFault(document->diagnosis, content.marked);
+    if (content.fault && selection) content.fault = faultAsSelected(*content.fault, *selection);
+    content.explorer = std::make_shared<const Explorer>(explorerOf(document, selection, progress));
+    addArtifactFigures(content, *document);
     return content;
 }
 

@@ -240,7 +240,7 @@ def judge_quantiser(case: Case, stored: Array) -> int:
     snr = snr_of(given[finite], result[finite])
     best = snr_of(given[finite], np.rint(given[finite] / fitted) * fitted)
     lost = np.sum((result == 0) & (given != 0)) / max(np.count_nonzero(given), 1)
-    say(f"In this run, the values go from {given.min():.3g} to {given.max():.3g}.")
+    say(f"In this run, after any earlier quantisers, the values go from {given.min():.3g} to {given.max():.3g}.")
     say(f"The quantiser allows {np.min(low):.3g} to {np.max(high):.3g}, in steps of {np.max(scale):.3g}.")
     say(f"It clips {int(clipped.sum())} of {given.size} values ({clipped.mean():.0%}).")
     say(f"It turns {lost:.0%} of the values that are not 0 into 0. Levels in use: {len(np.unique(stored))}.")
@@ -305,7 +305,7 @@ def introduce(case: Case) -> None:
     description = case.description
     say(description["title"])
     if description["evidence"]:
-        say(f"The report says: {description['evidence']}")
+        say(f"The report says of {description['evidence_of']}: {description['evidence']}")
     ops = description["ops"]
     for op in ops if len(ops) <= SHOWN_OPS else [op for op in ops if op["suspect"]]:
         words = [argument_text(argument) for argument in op["arguments"]]

@@ -1,7 +1,10 @@
 #include <QTest>
 
 #include "core/base/archive.h"
+#include "core/report/report_page.h"
+#include "core/report/wording.h"
 #include "core/session/report_archive.h"
+#include "core/session/selection.h"
 #include "core/session/summary.h"
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
@@ -63,6 +66,72 @@ private slots:
               "| Op | aten::convolution.out |", "computed from constants in each run", "| padding | \\[1, 1\\] |"})
             VERIFY_CONTAINS(text, part);
         QVERIFY(!contains(text, "## Partitions"));
+    }
+
+    void allItsPartsShowTheRunThatTheWindowOpensOn_data() {
+        QTest::addColumn<QString>("reference");
+        QTest::addColumn<QString>("target");
+        QTest::newRow("a quantiser") << "shapes-float"
+                                     << "shapes-int8";
+        QTest::newRow("a generation") << "story-float"
+                                      << "story-window";
+    }
+    void allItsPartsShowTheRunThatTheWindowOpensOn() {
+        QFETCH(QString, reference);
+        QFETCH(QString, target);
+        const DocumentHandle document = loadDocument({Comparison::Kind::Captures,
+                                                      CaptureRequest{samplePath(reference.toStdString())},
+                                                      {samplePath(target.toStdString())}},
+                                                     nullptr, Progress::ignored());
+        const RunId opening = document->openingRun(document->answer());
+        const SelectionHandle selection = describeSelection(document, document->answer(), Progress::ignored(), opening);
+        const TempFolder folder;
+        QCOMPARE(
+            run(QString("report &%1 &%2 --reproducer -o").arg(reference, target).toStdString(), folder.path()).status,
+            0);
+        const std::string text = contentOf(folder / "report.md");
+        const std::string named = fmt::format("run {}", int{opening});
+        VERIFY_CONTAINS(text, "In " + named + " the fault shows");
+        VERIFY_CONTAINS(text, " is " + formatSnr(selection->tensors[0].tensors.diff) + ". Its largest error");
+        VERIFY_CONTAINS(contentOf(folder / "reproducer/op.json"), "In " + named + " of");
+        for (const std::string& part : {fmt::format("Target: {}, {}.", document->target().label, named),
+                                        fmt::format("Target {}, {}\"", document->target().label, named)})
+            VERIFY_CONTAINS(contentOf(folder / "report.html"), part);
+        QCOMPARE(contains(text, "| all | clipped |"), target == "shapes-int8");
+    }
+
+    void aTraceHasItsDeviceAndItsKernels() {
+        const std::string text = reportOn("%traces/kineto.json");
+        for (const char* part : {"# TIMING: kineto.json\n", "| Device | Example GPU |", "## Kernels",
+                                 "| conv_kernel_4 | 1 |", "| total |", "    etscope profile "})
+            VERIFY_CONTAINS(text, part);
+        for (const char* part : {"p50", "Artifacts has", "ExecuTorch's version"}) QVERIFY2(!contains(text, part), part);
+    }
+
+    void itsCommandForTimesIsTheProfile() {
+        const std::string text = reportOn("&denoiser-cured &denoiser");
+        VERIFY_CONTAINS(text, "    etscope profile denoiser-cured denoiser\n");
+        QVERIFY(!contains(text, "etscope compare"));
+    }
+
+    void aQuotedCommandIsCodeAndAQuotedNameIsNot() {
+        ReportPage page("", [](std::string text) { return text; });
+        page.table({{"Finding"}, {{"Run `etscope tap` on `x` or `etscope <b>`."}}});
+        VERIFY_CONTAINS(page.html({}), "Run <code>etscope tap</code> on `x` or `etscope &lt;b&gt;`.");
+        VERIFY_CONTAINS(page.markdown({}), "Run `etscope tap` on \\`x\\` or \\`etscope");
+    }
+
+    void aRankingThatBlamesAnotherLayerIsNotQuoted() {
+        const TempFolder folder;
+        QCOMPARE(run("report %cases/inside/tosa-table-rsqrt -o", folder.path()).status, 0);
+        const std::string text = contentOf(folder / "report.md");
+        VERIFY_CONTAINS(text, "Error enters at op (rsqrt).");
+        for (const char* part : {"The fault is at first", "quantisation.png"}) QVERIFY2(!contains(text, part), part);
+    }
+
+    void anOpOnAnEthosUHasItsCompilersFigures() {
+        const std::string text = reportOn("%arm/u55");
+        for (const char* part : {"### Its TOSA operators", "### Its layers in Vela"}) VERIFY_CONTAINS(text, part);
     }
 
     void aZipOpensAsTheSameComparison_data() {

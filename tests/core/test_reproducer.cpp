@@ -4,6 +4,7 @@
 #include "core/report/embedded.h"
 #include "core/report/reproducer.h"
 #include "core/session/document.h"
+#include "core/session/report_content.h"
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
@@ -91,7 +92,8 @@ private slots:
         QFETCH(QString, capture);
         QFETCH(QString, says);
         const TempFolder folder;
-        writeReproducer(opened(dataPath(capture.toStdString()))->diagnosis, {}, folder.path());
+        const DocumentHandle document = opened(dataPath(capture.toStdString()));
+        writeReproducer(document->diagnosis, *gatherReport(document, {}, {}, Progress::ignored()).fault, folder.path());
         const Result result = reproduce(folder.path());
         QVERIFY2(result.status == 1, result.out.c_str());
         VERIFY_CONTAINS(result.out, says.toStdString());
@@ -112,7 +114,8 @@ private slots:
                 const bool isNew = row.kind == OpRow::Kind::Op && row.partition < 0 && tried.insert(row.name).second;
                 if (!isNew) continue;
                 const TempFolder folder;
-                writeReproducer(document->diagnosis, {Target, row.ops[Target]}, folder.path());
+                writeReproducer(document->diagnosis, *reportedFault(document->diagnosis, {Target, row.ops[Target]}),
+                                folder.path());
                 const Result result = reproduce(folder.path());
                 QVERIFY2(result.status == 0 && contains(result.out, "is what NumPy computes"), result.out.c_str());
             }
@@ -126,7 +129,8 @@ private slots:
             capture.write(name, replaced(contentOf(capture / name), "convolution", "../\x1b[2J\"');"));
         const DocumentHandle document = opened(capture.path());
         const Path folder = capture / "made/reproducer";
-        writeReproducer(document->diagnosis, {Target, document->rows[4].ops[Target]}, folder);
+        writeReproducer(document->diagnosis,
+                        *reportedFault(document->diagnosis, {Target, document->rows[4].ops[Target]}), folder);
         QVERIFY(filesIn(capture / "made").empty());
         QCOMPARE(namesIn(folder).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_. "), std::string::npos);
         const Result result = reproduce(folder);

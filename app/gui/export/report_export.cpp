@@ -70,8 +70,8 @@ struct ReportWriter {
             writeFile(folder / encoded[i].fileName, encoded[i].png);
             progress.advance();
         }
-        if (options.reproducer)
-            writeReproducer(document.diagnosis, content.marked, folder / "reproducer", options.strip, progress);
+        if (options.reproducer && content.fault)
+            writeReproducer(document.diagnosis, *content.fault, folder / "reproducer", options.strip, progress);
         const ReportPage page = composeDraft(draft, options, std::move(content));
         writeFile(folder / "report.html", page.html(encoded));
         writeFile(folder / "report.md", page.markdown(encoded));
