@@ -14,6 +14,7 @@ FrozenPicture readFrozenPicture(const Fields& fields) {
                          fields.text("label"),
                          fields.text("sides"),
                          fields.flag("shows_text")};
+    for (const Json& label : fields.list("captures")) frozen.captures.emplace_back(label.text());
     const auto [least, largest] = std::ranges::minmax(frozen.size);
     if (!frozen.png.empty() && (least < 1 || largest > FrozenPicture::largestSide))
         fail("a picture in it has no size, or one above {} pixels", FrozenPicture::largestSide);
@@ -41,6 +42,7 @@ Conclusion readConclusion(const Fields& root) {
         exhibit.frozen = readFrozenPicture(picture["frozen"]);
         exhibit.remark = picture.text("remark");
         exhibit.dropped = picture.flag("dropped");
+        for (const Json& label : picture.list("wanted_with")) exhibit.wantedWith.emplace_back(label.text());
         for (const Json& entry : picture.list("annotations")) {
             const Fields mark(entry);
             const auto kind = mark.word(
@@ -71,6 +73,7 @@ void writeConclusion(JsonWriter& out, const Conclusion& conclusion) {
         });
         out.field("remark", exhibit.remark);
         out.field("dropped", exhibit.dropped);
+        out.field("wanted_with", exhibit.wantedWith);
         if (exhibit.frozen.png.empty()) return;
         out.object("frozen", [&] {
             out.field("width", exhibit.frozen.size[0]);
@@ -78,6 +81,7 @@ void writeConclusion(JsonWriter& out, const Conclusion& conclusion) {
             out.field("label", exhibit.frozen.label);
             out.field("sides", exhibit.frozen.sides);
             out.field("shows_text", exhibit.frozen.showsText);
+            out.field("captures", exhibit.frozen.captures);
             out.field("png", exhibit.frozen.png);
         });
     });

@@ -20,11 +20,12 @@ struct Annotation {
 struct FrozenPicture {
     static constexpr int largestSide = 8192;
 
-    std::string png;            ///< in base64; empty if there is none
-    std::array<int, 2> size{};  ///< in the pixels that annotations count in
-    std::string label;          ///< the op that was selected
-    std::string sides;          ///< which capture was on which side
-    bool showsText = false;     ///< as the screen did, so a stripped report leaves it out
+    std::string png;                    ///< in base64; empty if there is none
+    std::array<int, 2> size{};          ///< in the pixels that annotations count in
+    std::string label;                  ///< the op that was selected
+    std::string sides;                  ///< which capture was on which side
+    bool showsText = false;             ///< as the screen did, so a stripped report leaves it out
+    std::vector<std::string> captures;  ///< the labels of those that it shows
 
     bool operator==(const FrozenPicture&) const = default;
 };
@@ -39,6 +40,8 @@ struct Exhibit {
     FrozenPicture frozen;
     std::string remark;    ///< the user's own caption
     bool dropped = false;  ///< from the report
+    /// The labels of the captures in whose report the user wants it, although it shows others.
+    std::vector<std::string> wantedWith;
 };
 
 /// What the user makes of a comparison.

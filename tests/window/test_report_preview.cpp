@@ -10,6 +10,7 @@
 
 #include "app/gui/export/export_dialogs.h"
 #include "app/gui/export/report_preview.h"
+#include "app/gui/panels/timeline_panel.h"
 #include "core/session/summary.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
@@ -129,6 +130,73 @@ private Q_SLOTS:
         QCOMPARE(imageAt(folder / "after/picture-1.png"), kept);
         QVERIFY(picturesIn(folder / "after").contains("heatmap"));
         VERIFY_CONTAINS(contentOf(folder / "after/report.md"), "were otherwise. Reference: cnn-fp32. Target: 01.");
+    }
+
+    void aPictureOfOtherCapturesStartsUnticked() {
+        const TempFolder folder;
+        MainWindow window(false);
+        openIn(window, faulty_);
+        drawOn(window, "heatmap");
+        const auto turnTo = [&](const char* target) {
+            Setup setup = window.session().setup();
+            setup.target = {capturePath(target)};
+            window.session().change(setup);
+            Job::waitForAll();
+        };
+        turnTo("02");
+        ReportPreview& preview = openPreview(window);
+        auto* list = preview.findChild<QListWidget*>();
+        QCOMPARE(list->item(0)->checkState(), Qt::Unchecked);
+        list->setFocus();
+        QTest::keyClick(list, Qt::Key_Space);
+        writeTo(preview, folder / "ticked");
+        saveWorkspace(folder / "ticked.etscope", window.workbench().workspace());
+        MainWindow again(false);
+        openIn(again, {pathText(folder / "ticked.etscope")});
+        writeReport(again, {folder / "again"});
+        QVERIFY(picturesIn(folder / "again").contains("picture-1"));
+
+        turnTo("03");
+        ReportPreview& third = openPreview(window);
+        QTest::keyClick(third.findChild<QListWidget*>(), Qt::Key_Down, Qt::ControlModifier);
+        writeTo(third, folder / "third");
+        QVERIFY(!picturesIn(folder / "third").contains("picture-1"));
+        turnTo("01");
+        writeReport(window, {folder / "own"});
+        QVERIFY(picturesIn(folder / "own").contains("picture-1"));
+    }
+
+    void theDialogsFitASmallWindow() {
+        constexpr QSize small(960, 510);
+        MainWindow window(false);
+        openIn(window, faulty_);
+        window.resize(small);
+        ExportDialog picture(window.workbench(), "heatmap", &window);
+        ReportPreview preview(window.workbench(), &window);
+        for (QDialog* dialog : std::initializer_list<QDialog*>{&picture, &preview}) {
+            dialog->show();
+            Job::waitForAll();
+            QCOMPARE(dialog->size().boundedTo(small), dialog->size());
+        }
+    }
+
+    void theTimelineOfValuesDrawsTheNamedRun() {
+        MainWindow window(false);
+        openIn(window, {pathText(samplePath("story-float")), pathText(samplePath("story-window"))});
+        window.workbench().bringForward("timeline");
+        TimelinePanel& panel = window.workbench().panel<TimelinePanel>();
+        for (const RunId run : {window.session().run(), RunId(1), RunId(2)}) {
+            window.session().chooseRun(run);
+            Job::waitForAll();
+            QCOMPARE(panel.view().data()->runs[Target], run);
+        }
+        QVERIFY(panel.picture().caption.join(' ').contains("the colour of its worst run"));
+        // Where it is low, each side keeps a lane that has room for labels.
+        panel.view().setFixedHeight(panel.view().minimumHeight());
+        double tallest = 0;
+        for (std::size_t lane = 0; lane < panel.view().data()->lanes.size(); ++lane)
+            tallest = std::max(tallest, panel.view().laneRect(lane).height());
+        QVERIFY(tallest >= panel.fontMetrics().height() - 4);
     }
 
     void aPictureOfAnOldWorkspaceIsFrozenAsItOpens() {

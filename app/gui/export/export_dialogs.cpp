@@ -10,6 +10,7 @@
 #include <QMimeData>
 #include <QPointer>
 #include <QPushButton>
+#include <QScreen>
 
 #include "app/gui/shell/controls.h"
 
@@ -22,6 +23,11 @@ void copyPicture(const Picture& picture, double scale) {
     QApplication::clipboard()->setImage(picture.toImage(scale));
 }
 
+QSize dialogSize(QSize roomy, const QWidget& over) {
+    constexpr QSize frame(24, 48);
+    return roomy.boundedTo(over.window()->size() - frame).boundedTo(over.screen()->availableSize() - frame);
+}
+
 ExportDialog::ExportDialog(Workbench& workbench, std::string_view view, QWidget* parent)
     : QDialog(parent),
       session_(workbench.session),
@@ -32,7 +38,8 @@ ExportDialog::ExportDialog(Workbench& workbench, std::string_view view, QWidget*
       scale_(new QDoubleSpinBox),
       annotator_(new Annotator) {
     setWindowTitle(tr("Export a picture"));
-    resize(1140, 660);
+    constexpr QSize roomy(1140, 660);
+    resize(dialogSize(roomy, workbench));
     addPages(workbench, view);
     scale_->setAccessibleName(tr("Scale"));
     scale_->setRange(0.25, 8);

@@ -58,5 +58,7 @@ private:
 };
 
 void copyPicture(const Picture& picture, double scale);
+/// As much of `roomy` as fits, with a frame, in the window of a widget and on its screen.
+QSize dialogSize(QSize roomy, const QWidget& over);
 
 }  // namespace etscope

@@ -59,6 +59,15 @@ private:
 
 }  // namespace
 
+std::vector<std::string> captureLabels(const Document& document) {
+    std::vector<std::string> labels;
+    for (const auto& side : document.sides) {
+        if (side) labels.push_back(side->study->capture->label);
+    }
+    std::ranges::sort(labels);
+    return labels;
+}
+
 Still stillOf(Picture picture, const Document& document, const std::string& selection) {
     const Censor censor = censorOf(document.diagnosis, true);
     for (QString& line : picture.caption) line = toQt(censor(line.toStdString()));
@@ -68,7 +77,8 @@ Still stillOf(Picture picture, const Document& document, const std::string& sele
             {.size = {picture.size.width(), picture.size.height()},
              .label = row < 0 ? "" : document.rows[row].label(),
              .sides = sidesSentence(document),
-             .showsText = picture.showsText}};
+             .showsText = picture.showsText,
+             .captures = captureLabels(document)}};
 }
 
 FrozenPicture frozenOf(const Still& still) {

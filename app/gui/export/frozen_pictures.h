@@ -11,6 +11,9 @@ struct Still {
     FrozenPicture facts;  ///< all but its PNG
 };
 
+/// Those of its one or two captures, in an order that a swap does not change.
+std::vector<std::string> captureLabels(const Document& document);
+
 /// Draws a picture at the scale of a report, with no folder in its caption. `selection` is the key of its row.
 Still stillOf(Picture picture, const Document& document, const std::string& selection);
 FrozenPicture frozenOf(const Still& still);

@@ -2,6 +2,7 @@
 
 #include "app/gui/export/pictures.h"
 #include "core/session/report_content.h"
+#include "core/session/report_figures.h"
 
 namespace etscope {
 namespace {
@@ -19,7 +20,15 @@ public:
         const Conclusion& conclusion = draft_.workspace.conclusion;
         const int row = reportedRow(open, conclusion, asked);
         const Viewpoint subject{.selection = row < 0 ? "" : open.rows[row].key};
-        for (const Exhibit& exhibit : conclusion.exhibits) queue_.append({.exhibit = exhibit, .isKept = true});
+        const std::vector<std::string> labels = captureLabels(open);
+        for (const Exhibit& exhibit : conclusion.exhibits) {
+            ReportPicture kept{.exhibit = exhibit, .isKept = true, .wasDropped = exhibit.dropped};
+            kept.isOfOthers = !std::ranges::all_of(exhibit.frozen.captures, [&](const std::string& label) {
+                return std::ranges::count(labels, label) > 0;
+            });
+            if (kept.isOfOthers) kept.exhibit.dropped = exhibit.wantedWith != labels;
+            queue_.append(kept);
+        }
         for (const Workbench::Panel& panel : live.panels()) {
             // Whether there is a tensor to show is known only once its op is selected.
             const bool isTensor = panel.name == std::string_view("heatmap");
@@ -45,7 +54,9 @@ private:
             return Job::whenAllDone(this, [this] { drawNext(); });
         }
         pose(next.exhibit, [this, next](Picture picture) {
-            if (next.isKept || workbench().find(next.exhibit.view)->view->belongsInReport(*document())) {
+            // The quantisers are ranked only as their view is drawn.
+            const bool dissents = next.exhibit.view == "quantisation" && quantisersDissent(*document());
+            if (next.isKept || (!dissents && workbench().find(next.exhibit.view)->view->belongsInReport(*document()))) {
                 ReportPicture drawn = next;
                 drawn.still = stillOf(std::move(picture), *document(), next.exhibit.viewpoint.selection);
                 add(std::move(drawn));
@@ -94,6 +105,10 @@ Conclusion ReportDraft::conclusion() const {
         if (!isKept) continue;
         Exhibit& exhibit = result.exhibits.emplace_back(picture.exhibit);
         if (exhibit.frozen.png.empty()) exhibit.frozen = frozenOf(picture.still);
+        if (!picture.isOfOthers) continue;
+        // Leaving it out here does not take it out of the report on its own captures.
+        exhibit.wantedWith = exhibit.dropped ? std::vector<std::string>() : captureLabels(*document);
+        exhibit.dropped = picture.wasDropped;
     }
     return result;
 }

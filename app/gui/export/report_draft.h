@@ -10,6 +10,8 @@ struct ReportPicture {
     /// If the report draws this picture unasked, its name there. The user may have kept the same one.
     std::string own;
     bool isKept = false;
+    bool isOfOthers = false;  ///< it shows a capture that the report is not about
+    bool wasDropped = false;  ///< from the report on its own captures
 };
 
 /// A report before it is written. Nothing that happens to the session changes it.

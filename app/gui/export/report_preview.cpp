@@ -8,10 +8,10 @@
 #include <QLineEdit>
 #include <QListWidget>
 #include <QPushButton>
-#include <QScreen>
 #include <QShortcut>
 #include <QSplitter>
 
+#include "app/gui/export/export_dialogs.h"
 #include "app/gui/export/report_text_view.h"
 #include "app/gui/shell/controls.h"
 #include "core/session/report_content.h"
@@ -36,7 +36,10 @@ QString unusedReportPath(const Document& document) {
 QString listedNameOf(const ReportPicture& picture) {
     const QString title = titleOfView(picture.exhibit.view);
     const std::string& second = picture.exhibit.remark.empty() ? picture.still.facts.label : picture.exhibit.remark;
-    return (picture.isKept ? QObject::tr("%1 (yours)").arg(title) : title) + QChar::LineSeparator + toQt(second);
+    const QString first = picture.isOfOthers ? QObject::tr("%1 (other captures)").arg(title)
+                          : picture.isKept   ? QObject::tr("%1 (yours)").arg(title)
+                                             : title;
+    return first + QChar::LineSeparator + toQt(second);
 }
 
 /// Whoever asked for that once does not expect the next report to have them.
@@ -50,7 +53,6 @@ bool& stripsReports() {
 ReportPreview::ReportPreview(Workbench& workbench, QWidget* parent)
     : QDialog(parent), session_(workbench.session), text_(new ReportTextView) {
     constexpr QSize roomy(1180, 820);
-    constexpr QSize frame(24, 48);
     constexpr int listWidth = 270;
     setWindowTitle(tr("Bug report"));
     auto* splitter = new QSplitter;
@@ -62,7 +64,7 @@ ReportPreview::ReportPreview(Workbench& workbench, QWidget* parent)
     auto* column = new QVBoxLayout(this);
     column->addWidget(splitter, 1);
     column->addLayout(buildDestination());
-    resize(roomy.boundedTo(workbench.window()->size() - frame).boundedTo(screen()->availableSize() - frame));
+    resize(dialogSize(roomy, workbench));
 
     text_->setPlaceholderText(tr("Drawing the report's pictures…"));
     connect(&composing_, &Job::failed, text_, &QTextBrowser::setPlainText);
