@@ -57,7 +57,7 @@ void explainSilence(const Document& document, DocumentSummary& summary) {
         summary.sentence += " There are no expected outputs. Choose a reference: another capture or another run.";
     }
     if (kind == Comparison::Kind::Bundled && target.kind == Capture::Kind::Trace)
-        summary.sentence = fmt::format("A profiler's trace of {}. Artifacts has its totals.",
+        summary.sentence = fmt::format("A profiler's trace of {}.",
                                        formatTicks(static_cast<double>(target.runs[0].duration()), target.timeUnit));
 }
 
@@ -92,6 +92,8 @@ DocumentSummary summaryOf(const Document& document) {
         answer = answerOf(document.diagnosis);
         answer.cause = joinSentences({answer.cause, std::string(trimmed(summary.sentence.substr(plain.size())))});
     }
+    if (document.diagnosis.kind == Comparison::Kind::Bundled && document.target().kind == Capture::Kind::Trace)
+        answer.cause = joinSentences({answer.cause, document.target().isPreview ? "" : "Artifacts has its totals."});
     // Pictures of the window are pasted into public reports.
     const FolderFilter withoutFolders = folderFilterOf(document.diagnosis);
     summary.sentence = withoutFolders(summary.sentence);
