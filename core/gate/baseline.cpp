@@ -41,10 +41,11 @@ std::vector<Baseline::Op> opsOf(const Capture& capture, const std::vector<int>& 
 }
 
 /// Of a language model, those of decode, which most of its runs are.
-std::vector<Baseline::Layer> layersOf(const Capture& capture, const std::vector<TimeProfile>& profiles, int method) {
+std::vector<Baseline::Layer> layersOf(const Capture& capture, const std::vector<TimeProfile>& profiles,
+                                      const std::vector<int>& runs) {
     const TimeProfile* profile = nullptr;
     for (const TimeProfile& each : profiles) {
-        if (each.method == method && each.basis == TimeBasis::Measured &&
+        if (!each.runs.empty() && std::ranges::binary_search(runs, each.runs[0]) && each.basis == TimeBasis::Measured &&
             (!profile || each.runs.size() > profile->runs.size()))
             profile = &each;
     }
@@ -52,10 +53,10 @@ std::vector<Baseline::Layer> layersOf(const Capture& capture, const std::vector<
     const auto samples = profile ? groupSamples(*profile) : std::vector<std::vector<double>>();
     for (std::size_t i = 0; i < samples.size(); ++i) {
         const LayerGroup& group = profile->groups[i];
-        if (samples[i].empty() || !profile->layers[group.layer].op.inner) continue;
+        if (samples[i].empty()) continue;
         const TimedLayer& layer = profile->layers[group.layer];
         layers.push_back({{layer.op.instruction, layer.name, summariseTimes(samples[i])},
-                          nodeOf(capture, layer.op)->name,
+                          layer.op.inner ? nodeOf(capture, layer.op)->name : "",
                           group.module,
                           group.kind});
     }
@@ -97,6 +98,7 @@ Baseline readSaved(const Json& root) {
         Baseline::Entry& entry = baseline.entries.emplace_back(Baseline::Entry{stored["name"].looseText()});
         entry.median = positive(stored["median"].number(), entry.name, stored["median"].looseText());
         entry.runs = stored["runs"].integer().value_or(0);
+        entry.allLayers = stored["all_layers"].boolean().value_or(false);
         for (const Json& op : stored["ops"].items()) entry.ops.push_back(readOp(op, entry.name));
         for (const Json& layer : stored["layers"].items())
             entry.layers.push_back({readOp(layer, entry.name), layer["node"].looseText(), layer["module"].looseText(),
@@ -163,7 +165,7 @@ Baseline baselineOf(const Capture& capture) {
         baseline.logsTensors = baseline.logsTensors || !run.tensors.empty();
     }
     const BackendWork work = capture.record ? linkEvents(capture) : BackendWork();
-    const auto profiles = work.empty() ? std::vector<TimeProfile>() : profileTime(capture, work);
+    const auto profiles = profileTime(capture, work, {.advises = false});
     for (const std::vector<int>& runs : groups) {
         const MethodInfo* method = capture.methodOf(capture.runs[runs[0]]);
         std::vector<double> times;
@@ -174,7 +176,8 @@ Baseline baselineOf(const Capture& capture) {
                                                          : fmt::format("method {}", baseline.entries.size() + 1),
                                     median(times), std::ssize(runs),
                                     opsOf(capture, steadyRuns(capture, capture.runs[runs[0]])),
-                                    layersOf(capture, profiles, capture.runs[runs[0]].method)});
+                                    layersOf(capture, profiles, runs)});
+        baseline.entries.back().allLayers = !baseline.entries.back().layers.empty();
         if (!(baseline.entries.back().median > 0)) fail("{}: it holds no times.", capture.files.dump.string());
     }
     return baseline;
@@ -206,6 +209,7 @@ void saveBaseline(const Path& path, const Baseline& baseline) {
             out.field("median", entry.median);
             out.field("runs", entry.runs);
             out.objects("ops", entry.ops, [&](const Baseline::Op& op) { writeSavedOp(out, op); });
+            out.field("all_layers", entry.allLayers);
             out.objects("layers", entry.layers, [&](const Baseline::Layer& layer) {
                 writeSavedOp(out, layer.op);
                 out.field("node", layer.node);

@@ -17,10 +17,10 @@ struct Baseline {
         std::string name;
         TimeSummary time;  ///< over the steady runs, with the turns of a loop added up
     };
-    /// An op inside a partition, with what is fused into it.
+    /// An op with those that count with it, wherever they run; or a module's copies, or a backend's own work.
     struct Layer {
         Op op;
-        std::string node;
+        std::string node;  ///< empty unless it is an op inside a partition
         std::string module;
         std::string kind;  ///< with the module, this finds it in another program
     };
@@ -31,6 +31,7 @@ struct Baseline {
         std::int64_t runs = 0;
         std::vector<Op> ops;
         std::vector<Layer> layers;  ///< in the order of their execution
+        bool allLayers = false;     ///< else it has only the ops inside partitions
     };
 
     Path path;

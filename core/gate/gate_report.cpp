@@ -267,8 +267,7 @@ std::string scoreText(const Score& score, const std::string& refusal, bool every
            (score.opsJudged == 0 ? ""
                                  : fmt::format("\nOps: {} of {} changed by more than noise\n{}", score.ops.size(),
                                                score.opsJudged, firstRows(changes(score.ops), most))) +
-           section("Layers inside partitions that changed", firstRows(changes(score.layers), most)) +
-           findingsText(score.findings);
+           section("Layers that changed", firstRows(changes(score.layers), most)) + findingsText(score.findings);
 }
 
 std::string scoreJson(const Score& score, const std::string& refusal) {
@@ -288,7 +287,8 @@ std::string scoreJson(const Score& score, const std::string& refusal) {
                 out.field("method", when(!op.method.empty(), op.method));
                 out.field("instruction", op.instruction);
                 out.field("name", op.name);
-                if (!op.node.empty()) out.field("node", op.node), out.field("module", op.module);
+                if (!op.node.empty()) out.field("node", op.node);
+                if (list == &score.layers) out.field("module", op.module);
                 writeChange(out, op.time);
             });
         }

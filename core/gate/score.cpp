@@ -4,14 +4,12 @@
 #include <map>
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/formats/executorch/op_name.h"
-#include "core/profile/layer_changes.h"
+#include "core/gate/score_layers.h"
+#include "core/model/layer_label.h"
 #include "core/report/wording.h"
 
 namespace etscope {
 namespace {
-
-using EntryPair = std::pair<const Baseline::Entry*, const Baseline::Entry*>;
 
 std::vector<EntryPair> pairEntries(const Baseline& baseline, const Baseline& target) {
     if (baseline.entries.size() == 1 && target.entries.size() == 1 &&
@@ -34,14 +32,6 @@ std::vector<EntryPair> pairEntries(const Baseline& baseline, const Baseline& tar
     if (!missing.empty())
         fail("{}: it has more than {}: {}.", target.path.string(), baseline.path.string(), joinSome(missing, 4));
     return pairs;
-}
-
-/// Instruction ids mean the same only in the same program. Without one, a dump has shorter names for the same ops.
-bool sameOps(const EntryPair& pair) {
-    return std::ranges::equal(pair.first->ops, pair.second->ops, [](const Baseline::Op& a, const Baseline::Op& b) {
-        return a.instruction == b.instruction && (withoutNamespace(a.name) == withoutNamespace(b.name) ||
-                                                  a.name.ends_with("_CALL") || b.name.ends_with("_CALL"));
-    });
 }
 
 void compareOps(Score& score, const std::vector<EntryPair>& pairs) {
@@ -75,31 +65,25 @@ void compareOps(Score& score, const std::vector<EntryPair>& pairs) {
                                   "Record 20 runs or more."});
 }
 
-/// Layers pair by their module and kind, in order, so the program may have changed.
-void compareLayers(Score& score, const EntryPair& pair) {
-    const auto& [before, after] = pair;
-    std::map<std::pair<std::string, std::string>, std::array<std::vector<const Baseline::Layer*>, 2>> alike;
-    for (const Baseline::Layer& layer : before->layers) alike[{layer.module, layer.kind}][Reference].push_back(&layer);
-    for (const Baseline::Layer& layer : after->layers) alike[{layer.module, layer.kind}][Target].push_back(&layer);
-    for (const auto& [key, sides] : alike) {
-        for (std::size_t i = 0; i < sides[Target].size() && sides[Reference].size() == sides[Target].size(); ++i) {
-            const Baseline::Layer& layer = *sides[Target][i];
-            TimeChange change = compareSummaries(sides[Reference][i]->op.time, layer.op.time, after->layers.size(),
-                                                 before->median / static_cast<double>(after->layers.size()));
-            allowForClock(change, *score.unit);
-            if ((change.verdict == TimeChange::Verdict::Slower || change.verdict == TimeChange::Verdict::Faster) &&
-                std::abs(change.target - change.reference) >= 0.01 * before->median)
-                score.layers.push_back(
-                    {after->name, layer.op.instruction, layer.op.name, change, layer.node, layer.module});
-        }
-    }
+/// Empty if no layer is known to have lost most.
+std::string culpritSentence(const Score& score) {
+    if (!score.culprit) return {};
+    const Score::OpChange& layer = *score.culprit;
+    const std::string name = layer.label() + (score.entries.size() > 1 ? " of " + layer.method : "");
+    const std::string now = formatTicks(layer.time.target, *score.unit);
+    if (std::isnan(layer.time.reference))
+        return fmt::format("The layer that lost most is {}, which now takes {}.", name, now);
+    return fmt::format("The layer that lost most is {}, from {} to {}: {}.", name,
+                       formatTicks(layer.time.reference, *score.unit), now, describe(layer.time));
 }
 
 }  // namespace
 
 std::string Score::OpChange::label() const {
-    if (node.empty()) return fmt::format("#{} {}", instruction, shortName(name));
-    return module.empty() ? fmt::format("{} in #{}", name, instruction) : layerLabel(module, name);
+    if (!module.empty()) return layerLabel(module, name);
+    if (isSum) return name;
+    return node.empty() ? fmt::format("#{} {}", instruction, shortName(name))
+                        : fmt::format("{} in #{}", name, instruction);
 }
 
 int Score::slowerOps() const {
@@ -108,16 +92,17 @@ int Score::slowerOps() const {
 }
 
 std::string Score::refusal(std::optional<double> minScore, bool failOnSlower) const {
-    if (failOnSlower && opsJudged == 0)
-        fail("No op's time can be judged: that takes the same program, and five runs or more on both sides.");
-    const bool layerSlower = !layers.empty() && layers[0].time.verdict == TimeChange::Verdict::Slower;
-    const std::string culprit =
-        layerSlower ? fmt::format(" The layer that lost most is {}: {}.", layers[0].label(), describe(layers[0].time))
-                    : "";
-    if (minScore && value < *minScore) return fmt::format("The score is below {}.{}", *minScore, culprit);
+    const bool layerSlower =
+        newLayersAreSlower || (!layers.empty() && layers[0].time.verdict == TimeChange::Verdict::Slower);
+    if (failOnSlower && opsJudged == 0 && layersJudged == 0 && !layerSlower)
+        fail(
+            "No op's time can be judged: that takes five runs or more on both sides, and either the same program or "
+            "the times of all layers, which an older baseline lacks.");
+    if (minScore && value < *minScore)
+        return joinSentences({fmt::format("The score is below {}.", *minScore), culpritSentence(*this)});
     if (!failOnSlower || (slowerOps() == 0 && !layerSlower)) return "";
-    return fmt::format("By more than noise, {} slowed down.{}",
-                       slowerOps() > 0 ? counted(slowerOps(), "op") : "a layer inside a partition", culprit);
+    const std::string slower = slowerOps() > 0 ? counted(slowerOps(), "op") : "a layer";
+    return joinSentences({fmt::format("By more than noise, {} slowed down.", slower), culpritSentence(*this)});
 }
 
 Score scoreOf(const Baseline& baseline, const Baseline& target) {
@@ -148,10 +133,7 @@ Score scoreOf(const Baseline& baseline, const Baseline& target) {
                                   "For a score, record without tensors."});
     }
     compareOps(score, pairs);
-    for (const EntryPair& pair : score.unit ? std::span(pairs) : std::span<const EntryPair>())
-        compareLayers(score, pair);
-    std::ranges::stable_sort(score.layers, {},
-                             [](const Score::OpChange& op) { return op.time.reference - op.time.target; });
+    if (score.unit) compareLayers(score, pairs);
     return score;
 }
 

@@ -23,8 +23,9 @@ struct Score {
         int instruction = 0;
         std::string name;
         TimeChange time;
-        std::string node;  ///< these two are for an op inside a partition
+        std::string node;  ///< of an op inside a partition
         std::string module;
+        bool isSum = false;  ///< of several layers, which need not be at one instruction
 
         /// "#4 convolution", or "convolution in #0 (layer1.conv)".
         std::string label() const;
@@ -34,8 +35,12 @@ struct Score {
     std::optional<TimeUnit> unit;
     std::vector<Entry> entries;
     std::vector<OpChange> ops;     ///< those that changed by more than noise, the largest loss first
-    std::vector<OpChange> layers;  ///< the same inside partitions, where they changed a run by 1% or more
+    std::vector<OpChange> layers;  ///< the same for layers, where they changed a run by 1% or more
+    /// The layer that lost most, if no other can have lost more. One that is new has no time in the reference.
+    std::optional<OpChange> culprit;
+    bool newLayersAreSlower = false;  ///< than those that are gone, by more than the dead band of a run
     int opsJudged = 0;
+    int layersJudged = 0;  ///< where both sides have all their layers
     Findings findings;
 
     int slowerOps() const;

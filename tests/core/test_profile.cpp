@@ -230,6 +230,30 @@ private slots:
         QCOMPARE(scoreOf(saved, saved).refusal({}, true), "");
     }
 
+    void theGateFollowsALayerOutOfItsPartition() {
+        const TempFolder folder;
+        saveBaseline(folder / "base.json", baselineOf(*loadCapture({samplePath("denoiser-cured")})));
+        const Baseline saved = loadBaseline({folder / "base.json"});
+        const Baseline slow = baselineOf(*loadCapture({samplePath("denoiser")}));
+        const char* blame = "The layer that lost most is middle (convolution), from 313 µs to 6.87 ms";
+        VERIFY_CONTAINS(scoreOf(saved, slow).refusal(950, false), blame);
+        VERIFY_CONTAINS(scoreOf(saved, slow).refusal({}, true), blame);
+        QCOMPARE(scoreOf(slow, saved).refusal(950, true), "");
+
+        const auto isMiddle = [](const Baseline::Layer& layer) { return layer.module == "middle"; };
+        Baseline shorter = saved;
+        std::erase_if(shorter.entries[0].layers, isMiddle);
+        VERIFY_CONTAINS(scoreOf(shorter, slow).refusal({}, true), "middle (convolution), which now takes 6.87 ms.");
+
+        // An older baseline has only the ops inside partitions.
+        Baseline older = saved;
+        older.entries[0].allLayers = false;
+        std::erase_if(older.entries[0].layers, [](const Baseline::Layer& layer) { return layer.node.empty(); });
+        VERIFY_CONTAINS(scoreOf(older, slow).refusal(950, false), blame);
+        std::erase_if(older.entries[0].layers, isMiddle);
+        QCOMPARE(scoreOf(older, slow).refusal(950, false), "The score is below 950.");
+    }
+
     void keepsPrefillAndDecodeApart() {
         const CaptureHandle capture = loadCapture({dataPath("timed/llama")});
         const std::vector<TimeProfile> phases = profileTime(*capture, {});
