@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/capture/discovery.h"
 #include "core/devices/recording.h"
+#include "core/devices/tosa_device.h"
 #include "core/program/loading.h"
 
 namespace etscope {
@@ -22,17 +23,26 @@ void markOutdated(const Path& folder) {
               "A later `etscope run` into this folder has not finished, so the capture here is from before that.\n");
 }
 
-std::string sentencesOf(const Findings& findings) {
+/// The advice on linking is of no use for an NPU that this machine cannot have.
+std::string fixOn(const Device& device, const Finding& finding) {
+    if (finding.code != FindingCode::MissingBackend || !contains(finding.message, ethosBackend)) return finding.fix;
+    return joinSentences(
+        {"The device tosa runs Ethos-U calls on Arm's reference model: choose that, or give --on tosa.",
+         device.name() == "local" ? "" : finding.fix});
+}
+
+std::string sentencesOf(const Findings& findings, const Device& device) {
     std::vector<std::string> sentences;
     for (const Finding& finding : findings) {
-        if (finding.severity == Severity::Error) sentences.push_back(joinSentences({finding.message, finding.fix}));
+        if (finding.severity == Severity::Error)
+            sentences.push_back(joinSentences({finding.message, fixOn(device, finding)}));
     }
     return joinSentences(sentences);
 }
 
 void requireKernels(const Capture& program, const RunnerFiles& runner, const Device& device) {
     if (!runner.isSelfContained()) return;
-    const std::string lacks = sentencesOf(checkRunner(program, runner.all(), device.ownBackends()));
+    const std::string lacks = sentencesOf(checkRunner(program, runner.all(), device.ownBackends()), device);
     if (!lacks.empty())
         fail(
             "{}: {} The manual's page on recording says how to build a runner with that, for --runner. Nothing was "
@@ -128,7 +138,7 @@ private:
         const std::string said = lastLineOf(task_.log);
         std::string reason;
         if (!said.empty() && !contains(facts.failure->message, said)) {
-            reason = sentencesOf(explainLog(*program_, task_.log));
+            reason = sentencesOf(explainLog(*program_, task_.log), *device_);
             if (reason.empty()) reason = "The last line of its log is: " + said;
         }
         fail("{}", joinSentences({facts.failure->message, reason}));

@@ -28,7 +28,7 @@ public:
     TosaDevice() : LocalDevice(RunFacts::tosaDevice) {}
 
     std::string emulator() const override { return "Arm's TOSA reference model"; }
-    std::vector<std::string> ownBackends() const override { return {"EthosUBackend"}; }
+    std::vector<std::string> ownBackends() const override { return {ethosBackend}; }
 
     void prepare(const RecordingTask& work) override {
         const VelaCompiler compile = [&](const MappedFile& graph, const std::vector<std::string>& flags) {

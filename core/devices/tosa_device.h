@@ -4,6 +4,9 @@
 
 namespace etscope {
 
+/// The backend whose calls that device runs.
+inline constexpr const char* ethosBackend = "EthosUBackend";
+
 std::unique_ptr<Device> tosaDevice();
 
 }  // namespace etscope

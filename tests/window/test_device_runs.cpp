@@ -79,6 +79,22 @@ private Q_SLOTS:
         QVERIFY(foldersIn(folder.path()).empty());
     }
 
+    void anEthosProgramIsOfferedTheReferenceModel() {
+        const TempFolder folder;
+        writeFile(folder / "input.bin", std::string(sizeof(float) * 3 * 16 * 16, '\0'));
+        MainWindow window(false);
+        openIn(window, {pathText(dataPath("arm/u55"))});
+        QString offered;
+        triggerAndAnswer(window.deviceRuns().runOn(), [&](QDialog& dialog) {
+            keepingRunsIn(folder.path())(dialog);
+            named<QLineEdit>(dialog, "Inputs")->setText(pathText(folder / "input.bin"));
+            offered = named<QComboBox>(dialog, "Device")->currentText();
+            named<QComboBox>(dialog, "Device")->setCurrentText("local");
+        });
+        QCOMPARE(offered, "tosa");
+        VERIFY_CONTAINS(window.problem().toStdString(), "The device tosa runs Ethos-U calls");
+    }
+
     void findTheOpOpensOnIt() {
         const TempFolder folder;
         MainWindow window(false);

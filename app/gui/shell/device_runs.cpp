@@ -7,7 +7,9 @@
 #include "app/gui/dialogs/run_dialog.h"
 #include "app/gui/shell/controls.h"
 #include "core/devices/run_program.h"
+#include "core/devices/tosa_device.h"
 #include "core/formats/executorch/run_facts.h"
+#include "core/program/interface.h"
 #include "core/report/bisect_report.h"
 #include "core/taps/tap.h"
 #include "widgets/theme.h"
@@ -91,6 +93,9 @@ RunRequest DeviceRuns::suggestion() const {
                        .method = target.request.method,
                        .inputs = target.request.inputs,
                        .artifacts = target.request.artifacts};
+    const bool callsEthos = std::ranges::count(backendsOf(*target.program), ethosBackend) > 0;
+    if (request.device == "local" || request.device == RunFacts::tosaDevice)
+        request.device = callsEthos ? RunFacts::tosaDevice : "local";
     if (target.runFacts) request.device = target.runFacts->machine.device;
     return request;
 }
