@@ -137,6 +137,10 @@ private:
             if (item.op) place.inner[item.op] = index;
         }
         TimedLayer& layer = layers_[index];
+        // Pieces count as the op that they came from, which is all that a side with no ETRecord knows of them.
+        if (item.op && !item.event && !item.source.stack.empty() && item.kind != layer.name &&
+            !layer.is(Trait::Product))
+            wholes_[index] = item.kind;
         layer.events.push_back(item.name);
         layer.exact = layer.exact && (item.exact || !item.op);
         if (!item.event) layer.samples[0] += item.estimate;
@@ -238,8 +242,10 @@ private:
                      anchor->rule->family.empty() ? plainOpName(anchor->name) : plainOpName(anchor->rule->family)};
         }
         // A compiler's layer that is tied to no op may still say which kind it came from.
-        const bool traced = layer.role == Role::Unlinked && !layer.source.stack.empty();
-        if (traced && !ruleOf(layer.name).family.empty()) group.kind = plainOpName(ruleOf(layer.name).family);
+        const auto whole = wholes_.find(static_cast<int>(&layer - layers_.data()));
+        const bool traced = whole != wholes_.end() || (layer.role == Role::Unlinked && !layer.source.stack.empty());
+        const std::string& origin = whole == wholes_.end() ? layer.name : whole->second;
+        if (traced) group.kind = ruleOf(origin).family.empty() ? origin : plainOpName(ruleOf(origin).family);
         // No two backends move data alike, so each module's copies count as one.
         const bool copies = anchor ? anchor->is(Trait::Copies | converting) : layer.is(Trait::Copies | converting);
         if (copies) group.kind = "copies";
@@ -260,7 +266,8 @@ private:
     const BackendWork& work_;
     bool hidden_;
     std::vector<NodeId> anchors_;
-    std::vector<NodeId> nodes_;  ///< of each layer
+    std::vector<NodeId> nodes_;          ///< of each layer
+    std::map<int, std::string> wholes_;  ///< by layer: the op that a compiler says it is a piece of
     std::map<int, Place> places_;
     std::set<const TimedLayer*> costed_;
     std::map<std::tuple<std::string, std::string, int>, int> groups_;

@@ -1,3 +1,4 @@
+#include <QLabel>
 #include <QTreeWidget>
 
 #include "app/gui/panels/artifacts_panel.h"
@@ -52,10 +53,34 @@ private Q_SLOTS:
         QCOMPARE(files.session.row(), 0);
         QTest::keyClick(&artifactTableOf(files), Qt::Key_Return);
         QCOMPARE(files.selectedLabel(), "block2 (add)");
-        // The ETRecord has the softmax only in pieces, so its operators lead to their partition.
+        // The ETRecord has the softmax only in pieces.
         clickArtifactCell(files, 1, "REDUCE_MAX");
-        QCOMPARE(files.selectedLabel(), "#5 EthosUBackend");
-        QVERIFY(markedCells(files, 1).isEmpty());
+        QCOMPARE(files.selectedLabel(), "amax in #5");
+        clickArtifactCell(files, 1, "TABLE");
+        QCOMPARE(files.selectedLabel(), "exp in #5");
+        QCOMPARE(markedCells(files, 1), QStringList("TABLE"));
+    }
+
+    void aGraphWithNoRecordsIsLinkedByItsOrder() {
+        Alone<ArtifactsPanel> files({dataPath("arm/u55")}, {800, 500});
+        files.select("stem (convolution)");
+        QCOMPARE(markedCells(files, 1), QStringList({"CONV2D", "RESCALE"}));
+        clickArtifactCell(files, 1, "DEPTHWISE_CONV2D");
+        QCOMPARE(files.selectedLabel(), "block1.depthwise (convolution)");
+        const auto says = [&](const QString& words) {
+            return std::ranges::any_of(files.panel.findChildren<QLabel*>(),
+                                       [&](const QLabel* label) { return label->text().contains(words); });
+        };
+        QVERIFY(says("The link is inferred: its operators have this op's kind"));
+        clickArtifactCell(files, 1, "TRANSPOSE");
+        QCOMPARE(files.selectedLabel(), "#1 EthosUBackend");
+        QVERIFY(says("The files do not tell which op"));
+    }
+
+    void aShortPanelLeavesRoomForItsTable() {
+        const Alone<ArtifactsPanel> files({dataPath("arm/u55")}, {640, 340});
+        const QTreeView& table = artifactTableOf(files);
+        QVERIFY(table.viewport()->height() >= 4 * table.sizeHintForRow(0));
     }
 
     void anOpMarksItsRowsAndScrollsToThem() {

@@ -59,8 +59,10 @@ ArtifactBrowser::ArtifactBrowser(QWidget* lead, QWidget* parent)
     auto* splitter = new QSplitter(Qt::Vertical);
     splitter->addWidget(list_);
     splitter->addWidget(lower);
-    splitter->setStretchFactor(1, 1);
-    splitter->setSizes({170, 420});
+    // The list keeps its share of the height, so that a short panel still has room for the table.
+    constexpr int listShare = 1000;
+    constexpr int tableShare = 3200;
+    splitter->setSizes({listShare, tableShare});
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(makeRow({lead, nullptr, copy, folder, open, table}));
     column->addWidget(splitter, 1);
@@ -171,7 +173,12 @@ void ArtifactBrowser::pickRow(int section, int row) {
     const std::vector<OpId>& ops = entry.shown()[section].ops;
     if (row >= std::ssize(ops)) return;
     const QScopedValueRollback picking(picking_, true);
-    Q_EMIT opPicked(entry.owner, ops[row]);
+    // The signal replaces the entries.
+    const OpId op = ops[row];
+    Q_EMIT opPicked(entry.owner, op);
+    if (op.inner) return;
+    about_->setText(tr("The files do not tell which op that row belongs to, so its partition is selected."));
+    about_->show();
 }
 
 void ArtifactBrowser::copyPath() const {

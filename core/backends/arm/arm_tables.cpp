@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <map>
-#include "core/backends/linking.h"
+#include "core/backends/arm/tosa_origins.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/etrecord.h"
-#include "core/formats/executorch/op_name.h"
 
 namespace etscope {
 namespace {
@@ -221,39 +220,12 @@ void describeAlone(Artifact& artifact) {
     }
 }
 
-/// "conv2d" for "aten.conv2d.default".
-std::string opNameIn(const TosaDebugRecord& record) {
-    const auto parts = split(record.op, '.');
-    return std::string(parts.size() < 2 ? "" : baseName(parts[1]));
+/// Why a row is taken to be an op's.
+std::string rowBasis(const JoinedGraph& graph) {
+    const bool hasRecords = std::ranges::any_of(graph.records, [](const auto* record) { return record != nullptr; });
+    return hasRecords ? "its records have this op's module and line, or its table has this op's name"
+                      : "its operators have this op's kind, size and place in the order";
 }
-
-constexpr const char* recordBasis = "its records have this op's module and line";
-
-/// Finds the ops of a partition that debug records name.
-class RecordedOps {
-public:
-    RecordedOps(const Capture& capture, const DelegateCall& call) {
-        for (LinkableOp& op : LinkablePartition(capture, call).ops)
-            byPlace_[sourceCells(&op.node->source)].push_back(std::move(op));
-    }
-
-    /// The only op of that kind, module and line. Arm's passes rename ops, and add transposes to them.
-    InnerId behind(const TosaDebugRecord& record, bool movesData) const {
-        const std::string name = opNameIn(record);
-        const OpRule& rule = ruleOf(name);
-        const auto place = byPlace_.find(sourceCells(&record.source));
-        if (place == byPlace_.end() || (movesData && !rule.is(Trait::Copies))) return {};
-        const auto fits = [&](const LinkableOp& op) {
-            return rule.is(Trait::Product) ? op.does == WorkClass::Product
-                                           : name == baseName(op.node->op) || op.resembles(lettersOf(rule.family));
-        };
-        const std::vector<LinkableOp>& ops = place->second;
-        return std::ranges::count_if(ops, fits) == 1 ? std::ranges::find_if(ops, fits)->id : InnerId();
-    }
-
-private:
-    std::map<std::array<std::string, 2>, std::vector<LinkableOp>> byPlace_;
-};
 
 void describeVelaRun(Artifacts& artifacts, const VelaRun& run, const JoinedLayers& layers, const JoinedGraph* graph) {
     for (const int index : {run.layers, run.database}) {
@@ -307,7 +279,10 @@ void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun
     const int trace = pmuTraceOf(artifacts, velaRuns(artifacts));
     const JoinedLayers joined = joinLayers(artifacts, run, trace < 0 ? nullptr : artifacts.items[trace].as<PmuTrace>());
     const JoinedGraph graph = run.tosa < 0 ? JoinedGraph() : joinGraph(artifacts, run.tosa, nullptr);
-    const RecordedOps ops(capture, call);
+    const TosaBlock none;
+    const TosaBlock& block = run.tosa < 0 ? none : artifacts.items[run.tosa].as<TosaGraph>()->blocks[0];
+    const TosaOrigins origins(capture, call);
+    const std::vector<InnerId> ops = origins.ofOperators(block, graph.records);
     std::vector<WorkItem> items;
     for (std::size_t i = 0; i < joined.layers.size(); ++i) {
         const VelaLayer& layer = joined.layers[i];
@@ -321,10 +296,13 @@ void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun
                                                      .estimate = layer.cycles.value_or(NAN),
                                                      .simulated = joined.simulated[i],
                                                      .macs = layer.macs});
+        if (!record && run.tosa >= 0 && layer.tosaOperator >= 0 && !item.movesData) item.op = ops[layer.tosaOperator];
         if (!record) continue;
         item.source = record->source;
         if (!item.movesData && !opNameIn(*record).empty()) item.kind = opNameIn(*record);
-        item.op = ops.behind(*record, item.movesData);
+        if (const std::string function = tabledFunction(block.operators[layer.tosaOperator]); !function.empty())
+            item.kind = function;
+        item.op = item.movesData ? origins.ofRecord(*record, true) : ops[layer.tosaOperator];
     }
     std::vector<RowLink> rows;
     for (const WorkItem& item : items) {
@@ -333,32 +311,34 @@ void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun
     }
     for (const int file : {run.layers, run.database}) {
         if (file >= 0)
-            linkRows(artifacts, {file, call.method, call.instruction, false, recordBasis},
+            linkRows(artifacts, {file, call.method, call.instruction, false, rowBasis(graph)},
                      artifacts.items[file].sections[0], rows);
     }
 }
 
 void linkTosaRows(const Capture& capture, const DelegateCall& call, Artifacts& artifacts) {
-    std::optional<RecordedOps> ops;
-    const auto linkOf = [&](const TosaDebugRecord* record) {
-        if (!ops) ops.emplace(capture, call);
-        return RowLink{record ? ops->behind(*record, false) : InnerId()};
-    };
+    std::optional<TosaOrigins> origins;
     for (const ArtifactLink* link : artifacts.linksOf(call.method, call.instruction)) {
         Artifact& item = artifacts.items[link->artifact];
+        const auto* records = item.as<std::vector<TosaDebugRecord>>();
+        const auto* graph = item.as<TosaGraph>();
+        if (!records && !graph) continue;
+        if (!origins) origins.emplace(capture, call);
         std::vector<RowLink> rows;
-        if (const auto* records = item.as<std::vector<TosaDebugRecord>>()) {
-            for (const TosaDebugRecord& record : *records) rows.push_back(linkOf(&record));
-        } else if (const auto* graph = item.as<TosaGraph>()) {
+        std::string basis = "its records have this op's module and line";
+        if (records) {
+            for (const TosaDebugRecord& record : *records) rows.push_back({origins->ofRecord(record, false)});
+        } else {
             const JoinedGraph joined =
                 item.part.empty() ? joinGraph(artifacts, link->artifact, nullptr) : joinBlob(item);
-            for (std::size_t i = 0; i < joined.records.size(); ++i) {
-                if (!isConstantOperator(graph->blocks[0].operators[i])) rows.push_back(linkOf(joined.records[i]));
+            const std::vector<InnerId> ops = origins->ofOperators(graph->blocks[0], joined.records);
+            for (std::size_t i = 0; i < ops.size(); ++i) {
+                if (!isConstantOperator(graph->blocks[0].operators[i])) rows.push_back({ops[i]});
             }
+            basis = rowBasis(joined);
         }
         if (!rows.empty())
-            linkRows(artifacts, {link->artifact, call.method, call.instruction, false, recordBasis}, item.sections[0],
-                     rows);
+            linkRows(artifacts, {link->artifact, call.method, call.instruction, false, basis}, item.sections[0], rows);
     }
 }
 
