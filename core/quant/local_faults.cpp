@@ -193,9 +193,24 @@ Tensor requantised(const Quantiser& quantiser, const QuantChange& change) {
     return requantised(floats, quantiser.parameters->period, std::ssize(quantiser.parameters->scales), steps);
 }
 
+/// A packed embedding has no grid that could be judged, but its floats can be shown.
+void describePackedWeight(const Tensor& floats, QuantLayer& layer) {
+    if (floats.count() == 0) return;
+    const TensorSummary summary = summarise(floats);
+    layer.seen = {summary.min, summary.max};
+    Histogram histogram;
+    histogram.cover(layer.seen);
+    forEachRun(
+        floats, floats.count(), 1,
+        [&](std::int64_t /*first*/, std::span<const double> values, std::int64_t /*group*/) { histogram.add(values); });
+    layer.histogram = histogram.counts();
+    layer.histogramRange = histogram.range();
+}
+
 std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& quantiser, QuantLayer& layer) {
     const Tensor& stored = graph.values[quantiser.stored].tensor;
     const Quantisation* grid = quantiser.parameters.get();
+    if (!grid && quantiser.floats.hasData()) describePackedWeight(quantiser.floats, layer);
     if (!grid || !stored.hasData() || stored.count() == 0) return std::nullopt;
     const bool isStored = quantiser.quantise.empty();
     if (isStored) layer.levelsUsed = levelsUsedBy(quantiser, stored);
@@ -312,7 +327,7 @@ std::optional<LocalFault> slightClipping(const Quantiser& quantiser, const Quant
 
 LocalFault tooFewLevels(const Tally& tally, const QuantLayer& layer) {
     constexpr double fewLevels = 8;
-    const std::string loss = fmt::format("alone it leaves the outputs at {}", formatDecibels(layer.alone.snr));
+    const std::string loss = fmt::format("alone it leaves the outputs {}", leftAt(layer.alone.snr));
     const auto isStarved = [&](const Range& channel) {
         return widthOf(channel) > 0 && widthOf(channel) < fewLevels * layer.scale;
     };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
@@ -29,6 +28,11 @@ std::string targetText(const QuantTarget& target) {
     if (target.top1) parts.push_back("a top-1 of " + formatPercent(*target.top1));
     if (target.kl) parts.push_back("a KL of " + formatNumber(*target.kl));
     return join(parts, " and ");
+}
+
+/// "have 31.2 dB", or "are exact".
+std::string outcomeWords(const Quality& quality) {
+    return quality.snr == INFINITY ? "are exact" : "have " + qualityText(quality);
 }
 
 /// What the SNR is that of.
@@ -61,8 +65,9 @@ std::string soundSentences(const QuantReport& report) {
     const QuantLayer& first = report.layers[0];
     std::string costliest;
     if (first.gainIsSure) {
-        costliest = fmt::format("The costliest is {}, and leaving it in float would gain {}.", layerLabel(first),
-                                formatDecibels(first.gain.decibels));
+        costliest = fmt::format(
+            "The costliest is {}, and leaving it in float would {}.", layerLabel(first),
+            std::isinf(first.gain.decibels) ? "make the outputs exact" : "gain " + formatDecibels(first.gain.decibels));
     } else if (report.ranked && std::isfinite(first.alone.snr)) {
         costliest = fmt::format("The noisiest is {}, which alone leaves {}.", layerLabel(first),
                                 formatDecibels(first.alone.snr));
@@ -75,10 +80,10 @@ std::string soundSentences(const QuantReport& report) {
 std::string planSentences(const QuantReport& report) {
     const FloatPlan& plan = *report.plan;
     const std::string wanted = targetText(report.wanted);
-    const std::string reached = qualityText(plan.quality);
+    const std::string reached = plan.quality.snr == INFINITY ? "exact outputs" : qualityText(plan.quality);
     if (!plan.reached)
-        return fmt::format("It cannot reach {}: with all that can be left in float, the outputs have {}.", wanted,
-                           reached);
+        return fmt::format("It cannot reach {}: with all that can be left in float, the outputs {}.", wanted,
+                           outcomeWords(plan.quality));
     const std::string ranges = "narrow " + counted(std::ssize(plan.ranges), "range");
     if (plan.modules.empty() && plan.ranges.empty())
         return fmt::format("It has {} already, with no layer in float.", wanted);
@@ -177,20 +182,20 @@ std::string alsoAtFaultSentence(const QuantReport& report) {
     }
     if (others.empty()) return {};
     const bool needsMore = !report.plan && report.cured.snr < leastSnr;
-    return fmt::format("Also at fault: {}. With all cured, the outputs have {}{}.", joinSome(others, named),
-                       qualityText(report.cured), needsMore ? "; for more, give quant a target" : "");
+    return fmt::format("Also at fault: {}. With all cured, the outputs {}{}.", joinSome(others, named),
+                       outcomeWords(report.cured), needsMore ? "; for more, give quant a target" : "");
 }
 
 std::string costliestSentence(const QuantReport& report) {
     constexpr std::size_t listed = 3;
-    std::multimap<double, const QuantLayer*> noisiestFirst;
-    for (const QuantLayer& layer : report.layers) {
-        if (std::isfinite(layer.alone.snr)) noisiestFirst.emplace(layer.alone.snr, &layer);
-    }
     std::vector<std::string> layers;
-    for (const auto& [snr, layer] : noisiestFirst) {
-        if (layers.size() < listed)
-            layers.push_back(fmt::format("{} ({} alone)", layerLabel(*layer), formatDecibels(snr)));
+    // In the order of the list, each with the figure that gave it its place.
+    for (const QuantLayer& layer : report.layers) {
+        if (layers.size() == listed || !std::isfinite(layer.alone.snr)) continue;
+        const bool byGain = layer.gainIsSure && std::isfinite(layer.gain.decibels);
+        layers.push_back(fmt::format("{} ({} {})", layerLabel(layer),
+                                     formatDecibels(byGain ? layer.gain.decibels : layer.alone.snr),
+                                     byGain ? "to gain" : "alone"));
     }
     const std::string costliest = layers.empty() ? "" : fmt::format(" The costliest are {}.", join(layers, ", "));
     const std::string unjudged = report.weightsWithoutFloats == 0
@@ -204,6 +209,7 @@ std::string agreementSentence(const QuantReport& report) {
     const auto closeness = [](double snr) {
         // What float32 can hold.
         constexpr double exact = 140;
+        if (snr == -INFINITY) return leftAt(snr);
         return snr > exact ? std::string("exactly") : "with an SNR of " + formatDecibels(snr);
     };
     std::string text =

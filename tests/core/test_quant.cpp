@@ -4,6 +4,7 @@
 #include "core/compare/scores.h"
 #include "core/quant/quant.h"
 #include "core/quant/simulated_method.h"
+#include "core/report/quant_report.h"
 #include "tests/support/cases.h"
 #include "tests/support/command.h"
 #include "tests/support/suite.h"
@@ -25,6 +26,23 @@ class TestQuant : public QObject {
     Q_OBJECT
 
 private slots:
+
+    void aPackedEmbeddingShowsItsFloatsAndKeepsItsRank() {
+        const QuantReport report =
+            analyseQuantisation(openStudy({samplePath("story-float")}), openStudy({samplePath("story-4bit")}), 0, {});
+        QCOMPARE(report.layers[0].module, "tok_embeddings");
+        QVERIFY(!report.layers[0].histogram.empty());
+        VERIFY_CONTAINS(costliestSentence(report),
+                        "The costliest are tok_embeddings (weights) (2.4 dB to gain), output");
+    }
+
+    void anExactResultIsASentence() {
+        QuantReport report;
+        report.layers.resize(2);
+        for (QuantLayer& layer : report.layers) layer.cause = Cause{CauseKind::Sensitive};
+        report.cured.snr = INFINITY;
+        VERIFY_CONTAINS(alsoAtFaultSentence(report), "With all cured, the outputs are exact.");
+    }
 
     void theSpoiltQuantiserIsNamedWithPyTorchsGain_data() {
         QTest::addColumn<QString>("name");
