@@ -99,6 +99,7 @@ std::vector<FlameFrame> flameOf(const TimeProfile& profile, const ProfileChange*
     if (change) {
         frames[0].named = {change->whole.reference, change->whole.target};
         frames[0].changed = isChange(change->whole);
+        if (change->isEstimate() && profile.unit == TimeUnit::Cycles) frames[0].name += ", in cycles";
     } else if (profile.basis == TimeBasis::Measured && !profile.durations.empty()) {
         frames[0].named[Target] = median(profile.durations);
     }

@@ -113,6 +113,7 @@ struct TimeProfile {
     std::optional<double> linked;    ///< the share of the backends' own figures that is tied to ops
     std::optional<double> peakMacs;  ///< in each second
     std::optional<double> peakBytes;
+    std::optional<double> clock;  ///< in Hz: the one that a compiler's estimates in cycles are for
     Coverage coverage;
     std::vector<Stall> stalls;        ///< the longest first
     std::vector<SpeedAdvice> advice;  ///< the largest saving first

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -48,8 +49,14 @@ std::string changeName(const ProfileChange& change, const LayerChange& each) {
     return isEvent ? shownName(layer) : change.nameOf(each);
 }
 
-std::string_view timeWord(TimeBasis basis) {
-    return std::array{"time", "estimated time", "counted cycles"}[static_cast<std::size_t>(basis)];
+bool isInBackendCycles(const TimeProfile& profile) {
+    return profile.basis != TimeBasis::Measured && profile.unit == TimeUnit::Cycles;
+}
+
+std::string_view timeWord(const TimeProfile& profile) {
+    if (profile.basis == TimeBasis::Estimated)
+        return isInBackendCycles(profile) ? "estimated cycles" : "estimated time";
+    return profile.basis == TimeBasis::Counted ? "counted cycles" : "time";
 }
 
 TableCell growthCell(const LayerChange& change, TimeUnit unit) {
@@ -62,10 +69,9 @@ std::string changeWords(const ProfileChange& change, const TimeChange& time) {
     return change.isEstimate() && !std::isnan(time.change) ? formatChange(time.change) : describe(time);
 }
 
-/// "time", or where a backend's figures cover only some partitions "estimated time of #5".
+/// "time", or where a backend's figures cover only some partitions "estimated cycles of #5".
 std::string scopeWords(const TimeProfile& profile) {
-    return fmt::format("{}{}", timeWord(profile.basis),
-                       profile.coverage.isPartial() ? " of " + profile.coverage.text() : "");
+    return fmt::format("{}{}", timeWord(profile), profile.coverage.isPartial() ? " of " + profile.coverage.text() : "");
 }
 
 /// What a backend's figures leave out; empty if nothing.
@@ -83,16 +89,45 @@ std::string coverageSentence(const TimeProfile& profile) {
                        profile.basis == TimeBasis::Estimated ? "estimate" : "count", join(parts, " and "));
 }
 
+/// "19 µs at 500 MHz".
+std::string clockedTime(double cycles, double clock) {
+    const std::string rate = clock < 1e9 ? formatNumber(clock / 1e6) + " MHz" : formatNumber(clock / 1e9) + " GHz";
+    return fmt::format("{} at {}", formatTicks(1e9 * cycles / clock, TimeUnit::Nanoseconds), rate);
+}
+
+/// Nothing unless Vela's summaries give one clock for all the partitions that have estimates.
+std::optional<double> velaClockOf(const TimeProfile& profile, const Artifacts& artifacts) {
+    if (profile.basis != TimeBasis::Estimated || !isInBackendCycles(profile)) return std::nullopt;
+    std::set<std::optional<double>> clocks;
+    for (const int instruction : profile.coverage.partitions) {
+        std::optional<double> clock;
+        for (const ArtifactLink* link : artifacts.linksOf(profile.method, instruction)) {
+            const VelaSummary* summary = artifacts.items[link->artifact].as<VelaSummary>();
+            if (!summary || !link->exact) continue;
+            for (const auto& [name, written] : summary->figures) {
+                if (name == "core_clock") clock = parseReal(written);
+            }
+        }
+        clocks.insert(clock > 0 && std::isfinite(*clock) ? clock : std::nullopt);
+    }
+    return clocks.size() == 1 ? *clocks.begin() : std::nullopt;
+}
+
+std::vector<TimeProfile> clockedProfiles(const Capture& capture, const Artifacts& artifacts,
+                                         const ProfileOptions& options) {
+    std::vector<TimeProfile> profiles = profileTime(capture, artifacts.work, options);
+    for (TimeProfile& profile : profiles) profile.clock = velaClockOf(profile, artifacts);
+    return profiles;
+}
+
 std::string changeHeadline(const ProfileChange& change) {
     const TimeProfile& profile = *change.target;
     const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
-    std::vector<std::string> sentences = {
-        fmt::format("The {} went from {} to {}: {}.", scopeWords(profile), ticks(change.whole.reference),
-                    ticks(change.whole.target), changeWords(change, change.whole)),
-        coverageSentence(profile)};
-    if (scopeWords(*change.reference) != scopeWords(profile))
-        sentences.push_back(
-            fmt::format("The reference's figure is the {}, which may be other work.", scopeWords(*change.reference)));
+    // On another clock, a layer with more cycles need not be slower.
+    const bool inCycles = isInBackendCycles(profile);
+    const char* lost = inCycles ? "added most cycles" : "slowed down most";
+    const char* gained = inCycles ? "saved most cycles" : "sped up most";
+    std::vector<std::string> sentences = {wholeChangeSentences(change)};
     for (const bool slower : {true, false}) {
         using enum TimeChange::Verdict;
         const auto found = std::ranges::find_if(change.layers, [&](const LayerChange& each) {
@@ -100,9 +135,8 @@ std::string changeHeadline(const ProfileChange& change) {
                                        : each.time.verdict == (slower ? Slower : Faster);
         });
         if (found == change.layers.end()) continue;
-        sentences.push_back(fmt::format("{} {} most, from {} to {}.", change.titleOf(*found),
-                                        slower ? "slowed down" : "sped up", ticks(found->time.reference),
-                                        ticks(found->time.target)));
+        sentences.push_back(fmt::format("{} {}, from {} to {}.", change.titleOf(*found), slower ? lost : gained,
+                                        ticks(found->time.reference), ticks(found->time.target)));
     }
     return joinSentences(std::move(sentences));
 }
@@ -138,7 +172,7 @@ void addArtifactFindings(Findings& findings, const Capture& capture, const Artif
 }  // namespace
 
 ProfileReport::ProfileReport(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options)
-    : target(&capture), profiles(profileTime(capture, artifacts.work, options)), ofEstimates(options.estimates) {
+    : target(&capture), profiles(clockedProfiles(capture, artifacts, options)), ofEstimates(options.estimates) {
     addArtifactFindings(findings, capture, artifacts, std::nullopt);
 }
 
@@ -147,7 +181,7 @@ void ProfileReport::compareWith(const Capture& capture, const Artifacts& artifac
     addArtifactFindings(findings, capture, artifacts, Reference);
     try {
         for (const Capture* side : {reference, target}) side->requireRealTimes();
-        referenceProfiles = profileTime(capture, artifacts.work, options);
+        referenceProfiles = clockedProfiles(capture, artifacts, options);
         changes = compareProfiles(referenceProfiles, profiles);
     } catch (const Error& error) {
         whyNotCompared = error.what();
@@ -168,6 +202,33 @@ std::string ProfileReport::shortfall() const {
 const ProfileChange* ProfileReport::changeOf(const TimeProfile& profile) const {
     const auto found = std::ranges::find(changes, &profile, &ProfileChange::target);
     return found == changes.end() ? nullptr : &*found;
+}
+
+std::string wholeChangeSentences(const ProfileChange& change) {
+    const TimeProfile& before = *change.reference;
+    const TimeProfile& after = *change.target;
+    const TimeChange& whole = change.whole;
+    const std::string figures = fmt::format("went from {} to {}: {}.", formatTicks(whole.reference, after.unit),
+                                            formatTicks(whole.target, after.unit), changeWords(change, whole));
+    std::vector<std::string> sentences;
+    if (before.clock && after.clock && before.clock != after.clock) {
+        const double ratio = (whole.target / *after.clock) / (whole.reference / *before.clock);
+        sentences.push_back(fmt::format("The estimated time{} went from {} to {}: {}.",
+                                        after.coverage.isPartial() ? " of " + after.coverage.text() : "",
+                                        clockedTime(whole.reference, *before.clock),
+                                        clockedTime(whole.target, *after.clock), formatChange(ratio - 1)));
+        sentences.push_back("Its cycles " + figures);
+    } else if (change.isEstimate() && whole.reference == whole.target) {
+        sentences.push_back(
+            fmt::format("The {} stayed at {}.", scopeWords(after), formatTicks(whole.target, after.unit)));
+    } else {
+        sentences.push_back(fmt::format("The {} {}", scopeWords(after), figures));
+    }
+    sentences.push_back(coverageSentence(after));
+    if (scopeWords(before) != scopeWords(after))
+        sentences.push_back(
+            fmt::format("The reference's figure is the {}, which may be other work.", scopeWords(before)));
+    return joinSentences(std::move(sentences));
 }
 
 std::string profileHeadline(const TimeProfile& profile, const ProfileChange* change) {
@@ -293,7 +354,7 @@ Section changeSection(const ProfileChange& change) {
 Section briefChangeSection(const ProfileChange& change) {
     const Section whole = changeSection(change);
     Section part{whole.title,
-                 {{"layer", ">reference", ">target", ">change", ">difference", "95% interval", "runs on"}},
+                 {{"layer", ">change", ">reference", ">target", ">difference", "95% interval", "runs on"}},
                  whole.note};
     if (!change.isEstimate() && change.whole.verdict == TimeChange::Verdict::TooFewRuns) part.note = fewRunsNote;
     for (std::size_t i = 0; i < change.layers.size(); ++i) {
@@ -305,8 +366,8 @@ Section briefChangeSection(const ProfileChange& change) {
             figure = {isNoise ? "none" : formatChange(each.time.change), each.time.change};
         part.table.rows.push_back({isBareEvent(change.layerOf(each)) && each.kind != "copies" ? changeName(change, each)
                                                                                               : change.titleOf(each),
-                                   timeCell(each.time.reference, change.target->unit),
-                                   timeCell(each.time.target, change.target->unit), figure,
+                                   figure, timeCell(each.time.reference, change.target->unit),
+                                   timeCell(each.time.target, change.target->unit),
                                    growthCell(each, change.target->unit), formatInterval(each.time), cells.back()});
     }
     return part;
@@ -354,8 +415,7 @@ std::vector<Section> totalSections(const TimeProfile& profile) {
     std::vector<Section> sections;
     for (const auto& [by, noun] :
          {std::pair(TotalBy::Module, "module"), {TotalBy::Kind, "kind of op"}, {TotalBy::Backend, "backend"}}) {
-        Section part{fmt::format("By {}", noun),
-                     {{noun, ">" + std::string(timeWord(profile.basis)), ">share", ">layers"}}};
+        Section part{fmt::format("By {}", noun), {{noun, ">" + std::string(timeWord(profile)), ">share", ">layers"}}};
         for (const TimeTotal& total : totalsOf(profile, by))
             part.table.rows.push_back({elided(total.name, 80), timeCell(total.time, profile.unit),
                                        TableCell::share(total.time, profile.total()),

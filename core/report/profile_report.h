@@ -31,6 +31,8 @@ struct ProfileReport {
 
 /// What takes most of the time, or with a `change`, what changed most.
 std::string profileHeadline(const TimeProfile& profile, const ProfileChange* change);
+/// How the whole changed, and what the figures leave out.
+std::string wholeChangeSentences(const ProfileChange& change);
 /// What the runs took, and what the figures rest on.
 std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture& capture);
 /// "up to 12 ms, 13%", or nothing.

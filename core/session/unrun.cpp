@@ -10,6 +10,7 @@
 #include "core/program/loading.h"
 #include "core/report/wording.h"
 #include "core/session/planned_runs.h"
+#include "core/session/profiles.h"
 
 namespace etscope {
 namespace {
@@ -129,6 +130,42 @@ std::string contentsOf(const Document& document) {
     return join(parts, ", and ") + ".";
 }
 
+/// How the backends' estimates changed; empty unless both sides have some.
+std::string estimatesSentences(const Document& document) {
+    if (!hasProfile(document)) return {};
+    const std::shared_ptr<const ProfileReport> report = profileDocument(document, {});
+    std::vector<std::string> sentences;
+    for (const ProfileChange& change : report->changes) {
+        const std::string method = report->changes.size() > 1 ? change.target->name + ": " : "";
+        sentences.push_back(method + wholeChangeSentences(change));
+    }
+    return joinSentences(std::move(sentences));
+}
+
+std::string structureSentences(const Document& document) {
+    const Diagnosis& comparison = document.diagnosis;
+    const auto alone = [&](Side side) {
+        return std::ranges::count_if(document.rows,
+                                     [&](const OpRow& row) { return row.unmatched && row.side() == side; });
+    };
+    std::vector<std::string> differences;
+    for (const Side side : bothSides) {
+        if (const auto ops = alone(side); ops > 0)
+            differences.push_back(fmt::format("{} {} only in the {}", counted(ops, "op"), ops == 1 ? "is" : "are",
+                                              side == Target ? "target" : "reference"));
+    }
+    if (const auto weights = std::ssize(comparison.weights); weights > 0)
+        differences.push_back(counted(weights, "weight") + (weights == 1 ? " differs" : " differ"));
+    const bool isOpaque =
+        hasPartitions(document.target(), false) || hasPartitions(*comparison.reference->capture, false);
+    std::string found = join(differences, ", and ") + ".";
+    if (differences.empty())
+        found = fmt::format("{} op has its match, and no weight was found to differ.",
+                            isOpaque ? "Outside the partitions, every" : "Every");
+    return joinSentences({found, comparison.suspects.empty() ? "" : blameSentence(comparison),
+                          isOpaque ? "What a partition holds is compared only if both sides have an ETRecord." : ""});
+}
+
 }  // namespace
 
 DocumentHandle loadUnrun(const Setup& setup, const ArtifactOptions& options, Progress& progress) {
@@ -179,18 +216,9 @@ std::string unrunSentence(const Document& document) {
     }
     if (!hasOps(*comparison.reference->capture) || !hasOps(document.target()))
         return contentsOf(document) + " To compare the two, each needs its .pte or its ETRecord." + rest;
-    const auto alone = [&](Side side) {
-        return std::ranges::count_if(document.rows,
-                                     [&](const OpRow& row) { return row.unmatched && row.side() == side; });
-    };
-    return fmt::format("{} only in the reference and {} only in the target; {} differ{}.{}{}{}",
-                       counted(alone(Reference), "op"), alone(Target),
-                       counted(std::ssize(comparison.weights), "weight"), comparison.weights.size() == 1 ? "s" : "",
-                       comparison.suspects.empty() ? "" : " " + blameSentence(comparison),
-                       hasPartitions(document.target(), false) || hasPartitions(*comparison.reference->capture, false)
-                           ? " What those partitions hold is compared only if an ETRecord lists it."
-                           : "",
-                       rest);
+    const std::string estimates = estimatesSentences(document);
+    if (estimates.empty()) return structureSentences(document) + rest;
+    return joinSentences({estimates, structureSentences(document)});
 }
 
 }  // namespace etscope

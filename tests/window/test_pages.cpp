@@ -92,7 +92,9 @@ private Q_SLOTS:
         // Only one of these has its ETRecord.
         openIn(window, {arm("u55"), arm("u85")});
         VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
-                        "0 ops only in the reference and 0 only in the target");
+                        "The estimated time of #5 went from 19 µs at 500 MHz to 7.18 µs at 1 GHz: ÷2.6.");
+        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
+                        "Outside the partitions, every op has its match");
         openIn(window, {captureText("small")});
         QVERIFY(!page.isVisible() && window.workbench().isVisible());
     }
@@ -128,8 +130,7 @@ private Q_SLOTS:
         for (const TempFolder* folder : {&before, &after}) std::filesystem::remove(*folder / "etdump.etdp");
         MainWindow window(false);
         openIn(window, {pathText(before.path()), pathText(after.path())});
-        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
-                        "0 ops only in the reference and 0 only in the target");
+        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(), " weights differ.");
         const std::vector<WeightPair>& weights = window.session().document()->diagnosis.weights;
         QVERIFY(weights.size() > 8 && weights[0].change == "rounded");
     }
@@ -144,8 +145,7 @@ private Q_SLOTS:
         const QString record = alone("float", "etrecord.bin");
         MainWindow window(false);
         openIn(window, {record, alone("window", "etrecord.bin")});
-        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(),
-                        "0 ops only in the reference and 0 only in the target; 1 weight differs");
+        VERIFY_CONTAINS(named<QFrame>(window, "Verdict")->accessibleDescription().toStdString(), "1 weight differs.");
         QCOMPARE(window.session().document()->diagnosis.weights[0].name, "layers.1.attention.mask");
         pressKey(window, Qt::Key_4, Qt::ControlModifier);
         QVERIFY(window.workbench().panel<GraphPanel>().view().layoutOf(Reference)->graph->edges.size() > 3);
