@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/profile/flame.h"
 #include "core/session/op_rows.h"
 
@@ -132,8 +133,9 @@ void OpRows::addLayerChanges() {
         // Several methods may each have a module of one name.
         if (diagnosis_.times.size() > 1) continue;
         for (const FlameFrame& frame : flameOf(*change->target, &*change)) {
-            if (frame.layer < 0 && frame.time > 0 && !frame.module.empty())
-                moduleChanges_.try_emplace(frame.module, ModuleChange{frame.named, frame.changed});
+            // A module with one layer has no frame but that layer's, and any other's comes before its layers.
+            for (std::string_view module = frame.module; frame.time > 0 && !module.empty(); module = parentOf(module))
+                moduleChanges_.try_emplace(std::string(module), ModuleChange{frame.named, frame.changed});
         }
     }
 }

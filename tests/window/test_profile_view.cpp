@@ -42,7 +42,7 @@ private Q_SLOTS:
         Job::waitForAll();
         auto& panel = window.workbench().panel<ProfilePanel>();
         QVERIFY(panel.isVisible());
-        const std::string headline = "block2.depthwise (convolution) takes 21% of the estimated time";
+        const std::string headline = "block2.depthwise (convolution) takes 21% of the estimated cycles";
         VERIFY_CONTAINS(panel.picture().caption[1].toStdString(), headline);
         QTest::mouseClick(&panel.flame(), Qt::LeftButton, {}, panel.flame().rectOfLayer(0).center().toPoint());
         QCOMPARE(window.session().document()->rows[window.session().row()].module, "block2.depthwise");
@@ -60,7 +60,7 @@ private Q_SLOTS:
         QCOMPARE(speed.panel.flame().captions()[0], "forward ×13");
         QVERIFY(speed.panel.flame().captions().contains("middle ×22"));
         const TableRow& worst = speed.panel.tables().current()->table.rows[0];
-        QCOMPARE(worst[3].text, "×22");
+        QCOMPARE(worst[1].text, "×22");
         QCOMPARE(speed.selectedLabel(), "#4 convolution");
         QCOMPARE(speed.panel.tables().markedRows(), std::vector{0});
         const OpTree tree(speed.rows(), {});
@@ -113,10 +113,31 @@ private Q_SLOTS:
         QCOMPARE(alone.panel.flame().captions()[0], "#5, a part of forward 9.48k cyc");
         Alone<ProfilePanel> both({dataPath("arm/u55"), dataPath("arm/u85")});
         const std::string headline = both.panel.picture().caption[1].toStdString();
-        VERIFY_CONTAINS(headline, "The estimated time of #5 went from 9.48k cyc to 7.18k cyc");
+        VERIFY_CONTAINS(headline, "at 1 GHz: ÷2.6. Its cycles went from 9.48k cyc to 7.18k cyc: -24%.");
         VERIFY_CONTAINS(headline, "there is no estimate for partition #1 and 6 ops on the CPU.");
-        VERIFY_CONTAINS(headline, "block2 (add) sped up most");
+        VERIFY_CONTAINS(headline, "block2 (add) saved most cycles");
         QCOMPARE(both.panel.tables().current()->table.rows[0][0].text, "block2 (add)");
+    }
+
+    void aTallPanelShowsEverythingAtOnce() {
+        Alone<ProfilePanel> speed({samplePath("denoiser-cured"), samplePath("denoiser")}, {560, 800});
+        QVERIFY(speed.panel.flame().isVisible() && speed.panel.roofline().isVisible());
+        QVERIFY(speed.panel.flame().height() <= speed.panel.flame().fullHeight());
+        QCOMPARE(speed.panel.tables().width(), speed.panel.width());
+        speed.panel.resize(520, 260);
+        speed.settle();
+        QVERIFY(speed.panel.flame().isVisible() && !speed.panel.roofline().isVisible());
+        QTreeView& table = *named<QTreeView>(speed.panel, "Table");
+        QVERIFY(table.viewport()->rect().contains(table.visualRect(cellWith(table, 1, "×22"))));
+    }
+
+    void aMeanHasTheCyclesOfItsPieces() {
+        const Alone<ProfilePanel> alone({dataPath("arm/u55")});
+        QVERIFY(alone.panel.profile()->linked > 0.93);  // all but the transposes
+        const Alone<ProfilePanel> both({dataPath("arm/u55"), dataPath("arm/u85")});
+        const std::vector<TableRow>& changes = both.panel.tables().current()->table.rows;
+        const auto isMean = [](const TableRow& row) { return row[0].text == "mean" && row[2].text == "664 cyc"; };
+        QCOMPARE(std::ranges::count_if(changes, isMean), 1);
     }
 
     void noLayerLiesAboveTheRoof() {

@@ -59,7 +59,7 @@ QColor OpTableModel::inkOf(const OpTree::Item& item, int column) const {
         row && (row->suspect || item.row == options_.marked || (row->output && row->tensors->diff.fails()));
     if ((column == OpTree::Op && accused) || (column == OpTree::Result && (accused || item.suspects > 0)))
         return theme().fail;
-    if (column == OpTree::Change && item.changed && !rows_->hasTooFewRuns())
+    if (column == OpTree::Change && item.changed)
         return item.sides[Target] > item.sides[Reference] ? theme().fail : theme().pass;
     if (column == OpTree::Result && row && row->candidate) return theme().warning;
     if (column == OpTree::Result && row && row->output && row->tensors->diff.passes()) return theme().pass;
@@ -145,6 +145,8 @@ QVariant OpTableModel::headerData(int section, Qt::Orientation orientation, int 
 
 void ShareDelegate::initStyleOption(QStyleOptionViewItem* option, const QModelIndex& index) const {
     QStyledItemDelegate::initStyleOption(option, index);
+    // A colour that has a meaning stays when its row is selected.
+    option->palette.setBrush(QPalette::HighlightedText, option->palette.text());
     // An op's name is no path, and keeps its start. So does the number before a partition's module.
     const qsizetype path = option->text.contains(" [") ? option->text.indexOf(" [") + 2 : 0;
     const QString start = option->text.left(path);

@@ -24,6 +24,10 @@ namespace {
 
 enum ProfileTab { FlameTab, RooflineTab, AdviceTab };
 
+/// Of the width, where the two lie side by side.
+constexpr int tablesShare = 5800;
+constexpr int viewsShare = 4200;
+
 /// The first rows of the table that matters most, in a few of its columns.
 QString leadersHtml(const TimeProfile& profile, const ProfileChange* change) {
     const Table table = (change ? changeSection(*change) : layerSection(profile, profile.basis)).table;
@@ -54,7 +58,11 @@ ProfilePanel::ProfilePanel(Session& session, QWidget* parent)
       flame_(new FlameView),
       roofline_(new RooflineView),
       advice_(new QTextBrowser),
-      tables_(new SectionView) {
+      tables_(new SectionView),
+      untied_(noteLabel()),
+      rooflinePage_(makeRooflinePage()),
+      halves_(new QSplitter),
+      foot_(new QSplitter) {
     constexpr int mostHeadlineLines = 3;
     headline_->setAccessibleName(tr("What takes the time"));
     headline_->setWordWrap(true);
@@ -68,19 +76,21 @@ ProfilePanel::ProfilePanel(Session& session, QWidget* parent)
     views_->setAccessibleName(tr("What to show beside the tables"));
     views_->setDocumentMode(true);
     views_->insertTab(FlameTab, flame_, tr("Flame graph"));
-    views_->insertTab(RooflineTab, makeRooflinePage(), tr("Roofline"));
+    views_->insertTab(RooflineTab, rooflinePage_, tr("Roofline"));
     views_->insertTab(AdviceTab, advice_, tr("Advice"));
     auto* row = new QHBoxLayout;
     row->setContentsMargins(8, 4, 6, 4);
     row->addWidget(headline_, 1);
     row->addWidget(parts_, 0, Qt::AlignTop);
-    auto* halves = new QSplitter;
-    halves->addWidget(tables_);
-    halves->addWidget(views_);
-    halves->setSizes({5500, 4500});
+    for (QWidget* part : std::initializer_list<QWidget*>{tables_, views_, foot_}) halves_->addWidget(part);
+    foot_->hide();
+    halves_->setSizes({tablesShare, viewsShare, 0});
+    untied_->setText(tr("The files tie that work to no one op, so its partition is selected."));
+    untied_->hide();
     QVBoxLayout* column = makeColumn(this);
     column->addLayout(row);
-    column->addWidget(halves, 1);
+    column->addWidget(halves_, 1);
+    column->addWidget(untied_);
     setFocusProxy(flame_);
 
     connect(parts_, &QComboBox::activated, this, &ProfilePanel::showProfile);
@@ -97,6 +107,57 @@ ProfilePanel::ProfilePanel(Session& session, QWidget* parent)
     });
     connect(advice_, &QTextBrowser::anchorClicked, this,
             [this](const QUrl& link) { selectOp(profile()->advice[link.fragment().toInt()].op); });
+}
+
+void ProfilePanel::resizeEvent(QResizeEvent* event) {
+    QWidget::resizeEvent(event);
+    arrange();
+}
+
+void ProfilePanel::placeViews() {
+    const bool isStacked = arrangement_ == Arrangement::Stacked;
+    halves_->setOrientation(isStacked ? Qt::Vertical : Qt::Horizontal);
+    foot_->setOrientation(isStacked ? Qt::Horizontal : Qt::Vertical);
+    views_->setVisible(arrangement_ == Arrangement::Tabs);
+    foot_->setVisible(arrangement_ != Arrangement::Tabs);
+    views_->clear();
+    if (arrangement_ == Arrangement::Tabs) {
+        views_->insertTab(FlameTab, flame_, tr("Flame graph"));
+        views_->insertTab(RooflineTab, rooflinePage_, tr("Roofline"));
+        views_->insertTab(AdviceTab, advice_, tr("Advice"));
+        halves_->setSizes({tablesShare, viewsShare, 0});
+        return;
+    }
+    (isStacked ? halves_ : foot_)->insertWidget(0, flame_);
+    foot_->addWidget(rooflinePage_);
+    foot_->addWidget(advice_);
+    for (QWidget* view : std::initializer_list<QWidget*>{flame_, rooflinePage_, advice_}) view->show();
+    if (isStacked) {
+        foot_->setSizes({tablesShare, viewsShare});
+        halves_->setSizes({tablesShare, tablesShare, 0, viewsShare});
+    } else {
+        foot_->setSizes({tablesShare, tablesShare, viewsShare / 2});
+        halves_->setSizes({tablesShare, 0, viewsShare});
+    }
+}
+
+void ProfilePanel::arrange() {
+    constexpr int linesForAll = 23;
+    constexpr int linesForStackedRoofline = 36;
+    const int lines = height() / fontMetrics().lineSpacing();
+    Arrangement wanted = Arrangement::Tabs;
+    if (lines >= linesForAll)
+        wanted = roofline_->isEmpty() || lines >= linesForStackedRoofline ? Arrangement::Stacked : Arrangement::Beside;
+    const bool hasTabs = wanted == Arrangement::Tabs;
+    // Beside the tables, its legend may take two lines.
+    const int flameHeight = flame_->fullHeight() + (wanted == Arrangement::Beside ? fontMetrics().lineSpacing() : 0);
+    flame_->setMaximumHeight(hasTabs ? QWIDGETSIZE_MAX : std::min(flameHeight, height() / 3));
+    if (std::exchange(arrangement_, wanted) != wanted) placeViews();
+    if (!hasTabs) return rooflinePage_->setVisible(!roofline_->isEmpty());
+    const auto saves = [](const SpeedAdvice& each) { return each.saving.has_value(); };
+    const auto savings = profile() ? std::ranges::count_if(profile()->advice, saves) : 0;
+    views_->setTabVisible(RooflineTab, !profile() || !roofline_->isEmpty());
+    views_->setTabText(AdviceTab, savings > 0 ? tr("Advice (%1)").arg(savings) : tr("Advice"));
 }
 
 QWidget* ProfilePanel::makeRooflinePage() {
@@ -204,11 +265,7 @@ void ProfilePanel::showProfile() {
     const ProfileChange* change = current ? report_->changeOf(*current) : nullptr;
     flame_->setProfile(current, change);
     roofline_->setProfile(current, {peaks_[0]->value() > 0, peaks_[1]->value() > 0});
-    views_->setTabVisible(RooflineTab, !roofline_->isEmpty());
-    const auto savings = current ? std::ranges::count_if(
-                                       current->advice, [](const SpeedAdvice& each) { return each.saving.has_value(); })
-                                 : 0;
-    views_->setTabText(AdviceTab, savings > 0 ? tr("Advice (%1)").arg(savings) : tr("Advice"));
+    arrange();
     headline_->setText(current ? toQt(profileHeadline(*current, change)) : tr("No op was timed."));
     headline_->setToolTip(plainTip(headline_->text()));
     advice_->setHtml(current ? adviceHtml(SIZE_MAX, true) : QString());
@@ -282,6 +339,7 @@ void ProfilePanel::showRow() {
 }
 
 void ProfilePanel::showLayer(int layer) {
+    untied_->hide();
     flame_->setSelection(layer);
     roofline_->setSelection(layer);
     const ProfileChange* change = profile() ? report_->changeOf(*profile()) : nullptr;
@@ -296,6 +354,7 @@ void ProfilePanel::selectLayer(int layer) {
     selectOp(profile()->layers[layer].op);
     // A backend's own work selects its call, which has many layers.
     showLayer(layer);
+    untied_->setVisible(profile()->layers[layer].role == TimedLayer::Role::Unlinked);
 }
 
 void ProfilePanel::selectOp(OpId op) {

@@ -7,6 +7,7 @@
 class QComboBox;
 class QDoubleSpinBox;
 class QLabel;
+class QSplitter;
 class QTabWidget;
 class QTextBrowser;
 
@@ -38,7 +39,15 @@ public:
     void setWatched(bool watched) override;
     void fillMenu(QMenu& menu, QPoint place) override;
 
+protected:
+    void resizeEvent(QResizeEvent* event) override;
+
 private:
+    /// Beside the tables are tabs, or else all the views; or the tables lie between the views.
+    enum class Arrangement { Tabs, Beside, Stacked };
+
+    void arrange();
+    void placeViews();
     void refresh();
     void showProfile();
     void showTables();
@@ -58,6 +67,11 @@ private:
     RooflineView* roofline_;
     QTextBrowser* advice_;
     SectionView* tables_;
+    QLabel* untied_;  ///< says why a click selected a whole partition
+    QWidget* rooflinePage_;
+    QSplitter* halves_;
+    QSplitter* foot_;  ///< holds views that are not in tabs
+    Arrangement arrangement_ = Arrangement::Tabs;
     DocumentHandle shown_;  ///< that the report points into
     std::shared_ptr<const ProfileReport> report_;
     std::vector<std::vector<int>> rowLayers_;  ///< by table and row; -1 for none
