@@ -117,6 +117,10 @@ int Document::answer() const {
         return !ran() && row.kind == OpRow::Kind::Op && row.side() == Target &&
                ruleOf(nameOf(target(), row.ops[Target])).is(Trait::Product);
     });
+    const auto cyclesInside = [](const OpRow& row) { return row.partition >= 0 && row.cycles > 0 ? row.cycles : 0; };
+    const auto costliest = std::ranges::max_element(rows, {}, cyclesInside);
+    if (!ran() && costliest != rows.end() && cyclesInside(*costliest) > 0 && diagnosis.suspects.empty())
+        return static_cast<int>(costliest - rows.begin());
     if (weighty != rows.end() && diagnosis.suspects.empty()) return static_cast<int>(weighty - rows.begin());
     return rows.answer();
 }

@@ -113,6 +113,9 @@ void OpTree::takeModuleChanges() {
         const ModuleChange* change = places[item.module] == 1 ? rows_->changeOf(item.module) : nullptr;
         if (!change) continue;
         item.sides = change->times;
+        // A sum of medians is not quite the median of the sums, which the profile gives.
+        const auto takesMore = [&](int child) { return items_[child].time > change->times[Target]; };
+        if (item.time > 0 && std::ranges::none_of(item.children, takesMore)) item.time = change->times[Target];
         item.changed = change->changed;
     }
 }

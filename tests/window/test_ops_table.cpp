@@ -46,6 +46,11 @@ private Q_SLOTS:
                  "convolution");
     }
 
+    void aModuleHasTheProfilesTime() {
+        const Alone<OpsPanel> ops({samplePath("denoiser-cured"), samplePath("denoiser")});
+        QCOMPARE(opsCell(ops, "middle", OpTree::Time), "6.87 ms");
+    }
+
     void aGroupShowsItsWorstFigure() {
         const Alone<OpsPanel> ops({samplePath("shapes-float"), samplePath("shapes-int8")});
         const OpTree tree(ops.rows(), {});
