@@ -86,7 +86,7 @@ std::optional<ModelResult> readResult(Bytes bytes) {
         if (!root.has(name)) fail("it has no field \"{}\"", name);
     }
     // Results are put in order by this text.
-    if (!matchesGlob(root.text("date"), "????-??-??T??:??:??Z"))
+    if (!matchesGlob(root.text("date"), R"(????-??-??T??:??:??Z)"))
         fail("its date is not in UTC and of the form 2026-03-01T09:30:00Z");
     ModelResult result{.model = printable(root.text("model")),
                        .device = printable(root.text("device")),

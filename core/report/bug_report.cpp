@@ -309,10 +309,7 @@ private:
         page_.heading(2, change ? "Time" + of + " by layer" : "Where the time" + of + " goes");
         page_.paragraph(profileHeadline(profile, change) + " " + join(profileNotes(profile, *report.target), " "));
         Table layers = (change ? changeSection(*change) : layerSection(profile, profile.basis)).table;
-        if (target_.kind == Capture::Kind::Trace) {
-            std::ranges::replace(layers.headings, std::string(">p50"), std::string(">total"));
-            page_.paragraph("Each time is the total of all of an op's calls.");
-        }
+        if (target_.kind == Capture::Kind::Trace) page_.paragraph("Each time is the total of all of an op's calls.");
         addFirstRows(std::move(layers), "layers");
         for (const SpeedAdvice& advice : std::span(profile.advice).first(std::min(profile.advice.size(), mostAdvice)))
             page_.paragraph(advice.message);

@@ -298,10 +298,12 @@ std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice) {
 }
 
 Section layerSection(const TimeProfile& profile, TimeBasis basis) {
+    // One run, such as a trace, has no median: its figure is the sum over the layer's calls.
+    const char* measured = profile.runs.size() == 1 ? ">total" : ">p50";
     Section part{
         std::array{"Layers", "Estimated layers", "Counted layers"}[static_cast<std::size_t>(basis)],
-        {{">op", "name", "module", std::array{">p50", ">estimate", ">count"}[static_cast<std::size_t>(basis)], ">share",
-          ">simulated", ">MACs", ">bytes", ">GMAC/s", ">GB/s", "runs on", "link", "source"}},
+        {{">op", "name", "module", std::array{measured, ">estimate", ">count"}[static_cast<std::size_t>(basis)],
+          ">share", ">simulated", ">MACs", ">bytes", ">GMAC/s", ">GB/s", "runs on", "link", "source"}},
         std::array{
             "", "These are the backend's estimates, and their shares are of those alone.",
             "These are the backend's counts, and their shares are of those alone."}[static_cast<std::size_t>(basis)]};

@@ -30,6 +30,8 @@ std::string resultOf(const OpRow& row, const Comparison& comparison) {
     const TensorDiff& diff = row.tensors->diff;
     if (!diff.compared()) return diff.fails() ? "shape" : "no data";
     if (row.isSimulated()) return "simulated";
+    // Until the ops have been examined, noise may yet excuse it.
+    if (comparison.options.outputsOnly && !diff.passes()) return "differs";
     // Only outputs pass or fail: the other ops explain why.
     return row.kind == OpRow::Kind::Output ? (diff.passes() ? "pass" : "fail")
            : !diff.passes()                ? "differs"

@@ -66,7 +66,9 @@ private Q_SLOTS:
 
     void aResultIsStoredWhole() {
         for (const char* name : {"01", "cnn-fp32", "cnn-xnnpack-int8"}) {
-            const std::string text = writeResult(against(capturePath("cnn-fp32"), capturePath(name)));
+            ModelResult result = against(capturePath("cnn-fp32"), capturePath(name));
+            result.date = "2026-03-01T09:30:00Z";
+            const std::string text = writeResult(result);
             QCOMPARE(writeResult(*readResult(asBytes(text))), text);
             QVERIFY(!contains(text, dataPath("").string()));
         }
