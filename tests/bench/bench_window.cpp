@@ -46,7 +46,11 @@ private:
 
 /// Zooms all the way in and out again, panning on the way, and gives the milliseconds of each frame.
 template <typename View>
-Distribution frames(View& view) {
+Distribution frames(Workbench& workbench, std::string_view panel, View& view) {
+    // A view that is out of sight is never drawn, and would seem to take no time.
+    workbench.bringForward(panel);
+    Job::waitForAll();
+    if (!view.isVisible()) throw std::runtime_error(fmt::format("The panel {} is not in sight.", panel));
     std::vector<double> times;
     for (const int zoom : {Qt::Key_W, Qt::Key_S}) {
         for (int i = 0; i < 36; ++i) {
@@ -180,25 +184,23 @@ int main(int argc, char** argv) {
     QApplication::processEvents();
 
     open("Opening the sample, first of all", {pair(test::capturePath("cnn-fp32"), test::capturePath("01"))});
-    const Distribution smallTimeline = frames(timeline);
-    const Distribution smallHeatmap = frames(heatmap);
+    const Distribution smallTimeline = frames(window.workbench(), "timeline", timeline);
+    const Distribution smallHeatmap = frames(window.workbench(), "heatmap", heatmap);
     GraphView& graph = window.workbench().panel<GraphPanel>().view();
-    window.workbench().bringForward("graph");
-    Job::waitForAll();
-    const Distribution smallGraph = frames(graph);
+    const Distribution smallGraph = frames(window.workbench(), "graph", graph);
     QElapsedTimer timer;
     timer.start();
-    window.openPaths({pathText(folder / "transformer")});
+    window.open({.setup = setupOf({folder / "transformer"}), .viewpoint = {.view = "graph"}});
     Job::waitForAll();
     graph.repaint();
     fmt::print("{:<44} its {} boxes were drawn after {} ms\n", "Opening a transformer of 5,000 ops",
                graph.layoutOf(Target)->boxes.size(), timer.elapsed());
-    printFrames("Graph frames", frames(graph), smallGraph);
+    printFrames("Graph frames", frames(window.workbench(), "graph", graph), smallGraph);
     open("Opening 1,000,000 events on each side",
          {.setup = pair(folder / "events", folder / "events"), .viewpoint = {.timeline = {.allRuns = true}}});
-    printFrames("Timeline frames", frames(timeline), smallTimeline);
+    printFrames("Timeline frames", frames(window.workbench(), "timeline", timeline), smallTimeline);
     open("Opening two 4096x4096 tensors", {pair(folder / "reference", folder / "target")});
-    printFrames("Heatmap frames", frames(heatmap), smallHeatmap);
+    printFrames("Heatmap frames", frames(window.workbench(), "heatmap", heatmap), smallHeatmap);
 
     application.takeLongest();
     prepareReport(window.workbench(), {folder / "report"}, [](const Writing&) {});
