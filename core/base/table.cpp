@@ -115,6 +115,10 @@ std::vector<std::string> TableRow::texts() const {
     return all;
 }
 
+bool Table::isBlank(std::size_t column) const {
+    return std::ranges::all_of(rows, [&](const TableRow& row) { return row[column].text.empty(); });
+}
+
 std::string Table::text(std::string_view indent) const {
     const std::vector<std::string> header = titles();
     std::vector<std::size_t> widths(header.size());

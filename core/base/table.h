@@ -49,6 +49,8 @@ struct Table {
 
     /// The headings without their marks.
     std::vector<std::string> titles() const;
+    /// Whether no row has anything in it.
+    bool isBlank(std::size_t column) const;
     /// Columns with nothing in them are left out.
     std::string text(std::string_view indent = "  ") const;
     std::string markdown() const;

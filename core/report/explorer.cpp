@@ -183,7 +183,7 @@ void addExploredOps(ReportPage& page, const Explorer& explorer) {
     std::string head;
     std::vector<std::string> rows(table.rows.size());
     for (std::size_t column = 0; column < titles.size(); ++column) {
-        if (std::ranges::all_of(table.rows, [&](const TableRow& row) { return row[column].text.empty(); })) continue;
+        if (table.isBlank(column)) continue;
         const char* style = titles[column] == table.headings[column] ? "" : " class=\"number\"";
         head += fmt::format("<th{}>{}</th>", style, escapeHtml(titles[column]));
         for (std::size_t row = 0; row < rows.size(); ++row) {

@@ -29,6 +29,11 @@ struct ProfileReport {
     bool ofEstimates = false;
 };
 
+/// Whether its figures are cycles that a backend estimated or counted, and not a clock's ticks.
+inline bool isInBackendCycles(const TimeProfile& profile) {
+    return profile.basis != TimeBasis::Measured && profile.unit == TimeUnit::Cycles;
+}
+
 /// What takes most of the time, or with a `change`, what changed most.
 std::string profileHeadline(const TimeProfile& profile, const ProfileChange* change);
 /// How the whole changed, and what the figures leave out.

@@ -130,10 +130,7 @@ std::string argumentFacts(const Graph& graph, const Argument& argument, std::str
     tensors.reserve(argument.values.size());
     for (const ValueId value : argument.values) tensors.push_back(tensorFacts(graph, value, false));
     if (!tensors.empty()) return joinSome(tensors, mostListed);
-    const Literal& literal = graph.literalOf(argument);
-    const auto* code = name.ends_with("dtype") ? std::get_if<std::int64_t>(&literal) : nullptr;
-    const std::optional<DType> dtype = code ? dtypeFromCode(*code) : std::nullopt;
-    return dtype ? std::string(nameOf(*dtype)) : describe(literal);
+    return argumentText(name, graph.literalOf(argument));
 }
 
 void addPortFacts(Table& table, const Graph& graph, const std::vector<ValueId>& values, bool areResults) {

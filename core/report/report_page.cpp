@@ -99,7 +99,7 @@ void ReportPage::table(const Table& table) {
     if (table.rows.empty()) return;
     Table shown{{}, std::vector<TableRow>(table.rows.size())};
     for (std::size_t column = 0; column < table.headings.size(); ++column) {
-        if (std::ranges::all_of(table.rows, [&](const TableRow& row) { return row[column].text.empty(); })) continue;
+        if (table.isBlank(column)) continue;
         shown.headings.push_back(table.headings[column]);
         for (std::size_t row = 0; row < table.rows.size(); ++row)
             shown.rows[row].emplace_back(censor_(table.rows[row][column].text));

@@ -1,5 +1,7 @@
 #include "core/session/relocation.h"
 
+#include <algorithm>
+
 #include "core/base/archive.h"
 
 namespace etscope {
@@ -16,17 +18,24 @@ std::vector<Path*> pathsIn(Workspace& workspace) {
     if (workspace.setup.reference) requests.push_back(&*workspace.setup.reference);
     for (ListedCapture& listed : workspace.captures) requests.push_back(&listed.request);
     for (CaptureRequest* request : requests) {
-        CaptureFiles& files = request->files;
-        paths.insert(paths.end(), {&request->path, &request->labels, &request->log, &files.dump, &files.buffer,
-                                   &files.program, &files.record, &files.tokenizer});
-        for (auto* list : {&files.data, &files.outputs, &request->inputs, &request->artifacts, &request->runtimes}) {
-            for (Path& path : *list) paths.push_back(&path);
-        }
+        paths.push_back(&request->path);
+        std::ranges::copy(namedPathsOf(*request), std::back_inserter(paths));
     }
     return paths;
 }
 
 }  // namespace
+
+std::vector<Path*> namedPathsOf(CaptureRequest& request) {
+    CaptureFiles& files = request.files;
+    std::vector paths = {&files.dump,      &files.buffer,   &files.program, &files.record,
+                         &files.tokenizer, &request.labels, &request.log};
+    for (auto* list : {&files.data, &files.outputs, &request.inputs, &request.artifacts, &request.runtimes}) {
+        for (Path& path : *list) paths.push_back(&path);
+    }
+    std::erase_if(paths, [](const Path* path) { return path->empty(); });
+    return paths;
+}
 
 Path missingCapture(const Workspace& workspace) {
     const Setup& setup = workspace.setup;

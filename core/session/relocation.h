@@ -4,6 +4,9 @@
 
 namespace etscope {
 
+/// Every path that a request names, but for its main one.
+std::vector<Path*> namedPathsOf(CaptureRequest& request);
+
 /// The first capture of a workspace that is no longer where it was; empty if all are. The two sides come first.
 Path missingCapture(const Workspace& workspace);
 

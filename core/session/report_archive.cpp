@@ -10,6 +10,7 @@
 #include "core/base/truncation.h"
 #include "core/base/zip.h"
 #include "core/capture/join/given_arrays.h"
+#include "core/session/relocation.h"
 
 namespace etscope {
 namespace {
@@ -63,18 +64,6 @@ private:
     Path side_;
     std::vector<std::pair<Path, Path>> folders_;  ///< on the disk, and in the ZIP
 };
-
-/// Every path of a request, but for its main one.
-std::vector<Path*> namedPathsOf(CaptureRequest& request) {
-    CaptureFiles& files = request.files;
-    std::vector paths = {&files.dump,      &files.buffer,   &files.program, &files.record,
-                         &files.tokenizer, &request.labels, &request.log};
-    for (auto* list : {&files.data, &files.outputs, &request.inputs, &request.artifacts, &request.runtimes}) {
-        for (Path& path : *list) paths.push_back(&path);
-    }
-    std::erase_if(paths, [](const Path* path) { return path->empty(); });
-    return paths;
-}
 
 void addFilesUnder(const Path& path, int depth, std::vector<Path>& files) {
     if (!isFolder(path)) return files.push_back(path);

@@ -20,12 +20,8 @@ constexpr std::size_t mostExploredOps = 4000;
 constexpr std::size_t mostLaneSlices = 2000;
 constexpr int mostLaneDepth = 6;
 
-int rowWithKey(const Document& document, const std::string& key) {
-    return key.empty() ? -1 : document.rows.find(key);
-}
-
 MarkedOp markedOpOf(const Document& document, const Conclusion& conclusion) {
-    const int marked = rowWithKey(document, conclusion.suspect);
+    const int marked = document.rows.find(conclusion.suspect);
     if (marked < 0) return {};
     const OpRow& row = document.rows[marked];
     // A weight stands for the op that reads it, whose figures are not the weight's.
@@ -208,8 +204,8 @@ void addArtifactFigures(ReportContent& content, const Document& document) {
 }  // namespace
 
 int reportedRow(const Document& document, const Conclusion& conclusion, const std::string& asked) {
-    if (const int marked = rowWithKey(document, conclusion.suspect); marked >= 0) return marked;
-    const int row = document.diagnosis.suspects.empty() ? rowWithKey(document, asked) : -1;
+    if (const int marked = document.rows.find(conclusion.suspect); marked >= 0) return marked;
+    const int row = document.diagnosis.suspects.empty() ? document.rows.find(asked) : -1;
     return row >= 0 ? row : document.answer();
 }
 
@@ -219,7 +215,7 @@ ReportContent gatherReport(const DocumentHandle& document, const Conclusion& con
     const DocumentSummary summary = summaryOf(*document);
     ReportContent content{.word = summary.word,
                           .sentence = summary.sentence,
-                          .isTiming = summary.word == "TIMING",
+                          .isTiming = summary.isTiming,
                           .marked = markedOpOf(*document, conclusion),
                           .findings = document->findings,
                           .quantisation = knownQuantisers(*document)};
@@ -227,10 +223,9 @@ ReportContent gatherReport(const DocumentHandle& document, const Conclusion& con
         content.profile = profileDocument(*document);
         content.subject = costliestOp(*document, *content.profile);
     }
-    if (const int row = rowWithKey(*document, asked); row >= 0) content.subject = document->rows[row].ops[Target];
-    const std::string reference = referenceTitle(*document);
-    if (reference != "no reference" && (document->ran() || document->diagnosis.reference))
-        content.reference = reference;
+    if (const int row = document->rows.find(asked); row >= 0) content.subject = document->rows[row].ops[Target];
+    if (!lacksReference(*document) && (document->ran() || document->diagnosis.reference))
+        content.reference = referenceTitle(*document);
     content.quantisersDissent = quantisersDissent(*document);
 
     const int row = reportedRow(*document, conclusion, asked);

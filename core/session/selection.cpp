@@ -23,12 +23,6 @@ namespace {
 constexpr std::size_t mostTensors = 200;
 
 /// A dtype is stored as its number.
-std::string argumentText(std::string_view name, const Literal& literal) {
-    const auto* code = name.ends_with("dtype") ? std::get_if<std::int64_t>(&literal) : nullptr;
-    const std::optional<DType> dtype = code ? dtypeFromCode(*code) : std::nullopt;
-    return dtype ? std::string(nameOf(*dtype)) : describe(literal);
-}
-
 class SelectionBuilder {
 public:
     /// `moved` if the user chose other runs than the row's own, whose tensors must then be compared afresh.

@@ -44,6 +44,11 @@ std::string timingSentence(const Document& document) {
          document.diagnosis.times.size() == 1 ? changedLayerSentence(document, change) : ""});
 }
 
+/// With neither a second capture nor an expected output.
+bool standsAlone(const Diagnosis& diagnosis) {
+    return diagnosis.kind == Comparison::Kind::Bundled && !diagnosis.comparedAnOutput();
+}
+
 /// What there is to say where nothing was compared.
 void explainSilence(const Document& document, DocumentSummary& summary) {
     const Capture& target = document.target();
@@ -51,6 +56,7 @@ void explainSilence(const Document& document, DocumentSummary& summary) {
     if ((!logsValues(&target) || !logsValues(document.rows.capture(Reference))) && !target.damage() &&
         !target.recovered && kind != Comparison::Kind::Replay) {
         summary.word = "TIMING";  // which is what such dumps are for
+        summary.isTiming = true;
         summary.sentence = fmt::format("{} No outputs were logged{}, so values are not compared.",
                                        timingSentence(document), logsValues(&target) ? " by the reference" : "");
     } else if (kind == Comparison::Kind::Bundled && !target.bundle && !target.damage() && !target.files.dump.empty()) {
@@ -77,6 +83,7 @@ DocumentSummary commandWording(const Document& document) {
         !sentence.empty() && document.ruling->verdict != CellVerdict::Error) {
         summary.verdict = colourOf(document.ruling->verdict);
         summary.word = verdictWord(document.ruling->verdict);
+        summary.isTiming = false;
         summary.sentence += " " + sentence;
     }
     return summary;
@@ -109,11 +116,14 @@ DocumentSummary summaryOf(const Document& document) {
     return summary;
 }
 
+bool lacksReference(const Document& document) {
+    return standsAlone(document.diagnosis) && (!document.ran() || document.diagnosis.coverage().replayed == 0);
+}
+
 std::string referenceTitle(const Document& document) {
     const Diagnosis& diagnosis = document.diagnosis;
-    const bool isAlone = diagnosis.kind == Comparison::Kind::Bundled && !diagnosis.comparedAnOutput();
-    if (!isAlone) return referenceLabel(diagnosis);
-    if (!document.ran() || diagnosis.coverage().replayed == 0) return "no reference";
+    if (!standsAlone(diagnosis)) return referenceLabel(diagnosis);
+    if (lacksReference(document)) return "no reference";
     return diagnosis.evidence->kernels.fromOutputs ? "simulation" : "replay";
 }
 

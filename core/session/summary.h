@@ -14,6 +14,7 @@ struct DocumentSummary {
     std::vector<StageCheck> stages;  ///< empty if none was looked into
     Answer answer;                   ///< the same for the banner, which names no flag
     std::vector<Control> controls;   ///< those that it advises
+    bool isTiming = false;           ///< there is no verdict, since only times were logged
 };
 
 DocumentSummary summaryOf(const Document& document);
@@ -25,6 +26,8 @@ inline Verdict colourOf(CellVerdict verdict) {
                                         : Verdict::Fail;
 }
 
+/// Whether nothing stands for a reference: no capture, expected outputs, replay or simulation.
+bool lacksReference(const Document& document);
 /// The reference's label, or "no reference" where nothing stands for one.
 std::string referenceTitle(const Document& document);
 /// "Reference: cpu, run 0. Target: phone, run 0."

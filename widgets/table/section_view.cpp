@@ -235,8 +235,7 @@ void SectionView::showCurrent() {
     table_->setSortingEnabled(true);
     table_->header()->setStretchLastSection(false);
     for (int column = 0; section && column < std::ssize(section->table.headings); ++column) {
-        table_->setColumnHidden(column, std::ranges::all_of(section->table.rows,
-                                                            [&](const auto& row) { return row[column].text.empty(); }));
+        table_->setColumnHidden(column, section->table.isBlank(column));
         table_->resizeColumnToContents(column);
         table_->setColumnWidth(column,
                                std::min(table_->columnWidth(column) + 2, fontMetrics().averageCharWidth() * 48));

@@ -42,7 +42,7 @@ QString listedNameOf(const ReportPicture& picture) {
     return first + QChar::LineSeparator + toQt(second);
 }
 
-/// Whoever asked for that once does not expect the next report to have them.
+/// The choice outlives the dialog: whoever left out source text and folders once expects that of the next report.
 bool& stripsReports() {
     static bool strips = false;
     return strips;

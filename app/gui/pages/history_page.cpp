@@ -268,9 +268,7 @@ void HistoryPage::showSeries() {
                 results_->setItem(row, column, item);
             }
         }
-        for (int column = 0; column < titles.size(); ++column)
-            results_->setColumnHidden(
-                column, std::ranges::all_of(table.rows, [&](const TableRow& row) { return row[column].text.empty(); }));
+        for (int column = 0; column < titles.size(); ++column) results_->setColumnHidden(column, table.isBlank(column));
         results_->resizeColumnsToContents();
         results_->setCurrentCell(regressions_.empty() ? results_->rowCount() - 1 : regressions_[0].first, 0);
     }

@@ -19,8 +19,7 @@ QString overviewTable(const Table& table, std::size_t rows) {
     const auto addRow = [&](const std::vector<std::string>& texts, const QColor& colour) {
         html += "<tr>";
         for (std::size_t column = 0; column < texts.size(); ++column) {
-            if (std::ranges::all_of(table.rows, [&](const TableRow& row) { return row[column].text.empty(); }))
-                continue;
+            if (table.isBlank(column)) continue;
             html += QString("<td align=%1 style='color:%2; padding-right:18px; white-space:pre'>%3</td>")
                         .arg(table.headings[column].starts_with('>') ? "right" : "left", colour.name(),
                              toQt(texts[column]).toHtmlEscaped());

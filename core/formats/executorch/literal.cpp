@@ -1,6 +1,7 @@
 #include "core/formats/executorch/literal.h"
 
 #include "core/base/text.h"
+#include "core/formats/flatbuffer.h"
 
 namespace etscope {
 
@@ -22,6 +23,12 @@ std::string describe(const Literal& literal) {
         return "[" + join(parts, ", ") + "]";
     }
     return std::holds_alternative<UnknownLiteral>(literal) ? "?" : "None";
+}
+
+std::string argumentText(std::string_view name, const Literal& literal) {
+    const auto* code = name.ends_with("dtype") ? std::get_if<std::int64_t>(&literal) : nullptr;
+    const std::optional<DType> dtype = code ? dtypeFromCode(*code) : std::nullopt;
+    return dtype ? std::string(nameOf(*dtype)) : describe(literal);
 }
 
 }  // namespace etscope

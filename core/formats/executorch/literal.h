@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -21,5 +22,7 @@ using Literal = std::variant<std::monostate, bool, std::int64_t, double, std::st
 std::optional<double> numberIn(const Literal& literal);
 /// As Python would show it.
 std::string describe(const Literal& literal);
+/// The same for an op's argument, where the code of a dtype is given by its name.
+std::string argumentText(std::string_view name, const Literal& literal);
 
 }  // namespace etscope
