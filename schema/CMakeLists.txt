@@ -1,5 +1,5 @@
 set(headers)
-foreach(name etdump etdump_v01 bundle program runner tensor_data tensor_data_v06 tosa vulkan xnnpack)
+foreach(name etdump etdump_v01 bundle program qnn runner tensor_data tensor_data_v06 tosa vulkan xnnpack)
     set(header ${CMAKE_CURRENT_BINARY_DIR}/include/schema/${name}_generated.h)
     add_custom_command(
         OUTPUT ${header}

@@ -44,6 +44,8 @@ void declareFiles(const Flags& flags, const std::string& prefix, const std::stri
                 "What a device returned, with no dump: .npy, raw bytes, a folder, a .npz or a log; repeat in order");
     flags.choice(prefix + "time-unit", timeUnitNames, "What one tick is",
                  [&request](const std::string& name) { request.timeUnit = timeUnitFromName(name); });
+    flags.choice(prefix + "precision", floatFormatNames, "What its delegate calls compute floats in",
+                 [&request](const std::string& name) { request.precision = floatFormatFromName(name); });
     flags.paths(prefix + "artifacts", request.artifacts, "A folder or file of Arm or GPU artifacts; repeat for more");
     declareTensors(flags, prefix, request.tensors);
 }

@@ -6,8 +6,10 @@
 
 #include "core/base/text.h"
 #include "core/capture/backend_events.h"
+#include "core/capture/backend_table.h"
 #include "core/formats/executorch/etrecord.h"
 #include "core/formats/executorch/op_name.h"
+#include "core/model/inner_tensors.h"
 
 namespace etscope {
 namespace {
@@ -33,14 +35,33 @@ void linkByKey(const LinkablePartition& partition, EventMeaning meaning, LoggedW
         item.kind = item.name.substr(item.name.rfind(':') + 1);
     } else if (meaning == EventMeaning::Count) {
         item.basis = TimeBasis::Counted, item.unit = TimeUnit::Cycles;
-        item.kind = item.name.substr(0, item.name.find(':'));
-        if (!item.op) item.op = partition.byName(item.kind);
+        // A node is "NAME:OpId_N", and the graph's own ends are "Input OpId_N" and "Output OpId_N".
+        item.kind = item.name.substr(0, item.name.find_first_of(": "));
+        item.movesData = isAddedByQnn(item.kind) || !contains(item.name, ":");
+        if (!item.op && !item.movesData) item.op = partition.byName(item.kind);
+    }
+}
+
+/// QNN counts a product and the activation that it fuses into it under the activation's name, and 0 for the product.
+void creditFusedProducts(const LinkablePartition& partition, std::span<LoggedWork> events) {
+    const auto opOf = [&](const LoggedWork& event) {
+        const auto found = std::ranges::find(partition.ops, event.item.op, &LinkableOp::id);
+        return found == partition.ops.end() ? nullptr : &*found;
+    };
+    for (std::size_t i = 1; i < events.size(); ++i) {
+        const LinkableOp* product = opOf(events[i - 1]);
+        const LinkableOp* activation = opOf(events[i]);
+        if (events[i - 1].isZero && product && activation && product->does == WorkClass::Product &&
+            activation->does == WorkClass::Activation)
+            events[i].item.op = product->id;
     }
 }
 
 void linkCall(const Capture& capture, const DelegateCall& call, const Run& run, const std::vector<int>& events,
               BackendWork& work) {
     const LinkablePartition partition(capture, call);
+    const Backend::Events kind = backendOf(capture.nameOf(run.steps[run.events[events[0]].step])).events;
+    const bool numbersItsWork = kind == Backend::Events::Numbered;
     std::vector<LoggedWork> operators;
     std::vector<LoggedWork> dispatches;
     std::vector<LoggedWork> keyed;
@@ -49,18 +70,22 @@ void linkCall(const Capture& capture, const DelegateCall& call, const Run& run, 
         const std::string label = eventLabel(capture.names[name]);
         LoggedWork event{capture.names[name],
                          run.metadataOf(index),
-                         {.name = label, .kind = label, .unit = capture.timeUnit, .event = name}};
+                         {.name = label, .kind = label, .unit = capture.timeUnit, .event = name},
+                         run.events[index].duration() == 0};
         const EventMeaning meaning = meaningOf(capture, run, index);
         if (meaning == EventMeaning::MadeUpStart || meaning == EventMeaning::GpuClock) {
             (meaning == EventMeaning::GpuClock ? dispatches : operators).push_back(std::move(event));
             continue;
         }
         linkByKey(partition, meaning, event);
+        const bool isNumbered = numbersItsWork && parseInteger(event.name);
+        if (isNumbered) event.item.name = event.item.kind = "event " + label;
         // The others wrap the whole call, or count its totals.
         if (meaning == EventMeaning::Count ? countsOneOp(event.name)
-                                           : meaning == EventMeaning::Estimate || event.item.exact)
+                                           : meaning == EventMeaning::Estimate || event.item.exact || isNumbered)
             keyed.push_back(std::move(event));
     }
+    if (kind == Backend::Events::Counters) creditFusedProducts(partition, keyed);
     if (!operators.empty()) linkXnnpack(partition, operators);
     if (!dispatches.empty()) linkVulkan(call, partition, dispatches);
     for (auto* group : {&operators, &dispatches, &keyed}) {
@@ -166,7 +191,7 @@ InnerId LinkablePartition::byId(std::string_view id) const {
 }
 
 InnerId LinkablePartition::byName(std::string_view name) const {
-    const auto found = std::ranges::find_if(ops, [&](const LinkableOp& op) { return op.node->outputs[0] == name; });
+    const auto found = std::ranges::find_if(ops, [&](const LinkableOp& op) { return op.node->name == name; });
     return found == ops.end() ? InnerId() : found->id;
 }
 

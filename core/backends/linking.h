@@ -59,6 +59,7 @@ struct LoggedWork {
     std::string_view name;
     std::string_view metadata;
     WorkItem item;
+    bool isZero = false;  ///< it took no time, or counted nothing
 };
 
 /// Each gives the events of one execution of the call, in order, their kinds and ops.

@@ -12,7 +12,7 @@
 // clang-format off
 #define ETSCOPE_CAUSES(ROW) \
     ROW(Unknown, "unknown", "Fits no known kind of fault") \
-    ROW(Nan, "nan", "Has a NaN or an infinity where there should be none") \
+    ROW(Nan, "nan", "Has a NaN or an infinity where there should be none, or lacks one") \
     ROW(Shift, "shift", "Is right, but moved along an axis") \
     ROW(Permuted, "permuted", "Has the right values in another order") \
     ROW(Precision, "precision", "Keeps fewer significant bits than its dtype has") \
@@ -27,6 +27,10 @@
     ROW(Tiles, "tiles", "Is wrong only in aligned tiles") \
     ROW(Unstable, "unstable", "Follows its formula, but loses far more than a careful kernel would") \
     ROW(Overflow, "overflow", "Has a result that is too large for its dtype") \
+    ROW(Underflow, "underflow", "Has a result that is too small for its dtype") \
+    ROW(Rounding, "rounding", "Has a result whose rounding loses what later ops need") \
+    ROW(CoarseTable, "table", "Is looked up in a table that is too coarse where the function is steep") \
+    ROW(WrappedSum, "wrapped-sum", "Has a bias so large that its sum of integers wraps round") \
     ROW(Layout, "layout", "Is right for another memory order of an input, a weight or its output") \
     ROW(Variant, "variant", "Computes a near relative of what it should") \
     ROW(Overwritten, "overwritten", "Wrote over a tensor that was still needed") \
@@ -44,6 +48,7 @@
     ROW(Weights, "weights", "Has other weights than the reference's") \
     ROW(OtherShape, "shape", "Gives another shape than the reference's") \
     ROW(Miscompiled, "miscompiled", "Was compiled into something other than the ETRecord has") \
+    ROW(Decomposed, "decomposition", "Was rewritten at export into ops that give another result") \
     ROW(Failed, "failed", "Stopped the run")
 // clang-format on
 
@@ -74,12 +79,15 @@ struct Cure {
         LeaveInFloat,
         ShrinkMask,
         SeparateParts,
+        AvoidTable,
+        RaiseWeightScale,
+        RewriteOp,
     };
 
     Action action = Action::None;
     std::array<double, 2> range = {NAN, NAN};  ///< for SetRange, and the one that ShrinkMask leads to
     double value = NAN;                        ///< for ShrinkMask
-    int bits = 0;                              ///< for SetBits
+    int bits = 0;                              ///< for SetBits, and for WidenDtype if it is known how many will do
     double gain = NAN;                         ///< of the outputs' SNR in dB, where the cure was simulated
     double gainWithOthers = NAN;               ///< the same when `others` more quantisers are cured too
     int others = 0;
@@ -95,6 +103,11 @@ struct Cause {
     Cure cure;
     std::vector<Cure> otherCures;
 };
+
+/// Whether it names the very mistake that gives the wrong values, and not just their pattern.
+constexpr bool isMistake(CauseKind kind) {
+    return kind == CauseKind::Variant || kind == CauseKind::CoarseTable || kind == CauseKind::WrappedSum;
+}
 
 /// Stable: scripts test it.
 std::string_view nameOf(CauseKind kind);

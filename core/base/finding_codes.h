@@ -59,6 +59,7 @@
     ROW(TokenizerMismatch, "tokenizer-mismatch", "The tokenizer does not fit the program") \
     ROW(DuplicateWeights, "duplicate-weights", "Weights are stored twice") \
     ROW(NotQuantised, "not-quantised", "A program's name promises a precision that its weights do not have") \
+    ROW(CoarseTable, "coarse-table", "A function of 16 bits is looked up in a table that is far off for some inputs") \
     ROW(MissingBackend, "missing-backend", "The runtime lacks a backend that the program needs") \
     ROW(MissingKernel, "missing-kernel", "The runtime lacks a kernel that the program needs") \
     ROW(NeedsDriver, "needs-driver", "A backend loads a library of its maker, which the runtime does not bring along") \
@@ -92,6 +93,7 @@
     ROW(MoreFindings, "more-findings", "A long list of findings was cut") \
     /* Comparisons */ \
     ROW(DifferentInputs, "different-inputs", "The two sides did not get the same inputs") \
+    ROW(ExportDiffers, "export-differs", "The edge graph does not give what the model itself gives") \
     ROW(TimeUnits, "time-units", "One side counts cycles and the other time") \
     ROW(PairedByOrder, "paired-by-order", "Loose tensors are paired by their order") \
     ROW(OneOutput, "one-output", "Only one of several outputs is compared") \

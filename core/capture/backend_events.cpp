@@ -51,7 +51,7 @@ std::string_view describe(EventMeaning meaning) {
 }
 
 bool countsOneOp(std::string_view name) {
-    return contains(name, ":OpId_") && name.ends_with("(cycles)");
+    return contains(name, "OpId_") && name.ends_with("(cycles)");
 }
 
 std::string eventLabel(std::string_view name) {

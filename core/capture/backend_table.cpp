@@ -8,29 +8,53 @@
 namespace etscope {
 namespace {
 
+using Floats = Backend::Floats;
+using Tensors = Backend::Tensors;
 using Integers = Backend::Integers;
 using Events = Backend::Events;
 using Graphs = Backend::Graphs;
 using Files = Backend::Artifacts;
 
 constexpr Backend backendRows[] = {
-    {"XnnpackBackend", "XNNPACK", DType::Float32, Integers::Sometimes, Events::Operators, Files::None, false,
-     Graphs::Xnnpack},
+    {.ids = "XnnpackBackend",
+     .title = "XNNPACK",
+     .floats = Floats::Declared,
+     .events = Events::Operators,
+     .graphs = Graphs::Xnnpack},
     // The WebGPU backend registers under this id too.
-    {"VulkanBackend", "Vulkan", DType::Float32, Integers::Sometimes, Events::Shaders, Files::Shaders, false,
-     Graphs::Vulkan},
-    {"CpuBackend", "CPU backend", DType::Float32, Integers::Never},
-    {"CudaBackend", "CUDA", DType::Float32, Integers::Sometimes, Events::None, Files::GpuTrace},
-    {"CoreMLBackend", "Core ML", {}, Integers::Sometimes, Events::Estimates},
-    {"MPSBackend", "MPS"},
-    {"MetalBackend", "Metal"},
-    {"OpenvinoBackend", "OpenVINO"},
-    {"QnnBackend", "QNN", {}, Integers::Sometimes, Events::Counters},
-    {"VgfBackend", "VGF", {}, Integers::Sometimes, Events::None, Files::Tosa},
-    {"EthosUBackend ArmBackend", "Ethos-U", {}, Integers::Always, Events::Counters, Files::Vela, true},
-    {"NeutronBackend", "Neutron", {}, Integers::Always},
-    {"EnnBackend", "Exynos", {}, Integers::Always},
-    {"NeuropilotBackend", "NeuroPilot", {}, Integers::Always},
+    {.ids = "VulkanBackend",
+     .title = "Vulkan",
+     .floats = Floats::Declared,
+     .events = Events::Shaders,
+     .artifacts = Files::Shaders,
+     .graphs = Graphs::Vulkan},
+    {"CpuBackend", "CPU backend", Floats::Declared, Integers::Never},
+    {"NativeBackend", "native backend", Floats::Declared},
+    {.ids = "CudaBackend", .title = "CUDA", .floats = Floats::Tf32, .artifacts = Files::GpuTrace},
+    {"CoreMLBackend", "Core ML", Floats::Half, Integers::Sometimes, Events::Estimates, Tensors::ByMap},
+    {"CoreAIBackend", "Core AI"},
+    {"MPSBackend", "MPS", Floats::Half},
+    {"MetalBackend", "Metal", Floats::Declared},
+    {"MLXBackend", "MLX", Floats::Declared},
+    {"OpenvinoBackend", "OpenVINO", Floats::ByDevice},
+    {.ids = "QnnBackend",
+     .title = "QNN",
+     .floats = Floats::ByQnnOptions,
+     .events = Events::Counters,
+     .tensors = Tensors::QnnNodes,
+     .foldsQuantisers = true},
+    {.ids = "VgfBackend", .title = "VGF", .floats = Floats::Declared, .artifacts = Files::Tosa},
+    {.ids = "TOSABackend", .title = "TOSA", .floats = Floats::Declared, .artifacts = Files::Tosa},
+    {.ids = "EthosUBackend ArmBackend",
+     .title = "Ethos-U",
+     .floats = Floats::None,
+     .integers = Integers::Always,
+     .events = Events::Counters,
+     .artifacts = Files::Vela,
+     .countsCycles = true},
+    {"NeutronBackend", "Neutron", Floats::None, Integers::Always, Events::Numbered},
+    {"EnnBackend", "Exynos", Floats::Unknown, Integers::Always},
+    {"NeuropilotBackend", "NeuroPilot", Floats::Unknown, Integers::Always},
 };
 
 constexpr Supplier suppliers[] = {
@@ -40,6 +64,7 @@ constexpr Supplier suppliers[] = {
     {"CoreMLBackend", "coremldelegate", "EXECUTORCH_BUILD_COREML", "backend_coreml"},
     {"MPSBackend", "mpsdelegate", "EXECUTORCH_BUILD_MPS", "backend_mps"},
     {"MetalBackend", "metal_backend", "EXECUTORCH_BUILD_METAL"},
+    {"MLXBackend", "mlxdelegate", "EXECUTORCH_BUILD_MLX"},
     {"OpenvinoBackend", "openvino_backend", "EXECUTORCH_BUILD_OPENVINO", "", false, "libopenvino_c"},
     {"QnnBackend", "qnn_executorch_backend", "EXECUTORCH_BUILD_QNN", "", false, "libQnn"},
     {"VgfBackend", "vgf_backend", "EXECUTORCH_BUILD_VGF", "", false, "libvulkan"},

@@ -31,6 +31,12 @@ bool MethodInfo::hasOpaqueCall() const {
     return false;
 }
 
+const Delegate* Capture::delegateOf(const Run& run, const Step& call) const {
+    const Method* plan = planOf(run);
+    const int delegate = plan ? plan->instructions[call.instruction].delegate : -1;
+    return delegate < 0 ? nullptr : &plan->delegates[delegate];
+}
+
 const Source* Capture::sourceOf(int method, int instruction) const {
     if (method < 0) return nullptr;
     const MethodInfo& info = methods[method];

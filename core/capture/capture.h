@@ -10,6 +10,7 @@
 #include "core/base/file.h"
 #include "core/base/finding.h"
 #include "core/base/progress.h"
+#include "core/capture/float_format.h"
 #include "core/capture/run.h"
 #include "core/capture/time_unit.h"
 #include "core/compiled/compiled_partition.h"
@@ -67,6 +68,8 @@ struct CaptureRequest {
     TensorOptions tensors;
     /// Set once an analysis has shown that the ETRecord is another export's. It is then left out, with this finding.
     std::string whyNoRecord;
+    /// What every delegate call computes its floats in, whatever the files say.
+    std::optional<FloatFormat> precision;
     Path labels;                 ///< the right class for each input
     Path log;                    ///< what a runtime said when the program did not load or run
     std::vector<Path> runtimes;  ///< the libraries that are to run it, or folders or packages of them
@@ -88,6 +91,7 @@ struct InstructionOrigin {
     std::vector<int> lowered;  ///< the same, in the order in which the partition holds them
     Source source;
     bool isPartition = false;
+    bool lacksQuantisers = false;  ///< a pass took them out of the record, and not all could be put back
 };
 
 /// One method, joined from whichever of the program, the bundle and the record know it.
@@ -127,6 +131,7 @@ struct Capture {
     bool hasTappedInputs = false;  ///< its given inputs are those that the device returned
     bool savedOrder =
         false;  ///< loose tensors are in the order in which they were saved, and not in that of their names
+    bool hasOriginalOutputs = false;  ///< a PyTorch capture's outputs are the model's own, and not the edge graph's
     std::optional<PrintedDigits> printed;  ///< set if its outputs were read from text
     CaptureRequest request;
     std::string label;  ///< a short name for people
@@ -167,6 +172,7 @@ struct Capture {
     const MethodInfo* methodOf(const Run& run) const { return run.method < 0 ? nullptr : &methods[run.method]; }
     const Method* planOf(const Run& run) const { return run.method < 0 ? nullptr : methods[run.method].plan; }
     const TestSuite* suiteOf(const Run& run) const { return run.method < 0 ? nullptr : methods[run.method].suite; }
+    const Delegate* delegateOf(const Run& run, const Step& call) const;
     const Source* sourceOf(int method, int instruction) const;
     /// How many of a run's outputs, from the first, are the model's own and no taps.
     std::size_t ownOutputsOf(const Run& run) const;

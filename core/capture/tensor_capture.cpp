@@ -18,7 +18,7 @@ namespace etscope {
 namespace {
 
 constexpr std::string_view pytorchFormat = "etscope-pytorch";
-constexpr std::int64_t pytorchVersion = 1;
+constexpr std::int64_t pytorchVersion = 2;
 
 Capture startCapture(Capture::Kind kind, const CaptureRequest& request, const Path& file) {
     Capture capture{.kind = kind, .request = request, .label = printable(file.filename().string())};
@@ -90,6 +90,7 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
     if (const auto version = parseInteger(field("version")); !version || *version > pytorchVersion)
         fail("it has version {}, and this etscope reads up to version {}", printable(field("version")), pytorchVersion);
     capture.kind = Capture::Kind::PyTorch;
+    capture.hasOriginalOutputs = field("outputs") == "original";
     MethodInfo& method = capture.methods.emplace_back(MethodInfo{printable(field("method"))});
     method.graph = std::make_shared<const ExportGraph>(readExportGraph(field("graph")));
     for (int node = 0; node < std::ssize(method.graph->nodes); ++node) {
@@ -122,6 +123,11 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
         }
         run.inputs = tensorsOf(method.graph->inputs);
         run.outputs = tensorsOf(method.graph->outputs);
+        // The model's own outputs are stored only where the edge graph's are not the same.
+        for (std::size_t slot = 0; slot < run.outputs.size(); ++slot) {
+            const auto original = file.tensors.find(fmt::format("original/{}{}", prefix, slot));
+            if (original != file.tensors.end()) run.outputs[slot] = original->second;
+        }
         capture.runs.push_back(std::move(run));
     }
 }

@@ -6,7 +6,6 @@
 #include "core/capture/tensor_capture.h"
 #include "core/compare/runs.h"
 #include "core/formats/executorch/export_graph.h"
-#include "core/replay/inner_replay.h"
 
 namespace etscope {
 namespace {
@@ -72,15 +71,6 @@ void noteOrder(Comparison& comparison, const Slots& slots, const Graph& referenc
          "If that is wrong, save both under the same names, or in the same order."});
 }
 
-/// QNN may put "output_" before a node's name, and puts the output's position after it: after "@", or in 1.0 after "_".
-/// No node's own name ends in "_0".
-std::pair<std::string_view, std::size_t> nodeAndSlot(std::string_view name) {
-    if (name.starts_with("output_")) name.remove_prefix(7);
-    const std::size_t at = name.ends_with("_0") ? name.size() - 2 : name.rfind('@');
-    const auto slot = at == std::string_view::npos ? std::nullopt : parseInteger(name.substr(at + 1));
-    return slot ? std::pair(name.substr(0, at), static_cast<std::size_t>(*slot)) : std::pair(name, std::size_t{0});
-}
-
 }  // namespace
 
 std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Graph& reference, const Graph& target,
@@ -121,69 +111,6 @@ std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Gr
         ops.back().tensors[0].slot = target.values[own].slot;
     }
     return ops;
-}
-
-void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Graph& reference, const Graph& target,
-                           const Progress& progress) {
-    if (target.run->backendTensors.empty()) return;
-    std::map<std::pair<std::string_view, std::size_t>, std::vector<Tensor>> known;
-    for (const BackendTensor& logged : reference.run->backendTensors)
-        known[nodeAndSlot(logged.name)].push_back(logged.tensor);
-    for (const Node& node :
-         reference.run->backendTensors.empty() ? std::span(reference.nodes) : std::span<const Node>()) {
-        if (isLoose(reference)) known[nodeAndSlot(node.name)].push_back(reference.values[node.outputs[0]].tensor);
-        // The graph's tensors are named after their nodes, as a backend's are.
-        if (node.recorded && !node.compiled && node.recorded->outputs.size() == 1 && node.outputs.size() == 1)
-            known[{node.recorded->outputs[0], 0}].push_back(reference.values[node.outputs[0]].tensor);
-    }
-    std::map<std::pair<OpId, std::string>, std::size_t> places;
-    const Capture& capture = *target.capture;
-    for (std::size_t i = 0; i < comparison.backendTensors.size(); ++i)
-        places[{comparison.backendTensors[i].op.id(capture), comparison.backendTensors[i].name}] = i;
-    std::map<std::string_view, std::size_t> seen;
-    std::vector<std::string> unscaled;
-    std::vector<std::string> unmatched;
-    // Those that became values of the graph are compared as its ops are.
-    std::set<const std::uint8_t*> bound;
-    for (int step = 0; step < std::ssize(target.steps); ++step) {
-        for (const ValueId value : loggedInside(target, step)) bound.insert(target.values[value].tensor.bytes().data());
-    }
-    for (const BackendTensor& logged : target.run->backendTensors) {
-        if (bound.contains(logged.tensor.bytes().data())) continue;
-        const std::vector<Tensor>& twins = known[nodeAndSlot(logged.name)];
-        const std::size_t turn = seen[logged.name]++;
-        if (turn >= twins.size() || !twins[turn].hasData() || logged.step >= std::ssize(target.steps)) {
-            unmatched.push_back(logged.name);
-            continue;
-        }
-        BackendPair fresh{
-            logged.name, {pair.target, logged.step}, {twins[turn].withQuantisation(nullptr), logged.tensor}};
-        if (isFloat(twins[turn].dtype()) != isFloat(logged.tensor.dtype())) {
-            unscaled.push_back(logged.name);
-            continue;
-        }
-        fresh.tensors.measure(comparison.options.tolerance, progress);
-        const auto [place, isNew] =
-            places.try_emplace({fresh.op.id(capture), logged.name}, comparison.backendTensors.size());
-        if (isNew) {
-            comparison.backendTensors.push_back(std::move(fresh));
-        } else if (fresh.tensors.diff.relativeError() >
-                   comparison.backendTensors[place->second].tensors.diff.relativeError()) {
-            comparison.backendTensors[place->second] = std::move(fresh);
-        }
-    }
-    if (!unmatched.empty() && &pair == comparison.runs.data()) {
-        comparison.findings.push_back(
-            {Severity::Note, FindingCode::UnmatchedBackendTensors,
-             fmt::format("The reference has no tensor of the same name for these, which the backend logged: {}.",
-                         joinSome(unmatched, 4))});
-    }
-    if (!unscaled.empty() && &pair == comparison.runs.data()) {
-        comparison.findings.push_back(
-            {Severity::Note, FindingCode::UnscaledBackendTensors,
-             fmt::format("These are integers on one side, logged with no scale, and are not compared: {}.",
-                         joinSome(unscaled, 4))});
-    }
 }
 
 }  // namespace etscope

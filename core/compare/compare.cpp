@@ -11,6 +11,7 @@
 #include "core/compare/runs.h"
 #include "core/compare/score_outputs.h"
 #include "core/compare/tokens.h"
+#include "core/replay/input_mistakes.h"
 #include "core/replay/simulate.h"
 
 namespace etscope {
@@ -96,11 +97,13 @@ public:
         const Study::Detail detail = outputsOnly ? Study::Detail::Ops : Study::Detail::Data;
         const Graph reference = result_.reference->graph(runs.reference, detail);
         const Graph target = result_.target->graph(runs.target, detail);
-        if (!outputsOnly) compareBackendTensors(result_, runs, reference, target, progress_);
         if (result_.isLoose()) {
             progress_.begin("Comparing tensors");
             std::vector<OpPair> ops = compareLoose(result_, runs, reference, target, progress_);
-            noteCoverage({result_, runs, reference, target, Alignment(), ops});
+            const Alignment none;
+            const PairedRun pair{result_, runs, reference, target, none, ops};
+            if (!outputsOnly) compareBackendTensors(result_, pair, progress_);
+            noteCoverage(pair);
             for (OpPair& op : ops) keepWorst(std::move(op));
             return;
         }
@@ -119,24 +122,13 @@ public:
         });
 
         PairedRun pair{result_, runs, reference, target, alignment, ops};
+        if (!outputsOnly) compareBackendTensors(result_, pair, progress_);
         std::vector<OpPair> inner;
         if (looksInside(pair)) pair.innerOps = inner = compareInside(pair);
-        runs.inputDifference = outputsOnly ? "" : inputDifference(pair);
+        if (!outputsOnly) runs.inputDifference = inputDifference(pair, inputWork_, progress_);
         const bool partedBefore = parted_;
         if (takesTokens(target) || takesTokens(reference)) addStep(pair, runs);
-        if (const std::string& reason = runs.inputDifference; !reason.empty()) {
-            runs.sameInputs = false;
-            if (!partedBefore && ++differentInputs_ <= 3) {
-                result_.findings.push_back(
-                    {Severity::Warning, FindingCode::DifferentInputs,
-                     fmt::format("Reference run {} and target run {} seem to have had different inputs: {}.",
-                                 runs.reference, runs.target, reason),
-                     runs.tokens
-                         ? "Feed both sides the same tokens at the same positions, as etscope.record_generation does."
-                         : "Pair other runs with --reference-run and --target-run, or record both with one input.",
-                     runs.target});
-            }
-        }
+        if (!runs.sameInputs() && !partedBefore) partings_.push_back(&runs);
         if (seenMethods_.emplace(a.method, b.method, a.method < 0 || b.method < 0 ? b.structure : 0).second) {
             const std::vector<WeightPair> weights =
                 outputsOnly ? std::vector<WeightPair>() : changedWeights(pair, progress_);
@@ -153,6 +145,7 @@ public:
     }
 
     void finish() {
+        noteDifferentInputs();
         for (const int side : {0, 1}) {
             result_.opCounts[side] = static_cast<int>(coverage_[side].size());
             for (const auto& entry : coverage_[side]) {
@@ -175,21 +168,48 @@ private:
         bool matched = false;
     };
 
+    /// A generation that is fed token by token shows only as a whole that one side lacks its first token.
+    void nameShiftOfGeneration(RunPair& first) const {
+        std::array<std::vector<std::int64_t>, 2> fed;
+        for (const RunPair* pair = &first; pair != result_.runs.data() + result_.runs.size() && pair->tokens; ++pair) {
+            for (const Side side : bothSides)
+                std::ranges::copy(pair->tokens->fed[side].tokens, std::back_inserter(fed[side]));
+        }
+        if (const std::optional<InputMistake> shift = shiftOfTokens(fed[Reference], fed[Target]))
+            first.inputDifference = {"the prompt " + shift->clause, shift->cure};
+    }
+
+    void noteDifferentInputs() {
+        constexpr std::size_t mostNoted = 3;
+        for (RunPair* runs : std::span(partings_).first(std::min(partings_.size(), mostNoted))) {
+            if (runs->tokens && runs->tokens->fed[Target].position.value_or(0) == 0) nameShiftOfGeneration(*runs);
+            const InputDifference& difference = runs->inputDifference;
+            const char* remedy =
+                runs->tokens
+                    ? "Feed both sides the same tokens at the same positions, as etscope.record_generation does."
+                    : "Pair other runs with --reference-run and --target-run, or record both with one input.";
+            result_.findings.push_back(
+                {Severity::Warning, FindingCode::DifferentInputs,
+                 fmt::format("Reference run {} and target run {} {} different inputs: {}.", runs->reference,
+                             runs->target, difference.isNamed() ? "had" : "seem to have had", difference.clause),
+                 difference.isNamed() ? difference.cure : remedy, runs->target});
+        }
+    }
+
     /// Notes what each side of a language model was fed, and whether they still share their past.
     void addStep(const PairedRun& pair, RunPair& runs) {
         TokenStep step{{feeds_.read(pair.reference), feeds_.read(pair.target)}};
         step.layers = layerErrors(pair.reference, pair.target, pair.ops, pair.innerOps);
         const std::string other = feedDifference(step.fed);
-        if (!other.empty() &&
-            (runs.inputDifference.empty() || step.fed[Reference].inferred || step.fed[Target].inferred))
-            runs.inputDifference = other;
+        const bool isInferred = step.fed[Reference].inferred || step.fed[Target].inferred;
+        if (!other.empty() && (runs.sameInputs() || isInferred)) runs.inputDifference = {other};
         const bool carries = !pair.target.flow->state.empty() || pair.target.inputs.size() > 1;
         if (step.fed[Target].position == 0 || !carries) {
             parted_ = false;
-        } else if (result_.runs.size() == 1 && runs.inputDifference.empty()) {
-            runs.inputDifference = earlierDifference(runs);
+        } else if (result_.runs.size() == 1 && runs.sameInputs()) {
+            runs.inputDifference = {earlierDifference(runs)};
         }
-        parted_ = parted_ || !runs.inputDifference.empty();
+        parted_ = parted_ || !runs.sameInputs();
         runs.samePast = !parted_;
         runs.tokens = std::make_shared<const TokenStep>(std::move(step));
     }
@@ -283,7 +303,8 @@ private:
     std::map<std::tuple<std::shared_ptr<const Dataflow>, std::shared_ptr<const Dataflow>, bool>, Alignment> alignments_;
     std::map<std::pair<OpKey, OpKey>, OpPair> worst_;
     std::map<OpKey, OpPair> inner_;
-    int differentInputs_ = 0;
+    std::vector<RunPair*> partings_;                    ///< where the sides begin to have different inputs
+    double inputWork_ = result_.options.budget.work();  ///< what is left for trying other inputs
     int unsimulatedRuns_ = 0;
     double simulatedWork_ = 0;
     double worstSimulated_ = 0;

@@ -78,6 +78,14 @@ class Vocabulary;
 
 enum class Verdict { Pass, Fail, NothingCompared };
 
+/// How the inputs of two runs differ, as far as can be told.
+struct InputDifference {
+    std::string clause;  ///< empty if they do not
+    std::string cure;    ///< a sentence, if a known mistake turns the reference's into the target's
+
+    bool isNamed() const { return !cure.empty(); }
+};
+
 struct RunPair {
     RunId reference;  ///< none when the reference is the bundle or replay
     RunId target;
@@ -85,12 +93,11 @@ struct RunPair {
     std::string problem;       ///< what stood in the way, if anything
     std::string whyNotHeld;    ///< why its scores cannot be held to their limits, if so
     bool unmatchable = false;  ///< the target's outputs are missing or too many, which fails it
-    bool sameInputs = true;    ///< as far as can be told
-
-    std::string inputDifference;  ///< a clause, unless `sameInputs`
-    bool samePast = true;         ///< false once a language model's sides were fed differently, until a new chat begins
+    InputDifference inputDifference;
+    bool samePast = true;  ///< false once a language model's sides were fed differently, until a new chat begins
     std::shared_ptr<const TokenStep> tokens;  ///< null unless it is a step of a generation
 
+    bool sameInputs() const { return inputDifference.clause.empty(); }
     /// From the outputs alone.
     Verdict verdict() const;
     bool fails() const { return verdict() == Verdict::Fail; }

@@ -9,6 +9,8 @@
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/cache.h"
 #include "core/replay/cause.h"
+#include "core/replay/other_inputs.h"
+#include "core/replay/simulate.h"
 #include "core/tensor/summary.h"
 
 namespace etscope {
@@ -39,9 +41,55 @@ std::string differenceOf(const std::string& name, const Tensor& reference, const
                        reference.textAt(at));
 }
 
+InputDifference named(const PairedRun& pair, std::size_t input, const InputMistake& mistake) {
+    return {fmt::format("{} {}", inputName(pair, input), mistake.clause), mistake.cure};
+}
+
+/// The first few logged values that follow from an input.
+std::vector<ValueId> firstResultsOf(const Graph& graph, ValueId input) {
+    constexpr std::size_t mostResults = 4;
+    std::vector<bool> follows(graph.values.size());
+    follows[input] = true;
+    std::vector<ValueId> results;
+    for (const Node& node : graph.nodes) {
+        if (std::ranges::none_of(node.inputs, [&](ValueId value) -> bool { return follows[value]; })) continue;
+        const bool isShown = node.role != Node::Role::View && graph.isLogged(node.outputs[0]);
+        if (isShown && results.size() < mostResults) results.push_back(node.outputs[0]);
+        for (const ValueId output : node.outputs) follows[output] = !isShown;
+    }
+    return results;
+}
+
+/// For a target that logged none of its inputs: the mistake in the reference's inputs that gives its first results.
+InputDifference differenceByResults(const PairedRun& pair, const std::vector<Tensor>& meant, double& work,
+                                    const Progress& progress) {
+    // About so many mistakes are tried on an image.
+    constexpr double trials = 12;
+    const Graph graph = withInputs(pair.target, meant);
+    const StepReplayOptions options{.progress = &progress, .budget = pair.comparison.options.budget};
+    std::optional<OtherInput> other;
+    bool areRight = true;
+    for (std::size_t input = 0; input < meant.size() && !other && work > 0; ++input) {
+        if (pair.target.values[graph.inputs[input]].tensor.hasData()) continue;
+        const SecondOpinion search = [&](Trial& trial) {
+            work -= trials * arithmeticAfter(graph, trial.nodes, trial.nodes);
+            other = findOtherInput(trial, input);
+            fail("no op is to be blamed here");
+        };
+        const std::vector<ValueId> results = firstResultsOf(graph, graph.inputs[input]);
+        areRight = replayValues(graph, results, search, options).verdict == StepReplay::Verdict::Healthy && areRight;
+    }
+    if (!other && !areRight && graph.run->hasOnlyOutputs()) other = findOtherPrompt(graph, options);
+    if (!other) return {};
+    InputDifference difference = named(pair, other->input, other->mistake);
+    difference.clause = "as the results show, " + difference.clause;
+    if (other->mistake.isLayout) difference.cure += " If that is right, the first op misreads it.";
+    return difference;
+}
+
 }  // namespace
 
-std::string inputDifference(const PairedRun& pair) {
+InputDifference inputDifference(const PairedRun& pair, double& work, const Progress& progress) {
     const Study& reference = *pair.comparison.reference;
     const Study& target = *pair.comparison.target;
     const std::vector<Tensor> left = likelyInputs(reference, pair.runs.reference, pair.reference);
@@ -57,14 +105,20 @@ std::string inputDifference(const PairedRun& pair) {
         const double step = std::max(pair.reference.values[pair.reference.inputs[i]].quantisationStep,
                                      pair.target.values[pair.target.inputs[i]].quantisationStep);
         const TensorDiff gap = diff(left[i], right[i], storageTolerance(coarser, step));
-        if (gap.fails()) return differenceOf(inputName(pair, i), left[i], right[i], gap);
+        if (!gap.fails()) continue;
+        const std::optional<InputMistake> mistake = mistakeBetween(pair.target, i, left[i], right[i], step);
+        return mistake ? named(pair, i, *mistake)
+                       : InputDifference{differenceOf(inputName(pair, i), left[i], right[i], gap)};
     }
     const std::array writes = {cacheWritesOf(pair.reference), cacheWritesOf(pair.target)};
     if (!writes[Reference].empty() && !writes[Target].empty() &&
         writes[Reference][0].position != writes[Target][0].position)
-        return fmt::format("the position is {} where the reference has {}", writes[Target][0].position,
-                           writes[Reference][0].position);
+        return {fmt::format("the position is {} where the reference has {}", writes[Target][0].position,
+                            writes[Reference][0].position)};
     if (!left.empty() && !right.empty() && sure(pair.reference) && sure(pair.target)) return {};
+    if (pair.runs.fails() && pair.target.hasDataflow && left.size() == right.size() && sure(pair.reference)) {
+        if (InputDifference found = differenceByResults(pair, left, work, progress); found.isNamed()) return found;
+    }
     // With no inputs to look at: the first result that depends on them is unrelated, and no fault's pattern fits.
     for (const OpPair& op : pair.ops) {
         if (op.tensors.empty() || !op.tensors[0].diff.compared() ||
@@ -76,7 +130,7 @@ std::string inputDifference(const PairedRun& pair) {
         const bool unrelated = first.diff.mse > 0.1 * (summary.rms * summary.rms - summary.mean * summary.mean);
         if (unrelated && first.target.count() <= limits::patternElements &&
             nameCause(toArray(first.reference), first.target.values(), first.target.dtype()).kind == CauseKind::Unknown)
-            return "already the first op's results are unrelated";
+            return {"already the first op's results are unrelated"};
         break;
     }
     return {};

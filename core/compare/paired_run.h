@@ -17,8 +17,12 @@ struct PairedRun {
     std::span<const OpPair> innerOps;
 };
 
-/// How the two runs' inputs seem to differ, as a clause; empty if they do not.
-std::string inputDifference(const PairedRun& pair);
+/// Where the target's inputs are not known, it tries what the usual mistakes would give, and takes that from `work`.
+InputDifference inputDifference(const PairedRun& pair, double& work, const Progress& progress);
+
+/// Adds what the target's backends logged inside partitions, each against the reference's value that it is matched
+/// with, or else the reference's tensor of that name.
+void compareBackendTensors(Comparison& comparison, const PairedRun& pair, const Progress& progress);
 
 /// The matched weights that are not equal.
 std::vector<WeightPair> changedWeights(const PairedRun& pair, const Progress& progress);
@@ -33,6 +37,9 @@ TensorPair pairOf(const Value& reference, const Value& target, bool mayReshape);
 bool isUnread(const Graph& graph, const Value& value);
 /// The pairs of which either op lies inside a partition, measured. Both graphs must have been simulated.
 std::vector<OpPair> pairInnerOps(const PairedRun& pair, const Progress& progress);
+
+/// Whether two numbers mean the same as masks, which use the most negative number of their dtype, whichever that is.
+bool areBothMasks(double a, double b);
 
 /// How two matched ops differ in kind or arguments, as a cause named "operator" or "arguments".
 std::optional<Cause> programDifference(const Graph& reference, const Graph& target, const Match& nodes);

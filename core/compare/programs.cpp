@@ -12,10 +12,8 @@
 namespace etscope {
 namespace {
 
-/// Masks use the most negative number of their dtype, whichever that is.
 bool sameNumber(double a, double b, DType dtype) {
-    const double huge = infoOf(DType::Float16).largest;
-    return storageTolerance(dtype).accepts(a, b) || (a * b > 0 && std::min(std::abs(a), std::abs(b)) >= huge);
+    return storageTolerance(dtype).accepts(a, b) || areBothMasks(a, b);
 }
 
 bool sameLiteral(const Literal& a, const Literal& b, std::string_view parameter, const Tensor& input) {
@@ -85,6 +83,10 @@ std::optional<DType> compiledDtypeOf(const Graph& graph, const Value& weight) {
 
 }  // namespace
 
+bool areBothMasks(double a, double b) {
+    return a * b > 0 && std::min(std::abs(a), std::abs(b)) >= infoOf(DType::Float16).largest;
+}
+
 std::optional<Cause> programDifference(const Graph& reference, const Graph& target, const Match& nodes) {
     const Node& left = reference.nodes[nodes.reference];
     const Node& right = target.nodes[nodes.target];
@@ -133,6 +135,8 @@ std::vector<WeightPair> changedWeights(const PairedRun& pair, const Progress& pr
         const Value& a = pair.reference.values[match.reference];
         const Value& b = pair.target.values[match.target];
         if (!a.tensor.hasData() || !b.tensor.hasData() || b.consumers.empty() || identical(a.tensor, b.tensor)) return;
+        // Integers whose scale is not known cannot be held against real numbers.
+        if (a.tensor.isReal() != b.tensor.isReal()) return;
         const Node& reader = pair.target.nodes[b.consumers[0]];
         // Scales and zero points are part of the weight that they belong to.
         if ((reader.is(Trait::Quantises | Trait::Dequantises)) && reader.inputs[0] != match.target) return;

@@ -31,10 +31,6 @@ void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t
 /// same pairs as ops.
 std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Graph& reference, const Graph& target,
                                  const Progress& progress);
-/// Adds what the target's backends logged, where the reference has a tensor of that name.
-void compareBackendTensors(Comparison& comparison, const RunPair& pair, const Graph& reference, const Graph& target,
-                           const Progress& progress);
-
 /// Names an op across the runs of a capture.
 using OpKey = std::tuple<int, int, std::uint32_t, std::uint32_t, int>;
 OpKey keyOf(const Capture& capture, OpRef op);

@@ -153,7 +153,7 @@ void judgeScores(Comparison& comparison) {
                 : fmt::format(
                       "{}: the sides were fed differently from step {} on ({}), so the steps from there cannot be held "
                       "to --max-kl or --min-top1. Feed both the same tokens, as etscope.record_generation does.",
-                      path, int{parted->target}, parted->inputDifference);
+                      path, int{parted->target}, parted->inputDifference.clause);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/text.h"
+#include "core/capture/compile_specs.h"
 #include "core/formats/executorch/export_graph.h"
 
 namespace etscope {
@@ -74,6 +75,9 @@ std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) co
         return std::ranges::any_of(ports.inputs,
                                    [&](ValueId input) { return test(graph.values[graph.flow->viewSource(input)]); });
     };
+    if (const Delegate* delegate = graph.capture->delegateOf(*graph.run, graph.run->steps[step]);
+        delegate && quantisesItsWeights(*delegate))
+        return "Quantise the weights in PyTorch, not by a compile spec, so that the ETRecord has them.";
     if (!graph.hasDataflow) return "Put the program (.pte) beside the dump.";
     if (graph.run->hasOnlyOutputs() && !graph.capture->whyNoData()) return remedyForOutputs(graph, run);
     if (graph.run->tensors.empty()) return "Record with a debug buffer and the debug level kIntermediateOutputs.";

@@ -34,6 +34,13 @@ Cause weightCause(const WeightPair& weight) {
             fmt::format("the programs differ: {} is off by up to {}", weight.name, formatNumber(tensors.diff.maxAbs))};
 }
 
+/// Each side masks with the most negative number of its own dtype.
+bool differMostInMask(const TensorPair& tensors) {
+    const std::int64_t at = tensors.diff.maxAbsAt;
+    return tensors.diff.compared() && at >= 0 && tensors.reference.dtype() != tensors.target.dtype() &&
+           areBothMasks(tensors.reference.at(at), tensors.target.at(at));
+}
+
 /// The search in one pair of runs.
 class Blame {
 public:
@@ -42,7 +49,7 @@ public:
         findProgramDifferences();
         if (!pair.reference.hasDataflow || growth.isQuantised()) return;
         bindings_ = bindCounterparts(pair.reference, target_, pair.alignment);
-        if (pair.runs.sameInputs) return;
+        if (pair.runs.sameInputs()) return;
         for (const ValueId input : pair.reference.inputs) bindings_->try_emplace(input);
     }
 
@@ -55,15 +62,15 @@ public:
         const TensorPair& tensors = *link.pair->worst();
         if (const auto difference = differences_.find(target_.steps[step].node); difference != differences_.end())
             return {{at(step), Stage::Export, Suspect::Basis::Program, difference->second, link.error(), tensors}};
-        if (std::isinf(link.inherited)) return {};
+        if (std::isinf(link.inherited) || differMostInMask(tensors)) return {};
         if (!tensors.diff.compared())
-            return pair_.runs.sameInputs ? std::vector{otherShape(step)} : std::vector<Suspect>();
+            return pair_.runs.sameInputs() ? std::vector{otherShape(step)} : std::vector<Suspect>();
         if (link.unseenInput) return {};
 
         const bool grows = link.factor() > someGrowth;
         if (std::vector<Suspect> theirs = grows ? wrongInReference(step) : std::vector<Suspect>(); !theirs.empty())
             return theirs;
-        const bool mayGuessInside = own == Outcome::Healthy && !growth_.isQuantised() && pair_.runs.sameInputs;
+        const bool mayGuessInside = own == Outcome::Healthy && !growth_.isQuantised() && pair_.runs.sameInputs();
         std::vector<Suspect> inside = mayGuessInside ? leapInside(step) : std::vector<Suspect>();
         // An op that does what its own program says may still not do what the reference's says.
         if (bindings_ && (own == Outcome::NotReplayed || link.factor() > ErrorGrowth::leap)) {
@@ -77,7 +84,7 @@ public:
                 return found;
             }
         }
-        return own == Outcome::NotReplayed && grows && pair_.runs.sameInputs ? guess(step) : inside;
+        return own == Outcome::NotReplayed && grows && pair_.runs.sameInputs() ? guess(step) : inside;
     }
 
 private:
@@ -109,6 +116,28 @@ private:
         }
     }
 
+    /// Whether an op is one of several steps in which only the target says something, and those add no error together.
+    /// Its arguments then tell nothing, as when a pool's padding has become an op of its own.
+    bool isRespelling(NodeId id) const {
+        const Node& node = target_.nodes[id];
+        const auto isUnmatchedWork = [&](NodeId other) {
+            return other && target_.nodes[other].step == node.step &&
+                   !target_.values[target_.nodes[other].outputs[0]].constant &&
+                   !target_.nodes[other].is(Trait::KeepsValues) && !growth_.ofNode(other).pair;
+        };
+        const auto isSibling = [&](NodeId other) {
+            const Node& sibling = target_.nodes[other];
+            return node.recorded && sibling.recorded && node.recorded->handle == sibling.recorded->handle &&
+                   !sibling.is(Trait::KeepsValues) && !target_.values[sibling.outputs[0]].constant;
+        };
+        std::vector<NodeId> steps;
+        std::ranges::copy_if(target_.steps[node.step].inside, std::back_inserter(steps), isSibling);
+        const bool followsOwnOp = std::ranges::any_of(
+            node.inputs, [&](ValueId input) { return isUnmatchedWork(target_.values[input].producer); });
+        if (steps.empty() || (steps.size() == 1 && !followsOwnOp)) return false;
+        return growth_.ofNode(steps.back()).error() <= ErrorGrowth::leap * growth_.ofNode(steps.front()).expected();
+    }
+
     /// The ops of a partition that differ from the reference's, unless they are seen to give the same.
     std::vector<Suspect> differencesInside(int step) const {
         std::vector<Suspect> suspects;
@@ -117,6 +146,7 @@ private:
             const InnerId inner = target_.nodes[id].inner;
             const ErrorGrowth::Link& link = growth_.ofNode(id);
             if (difference == differences_.end() || !inner || link.error() <= negligibleError) continue;
+            if (difference->second.kind != CauseKind::Weights && isRespelling(id)) continue;
             suspects.push_back({at(step, inner), Stage::Export, Suspect::Basis::Program, difference->second,
                                 link.pair ? link.error() : link.inherited,
                                 link.pair ? *link.pair->worst() : TensorPair()});
@@ -193,7 +223,7 @@ void DivergenceDetector::followPast(const PairedRun& pair) {
     const std::vector<CacheWrite> writes = cacheWritesOf(pair.target);
     const bool hasState = !pair.target.flow->state.empty();
     const bool newChat = writes.empty() ? pair.runs.tokens && !hasState : writes[0].position == 0;
-    pastsDiffer_ = (pastsDiffer_ && !newChat) || loss || !pair.runs.samePast || (!pair.runs.sameInputs && hasState);
+    pastsDiffer_ = (pastsDiffer_ && !newChat) || loss || !pair.runs.samePast || (!pair.runs.sameInputs() && hasState);
     if (!loss) return;
     const Node& node = pair.target.nodes[loss];
     const auto own = std::ranges::find(pair.ops, node.step, [](const OpPair& op) { return op.target.step; });

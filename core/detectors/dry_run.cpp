@@ -8,31 +8,39 @@
 #include "core/compare/op_names.h"
 #include "core/compare/runs.h"
 #include "core/model/precision.h"
+#include "core/quant/quant.h"
 #include "core/replay/simulate.h"
 #include "core/tensor/summary.h"
 
 namespace etscope {
 namespace {
 
-/// An overflow matters if it changes an output by this share of its norm.
+/// A narrow dtype matters if it changes an output by this share of its norm.
 constexpr double harmfulError = 0.01;
 
-/// A result that leaves float16's range.
-struct Overflow {
-    NodeId node;
-    std::int64_t elements = 0;
-    double largest = 0;
+/// What a simulation lets a narrow dtype do to each result.
+enum class Narrowing : std::uint8_t {
+    Range,     ///< values overflow, and the smallest lose their digits
+    Flushing,  ///< the same, but the smallest become 0, as on many NPUs
+    Rounding,  ///< every value is rounded
 };
+
+double narrowed(double value, DType dtype, Narrowing how) {
+    const DTypeInfo& info = infoOf(dtype);
+    const bool isSmall = std::abs(value) < std::ldexp(1.0, info.minExponent);
+    if (how == Narrowing::Flushing && isSmall) return 0;
+    return how == Narrowing::Rounding || isSmall || std::abs(value) > info.largest ? roundTo(dtype, value) : value;
+}
+
+bool isNotFinite(double value) {
+    return !std::isfinite(value);
+}
 
 class DryRun {
 public:
     DryRun(const Graph& graph, RunId run, const Progress& progress)
-        : graph_(graph), run_(run), progress_(progress), isHalf_(graph.steps.size()) {
-        for (int step = 0; step < std::ssize(graph.steps); ++step) {
-            if (graph.run->steps[step].kind != OpKind::Delegate) continue;
-            const PartitionPrecision precision = precisionOf(graph, step);
-            isHalf_[step] = precision.dtype == DType::Float16 && !precision.assumed;
-        }
+        : graph_(graph), run_(run), progress_(progress), dtypes_(graph.nodes.size()), nonFinite_(graph.nodes.size()) {
+        findNarrowNodes();
         const MethodInfo& method = *graph.capture->methodOf(*graph.run);
         for (std::size_t slot = 0; slot < graph.outputs.size() && !method.isTap(slot); ++slot) {
             const ValueId output = graph.outputs[slot];
@@ -40,35 +48,55 @@ public:
         }
     }
 
-    bool hasHalves() const {
-        return std::ranges::any_of(graph_.nodes, [&](const Node& node) { return givesHalves(node); });
-    }
+    bool hasNarrowNodes() const { return !narrow_.empty(); }
 
     /// Throws an Error if the method cannot be simulated.
     void examine(DryRunEvidence& evidence) {
         exact_ = simulated([this](NodeId id, Array& result) { note(id, result); });
-        if (firstNonFinite_ && graph_.run->outputs.empty()) checkFinite(evidence.findings);
-        if (overflows_.empty()) return;
-        const std::vector<Array> spoilt = overflowingUpTo(overflows_.back().node);
-        if (!isHarmful(spoilt)) return noteHarmless(evidence.findings);
-        if (!accountsForDevice(spoilt)) return;
-        // A mask overflows on purpose, so the first is not always the one to blame.
-        const auto first = std::partition_point(overflows_.begin(), overflows_.end() - 1, [&](const Overflow& each) {
-            return !isHarmful(overflowingUpTo(each.node));
-        });
-        evidence.suspects.push_back(suspectOf(*first));
+        if (firstNan_ && !hasRun()) checkFinite(evidence.findings);
+        if (narrow_.empty()) return;
+        const bool mayBeHarmed = !hasRun() || harmOfDevice() > harmfulError;
+        for (const Narrowing how : {Narrowing::Range, Narrowing::Flushing, Narrowing::Rounding}) {
+            if (!mayBeHarmed || (how == Narrowing::Flushing && !hasRun())) continue;
+            if (std::optional<Suspect> suspect = findSuspect(how))
+                return evidence.suspects.push_back(std::move(*suspect));
+        }
+        if (firstOverflow_ && !isHarmed_ && !hasFinding(evidence.findings, FindingCode::Overflow))
+            noteHarmless(evidence.findings);
     }
 
 private:
-    bool givesHalves(const Node& node) const {
-        const DType dtype = graph_.values[node.outputs[0]].tensor.dtype();
-        return node.step >= 0 && (dtype == DType::Float16 || (isFloat(dtype) && isHalf_[node.step]));
+    using Visitor = std::function<void(NodeId, Array&)>;
+
+    bool hasRun() const { return !graph_.run->outputs.empty(); }
+
+    /// What a backend works in where the graph has float32. Between quantisers that is integers, and what is only
+    /// assumed is tried only if a device's outputs can bear it out.
+    DType workingDtypeOf(int step) const {
+        if (graph_.run->steps[step].kind != OpKind::Delegate) return DType::Float32;
+        const PartitionPrecision precision = precisionOf(graph_, step);
+        const auto quantises = [&](NodeId id) { return graph_.nodes[id].is(Trait::Quantises); };
+        const bool counts =
+            std::ranges::none_of(graph_.steps[step].inside, quantises) && (hasRun() || !precision.assumed);
+        return counts ? precision.dtype : DType::Float32;
     }
 
-    static bool overflows(double value) { return std::isfinite(value) && std::isinf(roundTo(DType::Float16, value)); }
+    void findNarrowNodes() {
+        std::vector<DType> working(graph_.steps.size());
+        for (int step = 0; step < std::ssize(working); ++step) working[step] = workingDtypeOf(step);
+        for (NodeId id(0); id < std::ssize(graph_.nodes); ++id) {
+            const Node& node = graph_.nodes[id];
+            const DType declared = graph_.values[node.outputs[0]].tensor.dtype();
+            if (node.step < 0 || !isFloat(declared)) continue;
+            const DType dtype = coarserOf(declared, working[node.step]);
+            if (dtype != DType::Float16 && dtype != DType::BFloat16) continue;
+            dtypes_[id] = dtype;
+            narrow_.push_back(id);
+        }
+    }
 
     /// The outputs from the inputs alone. `visit` may change each op's main result.
-    std::vector<Array> simulated(const std::function<void(NodeId, Array&)>& visit) const {
+    std::vector<Array> simulated(const Visitor& visit) const {
         const auto hook = [&](NodeId id, const Call& call) {
             Results results = call.run();
             if (!results.empty()) visit(id, results[0]);
@@ -77,85 +105,217 @@ private:
         return evaluate(graph_, outputs_, {.onlyBindings = true, .hook = hook, .progress = &progress_});
     }
 
-    void note(NodeId id, const Array& result) {
-        const Node& node = graph_.nodes[id];
-        const auto isNan = [](double value) { return std::isnan(value); };
-        if (!firstNonFinite_ && node.step >= 0 && std::ranges::any_of(result.values, isNan)) firstNonFinite_ = id;
-        if (!givesHalves(node)) return;
-        Overflow overflow{id};
-        for (const double value : result.values) {
-            if (std::abs(value) <= largestHalf_ || !overflows(value)) continue;
-            ++overflow.elements;
-            overflow.largest = std::max(overflow.largest, std::abs(value));
-        }
-        if (overflow.elements > 0) overflows_.push_back(overflow);
+    void narrow(NodeId id, Array& result, Narrowing how) const {
+        if (!dtypes_[id]) return;
+        for (double& value : result.values) value = narrowed(value, *dtypes_[id], how);
     }
 
-    std::vector<Array> overflowingUpTo(NodeId last) const {
+    std::vector<Array> narrowedUpTo(NodeId last, Narrowing how) const {
         return simulated([&](NodeId id, Array& result) {
-            if (id > last || !givesHalves(graph_.nodes[id])) return;
-            for (double& value : result.values) {
-                if (std::abs(value) > largestHalf_) value = roundTo(DType::Float16, value);
-            }
+            if (id <= last) narrow(id, result, how);
         });
     }
 
-    bool isHarmful(const std::vector<Array>& spoilt) const {
-        for (std::size_t i = 0; i < spoilt.size(); ++i) {
-            if (!(diff(viewOf(exact_[i]), viewOf(spoilt[i])).relativeError() <= harmfulError)) return true;
+    void note(NodeId id, const Array& result) {
+        if (!narrow_.empty()) nonFinite_[id] = std::ranges::count_if(result.values, isNotFinite);
+        if (!firstNan_ && graph_.nodes[id].step >= 0 && holdsNan(viewOf(result))) firstNan_ = id;
+        if (firstOverflow_ || !dtypes_[id]) return;
+        harmlessOverflow_ = overflowClause(result, *dtypes_[id]);
+        if (!harmlessOverflow_.empty()) firstOverflow_ = id;
+    }
+
+    static double errorBetween(const Tensor& exact, const Tensor& other) {
+        const double error = diff(exact, other).relativeError();
+        return std::isnan(error) ? INFINITY : error;
+    }
+
+    double harmOf(const std::vector<Array>& spoilt) const {
+        double worst = 0;
+        for (std::size_t i = 0; i < spoilt.size(); ++i)
+            worst = std::max(worst, errorBetween(viewOf(exact_[i]), viewOf(spoilt[i])));
+        return worst;
+    }
+
+    /// Null unless the device's output can be held against the simulation's.
+    const Tensor* loggedOutput(std::size_t index) const {
+        const Tensor& logged = graph_.values[outputs_[index]].tensor;
+        return logged.hasData() && logged.shape() == exact_[index].shape ? &logged : nullptr;
+    }
+
+    double harmOfDevice() const {
+        double worst = 0;
+        for (std::size_t i = 0; i < exact_.size(); ++i) {
+            if (const Tensor* logged = loggedOutput(i))
+                worst = std::max(worst, errorBetween(viewOf(exact_[i]), *logged));
         }
-        return false;
+        return worst;
     }
 
     /// A device may work in a wider dtype than it stores.
     bool accountsForDevice(const std::vector<Array>& spoilt) const {
-        if (graph_.run->outputs.empty()) return true;
         for (std::size_t i = 0; i < spoilt.size(); ++i) {
-            const Tensor& logged = graph_.values[outputs_[i]].tensor;
-            if (!logged.hasData() || logged.shape() != spoilt[i].shape) continue;
-            const TensorDiff fromExact = diff(viewOf(exact_[i]), logged);
-            const TensorDiff fromSpoilt = diff(viewOf(spoilt[i]), logged);
+            const Tensor* logged = loggedOutput(i);
+            if (!logged) continue;
+            const TensorDiff fromExact = diff(viewOf(exact_[i]), *logged);
+            const TensorDiff fromSpoilt = diff(viewOf(spoilt[i]), *logged);
             const bool bothLost =
                 fromExact.nonFiniteMismatches > 0 && fromSpoilt.referenceNans + fromSpoilt.referenceInfs > 0;
-            if (bothLost || 2 * fromSpoilt.relativeError() < fromExact.relativeError()) return true;
+            if (bothLost || (fromExact.relativeError() > harmfulError &&
+                             2 * fromSpoilt.relativeError() < fromExact.relativeError()))
+                return true;
         }
-        return false;
+        return !hasRun();
+    }
+
+    /// Whether rounding the ops up to that one leaves a later op with values that are not finite.
+    bool breaksAnOp(NodeId last) const {
+        bool isBroken = false;
+        simulated([&](NodeId id, Array& result) {
+            isBroken = isBroken || isBrokenBy(id, result);
+            if (id <= last) narrow(id, result, Narrowing::Rounding);
+        });
+        return isBroken;
+    }
+
+    bool isBrokenBy(NodeId id, const Array& result) const {
+        return std::ranges::count_if(result.values, isNotFinite) > nonFinite_[id];
+    }
+
+    /// The op at which the harm leaps as the narrow dtype takes hold of one op after another. A mask overflows on
+    /// purpose, so that is not always the first to leave the range; and harm that builds up slowly is no op's fault.
+    std::optional<Suspect> findSuspect(Narrowing how) {
+        constexpr double leap = 3;
+        const std::vector<Array> spoilt = narrowedUpTo(narrow_.back(), how);
+        const double harm = harmOf(spoilt);
+        if (harm <= harmfulError) return std::nullopt;
+        isHarmed_ = isHarmed_ || how == Narrowing::Range;
+        if (!accountsForDevice(spoilt)) return std::nullopt;
+        if (how == Narrowing::Rounding && breaksAnOp(narrow_.back())) {
+            const auto isSafe = [&](NodeId id) { return !breaksAnOp(id); };
+            const NodeId first = *std::partition_point(narrow_.begin(), narrow_.end() - 1, isSafe);
+            if (leap * harmOf(narrowedUpTo(first, how)) > std::min(harm, 1.0)) return suspectAt(first, how, harm);
+        }
+        const double limit =
+            how == Narrowing::Rounding ? std::max(harmfulError, std::min(harm, 1.0) / 2) : harmfulError;
+        const auto harmUpTo = [&](NodeId id) { return harmOf(narrowedUpTo(id, how)); };
+        const auto first =
+            std::partition_point(narrow_.begin(), narrow_.end() - 1, [&](NodeId id) { return harmUpTo(id) <= limit; });
+        if (first != narrow_.begin() && !(leap * harmUpTo(*std::prev(first)) < harmUpTo(*first))) return std::nullopt;
+        return suspectAt(*first, how, harm);
     }
 
     OpRef opOf(NodeId id) const { return {run_, graph_.nodes[id].step, graph_.nodes[id].inner}; }
 
-    std::string clauseOf(const Overflow& overflow) const {
-        return fmt::format("its result reaches {}, and float16 ends at {}; {} become{} infinite",
-                           formatNumber(overflow.largest), grouped(static_cast<std::int64_t>(largestHalf_)),
-                           counted(overflow.elements, "element"), overflow.elements == 1 ? "s" : "");
+    /// Empty if nothing overflows.
+    static std::string overflowClause(const Array& result, DType dtype) {
+        const double largestFinite = infoOf(dtype).largest;
+        std::int64_t elements = 0;
+        double largest = 0;
+        for (const double value : result.values) {
+            if (std::abs(value) <= largestFinite || !std::isfinite(value) || !std::isinf(roundTo(dtype, value)))
+                continue;
+            ++elements;
+            largest = std::max(largest, std::abs(value));
+        }
+        if (elements == 0) return {};
+        const std::string end =
+            dtype == DType::Float16 ? grouped(static_cast<std::int64_t>(largestFinite)) : formatNumber(largestFinite);
+        return fmt::format("its result reaches {}, and {} ends at {}; {} become{} infinite", formatNumber(largest),
+                           nameOf(dtype), end, counted(elements, "element"), elements == 1 ? "s" : "");
     }
 
-    Suspect suspectOf(const Overflow& overflow) const {
-        const Node& node = graph_.nodes[overflow.node];
-        Array exact = std::move(evaluate(graph_, {node.outputs[0]}, {.onlyBindings = true})[0]);
-        const Tensor expected = simulatedTensor(exact, DType::Float32);
-        for (double& value : exact.values) value = roundTo(DType::Float16, value);
-        return {.op = opOf(overflow.node),
-                .stage = isHalf_[node.step] ? Stage::Lowering : Stage::Export,
-                .basis = Suspect::Basis::Overflow,
-                .cause = {CauseKind::Overflow, clauseOf(overflow), {}, {Cure::Action::WidenDtype}},
-                .error = INFINITY,
-                .tensors = {expected, simulatedTensor(exact, DType::Float32)}};
+    static std::string underflowClause(const Array& exact, const Array& spoilt, DType dtype) {
+        std::int64_t zeroed = 0;
+        double smallest = INFINITY;
+        for (std::size_t i = 0; i < exact.values.size(); ++i) {
+            if (exact.values[i] == spoilt.values[i]) continue;
+            zeroed += spoilt.values[i] == 0 ? 1 : 0;
+            smallest = std::fmin(smallest, std::abs(exact.values[i]));
+        }
+        return fmt::format(
+            "its result goes down to {}, and {} loses its digits below {}{}", formatNumber(smallest), nameOf(dtype),
+            formatNumber(std::ldexp(1.0, infoOf(dtype).minExponent)),
+            zeroed == 0 ? "" : fmt::format("; {} become{} 0", counted(zeroed, "element"), zeroed == 1 ? "s" : ""));
+    }
+
+    /// What narrowing one op does to it, and to the ops after it.
+    struct Damage {
+        Array exact;
+        Array spoilt;
+        NodeId broken;  ///< the first later op whose result is then not finite, in these places
+        std::vector<std::size_t> places;
+        bool isElementwise = false;  ///< that op has as many elements
+    };
+
+    Damage damageAt(NodeId culprit, Narrowing how) const {
+        Damage damage;
+        simulated([&](NodeId id, Array& result) {
+            if (id == culprit) damage.exact = result;
+            if (id <= culprit) narrow(id, result, how);
+            if (id == culprit) damage.spoilt = result;
+            if (id <= culprit || damage.broken || !isBrokenBy(id, result)) return;
+            damage.broken = id;
+            damage.isElementwise = result.count() == damage.exact.count();
+            for (std::size_t i = 0; i < result.values.size(); ++i) {
+                if (isNotFinite(result.values[i])) damage.places.push_back(i);
+            }
+        });
+        return damage;
+    }
+
+    /// Nothing for ordinary rounding, unless it costs more than any noise may.
+    std::optional<Cause> causeOf(const Damage& damage, DType dtype, Narrowing how, double harm) const {
+        if (std::string clause = overflowClause(damage.exact, dtype); !clause.empty())
+            return Cause{CauseKind::Overflow, std::move(clause)};
+        const std::string sequel =
+            !damage.broken
+                ? ""
+                : fmt::format(", so that {} gives {} that {} not finite", opLabel(*graph_.capture, opOf(damage.broken)),
+                              counted(std::ssize(damage.places), "value"), damage.places.size() == 1 ? "is" : "are");
+        if (how != Narrowing::Rounding)
+            return Cause{CauseKind::Underflow, underflowClause(damage.exact, damage.spoilt, dtype) + sequel};
+        if (damage.broken && damage.isElementwise) {
+            constexpr int digits = 7;
+            const std::size_t place = damage.places[0];
+            return Cause{
+                CauseKind::Rounding,
+                fmt::format("its result {} rounds to {} in {}{}", formatNumber(damage.exact.values[place], digits),
+                            formatNumber(damage.spoilt.values[place], digits), nameOf(dtype), sequel)};
+        }
+        if (!damage.broken && snrAt(harm) >= leastSnr) return std::nullopt;
+        return Cause{CauseKind::Rounding,
+                     fmt::format("later ops need more digits of its result than {} has{}", nameOf(dtype), sequel)};
+    }
+
+    std::optional<Suspect> suspectAt(NodeId id, Narrowing how, double harm) const {
+        constexpr int safeBits = 32;
+        const Tensor& declared = graph_.values[graph_.nodes[id].outputs[0]].tensor;
+        Damage damage = damageAt(id, how);
+        std::optional<Cause> cause = causeOf(damage, *dtypes_[id], how, harm);
+        if (!cause || damage.exact.count() != declared.count()) return std::nullopt;
+        cause->cure = {.action = Cure::Action::WidenDtype, .bits = safeBits};
+        damage.exact.shape = damage.spoilt.shape = declared.shape();
+        return Suspect{
+            .op = opOf(id),
+            .stage = declared.dtype() == dtypes_[id] ? Stage::Export : Stage::Lowering,
+            .basis = Suspect::Basis::Overflow,
+            .cause = std::move(*cause),
+            .error = INFINITY,
+            .tensors = {simulatedTensor(damage.exact, DType::Float32), simulatedTensor(damage.spoilt, DType::Float32)}};
     }
 
     void noteHarmless(Findings& findings) const {
-        if (hasFinding(findings, FindingCode::Overflow)) return;
-        const OpRef op = opOf(overflows_[0].node);
+        const OpRef op = opOf(firstOverflow_);
         findings.push_back({Severity::Note, FindingCode::Overflow,
                             fmt::format("In a simulation, {} overflows: {}. The outputs do not suffer.",
-                                        opLabel(*graph_.capture, op), clauseOf(overflows_[0])),
+                                        opLabel(*graph_.capture, op), harmlessOverflow_),
                             "", std::nullopt, op.in(*graph_.capture).instruction});
     }
 
     void checkFinite(Findings& findings) const {
         const auto spoilt = std::ranges::find_if(exact_, [](const Array& output) { return holdsNan(viewOf(output)); });
         if (spoilt == exact_.end() || hasFinding(findings, FindingCode::NonFinite)) return;
-        const OpRef op = opOf(firstNonFinite_);
+        const OpRef op = opOf(firstNan_);
         findings.push_back(
             {Severity::Error, FindingCode::NonFinite,
              fmt::format("In a simulation of input {}, a NaN reaches an output. The first op to give one is {}.",
@@ -167,12 +327,15 @@ private:
     const Graph& graph_;
     RunId run_;
     const Progress& progress_;
-    const double largestHalf_ = infoOf(DType::Float16).largest;
-    std::vector<bool> isHalf_;  ///< by step: a backend works in float16 there, whatever its tensors' dtype
+    std::vector<std::optional<DType>> dtypes_;  ///< by node: the narrow dtype that its result is rounded to
+    std::vector<std::int64_t> nonFinite_;       ///< by node: how many elements of its exact result are not finite
+    std::vector<NodeId> narrow_;                ///< the nodes that have a narrow dtype, in order
     std::vector<ValueId> outputs_;
     std::vector<Array> exact_;
-    std::vector<Overflow> overflows_;
-    NodeId firstNonFinite_;
+    NodeId firstNan_;
+    NodeId firstOverflow_;
+    std::string harmlessOverflow_;  ///< its clause
+    bool isHarmed_ = false;         ///< the range costs the simulation its outputs, whatever the device did
 };
 
 }  // namespace
@@ -186,7 +349,9 @@ DryRunEvidence examineDryRuns(const Study& study, std::span<const RunId> runs, c
     progress.begin("Simulating the method", runs.size());
     for (const RunId run : runs) {
         progress.advance();
-        if (!capture.runs[run].tensors.empty() || study.inputs(run).empty() || !evidence.reason.empty()) continue;
+        const Run& source = capture.runs[run];
+        if (!source.complete || !capture.planOf(source) || !evidence.reason.empty()) continue;
+        if (source.tensors.empty() ? study.inputs(run).empty() : !evidence.suspects.empty()) continue;
         if (work > budget.work()) {
             ++leftOut;
             continue;
@@ -194,9 +359,10 @@ DryRunEvidence examineDryRuns(const Study& study, std::span<const RunId> runs, c
         try {
             if (capture.isPlanned && capture.planOf(capture.runs[run])->hasControlFlow())
                 fail("it has branches or loops");
+            if (!capture.isPlanned && !precisionOf(study.graph(run, Study::Detail::Ops)).isReduced()) continue;
             const Graph graph = study.graph(run);
             DryRun dryRun(graph, run, progress);
-            if (!capture.isPlanned && !dryRun.hasHalves()) continue;
+            if (!capture.isPlanned && !dryRun.hasNarrowNodes()) continue;
             dryRun.examine(evidence);
             work += arithmeticOf(graph);
             ++evidence.runs;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/detectors/suspect.h"
+#include "core/model/precision.h"
 #include "core/program/inventory.h"
 
 // What the detectors find. None of it depends on a tolerance or a rule, and nothing changes it afterwards.
@@ -61,6 +62,7 @@ struct PartitionCheck {
 struct KernelEvidence : Detection {
     ReplayCoverage coverage;
     std::vector<PartitionCheck> partitions;
+    std::string assumption;    ///< as StepReplay has it
     bool fromOutputs = false;  ///< a run logged only its outputs, which were held against a simulation
     double outputError = 0;    ///< the largest relative error of those that were right
 };
@@ -94,6 +96,9 @@ struct LoweringEvidence : Detection {
     std::string foreignRecord;
 };
 
+/// Whether the edge graph computes what the model did as PyTorch exported it.
+struct ExportEvidence : Detection {};
+
 struct QuantReport;
 
 /// Whether a quantiser is unsound.
@@ -106,12 +111,11 @@ struct QuantiserEvidence : Detection {
 struct NoiseEvidence : Detection {
     /// By method and output: the largest relative error that is explained.
     std::map<std::pair<int, int>, double> explained;
-    DType precision = DType::Float32;  ///< the coarsest on either side
-    bool precisionAssumed = false;     ///< no file gives it
-    bool quantised = false;            ///< on either side
-    int bits = 0;                      ///< the fewest of any quantiser that was simulated
-    bool carriesState = false;  ///< the simulation took what earlier runs left, which the reference may not have had
-    bool whole = false;         ///< every op was simulated, from the inputs to the outputs
+    PartitionPrecision precision;  ///< the coarsest on either side
+    bool quantised = false;        ///< on either side
+    int bits = 0;                  ///< the fewest of any quantiser that was simulated
+    bool carriesState = false;     ///< the simulation took what earlier runs left, which the reference may not have had
+    bool whole = false;            ///< every op was simulated, from the inputs to the outputs
     /// PyTorch chose one scale for each tensor where the backend has one for each row. The difference may then lie
     /// below the floor, which the target's own loss does not.
     bool coarserBundle = false;
@@ -119,10 +123,10 @@ struct NoiseEvidence : Detection {
     std::optional<double> missesDevice;
     OpRef unsoundInReference;  ///< the reference's op that shows the damage of its own unsound quantiser, if it has one
 
-    bool isReduced() const { return quantised || precision != DType::Float32; }
+    bool isReduced() const { return quantised || precision.isReduced(); }
 };
 
-/// Whether a simulation of the whole method overflows float16, or gives what is not a number.
+/// Whether a simulation of the whole method loses its result to a narrow dtype, or gives what is not a number.
 struct DryRunEvidence : Detection {
     int runs = 0;  ///< that were simulated
 };
@@ -137,6 +141,7 @@ struct Evidence {
     DryRunEvidence dryRun;
     KernelEvidence kernels;
     DivergenceEvidence divergence;
+    ExportEvidence exported;
     LoweringEvidence lowering;
     QuantiserEvidence quantisers;
     NoiseEvidence noise;

@@ -22,7 +22,10 @@ double ErrorGrowth::roundingOf(int step) const {
     constexpr double roundingsInCall = 4;
     const Graph& graph = pair_.target;
     const bool isDelegate = graph.run->steps[step].kind == OpKind::Delegate;
-    DType dtype = isDelegate ? coarserOf(precisionOf(graph, step).dtype, ofReference_) : DType::Float32;
+    const PartitionPrecision precision = isDelegate ? precisionOf(graph, step) : PartitionPrecision();
+    // TF32 has as many significant bits as float16.
+    DType dtype =
+        isDelegate ? coarserOf(precision.tf32 ? DType::Float16 : precision.dtype, ofReference_) : DType::Float32;
     for (const ValueId output : graph.steps[step].outputs)
         dtype = coarserOf(dtype, graph.values[output].tensor.dtype());
     return std::max(negligibleError, storageTolerance(dtype).rtol * (isDelegate ? roundingsInCall : 1));

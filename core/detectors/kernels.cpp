@@ -110,6 +110,7 @@ std::vector<StepReplay> KernelDetector::add(const Graph& graph, RunId run, const
         const bool isUnsure = fromOutputs && replayed[step].verdict == StepReplay::Verdict::Wrong;
         if (graph.steps[step].expanded && !isVouchedFor(step) && !isUnsure && !replayed[step].isIdle)
             notePartition({run, step}, replayed[step]);
+        if (evidence_.assumption.empty()) evidence_.assumption = replayed[step].assumption;
         blame(replayed[step], bases[step]);
     }
     return replayed;

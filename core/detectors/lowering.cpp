@@ -149,7 +149,7 @@ private:
         }
         if (testCase) hearing.expected = expectedOf(*testCase);
         for (const OutputPair& output :
-             testCase || !chosen->sameInputs ? std::span<const OutputPair>() : chosen->outputs) {
+             testCase || !chosen->sameInputs() ? std::span<const OutputPair>() : chosen->outputs) {
             hearing.expected.resize(std::max<std::size_t>(hearing.expected.size(), output.tensors.slot + 1));
             hearing.expected[output.tensors.slot] = output.tensors.reference;
         }

@@ -80,10 +80,8 @@ private:
     PartitionPrecision notePrecision(const Graph& graph) {
         PartitionPrecision own = precisionOf(graph);
         evidence_.quantised = evidence_.quantised || own.quantised;
-        if (coarserOf(evidence_.precision, own.dtype) != evidence_.precision) {
-            evidence_.precision = own.dtype;
-            evidence_.precisionAssumed = own.assumed;
-        }
+        const bool isCoarser = coarserOf(evidence_.precision.dtype, own.dtype) != evidence_.precision.dtype;
+        if (isCoarser || (own.tf32 && !evidence_.precision.isReduced())) evidence_.precision = own;
         return own;
     }
 
@@ -124,8 +122,10 @@ private:
             const double margin = marginFor(model.graph().values[model.outputs()[output]].tensor);
             const double ofFlips = std::max(ofQuantisers[output], side.errors[output]);
             bool fits = ofDevice[output] <= margin * ofFlips || (replayedClean && !report);
-            if (!fits && !naive)
-                naive = roundingErrors(model, {.precision = precisionOf(model.graph()).dtype}, progress_);
+            if (!fits && !naive) {
+                const PartitionPrecision precision = precisionOf(model.graph());
+                naive = roundingErrors(model, {.precision = precision.dtype, .tf32 = precision.tf32}, progress_);
+            }
             fits = fits || ofDevice[output] <= margin * std::hypot(ofFlips, (*naive)[output]);
             if (fits) {
                 side.errors[output] = std::max(side.errors[output], ofDevice[output]);
@@ -139,8 +139,7 @@ private:
     /// A reference that ran on a device in less than float32 has a noise of its own. It is the largest of any output.
     double noiseOfReference(const RunPair& pair, const Graph& graph) {
         const PartitionPrecision precision = notePrecision(graph);
-        if (graph.capture->kind != Capture::Kind::Dump || (!precision.quantised && precision.dtype == DType::Float32))
-            return 0;
+        if (graph.capture->kind != Capture::Kind::Dump || (!precision.quantised && !precision.isReduced())) return 0;
         const SideNoise side =
             simulateSide(comparison_.reference, pair.reference, comparison_.options.referenceRun, nullptr, false);
         if (side.unsound) {
@@ -173,25 +172,13 @@ private:
         std::vector<RunLoss> ofCoarse(model.runCount());
         const auto visit = [&](const Outcome& outcome) {
             fromBundle[outcome.scenario][outcome.run] =
-                lossBetween(bundledIn(model.run(outcome.run).id, own.slots), outcome.outputs);
+                lossBetween(expectedOutputsOf(comparison_, model.run(outcome.run).id, own.slots), outcome.outputs);
             if (outcome.scenario == 1) ofCoarse[outcome.run] = lossBetween(outcome.floats, outcome.outputs);
         };
         model.simulate(model.allRuns(), scenarios, visit, progress_);
         if (!(qualityOf(fromBundle[1]).snr > qualityOf(fromBundle[0]).snr)) return 0;
         evidence_.coarserBundle = true;
         return std::ranges::max(worstErrors(ofCoarse));
-    }
-
-    /// One that the bundle lacks has no data.
-    Outputs bundledIn(RunId run, const std::vector<int>& slots) const {
-        Outputs outputs(slots.size());
-        const auto pair = std::ranges::find(comparison_.runs, run, &RunPair::target);
-        if (pair == comparison_.runs.end()) return outputs;
-        for (const OutputPair& output : pair->outputs) {
-            const auto slot = std::ranges::find(slots, output.tensors.slot);
-            if (slot != slots.end()) outputs[slot - slots.begin()] = output.tensors.reference;
-        }
-        return outputs;
     }
 
     void addMethod(const RunPair& pair) {
@@ -245,6 +232,17 @@ private:
 };
 
 }  // namespace
+
+std::vector<Tensor> expectedOutputsOf(const Comparison& comparison, RunId run, const std::vector<int>& slots) {
+    std::vector<Tensor> outputs(slots.size());
+    const auto pair = std::ranges::find(comparison.runs, run, &RunPair::target);
+    if (pair == comparison.runs.end()) return outputs;
+    for (const OutputPair& output : pair->outputs) {
+        const auto slot = std::ranges::find(slots, output.tensors.slot);
+        if (slot != slots.end()) outputs[slot - slots.begin()] = output.tensors.reference;
+    }
+    return outputs;
+}
 
 NoiseEvidence estimateNoise(const Comparison& comparison, const KernelEvidence& kernels,
                             const QuantiserEvidence& quantisers, Progress& progress) {

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/base/error.h"
 #include "core/detectors/simulation.h"
@@ -19,6 +20,24 @@ double worstOutputError(const Comparison& comparison) {
         }
     }
     return worst;
+}
+
+/// The largest relative error of the expected outputs from a simulation with all quantisers; NaN if none has a partner.
+/// It is small if they come from the quantised model, whatever the device made of that.
+double expectedAgainstSimulation(const Comparison& comparison, const SimulatedMethod& model, Progress& progress) {
+    std::vector<double> errors(model.runCount(), NAN);
+    const auto visit = [&](const Outcome& outcome) {
+        const std::vector<int> slots = SimulatedMethod::slotsIn(outcome.graph, outcome.outputs);
+        const std::vector<Tensor> expected = expectedOutputsOf(comparison, model.run(outcome.run).id, slots);
+        for (std::size_t i = 0; i < expected.size(); ++i) {
+            if (!expected[i].isReal() || !expected[i].hasData()) continue;
+            errors[outcome.run] = std::fmax(errors[outcome.run], diff(expected[i], outcome.outputs[i]).relativeError());
+        }
+    };
+    const Scenario quantised{Scenario::Quantised};
+    model.simulate(model.allRuns(), {&quantised, 1}, visit, progress);
+    return std::accumulate(errors.begin(), errors.end(), double{NAN},
+                           [](double a, double b) { return std::fmax(a, b); });
 }
 
 /// The op whose result shows a layer's fault.
@@ -84,9 +103,14 @@ QuantiserEvidence examineQuantisers(const Comparison& comparison, const StudyHan
         std::ranges::copy(report.findings, std::back_inserter(evidence.findings));
         // A part of an output can be lost while the whole of it, which is what was compared, hardly moves.
         const double ofWholes = report.quality.part ? std::ranges::max(worstErrors(report.losses)) : INFINITY;
-        for (Suspect& suspect : suspectsOf(report, target, progress)) {
-            // The sides are closer than this fault alone would leave them, so both have it.
-            suspect.shared = noiseMargin * observed < std::min(suspect.error, ofWholes);
+        std::vector<Suspect> suspects = suspectsOf(report, target, progress);
+        const bool mayBeShared = !suspects.empty() && comparison.outputsFail();
+        const double apart = mayBeShared
+                                 ? std::fmin(observed, expectedAgainstSimulation(comparison, *report.model, progress))
+                                 : observed;
+        for (Suspect& suspect : suspects) {
+            // The reference is closer to the quantised model than this fault alone would leave it, so both have it.
+            suspect.shared = noiseMargin * apart < std::min(suspect.error, ofWholes);
             evidence.suspects.push_back(std::move(suspect));
         }
         const double ofQuantisers = errorAt(std::min(report.snr(), report.soundSnr));

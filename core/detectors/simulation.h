@@ -9,6 +9,9 @@ namespace etscope {
 /// Two samples of one noise, as in two runs or on a device and in a simulation, differ by up to a bit.
 constexpr double noiseMargin = 2;
 
+/// What the outputs in those places of a run of the target are held against. One that has no partner has no data.
+std::vector<Tensor> expectedOutputsOf(const Comparison& comparison, RunId run, const std::vector<int>& slots);
+
 /// Judges the quantisers of each method of `simulated`. That is the comparison's target, or for a program with no dump
 /// the program as it was read. `lender`, which may be null, has the float weights.
 QuantiserEvidence examineQuantisers(const Comparison& comparison, const StudyHandle& simulated,

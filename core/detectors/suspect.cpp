@@ -37,7 +37,8 @@ std::vector<Suspect> suspectsFrom(const StepReplay& replayed, const Graph& graph
         op.run = run;
         std::vector<OpRef> candidates = fault.candidates;
         for (OpRef& candidate : candidates) candidate.run = run;
-        const bool isLowered = ranOnReferenceModel(*graph.capture, graph.run->steps[op.step]);
+        const bool isLowered = fault.cause.kind == CauseKind::CoarseTable ||
+                               ranOnReferenceModel(*graph.capture, graph.run->steps[op.step]);
         suspects.push_back({.op = op,
                             .stage = overwrote || isLowered ? Stage::Lowering : Stage::Kernel,
                             .basis = basis,

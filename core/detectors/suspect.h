@@ -26,7 +26,8 @@ struct Suspect {
         Simulation,        ///< its quantiser costs the outputs far more than a sound one would
         Record,            ///< the compiled graph leaves the ETRecord's there, and the expected outputs side with that
         RecordAlone,       ///< the same, but no outputs say which of the two is right
-        Overflow,          ///< in a simulation its result is too large for its dtype, and the outputs suffer
+        Overflow,          ///< in a simulation its result does not fit its narrow dtype, and the outputs suffer
+        Exported,          ///< the edge graph leaves the graph that PyTorch exported there
     };
 
     OpRef op;  ///< the target's

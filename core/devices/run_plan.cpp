@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/constant_methods.h"
 #include "core/formats/executorch/run_facts.h"
 #include "core/model/language_model.h"
 #include "core/model/model.h"

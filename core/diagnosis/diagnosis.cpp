@@ -12,8 +12,8 @@ Findings gatherFindings(const Diagnosis& diagnosis) {
     const Evidence& evidence = *diagnosis.evidence;
     Findings findings;
     for (const Findings* part : {&diagnosis.findings, &evidence.health, &evidence.kernels.findings,
-                                 &evidence.program.findings, &evidence.dryRun.findings, &evidence.lowering.findings,
-                                 &evidence.quantisers.findings, &evidence.noise.findings})
+                                 &evidence.program.findings, &evidence.dryRun.findings, &evidence.exported.findings,
+                                 &evidence.lowering.findings, &evidence.quantisers.findings, &evidence.noise.findings})
         findings.insert(findings.end(), part->begin(), part->end());
     std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
     return findings;

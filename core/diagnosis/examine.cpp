@@ -4,6 +4,7 @@
 
 #include "core/detectors/divergence.h"
 #include "core/detectors/dry_run.h"
+#include "core/detectors/exported.h"
 #include "core/detectors/kernels.h"
 #include "core/detectors/lowering.h"
 #include "core/detectors/program_faults.h"
@@ -140,13 +141,17 @@ private:
         if ((options_.thorough || looksFurther) && !evidence_.kernels.looked()) detectWrongOps();
         if (options_.thorough && !evidence_.program.looked())
             evidence_.program = examineProgram(*inquiry_.target->capture, Weights::Read, progress_);
-        if (wantsDryRun())
+        if (wantsDryRun(looksFurther && troubled))
             evidence_.dryRun = examineDryRuns(*inquiry_.target, simulatedRuns(), options_.budget, progress_);
         const bool wantsQuantisers = options_.thorough || inquiry_.kind == Kind::Unquantised;
         const bool wantsLowering = wantsQuantisers || looksFurther || inquiry_.kind == Kind::Replay;
         if (wantsLowering && !evidence_.lowering.looked()) evidence_.lowering = examineLowering(figures_, progress_);
         // The caller then asks again, without that record.
         if (!evidence_.lowering.foreignRecord.empty()) return;
+        const ExportEvidence& exported = evidence_.exported;
+        if ((options_.thorough || (figures_.comparesOutputs() && options_.findSuspects)) && !exported.looked() &&
+            exported.reason.empty())
+            evidence_.exported = examineExport(figures_, progress_);
         const bool sidesDiffer = evidence_.divergence.looked() && figures_.worstOutput().second &&
                                  figures_.worstOutput().second->tensors.diff.relativeError() > negligibleError;
         const QuantiserEvidence& quantisers = evidence_.quantisers;
@@ -157,6 +162,7 @@ private:
         const bool found = evidence_.kernels.status == Detection::Status::Found ||
                            evidence_.divergence.status == Detection::Status::Found ||
                            evidence_.lowering.status == Detection::Status::Found ||
+                           exported.status == Detection::Status::Found ||
                            evidence_.dryRun.status == Detection::Status::Found ||
                            std::ranges::count(evidence_.kernels.findings, Severity::Error, &Finding::severity) > 0 ||
                            quantisers.status == Detection::Status::Found;
@@ -165,9 +171,13 @@ private:
             evidence_.noise = estimateNoise(figures_, evidence_.kernels, quantisers, progress_);
     }
 
-    bool wantsDryRun() const {
+    /// Where ops logged their tensors, it is only needed to explain something.
+    bool wantsDryRun(bool isTroubled) const {
         if (evidence_.dryRun.looked() || !evidence_.dryRun.reason.empty()) return false;
-        return inquiry_.unrun ? options_.thorough : evidence_.kernels.fromOutputs;
+        if (inquiry_.unrun) return options_.thorough;
+        const bool isUnchecked = options_.thorough && !figures_.comparedAnOutput();
+        return evidence_.kernels.fromOutputs || isTroubled || isUnchecked ||
+               evidence_.kernels.status == Detection::Status::Found;
     }
 
     /// Of a program with no dump, the user's number picks among the inputs.

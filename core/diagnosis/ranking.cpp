@@ -60,13 +60,21 @@ std::vector<Suspect> rankSuspects(const Comparison& comparison, const Evidence& 
     for (Suspect& quantiser : quantisers) quantiser.firstRun = quantiser.op.run;
 
     std::vector<Suspect> suspects = evidence.kernels.suspects;
-    // An overflow that gives a run's outputs leaves nothing for the other ops on the way to explain.
+    // A narrow dtype that gives a run's outputs leaves nothing for the other ops on the way to explain.
     const std::vector<Suspect>& overflows = evidence.dryRun.suspects;
-    std::erase_if(suspects, [&](const Suspect& suspect) {
-        const auto explains = [&](const Suspect& overflow) { return overflow.op.run == suspect.op.run; };
-        return !suspect.candidates.empty() && std::ranges::any_of(overflows, explains);
-    });
+    const auto isExplained = [&](const Suspect& suspect) {
+        if (isMistake(suspect.cause.kind)) return false;
+        return std::ranges::any_of(overflows, [&](const Suspect& overflow) {
+            const bool isInSameCall =
+                overflow.op.inner && overflow.op.call().id(target) == suspect.op.call().id(target);
+            return isInSameCall || (suspect.fromOutputs && overflow.op.run == suspect.op.run) ||
+                   suspect.basis == Basis::Growth;
+        });
+    };
+    std::erase_if(suspects, isExplained);
     suspects.insert(suspects.begin(), overflows.begin(), overflows.end());
+    const std::vector<Suspect>& decomposed = evidence.exported.suspects;
+    suspects.insert(suspects.end(), decomposed.begin(), decomposed.end());
     const std::vector<Suspect>& miscompiled = evidence.lowering.suspects;
     suspects.insert(suspects.end(), miscompiled.begin(), miscompiled.end());
     // An unsound quantiser explains the growth that a guess rests on, and its own difference from the reference.
@@ -75,7 +83,7 @@ std::vector<Suspect> rankSuspects(const Comparison& comparison, const Evidence& 
             return other.op.call().id(target) == suspect.op.call().id(target);
         };
         // A partition that was compiled wrongly differs from the reference's ops for that reason.
-        if (std::ranges::any_of(miscompiled, isSameCall)) return false;
+        if (std::ranges::any_of(miscompiled, isSameCall) || isExplained(suspect)) return false;
         const auto isSameOp = [&](const Suspect& quantiser) {
             return quantiser.op.id(target) == suspect.op.id(target);
         };

@@ -30,6 +30,7 @@ std::optional<Stage> stageOf(FindingCode code) {
     case FindingCode::CacheOverflow:
     case FindingCode::MissingMethod:
     case FindingCode::TokenizerMismatch: return Stage::Input;
+    case FindingCode::ExportDiffers:
     case FindingCode::NonFiniteWeights:
     case FindingCode::TokenOutOfRange:
     case FindingCode::UninitialisedState: return Stage::Export;
@@ -69,8 +70,9 @@ StageResult inputStage(const Diagnosis& diagnosis) {
     };
     if (const auto other = std::ranges::find(diagnosis.runs, false, &RunPair::sameInputs);
         other != diagnosis.runs.end()) {
-        const std::string difference = fmt::format("In run {}, {}.", int{other->target}, other->inputDifference);
-        const bool known = other->tokens || !diagnosis.target->inputs(other->target).empty();
+        const std::string difference = fmt::format("In run {}, {}.", int{other->target}, other->inputDifference.clause);
+        const bool known =
+            other->tokens || other->inputDifference.isNamed() || !diagnosis.target->inputs(other->target).empty();
         if (known) return {StageStatus::Fault, difference};
         return {StageStatus::NotChecked,
                 difference + " Its inputs are not known for sure, so its first op may be wrong instead."};
@@ -79,7 +81,7 @@ StageResult inputStage(const Diagnosis& diagnosis) {
         return {StageStatus::Clear, "Each run had the inputs of a bundled test case."};
     if (allPass(diagnosis)) return {StageStatus::Clear, "The outputs are right, so the inputs were."};
     const KernelEvidence& kernels = diagnosis.evidence->kernels;
-    const auto isUnexplained = [](const Suspect& suspect) { return suspect.cause.kind != CauseKind::Variant; };
+    const auto isUnexplained = [](const Suspect& suspect) { return !isMistake(suspect.cause.kind); };
     if (kernels.fromOutputs && !kernels.coverage.isPartial() && std::ranges::none_of(kernels.suspects, isUnexplained))
         return {StageStatus::Clear, "The outputs follow from these inputs."};
     const std::vector<Run>& runs = diagnosis.target->capture->runs;
@@ -120,6 +122,10 @@ StageResult exportStage(const Diagnosis& diagnosis) {
     const Evidence& evidence = *diagnosis.evidence;
     if (allPass(diagnosis) || diagnosis.reason == Reason::StrictLimits)
         return {StageStatus::Clear, "The graph gives the expected outputs."};
+    if (!diagnosis.outputsFail() && evidence.exported.looked())
+        return {StageStatus::NotChecked,
+                "There are no expected outputs. As far as its ops can be replayed, the graph that PyTorch exported "
+                "agrees."};
     if (!diagnosis.outputsFail())
         return {StageStatus::NotChecked, "There are no expected outputs to hold the graph against."};
     const bool deviceFollowsGraph = evidence.noise.whole && !evidence.noise.missesDevice && diagnosis.suspects.empty();

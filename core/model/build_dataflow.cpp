@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/base/text.h"
+#include "core/capture/backend_table.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/model/partition.h"
 #include "core/model/splice_compiled.h"
@@ -273,6 +274,7 @@ private:
         StepPorts& ports = flow_.steps[index];
         for (const Argument& each : node.arguments)
             ports.logged.push_back(each.values.size() == 1 ? each.values[0] : ValueId());
+        ports.followsTosa = backendOf(call.name).followsTosa();
         const MethodInfo& method = *capture_.methodOf(run_);
         const int instruction = run_.steps[index].instruction;
         const auto unread = method.whyNotCompiled.find(instruction);

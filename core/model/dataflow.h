@@ -73,6 +73,7 @@ struct StepPorts {
     bool expanded = false;        ///< a delegate call whose ops are nodes
     std::string whyOpaque;        ///< for a delegate call that is not
     bool inDoubt = false;         ///< its ops come from the ETRecord, which may be tied to the wrong tensors
+    bool followsTosa = false;     ///< a delegate call whose integer arithmetic is TOSA's
     std::vector<NodeId> inside;   ///< those nodes
     std::vector<ValueId> logged;  ///< for each input that a delegate call logs, its value if it is a tensor
 };

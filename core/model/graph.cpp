@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/capture/compile_specs.h"
 #include "core/formats/executorch/etrecord.h"
+#include "core/model/inner_tensors.h"
 #include "core/model/quantisation.h"
 #include "core/model/sizes.h"
 #include "core/ops/scalars.h"
@@ -80,11 +82,24 @@ private:
             const auto weights = graph_.capture->record->weights(graph_.capture->methodOf(run_)->name);
             for (const ValueId value : flow_.recordedWeights) {
                 const auto stored = weights->find(flow_.values[value].name);
-                if (stored != weights->end()) tensorOf(value) = stored->second;
+                if (stored == weights->end()) continue;
+                if (isQuantisedLater(value)) {
+                    graph_.whyNoWeights = "a compile spec quantises it after the ETRecord is made";
+                } else {
+                    tensorOf(value) = stored->second;
+                }
             }
         } catch (const Error& error) {  // the ops can still be listed and matched
-            graph_.whyNoWeights = error.what();
+            graph_.whyNoWeights = fmt::format("the ETRecord cannot be read: {}", error.what());
         }
+    }
+
+    /// Whether the backend that reads a weight works with other values than the record has.
+    bool isQuantisedLater(ValueId weight) const {
+        const Value& value = flow_.values[weight];
+        if (value.consumers.empty() || value.tensor.rank() < 2 || !isFloat(value.tensor.dtype())) return false;
+        const Delegate* delegate = graph_.capture->delegateOf(run_, run_.steps[flow_.nodes[value.consumers[0]].step]);
+        return delegate && quantisesItsWeights(*delegate);
     }
 
     void giveLogged(const StepPorts& ports, const Step& step) {
@@ -98,21 +113,9 @@ private:
         }
     }
 
-    /// A tensor that a backend logged under the ETRecord's name for one inside its call is that value, if it has its
-    /// dtype and shape.
     void giveBackendTensors() {
-        std::map<std::pair<int, std::string_view>, const Tensor*> byName;
-        for (const BackendTensor& logged : run_.backendTensors) byName[{logged.step, logged.name}] = &logged.tensor;
-        if (byName.empty()) return;
-        for (const Node& node : flow_.nodes) {
-            if (!node.inner || !node.recorded || node.compiled) continue;
-            for (std::size_t slot = 0; slot < node.outputs.size(); ++slot) {
-                const auto found = byName.find({node.step, node.recorded->outputs[slot]});
-                const Value& value = graph_.values[node.outputs[slot]];
-                if (found == byName.end() || value.step >= 0 || value.constant) continue;
-                if (found->second->dtype() == value.tensor.dtype() && found->second->shape() == value.tensor.shape())
-                    observe(node.outputs[slot], *found->second);
-            }
+        for (const InnerTensor& inner : innerTensorsOf(graph_)) {
+            if (graph_.values[inner.value].step < 0) observe(inner.value, inner.tensor);
         }
     }
 

@@ -40,7 +40,7 @@ struct Graph {
     std::vector<ValueId> outputs;
     std::vector<Value> values;     ///< with this run's sizes and tensors
     std::vector<Literal> scalars;  ///< parallel to Dataflow::scalars
-    std::string whyNoWeights;      ///< if the ETRecord's could not be read
+    std::string whyNoWeights;      ///< a clause, if some of the ETRecord's cannot be used
 
     const Literal& literalOf(const Argument& argument) const {
         return argument.scalar < 0 ? argument.literal : scalars[argument.scalar];

@@ -35,6 +35,8 @@ std::vector<std::uint64_t> liveBytes(const Graph& graph, Counted counted) {
         const Instruction& call = plan->instructions[graph.run->steps[value.step].instruction];
         if (!call.inPlace) hold(plannedBytes(call.outputs[value.slot]), value.step, lastUse[id]);
     }
+    for (int step = 0; step < steps && counted == Counted::All; ++step)
+        hold(plan->instructions[graph.run->steps[step].instruction].scratchBytes, step, step);
     changes.pop_back();
     std::partial_sum(changes.begin(), changes.end(), changes.begin());
     return changes;

@@ -13,7 +13,7 @@ enum class Counted : std::uint8_t {
 };
 
 /// For each step, the bytes of planned tensors that hold a value still to be used while it runs: inputs, state and
-/// results, at their planned sizes. Empty without a program. A delegate's own memory is not in the plan.
+/// results, at their planned sizes, and the scratch that a delegate has had planned. Empty without a program.
 std::vector<std::uint64_t> liveBytes(const Graph& graph, Counted counted = Counted::All);
 
 }  // namespace etscope

@@ -243,7 +243,8 @@ std::optional<std::vector<ValueId>> PartitionExpander::expand(int step) {
         return std::nullopt;
     }
     const bool certain = tied.certain && !index_->hasLookalikes(run_.steps[step].instruction);
-    flow_.steps[step].inDoubt = !certain || readsInDoubt(step);
+    flow_.steps[step].inDoubt =
+        !certain || readsInDoubt(step) || method_.origins.at(run_.steps[step].instruction).lacksQuantisers;
     for (std::size_t i = 0; i < outputs.size(); ++i) bind(names[i], outputs[i], certain);
     addSizes(step);
     return outputs;

@@ -10,9 +10,21 @@ struct PartitionPrecision {
     bool quantised = false;
     std::string basis;
     bool assumed = false;  ///< nothing tells, so the dtype is a guess
+    bool tf32 = false;     ///< its products may be in TF32
+
+    /// Every op works on integers. The dtype then only stands for what the backend's approximations may lose.
+    bool isAllIntegers = false;
+
+    /// Whether its floats round more than float32 does.
+    bool isReduced() const { return tf32 || dtype != DType::Float32; }
+    /// "float16", or "TF32".
+    std::string_view name() const { return tf32 && dtype == DType::Float32 ? "TF32" : nameOf(dtype); }
 };
 
 PartitionPrecision precisionOf(const Graph& graph, int step);
+
+/// Whether a node's result is only ever quantised, perhaps after an activation, within the same step.
+bool isQuantisedAtOnce(const Graph& graph, const Node& node);
 
 /// The coarsest float dtype of any tensor that a run computes.
 DType storedPrecisionOf(const Graph& graph);

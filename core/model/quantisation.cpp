@@ -15,6 +15,11 @@ public:
     using Descriptions::Descriptions;
 
     const Array& array(ValueId value) const override {
+        // A pass may cast the zero points to another type of integers first.
+        const NodeId producer = graph_.values[value].producer;
+        if (!described(value).hasData() && producer && graph_.nodes[producer].is(Trait::Casts) &&
+            graph_.nodes[producer].inputs.size() == 1)
+            return array(graph_.nodes[producer].inputs[0]);
         if (!described(value).hasData()) fail("its parameters have no data");
         const auto [entry, isNew] = arrays_.try_emplace(value);
         if (isNew) entry->second = toArray(described(value));

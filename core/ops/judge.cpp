@@ -32,8 +32,12 @@ double independentSamples(std::span<const double> values, DType dtype) {
 
 /// Whether a pair that is not finite on both sides has no single right answer, or agrees.
 bool excused(double expected, double noise, double actual, const JudgeOptions& options) {
-    if (options.nanInputs || std::isnan(expected) || expected == actual) return true;
-    if (std::isinf(expected) || std::isnan(actual)) return false;
+    if (options.nanInputs || expected == actual) return true;
+    if (std::isnan(expected)) return std::isnan(actual) || !options.sureNans;
+    // No integer is infinite, so this one was divided by zero or left even the range of float64.
+    if (!isFloat(options.dtype) && std::isinf(expected)) return true;
+    if (std::isinf(expected)) return (expected > 0) == (actual > 0) && std::abs(actual) >= options.saturatesAt;
+    if (std::isnan(actual)) return false;
     const bool mayOverflow = std::abs(expected) + worstLimit * noise > infoOf(options.dtype).largest;
     return std::isinf(actual) && mayOverflow && (expected > 0) == (actual > 0);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "core/ops/array.h"
@@ -17,9 +18,11 @@ struct Judgement {
 };
 
 struct JudgeOptions {
-    DType dtype = DType::Float32;  ///< of the output
-    bool nanInputs = false;        ///< kernels disagree on how far a NaN spreads
-    bool sampledNoise = false;     ///< the noise comes from a few noisy passes, not from a formula
+    DType dtype = DType::Float32;   ///< of the output
+    bool nanInputs = false;         ///< kernels disagree on how far a NaN spreads
+    bool sampledNoise = false;      ///< the noise comes from a few noisy passes, not from a formula
+    bool sureNans = false;          ///< every correct kernel gives the NaNs that are expected
+    double saturatesAt = INFINITY;  ///< a backend may give this, or more, for an infinity
 };
 
 /// Changes `expected` so that elements with no single right value equal `actual`.

@@ -39,6 +39,8 @@ enum class Trait : std::uint32_t {
     MakesNan = 1U << 14U,     ///< a careless kernel can give a NaN for finite inputs
     Joins = 1U << 15U,        ///< its result is its inputs, side by side
     Softmax = 1U << 16U,      ///< only the largest values of each row count
+    KeepsNan = 1U << 17U,     ///< every kernel hands on a NaN that it reads
+    Picks = 1U << 18U,        ///< each element of its result is one of its input's
 };
 
 constexpr Trait operator|(Trait a, Trait b) {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/base/text.h"
-#include "core/model/memory.h"
+#include "core/capture/backend_table.h"
 #include "core/profile/stages.h"
 
 namespace etscope {
@@ -42,7 +42,7 @@ void findLikes(TimeProfile& profile) {
 
 class Adviser {
 public:
-    Adviser(TimeProfile& profile, const Graph& calls) : profile_(profile), calls_(calls) {
+    Adviser(TimeProfile& profile, const Graph& ops, const Graph& calls) : profile_(profile), ops_(ops), calls_(calls) {
         for (const Step& step : calls.run->steps) {
             if (step.kind == OpKind::Delegate) delegates_.insert(step.instruction);
         }
@@ -77,13 +77,25 @@ public:
         if (calls_.capture->kind == Capture::Kind::Dump &&
             std::ranges::any_of(kernels, [](const TimedLayer* layer) { return layer->is(Trait::Product); })) {
             std::erase_if(kernels, [](const TimedLayer* layer) { return !layer->is(Trait::Product); });
+            const std::optional<DType> refused = refusedDtypeOf(*kernels[0]);
             add("undelegated", kernels, sumOf(kernels),
-                "No op is delegated, so the convolutions and matrix products run on the runtime's own kernels. Lower "
-                "the model with a partitioner, such as XNNPACK's.");
+                "No op is delegated, so the convolutions and matrix products run on the runtime's own kernels. " +
+                    (refused ? fmt::format("They work in {}, which XNNPACK's partitioner refuses by default: export "
+                                           "the model in float32 or float16, and lower that.",
+                                           nameOf(*refused))
+                             : "Lower the model with a partitioner, such as XNNPACK's."));
         }
+        adviseOnAttention();
+        adviseOnStalls();
         std::stable_sort(profile_.advice.begin(), profile_.advice.end(),
                          [](const SpeedAdvice& a, const SpeedAdvice& b) { return a.saving > b.saving; });
-        adviseOnMemory();
+        // A run or two cannot tell an op's own time from a hiccup, so then only what the program shows is said.
+        if (profile_.hasFewRuns() && calls_.capture->kind == Capture::Kind::Dump) {
+            std::erase_if(profile_.advice, [](const SpeedAdvice& advice) {
+                return isOneOf(advice.code, "slow-layer partition-edges fused-attention");
+            });
+            for (SpeedAdvice& advice : profile_.advice) advice.saving.reset();
+        }
     }
 
 private:
@@ -124,6 +136,79 @@ private:
                         formatBytes(static_cast<std::uint64_t>(std::min(*layer.bytes, 1e18))), timeText(*layer.like)));
     }
 
+    void adviseOnStalls() {
+        if (!profile_.keepsStalling()) return;
+        const Stall& worst = profile_.stalls[0];
+        const double lost = median(profile_.durations) - profile_.total();
+        profile_.advice.push_back(
+            {"stalls",
+             profile_.layers[worst.layer].op,
+             lost > leastSaving * profile_.total() ? std::optional(lost) : std::nullopt,
+             fmt::format("{} of {} runs stall, now in one op and now in another, as when threads wait for a core. Use "
+                         "no more threads than there are fast cores free.",
+                         profile_.stalledRuns(), profile_.runs.size()),
+             {fmt::format("In run {}, {} took {} and not {}", worst.run, profile_.layers[worst.layer].title(),
+                          timeText(worst.duration), timeText(profile_.layers[worst.layer].p50))}});
+    }
+
+    /// ExecuTorch's fused op runs on the CPU, so it is no cure for the ops of a GPU or an NPU.
+    void adviseOnAttention() {
+        // Less of a run is not worth changing the model for.
+        constexpr double leastShare = 0.1;
+        const std::vector<std::vector<NodeId>> attentions = spelledAttentions(ops_);
+        std::set<OpId> parts;
+        for (const std::vector<NodeId>& nodes : attentions) {
+            for (const NodeId id : nodes) {
+                const Node& node = ops_.nodes[id];
+                if (node.step < 0) continue;
+                const Step& step = ops_.run->steps[node.step];
+                const bool isOnCpu = step.kind == OpKind::Kernel ||
+                                     backendOf(ops_.capture->nameOf(step)).graphs == Backend::Graphs::Xnnpack;
+                if (isOnCpu) parts.insert({profile_.method, step.instruction, node.inner});
+            }
+        }
+        Layers layers;
+        for (const TimedLayer& layer : profile_.counted()) {
+            if (parts.contains(layer.op)) layers.push_back(&layer);
+        }
+        if (!(sumOf(layers) > leastShare * profile_.total())) return;
+        add("fused-attention", layers, sumOf(layers),
+            fmt::format(
+                "Attention is spelt out as products and a softmax, in {}. The fused op llama::custom_sdpa does that in "
+                "one pass: "
+                "export with use_sdpa_with_kv_cache in export_llm, or with use_custom_sdpa in optimum-executorch.",
+                counted(std::ssize(attentions), "place")));
+    }
+
+    /// The dtype of a kernel's result, if few backends take it and none in this method does.
+    std::optional<DType> refusedDtypeOf(const TimedLayer& layer) const {
+        const auto step = std::ranges::find(calls_.run->steps, layer.op.instruction, &Step::instruction);
+        if (step == calls_.run->steps.end() || !calls_.hasDataflow) return std::nullopt;
+        const std::vector<ValueId>& outputs = calls_.steps[step - calls_.run->steps.begin()].outputs;
+        const DType dtype = outputs.empty() ? DType::Float32 : calls_.values[outputs[0]].tensor.dtype();
+        const auto isDelegated = [&](const Value& value) {
+            return value.step >= 0 && calls_.run->steps[value.step].kind == OpKind::Delegate &&
+                   value.tensor.dtype() == dtype;
+        };
+        const bool isRare =
+            dtype == DType::BFloat16 || dtype == DType::Float64 || dtype == DType::Int64 || dtype == DType::Int32;
+        return isRare && std::ranges::none_of(calls_.values, isDelegated) ? std::optional(dtype) : std::nullopt;
+    }
+
+    std::string whyRefused(const Layers& layers) const {
+        const bool one = layers.size() == 1;
+        if (hasComputedWeight(*layers[0]))
+            return "Its weight is computed in every run, and backends take only constant weights: fold that before "
+                   "export.";
+        if (const std::optional<DType> dtype = refusedDtypeOf(*layers[0]))
+            return fmt::format(
+                "{} in {}, which no partition here does, so the partitioner probably refuses that dtype: compute it in "
+                "float32.",
+                one ? "It works" : "They work", nameOf(*dtype));
+        return fmt::format("The partitioner's debug log says why; write {} with ops that the backend takes.",
+                           one ? "it" : "them");
+    }
+
     void adviseOnFallback(const Layers& layers) {
         std::set<std::pair<int, int>> splits;
         for (const TimedLayer* layer : layers) {
@@ -136,14 +221,9 @@ private:
                                                                          layers[0]->source.module + (one ? "" : ",");
         SpeedAdvice* advice =
             add("fallback", layers, sumOf(layers),
-                fmt::format(
-                    "{}{} fell back to the runtime's own kernels. {}",
-                    one ? "The " + layers[0]->name : counted(std::ssize(layers), layers[0]->name + " op"), place,
-                    hasComputedWeight(*layers[0])
-                        ? "Its weight is computed in every run, and backends take only constant weights: fold that "
-                          "before export."
-                        : fmt::format("The partitioner's debug log says why; write {} with ops that the backend takes.",
-                                      one ? "it" : "them")));
+                fmt::format("{}{} fell back to the runtime's own kernels. {}",
+                            one ? "The " + layers[0]->name : counted(std::ssize(layers), layers[0]->name + " op"),
+                            place, whyRefused(layers)));
         if (!advice || splits.empty()) return;
         std::vector<std::string> parts;
         parts.reserve(splits.size());
@@ -162,68 +242,18 @@ private:
                calls_.values[calls_.flow->viewSource(weight->values[0])].producer;
     }
 
-    void adviseOnMemory() {
-        const std::vector<std::uint64_t> live = liveBytes(calls_);
-        const auto peak = std::ranges::max_element(live);
-        if (live.empty() || *peak == 0) return;
-        const int at = static_cast<int>(peak - live.begin());
-        std::vector<int> lastUse(calls_.values.size(), -1);
-        for (int step = 0; step < std::ssize(calls_.steps); ++step) {
-            for (const ValueId input : calls_.steps[step].inputs) lastUse[calls_.flow->viewSource(input)] = step;
-        }
-        for (const ValueId output : calls_.outputs) {
-            if (output) lastUse[calls_.flow->viewSource(output)] = INT32_MAX;
-        }
-        const Capture& capture = *calls_.capture;
-        const Method& plan = *capture.planOf(*calls_.run);
-        std::vector<std::pair<std::uint64_t, std::string>> held;
-        const auto hold = [&](const Tensor& tensor, const std::string& what) {
-            held.emplace_back(tensor.extent(),
-                              fmt::format("{}, {}: {}", formatBytes(tensor.extent()), tensor.describe(), what));
-        };
-        const auto holdPlanned = [&](int id, const std::string& what) {
-            if (plan.values[id].storage == ProgramValue::Storage::Planned) hold(plan.values[id].tensor, what);
-        };
-        for (std::size_t i = 0; i < calls_.inputs.size(); ++i) {
-            if (std::max(0, lastUse[calls_.inputs[i]]) >= at) holdPlanned(plan.inputs[i], fmt::format("input {}", i));
-        }
-        for (std::size_t id = 0; id < calls_.values.size(); ++id) {
-            const Value& value = calls_.values[id];
-            if (value.origin == Value::Origin::State)
-                hold(value.tensor, value.name.empty() ? "a buffer" : "the buffer " + value.name);
-            if (value.step < 0 || value.step > at || (value.step < at && lastUse[id] < at)) continue;
-            const int instruction = calls_.run->steps[value.step].instruction;
-            const Source* source = capture.sourceOf(profile_.method, instruction);
-            if (const Instruction& call = plan.instructions[instruction]; !call.inPlace)
-                holdPlanned(call.outputs[value.slot],
-                            fmt::format("the result of #{}{}", instruction,
-                                        source && !source->module.empty() ? " in " + source->module : ""));
-        }
-        std::stable_sort(held.begin(), held.end(), [](const auto& a, const auto& b) { return a.first > b.first; });
-        const int instruction = calls_.run->steps[at].instruction;
-        SpeedAdvice advice{
-            "peak-memory",
-            {profile_.method, instruction},
-            std::nullopt,
-            fmt::format("Planned memory peaks at #{}, where {} {} {} of the {} that the method plans.{}", instruction,
-                        counted(std::ssize(held), "tensor"), held.size() == 1 ? "holds" : "hold", formatBytes(*peak),
-                        formatBytes(plan.plannedBytes()),
-                        delegates_.empty() ? "" : " A delegate's own memory is not in the plan.")};
-        for (std::size_t i = 0; i < std::min<std::size_t>(held.size(), 4); ++i)
-            advice.evidence.push_back(held[i].second);
-        profile_.advice.push_back(std::move(advice));
-    }
-
     TimeProfile& profile_;
+    const Graph& ops_;
     const Graph& calls_;
     std::set<int> delegates_;
 };
 
 }  // namespace
 
-void advise(TimeProfile& profile, const Graph& calls) {
+void advise(TimeProfile& profile, const Graph& ops, const Graph& calls) {
     findLikes(profile);
-    Adviser(profile, calls).run();
+    Adviser(profile, ops, calls).run();
+    adviseOnMemory(profile, calls);
 }
 
 }  // namespace etscope

@@ -22,7 +22,14 @@ bool hidesSizes(const Graph& graph);
 /// `result` is the value that the op is known to write, after what is fused into it.
 OpCost costOf(const Graph& graph, const Node& node, ValueId result, bool sizesHidden);
 
-/// Sets each layer's `like`, and adds the advice. `calls` is a typical run, with each delegate call as one node.
-void advise(TimeProfile& profile, const Graph& calls);
+/// Sets each layer's `like`, and adds the advice. `ops` is a typical run, and `calls` the same with each delegate call
+/// as one node.
+void advise(TimeProfile& profile, const Graph& ops, const Graph& calls);
+
+/// Adds what holds the planned memory at its peak, and what would lower that.
+void adviseOnMemory(TimeProfile& profile, const Graph& calls);
+
+/// For each attention that is spelt out as two products and a softmax, the nodes from the first product to the second.
+std::vector<std::vector<NodeId>> spelledAttentions(const Graph& graph);
 
 }  // namespace etscope

@@ -69,7 +69,7 @@ void findCoverage(TimeProfile& profile, const Run& run) {
 }
 
 void findStalls(TimeProfile& profile) {
-    if (profile.basis != TimeBasis::Measured || profile.runs.size() < 3) return;
+    if (profile.basis != TimeBasis::Measured || profile.hasFewRuns()) return;
     const std::span<const TimedLayer> layers = profile.counted();
     for (int layer = 0; layer < std::ssize(layers); ++layer) {
         for (std::size_t i = 0; i < profile.runs.size(); ++i) {
@@ -130,6 +130,19 @@ std::string TimeProfile::Coverage::text() const {
     return joinSome(names, mostNamed);
 }
 
+int TimeProfile::stalledRuns() const {
+    std::set<int> stalled;
+    for (const Stall& stall : stalls) stalled.insert(stall.run);
+    return static_cast<int>(stalled.size());
+}
+
+bool TimeProfile::keepsStalling() const {
+    constexpr int fewestRuns = 3;
+    constexpr int oneIn = 4;
+    const bool moves = std::ranges::any_of(stalls, [&](const Stall& stall) { return stall.layer != stalls[0].layer; });
+    return moves && stalledRuns() >= fewestRuns && oneIn * std::int64_t{stalledRuns()} >= std::ssize(runs);
+}
+
 std::optional<double> TimeProfile::shareOf(const TimedLayer& layer) const {
     const double whole = totals[static_cast<std::size_t>(layer.basis)];
     return whole > 0 && !layer.samples.empty() ? std::optional(layer.p50 / whole) : std::nullopt;
@@ -173,14 +186,15 @@ std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& 
                                                ? options.study->inputs(RunId(run - capture.runs.data()))
                                                : run->inputs;
         const RunContext context{.inputs = inputs, .weights = false};
-        addLayers(profile, Graph(model.dataflow(*run), &capture, run, context), work);
+        const Graph ops(model.dataflow(*run), &capture, run, context);
+        addLayers(profile, ops, work);
         profile.delegates = std::ranges::count(run->steps, OpKind::Delegate, &Step::kind) > 0;
         rankLayers(profile, options);
         findPeaks(profile, options);
         findCoverage(profile, *run);
         findStalls(profile);
         if (options.advises && !capture.isEmulated())
-            advise(profile, Graph(model.dataflow(*run, Partitions::Folded), &capture, run, context));
+            advise(profile, ops, Graph(model.dataflow(*run, Partitions::Folded), &capture, run, context));
     }
     return profiles;
 }

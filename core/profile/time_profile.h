@@ -118,6 +118,12 @@ struct TimeProfile {
     std::vector<Stall> stalls;        ///< the longest first
     std::vector<SpeedAdvice> advice;  ///< the largest saving first
 
+    /// Whether its times were measured in too few runs to have a median.
+    bool hasFewRuns() const { return basis == TimeBasis::Measured && runs.size() < 3; }
+    /// The number of runs that have a stall.
+    int stalledRuns() const;
+    /// Whether stalls are the rule, and are not any one op's.
+    bool keepsStalling() const;
     double total() const { return totals[static_cast<std::size_t>(basis)]; }
     /// Of the layers of its own basis. Nothing if it has no time.
     std::optional<double> shareOf(const TimedLayer& layer) const;

@@ -117,6 +117,8 @@ private:
         double largestKl = 0;
         for (int index = 0; index < std::ssize(quantisers_); ++index) {
             const Quality alone = pricing_.alone(index);
+            // An infinity that the other quantisers keep from ever arising is no fault of the model.
+            if (alone.snr == -INFINITY && std::isfinite(report_.snr())) continue;
             if (!std::isnan(alone.snr)) noisiestFirst.emplace(alone.snr, index);
             if (std::isfinite(alone.snr)) rest += alone.noise();
             largestKl = std::fmax(largestKl, alone.kl);

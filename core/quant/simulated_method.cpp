@@ -83,7 +83,7 @@ void SimulatedMethod::plan() {
     std::erase_if(state_, [&](const StatePort& port) { return !computed[first.values[port.after].producer]; });
     if (outputs_.empty()) {
         fail("{}: no output in real numbers can be simulated{}.", first.capture->request.path.string(),
-             !first.whyNoWeights.empty() ? ", because the ETRecord cannot be read: " + first.whyNoWeights
+             !first.whyNoWeights.empty() ? ", because " + first.whyNoWeights
              : gaps_.empty()             ? ""
                                          : fmt::format(", because {} cannot", first.nodes[gaps_.back()].name));
     }

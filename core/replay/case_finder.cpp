@@ -33,6 +33,8 @@ struct Distance {
     bool informative = false;  ///< many different values were compared
     bool complete = true;      ///< every input was
 
+    bool isExact() const { return informative && of[Mean] < exact; }
+
     void add(const Tensor& predicted, const Tensor& logged) {
         if (!predicted.hasData() || predicted.count() != logged.count()) return of.fill(INFINITY);
         const std::int64_t count = std::min(logged.count(), comparedElements);
@@ -91,15 +93,12 @@ public:
         // Runners nearly always take the cases in order. Where that one fits to rounding, or else the one with the
         // nearest output does, no other need be tried.
         const int likeliest = ordinal_ % static_cast<int>(cases_.size());
-        const auto isExact = [](const Distance& distance) {
-            return distance.informative && distance.of[Distance::Mean] < distance.exact;
-        };
         const auto hadInputs = [&](int index) {
             const std::optional<Distance> distance = run_.tensors.empty() ? std::nullopt : inputDistance(index, false);
-            return distance && isExact(*distance) && distance->complete;
+            return distance && distance->isExact() && distance->complete;
         };
         if (hadInputs(likeliest)) return {likeliest, CaseBasis::Inputs};
-        if (run_.tensors.empty() && cases_.size() > 1 && isExact(outputDistance(likeliest)))
+        if (run_.tensors.empty() && cases_.size() > 1 && outputDistance(likeliest).isExact())
             return {likeliest, CaseBasis::Outputs};
         const int nearest = sketches.nearest(run_);
         if (nearest != likeliest && !sameInputs(nearest, likeliest) && hadInputs(nearest))
@@ -119,7 +118,8 @@ public:
             if (index && byInputs[*index].of[kind] < byInputs[*index].plausible[kind])
                 return {index, CaseBasis::Inputs, ownOrders[*index]};
         }
-        if (const auto index = measured ? onlyBorneOut() : std::nullopt) return {index, CaseBasis::Inputs};
+        if (const auto index = measured ? onlyBorneOut(ownOrders) : std::nullopt)
+            return {index, CaseBasis::Inputs, ownOrders[*index]};
         if (cases_.size() == 1) return {0, CaseBasis::OnlyCase};
         if (const auto index = clearlyNearest(outputDistances(sketches, nearest), Distance::Mean, outputMargin))
             return {index, CaseBasis::Outputs};
@@ -131,9 +131,19 @@ public:
         if (run_.tensors.empty() || std::ranges::equal(inputsOfCase(cases_[index], plan, false),
                                                        inputsOfCase(cases_[index], plan, true), identical))
             return false;
-        const std::optional<Distance> copied = inputDistance(index, false);
-        const std::optional<Distance> own = inputDistance(index, true);
-        return copied && own && own->of[Distance::Mean] < 0.3 * copied->of[Distance::Mean];
+        // An op that is wrong fits neither order, and must not outweigh one that fits an order to rounding.
+        const std::array distances = {inputDistances(index, false), inputDistances(index, true)};
+        std::array<bool, 2> fitsAlone{};
+        std::array<double, 2> sums{};
+        for (std::size_t i = 0; i < distances[0].size() && distances[0].size() == distances[1].size(); ++i) {
+            for (const int order : {0, 1}) {
+                fitsAlone[order] =
+                    fitsAlone[order] || (distances[order][i].isExact() && !distances[1 - order][i].isExact());
+                sums[order] += distances[order][i].of[Distance::Mean];
+            }
+        }
+        constexpr double clearlyNearer = 0.3;
+        return fitsAlone[0] == fitsAlone[1] ? sums[1] < clearlyNearer * sums[0] : fitsAlone[1];
     }
 
 private:
@@ -201,18 +211,42 @@ private:
         });
     }
 
-    /// Compares each input that a delegate logged, and replays the first op that reads each of the others.
-    std::optional<Distance> inputDistance(int index, bool ownOrder) const {
+    /// Compares an input if a delegate logged it, and else replays the first op that reads it. Returns whether either
+    /// can be done.
+    bool measureInput(ValueId input, const Bindings& bindings, Distance& distance) const {
+        const Tensor& logged = graph_.values[input].tensor;
+        if (!logged.hasData()) return measureFirstReader(input, bindings, distance);
+        distance.add(bindings.at(input), logged.withQuantisation(nullptr));
+        return true;
+    }
+
+    Bindings bindingsOf(int index, bool ownOrder) const {
         const std::vector<Tensor> inputs = inputsOfCase(cases_[index], *capture_.planOf(run_), ownOrder);
         Bindings bindings;
         for (std::size_t i = 0; i < inputs.size(); ++i) bindings[graph_.inputs[i]] = inputs[i];
+        return bindings;
+    }
+
+    /// One for each input that can be measured.
+    std::vector<Distance> inputDistances(int index, bool ownOrder) const {
+        const Bindings bindings = bindingsOf(index, ownOrder);
+        std::vector<Distance> distances;
+        for (const ValueId input : graph_.inputs.first(bindings.size())) {
+            Distance distance;
+            if (graph_.values[input].tensor.count() > 0 && measureInput(input, bindings, distance))
+                distances.push_back(distance);
+        }
+        return distances;
+    }
+
+    /// Over all inputs.
+    std::optional<Distance> inputDistance(int index, bool ownOrder) const {
+        const Bindings bindings = bindingsOf(index, ownOrder);
         Distance distance;
         bool any = false;
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            const Tensor& logged = graph_.values[graph_.inputs[i]].tensor;
-            if (logged.count() == 0) continue;
-            if (logged.hasData()) distance.add(inputs[i], logged.withQuantisation(nullptr));
-            const bool measured = logged.hasData() || measureFirstReader(graph_.inputs[i], bindings, distance);
+        for (const ValueId input : graph_.inputs.first(bindings.size())) {
+            if (graph_.values[input].tensor.count() == 0) continue;
+            const bool measured = measureInput(input, bindings, distance);
             any = any || measured;
             distance.complete = distance.complete && measured;
         }
@@ -234,9 +268,9 @@ private:
 
     /// A case's inputs come as a set, so one vouches for the others. That does not hold for a few numbers, such as a
     /// position, which a driver often makes up itself.
-    bool isBorneOut(int index) const {
+    bool isBorneOut(int index, bool ownOrder) const {
         constexpr std::int64_t fewNumbers = 16;
-        const std::vector<Tensor> inputs = inputsOfCase(cases_[index], *capture_.planOf(run_), false);
+        const std::vector<Tensor> inputs = inputsOfCase(cases_[index], *capture_.planOf(run_), ownOrder);
         const Graph graph(graph_.flow, &capture_, &run_, {inputs});
         bool any = false;
         for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -254,11 +288,11 @@ private:
         return any;
     }
 
-    std::optional<int> onlyBorneOut() const {
+    std::optional<int> onlyBorneOut(const std::vector<bool>& ownOrders) const {
         constexpr int mostTried = 16;
         std::optional<int> found;
         for (int index = 0; index < std::ssize(cases_) && std::ssize(cases_) <= mostTried; ++index) {
-            if (!isBorneOut(index)) continue;
+            if (!isBorneOut(index, ownOrders[index])) continue;
             if (found && !sameInputs(*found, index)) return std::nullopt;
             if (!found) found = index;
         }

@@ -50,7 +50,7 @@ public:
 
     Cause run() const {
         if (auto cause = nonFinite()) return *cause;
-        if (loss_ == 0) return {};
+        if (loss_ == 0) return wronglyFinite().value_or(Cause());
         for (const auto test : {&Diagnosis::shifted, &Diagnosis::rearranged, &Diagnosis::coarse, &Diagnosis::saturated,
                                 &Diagnosis::exactLine, &Diagnosis::local, &Diagnosis::roughLine}) {
             if (auto cause = (this->*test)()) return *cause;
@@ -118,6 +118,39 @@ private:
         }
         if (count > 1) cause.evidence += fmt::format(", and {} more are not finite", grouped(count - 1));
         return count > 0 ? std::optional(cause) : std::nullopt;
+    }
+
+    std::optional<Cause> wronglyFinite() const {
+        std::vector<std::size_t> lost;
+        for (std::size_t i = 0; i < actual_.size(); ++i) {
+            if (!std::isfinite(expected_.values[i]) && std::isfinite(actual_[i])) lost.push_back(i);
+        }
+        if (lost.empty()) return std::nullopt;
+        const Shape index = unravel(static_cast<std::int64_t>(lost[0]), expected_.shape);
+        const std::string more =
+            lost.size() > 1 ? fmt::format(", and {} more should not be finite either", grouped(std::ssize(lost) - 1))
+                            : "";
+        const std::string evidence =
+            fmt::format("{} is {} where {} was expected{}", formatList(index), formatNumber(actual_[lost[0]]),
+                        std::isnan(expected_.values[lost[0]]) ? "NaN" : "an infinity", more);
+        return Cause{CauseKind::Nan, evidence, {elementBox(index)}};
+    }
+
+    /// Whether a line accounts for how the actual values vary. Any that are far too small lie near a flat line.
+    template <typename Model>
+    bool followsLine(Model model) const {
+        // That is a cosine of 0.95.
+        constexpr double mostLeft = 0.1;
+        double mean = 0;
+        for (const std::size_t i : finite_) mean += actual_[i] / static_cast<double>(finite_.size());
+        double spread = 0;
+        double left = 0;
+        for (const std::size_t i : finite_) {
+            spread += (actual_[i] - mean) * (actual_[i] - mean);
+            left += (actual_[i] - model(i)) * (actual_[i] - model(i));
+        }
+        return left <= mostLeft * spread ||
+               std::ranges::all_of(actual_, [&](double value) { return value == actual_[0]; });
     }
 
     std::optional<Cause> shifted() const {
@@ -252,9 +285,9 @@ private:
         for (Line& fit : lines) {
             const auto model = [&](std::size_t i) { return fit.scale * expected_.values[i] + fit.offset; };
             const double share = unexplained(model, exact ? 0.5 : 0.1);
-            fit.left = !std::isfinite(share) ? INFINITY
-                       : exact               ? (fits(model, isFloat(dtype_) ? 0 : 0.2) ? lossOf(model) : INFINITY)
-                                             : (share < 0.1 ? share : INFINITY);
+            fit.left = !std::isfinite(share) || (fit.scale != 1 && !followsLine(model)) ? INFINITY
+                       : exact ? (fits(model, isFloat(dtype_) ? 0 : 0.2) ? lossOf(model) : INFINITY)
+                               : (share < 0.1 ? share : INFINITY);
         }
         const Line& best = std::isfinite(std::min(lines[0].left, lines[1].left))
                                ? lines[lines[0].left <= lines[1].left ? 0 : 1]

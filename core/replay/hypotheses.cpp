@@ -8,48 +8,24 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/model/precision.h"
+#include "core/replay/integer_faults.h"
+#include "core/replay/memory_order.h"
 #include "core/replay/simulate.h"
 #include "core/tensor/encode.h"
+#include "core/tensor/diff.h"
 
 namespace etscope {
 namespace {
 
+/// A guess that leaves this many times less error than the graph is no matter of chance.
+constexpr double clearlyCloser = 4;
+
 /// Values in the wrong places make a larger relative error than this.
 constexpr double leastLayoutError = 1e-3;
 
-/// The strides of the one other order that kernels know for a tensor; nothing if it makes no difference.
-std::optional<Shape> otherStrides(const Tensor& tensor) {
-    if (!tensor.isRowMajor()) return rowMajorStrides(tensor.shape());
-    if (tensor.rank() < 2) return std::nullopt;
-    std::vector<std::uint8_t> order(tensor.rank());
-    std::iota(order.begin(), order.end(), 0);
-    std::rotate(order.begin() + (tensor.rank() > 2 ? 1 : 0), order.begin() + (tensor.rank() > 2 ? 2 : 1), order.end());
-    const Shape strides = stridesForOrder(tensor.shape(), order);
-    return Tensor(tensor.dtype(), tensor.shape(), strides).isRowMajor() ? std::nullopt : std::optional(strides);
-}
-
 std::string_view otherOrderName(const Tensor& tensor) {
     return !tensor.isRowMajor() ? "row-major" : tensor.rank() == 2 ? "transposed" : "channels-last";
-}
-
-/// What is seen when an array is stored with one set of dense strides and read with another.
-Array reread(const Array& array, const Shape& shape, const Shape& written, const Shape& read) {
-    Shape order(shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater(), [&](std::int64_t axis) { return written[axis]; });
-    Array source = array;
-    source.shape = shape;
-    return strided(permuted(source, order), shape, read);
-}
-
-Array misread(const Array& array, const Tensor& stored) {
-    const auto other = otherStrides(stored);
-    return other ? reread(array, stored.shape(), stored.strides(), *other) : array;
-}
-
-Array miswritten(const Array& array, const Tensor& stored) {
-    const auto other = otherStrides(stored);
-    return other && array.count() == stored.count() ? reread(array, stored.shape(), *other, stored.strides()) : array;
 }
 
 std::string roleOf(const Graph& graph, const Node& node, ValueId value) {
@@ -88,6 +64,8 @@ public:
     }
 
     Explanations run() {
+        tryIntegerFaults();
+        if (!found_.empty()) return {std::move(found_)};
         tryVariants();
         const bool large = std::ranges::any_of(trial_.outputs, [&](const TrialOutput& output) {
             // Along a chain of ops, almost any disorder can end in a NaN.
@@ -107,6 +85,10 @@ public:
 
 private:
     bool fits(const std::vector<NodeId>& nodes, const std::function<Results(const Call&)>& instead) {
+        return fitsEach(nodes, [&](NodeId, const Call& call) { return instead(call); });
+    }
+
+    bool fitsEach(const std::vector<NodeId>& nodes, const std::function<Results(NodeId, const Call&)>& instead) {
         EvaluationOptions options = trial_.evaluation;
         Bindings kept;
         if (baseline_) {
@@ -116,9 +98,19 @@ private:
             options.bindings = &kept;
         }
         options.hook = [&](NodeId node, const Call& call) {
-            return std::ranges::count(nodes, node) > 0 ? instead(call) : call.run();
+            return std::ranges::count(nodes, node) > 0 ? instead(node, call) : call.run();
         };
         return trial_.explains(options);
+    }
+
+    /// A device has all its tables and accumulators at once, so they are tried together.
+    void tryIntegerFaults() {
+        for (const auto make : {coarseTables, wrappingSums}) {
+            const std::unique_ptr<IntegerFault> fault = make(graph_, candidates_);
+            const auto instead = [&](NodeId id, const Call& call) { return fault->resultsOf(id, call); };
+            if (fault->nodes.empty() || !fitsEach(fault->nodes, instead) || !fault->worst) continue;
+            return found_.push_back({{fault->worst}, fault->cause()});
+        }
     }
 
     void tryVariants() {
@@ -231,54 +223,21 @@ Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, 
     return Search(trial, candidates, budget).run();
 }
 
-std::optional<OtherInput> findOtherInput(const Trial& trial, ValueId input) {
-    constexpr std::int64_t colours = 3;
-    constexpr double whitePixel = 255;
-    const Tensor& given = trial.graph.values[input].tensor;
-    const Tensor stored = inOrderOf(trial.graph.flow->values[input].tensor, given);
-    const Array values = toArray(given);
-    const auto scaled = [&](double factor) {
-        Array array = values;
-        for (double& value : array.values) value *= factor;
-        return array;
+void holdToTables(Trial& trial) {
+    const std::unique_ptr<IntegerFault> tables = coarseTables(trial.graph, trial.nodes);
+    if (tables->nodes.empty()) return;
+    EvaluationOptions options = trial.evaluation;
+    options.hook = [&](NodeId id, const Call& call) {
+        return std::ranges::count(tables->nodes, id) > 0 ? tables->resultsOf(id, call) : call.run();
     };
-    std::vector<std::pair<std::string_view, std::function<Array()>>> guesses;
-    constexpr std::string_view otherOrder = "is filled in another memory order than the method reads";
-    if (otherStrides(stored)) {
-        guesses.emplace_back(otherOrder, [&] { return miswritten(values, stored); });
-        guesses.emplace_back(otherOrder, [&] { return misread(values, stored); });
+    std::vector<ValueId> targets;
+    std::ranges::transform(trial.outputs, std::back_inserter(targets), &TrialOutput::target);
+    const std::vector<Array> results = evaluate(trial.graph, targets, options);
+    for (std::size_t i = 0; i < results.size() && tables->worst; ++i) {
+        TrialOutput& output = trial.outputs[i];
+        const double left = diff(viewOf(results[i]).reshaped(output.actual.shape()), output.actual).relativeError();
+        output.judgement.wrong = clearlyCloser * left < output.judgement.relativeError;
     }
-    if (given.rank() == 4 && given.shape()[1] == colours) {
-        guesses.emplace_back("has red and blue swapped", [&] {
-            Shape strides = rowMajorStrides(given.shape());
-            const std::int64_t plane = std::exchange(strides[1], -strides[1]);
-            return strided(values, given.shape(), strides, (colours - 1) * plane);
-        });
-    }
-    if (isFloat(given.dtype())) {
-        guesses.emplace_back("is 255 times as large", [&] { return scaled(whitePixel); });
-        guesses.emplace_back("is divided by 255", [&] { return scaled(1 / whitePixel); });
-    }
-    guesses.emplace_back("is all zeros, as if it was never set", [&] { return scaled(0); });
-    for (const auto& [clause, make] : guesses) {
-        Array changed = make();
-        if (changed.values == values.values) continue;
-        for (double& value : changed.values) value = isFloat(given.dtype()) ? roundTo(given.dtype(), value) : value;
-        OtherInput other{{{input, toTensor(std::move(changed))}}, clause, clause == otherOrder};
-        EvaluationOptions options = trial.evaluation;
-        options.bindings = &other.bindings;
-        // Another input has another noise, so only what comes close is worth a whole trial.
-        Trial again = trial;
-        again.evaluation = options;
-        try {
-            if (!trial.comesCloser(options)) continue;
-            again.run();
-        } catch (const Error&) {  // an index is out of range, say
-            continue;
-        }
-        if (!again.isWrong()) return other;
-    }
-    return std::nullopt;
 }
 
 std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>& candidates, double error) {
@@ -288,7 +247,9 @@ std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>&
     EvaluationOptions options = trial.evaluation;
     options.hook = [&](NodeId node, const Call& call) {
         const DType declared = call.dtype();
-        if (!isFloat(declared) || std::ranges::count(candidates, node) == 0) return call.run();
+        if (!isFloat(declared) || isQuantisedAtOnce(trial.graph, trial.graph.nodes[node]) ||
+            std::ranges::count(candidates, node) == 0)
+            return call.run();
         const DType dtype = coarserOf(declared, trial.evaluation.precision.value_or(declared));
         Results careful = call.with(Rounding(dtype, Rounding::Kernel::Careful)).run();
         const double naive = relativeNoise(call.with(Rounding(dtype)).run()[0]);

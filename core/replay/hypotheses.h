@@ -21,15 +21,9 @@ struct Explanations {
 /// time. Gives all that fit, each node once. A large partition is tried only as far as the budget goes.
 Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, const Budget& budget);
 
-/// What an app may have made of an input by mistake.
-struct OtherInput {
-    Bindings bindings;
-    std::string_view clause;  ///< "has red and blue swapped"
-    bool isLayout = false;
-};
-
-/// The mistake in one of the method's inputs that gives a wrong trial's outputs, if there is one.
-std::optional<OtherInput> findOtherInput(const Trial& trial, ValueId input);
+/// Where a function is steep, a step in its input makes so much noise that a coarse table hides in it. This marks an
+/// output of a trial as wrong if it is far closer to what such a table gives than to the graph.
+void holdToTables(Trial& trial);
 
 /// Those of `candidates` where a naive kernel would lose enough to explain a relative error of that size, and a careful
 /// one far less.

@@ -3,18 +3,18 @@
 #include <algorithm>
 
 #include "core/base/parallel.h"
+#include "core/replay/wide_tables.h"
 #include "core/tensor/diff.h"
 
 namespace etscope {
 namespace {
 
-/// Backends compute a function of 16 bits from a table of a few hundred entries, and interpolate between them. That
-/// costs a smooth function some tens of steps, which is no fault while it stays below a thousandth of the range.
+/// Other backends than Arm's also take a function of 16 bits from a table, of which nothing is known.
 void forgiveInterpolation(Trial& trial) {
-    constexpr double mostSteps = 64;
     for (TrialOutput& output : trial.outputs) {
         const bool isQuantised = output.logged.quantisation() && sizeOf(output.logged.dtype()) == 2;
-        if (output.judgement.wrong && isQuantised && diff(viewOf(output.expected), output.actual).maxAbs <= mostSteps)
+        if (output.judgement.wrong && isQuantised &&
+            diff(viewOf(output.expected), output.actual).maxAbs <= WideTable::harmlessSteps)
             output.judgement.wrong = false;
     }
 }
@@ -71,6 +71,7 @@ StepReplay replayInside(const Graph& graph, int step, const std::vector<ValueId>
         whole.verdict = std::max(whole.verdict, part.verdict);
         whole.relativeError = std::max(whole.relativeError, part.relativeError);
         whole.precision = part.precision;
+        if (!part.assumption.empty()) whole.assumption = part.assumption;
         for (StepFault& fault : part.faults) {
             fault.step = step;
             if (i < logged.size()) {

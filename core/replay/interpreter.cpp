@@ -11,15 +11,12 @@
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/replay/disturbance.h"
 
 namespace etscope {
 namespace {
 
 constexpr int noisyPasses = 3;
-/// Two unrelated roundings of one number differ by a step about a quarter of the time, which is how often a dither that
-/// is uniform within plus and minus the root of 3 lies beyond this.
-constexpr double flipsBeyond = 1.3;
-
 /// Written so that it is vectorised.
 bool allAreFloats(std::span<const double> values) {
     std::atomic<bool> all = true;
@@ -102,12 +99,9 @@ void settle(Array& result, DType dtype, bool isCast, Rounding::Kernel kernel) {
 class Interpreter::Pass : public Descriptions {
 public:
     Pass(const Interpreter& plan, std::uint64_t seed, Rounding::Kernel kernel)
-        : Descriptions(plan.graph_),
-          plan_(plan),
-          options_(plan.options_),
-          noisy_(seed > 0),
-          kernel_(kernel),
-          dither_(seed) {}
+        : Descriptions(plan.graph_), plan_(plan), options_(plan.options_), kernel_(kernel) {
+        if (seed > 0) disturbance_.emplace(graph_, plan.nodes_, plan.targets_, seed);
+    }
 
     std::vector<Array> run() {
         std::vector<Array> finished(plan_.targets_.size());
@@ -117,7 +111,7 @@ public:
             const Node& node = graph_.nodes[id];
             const Call call(node, *this, Rounding(plan_.workingDtype(described(node.outputs[0]).dtype()), kernel_),
                             node.role == Node::Role::Kernel && !options_.bindings && !options_.hook);
-            Results results = isViewed(node, call) ? Results() : options_.hook ? options_.hook(id, call) : call.run();
+            Results results = isViewed(node, call) ? Results() : resultsOf(id, call);
             for (std::size_t i = 0; i < results.size() && i < node.outputs.size(); ++i) {
                 const ValueId output = node.outputs[i];
                 finish(results[i], node, output);
@@ -147,8 +141,7 @@ public:
         }
         Array& array = arrays_[value] = toArray(*tensor);
         if (!disturbsOnEntry(value)) return array;
-        const double sigma = Rounding(plan_.workingDtype(tensor->dtype()), kernel_).sigma;
-        for (double& element : array.values) element *= 1 + sigma * dither_.next();
+        disturbance_->round(array, Rounding(plan_.workingDtype(tensor->dtype()), kernel_).sigma);
         return array;
     }
 
@@ -164,22 +157,14 @@ public:
     }
 
 private:
-    /// Uniform noise of variance 1, the same on every platform.
-    class Dither {
-    public:
-        explicit Dither(std::uint64_t seed) : state_(seed) {}
-        double next() {
-            state_ = state_ * 6364136223846793005U + 1442695040888963407U;
-            return (static_cast<double>(state_ >> 40U) * 0x1p-23 - 1) * 1.7320508075688772;
-        }
-
-    private:
-        std::uint64_t state_;
-    };
+    Results resultsOf(NodeId id, const Call& call) {
+        const auto run = [&](const Call& as) { return options_.hook ? options_.hook(id, as) : as.run(); };
+        return disturbance_ ? disturbance_->resultsOf(id, call, *this, options_.tf32, run) : run(call);
+    }
 
     bool disturbsOnEntry(ValueId value) const {
         const auto leaf = plan_.leaves_.find(value);
-        return noisy_ && plan_.roundsOnEntry(leaf == plan_.leaves_.end() ? described(value) : leaf->second);
+        return disturbance_ && plan_.roundsOnEntry(leaf == plan_.leaves_.end() ? described(value) : leaf->second);
     }
 
     std::optional<Tensor> undecoded(ValueId value) const {
@@ -218,36 +203,21 @@ private:
         result.shape = declared.shape();
         // A cache of integers has NaN where no run has written, and that must stay.
         const bool isState = node.role == Node::Role::View || !node.rule->writes.empty();
-        if ((!isState || isFloat(declared.dtype())) && !(options_.unrounded && (*options_.unrounded)[output]))
+        const bool isUnrounded = options_.unrounded && (*options_.unrounded)[output];
+        if ((!isState || isFloat(declared.dtype())) && !isUnrounded)
             settle(result, plan_.workingDtype(declared.dtype()), node.is(Trait::Casts), kernel_);
-        if (noisy_) disturb(result, node, output);
-        if (options_.keep && !noisy_) options_.keep(output, result);
-    }
-
-    void disturb(Array& result, const Node& node, ValueId output) {
-        if (options_.unrounded && (*options_.unrounded)[output]) return;
-        // Every kernel rounds a stored weight alike. What is computed from weights alone can still round either way.
-        if (node.is(Trait::Quantises) && graph_.values[node.inputs[0]].origin != Value::Origin::Constant) {
-            // Once any value has rounded the other way, later ones are as likely to as in an unrelated run.
-            for (double& value : result.values) value += static_cast<int>(dither_.next() * (1 / flipsBeyond));
-        } else if (isFloat(described(output).dtype())) {
-            // With no estimate from the op, a result that is not exact has at least been rounded once.
-            if (kernel_ == Rounding::Kernel::Ignored && !node.is(Trait::Copies | Trait::Dequantises | Trait::Clamps)) {
-                const double sigma = Rounding(plan_.workingDtype(described(output).dtype())).sigma;
-                for (double& value : result.values)
-                    value *= 1 + (static_cast<float>(value) == value ? 0 : sigma) * dither_.next();
-            }
-            for (std::size_t i = 0; i < result.noise.size(); ++i)
-                result.values[i] += std::isfinite(result.noise[i]) ? result.noise[i] * dither_.next() : 0;
+        if (!disturbance_) {
+            if (options_.keep) options_.keep(output, result);
+        } else if (!isUnrounded) {
+            disturbance_->disturb(result, output, Rounding(plan_.workingDtype(declared.dtype()), kernel_));
         }
     }
 
     const Interpreter& plan_;
     const EvaluationOptions& options_;
-    bool noisy_;
     Rounding::Kernel kernel_;
     NodeId current_;
-    mutable Dither dither_;
+    mutable std::optional<Disturbance> disturbance_;  ///< if it has a seed
     mutable std::unordered_map<ValueId, Array> arrays_;
     Bindings views_;
 };
@@ -303,7 +273,7 @@ void Interpreter::requireComputable(ValueId id) const {
     if (value.origin == Value::Origin::State) fail("it reads state that is kept between runs and is not logged");
     if (value.origin == Value::Origin::Constant)
         fail("its weight {} has no data{}", value.name,
-             graph_.whyNoWeights.empty() ? "" : ", because the ETRecord cannot be read: " + graph_.whyNoWeights);
+             graph_.whyNoWeights.empty() ? "" : ", because " + graph_.whyNoWeights);
     if (value.step >= 0 && !options_.onlyBindings && !graph_.run->tensors.empty())
         fail("the output of #{}, which it reads, has no data", graph_.run->steps[value.step].instruction);
 }

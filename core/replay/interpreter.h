@@ -19,6 +19,8 @@ struct EvaluationOptions {
     bool restartsAtTargets = false;
     /// The device worked in this dtype wherever the graph names a finer one.
     std::optional<DType> precision;
+    /// The factors of its convolutions and products of matrices may have been cut to TF32.
+    bool tf32 = false;
     /// Inputs and weights were rounded on their way into the dtype that the graph names for them.
     bool leavesRounded = false;
     Rounding::Kernel kernel = Rounding::Kernel::Naive;

@@ -5,8 +5,10 @@
 
 #include <set>
 #include "core/base/error.h"
+#include "core/capture/backend_table.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/model/precision.h"
+#include "core/replay/hypotheses.h"
 #include "core/replay/inner_replay.h"
 #include "core/replay/locate.h"
 #include "core/replay/overwrite.h"
@@ -57,9 +59,11 @@ public:
             return std::move(result_);
         }
         trial.run();
+        if (!trial.isWrong()) holdToTables(trial);
         if (trial.isWrong() && trial.outputs.size() > 1 && hasManyOps_) forgiveLaterOutputs(trial);
         if (trial.isWrong() && review) review(trial);
         if (trial.isWrong() && !spansSteps()) tryOtherState(trial);
+        if (!assumption_.empty()) weighAssumption(trial);
         const bool unstable = !trial.isWrong() && !quantised_ && judgeCarefully(trial);
         if (!trial.isWrong() && !isJudged(trial)) fail("{}", whyNotJudged(trial));
         result_.verdict = trial.isWrong() ? StepReplay::Verdict::Wrong : StepReplay::Verdict::Healthy;
@@ -124,8 +128,43 @@ private:
             fail("it computes in integers, and no ETRecord gives its quantisation steps");
         const std::optional<DType> before = evaluation_.precision;
         allow(precision.dtype);
-        if (result_.precision.empty() || before != evaluation_.precision)
-            result_.precision = fmt::format("{}, {}", nameOf(*evaluation_.precision), precision.basis);
+        // Integers are summed exactly.
+        if (precision.isAllIntegers && !spansSteps()) evaluation_.kernel = Rounding::Kernel::Careful;
+        evaluation_.tf32 = evaluation_.tf32 || precision.tf32;
+        const std::string& id = graph_.capture->nameOf(graph_.run->steps[step]);
+        const Backend& backend = backendOf(id);
+        if (precision.assumed) {
+            assumption_ = fmt::format("{} computes in {}", backend.title.empty() ? std::string_view(id) : backend.title,
+                                      precision.name());
+        } else {
+            knownPrecision_ = coarserOf(knownPrecision_, precision.dtype);
+        }
+        if (!result_.precision.empty() && before == evaluation_.precision && !precision.tf32) return;
+        result_.precision = precision.isAllIntegers ? "integers, in which all its ops work"
+                                                    : fmt::format("{}, {}", precision.name(), precision.basis);
+    }
+
+    /// Finds out whether another precision than the assumed one gives another verdict. Even so, a known mistake that
+    /// gives the outputs to the finest precision shows a fault.
+    void weighAssumption(Trial& trial) {
+        // Most searches find nothing, as for any healthy device that does use the assumed precision.
+        constexpr double shareOfWork = 1.0 / 16;
+        const bool wasWrong = trial.isWrong();
+        if (wasWrong && evaluation_.tf32) return;
+        Trial other = trial;
+        other.evaluation.precision = wasWrong ? DType::BFloat16 : knownPrecision_;
+        other.evaluation.tf32 = false;
+        other.run();
+        if (other.isWrong() == wasWrong) return;
+        const Budget budget(options_.budget.bytes(), shareOfWork * options_.budget.work());
+        const std::vector<StepFault> faults = locateFaults(wasWrong ? trial : other, step_, false, budget);
+        if (faults.empty() || !std::ranges::all_of(faults, &StepFault::isProven)) {
+            result_.assumption = assumption_;
+        } else if (!wasWrong) {
+            trial.evaluation = other.evaluation;
+            trial.outputs = std::move(other.outputs);
+            result_.precision = fmt::format("{}, in which that mistake gives the outputs", nameOf(knownPrecision_));
+        }
     }
 
     std::vector<TrialOutput> loggedOutputs() {
@@ -137,7 +176,9 @@ private:
             const Tensor& logged = graph_.values[values_[slot]].tensor;
             requireExactIntegers(logged);
             outputs.push_back({slot, target, logged, isReal(target) ? logged : logged.withQuantisation(nullptr)});
-            if (standIn && isFloat(logged.dtype())) allow(logged.dtype());
+            if (!standIn || !isFloat(logged.dtype())) continue;
+            allow(logged.dtype());
+            knownPrecision_ = coarserOf(knownPrecision_, logged.dtype());
         }
         return outputs;
     }
@@ -257,6 +298,8 @@ private:
     const StepReplayOptions& options_;
     bool hasManyOps_;
     EvaluationOptions evaluation_;
+    std::string assumption_;                 ///< what a backend on the way is taken to compute in
+    DType knownPrecision_ = DType::Float32;  ///< the coarsest of the others
     bool inDoubt_ = false;
     bool quantised_ = false;
     StepReplay result_;

@@ -26,7 +26,7 @@ struct StepFault {
     Tensor expected;                ///< what that value should be
 
     /// A known mistake that gives the outputs exactly also shows that whatever was in doubt is right.
-    bool isProven() const { return cause.kind == CauseKind::Variant; }
+    bool isProven() const { return isMistake(cause.kind); }
 };
 
 /// The result of recomputing one step from the inputs that the device saw.
@@ -41,6 +41,7 @@ struct StepReplay {
     bool isIdle = false;           ///< only outputs were logged, and none of this run depends on it
     bool stateLost = false;        ///< it is right, but not for the state that earlier runs left
     std::string precision;         ///< of a delegate call, and how that is known
+    std::string assumption;        ///< "MPS computes in float16", if no file says so and the verdict rests on it
     std::vector<Tensor> expected;  ///< for each output; kept if it is wrong, or on request
 };
 

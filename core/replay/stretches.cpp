@@ -7,7 +7,7 @@
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/model/precision.h"
-#include "core/replay/hypotheses.h"
+#include "core/replay/other_inputs.h"
 #include "core/replay/state.h"
 #include "core/tensor/diff.h"
 #include "core/tensor/summary.h"
@@ -77,6 +77,14 @@ std::vector<Stretch> cutAtOutputs(const Graph& graph) {
     return stretches;
 }
 
+Finding findingOf(const OtherInput& other, RunId run) {
+    const InputMistake& mistake = other.mistake;
+    return {Severity::Error, mistake.isLayout ? FindingCode::InputLayout : FindingCode::InputDiffers,
+            fmt::format("In run {}, the outputs are exactly what the program gives if input {} {}.", int{run},
+                        other.input, mistake.clause),
+            mistake.isLayout ? mistake.cure + " If that is right, the first op misreads it." : mistake.cure, run};
+}
+
 /// Judges one stretch. What no file vouches for, the inputs and the state, is doubted before any op is.
 class StretchJudge {
 public:
@@ -105,7 +113,7 @@ private:
     /// In float32, a large error passes only where the result is far smaller than what it is made of.
     bool isNoisy() const {
         const PartitionPrecision precision = precisionOf(graph_);
-        if (!precision.quantised && precision.dtype == DType::Float32) return false;
+        if (!precision.quantised && !precision.isReduced()) return false;
         const auto works = [&](NodeId id) { return !graph_.nodes[id].is(Trait::KeepsValues | Trait::Clamps); };
         return std::ranges::count_if(stretch_.nodes, works) > 1;
     }
@@ -139,21 +147,9 @@ private:
     }
 
     bool tryOtherInput(Trial& trial, std::size_t input) {
-        // Any number of mistakes give outputs that are all alike.
-        const auto isFlat = [](const TrialOutput& output) {
-            const TensorSummary summary = summarise(output.actual);
-            return output.judgement.wrong && !(summary.min < summary.max);
-        };
-        if (std::ranges::any_of(trial.outputs, isFlat)) return false;
-        std::optional<OtherInput> other = findOtherInput(trial, graph_.inputs[input]);
+        std::optional<OtherInput> other = findOtherInput(trial, input);
         if (!other) return false;
-        stretch_.findings.push_back(
-            {Severity::Error, other->isLayout ? FindingCode::InputLayout : FindingCode::InputDiffers,
-             fmt::format("In run {}, the outputs are exactly what the program gives if input {} {}.", int{run_}, input,
-                         other->clause),
-             other->isLayout ? "Check how the app fills it. If that is right, the first op misreads it."
-                             : "Check how the app prepares it.",
-             run_});
+        stretch_.findings.push_back(findingOf(*other, run_));
         otherInput_ = std::move(other->bindings);
         trial.evaluation.bindings = &otherInput_;
         trial.run();
@@ -211,6 +207,7 @@ std::vector<StepReplay> bySteps(const Graph& graph, std::vector<Stretch>& stretc
             if (!hasVerdict) continue;
             step.verdict = std::max(step.verdict, stretch.replayed.verdict);
             step.relativeError = std::max(step.relativeError, stretch.replayed.relativeError);
+            if (!stretch.replayed.assumption.empty()) step.assumption = stretch.replayed.assumption;
         }
     }
     for (std::size_t step = 0; step < steps.size(); ++step) {
@@ -245,6 +242,12 @@ OutputReplay replayFromOutputs(const Graph& graph, RunId run, const OutputReplay
     std::vector<Stretch> stretches = cutAtOutputs(graph);
     parallelFor(stretches.size(),
                 [&](std::size_t index) { StretchJudge(graph, run, options, stretches[index]).run(); });
+    const auto isHealthy = [](const Stretch& stretch) { return stretch.replayed.verdict == StretchVerdict::Healthy; };
+    if (stretches.empty() || !std::ranges::all_of(stretches, isHealthy)) {
+        if (const std::optional<OtherInput> other = findOtherPrompt(graph, options.replay))
+            return {std::vector(graph.steps.size(), StepReplay{.reason = "the device had another prompt"}),
+                    {findingOf(*other, run)}};
+    }
     OutputReplay result{bySteps(graph, stretches)};
     for (const Stretch& stretch : stretches) std::ranges::copy(stretch.findings, std::back_inserter(result.findings));
     result.inDoubt = std::ranges::any_of(stretches, &Stretch::inDoubt);

@@ -32,7 +32,8 @@ Trial Trial::only(const std::vector<std::size_t>& chosen) const {
 }
 
 Judgement Trial::judged(Array& result, const TrialOutput& output) const {
-    const JudgeOptions options{output.logged.dtype(), output.nanInputs, sampledNoise};
+    JudgeOptions options{output.logged.dtype(), output.nanInputs, sampledNoise, output.sureNans};
+    if (evaluation.precision == DType::Float16) options.saturatesAt = infoOf(DType::Float16).largest;
     const std::optional<PrintedDigits>& digits = graph.capture ? graph.capture->printed : std::nullopt;
     if (!digits) return judge(result, output.actual, options);
     return judge(result, withinPrintedDigits(output.actual, *digits, viewOf(result).reshaped(output.actual.shape())),
@@ -56,6 +57,50 @@ void Trial::noteNans(const std::vector<Array>& results) {
     for (TrialOutput& output : outputs) output.nanInputs = readsNan[graph.values[output.target].producer];
 }
 
+/// They are sure if a function of finite numbers makes them, all ops after it hand them on, and no rounding on the way
+/// brings those numbers into the function's domain.
+bool Trial::areNansSure(const Interpreter& interpreter, std::size_t output,
+                        const std::vector<std::size_t>& places) const {
+    // A number at the very edge of the domain lies outside it in all of these once in 256 times.
+    constexpr std::uint64_t passes = 8;
+    bool areSure = true;
+    std::vector<bool> hasNan(graph.values.size());
+    EvaluationOptions watching = evaluation;
+    watching.hook = [&](NodeId id, const Call& call) {
+        const Node& node = graph.nodes[id];
+        Results results = call.run();
+        hasNan[node.outputs[0]] = !results.empty() && holdsNan(viewOf(results[0]));
+        if (std::ranges::any_of(node.inputs, [&](ValueId input) -> bool { return hasNan[input]; })) {
+            areSure = areSure && node.is(Trait::KeepsNan | Trait::Copies) && isFloat(call.dtype());
+        } else if (hasNan[node.outputs[0]]) {
+            areSure = areSure && node.is(Trait::Elementwise) && node.is(Trait::MakesNan);
+        }
+        return results;
+    };
+    evaluate(graph, {outputs[output].target}, watching);
+    for (std::uint64_t seed = 1; seed <= passes && areSure && interpreter.accumulatesNoise(); ++seed) {
+        const Array result = std::move(interpreter.runDisturbed(seed)[output]);
+        areSure = std::ranges::all_of(places, [&](std::size_t place) { return std::isnan(result.values[place]); });
+    }
+    return areSure;
+}
+
+void Trial::noteLostNans(const Interpreter& interpreter, const std::vector<Array>& results) {
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+        TrialOutput& output = outputs[i];
+        output.sureNans = false;
+        if (output.nanInputs || !isFloat(output.logged.dtype()) || results[i].count() != output.actual.count() ||
+            !holdsNan(viewOf(results[i])))
+            continue;
+        std::vector<std::size_t> lost;
+        for (std::size_t place = 0; place < results[i].values.size(); ++place) {
+            if (std::isnan(results[i].values[place]) && !std::isnan(output.actual.at(static_cast<std::int64_t>(place))))
+                lost.push_back(place);
+        }
+        output.sureNans = !lost.empty() && areNansSure(interpreter, i, lost);
+    }
+}
+
 void Trial::judgeAll(std::vector<Array> results) {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
         TrialOutput& output = outputs[i];
@@ -74,6 +119,7 @@ void Trial::run() {
     const bool accumulates = interpreter.accumulatesNoise();
     std::vector<Array> results = accumulates ? evaluate(graph, targets(), evaluation) : interpreter.run();
     noteNans(results);
+    noteLostNans(interpreter, results);
     if (!accumulates) return judgeAll(std::move(results));
     // Sampling takes three more passes, each of them slow. What is right with less noise than they would give needs
     // none: first with one rounding of the result, then with that of a quick pass.

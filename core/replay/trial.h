@@ -14,6 +14,7 @@ struct TrialOutput {
     Array expected;  ///< where an element has no single right value, it equals the actual one
     Judgement judgement;
     bool nanInputs = false;  ///< a NaN is among what it is computed from
+    bool sureNans = false;   ///< it lacks NaNs that every correct kernel gives
 };
 
 /// The outputs of one step, held against a graph's ops and against changes to them.
@@ -48,6 +49,8 @@ private:
     std::vector<ValueId> targets() const;
     Judgement judged(Array& result, const TrialOutput& output) const;
     void noteNans(const std::vector<Array>& results);
+    bool areNansSure(const Interpreter& interpreter, std::size_t output, const std::vector<std::size_t>& places) const;
+    void noteLostNans(const Interpreter& interpreter, const std::vector<Array>& results);
     void judgeAll(std::vector<Array> results);
 };
 

@@ -21,18 +21,22 @@ std::string caveat(const Comparison& comparison) {
     const auto mostlyUnmatched = [&](int side) {
         return std::ssize(comparison.unmatched[side]) * 2 > comparison.opCounts[side];
     };
-    if (mostlyUnmatched(0) && mostlyUnmatched(1))
-        return " The two sides have few ops in common, and may be different models.";
     const auto other = std::ranges::find(comparison.runs, false, &RunPair::sameInputs);
+    const bool isNamed = other != comparison.runs.end() && other->inputDifference.isNamed();
+    // Inputs of another length give every op another shape, and then few of them match.
+    if (mostlyUnmatched(0) && mostlyUnmatched(1) && !isNamed)
+        return " The two sides have few ops in common, and may be different models.";
     if (other == comparison.runs.end()) return {};
+    const InputDifference& difference = other->inputDifference;
+    const std::string_view had = isNamed ? "had" : "seem to have had";
+    const std::string cure = isNamed ? " " + difference.cure : "";
     if (other->tokens)
         return fmt::format(
-            " From step {} on the sides seem to have had different inputs, so no op is blamed for what differs there: "
-            "{}.",
-            int{other->target}, other->inputDifference);
-    return fmt::format(" The two sides seem to have had different inputs{}: {}.",
+            " From step {} on the sides {} different inputs, so no op is blamed for what differs there: {}.{}",
+            int{other->target}, had, difference.clause, cure);
+    return fmt::format(" The two sides {} different inputs{}: {}.{}", had,
                        comparison.runs.size() > 1 ? fmt::format(", first in run {}", int{other->target}) : "",
-                       other->inputDifference);
+                       difference.clause, cure);
 }
 
 std::string replaySentence(const Diagnosis& diagnosis) {
@@ -187,11 +191,11 @@ std::string unexplainedSentence(const Diagnosis& diagnosis) {
 
 /// "rounding to float16", "8-bit quantisation", or both.
 std::string noiseName(const NoiseEvidence& noise) {
-    std::string rounding = fmt::format("rounding to {}{}", nameOf(noise.precision),
-                                       noise.precisionAssumed ? " (assumed for this backend)" : "");
+    std::string rounding = fmt::format("rounding to {}", noise.precision.name());
     if (noise.bits == 0) return rounding;
     const std::string quantisation = fmt::format("{}-bit quantisation", noise.bits);
-    return noise.precision == DType::Float32 ? quantisation : quantisation + " and " + rounding;
+    return noise.precision.isReduced() && !noise.precision.isAllIntegers ? quantisation + " and " + rounding
+                                                                         : quantisation;
 }
 
 std::string lossSentence(const Diagnosis& diagnosis) {
@@ -217,9 +221,20 @@ std::string sentenceOf(std::string clause) {
     return clause + ".";
 }
 
+/// Empty unless the verdict rests on a precision that no file gives.
+std::string assumptionSentence(const Diagnosis& diagnosis) {
+    const Evidence& evidence = *diagnosis.evidence;
+    std::string assumption = evidence.kernels.assumption;
+    const bool isExcused = diagnosis.reason == Reason::Noise || diagnosis.reason == Reason::StrictLimits;
+    if (assumption.empty() && isExcused && evidence.noise.precision.assumed && !evidence.noise.quantised)
+        assumption = fmt::format("the backend computes in {}", evidence.noise.precision.name());
+    if (assumption.empty()) return {};
+    return fmt::format("It is assumed that {}, which no file says: settle that with --precision.", assumption);
+}
+
 /// What must be said whatever the verdict rests on.
 std::vector<std::string> remarksOn(const Diagnosis& diagnosis) {
-    std::vector<std::string> remarks;
+    std::vector<std::string> remarks = {assumptionSentence(diagnosis)};
     for (const RunPair& pair : diagnosis.runs) {
         if (diagnosis.reason == Reason::NoData) break;
         const auto blank = std::ranges::find_if(pair.outputs, &OutputPair::isAllNan);

@@ -90,6 +90,19 @@ std::string clockedTime(double cycles, double clock) {
     return fmt::format("{} at {}", formatTicks(1e9 * cycles / clock, TimeUnit::Nanoseconds), rate);
 }
 
+/// For a delegate call that has no times inside: the op that its backend counts or estimates most for. May be empty.
+std::string costliestInsideSentence(const TimeProfile& profile, const TimedLayer& call) {
+    const auto isInside = [&](const TimedLayer& layer) {
+        return layer.basis != profile.basis && layer.role == TimedLayer::Role::Inner &&
+               layer.op.instruction == call.op.instruction && layer.p50 > 0;
+    };
+    const auto costliest = std::ranges::find_if(profile.layers, isInside);
+    if (call.role != TimedLayer::Role::Call || costliest == profile.layers.end()) return {};
+    return fmt::format("Of its ops, {} has the largest share of what the backend {}: {}.", costliest->title(),
+                       costliest->basis == TimeBasis::Counted ? "counts" : "estimates",
+                       formatPercent(profile.shareOf(*costliest).value_or(0)));
+}
+
 std::string changeHeadline(const ProfileChange& change) {
     const TimeProfile& profile = *change.target;
     const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
@@ -98,6 +111,14 @@ std::string changeHeadline(const ProfileChange& change) {
     const char* lost = inCycles ? "added most cycles" : "slowed down most";
     const char* gained = inCycles ? "saved most cycles" : "sped up most";
     std::vector<std::string> sentences = {wholeChangeSentences(change)};
+    const double grown = change.whole.target - change.whole.reference;
+    const double grownInLayers = profile.total() - change.reference->total();
+    if (profile.keepsStalling() && grown > 0 && 2 * grownInLayers < grown) {
+        sentences.push_back(fmt::format(
+            "Most of that is no op's own time: {} of {} runs stall, as when there are more threads than free cores.",
+            profile.stalledRuns(), profile.runs.size()));
+        return joinSentences(std::move(sentences));
+    }
     for (const bool slower : {true, false}) {
         using enum TimeChange::Verdict;
         const auto found = std::ranges::find_if(change.layers, [&](const LayerChange& each) {
@@ -161,7 +182,7 @@ std::string profileHeadline(const TimeProfile& profile, const ProfileChange* cha
          spread ? fmt::format("No layer takes more, but the {} of the kind {} take {} together.", kind.layers,
                               kind.name, ticks(kind.time))
                 : "",
-         coverageSentence(profile)});
+         costliestInsideSentence(profile, first), coverageSentence(profile)});
 }
 
 std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture& capture) {
@@ -173,6 +194,10 @@ std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture&
                                         : fmt::format("The median of {}", counted(std::ssize(profile.runs), "run")),
                                     formatTicks(median(profile.durations), capture.timeUnit), unitNote(capture)));
     }
+    if (profile.total() > 0 && profile.hasFewRuns() && capture.kind == Capture::Kind::Dump)
+        notes.emplace_back(
+            "So few runs cannot tell an op's own time from a hiccup, so no advice rests on their times. Record five or "
+            "more.");
     if (profile.basis == TimeBasis::Measured && profile.total() > 0 &&
         profile.total() < 0.7 * median(profile.durations))
         notes.push_back(fmt::format("The layers' medians add up to {}; the rest is stalls, or lies between ops.",
@@ -201,9 +226,11 @@ std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture&
 }
 
 std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice) {
-    return advice.saving ? fmt::format("up to {} ({})", formatTicks(*advice.saving, profile.unit),
-                                       formatPercent(*advice.saving / profile.total()))
-                         : "";
+    return advice.saving
+               ? fmt::format("up to {} ({})", formatTicks(*advice.saving, profile.unit),
+                             formatPercent(*advice.saving /
+                                           (advice.code == "stalls" ? median(profile.durations) : profile.total())))
+               : "";
 }
 
 Section layerSection(const TimeProfile& profile, TimeBasis basis) {

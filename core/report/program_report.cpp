@@ -8,6 +8,7 @@
 #include "core/capture/backend_table.h"
 #include "core/compare/op_names.h"
 #include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/constant_methods.h"
 #include "core/program/interface.h"
 #include "core/report/json_report.h"
 #include "core/report/text_report.h"

@@ -41,6 +41,7 @@ std::string readingFlags(const Comparison& comparison, const NamedSides& sides, 
         if (tensors.scale) flags += fmt::format("{}quantised {},{}", prefix, *tensors.scale, tensors.zeroPoint);
         if (tensors.nhwc) flags += prefix + "nhwc";
         if (tensors.recordedOutputs) flags += prefix + "recorded-outputs";
+        if (request.precision) flags += fmt::format("{}precision {}", prefix, nameOf(*request.precision));
         if (request.timeUnit) flags += fmt::format("{}time-unit {}", prefix, nameOf(*request.timeUnit));
     }
     const CaptureRequest& request = comparison.target->capture->request;

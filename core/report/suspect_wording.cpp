@@ -53,8 +53,9 @@ std::string suspectSentence(const Diagnosis& diagnosis) {
 }
 
 std::string_view nameOf(Suspect::Basis basis) {
-    return std::array{"stopped",    "replay", "reference-program", "program", "growth",
-                      "simulation", "record", "record-alone",      "overflow"}[static_cast<std::size_t>(basis)];
+    return std::array{
+        "stopped",    "replay", "reference-program", "program",  "growth",
+        "simulation", "record", "record-alone",      "overflow", "exported"}[static_cast<std::size_t>(basis)];
 }
 
 std::string evidenceSentence(const Suspect& suspect) {
@@ -65,6 +66,9 @@ std::string evidenceSentence(const Suspect& suspect) {
     if (suspect.cause.kind == CauseKind::StaleState) return "Its kernel is right for what the buffer held.";
     if (suspect.cause.kind == CauseKind::Overwritten)
         return "The values that it left there give the wrong results that were logged after it.";
+    if (suspect.cause.kind == CauseKind::CoarseTable)
+        return fmt::format("What the device gave is off{} from the graph, and is what a simulation of the table gives.",
+                           size);
     if (suspect.basis == Suspect::Basis::Replay && suspect.stage == Stage::Lowering)
         return fmt::format("Its TOSA operators are off{} on Arm's reference model, before Vela or an NPU has any part.",
                            size);
@@ -81,7 +85,10 @@ std::string evidenceSentence(const Suspect& suspect) {
                            size, precision);
     switch (suspect.basis) {
     case Suspect::Basis::Simulation: return "Found by simulating the model with each quantiser left in float.";
-    case Suspect::Basis::Overflow: return "Found by simulating the model with and without that overflow.";
+    case Suspect::Basis::Overflow: return "Found by simulating the model with and without its narrow dtype.";
+    case Suspect::Basis::Exported:
+        return fmt::format(
+            "The edge graph is off{} from the graph that PyTorch exported here, so no backend is at fault.", size);
     case Suspect::Basis::Record:
         return fmt::format(
             "The compiled graph is off{} from the ETRecord's here, and only the ETRecord's gives the expected outputs. "

@@ -7,6 +7,7 @@
 
 #include "core/base/text.h"
 #include "core/formats/executorch/bundle.h"
+#include "core/formats/executorch/constant_methods.h"
 #include "core/program/interface.h"
 #include "core/report/kernel_report.h"
 #include "core/report/program_report.h"

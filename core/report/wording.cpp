@@ -188,7 +188,10 @@ std::string_view nameOf(Cure::Action action) {
                                   "set-bits",
                                   "leave-in-float",
                                   "shrink-mask",
-                                  "separate-parts"};
+                                  "separate-parts",
+                                  "avoid-table",
+                                  "raise-weight-scale",
+                                  "rewrite-op"};
     return names[static_cast<std::size_t>(action)];
 }
 
@@ -200,7 +203,9 @@ std::string cureClause(const Cure& cure) {
     case Action::None: break;
     case Action::MakeInputContiguous: return "Give this op contiguous tensors, as with .contiguous() before it";
     case Action::MakeWeightContiguous: return "Make that weight contiguous before the export";
-    case Action::WidenDtype: return "Run this op in a wider dtype, or bring its input nearer to zero first";
+    case Action::WidenDtype:
+        if (cure.bits > 0) return fmt::format("Keep this op in float{}, with those that read its result", cure.bits);
+        return "Run this op in a wider dtype, or bring its input nearer to zero first";
     case Action::KeepMethodLoaded:
         return "Keep the method loaded for the whole chat: loading it again clears its cache";
     case Action::PlanWithoutReuse:
@@ -215,6 +220,9 @@ std::string cureClause(const Cure& cure) {
     case Action::LeaveInFloat: return "Leave this layer in float";
     case Action::ShrinkMask: return fmt::format("Mask with {} instead", formatNumber(cure.value));
     case Action::SeparateParts: return "Keep the parts separate, as outputs of their own";
+    case Action::AvoidTable: return "Keep such inputs from it, as with a larger epsilon, or run it on the CPU";
+    case Action::RaiseWeightScale: return "Give its weights' observer a larger eps, or quantise them per tensor";
+    case Action::RewriteOp: return "Write it with other ops, or give its arguments one dtype first";
     }
     return {};
 }

@@ -214,10 +214,12 @@ private:
                      fmt::format("{}: line {}: no model has a capture for the device \"{}\".{}", file_.path.string(),
                                  devices.keys[i].line, own.name, didYouMean(own.name, used))});
             }
-            if (fields) requireKeys(fields, "a device", "tags on runner threads command timeout time-unit");
+            if (fields) requireKeys(fields, "a device", "tags on runner threads command timeout time-unit precision");
             for (const Yaml& tag : listIn(fields["tags"])) own.tags.push_back(text(tag, "a tag"));
             own.timeUnit = timeUnitFromName(
                 word(fields["time-unit"], "a time unit", {timeUnitNames.begin(), timeUnitNames.end()}));
+            own.precision = floatFormatFromName(
+                word(fields["precision"], "a precision", {floatFormatNames.begin(), floatFormatNames.end()}));
             own.timeout = amount(fields["timeout"], "timeout, in seconds,").value_or(own.timeout);
             if (fields["command"]) own.command = readCommand(fields["command"]);
             readRunning(fields, own);

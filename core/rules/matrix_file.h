@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "core/capture/float_format.h"
 #include "core/devices/run_request.h"
 #include "core/rules/rules.h"
 
@@ -19,6 +20,7 @@ struct MatrixFile {
         std::vector<std::string> command;           ///< with placeholders
         double timeout = RunRequest::usualSeconds;  ///< seconds
         std::optional<TimeUnit> timeUnit;
+        std::optional<FloatFormat> precision;
         std::string on;  ///< where etscope runs programs itself, in place of a command
         Path runner;
         std::vector<int> threads;

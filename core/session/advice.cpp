@@ -27,6 +27,7 @@ constexpr auto flagControls = std::to_array<FlagControl>({
     {"--method", "“Method”", Control::Method},
     {"--case", "“Test case”", Control::TestCase},
     {"--time-unit", "“Time unit”", Control::TimeUnit},
+    {"--precision", "“Precision”", Control::Precision},
     {"--dtype and --shape", "“Dtype and shape”", Control::RawTensors},
     {"--quantised SCALE,ZERO", "the scale under “Dtype and shape”", Control::RawTensors},
     {"--reference-run", "“Reference run”", Control::Limits},
@@ -47,10 +48,10 @@ constexpr auto flagControls = std::to_array<FlagControl>({
 }  // namespace
 
 std::string_view titleOf(Control control) {
-    constexpr std::array titles = {"ETDump…",    "Debug buffer…", "Program…",         "ETRecord…",  "Weights…",
-                                   "Inputs…",    "Outputs…",      "Artifacts…",       "Tokenizer…", "Method…",
-                                   "Test case…", "Time unit…",    "Dtype and shape…", "Limits…",    "Swap the sides",
-                                   "Checkout…",  "Find the op…",  "Reference…"};
+    constexpr std::array titles = {"ETDump…",        "Debug buffer…", "Program…",     "ETRecord…",        "Weights…",
+                                   "Inputs…",        "Outputs…",      "Artifacts…",   "Tokenizer…",       "Method…",
+                                   "Test case…",     "Time unit…",    "Precision…",   "Dtype and shape…", "Limits…",
+                                   "Swap the sides", "Checkout…",     "Find the op…", "Reference…"};
     return titles.at(static_cast<std::size_t>(control));
 }
 

@@ -20,6 +20,7 @@ enum class Control : std::uint8_t {
     Method,
     TestCase,
     TimeUnit,
+    Precision,
     RawTensors,
     Limits,
     Swap,

@@ -78,7 +78,9 @@ void addFaultChoices(Selection& selection, const Graph& graph, const std::vector
     if (suspect->cause.kind == CauseKind::Miscompiled && suspect->tensors.diff.compared())
         addChoice(selection, {"compiled against the ETRecord", suspect->tensors, "ETRecord"}, true);
     if (suspect->basis == Basis::Overflow)
-        addChoice(selection, {"output in float16", suspect->tensors, "float32"}, true);
+        addChoice(selection, {"output in its narrow dtype", suspect->tensors, "float32"}, true);
+    if (suspect->basis == Basis::Exported && suspect->tensors.diff.compared())
+        addChoice(selection, {"edge graph against the exported one", suspect->tensors, "exported"}, true);
 }
 
 void addQuantiserChoices(Selection& selection, const Graph& graph, const Node& node, const Progress& progress) {

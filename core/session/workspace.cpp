@@ -58,6 +58,7 @@ void writeRequest(JsonWriter& out, const CaptureRequest& request, const Path& fo
     });
     out.field("method", request.method);
     out.field("case", request.testCase);
+    if (request.precision) out.field("precision", nameOf(*request.precision));
     if (request.timeUnit) out.field("time_unit", nameOf(*request.timeUnit));
 }
 
@@ -87,6 +88,7 @@ CaptureRequest readRequest(const Fields& fields, const Path& folder) {
     request.labels = resolve(fields.text("labels"));
     request.method = fields.text("method");
     request.testCase = fields.index("case");
+    request.precision = fields.word("precision", floatFormatFromName);
     request.timeUnit = fields.word("time_unit", timeUnitFromName);
     return request;
 }

@@ -165,7 +165,7 @@ private slots:
         const TempFolder bare(samplePath("story-astray"));
         bare.remove("etrecord.bin");
         const Diagnosis result = compare(openStudy({samplePath("story-float")}), openStudy({bare.path()}));
-        QVERIFY(result.runs.at(0).sameInputs);
+        QVERIFY(result.runs.at(0).sameInputs());
         QCOMPARE(std::ranges::count(result.suspects, Suspect::Basis::Program, &Suspect::basis), 0);
     }
 

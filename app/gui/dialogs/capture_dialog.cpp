@@ -34,7 +34,8 @@ CaptureDialog::CaptureDialog(const Capture* opened, const CaptureRequest& given,
       tensors_(given.tensors),
       method_(makeCombo(tr("Method"), {tr("inferred")})),
       case_(new QSpinBox),
-      unit_(makeTimeUnitCombo(tr("Time unit"), tr("assumed"))) {
+      unit_(makeTimeUnitCombo(tr("Time unit"), tr("assumed"))),
+      precision_(makeCombo(tr("Precision"), {tr("inferred")})) {
     const Capture unopened{.label = given.path.filename().string()};
     const Capture& capture = opened ? *opened : unopened;
     setWindowTitle(toQt(capture.label));
@@ -62,9 +63,13 @@ CaptureDialog::CaptureDialog(const Capture* opened, const CaptureRequest& given,
     case_->setSpecialValueText(tr("inferred"));
     case_->setValue(given.testCase.value_or(-1));
     unit_->setCurrentIndex(given.timeUnit ? 1 + static_cast<int>(*given.timeUnit) : 0);
+    for (const std::string_view name : floatFormatNames) precision_->addItem(toQt(name));
+    if (given.precision) precision_->setCurrentText(toQt(nameOf(*given.precision)));
+    precision_->setToolTip(tr("What the delegate calls compute floats in"));
     form->addRow(tr("Method"), method_);
     form->addRow(tr("Test case"), case_);
     form->addRow(tr("Time unit"), unit_);
+    form->addRow(tr("Precision"), precision_);
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Ok | QDialogButtonBox::Cancel);
     // Of the fields above, loose tensors have a use only for the program, which lends raw bytes a shape.
     const bool isLoose = capture.kind == Capture::Kind::Tensors;
@@ -140,7 +145,7 @@ bool CaptureDialog::chooseFiles(Part part) {
 bool CaptureDialog::askFor(Control control) {
     // Both are in the order of Control.
     constexpr std::array parts = {Dump, Buffer, Program, Record, Data, Inputs, Outputs, Artifacts, Tokenizer};
-    const std::array<QWidget*, 4> others = {method_, case_, unit_, dtype_};
+    const std::array<QWidget*, 5> others = {method_, case_, unit_, precision_, dtype_};
     const auto place = static_cast<std::size_t>(control);
     if (place < parts.size()) return chooseFiles(parts[place]);
     if (QWidget* field = others.at(place - parts.size())) field->setFocus();
@@ -180,6 +185,7 @@ CaptureRequest CaptureDialog::request() const {
             .inputs = several(Inputs),
             .artifacts = several(Artifacts),
             .tensors = tensors,
+            .precision = floatFormatFromName(precision_->currentText().toStdString()),
             .labels = one(Labels),
             .log = one(Log),
             .runtimes = several(Runtimes)};

@@ -58,6 +58,7 @@ private:
     QComboBox* method_;
     QSpinBox* case_;
     QComboBox* unit_;
+    QComboBox* precision_;
     // These are null unless the capture is loose tensors.
     QComboBox* dtype_ = nullptr;
     QLineEdit* shape_ = nullptr;

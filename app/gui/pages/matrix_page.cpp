@@ -237,7 +237,9 @@ void MatrixPage::choose(const MatrixCell* cell, const std::optional<OpAddress>& 
     const MatrixFile& file = matrix_->file;
     const auto& paths = std::ranges::find(file.models, cell->subject.model, &MatrixFile::Model::name)->captures;
     const auto requestOf = [&](const std::string& device) {
-        return CaptureRequest{.path = paths.at(device), .timeUnit = file.device(device).timeUnit};
+        return CaptureRequest{.path = paths.at(device),
+                              .timeUnit = file.device(device).timeUnit,
+                              .precision = file.device(device).precision};
     };
     Workspace workspace{{.target = requestOf(cell->subject.device),
                          .rules = file.path,

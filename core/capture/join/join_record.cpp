@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "core/capture/join/join_compiled.h"
 #include "core/capture/join/lost_handles.h"
+#include "core/capture/join/restore_quantisers.h"
 #include "core/formats/executorch/etrecord.h"
 #include "core/formats/executorch/graph_edges.h"
 #include "core/formats/executorch/op_name.h"
@@ -333,6 +334,7 @@ void joinRecord(Capture& capture, Program* program) {
         method.graph = record.graph(method.name);
         if (method.graph)
             NodeAssigner(method, program ? opsOf(*method.plan) : known[method.name], recorded->second).run();
+        if (method.graph) restoreQuantisers(method, record);
         placeProductsWithoutHandles(method);
     }
 }

@@ -34,9 +34,10 @@ void checkTapsWithRecord(const MethodInfo& method, const MethodTaps& tapped, con
                  node, producer.empty() ? "no op" : producer);
     }
     // The model itself may have come to return the very value that was once tapped.
-    if (const auto own = record.exportedOutputCount(method.name); own && *own > tapped.ownOutputs)
+    const auto exported = record.exportedGraph(method.name);
+    if (exported && std::ssize(exported->outputs) > tapped.ownOutputs)
         fail("it gives {} {} of its own, but in the ETRecord the model returns {}", method.name,
-             counted(tapped.ownOutputs, "output"), *own);
+             counted(tapped.ownOutputs, "output"), exported->outputs.size());
 }
 
 /// A node is named after its op, so the kernel that gives an output can refute a tap. It cannot confirm one.

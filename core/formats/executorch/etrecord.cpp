@@ -13,6 +13,9 @@ namespace {
 
 const char* const marker = "ETRECORD_V0";
 const char* const exportedEntry = "exported_program";
+const char* const edgeEntry = "edge_dialect_exported_program";
+constexpr std::string_view transformedEntry = "edge_after_transform";
+const char* const exportedIdEntry = "export_graph_id";
 const char* const outputsEntry = "reference_outputs";
 
 /// Runs `read` on an entry's bytes, and names the entry in any error.
@@ -56,6 +59,7 @@ Record::Record(Bytes bytes, std::shared_ptr<const void> owner) : archive_(bytes,
             }
         }
     };
+    if (archive_.has(exportedIdEntry)) exportedId_ = parseInteger(asText(archive_.view(exportedIdEntry).bytes));
     forEachEntry("debug_handle_map", [](RecordedInstruction& instruction, const Json& entry) {
         instruction.isDelegate = entry.isArray();
         for (const Json& handle : entry.isArray() ? entry.items() : std::vector{entry}) {
@@ -78,7 +82,7 @@ std::string Record::graphEntry(const std::string& method) const {
     // The graph of a single method is saved as "forward" whatever its name, and before 1.2 under no name at all.
     const bool isOnly = std::ranges::count_if(methods_, [](const auto& entry) { return !entry.second.empty(); }) <= 1;
     // Where transform passes ran, the program's ops are those of the graph after them.
-    for (const char* base : {"edge_after_transform", "edge_dialect_exported_program"}) {
+    for (const std::string& base : {std::string(transformedEntry), std::string(edgeEntry)}) {
         if (std::string entry = fmt::format("{}/{}", base, method); archive_.has(entry)) return entry;
         if (!isOnly && method != "forward") continue;
         if (std::string entry = fmt::format("{}/forward", base); archive_.has(entry)) return entry;
@@ -88,7 +92,14 @@ std::string Record::graphEntry(const std::string& method) const {
 }
 
 std::shared_ptr<const ExportGraph> Record::graph(const std::string& method) const {
-    const std::string entry = graphEntry(method);
+    return graphAt(graphEntry(method));
+}
+
+std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) const {
+    return weightsAt(graphEntry(method));
+}
+
+std::shared_ptr<const ExportGraph> Record::graphAt(const std::string& entry) const {
     const std::scoped_lock lock(mutex_);
     auto& graph = graphs_[entry];
     if (!graph && !entry.empty()) {
@@ -98,9 +109,8 @@ std::shared_ptr<const ExportGraph> Record::graph(const std::string& method) cons
     return graph;
 }
 
-std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) const {
-    const std::string entry = graphEntry(method);
-    const std::shared_ptr<const ExportGraph> lowered = graph(method);
+std::shared_ptr<const NamedTensors> Record::weightsAt(const std::string& entry) const {
+    const std::shared_ptr<const ExportGraph> lowered = graphAt(entry);
     const std::scoped_lock lock(mutex_);
     auto& weights = weights_[entry];
     if (!weights) {
@@ -122,12 +132,24 @@ std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) c
     return weights;
 }
 
-std::optional<std::int64_t> Record::exportedOutputCount(const std::string& method) const {
+std::shared_ptr<const ExportGraph> Record::graphBeforeTransforms(const std::string& method) const {
+    const std::string after = graphEntry(method);
+    if (!after.starts_with(transformedEntry)) return nullptr;
+    const std::string before = edgeEntry + after.substr(transformedEntry.size());
+    return archive_.has(before) ? graphAt(before) : nullptr;
+}
+
+std::shared_ptr<const ExportGraph> Record::exportedGraph(const std::string& method) const {
     // A record keeps this graph only for "forward".
-    if (method != "forward" || !archive_.has(exportedEntry)) return std::nullopt;
-    const std::scoped_lock lock(mutex_);
-    return readEntry(archive_, exportedEntry,
-                     [](const SharedBytes& text) { return std::ssize(readExportGraph(asText(text.bytes)).outputs); });
+    return method == "forward" && archive_.has(exportedEntry) ? graphAt(exportedEntry) : nullptr;
+}
+
+std::shared_ptr<const NamedTensors> Record::exportedWeights() const {
+    return weightsAt(exportedEntry);
+}
+
+std::string Record::exportedNodeOf(const ExportNode& node) const {
+    return exportedId_ ? ancestorOf(node, *exportedId_) : "";
 }
 
 bool Record::hasReferenceOutputs() const {

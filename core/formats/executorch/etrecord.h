@@ -38,18 +38,28 @@ public:
     std::shared_ptr<const ExportGraph> graph(const std::string& method) const;
     /// The weights of that graph, by key. Throws an Error if they are damaged.
     std::shared_ptr<const NamedTensors> weights(const std::string& method) const;
-    /// How many outputs the method had as it was exported, before any pass; nothing if the record does not say. Throws
-    /// an Error if that graph is damaged.
-    std::optional<std::int64_t> exportedOutputCount(const std::string& method) const;
+    /// The edge graph before the transform passes, or null if none ran. Throws an Error if it is damaged.
+    std::shared_ptr<const ExportGraph> graphBeforeTransforms(const std::string& method) const;
+
+    /// The method as PyTorch exported it, before any pass, or null if the record does not have that. These two throw an
+    /// Error if it is damaged.
+    std::shared_ptr<const ExportGraph> exportedGraph(const std::string& method) const;
+    std::shared_ptr<const NamedTensors> exportedWeights() const;
+    /// The name of the exported graph's node that a node of an edge graph comes from. Empty if that is not known.
+    std::string exportedNodeOf(const ExportNode& node) const;
+
     bool hasReferenceOutputs() const;
     /// Named "method.case.output". Throws an Error if they are damaged.
     NamedTensors referenceOutputs() const;
 
 private:
     std::string graphEntry(const std::string& method) const;
+    std::shared_ptr<const ExportGraph> graphAt(const std::string& entry) const;
+    std::shared_ptr<const NamedTensors> weightsAt(const std::string& entry) const;
 
     ZipArchive archive_;
     std::map<std::string, Instructions> methods_;
+    std::optional<std::int64_t> exportedId_;  ///< by which the lineage of nodes knows the exported graph
     mutable std::mutex mutex_;
     mutable std::map<std::string, std::shared_ptr<const ExportGraph>> graphs_;
     mutable std::map<std::string, std::shared_ptr<const NamedTensors>> weights_;

@@ -177,6 +177,7 @@ std::vector<Json> readNodes(const Json& source, ExportGraph& graph, LoweredParti
             stored["name"].isNull() && !node.outputs.empty() ? node.outputs[0] : printable(stored["name"].text());
         const Json metadata = stored["metadata"];
         node.handle = parseInteger(metadata["debug_handle"].text()).value_or(0);
+        node.lineage = metadata["from_node"].text();
         node.source.stack = parseTraceback(metadata["stack_trace"].text());
         parseModuleStack(metadata["nn_module_stack"].text(), node.source);
     }
@@ -231,6 +232,21 @@ ExportGraph readExportGraph(std::string_view json) {
     const Json module = document.root()["graph_module"];
     if (!module["graph"]["nodes"].isArray()) fail("it holds no graph");
     return readModule(module, false);
+}
+
+std::string ancestorOf(const ExportNode& node, std::int64_t graphId) {
+    if (node.lineage.empty()) return {};
+    try {
+        const JsonDocument document(node.lineage);
+        for (std::vector<Json> parents = document.root().items(); !parents.empty();) {
+            const Json parent = parents.back();
+            if (parent["graph_id"].integer() == graphId) return printable(parent["name"].text());
+            parents = parent["from_node"].items();
+        }
+    } catch (const Error&) {  // the graph is usable without it
+        return {};
+    }
+    return {};
 }
 
 }  // namespace etscope

@@ -29,6 +29,7 @@ struct ExportNode {
     std::vector<std::string> outputs;
     std::int64_t handle = 0;  ///< 0 if it has none
     Source source;
+    std::string lineage;  ///< JSON: the nodes that it descends from, pass by pass
     /// It comes from a compiled graph that does not keep the name or the arguments that the exporter gave the op.
     bool respelled = false;
 };
@@ -53,5 +54,8 @@ struct ExportGraph {
 /// Reads the graph JSON of any ETRecord. A delegate call is replaced by the ops of its partition, and a call of
 /// `auto_functionalized` by the op that it wraps. Throws an Error that gives the cause.
 ExportGraph readExportGraph(std::string_view json);
+
+/// The name of the node that a node descends from, in the graph with that id. Empty if that is not known.
+std::string ancestorOf(const ExportNode& node, std::int64_t graphId);
 
 }  // namespace etscope

@@ -135,10 +135,13 @@ private:
         if (const auto* call = step.action_as_RunDelegate()) {
             if (static_cast<std::size_t>(call->delegate()) >= method.delegates.size())
                 fail("it calls delegate {}, which it does not list", call->delegate());
+            std::uint64_t scratchBytes = 0;
+            forEachTable(call->scratch(), [&](const stored::Scratch& scratch) { scratchBytes += scratch.bytes(); });
             return {.kind = OpKind::Delegate,
                     .name = copier_.text(plan.delegates()->Get(call->delegate())->backend()),
                     .inputs = ids(call->args()),
-                    .delegate = call->delegate()};
+                    .delegate = call->delegate(),
+                    .scratchBytes = scratchBytes};
         }
         if (const auto* move = step.action_as_Move())
             return {OpKind::Move, "MOVE_CALL", {checked(move->source())}, {checked(move->destination())}};

@@ -54,13 +54,14 @@ enum class OpKind : std::uint8_t { Kernel, Delegate, Move, Jump, Free };
 
 struct Instruction {
     OpKind kind = OpKind::Kernel;
-    std::string name;          ///< "aten::add.out", or a backend's id
-    std::vector<int> inputs;   ///< value ids, in the order of the signature, without the out arguments
-    std::vector<int> outputs;  ///< value ids, with lists expanded
-    bool inPlace = false;      ///< it also overwrites its first input
-    bool returnsList = false;  ///< its outputs are one list, which the runtime logs as one value
-    int delegate = -1;         ///< index into Method::delegates
-    Source source;             ///< only if the program was exported with stack traces
+    std::string name;                ///< "aten::add.out", or a backend's id
+    std::vector<int> inputs;         ///< value ids, in the order of the signature, without the out arguments
+    std::vector<int> outputs;        ///< value ids, with lists expanded
+    bool inPlace = false;            ///< it also overwrites its first input
+    bool returnsList = false;        ///< its outputs are one list, which the runtime logs as one value
+    int delegate = -1;               ///< index into Method::delegates
+    std::uint64_t scratchBytes = 0;  ///< that are planned for a delegate call to work in
+    Source source;                   ///< only if the program was exported with stack traces
 
     /// A delegate's arguments are its inputs, then its outputs, with no mark between them.
     void setOutputCount(std::size_t count);

@@ -139,7 +139,8 @@ OpRules activationOps() {
     OpRules rules = allElementwise({
         library("reciprocal", [](double x) { return 1 / x; }).with(risky).mistakenFor("it gives NaN for 0, not infinity", givingNanWhere(isZero)),
         library("sqrt", [](double x) { return std::sqrt(x); }).with(risky).mistakenFor("it gives NaN for 0", givingNanWhere(isZero))
-            .mistakenFor("it gives NaN for infinity", givingNanWhere([](double x) { return x == INFINITY; })),
+            .mistakenFor("it gives NaN for infinity", givingNanWhere([](double x) { return x == INFINITY; }))
+            .mistakenFor("it gives 0 for a negative number, not NaN", mapping([](double x) { return Inexact{x < 0 ? 0 : std::sqrt(x), std::sqrt(std::abs(x))}; })),
         library("rsqrt", [](double x) { return 1 / std::sqrt(x); }).with(risky).mistakenFor("it gives NaN for 0, not infinity", givingNanWhere(isZero)),
         library("square", [](double x) { return x * x; }).inFamily("pow"),
         library("tanh", [](double x) { return std::tanh(x); }).with(risky)

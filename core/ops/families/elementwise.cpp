@@ -73,7 +73,7 @@ OpRule addition(std::string_view names, double otherSign, bool reversed) {
         "it ignores alpha", withNumber("alpha", 1, 1));
     if (otherSign < 0)
         rule = std::move(rule).mistakenFor("it subtracts the other way round", weightedSum(otherSign, !reversed));
-    return withNarrowIntegers(std::move(rule));
+    return withNarrowIntegers(std::move(rule)).with(Trait::KeepsNan);
 }
 
 enum class Quotient { Floor, Trunc };
@@ -181,9 +181,9 @@ OpRules elementwiseOps() {
         addition("add", 1, false),
         addition("sub", -1, false),
         addition("rsub", -1, true),
-        withNarrowIntegers({"mul", "self other", times}),
+        withNarrowIntegers({"mul", "self other", times}).with(Trait::KeepsNan),
         withNarrowIntegers({"div", "self other rounding_mode", divide})
-            .with(Trait::MakesNan)
+            .with(Trait::MakesNan | Trait::KeepsNan)
             .mistakenFor(floors, withMode("rounding_mode", "trunc", "floor"))
             .mistakenFor(truncates, withMode("rounding_mode", "floor", "trunc"))
             .mistakenFor("it divides as integers do", withMode("rounding_mode", "none", "trunc"))

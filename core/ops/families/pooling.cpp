@@ -211,6 +211,7 @@ OpRules poolingOps() {
     return {
         OpRule{"max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices",
                "self kernel_size stride padding dilation ceil_mode", maxPool}
+            .with(Trait::Picks)
             .inFamily("max_pool2d")
             .mistakenFor("it pads with zeros, not with minus infinity", maxPoolWithZeros(false))
             .mistakenFor("it starts each maximum from zero", maxPoolWithZeros(true))

@@ -82,9 +82,24 @@ OpRule varianceRule(std::string_view names, std::string_view parameters) {
         .mistakenFor("it gives the unbiased variance, divided by n - 1", corrected(1));
 }
 
+/// Integers wrap. Where a factor or the result has more digits than float64 holds, no value can be given.
+Rounding::Sum wrappedProduct(Row row, DType dtype) {
+    constexpr double mostExact = 0x1p53;
+    constexpr std::uint64_t lowHalf = 0xffffffff;
+    std::uint64_t product = 1;
+    for (const double factor : row) {
+        if (!(std::abs(factor) < mostExact)) return {0, INFINITY};
+        product *= static_cast<std::uint64_t>(static_cast<std::int64_t>(factor));
+    }
+    if (sizeOf(dtype) < sizeof(product)) return {wrapped(static_cast<double>(product & lowHalf), dtype), 0};
+    const auto value = static_cast<double>(static_cast<std::int64_t>(product));
+    return std::abs(value) < mostExact ? Rounding::Sum{value, 0} : Rounding::Sum{0, INFINITY};
+}
+
 Results productsOfRows(const Call& call) {
     const DType dtype = call.dtype();
     return one(reduce(call, [&](Row row) {
+        if (!isFloat(dtype) && dtype != DType::Bool) return wrappedProduct(row, dtype);
         double value = 1;
         double smallest = 1;
         double largest = 1;

@@ -57,11 +57,20 @@ def _calls(steps: Sequence[Inputs], methods: list[str]) -> list[Call]:
     return calls_of(steps, methods[0] if len(methods) == 1 else methods)
 
 
+def _ends(graph: ExportedProgram) -> tuple[int, int]:
+    return len(graph.graph_signature.user_inputs), len(graph.graph_signature.user_outputs)
+
+
 def _finished(manager: ExecutorchProgramManager, calls: list[Call], record: ETRecord | None) -> Lowered:
     edges = record.edge_dialect_program if record else {}
     if isinstance(edges, ExportedProgram):
         edges = dict.fromkeys(manager.methods, edges)
-    return Lowered(manager.buffer, _plans(manager.executorch_program), calls, manager, record, edges, dict(edges))
+    graphs = dict(edges)
+    # The edge graph shares a wrong decomposition with the device, so it gives the expected outputs only if nothing else can.
+    exported = record.exported_program if record else None
+    if exported is not None and list(graphs) == ["forward"] and _ends(exported) == _ends(graphs["forward"]):
+        graphs["forward"] = exported
+    return Lowered(manager.buffer, _plans(manager.executorch_program), calls, manager, record, edges, graphs)
 
 
 def _from_file(path: Path, steps: Sequence[Inputs]) -> Lowered:

@@ -23,7 +23,8 @@ from ._etrecord import edge_programs, own_inputs
 from ._export import Call, Inputs, Model, calls_of, exported_methods, fitted, flat, input_nodes
 from ._logging import logged_nodes
 
-_FORMAT = {"format": "etscope-pytorch", "version": "1"}
+_FORMAT = "etscope-pytorch"
+_VERSIONS = ("1", "2")
 
 
 def _stored(tensor: torch.Tensor) -> torch.Tensor:
@@ -73,6 +74,15 @@ def _bare_graph_json(program: ExportedProgram) -> str:
     return json.dumps({"graph_module": {"graph": graph, "signature": signature}})
 
 
+def _differing(own: list[Any], edge: list[Any]) -> list[tuple[int, torch.Tensor]]:
+    """Those of the model's own outputs, with their places, that the edge graph does not give exactly."""
+    return [
+        (slot, _stored(value))
+        for slot, (value, other) in enumerate(zip(own, edge))
+        if isinstance(value, torch.Tensor) and not (value.dtype == other.dtype and torch.equal(value, other))
+    ]
+
+
 def _is_own(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
@@ -81,7 +91,7 @@ def _is_own(path: Path) -> bool:
             metadata = file.metadata() or {}
     except (OSError, SafetensorError):
         return False
-    return _FORMAT.items() <= metadata.items()
+    return metadata.get("format") == _FORMAT and metadata.get("version") in _VERSIONS
 
 
 def require_replaceable(path: Path) -> None:
@@ -117,6 +127,8 @@ def record_pytorch(
 ) -> Path:
     """Runs a model in PyTorch, and writes every op's outputs to a .safetensors file that etscope takes as a capture.
 
+    The ops are those of the edge graph. The outputs are the model's own, from before any decomposition or pass.
+
     `model` may also be the path of an ETRecord, whose own inputs serve if `inputs` is None. It is read as data, and
     refused if it holds more than tensors and known ops. Of several methods all are run, and the file holds the runs of
     `method`. The other keywords are those of record().
@@ -125,6 +137,7 @@ def record_pytorch(
     """
     output = Path(path)
     require_replaceable(output)
+    graphs: dict[str, ExportedProgram] = {}
     if isinstance(model, str | os.PathLike):
         programs, calls = _from_record(model, [inputs, *more_inputs], method)
     elif inputs is None:
@@ -151,7 +164,7 @@ def record_pytorch(
     ends = {name for names in _ends(program) for name in names}
     inner = {node.name for node in nodes} - weights.keys() if graph_json else set()
 
-    eager, run = Eager(written), 0
+    eager, original, run = Eager(written), Eager(written), 0
     for step, call in enumerate(calls):
         wanted = ends | inner if log_steps is None or step in log_steps else ends
 
@@ -159,10 +172,22 @@ def record_pytorch(
             if isinstance(value, torch.Tensor) and node.name in wanted:
                 tensors[f"{run}/{node.name}"] = _stored(value)
 
-        eager.run(programs[call.method], fitted(call, programs[call.method]), keep if call.method == method else None)
+        given = fitted(call, programs[call.method])
+        outputs, _ = eager.run(programs[call.method], given, keep if call.method == method else None)
+        own_outputs = original.run(graphs[call.method], given)[0] if graphs else []
+        if call.method == method:
+            # The runtime returns the inputs that a method writes to, before its outputs.
+            first = len(program.graph_signature.user_inputs_to_mutate)
+            tensors |= {f"original/{run}/{first + slot}": value for slot, value in _differing(own_outputs, outputs)}
         run += call.method == method
 
-    metadata = {**_FORMAT, "method": method, "graph": graph_json or _bare_graph_json(program)}
+    metadata = {
+        "format": _FORMAT,
+        "version": _VERSIONS[-1],
+        "method": method,
+        "graph": graph_json or _bare_graph_json(program),
+        "outputs": "original" if graphs else "edge",
+    }
     with drafting(output.parent, output.name) as draft:
         save_file(tensors, draft / output.name, metadata)
         put_in_place(draft / output.name, output)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "core/replay/input_mistakes.h"
+#include "core/replay/step_replay.h"
+#include "core/replay/trial.h"
+
+// Tells a mistake in an input that was not logged from what the device made of it. One counts only if simulating it
+// leaves nothing but rounding.
+namespace etscope {
+
+struct OtherInput {
+    std::size_t input = 0;
+    InputMistake mistake;
+    Bindings bindings;  ///< empty for a prompt of another length
+};
+
+/// The usual mistake in one of the method's inputs that gives a wrong trial's outputs, if there is one.
+std::optional<OtherInput> findOtherInput(const Trial& trial, std::size_t input);
+
+/// The same for a prompt that is a token shorter or longer than the graph's, in a run that logged only its outputs.
+std::optional<OtherInput> findOtherPrompt(const Graph& graph, const StepReplayOptions& options);
+
+/// The same run, as it would be with these inputs.
+Graph withInputs(const Graph& graph, std::span<const Tensor> inputs);
+
+}  // namespace etscope

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/model/graph.h"
+
+namespace etscope {
+
+/// The TABLE in which TOSA looks up a function of 16 bits. It has an entry for every 128th input, and draws straight
+/// lines between them. docs/delegates.md says what that costs.
+class WideTable {
+public:
+    static constexpr int entryCount = 513;
+    /// Interpolating costs a smooth function some tens of steps. That is no fault up to a thousandth of the range.
+    static constexpr double harmlessSteps = 64;
+
+    /// Nothing unless the node is such a function of one tensor.
+    static std::optional<WideTable> of(const Graph& graph, const Node& node);
+
+    /// What the table gives for an input, in real numbers.
+    double at(double input) const;
+    /// The nearest result to `value` within its range.
+    double limited(double value) const;
+    /// The spacing of its results.
+    double step() const { return output_.scale; }
+
+    /// Where it is off by more than is harmless, of the inputs whose right result lies in the range of its own.
+    struct Loss {
+        double steps = 0;  ///< at worst; 0 if it is nowhere
+        double from = 0;
+        double to = 0;
+    };
+    Loss loss() const;
+
+private:
+    struct Grid {
+        double scale = 0;
+        double zeroPoint = 0;
+
+        double real(double integer) const { return (integer - zeroPoint) * scale; }
+        double integer(double real) const { return real / scale + zeroPoint; }
+    };
+
+    WideTable(const Graph& graph, const Node& node, Grid input, Grid output);
+    static std::optional<Grid> gridOf(const Value& integers);
+    /// The function's own results for the inputs from the lowest on, so many integers apart.
+    std::vector<double> exactResults(int count, int spacing) const;
+
+    const Graph* graph_;
+    const Node* node_;
+    Grid input_;
+    Grid output_;
+    std::vector<double> entries_;
+};
+
+}  // namespace etscope
