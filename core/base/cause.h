@@ -30,7 +30,7 @@
     ROW(Underflow, "underflow", "Has a result that is too small for its dtype") \
     ROW(Rounding, "rounding", "Has a result whose rounding loses what later ops need") \
     ROW(CoarseTable, "table", "Is looked up in a table that is too coarse where the function is steep") \
-    ROW(WrappedSum, "wrapped-sum", "Has a bias so large that its sum of integers wraps round") \
+    ROW(FullBias, "full-bias", "Is wrong in the channels whose quantised bias fills int32") \
     ROW(Layout, "layout", "Is right for another memory order of an input, a weight or its output") \
     ROW(Variant, "variant", "Computes a near relative of what it should") \
     ROW(Overwritten, "overwritten", "Wrote over a tensor that was still needed") \
@@ -106,7 +106,7 @@ struct Cause {
 
 /// Whether it names the very mistake that gives the wrong values, and not just their pattern.
 constexpr bool isMistake(CauseKind kind) {
-    return kind == CauseKind::Variant || kind == CauseKind::CoarseTable || kind == CauseKind::WrappedSum;
+    return kind == CauseKind::Variant || kind == CauseKind::CoarseTable;
 }
 
 /// Stable: scripts test it.

@@ -60,6 +60,7 @@
     ROW(DuplicateWeights, "duplicate-weights", "Weights are stored twice") \
     ROW(NotQuantised, "not-quantised", "A program's name promises a precision that its weights do not have") \
     ROW(CoarseTable, "coarse-table", "A function of 16 bits is looked up in a table that is far off for some inputs") \
+    ROW(FullBias, "full-bias", "A quantised bias fills int32, so a device's sum may overflow") \
     ROW(MissingBackend, "missing-backend", "The runtime lacks a backend that the program needs") \
     ROW(MissingKernel, "missing-kernel", "The runtime lacks a kernel that the program needs") \
     ROW(NeedsDriver, "needs-driver", "A backend loads a library of its maker, which the runtime does not bring along") \

@@ -158,7 +158,7 @@ private:
     std::vector<Suspect> leapInside(int step) const {
         for (const NodeId id : target_.steps[step].inside) {
             const ErrorGrowth::Link& link = growth_.ofNode(id);
-            if (link.factor() > ErrorGrowth::leap)
+            if (link.factor() > ErrorGrowth::leap && !isRespelling(id))
                 return {{link.pair->target, Stage::Export, Suspect::Basis::Growth,
                          Cause{.evidence = "the simulated tensors leave the reference's here"}, link.error(),
                          *link.pair->worst()}};

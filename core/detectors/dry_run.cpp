@@ -9,6 +9,7 @@
 #include "core/compare/runs.h"
 #include "core/model/precision.h"
 #include "core/quant/quant.h"
+#include "core/replay/cause_region.h"
 #include "core/replay/simulate.h"
 #include "core/tensor/summary.h"
 
@@ -294,6 +295,11 @@ private:
         std::optional<Cause> cause = causeOf(damage, *dtypes_[id], how, harm);
         if (!cause || damage.exact.count() != declared.count()) return std::nullopt;
         cause->cure = {.action = Cure::Action::WidenDtype, .bits = safeBits};
+        constexpr std::size_t mostMarked = 16;
+        for (std::size_t i = 0; damage.isElementwise && cause->kind == CauseKind::Rounding &&
+                                i < std::min(damage.places.size(), mostMarked);
+             ++i)
+            cause->region.push_back(elementBox(unravel(static_cast<std::int64_t>(damage.places[i]), declared.shape())));
         damage.exact.shape = damage.spoilt.shape = declared.shape();
         return Suspect{
             .op = opOf(id),

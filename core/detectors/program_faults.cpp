@@ -5,13 +5,11 @@
 #include "core/base/error.h"
 #include "core/base/parallel.h"
 #include "core/base/text.h"
-#include "core/capture/backend_table.h"
 #include "core/compare/op_names.h"
+#include "core/detectors/integer_limits.h"
 #include "core/formats/executorch/constant_methods.h"
 #include "core/formats/text/vocabulary.h"
-#include "core/model/model.h"
 #include "core/program/interface.h"
-#include "core/replay/wide_tables.h"
 #include "core/tensor/summary.h"
 
 namespace etscope {
@@ -113,37 +111,6 @@ void checkDuplicates(const Capture& capture, const Inventory& inventory, Finding
                         "A weight that a kernel and a backend both read is stored for each."});
 }
 
-void checkTables(const Capture& capture, int method, Findings& findings) {
-    const Method& plan = *capture.methods[method].plan;
-    const auto followsTosa = [](const Delegate& delegate) { return backendOf(delegate.backend).followsTosa(); };
-    if (!capture.methods[method].graph || plan.hasControlFlow() || std::ranges::none_of(plan.delegates, followsTosa))
-        return;
-    const Model model(capture, method);
-    const Graph graph(model.dataflow(model.plannedRun()), &capture, &model.plannedRun(),
-                      {.weights = false, .atBounds = true});
-    std::vector<std::pair<WideTable::Loss, OpId>> coarse;
-    for (const Node& node : graph.nodes) {
-        const std::optional<WideTable> table = node.inner ? WideTable::of(graph, node) : std::nullopt;
-        const WideTable::Loss loss = table ? table->loss() : WideTable::Loss();
-        if (loss.steps > 0)
-            coarse.emplace_back(loss, OpId{method, graph.run->steps[node.step].instruction, node.inner});
-    }
-    if (coarse.empty()) return;
-    const auto [loss, op] = std::ranges::max(coarse, {}, [](const auto& each) { return each.first.steps; });
-    findings.push_back(
-        {Severity::Warning, FindingCode::CoarseTable,
-         fmt::format("{} is looked up in a 16-bit TABLE, which interpolates between {} entries. For inputs from {} to "
-                     "{} that is up to {} off.{}",
-                     opLabel(capture, op), WideTable::entryCount, formatNumber(loss.from), formatNumber(loss.to),
-                     counted(std::llround(loss.steps), "step"),
-                     coarse.size() > 1
-                         ? fmt::format(" {} such a range too.", counted(std::ssize(coarse) - 1, "other op") +
-                                                                    (coarse.size() == 2 ? " has" : " have"))
-                         : ""),
-         "If such inputs occur, keep them from it, as with a larger epsilon, or run the op on the CPU.", std::nullopt,
-         op.instruction});
-}
-
 /// An infinity is meant in a mask or a limit, and never in what is multiplied.
 bool isSpoilt(const StoredWeight& weight, const TensorSummary& summary) {
     const bool isFactor = weight.isScale || weight.role == "weight" ||
@@ -200,8 +167,7 @@ ProgramEvidence examineProgram(const Capture& capture, Weights weights, Progress
     }
     checkPromisedPrecision(capture, inventory, evidence.findings);
     checkDuplicates(capture, inventory, evidence.findings);
-    for (int method = 0; method < std::ssize(capture.methods); ++method)
-        checkTables(capture, method, evidence.findings);
+    checkIntegerLimits(capture, weights, evidence.findings);
     if (weights == Weights::Read) checkWeights(capture, inventory, evidence.findings, progress);
     evidence.conclude();
     return evidence;

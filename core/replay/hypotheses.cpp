@@ -9,11 +9,11 @@
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/model/precision.h"
-#include "core/replay/integer_faults.h"
 #include "core/replay/memory_order.h"
 #include "core/replay/simulate.h"
-#include "core/tensor/encode.h"
+#include "core/replay/wide_tables.h"
 #include "core/tensor/diff.h"
+#include "core/tensor/encode.h"
 
 namespace etscope {
 namespace {
@@ -64,7 +64,7 @@ public:
     }
 
     Explanations run() {
-        tryIntegerFaults();
+        tryTables();
         if (!found_.empty()) return {std::move(found_)};
         tryVariants();
         const bool large = std::ranges::any_of(trial_.outputs, [&](const TrialOutput& output) {
@@ -103,14 +103,12 @@ private:
         return trial_.explains(options);
     }
 
-    /// A device has all its tables and accumulators at once, so they are tried together.
-    void tryIntegerFaults() {
-        for (const auto make : {coarseTables, wrappingSums}) {
-            const std::unique_ptr<IntegerFault> fault = make(graph_, candidates_);
-            const auto instead = [&](NodeId id, const Call& call) { return fault->resultsOf(id, call); };
-            if (fault->nodes.empty() || !fitsEach(fault->nodes, instead) || !fault->worst) continue;
-            return found_.push_back({{fault->worst}, fault->cause()});
-        }
+    /// A device has all its tables at once, so they are tried together.
+    void tryTables() {
+        TableLookups tables(graph_, candidates_);
+        const auto lookUp = [&](NodeId id, const Call& call) { return tables.resultsOf(id, call); };
+        if (!tables.nodes.empty() && fitsEach(tables.nodes, lookUp) && tables.worst)
+            found_.push_back({{tables.worst}, tables.cause()});
     }
 
     void tryVariants() {
@@ -224,16 +222,12 @@ Explanations explain(const Trial& trial, const std::vector<NodeId>& candidates, 
 }
 
 void holdToTables(Trial& trial) {
-    const std::unique_ptr<IntegerFault> tables = coarseTables(trial.graph, trial.nodes);
-    if (tables->nodes.empty()) return;
+    TableLookups tables(trial.graph, trial.nodes);
+    if (tables.nodes.empty()) return;
     EvaluationOptions options = trial.evaluation;
-    options.hook = [&](NodeId id, const Call& call) {
-        return std::ranges::count(tables->nodes, id) > 0 ? tables->resultsOf(id, call) : call.run();
-    };
-    std::vector<ValueId> targets;
-    std::ranges::transform(trial.outputs, std::back_inserter(targets), &TrialOutput::target);
-    const std::vector<Array> results = evaluate(trial.graph, targets, options);
-    for (std::size_t i = 0; i < results.size() && tables->worst; ++i) {
+    options.hook = [&](NodeId id, const Call& call) { return tables.resultsOf(id, call); };
+    const std::vector<Array> results = evaluate(trial.graph, trial.targets(), options);
+    for (std::size_t i = 0; i < results.size() && tables.worst; ++i) {
         TrialOutput& output = trial.outputs[i];
         const double left = diff(viewOf(results[i]).reshaped(output.actual.shape()), output.actual).relativeError();
         output.judgement.wrong = clearlyCloser * left < output.judgement.relativeError;
@@ -258,10 +252,7 @@ std::vector<NodeId> unstableAmong(const Trial& trial, const std::vector<NodeId>&
             found.push_back(node);
         return careful;
     };
-    std::vector<ValueId> targets;
-    targets.reserve(trial.outputs.size());
-    for (const TrialOutput& output : trial.outputs) targets.push_back(output.target);
-    evaluate(trial.graph, targets, options);
+    evaluate(trial.graph, trial.targets(), options);
     return found;
 }
 

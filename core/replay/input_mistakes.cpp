@@ -159,8 +159,8 @@ private:
              isNormalised},
             [&by](const Array& x) { return normalised(scaledBy(denormalised(x, by), whitePixel), by); });
         if (by.mean[0] == by.mean[colours - 1]) return;
-        add({fmt::format("{}, from before it was normalised with {}", reversedColours, by.name), convertColours, false,
-             isNormalised},
+        add({fmt::format("had its channels reversed, red for blue, before it was normalised with {}", by.name),
+             convertColours, false, isNormalised},
             [&by](const Array& x) { return normalised(withColoursReversed(denormalised(x, by)), by); });
     }
 

@@ -8,6 +8,7 @@
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/replay/cause.h"
+#include "core/replay/full_biases.h"
 #include "core/replay/hypotheses.h"
 
 namespace etscope {
@@ -100,6 +101,8 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
         if (nodes.size() > 1)
             fault.cause.evidence =
                 fmt::format("each of {} ops could explain it; for the first, {}", nodes.size(), fault.cause.evidence);
+    } else if (auto cause = nodes.size() == 1 ? fullBiasCause(graph, graph.nodes[nodes[0]], worst) : std::nullopt) {
+        fault.cause = std::move(*cause);
     } else {
         fault.cause =
             unstable ? unstableCause(worst) : nameCause(worst.expected, worst.actual.values(), worst.logged.dtype());

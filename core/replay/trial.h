@@ -32,6 +32,7 @@ public:
     /// Evaluates and judges every output. Throws an Error that says why that cannot be done.
     void run();
     bool isWrong() const;
+    std::vector<ValueId> targets() const;
     /// The same trial, for some of the outputs.
     Trial only(const std::vector<std::size_t>& chosen) const;
     /// Whether these options give every output but for rounding, NaN for NaN. `reorder`, if given, changes each result
@@ -46,7 +47,6 @@ public:
     bool matches(Array result, const TrialOutput& output) const;
 
 private:
-    std::vector<ValueId> targets() const;
     Judgement judged(Array& result, const TrialOutput& output) const;
     void noteNans(const std::vector<Array>& results);
     bool areNansSure(const Interpreter& interpreter, std::size_t output, const std::vector<std::size_t>& places) const;

@@ -1,7 +1,11 @@
 #include "core/replay/wide_tables.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
+
+#include "core/base/text.h"
 
 namespace etscope {
 namespace {
@@ -86,6 +90,39 @@ WideTable::Loss WideTable::loss() const {
         found = {std::max(found.steps, steps), found.steps == 0 ? input : found.from, input};
     }
     return found;
+}
+
+TableLookups::TableLookups(const Graph& graph, const std::vector<NodeId>& among) {
+    for (const NodeId id : among) {
+        const std::optional<WideTable> table = WideTable::of(graph, graph.nodes[id]);
+        if (!table) continue;
+        tables_.emplace(id, *table);
+        nodes.push_back(id);
+    }
+}
+
+Results TableLookups::resultsOf(NodeId id, const Call& call) {
+    if (!tables_.contains(id)) return call.run();
+    const WideTable& table = tables_.at(id);
+    const std::vector<double> inputs = call.tensor("self").values;
+    Results results = call.run();
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const double exact = std::exchange(results[0].values[i], table.at(inputs[i]));
+        const double steps = std::abs(results[0].values[i] - table.limited(exact)) / table.step();
+        if (!(steps > worstSteps_)) continue;
+        worst = id;
+        worstSteps_ = steps;
+        worstInput_ = inputs[i];
+    }
+    return results;
+}
+
+Cause TableLookups::cause() const {
+    return {.kind = CauseKind::CoarseTable,
+            .evidence = fmt::format(
+                "its 16-bit TABLE interpolates between {} entries, which is {} off for an input of {}",
+                WideTable::entryCount, counted(std::llround(worstSteps_), "step"), formatNumber(worstInput_)),
+            .cure = {Cure::Action::AvoidTable}};
 }
 
 }  // namespace etscope

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
+#include "core/base/cause.h"
 #include "core/model/graph.h"
 
 namespace etscope {
@@ -52,6 +54,25 @@ private:
     Grid input_;
     Grid output_;
     std::vector<double> entries_;
+};
+
+/// Works out the nodes that have such a table as the device does, and notes which of them loses most.
+class TableLookups {
+public:
+    TableLookups(const Graph& graph, const std::vector<NodeId>& among);
+
+    std::vector<NodeId> nodes;
+    NodeId worst;  ///< none until one has lost more than is harmless
+
+    /// For any other node, what its op gives.
+    Results resultsOf(NodeId id, const Call& call);
+    /// Of the worst.
+    Cause cause() const;
+
+private:
+    std::map<NodeId, WideTable> tables_;
+    double worstSteps_ = WideTable::harmlessSteps;
+    double worstInput_ = 0;
 };
 
 }  // namespace etscope

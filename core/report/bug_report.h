@@ -41,7 +41,7 @@ struct ReportContent {
     std::array<std::string, 2> tracedDevices;  ///< as a profiler's trace names them
     std::vector<Section> opFigures;            ///< what a backend's compiler says of the op
     std::vector<Section> traceTotals;
-    bool quantisersDissent = false;  ///< their ranking blames a layer that the diagnosis does not
+    bool quantisersDissent = false;  ///< their ranking leads with another fault than the diagnosis does
     Findings findings;
     std::shared_ptr<const QuantReport> quantisation;  ///< may be null
     std::shared_ptr<const ProfileReport> profile;     ///< may be null

@@ -183,6 +183,12 @@ std::string unexplainedSentence(const Diagnosis& diagnosis) {
         diagnosis.target->capture->kind == Capture::Kind::Tensors)
         return "If a board gave them for the same program and inputs, Vela or the NPU is probably at fault. Open them "
                "as that program's outputs to be sure.";
+    if (const std::optional<double> snr = diagnosis.evidence->noise.missesDevice)
+        return fmt::format(
+            "The device's outputs are {:.1f} dB from a simulation of the graph, which is more than its quantisers and "
+            "its rounding explain. "
+            "A backend is probably wrong, and taps would show where.",
+            *snr);
     if (diagnosis.evidence->divergence.looked()) return simulationSentence(diagnosis) + trendSentence(diagnosis);
     if (!diagnosis.evidence->kernels.looked()) return {};
     const bool ofExport = diagnosis.stage(Stage::Export).status == StageCheck::Status::Fault;

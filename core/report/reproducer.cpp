@@ -208,8 +208,11 @@ void writeReproducer(const Diagnosis& diagnosis, const ReportedFault& fault, con
         out.field("evidence", censor(suspect.cause.evidence));
         out.field("evidence_of", fault.evidenceRun ? fmt::format("run {}", int{fault.evidenceRun}) : "all runs");
         out.object("tolerance", [&] {
-            out.field("rtol", suspect.tensors.diff.tolerance.rtol);
-            out.field("atol", suspect.tensors.diff.tolerance.atol);
+            // What a narrow dtype changes can be tiny here, and still ruin a later op.
+            const Tolerance limits =
+                suspect.basis == Suspect::Basis::Overflow ? Tolerance{0, 0} : suspect.tensors.diff.tolerance;
+            out.field("rtol", limits.rtol);
+            out.field("atol", limits.atol);
         });
         ReproducerWriter(plan, folder, out).write();
     });

@@ -22,6 +22,7 @@ std::string originOfExpected(const Suspect& suspect) {
     case Simulation: return "the model with no quantisers";
     case Record:
     case RecordAlone: return "the ETRecord's graph";
+    case Exported: return "the op as PyTorch exported it";
     case Overflow: return "a simulation in float32";
     default: return "the reference, whose op had inputs of its own";
     }
@@ -53,7 +54,9 @@ public:
         using enum Suspect::Basis;
         const bool blamesKernel = suspect_.basis == Replay || suspect_.basis == ReferenceProgram ||
                                   (suspect_.basis == Growth && suspect_.stage == Stage::Kernel);
-        if (!blamesKernel || plan_.actual.isSimulated()) plan_.question = ReproducerPlan::Question::Difference;
+        // A coarse table hides in the noise of its op, which is steep there.
+        if (!blamesKernel || plan_.actual.isSimulated() || suspect_.cause.kind == CauseKind::CoarseTable)
+            plan_.question = ReproducerPlan::Question::Difference;
         if (plan_.actual.hasData() && plan_.whyNotComputed.empty()) estimateRounding();
         return std::move(plan_);
     }

@@ -77,8 +77,7 @@ bool quantisersDissent(const Document& document) {
     const auto report = knownQuantisers(document);
     const std::vector<Suspect>& suspects = document.diagnosis.suspects;
     if (!report || report->layers.empty() || !report->layers[0].cause || suspects.empty()) return false;
-    return std::ranges::count(suspects, Suspect::Basis::Simulation, &Suspect::basis) == 0 ||
-           layerToCure(document, *report) != report->layers.data();
+    return suspects[0].basis != Suspect::Basis::Simulation || layerToCure(document, *report) != report->layers.data();
 }
 
 }  // namespace etscope

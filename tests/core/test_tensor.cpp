@@ -18,7 +18,7 @@ using Values = std::vector<double>;
 namespace {
 
 /// A small float as its specification gives it.
-struct FloatFormat {
+struct SmallFloat {
     enum class Specials { Ieee, AllOnesIsNan, NegativeZeroIsNan };
     DType dtype;
     unsigned exponentBits;
@@ -42,13 +42,13 @@ struct FloatFormat {
     }
 };
 
-using enum FloatFormat::Specials;
-const std::array<FloatFormat, 6> smallFloats = {{{DType::Float16, 5, 10, 15, Ieee},
-                                                 {DType::BFloat16, 8, 7, 127, Ieee},
-                                                 {DType::Float8E5M2, 5, 2, 15, Ieee},
-                                                 {DType::Float8E4M3Fn, 4, 3, 7, AllOnesIsNan},
-                                                 {DType::Float8E5M2Fnuz, 5, 2, 16, NegativeZeroIsNan},
-                                                 {DType::Float8E4M3Fnuz, 4, 3, 8, NegativeZeroIsNan}}};
+using enum SmallFloat::Specials;
+const std::array<SmallFloat, 6> smallFloats = {{{DType::Float16, 5, 10, 15, Ieee},
+                                                {DType::BFloat16, 8, 7, 127, Ieee},
+                                                {DType::Float8E5M2, 5, 2, 15, Ieee},
+                                                {DType::Float8E4M3Fn, 4, 3, 7, AllOnesIsNan},
+                                                {DType::Float8E5M2Fnuz, 5, 2, 16, NegativeZeroIsNan},
+                                                {DType::Float8E4M3Fnuz, 4, 3, 8, NegativeZeroIsNan}}};
 
 bool same(double a, double b) {
     return (std::isnan(a) && std::isnan(b)) || std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b);
@@ -108,7 +108,7 @@ private slots:
     void decodesEveryBitPatternOfTheSmallFloats() {
         for (const auto target : hwy::SupportedAndGeneratedTargets()) {
             hwy::SetSupportedTargetsForTest(target);
-            for (const FloatFormat& format : smallFloats) {
+            for (const SmallFloat& format : smallFloats) {
                 const Tensor all = sizeOf(format.dtype) == 1
                                        ? Tensor::owning(format.dtype, {256}, counting<std::uint8_t>(256))
                                        : Tensor::owning(format.dtype, {65536}, counting<std::uint16_t>(65536));
@@ -124,7 +124,7 @@ private slots:
     }
 
     void roundsToTheNearestWithTiesToEven() {
-        for (const FloatFormat& format : smallFloats) {
+        for (const SmallFloat& format : smallFloats) {
             unsigned bits = 0;
             for (; std::isfinite(format.valueOf(bits + 1)); ++bits) {
                 const double low = format.valueOf(bits);

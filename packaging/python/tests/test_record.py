@@ -7,7 +7,7 @@ import etscope
 import pytest
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from executorch.exir import ExecutorchBackendConfig
+from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.exir.backend.test.op_partitioner_demo import AddMulPartitionerDemo
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from models import ask, image, names, quantised, run_bundle
@@ -95,10 +95,30 @@ def test_a_capture_is_whole(capture: Path) -> None:
 def test_an_etrecord_alone_gives_the_reference(capture: Path, tmp_path: Path) -> None:
     reference = etscope.record_pytorch(capture / "etrecord.bin", None, tmp_path / "pytorch.safetensors")
     with safe_open(reference, "pt") as file:
-        assert (file.metadata()["format"], file.metadata()["version"]) == ("etscope-pytorch", "1")
+        assert (file.metadata()["format"], file.metadata()["version"]) == ("etscope-pytorch", "2")
         assert torch.equal(file.get_tensor("0/x"), image())
     result = etscope.assert_close(reference, capture)
     assert result["coverage"]["target"]["unmatched"] == []
+
+
+class Scatter(nn.Module):
+    """Writing into integers truncates, and the decomposition of select_scatter does not."""
+
+    def forward(self, x: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
+        return torch.select_scatter(grid, x * 5, 0, 1) * 0.25
+
+
+@pytest.mark.parametrize("lowered", [False, True])
+def test_a_wrong_decomposition_is_not_shared_with_the_reference(tmp_path: Path, lowered: bool) -> None:
+    inputs = (torch.linspace(0.1, 1.9, 6), torch.arange(18).view(3, 6))
+    model: Any = Scatter()
+    reference = etscope.record_pytorch(model, inputs, tmp_path / "pytorch.safetensors")
+    if lowered:
+        model = to_edge_transform_and_lower(torch.export.export(model, inputs), generate_etrecord=True).to_executorch()
+    capture = etscope.record(model, inputs, tmp_path / "runtime")
+    for result in (etscope.compare(reference, capture), etscope.verify(capture)):
+        assert result["verdict"] == "fail"
+        assert [(each["stage"], each["cause"]) for each in result["suspects"]] == [("export", "decomposition")]
 
 
 def test_a_changed_op_is_the_suspect(tmp_path: Path) -> None:
