@@ -208,11 +208,8 @@ void writeReproducer(const Diagnosis& diagnosis, const ReportedFault& fault, con
         out.field("evidence", censor(suspect.cause.evidence));
         out.field("evidence_of", fault.evidenceRun ? fmt::format("run {}", int{fault.evidenceRun}) : "all runs");
         out.object("tolerance", [&] {
-            // What a narrow dtype changes can be tiny here, and still ruin a later op.
-            const Tolerance limits =
-                suspect.basis == Suspect::Basis::Overflow ? Tolerance{0, 0} : suspect.tensors.diff.tolerance;
-            out.field("rtol", limits.rtol);
-            out.field("atol", limits.atol);
+            out.field("rtol", plan.tolerance.rtol);
+            out.field("atol", plan.tolerance.atol);
         });
         ReproducerWriter(plan, folder, out).write();
     });

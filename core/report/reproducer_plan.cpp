@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/model/precision.h"
 #include "core/replay/simulate.h"
+#include "core/replay/wide_tables.h"
 
 namespace etscope {
 namespace {
@@ -26,6 +27,20 @@ std::string originOfExpected(const Suspect& suspect) {
     case Overflow: return "a simulation in float32";
     default: return "the reference, whose op had inputs of its own";
     }
+}
+
+/// The limit that shows the suspect's fault, and that a mended output meets.
+Tolerance toleranceFor(const Suspect& suspect, const Tensor& output) {
+    /// Within float32's own rounding. A narrow dtype's can be this small, and still ruin a later op.
+    constexpr Tolerance asInFloat32{.rtol = 1e-6, .atol = 0};
+    /// Only a value that left the range of a 16-bit float loses more.
+    constexpr Tolerance keepsItsDigits{.rtol = 1e-2, .atol = 0};
+
+    if (suspect.basis == Suspect::Basis::Overflow)
+        return suspect.cause.kind == CauseKind::Rounding ? asInFloat32 : keepsItsDigits;
+    if (suspect.cause.kind == CauseKind::CoarseTable && output.quantisation())
+        return {.rtol = 0, .atol = WideTable::harmlessSteps * output.quantisation()->scales.front()};
+    return suspect.tensors.diff.tolerance;
 }
 
 class ReproducerPlanner {
@@ -54,10 +69,11 @@ public:
         using enum Suspect::Basis;
         const bool blamesKernel = suspect_.basis == Replay || suspect_.basis == ReferenceProgram ||
                                   (suspect_.basis == Growth && suspect_.stage == Stage::Kernel);
-        // A coarse table hides in the noise of its op, which is steep there.
-        if (!blamesKernel || plan_.actual.isSimulated() || suspect_.cause.kind == CauseKind::CoarseTable)
-            plan_.question = ReproducerPlan::Question::Difference;
-        if (plan_.actual.hasData() && plan_.whyNotComputed.empty()) estimateRounding();
+        if (!blamesKernel || plan_.actual.isSimulated()) plan_.question = ReproducerPlan::Question::Difference;
+        plan_.tolerance = toleranceFor(suspect_, plan_.actual);
+        // A coarse table hides in the rounding that its op may pass on, since the op is steep there.
+        const bool goesByRounding = suspect_.cause.kind != CauseKind::CoarseTable;
+        if (goesByRounding && plan_.actual.hasData() && plan_.whyNotComputed.empty()) estimateRounding();
         return std::move(plan_);
     }
 

@@ -25,6 +25,7 @@ struct ReproducerPlan {
     /// if the ops cannot be replayed.
     Array rounding;
     bool isRoundingSampled = false;
+    Tolerance tolerance;  ///< for where there is no rounding to go by, or the expected output had other inputs
 };
 
 /// `study` is that of the side whose op `suspect.op` is.

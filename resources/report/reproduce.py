@@ -292,7 +292,10 @@ def judge_output(case: Case, computed: Array, actual: Array, whose: str) -> int:
         return NO_FAULT
     say(f"FAULT: {whose.lower()} is not {basis}.")
     if description["question"] == "difference" and "NumPy" in differences and not differences["NumPy"].is_fault():
-        say("It is right for these inputs, weights and arguments, so the difference lies in those.")
+        if description["cause"] in ("overflow", "underflow", "rounding"):
+            say("It is as near as its dtype can come, so the difference lies in the dtype.")
+        else:
+            say("It is right for these inputs, weights and arguments, so the difference lies in those.")
     return FAULT
 
 
