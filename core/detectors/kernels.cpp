@@ -51,9 +51,12 @@ void KernelDetector::overrule(std::vector<StepReplay>& replayed, const std::map<
              "inputs were the same, which is a guess.",
              "Say which bundled case ran with --case, or give the inputs with --input."});
     }
+    // The reference model has the same tables, so a coarse one makes no difference from it.
+    const auto explains = [](const StepFault& fault) {
+        return fault.isProven() && fault.cause.kind != CauseKind::CoarseTable;
+    };
     for (const auto& [step, outcome] : held) {
-        const bool namesMistake = std::ranges::any_of(replayed[step].faults, &StepFault::isProven);
-        if (namesMistake && !outcome.faults.empty()) continue;
+        if (!outcome.faults.empty() && std::ranges::any_of(replayed[step].faults, explains)) continue;
         replayed[step] = outcome;
         if (differs && inputsGuessed)
             replayed[step] = {.reason = "the outputs differ from the reference's, but which test case ran is a guess"};

@@ -175,8 +175,8 @@ private:
         add("fused-attention", layers, sumOf(layers),
             fmt::format(
                 "Attention is spelt out as products and a softmax, in {}. The fused op llama::custom_sdpa does that in "
-                "one pass: "
-                "export with use_sdpa_with_kv_cache in export_llm, or with use_custom_sdpa in optimum-executorch.",
+                "one pass: export with use_sdpa_with_kv_cache in export_llm, or with use_custom_sdpa in "
+                "optimum-executorch.",
                 counted(std::ssize(attentions), "place")));
     }
 

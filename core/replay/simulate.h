@@ -7,9 +7,8 @@
 namespace etscope {
 
 /// Works out the tensors inside a graph's partitions from their logged inputs, or in a run that logged none all from
-/// the method's inputs, and marks them as simulated. What
-/// follows an op that cannot be replayed gets no data. Beyond the budget, the largest tensors are not kept,
-/// unless `wanted` lists them.
+/// the method's inputs, and marks them as simulated. What follows an op that cannot be replayed gets no data. Beyond
+/// the budget, the largest tensors are not kept, unless `wanted` lists them.
 void simulate(Graph& graph, const Budget& budget, const Progress& progress = Progress::ignored(),
               const std::vector<ValueId>& wanted = {});
 

@@ -21,6 +21,8 @@ private slots:
                                             {"kernels/first-op-wrong", "0 variant"},
                                             {"kernels/nearest-scale", "1 variant"},
                                             {"kernels/xnnpack-rsqrt-zero", "0 variant"},
+                                            {"kernels/xnnpack-half-sqrt-negative", "0 variant"},
+                                            {"reports/last-scatter", "1 layout"},
                                             {"kernels/nhwc-flip", "1 layout"},
                                             {"kernels/nhwc-gather", "2 layout"},
                                             {"reports/last-flip", "1 layout"},
@@ -38,6 +40,12 @@ private slots:
         QCOMPARE(suspectsOf(replayedCase(name)), suspect);
     }
 
+    void aTapThatHoldsANaNDoesNotPass() {
+        const Diagnosis result = replayedCase("users/sqrt-inf-tapped");
+        QCOMPARE(result.verdict(), Verdict::Fail);
+        VERIFY_CONTAINS(headline(result), "distance (sqrt, models.py:79): it gives NaN for infinity");
+    }
+
     void anInputThatOnlyTheWrongOpReadsIsVouchedForByTheOthers() {
         const Diagnosis result = replayedCase("reports/pool-gradient");
         QCOMPARE(std::ssize(result.suspects), 1);
@@ -48,7 +56,7 @@ private slots:
         QTest::addColumn<QString>("name");
         for (const char* name :
              {"bilinear-same-size", "cast-inf-to-int", "compare-0d", "compare-out-of-range", "floor-div-inf", "int-sin",
-              "nhwc-input", "sum-dtype", "tensor-ops", "masks-and-scalars"})
+              "int-prod-wrap", "nhwc-input", "sum-dtype", "tensor-ops", "masks-and-scalars"})
             QTest::newRow(name) << QString("kernels/") + name;
         QTest::newRow("dynamic-view") << "reports/dynamic-view";
     }

@@ -228,6 +228,20 @@ private slots:
         }
     }
 
+    void valuesThatBarelyFollowTheRightOnesAreNotCalledScaled() {
+        Seeded random(2);
+        for (int trial = 0; trial < 20; ++trial) {
+            Array expected({4, 64});
+            std::vector<double> actual;
+            for (double& value : expected.values) {
+                value = random.normal();
+                actual.push_back(0.09 * value + 0.29 * random.normal());  // a cosine of 0.3
+            }
+            const Cause cause = nameCause(expected, actual, DType::Float32);
+            QVERIFY2(cause.kind != CauseKind::Scale, cause.evidence.c_str());
+        }
+    }
+
     void theEvidenceNamesThePlace() {
         Array expected({1, 16, 4, 4});
         std::iota(expected.values.begin(), expected.values.end(), 1);

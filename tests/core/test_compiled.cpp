@@ -111,9 +111,10 @@ private slots:
                 const Diagnosis without = examine(folder.path());
                 // Only a record can say what a pass should have made, and only expected outputs that something is
                 // amiss.
-                const bool ofLowering = with.evidence->lowering.status == Detection::Status::Found;
-                if (ofLowering && !without.comparedAnOutput()) continue;
-                if (with.verdict() != without.verdict() || (!ofLowering && culpritOf(with) != culpritOf(without)))
+                const bool ofPass = with.evidence->lowering.status == Detection::Status::Found ||
+                                    with.evidence->exported.status == Detection::Status::Found;
+                if (ofPass && !without.comparedAnOutput()) continue;
+                if (with.verdict() != without.verdict() || (!ofPass && culpritOf(with) != culpritOf(without)))
                     differences.push_back(fmt::format("{}: {} / {}", path.string(), headline(with), headline(without)));
             }
         }

@@ -5,6 +5,7 @@
 #include "core/formats/executorch/export_graph.h"
 #include "core/gate/score.h"
 #include "core/profile/flame.h"
+#include "core/profile/stages.h"
 #include "core/report/profile_report.h"
 #include "tests/support/command.h"
 #include "tests/support/data.h"
@@ -165,6 +166,61 @@ private slots:
         VERIFY_CONTAINS(profile.advice[0].evidence.at(1), "#3 and #5");
         QCOMPARE(std::ranges::count(profile.advice, "constant-work", &SpeedAdvice::code), 1);
         QCOMPARE(profile.advice.back().code, "peak-memory");
+    }
+
+    void adviceNamesTheRealCause_data() {
+        QTest::addColumn<QString>("code");
+        QTest::addColumn<QString>("says");
+        QTest::newRow("users/slow-bf16") << "undelegated"
+                                         << "bfloat16, which XNNPACK's partitioner refuses";
+        QTest::newRow("users/slow-threads") << "stalls"
+                                            << "Use no more threads";
+        QTest::newRow("users/big-bound") << "dynamic-bound"
+                                         << "planned as [1, 3, 512, 512], and here it is [1, 3, 32, 32]";
+        QTest::newRow("devices/delegate-scratch") << "peak-memory"
+                                                  << "1 MiB of the delegate's scratch";
+    }
+    void adviceNamesTheRealCause() {
+        QFETCH(QString, code);
+        QFETCH(QString, says);
+        const TimeProfile profile = profilesAt(dataPath("cases") / QTest::currentDataTag()).at(0);
+        const auto advice = std::ranges::find(profile.advice, code.toStdString(), &SpeedAdvice::code);
+        QVERIFY(advice != profile.advice.end());
+        VERIFY_CONTAINS(advice->message, says.toStdString());
+    }
+
+    void attentionThatIsSpeltOutIsFound() {
+        const auto countIn = [](const Path& path) {
+            return spelledAttentions(openStudy({path})->graph(RunId(0))).size();
+        };
+        QCOMPARE(countIn(capturePath("gpt-fp32")), 2U);
+        QCOMPARE(countIn(dataPath("cases/llm/sdpa")), 0U);
+        QCOMPARE(countIn(capturePath("cnn-fp32")), 0U);
+    }
+
+    void steadyRunsGetNoAdviceOnThreads() {
+        const TimeProfile profile = profilesAt(dataPath("cases/users/slow-threads-before")).at(0);
+        QCOMPARE(std::ranges::count(profile.advice, "stalls", &SpeedAdvice::code), 0);
+    }
+
+    void oneRunPromisesNoSaving() {
+        const TimeProfile profile = profilesAt(dataPath("cases/users/slow-threads"), {.run = 21}).at(0);
+        for (const SpeedAdvice& advice : profile.advice) QVERIFY2(!advice.saving, advice.message.c_str());
+        QCOMPARE(std::ranges::count(profile.advice, "slow-layer", &SpeedAdvice::code), 0);
+    }
+
+    void aFusedConvolutionKeepsTheCyclesThatQnnLogsUnderItsActivation() {
+        const TimeProfile profile = profilesAt(dataPath("cases/devices/qnn-cycles")).at(0);
+        const TimedLayer& stem = layerIn(profile, "stem", "convolution");
+        QCOMPARE(stem.unit, TimeUnit::Cycles);
+        QCOMPARE(std::round(stem.p50 / 100), 312);
+        QCOMPARE(std::ranges::count(profile.layers, "Output", &TimedLayer::name), 1);
+    }
+
+    void anEventWithNoOpIsNotCallOverhead() {
+        const TimeProfile profile = profilesAt(dataPath("cases/devices/neutron-events")).at(0);
+        QCOMPARE(layerIn(profile, "", "event 3").p50, 700'000);
+        QCOMPARE(layerIn(profile, "", "call overhead").p50, 20'000);
     }
 
     void comparesLayersAcrossBackends() {

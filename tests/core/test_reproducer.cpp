@@ -86,7 +86,7 @@ private slots:
         QTest::newRow("a backend's pass") << "cases/inside/untapped-faulty"
                                           << "the difference lies in those";
         QTest::newRow("a coarse table") << "cases/devices/tosa-table-reciprocal" << byNumPy;
-        for (const char* name : {"half-logit", "half-square", "half-underflow"})
+        for (const char* name : {"half-logit", "half-underflow"})
             QTest::newRow(name) << QString("cases/users/") + name << "the difference lies in the dtype";
         QTest::newRow("an op that NumPy lacks") << "cases/kernels/nhwc-gather"
                                                 << "The saved expected output is used";

@@ -130,8 +130,8 @@ private slots:
         QVERIFY(suspectsOf(compare(eager, broken)).contains("2 scale"));
         const TempFolder folder;
         VERIFY_FAILS(loadCapture({folder.write("new", replaced(contentOf(dataPath("tensors/small.safetensors")),
-                                                               "\"version\":\"1\"", "\"version\":\"2\""))}),
-                     "it has version 2");
+                                                               "\"version\":\"1\"", "\"version\":\"3\""))}),
+                     "it has version 3");
     }
 
     void aFailedArmTestIsAComparison() {
