@@ -82,6 +82,8 @@ enum class Verdict { Pass, Fail, NothingCompared };
 struct InputDifference {
     std::string clause;  ///< empty if they do not
     std::string cure;    ///< a sentence, if a known mistake turns the reference's into the target's
+    TensorPair tensors;  ///< the two inputs, if the target logged its own and they have one shape
+    OpRef reader;        ///< with those, the first of the target's steps that reads it
 
     bool isNamed() const { return !cure.empty(); }
 };

@@ -45,6 +45,12 @@ InputDifference named(const PairedRun& pair, std::size_t input, const InputMista
     return {fmt::format("{} {}", inputName(pair, input), mistake.clause), mistake.cure};
 }
 
+OpRef firstReaderOf(const PairedRun& pair, std::size_t input) {
+    const Graph& graph = pair.target;
+    const auto readers = graph.flow->readersOf(graph.inputs[input]);
+    return readers.empty() ? OpRef() : OpRef{pair.runs.target, graph.nodes[std::ranges::min(readers).first].step};
+}
+
 /// The first few logged values that follow from an input.
 std::vector<ValueId> firstResultsOf(const Graph& graph, ValueId input) {
     constexpr std::size_t mostResults = 4;
@@ -107,8 +113,14 @@ InputDifference inputDifference(const PairedRun& pair, double& work, const Progr
         const TensorDiff gap = diff(left[i], right[i], storageTolerance(coarser, step));
         if (!gap.fails()) continue;
         const std::optional<InputMistake> mistake = mistakeBetween(pair.target, i, left[i], right[i], step);
-        return mistake ? named(pair, i, *mistake)
-                       : InputDifference{differenceOf(inputName(pair, i), left[i], right[i], gap)};
+        InputDifference difference = mistake
+                                         ? named(pair, i, *mistake)
+                                         : InputDifference{differenceOf(inputName(pair, i), left[i], right[i], gap)};
+        if (gap.compared() && pair.target.values[pair.target.inputs[i]].tensor.hasData()) {
+            difference.tensors = {.reference = left[i], .target = right[i], .step = step, .diff = gap};
+            difference.reader = firstReaderOf(pair, i);
+        }
+        return difference;
     }
     const std::array writes = {cacheWritesOf(pair.reference), cacheWritesOf(pair.target)};
     if (!writes[Reference].empty() && !writes[Target].empty() &&

@@ -20,17 +20,17 @@ namespace {
 constexpr double harmfulError = 0.01;
 
 /// What a simulation lets a narrow dtype do to each result.
-enum class Narrowing : std::uint8_t {
+enum class DtypeLoss : std::uint8_t {
     Range,     ///< values overflow, and the smallest lose their digits
     Flushing,  ///< the same, but the smallest become 0, as on many NPUs
     Rounding,  ///< every value is rounded
 };
 
-double narrowed(double value, DType dtype, Narrowing how) {
+double narrowed(double value, DType dtype, DtypeLoss how) {
     const DTypeInfo& info = infoOf(dtype);
     const bool isSmall = std::abs(value) < std::ldexp(1.0, info.minExponent);
-    if (how == Narrowing::Flushing && isSmall) return 0;
-    return how == Narrowing::Rounding || isSmall || std::abs(value) > info.largest ? roundTo(dtype, value) : value;
+    if (how == DtypeLoss::Flushing && isSmall) return 0;
+    return how == DtypeLoss::Rounding || isSmall || std::abs(value) > info.largest ? roundTo(dtype, value) : value;
 }
 
 bool isNotFinite(double value) {
@@ -57,8 +57,8 @@ public:
         if (firstNan_ && !hasRun()) checkFinite(evidence.findings);
         if (narrow_.empty()) return;
         const bool mayBeHarmed = !hasRun() || harmOfDevice() > harmfulError;
-        for (const Narrowing how : {Narrowing::Range, Narrowing::Flushing, Narrowing::Rounding}) {
-            if (!mayBeHarmed || (how == Narrowing::Flushing && !hasRun())) continue;
+        for (const DtypeLoss how : {DtypeLoss::Range, DtypeLoss::Flushing, DtypeLoss::Rounding}) {
+            if (!mayBeHarmed || (how == DtypeLoss::Flushing && !hasRun())) continue;
             if (std::optional<Suspect> suspect = findSuspect(how))
                 return evidence.suspects.push_back(std::move(*suspect));
         }
@@ -106,12 +106,12 @@ private:
         return evaluate(graph_, outputs_, {.onlyBindings = true, .hook = hook, .progress = &progress_});
     }
 
-    void narrow(NodeId id, Array& result, Narrowing how) const {
+    void narrow(NodeId id, Array& result, DtypeLoss how) const {
         if (!dtypes_[id]) return;
         for (double& value : result.values) value = narrowed(value, *dtypes_[id], how);
     }
 
-    std::vector<Array> narrowedUpTo(NodeId last, Narrowing how) const {
+    std::vector<Array> narrowedUpTo(NodeId last, DtypeLoss how) const {
         return simulated([&](NodeId id, Array& result) {
             if (id <= last) narrow(id, result, how);
         });
@@ -173,7 +173,7 @@ private:
         bool isBroken = false;
         simulated([&](NodeId id, Array& result) {
             isBroken = isBroken || isBrokenBy(id, result);
-            if (id <= last) narrow(id, result, Narrowing::Rounding);
+            if (id <= last) narrow(id, result, DtypeLoss::Rounding);
         });
         return isBroken;
     }
@@ -184,20 +184,20 @@ private:
 
     /// The op at which the harm leaps as the narrow dtype takes hold of one op after another. A mask overflows on
     /// purpose, so that is not always the first to leave the range; and harm that builds up slowly is no op's fault.
-    std::optional<Suspect> findSuspect(Narrowing how) {
+    std::optional<Suspect> findSuspect(DtypeLoss how) {
         constexpr double leap = 3;
         const std::vector<Array> spoilt = narrowedUpTo(narrow_.back(), how);
         const double harm = harmOf(spoilt);
         if (harm <= harmfulError) return std::nullopt;
-        isHarmed_ = isHarmed_ || how == Narrowing::Range;
+        isHarmed_ = isHarmed_ || how == DtypeLoss::Range;
         if (!accountsForDevice(spoilt)) return std::nullopt;
-        if (how == Narrowing::Rounding && breaksAnOp(narrow_.back())) {
+        if (how == DtypeLoss::Rounding && breaksAnOp(narrow_.back())) {
             const auto isSafe = [&](NodeId id) { return !breaksAnOp(id); };
             const NodeId first = *std::partition_point(narrow_.begin(), narrow_.end() - 1, isSafe);
             if (leap * harmOf(narrowedUpTo(first, how)) > std::min(harm, 1.0)) return suspectAt(first, how, harm);
         }
         const double limit =
-            how == Narrowing::Rounding ? std::max(harmfulError, std::min(harm, 1.0) / 2) : harmfulError;
+            how == DtypeLoss::Rounding ? std::max(harmfulError, std::min(harm, 1.0) / 2) : harmfulError;
         const auto harmUpTo = [&](NodeId id) { return harmOf(narrowedUpTo(id, how)); };
         const auto first =
             std::partition_point(narrow_.begin(), narrow_.end() - 1, [&](NodeId id) { return harmUpTo(id) <= limit; });
@@ -248,7 +248,7 @@ private:
         bool isElementwise = false;  ///< that op has as many elements
     };
 
-    Damage damageAt(NodeId culprit, Narrowing how) const {
+    Damage damageAt(NodeId culprit, DtypeLoss how) const {
         Damage damage;
         simulated([&](NodeId id, Array& result) {
             if (id == culprit) damage.exact = result;
@@ -265,7 +265,7 @@ private:
     }
 
     /// Nothing for ordinary rounding, unless it costs more than any noise may.
-    std::optional<Cause> causeOf(const Damage& damage, DType dtype, Narrowing how, double harm) const {
+    std::optional<Cause> causeOf(const Damage& damage, DType dtype, DtypeLoss how, double harm) const {
         if (std::string clause = overflowClause(damage.exact, dtype); !clause.empty())
             return Cause{CauseKind::Overflow, std::move(clause)};
         const std::string sequel =
@@ -273,7 +273,7 @@ private:
                 ? ""
                 : fmt::format(", so that {} gives {} that {} not finite", opLabel(*graph_.capture, opOf(damage.broken)),
                               counted(std::ssize(damage.places), "value"), damage.places.size() == 1 ? "is" : "are");
-        if (how != Narrowing::Rounding)
+        if (how != DtypeLoss::Rounding)
             return Cause{CauseKind::Underflow, underflowClause(damage.exact, damage.spoilt, dtype) + sequel};
         if (damage.broken && damage.isElementwise) {
             constexpr int digits = 7;
@@ -288,7 +288,7 @@ private:
                      fmt::format("later ops need more digits of its result than {} has{}", nameOf(dtype), sequel)};
     }
 
-    std::optional<Suspect> suspectAt(NodeId id, Narrowing how, double harm) const {
+    std::optional<Suspect> suspectAt(NodeId id, DtypeLoss how, double harm) const {
         constexpr int safeBits = 32;
         const Tensor& declared = graph_.values[graph_.nodes[id].outputs[0]].tensor;
         Damage damage = damageAt(id, how);

@@ -38,7 +38,7 @@ void checkTables(const Graph& graph, Findings& findings) {
                      "{} that is up to {} off.{}",
                      opLabel(*graph.capture, op), WideTable::entryCount, formatNumber(loss.from), formatNumber(loss.to),
                      counted(std::llround(loss.steps), "step"), soDoOthers(std::ssize(coarse))),
-         "If such inputs occur, keep them from it, as with a larger epsilon, or run the op on the CPU.", std::nullopt,
+         "If such inputs occur, avoid them, as with a larger epsilon, or run the op on the CPU.", std::nullopt,
          op.instruction});
 }
 

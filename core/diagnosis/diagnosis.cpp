@@ -70,6 +70,10 @@ Focus focusOf(const Diagnosis& diagnosis) {
         const Suspect& first = diagnosis.suspects[0];
         return {first.shownAt.exists() ? first.shownAt : first.op};
     }
+    if (diagnosis.reason == Reason::OtherInputs) {
+        const RunPair& other = *std::ranges::find(diagnosis.runs, false, &RunPair::sameInputs);
+        if (!other.tokens && other.inputDifference.reader.exists()) return {other.inputDifference.reader};
+    }
     if (const OpRef unsound = diagnosis.evidence->noise.unsoundInReference; unsound.exists()) {
         if (const OpRef damaged = firstPairedFrom(diagnosis, unsound); damaged.exists()) return {damaged};
     }

@@ -15,7 +15,7 @@
 namespace etscope {
 namespace {
 
-/// Why the two sides may not be comparable at all, with a space before it; or nothing.
+/// Why the two sides may not be comparable at all; or nothing.
 std::string caveat(const Comparison& comparison) {
     if (!comparison.reference || comparison.isLoose()) return {};
     const auto mostlyUnmatched = [&](int side) {
@@ -25,16 +25,16 @@ std::string caveat(const Comparison& comparison) {
     const bool isNamed = other != comparison.runs.end() && other->inputDifference.isNamed();
     // Inputs of another length give every op another shape, and then few of them match.
     if (mostlyUnmatched(0) && mostlyUnmatched(1) && !isNamed)
-        return " The two sides have few ops in common, and may be different models.";
+        return "The two sides have few ops in common, and may be different models.";
     if (other == comparison.runs.end()) return {};
     const InputDifference& difference = other->inputDifference;
     const std::string_view had = isNamed ? "had" : "seem to have had";
     const std::string cure = isNamed ? " " + difference.cure : "";
     if (other->tokens)
         return fmt::format(
-            " From step {} on the sides {} different inputs, so no op is blamed for what differs there: {}.{}",
+            "From step {} on the sides {} different inputs, so no op is blamed for what differs there: {}.{}",
             int{other->target}, had, difference.clause, cure);
-    return fmt::format(" The two sides {} different inputs{}: {}.{}", had,
+    return fmt::format("The two sides {} different inputs{}: {}.{}", had,
                        comparison.runs.size() > 1 ? fmt::format(", first in run {}", int{other->target}) : "",
                        difference.clause, cure);
 }
@@ -115,14 +115,14 @@ std::string logitsSentence(const Diagnosis& diagnosis) {
                        diagnosis.kind == Comparison::Kind::Bundled ? " from the bundled ones" : "", where, why, flip);
 }
 
-/// Whether a classifier still gives the same answer, with a space before it if it does not.
+/// Empty unless a classifier gives another answer.
 std::string choiceSentence(const Diagnosis& diagnosis) {
     if (!diagnosis.suspects.empty() || !caveat(diagnosis).empty()) return {};
     for (const RunPair& pair : diagnosis.runs) {
         for (const OutputPair& output : pair.outputs) {
             if (pair.tokens || !output.isScores() || output.agreement->positions != 1 || output.agreement->top1 == 1)
                 continue;
-            return fmt::format(" {} top choice is {} and not {}.",
+            return fmt::format("{} top choice is {} and not {}.",
                                diagnosis.runs.size() > 1 ? fmt::format("In run {} the", pair.target) : "The",
                                output.agreement->targetChoice, output.agreement->referenceChoice);
         }
@@ -186,8 +186,7 @@ std::string unexplainedSentence(const Diagnosis& diagnosis) {
     if (const std::optional<double> snr = diagnosis.evidence->noise.missesDevice)
         return fmt::format(
             "The device's outputs are {:.1f} dB from a simulation of the graph, which is more than its quantisers and "
-            "its rounding explain. "
-            "A backend is probably wrong, and taps would show where.",
+            "its rounding explain. A backend is probably wrong, and taps would show where.",
             *snr);
     if (diagnosis.evidence->divergence.looked()) return simulationSentence(diagnosis) + trendSentence(diagnosis);
     if (!diagnosis.evidence->kernels.looked()) return {};
@@ -383,7 +382,7 @@ std::string blameSentence(const Diagnosis& diagnosis) {
 }
 
 std::string headline(const Diagnosis& diagnosis) {
-    std::vector<std::string> sentences = {outcomeSentence(diagnosis) + choiceSentence(diagnosis) + caveat(diagnosis),
+    std::vector<std::string> sentences = {outcomeSentence(diagnosis), choiceSentence(diagnosis), caveat(diagnosis),
                                           blameSentence(diagnosis)};
     std::ranges::move(remarksOn(diagnosis), std::back_inserter(sentences));
     return joinSentences(std::move(sentences));
@@ -396,7 +395,8 @@ Answer answerOf(std::string_view text) {
 }
 
 Answer answerOf(const Diagnosis& diagnosis) {
-    const std::string outcome = outcomeSentence(diagnosis) + choiceSentence(diagnosis) + caveat(diagnosis);
+    const std::string outcome =
+        joinSentences({outcomeSentence(diagnosis), choiceSentence(diagnosis), caveat(diagnosis)});
     const std::string remarks = joinSentences(remarksOn(diagnosis));
     const bool fails = diagnosis.verdict() == Verdict::Fail && !diagnosis.options.outputsOnly;
     if (fails && !diagnosis.suspects.empty())
@@ -404,6 +404,8 @@ Answer answerOf(const Diagnosis& diagnosis) {
                                                              suspectRemedy(diagnosis), outcome, remarks})};
     if (fails && diagnosis.reason == Reason::ErrorFound)
         return answerOf(joinSentences({blameSentence(diagnosis), outcome, remarks}));
+    if (fails && diagnosis.reason == Reason::OtherInputs)
+        return answerOf(joinSentences({caveat(diagnosis), outcomeSentence(diagnosis), remarks}));
     return answerOf(headline(diagnosis));
 }
 

@@ -220,7 +220,7 @@ std::string cureClause(const Cure& cure) {
     case Action::LeaveInFloat: return "Leave this layer in float";
     case Action::ShrinkMask: return fmt::format("Mask with {} instead", formatNumber(cure.value));
     case Action::SeparateParts: return "Keep the parts separate, as outputs of their own";
-    case Action::AvoidTable: return "Keep such inputs from it, as with a larger epsilon, or run it on the CPU";
+    case Action::AvoidTable: return "Avoid such inputs, as with a larger epsilon, or run it on the CPU";
     case Action::RaiseWeightScale: return "Give its weights' observer a larger eps, or quantise them per tensor";
     case Action::RewriteOp: return "Write it with other ops, or give its arguments one dtype first";
     }

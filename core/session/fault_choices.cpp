@@ -1,4 +1,5 @@
 #include "core/session/fault_choices.h"
+#include "core/report/wording.h"
 
 #include <fmt/core.h>
 
@@ -81,6 +82,16 @@ void addFaultChoices(Selection& selection, const Graph& graph, const std::vector
         addChoice(selection, {"output in its narrow dtype", suspect->tensors, "float32"}, true);
     if (suspect->basis == Basis::Exported && suspect->tensors.diff.compared())
         addChoice(selection, {"edge graph against the exported one", suspect->tensors, "exported"}, true);
+}
+
+void addOtherInputChoice(Selection& selection) {
+    const Diagnosis& diagnosis = selection.document->diagnosis;
+    const auto runs = std::ranges::find(diagnosis.runs, selection.runs[Target], &RunPair::target);
+    if (runs == diagnosis.runs.end()) return;
+    const InputDifference& difference = runs->inputDifference;
+    if (!difference.reader.exists() || selection.document->rows.find(Target, difference.reader) != selection.row)
+        return;
+    addChoice(selection, {"input that differs", difference.tensors, referenceLabel(diagnosis)}, !selection.suspect);
 }
 
 void addQuantiserChoices(Selection& selection, const Graph& graph, const Node& node, const Progress& progress) {

@@ -67,6 +67,7 @@ public:
         addOutputs(graph, graph.steps[step].outputs);
         if (nodes_[side_]) addQuantiserChoices(selection_, graph, *nodes_[side_], progress_);
         addInputs(graph, graph.steps[step].inputs);
+        addOtherInputChoice(selection_);
         const auto inputs = graph.run->inputsOf(graph.run->steps[step]);
         for (std::size_t i = 0; !graph.hasDataflow && i < inputs.size(); ++i)
             addAlone(fmt::format("input {}", i), inputs[i]);

@@ -1,5 +1,7 @@
 #include "core/replay/input_mistakes.h"
 #include "core/replay/simulate.h"
+#include "core/report/answer.h"
+#include "core/session/selection.h"
 #include "core/tensor/encode.h"
 #include "tests/support/bare.h"
 #include "tests/support/cases.h"
@@ -73,6 +75,19 @@ private slots:
         VERIFY_CONTAINS(headline(result), says.toStdString());
         QCOMPARE(result.stage(Stage::Input).status, StageCheck::Status::Fault);
         QCOMPARE(suspectsOf(result), "");
+    }
+
+    void theWindowOpensOnTheInputThatDiffers() {
+        const Path folder = caseRequest("users/input-bgr").path;
+        const DocumentHandle document =
+            loadDocument({Comparison::Kind::Captures, CaptureRequest{folder / "pytorch.safetensors"}, {folder}},
+                         nullptr, Progress::ignored());
+        VERIFY_CONTAINS(answerOf(document->diagnosis).headline, "red and blue swapped");
+        const SelectionHandle selection = describeSelection(document, document->answer(), Progress::ignored());
+        const TensorPair& shown = selection->tensors.at(0).tensors;
+        const std::int64_t plane = shown.target.count() / colours;
+        QCOMPARE(shown.target.shape(), inputShapeOf(document->diagnosis.target));
+        QCOMPARE(shown.target.at(0), shown.reference.at(2 * plane));
     }
 
     void aMistakeIsNamedOnlyIfItLeavesRounding() {
