@@ -36,4 +36,9 @@ std::string_view nameOf(FindingCode code);
 /// A sentence without its full stop.
 std::string_view describe(FindingCode code);
 
+/// Whether it says that a device was given something else than the files hold.
+constexpr bool isOtherInput(FindingCode code) {
+    return code == FindingCode::InputDiffers || code == FindingCode::InputLayout;
+}
+
 }  // namespace etscope

@@ -146,7 +146,9 @@ private:
             const InnerId inner = target_.nodes[id].inner;
             const ErrorGrowth::Link& link = growth_.ofNode(id);
             if (difference == differences_.end() || !inner || link.error() <= negligibleError) continue;
-            if (difference->second.kind != CauseKind::Weights && isRespelling(id)) continue;
+            // A backend may put another op that does the same in an op's place, and then the error does not grow there.
+            const bool addsNothing = link.factor() <= someGrowth && difference->second.kind == CauseKind::Operator;
+            if (addsNothing || (difference->second.kind != CauseKind::Weights && isRespelling(id))) continue;
             suspects.push_back({at(step, inner), Stage::Export, Suspect::Basis::Program, difference->second,
                                 link.pair ? link.error() : link.inherited,
                                 link.pair ? *link.pair->worst() : TensorPair()});

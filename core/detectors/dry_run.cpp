@@ -37,6 +37,19 @@ bool isNotFinite(double value) {
     return !std::isfinite(value);
 }
 
+/// Whether a device is wrong just where a simulation is not finite. Some kernels make a number of an infinity.
+bool isWrongWhereLost(const Array& exact, const Array& spoilt, const Tensor& logged) {
+    constexpr double nearlyAll = 0.99;
+    double all = 0;
+    double whereLost = 0;
+    for (std::int64_t i = 0; i < exact.count(); ++i) {
+        const double error = logged.at(i) - exact.values[i];
+        all += error * error;
+        if (isNotFinite(spoilt.values[i])) whereLost += error * error;
+    }
+    return whereLost > nearlyAll * all && !std::ranges::all_of(spoilt.values, isNotFinite);
+}
+
 class DryRun {
 public:
     DryRun(const Graph& graph, RunId run, const Progress& progress)
@@ -161,8 +174,9 @@ private:
             const TensorDiff fromSpoilt = diff(viewOf(spoilt[i]), *logged);
             const bool bothLost =
                 fromExact.nonFiniteMismatches > 0 && fromSpoilt.referenceNans + fromSpoilt.referenceInfs > 0;
+            const bool isNearer = 2 * fromSpoilt.relativeError() < fromExact.relativeError();
             if (bothLost || (fromExact.relativeError() > harmfulError &&
-                             2 * fromSpoilt.relativeError() < fromExact.relativeError()))
+                             (isNearer || isWrongWhereLost(exact_[i], spoilt[i], *logged))))
                 return true;
         }
         return !hasRun();

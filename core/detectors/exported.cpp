@@ -250,6 +250,7 @@ private:
     bool referenceShowsIt(const RunPair& pair) const {
         if (!comparison_.reference || !comparison_.reference->capture->hasOriginalOutputs) return false;
         const Graph graph = comparison_.reference->graph(pair.reference, Study::Detail::Ops);
+        if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is(Trait::Random); })) return false;
         const PartitionPrecision precision = precisionOf(graph);
         for (std::size_t slot = 0; slot < std::min(graph.outputs.size(), graph.run->outputs.size()); ++slot) {
             if (graph.outputs[slot] && areFarApart(graph.run->outputs[slot], graph.values[graph.outputs[slot]].tensor,

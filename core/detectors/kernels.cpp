@@ -8,6 +8,22 @@
 #include "core/replay/stretches.h"
 
 namespace etscope {
+namespace {
+
+/// An app that reads a run's outputs too early has those of the run before. One that keeps no copy has those of the
+/// next run, or of the last.
+std::map<RunId, std::vector<Tensor>> inputsOfNeighbours(const Study& study, RunId run) {
+    const std::vector<Run>& runs = study.capture->runs;
+    const int last = static_cast<int>(runs.size()) - 1;
+    std::map<RunId, std::vector<Tensor>> inputs;
+    for (const int other : {run - 1, run + 1, last}) {
+        if (other >= 0 && other <= last && other != run && runs[other].method == runs[run].method)
+            inputs[RunId(other)] = study.inputs(RunId(other));
+    }
+    return inputs;
+}
+
+}  // namespace
 
 KernelDetector::KernelDetector(const Study& study, Options options, Progress& progress)
     : study_(study), options_(std::move(options)), progress_(progress), coverage_(study) {}
@@ -66,7 +82,9 @@ void KernelDetector::overrule(std::vector<StepReplay>& replayed, const std::map<
 std::vector<StepReplay> KernelDetector::replayOutputs(const Graph& graph, RunId run) {
     bool& stateHeld = stateHeld_[graph.run->method];
     progress_.begin("Simulating the method");
-    OutputReplay result = replayFromOutputs(graph, run, {replayOptions(), areInputsGuessed(graph, run), stateHeld});
+    const auto neighbours = [&] { return inputsOfNeighbours(study_, run); };
+    OutputReplay result =
+        replayFromOutputs(graph, run, {replayOptions(), areInputsGuessed(graph, run), stateHeld, neighbours});
     const auto has = [&](StepReplay::Verdict verdict) {
         return std::ranges::count(result.steps, verdict, &StepReplay::verdict) > 0;
     };

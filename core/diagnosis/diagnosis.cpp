@@ -15,6 +15,11 @@ Findings gatherFindings(const Diagnosis& diagnosis) {
                                  &evidence.program.findings, &evidence.dryRun.findings, &evidence.exported.findings,
                                  &evidence.lowering.findings, &evidence.quantisers.findings, &evidence.noise.findings})
         findings.insert(findings.end(), part->begin(), part->end());
+    // An overflow that the given input makes can leave the same outputs as another input, such as one of zeros.
+    std::erase_if(findings, [&](const Finding& finding) {
+        const auto explains = [&](const Suspect& overflow) { return finding.run == overflow.op.run; };
+        return isOtherInput(finding.code) && std::ranges::any_of(evidence.dryRun.suspects, explains);
+    });
     std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
     return findings;
 }

@@ -171,12 +171,11 @@ private:
             evidence_.noise = estimateNoise(figures_, evidence_.kernels, quantisers, progress_);
     }
 
-    /// Where ops logged their tensors, it is only needed to explain something.
+    /// Bundled outputs can share an overflow, so a thorough check always looks. Otherwise it only explains something.
     bool wantsDryRun(bool isTroubled) const {
         if (evidence_.dryRun.looked() || !evidence_.dryRun.reason.empty()) return false;
         if (inquiry_.unrun) return options_.thorough;
-        const bool isUnchecked = options_.thorough && !figures_.comparedAnOutput();
-        return evidence_.kernels.fromOutputs || isTroubled || isUnchecked ||
+        return options_.thorough || evidence_.kernels.fromOutputs || isTroubled ||
                evidence_.kernels.status == Detection::Status::Found;
     }
 
@@ -198,7 +197,19 @@ private:
         evidence_.kernels = kernels.finish();
     }
 
+    /// A language model's inputs part from the reference's through its own faults, so those do not count.
+    bool hadWrongInputs() const {
+        return std::ranges::any_of(figures_.runs, [](const RunPair& pair) {
+            const InputDifference& difference = pair.inputDifference;
+            return pair.fails() && !pair.tokens && (difference.isNamed() || difference.reader.exists());
+        });
+    }
+
     void detectUnsoundQuantisers() {
+        if (hadWrongInputs()) {
+            evidence_.quantisers.reason = "The target had other inputs, which its quantisers need not fit.";
+            return;
+        }
         const bool ranks = inquiry_.kind == Kind::Unquantised;
         const Capture* reference = inquiry_.reference ? inquiry_.reference->capture.get() : nullptr;
         const bool hasWeights = reference && !reference->methods.empty() &&

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "core/diagnosis/parts.h"
+#include "core/tensor/summary.h"
 
 namespace etscope {
 namespace {
@@ -61,9 +62,11 @@ std::vector<Suspect> rankSuspects(const Comparison& comparison, const Evidence& 
 
     std::vector<Suspect> suspects = evidence.kernels.suspects;
     // A narrow dtype that gives a run's outputs leaves nothing for the other ops on the way to explain.
-    const std::vector<Suspect>& overflows = evidence.dryRun.suspects;
+    std::vector<Suspect> overflows = evidence.dryRun.suspects;
+    for (Suspect& overflow : overflows) overflow.shared = comparison.comparedAnOutput() && !comparison.outputsFail();
     const auto isExplained = [&](const Suspect& suspect) {
-        if (isMistake(suspect.cause.kind)) return false;
+        // The zeros that an overflow leaves fit many mistakes, but a kernel that makes a NaN has a fault of its own.
+        if (overflows.empty() || (isMistake(suspect.cause.kind) && holdsNan(suspect.tensors.target))) return false;
         return std::ranges::any_of(overflows, [&](const Suspect& overflow) {
             const bool isInSameCall =
                 overflow.op.inner && overflow.op.call().id(target) == suspect.op.call().id(target);

@@ -82,7 +82,8 @@ StageResult inputStage(const Diagnosis& diagnosis) {
     if (allPass(diagnosis)) return {StageStatus::Clear, "The outputs are right, so the inputs were."};
     const KernelEvidence& kernels = diagnosis.evidence->kernels;
     const auto isUnexplained = [](const Suspect& suspect) { return !isMistake(suspect.cause.kind); };
-    if (kernels.fromOutputs && !kernels.coverage.isPartial() && std::ranges::none_of(kernels.suspects, isUnexplained))
+    const bool isSimulated = !kernels.coverage.isPartial() && !diagnosis.evidence->noise.missesDevice;
+    if (kernels.fromOutputs && isSimulated && std::ranges::none_of(kernels.suspects, isUnexplained))
         return {StageStatus::Clear, "The outputs follow from these inputs."};
     const std::vector<Run>& runs = diagnosis.target->capture->runs;
     if (!runs.empty() && std::ranges::all_of(runs, &Run::hasLoggedInputs))
@@ -183,6 +184,8 @@ StageResult kernelStage(const Diagnosis& diagnosis) {
         return {StageStatus::NotChecked,
                 "Arm's reference model stood in for Vela and the NPU. To check those, compare a board's outputs with "
                 "this capture."};
+    if (diagnosis.evidence->kernels.fromOutputs && diagnosis.evidence->noise.missesDevice)
+        return {StageStatus::NotChecked, "The outputs leave a simulation, and only taps would show where."};
     if (!coverage.isPartial() && diagnosis.evidence->kernels.fromOutputs)
         return {StageStatus::Clear,
                 fmt::format("The outputs are within rounding of a simulation, which covers {} of the work.",

@@ -150,8 +150,10 @@ private:
         decision_.shortfall =
             snr ? fmt::format(
                       "{}: the device's outputs are {:.1f} dB from a simulation of the graph, which is more than "
-                      "noise explains. The backend is wrong{}.",
-                      path_, *snr, restsOnRecord ? ", or the ETRecord is another export's" : "")
+                      "noise explains. {} is wrong{}.",
+                      path_, *snr,
+                      evidence_.kernels.fromOutputs ? "The device had other inputs, or the backend" : "The backend",
+                      restsOnRecord ? ", or the ETRecord is another export's" : "")
                 : fmt::format(
                       "{}: without its quantisers the graph does not give the reference's outputs, so the two "
                       "are other models or had other inputs{}.",

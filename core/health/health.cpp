@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/base/text.h"
+#include "core/capture/backend_table.h"
 #include "core/formats/executorch/op_name.h"
 #include "core/health/caches.h"
 #include "core/health/checks.h"
@@ -130,7 +131,9 @@ void checkPartitions(const Capture& capture, Findings& findings) {
                                    counted(std::ssize(ops), "op"), joinSome(ops, 8))
                      : fmt::format("{} logged no tensors inside. An ETRecord would list the ops that it holds.",
                                    describeStep(capture, run, index)),
-                 "To see inside, run the program that `etscope tap` writes, or let `etscope bisect` find the op.",
+                 backendOf(backend).graphs == Backend::Graphs::None
+                     ? "To see inside, export it again with the taps of etscope.record."
+                     : "To see inside, run the program that `etscope tap` writes, or let `etscope bisect` find the op.",
                  std::nullopt, step.instruction});
         }
     }

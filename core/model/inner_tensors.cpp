@@ -7,6 +7,7 @@
 #include "core/base/text.h"
 #include "core/capture/backend_table.h"
 #include "core/formats/executorch/etrecord.h"
+#include "core/tensor/diff.h"
 
 namespace etscope {
 namespace {
@@ -68,7 +69,19 @@ private:
         const auto slides = [](const ExportArgument& argument) { return isOneOf(argument.name, "stride kernel_size"); };
         if (std::ranges::any_of(node.recorded->arguments, slides)) return true;
         return node.is(Trait::Elementwise | Trait::Clamps | Trait::Quantises | Trait::Dequantises) &&
-               std::ranges::any_of(node.inputs, [&](ValueId input) { return channelsLast_.contains(input); });
+               std::ranges::any_of(node.inputs, [&](ValueId input) {
+                   return channelsLast_.contains(input) && !turnedBack_.contains(input);
+               });
+    }
+
+    /// Whether QNN also logged the tensor with its channels first. It turns it back for the ops that it knows in no
+    /// other order.
+    bool isTurnedBack(const Tensor& turned) const {
+        return std::ranges::any_of(logged_, [&](const auto& entry) {
+            const Tensor& other = entry.second->tensor;
+            return isAddedByQnn(nodeAndSlot(entry.first).first) && other.shape() == turned.shape() &&
+                   other.dtype() == turned.dtype() && diff(turned, other).maxAbs == 0;
+        });
     }
 
     /// Where a shape reads the same in both orders and the op does not tell either, the tensor is left out.
@@ -83,6 +96,7 @@ private:
         const Tensor turned = plain.restrided(channelsFirst(plain.shape()), channelsFirst(plain.strides()));
         if (fits(turned, value) && (!fits(plain, value) || channelsLast_.contains(node.outputs[0]))) {
             channelsLast_.insert(node.outputs[0]);
+            if (fits(plain, value) && isTurnedBack(turned)) turnedBack_.insert(node.outputs[0]);
             found_.push_back({&logged, value, turned});
         } else if (fits(plain, value) && !fits(turned, value)) {
             found_.push_back({&logged, value, plain});
@@ -139,6 +153,7 @@ private:
     std::map<std::string_view, const BackendTensor*> logged_;
     std::vector<const Node*> nodes_;  ///< the record's, in order
     std::set<ValueId> channelsLast_;
+    std::set<ValueId> turnedBack_;  ///< those of them that a later op may read in either order
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/capture/backend_table.h"
+#include "core/model/layer_label.h"
 #include "core/profile/stages.h"
 
 namespace etscope {
@@ -58,7 +59,7 @@ public:
                 constants[layer.source.module].push_back(&layer);
             } else if (layer.atEdge) {
                 edges.push_back(&layer);
-            } else if (layer.role == TimedLayer::Role::Kernel) {
+            } else if (layer.role == TimedLayer::Role::Kernel && layer.name != "et_view") {  // the runtime adds those
                 (delegates_.empty() ? kernels : fallbacks[layer.name]).push_back(&layer);
             }
             if (layer.like && layer.p50 >= farSlower * *layer.like) adviseOnSlowLayer(layer);
@@ -68,7 +69,7 @@ public:
             add("constant-work", layers, sumOf(layers),
                 fmt::format("{}{} nothing but constants in every run. Fold that before export: remove parametrisations "
                             "such as weight_norm, or run constant_prop_pass.",
-                            counted(std::ssize(layers), "op") + (module.empty() ? "" : " of " + module),
+                            counted(std::ssize(layers), "op") + (module.empty() ? "" : " of " + moduleTitle(module)),
                             layers.size() == 1 ? " reads" : " read"));
         }
         add("partition-edges", edges, sumOf(edges),
@@ -173,11 +174,11 @@ private:
         }
         if (!(sumOf(layers) > leastShare * profile_.total())) return;
         add("fused-attention", layers, sumOf(layers),
-            fmt::format(
-                "Attention is spelt out as products and a softmax, in {}. The fused op llama::custom_sdpa does that in "
-                "one pass: export with use_sdpa_with_kv_cache in export_llm, or with use_custom_sdpa in "
-                "optimum-executorch.",
-                counted(std::ssize(attentions), "place")));
+            fmt::format("The export spells attention out as products and a softmax, in {}. The fused op "
+                        "llama::custom_sdpa does that in "
+                        "one pass: export with use_sdpa_with_kv_cache in export_llm, or with use_custom_sdpa in "
+                        "optimum-executorch.",
+                        counted(std::ssize(attentions), "place")));
     }
 
     /// The dtype of a kernel's result, if few backends take it and none in this method does.
@@ -216,9 +217,10 @@ private:
             if (after != delegates_.begin() && after != delegates_.end()) splits.emplace(*std::prev(after), *after);
         }
         const bool one = layers.size() == 1;
-        const std::string place = layers[0]->source.module.empty() ? ""
-                                                                   : (one ? " of " : ", the costliest in ") +
-                                                                         layers[0]->source.module + (one ? "" : ",");
+        const std::string place =
+            layers[0]->source.module.empty()
+                ? ""
+                : (one ? " of " : ", the costliest in ") + moduleTitle(layers[0]->source.module) + (one ? "" : ",");
         SpeedAdvice* advice =
             add("fallback", layers, sumOf(layers),
                 fmt::format("{}{} fell back to the runtime's own kernels. {}",

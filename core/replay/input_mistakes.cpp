@@ -118,6 +118,7 @@ public:
         }
         add({"is all zeros, as if it was never set", "Set it before each run."},
             [](const Array& x) { return scaledBy(x, 0); });
+        addTurns();
         addShifts();
         addEarlierTensors(input);
     }
@@ -158,17 +159,50 @@ private:
         add({fmt::format("was not divided by 255 before it was normalised with {}", by.name), prepareAlike, false,
              isNormalised},
             [&by](const Array& x) { return normalised(scaledBy(denormalised(x, by), whitePixel), by); });
+        for (const Normalisation& other : normalisations) {
+            if (&other == &by) continue;
+            add({fmt::format("is normalised with {}, in place of {}", other.name, by.name), prepareAlike, false,
+                 isNormalised},
+                [&by, &other](const Array& x) { return normalised(denormalised(x, by), other); });
+        }
         if (by.mean[0] == by.mean[colours - 1]) return;
         add({fmt::format("had its channels reversed, red for blue, before it was normalised with {}", by.name),
              convertColours, false, isNormalised},
             [&by](const Array& x) { return normalised(withColoursReversed(denormalised(x, by)), by); });
     }
 
+    /// A camera's picture comes as its sensor lies, and a front camera's is mirrored.
+    void addTurns() {
+        const std::optional<int> axis = colourAxisOf(meant_.shape());
+        if (!axis) return;
+        const int rows = *axis == meant_.rank() - 1 ? *axis - 2 : *axis + 1;
+        const int columns = rows + 1;
+        const auto addTurn = [&](const char* clause, bool swapsAxes, const std::vector<int>& reversedAxes) {
+            add({clause, "Turn it upright in the app.", false, false}, [=](const Array& x) {
+                Shape strides = rowMajorStrides(x.shape);
+                if (swapsAxes) std::swap(strides[rows], strides[columns]);
+                std::int64_t start = 0;
+                for (const int reversed : reversedAxes) {
+                    start += (x.shape[reversed] - 1) * strides[reversed];
+                    strides[reversed] = -strides[reversed];
+                }
+                return strided(x, x.shape, strides, start);
+            });
+        };
+        addTurn("is mirrored left to right", false, {columns});
+        addTurn("is mirrored top to bottom", false, {rows});
+        addTurn("is turned by 180 degrees", false, {rows, columns});
+        if (meant_.shape()[rows] != meant_.shape()[columns]) return;
+        addTurn("is turned anticlockwise by 90 degrees", true, {rows});
+        addTurn("is turned clockwise by 90 degrees", true, {columns});
+    }
+
     /// A prompt of a fixed length ends in padding, of which it gains or loses a token.
     void addShifts() {
         for (std::vector<std::int64_t> ids : shiftedPrompts(*graph_.capture, meant_)) {
-            const InputMistake shift =
+            InputMistake shift =
                 std::ssize(ids) < meant_.count() ? lostFirstToken(idsIn(meant_)[0]) : addedFirstToken(ids[0]);
+            shift.tokensAdded = static_cast<int>(std::ssize(ids) - meant_.count());
             ids.resize(meant_.count(), std::int64_t{ids.back()});
             add(shift, [ids](Array x) {
                 x.values.assign(ids.begin(), ids.end());

@@ -20,6 +20,7 @@ struct InputMistake {
     bool isPlausible = true;
     /// What the app would have given. It is empty for a mistake that was read from the values themselves.
     std::function<Array()> make;
+    int tokensAdded = 0;  ///< before a prompt; -1 if it lost one
 };
 
 /// The usual mistakes that can be made with that input of a run, which should have been `meant`. They keep its shape.

@@ -13,12 +13,14 @@ namespace etscope {
 struct OtherInput {
     std::size_t input = 0;
     InputMistake mistake;
-    Bindings bindings;  ///< empty for a prompt of another length
+    Bindings bindings;    ///< empty for a prompt of another length
+    bool isExact = true;  ///< it leaves far less error than quantisers or a narrow dtype could
 };
 
-/// The usual mistake in one of the method's inputs that gives a wrong trial's outputs, if there is one.
+/// The usual mistake in one of the method's inputs that best gives a trial's outputs, if there is one.
 std::optional<OtherInput> findOtherInput(const Trial& trial, std::size_t input);
-
+/// The same for all the inputs of one of those runs.
+std::optional<OtherInput> findOtherRun(const Trial& trial, const std::map<RunId, std::vector<Tensor>>& inputsByRun);
 /// The same for a prompt that is a token shorter or longer than the graph's, in a run that logged only its outputs.
 std::optional<OtherInput> findOtherPrompt(const Graph& graph, const StepReplayOptions& options);
 

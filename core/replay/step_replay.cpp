@@ -61,7 +61,7 @@ public:
         trial.run();
         if (!trial.isWrong()) holdToTables(trial);
         if (trial.isWrong() && trial.outputs.size() > 1 && hasManyOps_) forgiveLaterOutputs(trial);
-        if (trial.isWrong() && review) review(trial);
+        if (review && (trial.isWrong() || trial.worst().judgement.relativeError > options_.reviewsAbove)) review(trial);
         if (trial.isWrong() && !spansSteps()) tryOtherState(trial);
         if (!assumption_.empty()) weighAssumption(trial);
         const bool unstable = !trial.isWrong() && !quantised_ && judgeCarefully(trial);

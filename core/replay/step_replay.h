@@ -57,6 +57,7 @@ struct StepReplayOptions {
     const StandIn* standIn = nullptr;
     const Progress* progress = nullptr;
     Budget budget{};
+    double reviewsAbove = INFINITY;  ///< a relative error that gets a second opinion even within the noise
 };
 
 StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& options = {});

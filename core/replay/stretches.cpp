@@ -80,8 +80,8 @@ std::vector<Stretch> cutAtOutputs(const Graph& graph) {
 Finding findingOf(const OtherInput& other, RunId run) {
     const InputMistake& mistake = other.mistake;
     return {Severity::Error, mistake.isLayout ? FindingCode::InputLayout : FindingCode::InputDiffers,
-            fmt::format("In run {}, the outputs are exactly what the program gives if input {} {}.", int{run},
-                        other.input, mistake.clause),
+            fmt::format("In run {}, the outputs are{} what the program gives if input {} {}.", int{run},
+                        other.isExact ? " exactly" : ", but for noise,", other.input, mistake.clause),
             mistake.isLayout ? mistake.cure + " If that is right, the first op misreads it." : mistake.cure, run};
 }
 
@@ -96,7 +96,7 @@ public:
         for (const int slot : stretch_.slots) values[slot] = sourceOfOutput(graph_, slot);
         StepReplay& replayed = stretch_.replayed;
         replayed = replayValues(
-            graph_, values, [this](Trial& trial) { review(trial); }, options_.replay);
+            graph_, values, [this](Trial& trial) { review(trial); }, replayOptions());
         // Many quantisers make so much noise together that a real fault can hide in it.
         constexpr double mostNoise = 0.1;
         if (replayed.verdict == StretchVerdict::Healthy && replayed.relativeError > mostNoise && isNoisy()) {
@@ -118,16 +118,30 @@ private:
         return std::ranges::count_if(stretch_.nodes, works) > 1;
     }
 
+    /// What a mistake with an input does to the outputs can lie within the noise of many quantisers.
+    StepReplayOptions replayOptions() const {
+        constexpr double largeForNoise = 0.03;
+        constexpr double mistakesTried = 12;
+        StepReplayOptions options = options_.replay;
+        if (isNoisy() && mistakesTried * arithmeticOf(graph_) <= options.budget.work())
+            options.reviewsAbove = largeForNoise;
+        return options;
+    }
+
     void review(Trial& trial) {
         checkOrder(trial);
+        bool readsInput = false;
         for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
             const ValueId input = graph_.inputs[i];
             const bool isTapped = !graph_.capture->printed && std::ranges::count(graph_.outputs, input) > 0;
             if (isTapped || !trial.leaves.contains(input)) continue;
+            readsInput = true;
             if (options_.inputsGuessed)
                 doubt_ = "the outputs differ from a simulation, but which test case ran is a guess";
-            if (tryOtherInput(trial, i)) return;
+            if (adopt(findOtherInput(trial, i), trial)) return;
         }
+        const bool hasNeighbours = readsInput && !options_.inputsGuessed && options_.inputsOfNeighbours;
+        if (hasNeighbours && adopt(findOtherRun(trial, options_.inputsOfNeighbours()), trial)) return;
         readsState_ = dependsOnState(trial);
         if (readsState_)
             doubt_ = "the outputs differ from a simulation, but what earlier runs left is not known for sure";
@@ -146,8 +160,8 @@ private:
         }
     }
 
-    bool tryOtherInput(Trial& trial, std::size_t input) {
-        std::optional<OtherInput> other = findOtherInput(trial, input);
+    /// Judges the trial again with another input, if one was found.
+    bool adopt(std::optional<OtherInput> other, Trial& trial) {
         if (!other) return false;
         stretch_.findings.push_back(findingOf(*other, run_));
         otherInput_ = std::move(other->bindings);

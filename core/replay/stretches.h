@@ -15,6 +15,8 @@ struct OutputReplayOptions {
     StepReplayOptions replay;
     bool inputsGuessed = false;  ///< no op is then blamed unless a known mistake gives the outputs
     bool stateHeld = false;      ///< the run before gave the outputs that its carried state should
+    /// The inputs of the runs whose outputs an app may have taken for this one's.
+    std::function<std::map<RunId, std::vector<Tensor>>()> inputsOfNeighbours;
 };
 
 /// Cuts the method at its outputs and taps into stretches of ops, and judges each as one partition.

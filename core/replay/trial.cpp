@@ -161,16 +161,21 @@ const TrialOutput* Trial::twinOf(const TrialOutput& output) const {
     return twin == outputs.end() ? nullptr : &*twin;
 }
 
-bool Trial::comesCloser(const EvaluationOptions& changed) const {
-    std::vector<Array> results = evaluate(graph, targets(), changed);
+const TrialOutput& Trial::worst() const {
+    return *std::ranges::max_element(outputs, {}, [](const TrialOutput& each) { return each.judgement.relativeError; });
+}
+
+double Trial::errorLeftBy(const EvaluationOptions& changed) const {
+    const std::vector<Array> results = evaluate(graph, targets(), changed);
+    double largest = 0;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
-        const Judgement& before = outputs[i].judgement;
-        if (!before.wrong) continue;
-        const Tensor result = viewOf(results[i]).reshaped(outputs[i].actual.shape());
-        const double after = diff(result, outputs[i].actual).relativeError();
-        if (!(2 * after < diff(viewOf(outputs[i].expected), outputs[i].actual).relativeError())) return false;
+        const TrialOutput& output = outputs[i];
+        if (isWrong() ? !output.judgement.wrong : &output != &worst()) continue;
+        const double before = diff(viewOf(output.expected), output.actual).relativeError();
+        const double after = diff(viewOf(results[i]).reshaped(output.actual.shape()), output.actual).relativeError();
+        largest = std::isnan(after / before) ? INFINITY : std::max(largest, after / before);
     }
-    return true;
+    return largest;
 }
 
 bool Trial::explains(const EvaluationOptions& changed,

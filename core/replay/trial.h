@@ -39,8 +39,11 @@ public:
     /// before it is judged.
     bool explains(const EvaluationOptions& changed,
                   const std::function<Array(const Array&, const Tensor&)>& reorder = {}) const;
-    /// Whether these options leave less than half of the error of each wrong output. Throws an Error.
-    bool comesCloser(const EvaluationOptions& changed) const;
+    /// The output with the largest error.
+    const TrialOutput& worst() const;
+    /// The largest share of its error that these options leave a wrong output with; or the worst one, if none is wrong.
+    /// Throws an Error.
+    double errorLeftBy(const EvaluationOptions& changed) const;
     /// Another wrong output whose expected values that one holds, or null.
     const TrialOutput* twinOf(const TrialOutput& output) const;
     /// Whether `result` is that output but for rounding.

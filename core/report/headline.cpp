@@ -5,6 +5,7 @@
 
 #include "core/base/text.h"
 #include "core/detectors/reference_model.h"
+#include "core/ops/op_table.h"
 #include "core/report/answer.h"
 #include "core/report/quant_report.h"
 #include "core/report/suspect_wording.h"
@@ -59,10 +60,10 @@ std::string replaySentence(const Diagnosis& diagnosis) {
 
 /// For a run that logged only its outputs, and has no expected ones.
 std::string simulatedOutputsSentence(const Diagnosis& diagnosis) {
-    const auto differs = [](const Suspect& suspect) {
-        return suspect.fromOutputs || suspect.basis == Suspect::Basis::Overflow;
-    };
-    if (std::ranges::any_of(diagnosis.suspects, differs)) return "The device's outputs are not what the program gives.";
+    if (std::ranges::any_of(diagnosis.suspects, &Suspect::fromOutputs))
+        return "The device's outputs are not what the program gives.";
+    if (std::ranges::count(diagnosis.suspects, Suspect::Basis::Overflow, &Suspect::basis) > 0)
+        return "The device's outputs are not what the program would give in float32.";
     if (diagnosis.error() || diagnosis.coverage().isPartial()) return {};
     // Float32 leaves less than this, so more is the noise of quantisers or of a narrow dtype.
     constexpr double plainError = 1e-4;
@@ -75,6 +76,12 @@ std::string simulatedOutputsSentence(const Diagnosis& diagnosis) {
                        error > plainError && !isTapped && diagnosis.suspects.empty()
                            ? " A fault that is smaller than that noise shows only with taps."
                            : "");
+}
+
+/// What the outputs show the app to have got wrong, with the cure; or nothing.
+std::string appsMistake(const Diagnosis& diagnosis) {
+    const Finding* error = diagnosis.error();
+    return error && isOtherInput(error->code) ? joinSentences({error->message, error->fix}) : "";
 }
 
 std::string unrunOutcome(const Diagnosis& diagnosis) {
@@ -179,6 +186,12 @@ std::string trendSentence(const Diagnosis& diagnosis) {
 std::string unexplainedSentence(const Diagnosis& diagnosis) {
     if (const OutputPair* first = diagnosis.firstBadLayer()) return firstLayerSentence(diagnosis, *first);
     if (!caveat(diagnosis).empty()) return {};
+    const Capture& target = *diagnosis.target->capture;
+    for (const SkippedOp& skipped : diagnosis.coverage().skipped) {
+        if (ruleOf(nameOf(target, skipped.op)).is(Trait::Random))
+            return fmt::format("The result of {} is random or undefined. For dropout, call eval() before the export.",
+                               opLabel(target, skipped.op));
+    }
     if (diagnosis.reference && ranOnReferenceModel(*diagnosis.reference->capture) &&
         diagnosis.target->capture->kind == Capture::Kind::Tensors)
         return "If a board gave them for the same program and inputs, Vela or the NPU is probably at fault. Open them "
@@ -339,6 +352,7 @@ std::string outcomeSentence(const Diagnosis& diagnosis) {
     if (diagnosis.comparedAnOutput() || diagnosis.outputsFail()) return outputsSentence(diagnosis);
     if (!diagnosis.ran()) return unrunOutcome(diagnosis);
     if (diagnosis.reason == Reason::Pending) return {};
+    if (diagnosis.reason == Reason::SimulationMisses && diagnosis.evidence->kernels.fromOutputs) return {};
     if (diagnosis.coverage().replayed == 0) return diagnosis.suspects.empty() ? diagnosis.shortfall : "";
     if (diagnosis.evidence->kernels.fromOutputs) return simulatedOutputsSentence(diagnosis);
     if (diagnosis.kind == Comparison::Kind::Replay) return replaySentence(diagnosis);
@@ -348,7 +362,8 @@ std::string outcomeSentence(const Diagnosis& diagnosis) {
 std::string blameSentence(const Diagnosis& diagnosis) {
     if (diagnosis.options.outputsOnly) return "The ops have not been examined yet.";
     const bool ofQuantisers = diagnosis.kind == Comparison::Kind::Unquantised;
-    if (!diagnosis.suspects.empty()) return ofQuantisers ? "" : suspectSentence(diagnosis);
+    if (!diagnosis.suspects.empty())
+        return ofQuantisers ? "" : joinSentences({appsMistake(diagnosis), suspectSentence(diagnosis)});
     const NoiseEvidence& noise = diagnosis.evidence->noise;
     switch (diagnosis.reason) {
     case Reason::ErrorFound: return joinSentences({diagnosis.error()->message, diagnosis.error()->fix});
@@ -399,10 +414,10 @@ Answer answerOf(const Diagnosis& diagnosis) {
         joinSentences({outcomeSentence(diagnosis), choiceSentence(diagnosis), caveat(diagnosis)});
     const std::string remarks = joinSentences(remarksOn(diagnosis));
     const bool fails = diagnosis.verdict() == Verdict::Fail && !diagnosis.options.outputsOnly;
-    if (fails && !diagnosis.suspects.empty())
+    if (fails && !diagnosis.suspects.empty() && appsMistake(diagnosis).empty())
         return {suspectLead(diagnosis) + ".", joinSentences({sentenceOf(diagnosis.suspects[0].cause.evidence),
                                                              suspectRemedy(diagnosis), outcome, remarks})};
-    if (fails && diagnosis.reason == Reason::ErrorFound)
+    if (fails && (diagnosis.reason == Reason::ErrorFound || !appsMistake(diagnosis).empty()))
         return answerOf(joinSentences({blameSentence(diagnosis), outcome, remarks}));
     if (fails && diagnosis.reason == Reason::OtherInputs)
         return answerOf(joinSentences({caveat(diagnosis), outcomeSentence(diagnosis), remarks}));

@@ -171,7 +171,7 @@ std::string profileHeadline(const TimeProfile& profile, const ProfileChange* cha
     if (change) return changeHeadline(*change);
     const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
     const std::string excess =
-        first.like && first.p50 >= 1.5 * *first.like
+        first.like && !profile.hasFewRuns() && first.p50 >= 1.5 * *first.like
             ? fmt::format(", {} times what its size explains", formatNumber(first.p50 / *first.like, 2))
             : "";
     const TimeTotal kind = totalsOf(profile, TotalBy::Kind).front();
@@ -226,11 +226,13 @@ std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture&
 }
 
 std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice) {
-    return advice.saving
-               ? fmt::format("up to {} ({})", formatTicks(*advice.saving, profile.unit),
-                             formatPercent(*advice.saving /
-                                           (advice.code == "stalls" ? median(profile.durations) : profile.total())))
-               : "";
+    if (!advice.saving) return {};
+    const std::string time = formatTicks(*advice.saving, profile.unit);
+    // The layers' times, of which other savings are shares, leave stalls out.
+    if (advice.code == "stalls")
+        return fmt::format("up to {} ({} of a run with its stalls)", time,
+                           formatPercent(*advice.saving / median(profile.durations)));
+    return fmt::format("up to {} ({})", time, formatPercent(*advice.saving / profile.total()));
 }
 
 Section layerSection(const TimeProfile& profile, TimeBasis basis) {

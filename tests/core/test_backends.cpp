@@ -24,7 +24,8 @@ private slots:
         QTest::addColumn<QString>("name");
         for (const char* name :
              {"cuda-tf32", "openvino-bf16", "openvino-cnn", "qnn-int8", "qnn-tensors", "qnn-split-fp16",
-              "qnn-split-8a8w", "qnn-split-16a8w", "tosa-avg-pool", "tosa-deep", "tosa-gate16", "vgf-cnn", "vgf-int8"})
+              "qnn-split-8a8w", "qnn-split-16a8w", "qnn-rewritten-fp16", "qnn-rewritten-8a8w", "tosa-avg-pool",
+              "tosa-deep", "tosa-gate16", "vgf-cnn", "vgf-int8"})
             QTest::newRow(name) << QString("devices/") + name;
     }
     void healthyRunsPass() {
@@ -115,6 +116,14 @@ private slots:
         for (const QString name : {"devices/qnn-split-8a8w", "devices/qnn-split-16a8w"})
             QCOMPARE(comparedCases(name + "/pytorch.safetensors", name).verdict(), Verdict::Pass);
         QVERIFY(checked(caseRequest("devices/qnn-int8")).quantisation());
+    }
+
+    void anOpThatQnnReplacesByItsEqualIsNoSuspect() {
+        for (const QString name : {"devices/qnn-rewritten-fp16", "devices/qnn-rewritten-8a8w"}) {
+            const Diagnosis result = comparedCases(name + "/pytorch.safetensors", name);
+            QCOMPARE(suspectsOf(result), "");
+            QCOMPARE(result.verdict(), Verdict::Pass);
+        }
     }
 
     void tensorsFromInsideAPartitionPairWithTheReference() {

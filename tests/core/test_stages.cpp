@@ -51,14 +51,19 @@ class TestStages : public QObject {
         const std::array mean = {0.485, 0.456, 0.406};
         const std::array deviation = {0.229, 0.224, 0.225};
         const auto made = [&](auto value) { return imageOf(meant.shape(), value); };
-        return {{"red and blue swapped", made([&](auto c, auto i) { return pixel(colours - 1 - c, i); })},
-                {"255 times", made([&](auto c, auto i) { return 255 * pixel(c, i); })},
-                {"divided by 255", made([&](auto c, auto i) { return pixel(c, i) / 255; })},
-                {"ImageNet", made([&](auto c, auto i) { return (pixel(c, i) - mean.at(c)) / deviation.at(c); })},
-                {"memory order", made([&](auto c, auto i) {
-                     const std::int64_t address = c * plane + i;
-                     return pixel(address % colours, address / colours);
-                 })}};
+        const std::int64_t width = meant.shape().back();
+        return {
+            {"mirrored left to right", made([&](auto c, auto i) { return pixel(c, i + width - 1 - 2 * (i % width)); })},
+            {"turned clockwise",
+             made([&](auto c, auto i) { return pixel(c, (width - 1 - i % width) * width + i / width); })},
+            {"red and blue swapped", made([&](auto c, auto i) { return pixel(colours - 1 - c, i); })},
+            {"255 times", made([&](auto c, auto i) { return 255 * pixel(c, i); })},
+            {"divided by 255", made([&](auto c, auto i) { return pixel(c, i) / 255; })},
+            {"ImageNet", made([&](auto c, auto i) { return (pixel(c, i) - mean.at(c)) / deviation.at(c); })},
+            {"memory order", made([&](auto c, auto i) {
+                 const std::int64_t address = c * plane + i;
+                 return pixel(address % colours, address / colours);
+             })}};
     }
 
 private slots:
@@ -132,6 +137,53 @@ private slots:
         }
     }
 
+    void theOutputsAloneShowAMistakeThatAQuantisedModelsNoiseCouldHide() {
+        const Path folder = caseRequest("devices/qnn-int8").path;
+        const TempFolder scratch;
+        for (const char* file : {"model.bpte", "etrecord.bin"})
+            std::filesystem::copy_file(folder / file, scratch / file);
+        const Tensor meant = openStudy({folder})->inputs(RunId(0)).at(0);
+        saveTensor(scratch / "meant.npy", meant);
+        for (const auto& [says, given] : spoilt(meant)) {
+            const Path output = outputFor(scratch / "model.bpte", given, scratch);
+            const Diagnosis result = checked(requestFor(scratch / "model.bpte", {scratch / "meant.npy"}, {output}));
+            VERIFY_CONTAINS(answerOf(result).headline, says);
+        }
+    }
+
+    void theOutputsAloneShowThatTheyAreAnotherRuns() {
+        const Path whole = caseRequest("users/input-bgr").path;
+        const TempFolder folder;
+        std::filesystem::copy_file(whole / "model.pte", folder / "model.pte");
+        Seeded random(3);
+        const Shape shape = inputShapeOf(openStudy({whole}));
+        std::vector<Path> inputs;
+        std::vector<Path> outputs;
+        for (const std::string name : {"first", "second"}) {
+            const Tensor image = imageOf(shape, [&](auto, auto) { return random.uniform(); });
+            saveTensor(inputs.emplace_back(folder / (name + ".npy")), image);
+            outputs.push_back(folder / (name + "-result.npy"));
+            std::filesystem::rename(outputFor(folder / "model.pte", image, folder), outputs.back());
+        }
+        const auto checkedWith = [&](int first, int second) {
+            return checked(requestFor(folder / "model.pte", inputs, {outputs[first], outputs[second]}));
+        };
+        QCOMPARE(checkedWith(0, 1).verdict(), Verdict::Pass);
+        VERIFY_CONTAINS(headline(checkedWith(0, 0)),
+                        "In run 1, the outputs are exactly what the program gives if input 0 is that of run 0");
+        VERIFY_CONTAINS(headline(checkedWith(1, 1)),
+                        "In run 0, the outputs are exactly what the program gives if input 0 is that of run 1");
+    }
+
+    void aShiftedPromptIsFoundWithItsMask() {
+        const Path folder = caseRequest("users/masked-prompts").path;
+        const auto said = [&](const char* output) {
+            return headline(checked(requestFor(folder / "model.pte", {folder / "meant.npz"}, {folder / output})));
+        };
+        VERIFY_CONTAINS(said("lost.npy"), "lacks its first token, 1");
+        VERIFY_CONTAINS(said("doubled.npy"), "BOS is put in twice");
+    }
+
     void theOutputsAloneShowAShiftedPrompt() {
         const Path folder = caseRequest("users/shifted-prompts").path;
         const auto said = [&](const char* output) {
@@ -161,6 +213,8 @@ private slots:
         QTest::addColumn<QString>("says");
         QTest::newRow("half-square") << "overflow"
                                      << "norm (mul";
+        QTest::newRow("half-softplus") << "overflow"
+                                       << "exp in #";
         QTest::newRow("half-underflow") << "underflow"
                                         << "mul in #0";
         QTest::newRow("half-logit") << "rounding"
@@ -174,6 +228,12 @@ private slots:
         QCOMPARE(std::string(nameOf(result.suspects[0].cause.kind)), cause.toStdString());
         VERIFY_CONTAINS(headline(result), "Error enters at " + says.toStdString());
         VERIFY_CONTAINS(headline(result), "Keep this op in float32");
+    }
+
+    void anOverflowFailsThoughTheBundledOutputsShareIt() {
+        const Diagnosis result = checked(caseRequest("users/half-square"));
+        QCOMPARE(result.verdict(), Verdict::Fail);
+        VERIFY_CONTAINS(headline(result), "The program and its bundled outputs share a fault at norm (mul");
     }
 };
 

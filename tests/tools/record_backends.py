@@ -9,6 +9,7 @@ import copy
 from pathlib import Path
 
 import etscope
+import executorch.runtime  # noqa: F401  (loaded after QNN, XNNPACK runs float16 as float32)
 import numpy as np
 import torch
 from executorch.backends.qualcomm.quantizer.quantizer import QnnQuantizer, QuantDtype
@@ -37,6 +38,19 @@ class Cubes(nn.Module):
     def forward(self, x):
         x = (self.first(x).relu() + x).tanh()
         return nn.functional.max_pool2d(self.second(x).sigmoid(), 3, 2, 1)
+
+
+class Rewritten(nn.Module):
+    """QNN puts a prelu in place of its leaky_relu, and turns its channels first again for its tanh."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Conv2d(6, 6, 3, padding=1)
+        self.second = nn.Conv2d(6, 6, 3, padding=1)
+
+    def forward(self, x):
+        x = self.second(nn.functional.leaky_relu(self.first(x), 0.1)).tanh()
+        return nn.functional.avg_pool2d(x, 3, 1, 1)
 
 
 class DeadChannel(nn.Module):
@@ -83,6 +97,23 @@ class Prompted(nn.Module):
         return self.head(self.embedding(tokens).cumsum(1).tanh())
 
 
+class Masked(Prompted):
+    def forward(self, tokens, mask):
+        return (super().forward(tokens) * mask.unsqueeze(-1)).sum(1)
+
+
+class Softplus(nn.Module):
+    """XNNPACK's log makes a number of the infinity that exp gives."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(16, 16, bias=False)
+        self.head = nn.Linear(16, 4)
+
+    def forward(self, x):
+        return self.head(torch.log(1 + torch.exp(self.first(x))))
+
+
 def record_on_qnn(model: nn.Module, dtype: QuantDtype | None, folder: Path) -> None:
     inputs = (torch.randn(1, 6, 6, 6),)
     lowered = model.eval()
@@ -94,8 +125,9 @@ def record_on_qnn(model: nn.Module, dtype: QuantDtype | None, folder: Path) -> N
         lowered = convert_pt2e(prepared)
     options = generate_htp_compiler_spec(use_fp16=dtype is None)
     spec = generate_qnn_executorch_compiler_spec(QcomChipset.SM8650, options, dump_intermediate_outputs=True)
+    on_cpu = {"aten.tanh.default"} if isinstance(model, Cubes) else set()
     program = to_edge_transform_and_lower_to_qnn(
-        lowered, inputs, spec, skip_node_op_set={"aten.tanh.default"}, generate_etrecord=True
+        lowered, inputs, spec, skip_node_op_set=on_cpu, generate_etrecord=True
     ).to_executorch()
     record_fixture(program, inputs, folder, None, buffer_bytes=1 << 20)
     etscope.record_pytorch(model, inputs, folder / "pytorch.safetensors")
@@ -135,6 +167,26 @@ def record_prompts(folder: Path) -> None:
         np.save(folder / f"{name}.npy", model(prompt).detach().numpy())
 
 
+def record_masked_prompts(folder: Path) -> None:
+    def padded(*tokens: int) -> tuple[torch.Tensor, torch.Tensor]:
+        ids = torch.tensor([[*tokens] + [0] * (8 - len(tokens))])
+        return ids, (ids != 0).long()
+
+    model, inputs = Masked().eval(), padded(1, 17, 5, 23, 30)
+    folder.mkdir(exist_ok=True)
+    program = to_edge_transform_and_lower(torch.export.export(model, inputs)).to_executorch()
+    (folder / "model.pte").write_bytes(program.buffer)
+    np.savez(folder / "meant.npz", *inputs)
+    for name, given in {"lost": padded(17, 5, 23, 30), "doubled": padded(1, 1, 17, 5, 23, 30)}.items():
+        np.save(folder / f"{name}.npy", model(*given).detach().numpy())
+
+
+def record_softplus(folder: Path) -> None:
+    model, x = Softplus().eval(), 9 * torch.randn(8, 16)
+    record_fixture(copy.deepcopy(model).half(), x.half(), folder, XnnpackPartitioner())
+    etscope.record_pytorch(model, x, folder / "pytorch.safetensors")
+
+
 def strip_paths_of_pytorch(file: Path) -> None:
     """The header of a .safetensors is JSON, after eight bytes that give its length."""
     content = file.read_bytes()
@@ -153,15 +205,20 @@ def main() -> None:
         "devices/qnn-split-fp16": lambda folder: record_on_qnn(Cubes(), None, folder),
         "devices/qnn-split-8a8w": lambda folder: record_on_qnn(Cubes(), QuantDtype.use_8a8w, folder),
         "devices/qnn-split-16a8w": lambda folder: record_on_qnn(Cubes(), QuantDtype.use_16a8w, folder),
+        "devices/qnn-rewritten-fp16": lambda folder: record_on_qnn(Rewritten(), None, folder),
+        "devices/qnn-rewritten-8a8w": lambda folder: record_on_qnn(Rewritten(), QuantDtype.use_8a8w, folder),
         "devices/qnn-full-bias": lambda folder: record_on_qnn(DeadChannel(), QuantDtype.use_16a8w, folder),
         "users/half-underflow": record_underflow,
         "users/scatter-original": record_scatter,
         "users/shifted-prompts": record_prompts,
+        "users/masked-prompts": record_masked_prompts,
+        "users/half-softplus": record_softplus,
     }
     for name, record in recorders.items():
         torch.manual_seed(0)
         record(cases / name)
-        strip_paths_of_pytorch(cases / name / "pytorch.safetensors")
+        if (cases / name / "pytorch.safetensors").exists():
+            strip_paths_of_pytorch(cases / name / "pytorch.safetensors")
         if (cases / name / "etrecord.bin").exists():
             strip_paths(cases / name / "etrecord.bin")
 

@@ -312,7 +312,8 @@ QString ProfilePanel::adviceHtml(std::size_t most, bool links) const {
     QString html;
     for (std::size_t i = 0; i < std::min(most, current.advice.size()); ++i) {
         const SpeedAdvice& advice = current.advice[i];
-        const QString title = advice.saving ? tr("Saves %1").arg(toQt(savingText(current, advice))) : tr("Memory");
+        const QString topic = isOneOf(advice.code, "peak-memory dynamic-bound") ? tr("Memory") : tr("Time");
+        const QString title = advice.saving ? tr("Saves %1").arg(toQt(savingText(current, advice))) : topic;
         html += QString("<p style='margin: 0 0 9px 0'><b>%1</b>%2<br>%3<br>%4</p>")
                     .arg(title, links ? QString(" &nbsp;<a href='#%1'>%2</a>").arg(i).arg(tr("select")) : QString(),
                          toQt(advice.message).toHtmlEscaped(), faint(join(advice.evidence, "; ")));

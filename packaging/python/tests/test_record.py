@@ -121,6 +121,18 @@ def test_a_wrong_decomposition_is_not_shared_with_the_reference(tmp_path: Path, 
         assert [(each["stage"], each["cause"]) for each in result["suspects"]] == [("export", "decomposition")]
 
 
+def test_a_dropout_that_was_left_on_is_not_the_exports_fault(tmp_path: Path) -> None:
+    class Dropping(torch.nn.Module):
+        def forward(self, x):
+            return torch.nn.functional.dropout(x * 2, training=True)
+
+    inputs = (torch.linspace(1, 2, 256),)
+    reference = etscope.record_pytorch(Dropping(), inputs, tmp_path / "pytorch.safetensors")
+    result = etscope.compare(reference, etscope.record(Dropping(), inputs, tmp_path / "runtime"))
+    assert "is random" in result["summary"]
+    assert all(stage["status"] != "fault" for stage in result["stages"])
+
+
 def test_a_changed_op_is_the_suspect(tmp_path: Path) -> None:
     reference = etscope.record_pytorch(Net(), image(), tmp_path / "pytorch.safetensors")
     result = etscope.compare(reference, etscope.record(Net("tanh"), image(), tmp_path / "runtime"))
