@@ -7,6 +7,7 @@
 #include "core/gate/matrix.h"
 #include "core/profile/time_profile.h"
 #include "core/report/kernel_report.h"
+#include "core/tensor/encode.h"
 #include "tests/support/command.h"
 #include "tests/support/running.h"
 #include "tests/support/suite.h"
@@ -35,6 +36,22 @@ private Q_SLOTS:
                 QVERIFY(!made->runs[run].methodGuessed && made->runs[run].hasLoggedInputs());
             }
         }
+    }
+
+    void quantisersThatAWrongInputOverrunsAreNotBlamed() {
+        const TempFolder folder;
+        const Path source = barePath("int8");
+        Array image = toArray(tensorsOfFile(source / "inputs.npz")[0]);
+        for (const char* name : {"right", "wrong"}) {
+            saveTensor(folder / "image.npy", *encodedAs(DType::Float32, toTensor(image)));
+            runOnDevice({.program = requestFor(source / "model.pte", {folder / "image.npy"}),
+                         .folder = folder / name,
+                         .repeats = 0});
+            for (double& value : image.values) value *= 255;
+        }
+        const Diagnosis result = compare(openStudy({folder / "right"}), openStudy({folder / "wrong"}));
+        VERIFY_CONTAINS(headline(result), "is 255 times as large");
+        QCOMPARE(suspectsOf(result), "");
     }
 
     void aBareProgramIsJudgedOnTheInputsThatItLogged() {
