@@ -58,7 +58,7 @@ Results Disturbance::resultsOf(NodeId id, const Call& call, const Operands& oper
     }
     const std::optional<WideTable> table = WideTable::of(graph_, node);
     if (!table) return run(call);
-    const Array input = operands.array(node.inputs[0]);
+    const Array& input = operands.array(node.inputs[0]);
     Results results = run(call);
     const double most = WideTable::harmlessSteps * table->step();
     for (std::size_t i = 0; i < input.values.size(); ++i) {

@@ -34,6 +34,7 @@ public:
             errorLeft_ = left;
             best_ = std::move(candidate);
         } catch (const Error&) {  // an index is out of range, say
+            return;
         }
     }
 

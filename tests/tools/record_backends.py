@@ -30,12 +30,12 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 class Cubes(nn.Module):
     """No shape tells the order of its axes. Its tanh stays on the CPU, and QNN pads its pool by an op of its own."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.first = nn.Conv2d(6, 6, 3, padding=1)
         self.second = nn.Conv2d(6, 6, 3, padding=1)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = (self.first(x).relu() + x).tanh()
         return nn.functional.max_pool2d(self.second(x).sigmoid(), 3, 2, 1)
 
@@ -43,12 +43,12 @@ class Cubes(nn.Module):
 class Rewritten(nn.Module):
     """QNN puts a prelu in place of its leaky_relu, and turns its channels first again for its tanh."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.first = nn.Conv2d(6, 6, 3, padding=1)
         self.second = nn.Conv2d(6, 6, 3, padding=1)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.second(nn.functional.leaky_relu(self.first(x), 0.1)).tanh()
         return nn.functional.avg_pool2d(x, 3, 1, 1)
 
@@ -56,61 +56,65 @@ class Rewritten(nn.Module):
 class DeadChannel(nn.Module):
     """One channel has a bias and all but no weights, as pruning and weight decay leave it."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.gate = nn.Conv2d(6, 6, 1)
         self.after = nn.Conv2d(6, 6, 1)
         self.gate.weight.data[2] *= 1e-9
         self.gate.bias.data[2] = 0.5
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.after(self.gate(x))
 
 
 class Norm(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.head = nn.Linear(16, 4)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.head(x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-12))
 
 
 class Scatter(nn.Module):
     """Writing into integers truncates, and the decomposition of select_scatter does not."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.locate = nn.Linear(8, 6)
 
-    def forward(self, x, grid):
+    def forward(self, x: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
         return torch.select_scatter(grid, self.locate(x) * 5, 0, 1) * 0.25
 
 
 class Prompted(nn.Module):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.embedding = nn.Embedding(32, 8)
         self.head = nn.Linear(8, 32)
 
-    def forward(self, tokens):
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         return self.head(self.embedding(tokens).cumsum(1).tanh())
 
 
-class Masked(Prompted):
-    def forward(self, tokens, mask):
-        return (super().forward(tokens) * mask.unsqueeze(-1)).sum(1)
+class Masked(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.body = Prompted()
+
+    def forward(self, tokens: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return (self.body(tokens) * mask.unsqueeze(-1)).sum(1)
 
 
 class Softplus(nn.Module):
     """XNNPACK's log makes a number of the infinity that exp gives."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.first = nn.Linear(16, 16, bias=False)
         self.head = nn.Linear(16, 4)
 
-    def forward(self, x):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.head(torch.log(1 + torch.exp(self.first(x))))
 
 

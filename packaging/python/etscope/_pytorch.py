@@ -178,7 +178,8 @@ def record_pytorch(
         if call.method == method:
             # The runtime returns the inputs that a method writes to, before its outputs.
             first = len(program.graph_signature.user_inputs_to_mutate)
-            tensors |= {f"original/{run}/{first + slot}": value for slot, value in _differing(own_outputs, outputs)}
+            for slot, value in _differing(own_outputs, outputs):
+                tensors[f"original/{run}/{first + slot}"] = value
         run += call.method == method
 
     metadata = {
