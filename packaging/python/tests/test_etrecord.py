@@ -85,6 +85,9 @@ def test_a_record_gives_what_its_model_gives(kind, tmp_path):
     direct = load_file(etscope.record_pytorch(model, inputs, tmp_path / "direct.safetensors", dynamic_shapes=shapes))
     reference = pytorch_file(capture / "etrecord.bin", tmp_path)
     used = {name: tensor for name, tensor in load_file(reference).items() if "_unused_" not in name}
+    # Only the model gives its own outputs, and those are the edge graph's but for rounding.
+    for own in [direct.pop(name) for name in list(direct) if name.startswith("original/")]:
+        assert any(edge.shape == own.shape and torch.allclose(edge, own, atol=1e-5) for edge in direct.values())
     torch.testing.assert_close(used, direct, rtol=0, atol=0)
     assert etscope.compare(reference, capture)["ops"]
 
