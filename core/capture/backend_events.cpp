@@ -1,8 +1,10 @@
 #include "core/capture/backend_events.h"
 
+#include <algorithm>
 #include <array>
 #include "core/base/text.h"
 #include "core/capture/backend_table.h"
+#include "core/capture/compile_specs.h"
 #include "core/formats/gpu/vulkan.h"
 
 namespace etscope {
@@ -48,6 +50,16 @@ std::string_view captionOf(EventMeaning meaning) {
 
 std::string_view describe(EventMeaning meaning) {
     return words[static_cast<std::size_t>(meaning)].second;
+}
+
+bool ranOnBareMetal(const Capture& capture) {
+    const auto countsCycles = [](const std::string& name) {
+        return contains(name, "::") && backendOf(split(name, ':')[0]).countsCycles;
+    };
+    const auto hasLinuxCall = [](const MethodInfo& method) {
+        return method.plan && std::ranges::any_of(method.plan->delegates, isForLinux);
+    };
+    return std::ranges::any_of(capture.names, countsCycles) && std::ranges::none_of(capture.methods, hasLinuxCall);
 }
 
 bool countsOneOp(std::string_view name) {

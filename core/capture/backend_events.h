@@ -24,6 +24,9 @@ std::string_view describe(EventMeaning meaning);
 /// Whether a count is one op's cycles, and not a total of the call.
 bool countsOneOp(std::string_view name);
 
+/// Whether a backend logged events whose runners count cycles, and nothing shows that it ran under Linux.
+bool ranOnBareMetal(const Capture& capture);
+
 /// Short enough to show: for a Vulkan dispatch, its shader.
 std::string eventLabel(std::string_view name);
 

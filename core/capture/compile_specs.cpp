@@ -72,9 +72,19 @@ bool quantisesItsWeights(const Delegate& delegate) {
     return specOf(&delegate, "op_linear_quantizer_config") != nullptr;
 }
 
+std::vector<std::string> velaFlagsOf(const Delegate& delegate) {
+    std::vector<std::string> flags;
+    for (const auto& [key, value] : delegate.compileSpecs) {
+        if (key != "compile_flags") continue;
+        for (const std::string_view flag : split(value, ' ')) {
+            if (!flag.empty()) flags.emplace_back(flag);
+        }
+    }
+    return flags;
+}
+
 bool isForLinux(const Delegate& delegate) {
-    const std::string* flags = specOf(&delegate, "compile_flags");
-    return flags && contains(*flags, "COP2");
+    return std::ranges::any_of(velaFlagsOf(delegate), [](const std::string& flag) { return contains(flag, "COP2"); });
 }
 
 }  // namespace etscope

@@ -21,6 +21,7 @@ StatedFloats floatsOf(const Backend& backend, const Delegate* delegate);
 /// Whether its backend quantises weights that the ETRecord has as floats.
 bool quantisesItsWeights(const Delegate& delegate);
 
+std::vector<std::string> velaFlagsOf(const Delegate& delegate);
 /// Whether Vela compiled it for the Ethos-U's Linux driver.
 bool isForLinux(const Delegate& delegate);
 

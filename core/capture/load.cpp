@@ -7,9 +7,8 @@
 #include "core/base/output.h"
 #include "core/base/text.h"
 #include "core/base/truncation.h"
-#include "core/capture/backend_table.h"
+#include "core/capture/backend_events.h"
 #include "core/capture/capture.h"
-#include "core/capture/compile_specs.h"
 #include "core/capture/damage/buffer_check.h"
 #include "core/capture/damage/recovery.h"
 #include "core/capture/discovery.h"
@@ -65,7 +64,7 @@ public:
         loadProgram();
         if (unreadable_ && capture_.recovered && !hasStockDamage())
             return Loader(capture_.request, false).load(progress);
-        if (!capture_.knowsTimeUnit() && ranOnBareMetal()) capture_.timeUnit = TimeUnit::Cycles;
+        if (!capture_.knowsTimeUnit() && ranOnBareMetal(capture_)) capture_.timeUnit = TimeUnit::Cycles;
         if (program_) loadWeights();
         progress.begin("Reading the ETRecord");
         loadRecord();
@@ -137,18 +136,6 @@ private:
         const bool cycles = recording.wrapped || candidates_.fromLog;
         capture_.timeUnit = capture_.request.timeUnit.value_or(cycles ? TimeUnit::Cycles : TimeUnit::Nanoseconds);
         joinRunFacts(capture_, candidates_, buffer);
-    }
-
-    /// Whether a backend logged events whose runners count cycles, and nothing shows that it ran under Linux.
-    bool ranOnBareMetal() const {
-        const auto countsCycles = [](const std::string& name) {
-            return contains(name, "::") && backendOf(split(name, ':')[0]).countsCycles;
-        };
-        const auto hasLinuxCall = [](const MethodInfo& method) {
-            return method.plan && std::ranges::any_of(method.plan->delegates, isForLinux);
-        };
-        return std::ranges::any_of(capture_.names, countsCycles) &&
-               std::ranges::none_of(capture_.methods, hasLinuxCall);
     }
 
     /// Replaces a damaged dump by its events, and sets its values aside until the program is known.

@@ -49,6 +49,15 @@ void OpPair::merge(OpPair later) {
     errors = std::move(all);
 }
 
+std::vector<Tensor> RunPair::referenceOutputs() const {
+    std::vector<Tensor> tensors;
+    for (const OutputPair& output : outputs) {
+        tensors.resize(std::max<std::size_t>(tensors.size(), output.tensors.slot + 1));
+        tensors[output.tensors.slot] = output.tensors.reference;
+    }
+    return tensors;
+}
+
 bool RunPair::lacksData() const {
     return std::any_of(outputs.begin(), outputs.end(), [](const OutputPair& output) {
         return output.tensors.diff.status == TensorDiff::Status::NoData;

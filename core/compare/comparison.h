@@ -99,6 +99,8 @@ struct RunPair {
     bool samePast = true;  ///< false once a language model's sides were fed differently, until a new chat begins
     std::shared_ptr<const TokenStep> tokens;  ///< null unless it is a step of a generation
 
+    /// By the target's slots. One that was not compared is not known.
+    std::vector<Tensor> referenceOutputs() const;
     bool sameInputs() const { return inputDifference.clause.empty(); }
     /// From the outputs alone.
     Verdict verdict() const;

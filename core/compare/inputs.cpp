@@ -69,8 +69,6 @@ std::vector<ValueId> firstResultsOf(const Graph& graph, ValueId input) {
 /// For a target that logged none of its inputs: the mistake in the reference's inputs that gives its first results.
 InputDifference differenceByResults(const PairedRun& pair, const std::vector<Tensor>& meant, double& work,
                                     const Progress& progress) {
-    // About so many mistakes are tried on an image.
-    constexpr double trials = 12;
     const Graph graph = withInputs(pair.target, meant);
     const StepReplayOptions options{.progress = &progress, .budget = pair.comparison.options.budget};
     std::optional<OtherInput> other;
@@ -78,7 +76,7 @@ InputDifference differenceByResults(const PairedRun& pair, const std::vector<Ten
     for (std::size_t input = 0; input < meant.size() && !other && work > 0; ++input) {
         if (pair.target.values[graph.inputs[input]].tensor.hasData()) continue;
         const SecondOpinion search = [&](Trial& trial) {
-            work -= trials * arithmeticAfter(graph, trial.nodes, trial.nodes);
+            work -= passesOfInputSearch * arithmeticAfter(graph, trial.nodes, trial.nodes);
             other = findOtherInput(trial, input);
             fail("no op is to be blamed here");
         };
@@ -89,7 +87,6 @@ InputDifference differenceByResults(const PairedRun& pair, const std::vector<Ten
     if (!other) return {};
     InputDifference difference = named(pair, other->input, other->mistake);
     difference.clause = "as the results show, " + difference.clause;
-    if (other->mistake.isLayout) difference.cure += " If that is right, the first op misreads it.";
     return difference;
 }
 

@@ -117,8 +117,7 @@ Comparison compareWithBundle(StudyHandle target, const CompareOptions& options, 
                                        *study.cases[run].index);
         } else {
             std::vector<Tensor> expected;
-            for (std::size_t i = 0; testCase && i < testCase->expected.size(); ++i)
-                expected.push_back(testCase->expected[i].tensor);
+            if (testCase) expected = testCase->expectedTensors();
             const Run& source = capture.runs[run];
             const Graph graph =
                 source.hasValues() ? study.graph(run, Study::Detail::Ops) : Graph::bare(capture, source);

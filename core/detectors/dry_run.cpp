@@ -309,11 +309,11 @@ private:
         std::optional<Cause> cause = causeOf(damage, *dtypes_[id], how, harm);
         if (!cause || damage.exact.count() != declared.count()) return std::nullopt;
         cause->cure = {.action = Cure::Action::WidenDtype, .bits = safeBits};
-        constexpr std::size_t mostMarked = 16;
-        for (std::size_t i = 0; damage.isElementwise && cause->kind == CauseKind::Rounding &&
-                                i < std::min(damage.places.size(), mostMarked);
-             ++i)
-            cause->region.push_back(elementBox(unravel(static_cast<std::int64_t>(damage.places[i]), declared.shape())));
+        if (damage.isElementwise && cause->kind == CauseKind::Rounding) {
+            constexpr std::size_t mostMarked = 16;
+            for (const std::size_t place : std::span(damage.places).first(std::min(damage.places.size(), mostMarked)))
+                cause->region.push_back(elementBox(unravel(static_cast<std::int64_t>(place), declared.shape())));
+        }
         damage.exact.shape = damage.spoilt.shape = declared.shape();
         return Suspect{
             .op = opOf(id),

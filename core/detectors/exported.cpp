@@ -17,10 +17,10 @@ namespace etscope {
 namespace {
 
 /// Whether an output is further from another than rounding or quantisers are likely to leave it.
-bool areFarApart(const Tensor& expected, const Tensor& given, bool isReduced) {
+bool areFarApart(const Tensor& expected, const Tensor& given, bool isLossy) {
     TensorPair pair{expected, given};
     pair.measure({});
-    return pair.diff.fails() && (!isReduced || !(pair.diff.snrDb >= leastSnr));
+    return pair.diff.fails() && (!isLossy || !(pair.diff.snrDb >= leastSnr));
 }
 
 /// An op whose nodes in the edge graph give something else.
@@ -181,21 +181,13 @@ public:
 private:
     /// What the model itself gave for a run's inputs; empty if no file says.
     std::vector<Tensor> ownOutputsOf(const RunPair& pair) const {
-        std::vector<Tensor> outputs;
-        if (!isReferenceEdge_ && pair.sameInputs()) {
-            for (const OutputPair& output : pair.outputs) {
-                outputs.resize(std::max<std::size_t>(outputs.size(), output.tensors.slot + 1));
-                outputs[output.tensors.slot] = output.tensors.reference;
-            }
-        } else if (const TestCase* testCase = comparison_.target->testCase(pair.target)) {
-            for (const BundledValue& value : testCase->expected) outputs.push_back(value.tensor);
-        }
-        return outputs;
+        if (!isReferenceEdge_ && pair.sameInputs()) return pair.referenceOutputs();
+        const TestCase* testCase = comparison_.target->testCase(pair.target);
+        return testCase ? testCase->expectedTensors() : std::vector<Tensor>();
     }
 
-    bool isReduced(const RunPair& pair) const {
-        const PartitionPrecision precision = precisionOf(comparison_.target->graph(pair.target, Study::Detail::Ops));
-        return precision.quantised || precision.isReduced();
+    bool isLossy(const RunPair& pair) const {
+        return precisionOf(comparison_.target->graph(pair.target, Study::Detail::Ops)).isLossy();
     }
 
     bool missesOwnOutputs(const RunPair& pair) const {
@@ -204,7 +196,7 @@ private:
         const std::vector<Tensor> own = ownOutputsOf(pair);
         for (std::size_t slot = 0; slot < std::min(own.size(), run.outputs.size()); ++slot) {
             if (areFarApart(own[slot], run.outputs[slot], false) &&
-                areFarApart(own[slot], run.outputs[slot], isReduced(pair)))
+                areFarApart(own[slot], run.outputs[slot], isLossy(pair)))
                 return true;
         }
         return false;
@@ -215,10 +207,10 @@ private:
         if (!comparison_.options.thorough && !isReferenceEdge_) return nullptr;
         const auto isConfirmed = [&](const RunPair& pair) { return !ownOutputsOf(pair).empty(); };
         if (std::ranges::any_of(comparison_.runs, isConfirmed)) return nullptr;
-        const auto isOfForward = [&](const RunPair& pair) {
+        const auto hasExportedGraph = [&](const RunPair& pair) {
             return exportedGraphOf(pair) && target_.runs[pair.target].complete;
         };
-        const auto found = std::ranges::find_if(comparison_.runs, isOfForward);
+        const auto found = std::ranges::find_if(comparison_.runs, hasExportedGraph);
         return found == comparison_.runs.end() ? nullptr : &*found;
     }
 
@@ -253,8 +245,8 @@ private:
         if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.is(Trait::Random); })) return false;
         const PartitionPrecision precision = precisionOf(graph);
         for (std::size_t slot = 0; slot < std::min(graph.outputs.size(), graph.run->outputs.size()); ++slot) {
-            if (graph.outputs[slot] && areFarApart(graph.run->outputs[slot], graph.values[graph.outputs[slot]].tensor,
-                                                   precision.quantised || precision.isReduced()))
+            if (graph.outputs[slot] &&
+                areFarApart(graph.run->outputs[slot], graph.values[graph.outputs[slot]].tensor, precision.isLossy()))
                 return true;
         }
         return false;

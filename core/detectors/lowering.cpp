@@ -30,13 +30,6 @@ struct Hearing {
     std::vector<Tensor> expected;
 };
 
-std::vector<Tensor> expectedOf(const TestCase& testCase) {
-    std::vector<Tensor> tensors;
-    tensors.reserve(testCase.expected.size());
-    for (const BundledValue& value : testCase.expected) tensors.push_back(value.tensor);
-    return tensors;
-}
-
 /// Where in the tensor the two part, if that is a place with a name.
 Cause patternOf(const Parting& parting) {
     const TensorPair& tensors = parting.tensors;
@@ -147,11 +140,10 @@ private:
             for (Graph* graph : {&hearing.recorded, &hearing.compiled})
                 *graph = Graph(graph->flow, &capture_, &run, {inputs});
         }
-        if (testCase) hearing.expected = expectedOf(*testCase);
-        for (const OutputPair& output :
-             testCase || !chosen->sameInputs() ? std::span<const OutputPair>() : chosen->outputs) {
-            hearing.expected.resize(std::max<std::size_t>(hearing.expected.size(), output.tensors.slot + 1));
-            hearing.expected[output.tensors.slot] = output.tensors.reference;
+        if (testCase) {
+            hearing.expected = testCase->expectedTensors();
+        } else if (chosen->sameInputs()) {
+            hearing.expected = chosen->referenceOutputs();
         }
         return hearing;
     }

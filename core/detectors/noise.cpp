@@ -139,7 +139,7 @@ private:
     /// A reference that ran on a device in less than float32 has a noise of its own. It is the largest of any output.
     double noiseOfReference(const RunPair& pair, const Graph& graph) {
         const PartitionPrecision precision = notePrecision(graph);
-        if (graph.capture->kind != Capture::Kind::Dump || (!precision.quantised && !precision.isReduced())) return 0;
+        if (graph.capture->kind != Capture::Kind::Dump || !precision.isLossy()) return 0;
         const SideNoise side =
             simulateSide(comparison_.reference, pair.reference, comparison_.options.referenceRun, nullptr, false);
         if (side.unsound) {

@@ -155,9 +155,7 @@ private:
         if (std::error_code error; !std::filesystem::exists(path, error))
             fail("{}: there is no such capture.{}", path.string(),
                  file_.device(device).makesCaptures() ? " --execute makes it." : "");
-        OpenedHandle opened = openCapture(
-            {.path = path, .timeUnit = file_.device(device).timeUnit, .precision = file_.device(device).precision},
-            otherSide, progress);
+        OpenedHandle opened = openCapture(file_.device(device).requestFor(path), otherSide, progress);
         if (made != productions_.end()) made->second.requireFresh(opened->study->capture->files);
         return opened;
     }

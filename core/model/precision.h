@@ -17,6 +17,8 @@ struct PartitionPrecision {
 
     /// Whether its floats round more than float32 does.
     bool isReduced() const { return tf32 || dtype != DType::Float32; }
+    /// Whether it loses more than float32 does, in floats or in integers.
+    bool isLossy() const { return quantised || isReduced(); }
     /// "float16", or "TF32".
     std::string_view name() const { return tf32 && dtype == DType::Float32 ? "TF32" : nameOf(dtype); }
 };

@@ -85,8 +85,7 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
     const Trial trial =
         whole.only(whole.sampledNoise ? group.outputs : std::vector<std::size_t>{group.outputs.front()});
     const Graph& graph = trial.graph;
-    const TrialOutput& worst = *std::ranges::max_element(
-        trial.outputs, {}, [](const TrialOutput& each) { return each.judgement.relativeError; });
+    const TrialOutput& worst = trial.worst();
     StepFault fault{step, worst.slot, worst.judgement.relativeError};
     std::vector<NodeId> nodes = lent ? std::vector<NodeId>() : candidatesOf(whole, group, step);
     const auto [explanations, overBudget] = unstable || lent ? Explanations() : explain(trial, nodes, budget);

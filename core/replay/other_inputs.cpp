@@ -119,6 +119,7 @@ std::optional<OtherInput> findOtherInput(const Trial& trial, std::size_t input) 
         Array changed = mistake.make();
         if (changed.values == values) continue;
         for (double& element : changed.values) element = roundTo(meant.dtype(), element);
+        if (mistake.isLayout) mistake.cure += " If that is right, the first op misreads it.";
         OtherInput candidate{input, std::move(mistake), {{value, toTensor(std::move(changed))}}};
         closest.consider(candidate);
         if (candidate.mistake.tokensAdded != 0 && addShiftedMask(graph, candidate)) closest.consider(candidate);

@@ -17,6 +17,9 @@ struct OtherInput {
     bool isExact = true;  ///< it leaves far less error than quantisers or a narrow dtype could
 };
 
+/// About how many simulations a search for a mistake in an image takes.
+inline constexpr double passesOfInputSearch = 12;
+
 /// The usual mistake in one of the method's inputs that best gives a trial's outputs, if there is one.
 std::optional<OtherInput> findOtherInput(const Trial& trial, std::size_t input);
 /// The same for all the inputs of one of those runs.

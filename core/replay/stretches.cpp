@@ -82,7 +82,7 @@ Finding findingOf(const OtherInput& other, RunId run) {
     return {Severity::Error, mistake.isLayout ? FindingCode::InputLayout : FindingCode::InputDiffers,
             fmt::format("In run {}, the outputs are{} what the program gives if input {} {}.", int{run},
                         other.isExact ? " exactly" : ", but for noise,", other.input, mistake.clause),
-            mistake.isLayout ? mistake.cure + " If that is right, the first op misreads it." : mistake.cure, run};
+            mistake.cure, run};
 }
 
 /// Judges one stretch. What no file vouches for, the inputs and the state, is doubted before any op is.
@@ -112,8 +112,7 @@ public:
 private:
     /// In float32, a large error passes only where the result is far smaller than what it is made of.
     bool isNoisy() const {
-        const PartitionPrecision precision = precisionOf(graph_);
-        if (!precision.quantised && !precision.isReduced()) return false;
+        if (!precisionOf(graph_).isLossy()) return false;
         const auto works = [&](NodeId id) { return !graph_.nodes[id].is(Trait::KeepsValues | Trait::Clamps); };
         return std::ranges::count_if(stretch_.nodes, works) > 1;
     }
@@ -121,9 +120,8 @@ private:
     /// What a mistake with an input does to the outputs can lie within the noise of many quantisers.
     StepReplayOptions replayOptions() const {
         constexpr double largeForNoise = 0.03;
-        constexpr double mistakesTried = 12;
         StepReplayOptions options = options_.replay;
-        if (isNoisy() && mistakesTried * arithmeticOf(graph_) <= options.budget.work())
+        if (isNoisy() && passesOfInputSearch * arithmeticOf(graph_) <= options.budget.work())
             options.reviewsAbove = largeForNoise;
         return options;
     }

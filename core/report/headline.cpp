@@ -414,10 +414,11 @@ Answer answerOf(const Diagnosis& diagnosis) {
         joinSentences({outcomeSentence(diagnosis), choiceSentence(diagnosis), caveat(diagnosis)});
     const std::string remarks = joinSentences(remarksOn(diagnosis));
     const bool fails = diagnosis.verdict() == Verdict::Fail && !diagnosis.options.outputsOnly;
-    if (fails && !diagnosis.suspects.empty() && appsMistake(diagnosis).empty())
+    const bool blamesApp = !appsMistake(diagnosis).empty();
+    if (fails && !diagnosis.suspects.empty() && !blamesApp)
         return {suspectLead(diagnosis) + ".", joinSentences({sentenceOf(diagnosis.suspects[0].cause.evidence),
                                                              suspectRemedy(diagnosis), outcome, remarks})};
-    if (fails && (diagnosis.reason == Reason::ErrorFound || !appsMistake(diagnosis).empty()))
+    if (fails && (diagnosis.reason == Reason::ErrorFound || blamesApp))
         return answerOf(joinSentences({blameSentence(diagnosis), outcome, remarks}));
     if (fails && diagnosis.reason == Reason::OtherInputs)
         return answerOf(joinSentences({caveat(diagnosis), outcomeSentence(diagnosis), remarks}));

@@ -26,6 +26,9 @@ struct MatrixFile {
         std::vector<int> threads;
 
         bool makesCaptures() const { return !command.empty() || !on.empty(); }
+        CaptureRequest requestFor(const Path& capture) const {
+            return {.path = capture, .timeUnit = timeUnit, .precision = precision};
+        }
     };
     struct Model {
         std::string name;

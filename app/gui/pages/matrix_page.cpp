@@ -236,11 +236,7 @@ void MatrixPage::choose(const MatrixCell* cell, const std::optional<OpAddress>& 
     if (!cell) return;
     const MatrixFile& file = matrix_->file;
     const auto& paths = std::ranges::find(file.models, cell->subject.model, &MatrixFile::Model::name)->captures;
-    const auto requestOf = [&](const std::string& device) {
-        return CaptureRequest{.path = paths.at(device),
-                              .timeUnit = file.device(device).timeUnit,
-                              .precision = file.device(device).precision};
-    };
+    const auto requestOf = [&](const std::string& device) { return file.device(device).requestFor(paths.at(device)); };
     Workspace workspace{{.target = requestOf(cell->subject.device),
                          .rules = file.path,
                          .model = cell->subject.model,

@@ -128,7 +128,8 @@ void ProfilePanel::placeViews() {
         halves_->setSizes({tablesShare, viewsShare, 0});
         return;
     }
-    (isStacked ? halves_ : foot_)->insertWidget(0, flame_);
+    QSplitter* holder = isStacked ? halves_ : foot_;
+    holder->insertWidget(0, flame_);
     foot_->addWidget(rooflinePage_);
     foot_->addWidget(advice_);
     for (QWidget* view : std::initializer_list<QWidget*>{flame_, rooflinePage_, advice_}) view->show();

@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/capture/backend_table.h"
+#include "core/capture/compile_specs.h"
 #include "core/formats/tensors/npy.h"
 
 namespace etscope {
@@ -24,17 +25,6 @@ Shape sizesInMemory(const Tensor& tensor) {
     Shape sizes;
     for (const auto& entry : byStride) sizes.push_back(entry.second);
     return sizes;
-}
-
-std::vector<std::string> velaFlagsOf(const Delegate& delegate) {
-    std::vector<std::string> flags;
-    for (const auto& [key, value] : delegate.compileSpecs) {
-        if (key != "compile_flags") continue;
-        for (const std::string_view flag : split(value, ' ')) {
-            if (!flag.empty()) flags.emplace_back(flag);
-        }
-    }
-    return flags;
 }
 
 class TosaPairer {

@@ -22,6 +22,13 @@ BundledValue readItem(const wire::bundle::Item& item, FieldCopier& copier, const
 
 }  // namespace
 
+std::vector<Tensor> TestCase::expectedTensors() const {
+    std::vector<Tensor> tensors;
+    tensors.reserve(expected.size());
+    for (const BundledValue& value : expected) tensors.push_back(value.tensor);
+    return tensors;
+}
+
 bool looksLikeBundle(Bytes bytes) {
     return hasMagic(bytes, 4, "BP0") && bytes.size() >= 8;
 }

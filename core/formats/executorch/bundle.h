@@ -20,6 +20,8 @@ struct BundledValue {
 struct TestCase {
     std::vector<BundledValue> inputs;
     std::vector<BundledValue> expected;
+
+    std::vector<Tensor> expectedTensors() const;
 };
 
 struct TestSuite {

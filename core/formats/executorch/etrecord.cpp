@@ -95,10 +95,6 @@ std::shared_ptr<const ExportGraph> Record::graph(const std::string& method) cons
     return graphAt(graphEntry(method));
 }
 
-std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) const {
-    return weightsAt(graphEntry(method));
-}
-
 std::shared_ptr<const ExportGraph> Record::graphAt(const std::string& entry) const {
     const std::scoped_lock lock(mutex_);
     auto& graph = graphs_[entry];
@@ -109,7 +105,8 @@ std::shared_ptr<const ExportGraph> Record::graphAt(const std::string& entry) con
     return graph;
 }
 
-std::shared_ptr<const NamedTensors> Record::weightsAt(const std::string& entry) const {
+std::shared_ptr<const NamedTensors> Record::weights(const std::string& method) const {
+    const std::string entry = graphEntry(method);
     const std::shared_ptr<const ExportGraph> lowered = graphAt(entry);
     const std::scoped_lock lock(mutex_);
     auto& weights = weights_[entry];
@@ -142,10 +139,6 @@ std::shared_ptr<const ExportGraph> Record::graphBeforeTransforms(const std::stri
 std::shared_ptr<const ExportGraph> Record::exportedGraph(const std::string& method) const {
     // A record keeps this graph only for "forward".
     return method == "forward" && archive_.has(exportedEntry) ? graphAt(exportedEntry) : nullptr;
-}
-
-std::shared_ptr<const NamedTensors> Record::exportedWeights() const {
-    return weightsAt(exportedEntry);
 }
 
 std::string Record::exportedNodeOf(const ExportNode& node) const {

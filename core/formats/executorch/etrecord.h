@@ -41,10 +41,9 @@ public:
     /// The edge graph before the transform passes, or null if none ran. Throws an Error if it is damaged.
     std::shared_ptr<const ExportGraph> graphBeforeTransforms(const std::string& method) const;
 
-    /// The method as PyTorch exported it, before any pass, or null if the record does not have that. These two throw an
+    /// The method as PyTorch exported it, before any pass, or null if the record does not have that. Throws an
     /// Error if it is damaged.
     std::shared_ptr<const ExportGraph> exportedGraph(const std::string& method) const;
-    std::shared_ptr<const NamedTensors> exportedWeights() const;
     /// The name of the exported graph's node that a node of an edge graph comes from. Empty if that is not known.
     std::string exportedNodeOf(const ExportNode& node) const;
 
@@ -55,7 +54,6 @@ public:
 private:
     std::string graphEntry(const std::string& method) const;
     std::shared_ptr<const ExportGraph> graphAt(const std::string& entry) const;
-    std::shared_ptr<const NamedTensors> weightsAt(const std::string& entry) const;
 
     ZipArchive archive_;
     std::map<std::string, Instructions> methods_;
