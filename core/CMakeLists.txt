@@ -65,7 +65,8 @@ endif()
 
 # Highway includes each of these once for every instruction set.
 set(kernels
-    ops/families/matmul.cpp tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
+    ops/families/matmul.cpp ops/families/weight_rows.cpp
+    tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The tests spend much of their time in these two.

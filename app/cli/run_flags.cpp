@@ -56,6 +56,14 @@ void declareProgramAndDevice(const Flags& flags, RunRequest& request) {
     inputs.text("--method", program.method, "The method to run, if not forward or all that have test cases");
     inputs.index("--case", program.testCase, "Only this bundled test case");
 
+    inputs
+        .values("--order", "METHODS", "The order of the bundled cases, as a method for each run", "",
+                [&request](const std::string& text) {
+                    for (const std::string_view name : split(text, ',')) request.order.emplace_back(name);
+                    return true;
+                })
+        .excludes("--case")
+        .excludes("--method");
     const Flags parts = flags.under("Parts, where they are not beside the program");
     parts.path("--record", program.files.record, "The ETRecord");
     parts.paths("--data", program.files.data, "A .ptd with weights; repeat for more");

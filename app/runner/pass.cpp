@@ -95,7 +95,8 @@ private:
         for (const flatbuffers::String* path : *job_.data()) data.push_back(path->str());
         module_.reset();
         outputs_.clear();
-        module_.emplace(job_.program()->str(), std::move(data));
+        module_.emplace(job_.program()->str(), std::move(data), Module::LoadMode::File, nullptr, nullptr, nullptr,
+                        job_.shares_state());
         loadTime_ = 0;
         for (const wire::Call* call : *job_.calls()) {
             const std::string method = call->method()->str();

@@ -94,6 +94,7 @@
     ROW(MoreFindings, "more-findings", "A long list of findings was cut") \
     /* Comparisons */ \
     ROW(DifferentInputs, "different-inputs", "The two sides did not get the same inputs") \
+    ROW(ExportPass, "export-pass", "A stage or pass of the export changed the outputs, or was not checked") \
     ROW(ExportDiffers, "export-differs", "The edge graph does not give what the model itself gives") \
     ROW(TimeUnits, "time-units", "One side counts cycles and the other time") \
     ROW(PairedByOrder, "paired-by-order", "Loose tensors are paired by their order") \

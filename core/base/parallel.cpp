@@ -52,6 +52,11 @@ public:
         allowed_ = std::max(1U, threads == 0 ? std::thread::hardware_concurrency() : threads) - 1;
     }
 
+    unsigned threads() {
+        const std::scoped_lock lock(mutex_);
+        return allowed_ + 1;
+    }
+
     void run(Loop& loop) {
         std::unique_lock lock(mutex_);
         try {
@@ -96,6 +101,10 @@ private:
 };
 
 }  // namespace
+
+unsigned threadCount() {
+    return Workers::all().threads();
+}
 
 void setThreadCount(unsigned threads) {
     Workers::all().allow(threads);

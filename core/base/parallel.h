@@ -12,6 +12,9 @@ void parallelFor(std::size_t count, const std::function<void(std::size_t)>& body
 /// The same for a long run of small elements: `body(first, count)` gets a share of them at a time.
 void forEachShare(std::size_t elements, const std::function<void(std::size_t, std::size_t)>& body);
 
+/// How many threads all loops may use together.
+unsigned threadCount();
+
 /// Sets how many threads all loops may use together; 0 means one per core. Call it while no loop runs.
 void setThreadCount(unsigned threads);
 

@@ -98,6 +98,15 @@ const Finding* Capture::damageToTimes() const {
     return found == findings.end() ? nullptr : &*found;
 }
 
+void Capture::noteLeftOut(std::int64_t bytes) {
+    if (bytes <= 0) return;
+    leftOutBytes = bytes;
+    findings.push_back({Severity::Note, FindingCode::OverBudget,
+                        fmt::format("The recording left out {} of results that follow from weights or from a whole "
+                                    "cache. They are not compared, and are judged with the ops that read them.",
+                                    formatBytes(bytes))});
+}
+
 const Finding* Capture::whyNoData() const {
     const auto found = std::ranges::find_if(findings, [](const Finding& finding) {
         using enum FindingCode;

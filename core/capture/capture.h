@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include <utility>
 #include "core/base/file.h"
 #include "core/base/finding.h"
@@ -101,7 +102,9 @@ struct MethodInfo {
     const TestSuite* suite = nullptr;
     std::shared_ptr<const ExportGraph> graph;
     std::map<int, InstructionOrigin> origins;
-    std::map<int, CompiledPartition> compiled;  ///< by instruction
+    std::set<std::string> writtenBuffers;                       ///< by this method or by any other
+    std::map<std::int64_t, std::vector<std::string>> refusals;  ///< the partitioners' reasons, by debug handle
+    std::map<int, CompiledPartition> compiled;                  ///< by instruction
     std::map<int, std::string> whyNotCompiled;  ///< for a blob that should hold a graph, and cannot be read
     std::optional<int> ownOutputs;   ///< if it is tapped: how many of its outputs, from the first, are the model's own
     bool outputCountsKnown = false;  ///< else a delegate's outputs were told from its inputs by inference
@@ -132,6 +135,7 @@ struct Capture {
     bool savedOrder =
         false;  ///< loose tensors are in the order in which they were saved, and not in that of their names
     bool hasOriginalOutputs = false;  ///< a PyTorch capture's outputs are the model's own, and not the edge graph's
+    std::int64_t leftOutBytes = 0;    ///< of results that the recording did not keep, since they can be worked out
     std::optional<PrintedDigits> printed;  ///< set if its outputs were read from text
     CaptureRequest request;
     std::string label;  ///< a short name for people
@@ -165,6 +169,8 @@ struct Capture {
     bool isEmulated() const;
     /// Throws an Error that says so if one did.
     void requireRealTimes() const;
+    /// Sets leftOutBytes, and says so in a finding.
+    void noteLeftOut(std::int64_t bytes);
     /// Where its files are.
     Path folder() const;
     const std::string& nameOf(const Step& step) const { return names[step.name]; }

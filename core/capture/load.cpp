@@ -16,6 +16,7 @@
 #include "core/capture/join/given_inputs.h"
 #include "core/capture/join/given_outputs.h"
 #include "core/capture/join/join_compiled.h"
+#include "core/capture/join/join_export_notes.h"
 #include "core/capture/join/join_program.h"
 #include "core/capture/join/join_record.h"
 #include "core/capture/join/join_run_facts.h"
@@ -340,6 +341,7 @@ private:
         capture_.files.record = fitting[0].file->path();
         capture_.record = fitting[0].record;
         joinRecord(capture_, program_.get());
+        joinExportNotes(capture_);
         if (std::all_of(capture_.methods.begin(), capture_.methods.end(),
                         [](const auto& method) { return method.origins.empty(); })) {
             warn(FindingCode::EmptyRecord, about(fitting[0].file, "it ties no instruction to the model's source"),

@@ -136,6 +136,7 @@ Run buildRun(DumpBlock& block, const std::vector<NameFacts>& facts, const std::v
     run.recordedCase = block.testCase;
     run.events.resize(block.events.size());
     run.steps.reserve(block.events.size() / 2);
+    run.tensors.reserve(block.values.size());
     std::vector<EventRole> roles(block.events.size());
     StepBuilder steps(run, facts, unnamed);
     auto value = block.values.begin();

@@ -1,6 +1,7 @@
 #include "core/capture/tensor_capture.h"
 
 #include <algorithm>
+#include <set>
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/capture/arm_test.h"
@@ -100,6 +101,14 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
     for (const auto& [key, tensor] : file.tensors) {
         if (key.starts_with("weights/")) capture.weights[key.substr(8)] = tensor;
     }
+    capture.noteLeftOut(parseInteger(field("left_out_bytes")).value_or(0));
+    const std::string leftOutNames = field("left_out");
+    const std::vector<std::string_view> listed = split(leftOutNames, ' ');
+    const std::set<std::string_view> leftOut(listed.begin(), listed.end());
+    const auto absent = [&](const std::string& name) {
+        const auto described = method.graph->tensors.find(name);
+        return leftOut.contains(name) && described != method.graph->tensors.end() ? described->second : Tensor();
+    };
     for (std::string prefix = "0/";; prefix = fmt::format("{}/", capture.runs.size())) {
         if (const auto first = file.tensors.lower_bound(prefix);
             first == file.tensors.end() || !first->first.starts_with(prefix))
@@ -111,7 +120,7 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
                 auto found = file.tensors.find(prefix + name);
                 if (found == file.tensors.end() && weight != method.graph->weights.end())
                     found = file.tensors.find("weights/" + weight->second);
-                tensors.push_back(found == file.tensors.end() ? Tensor() : found->second);
+                tensors.push_back(found == file.tensors.end() ? absent(name) : found->second);
             }
             return tensors;
         };

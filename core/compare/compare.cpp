@@ -235,7 +235,10 @@ private:
         double error = 0;
         for (const OpPair& op : pair.ops) error = std::max(error, op.relativeError());
         if (error <= negligibleError && !result_.options.keepReplayed) return false;
-        if (simulatedWork_ > result_.options.budget.work() && error <= worstSimulated_) {
+        // A step of a generation reads every weight for one token, which takes several times as long for its work.
+        constexpr double slownessOfSteps = 8;
+        const double work = simulatedWork_ * (pair.target.flow->state.empty() ? 1 : slownessOfSteps);
+        if (work > result_.options.budget.work() && error <= worstSimulated_) {
             ++unsimulatedRuns_;
             return false;
         }

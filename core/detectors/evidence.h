@@ -119,6 +119,9 @@ struct NoiseEvidence : Detection {
     /// PyTorch chose one scale for each tensor where the backend has one for each row. The difference may then lie
     /// below the floor, which the target's own loss does not.
     bool coarserBundle = false;
+    /// The bundled outputs are a quantised generation's, which is above the floor as a whole. A step whose logits
+    /// happen to be small may then lie below it.
+    bool wholeAboveFloor = false;
     /// Set if the device's outputs are further from the simulation's than noise explains: their SNR.
     std::optional<double> missesDevice;
     OpRef unsoundInReference;  ///< the reference's op that shows the damage of its own unsound quantiser, if it has one

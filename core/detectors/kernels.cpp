@@ -23,6 +23,25 @@ std::map<RunId, std::vector<Tensor>> inputsOfNeighbours(const Study& study, RunI
     return inputs;
 }
 
+/// A step whose results were left out is right if all that read them are. One that only a later run reads is idle.
+void judgeByReaders(const Graph& graph, std::vector<StepReplay>& replayed) {
+    using Outcome = StepReplay::Verdict;
+    for (int step = static_cast<int>(replayed.size()) - 1; step >= 0; --step) {
+        const std::vector<ValueId>& outputs = graph.steps[step].outputs;
+        if (outputs.empty() || !std::ranges::all_of(outputs, [&](ValueId each) { return graph.isLeftOut(each); }))
+            continue;
+        std::vector<int> readers = graph.flow->consumersOf(step);
+        std::erase_if(readers, [&](int reader) { return replayed[reader].isIdle; });
+        if (readers.empty()) {
+            replayed[step] = {.isIdle = true};
+        } else if (std::ranges::all_of(readers, [&](int each) { return replayed[each].verdict == Outcome::Healthy; })) {
+            replayed[step] = {Outcome::Healthy};
+        } else {
+            replayed[step] = {.reason = "its result was left out, and an op that reads it is not shown to be right"};
+        }
+    }
+}
+
 }  // namespace
 
 KernelDetector::KernelDetector(const Study& study, Options options, Progress& progress)
@@ -46,6 +65,7 @@ void KernelDetector::replaySteps(const Graph& graph, const std::function<bool(in
             bases[step] = Suspect::Basis::ReferenceProgram;
         }
     });
+    judgeByReaders(graph, replayed);
 }
 
 bool KernelDetector::areInputsGuessed(const Graph& graph, RunId run) const {

@@ -73,7 +73,9 @@ public:
     }
 
     void fillIfNotLogged(int step) {
-        const auto isLogged = [&](ValueId value) { return compiled.graph.isLogged(value); };
+        const auto isLogged = [&](ValueId value) {
+            return compiled.graph.isLogged(value) || compiled.graph.isLeftOut(value);
+        };
         if (!std::ranges::all_of(compiled.graph.steps[step].outputs, isLogged)) take(step, resultsIn(compiled, step));
     }
 

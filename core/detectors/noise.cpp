@@ -181,6 +181,21 @@ private:
         return std::ranges::max(worstErrors(ofCoarse));
     }
 
+    /// Whether the outputs of a method's runs, taken together, differ from the reference's by more than any noise may.
+    bool isBelowFloor(int method) const {
+        double signal = 0;
+        double noise = 0;
+        for (const RunPair& pair : comparison_.runs) {
+            if (comparison_.target->capture->runs[pair.target].method != method) continue;
+            for (const OutputPair& output : pair.outputs) {
+                const TensorDiff& diff = output.tensors.diff;
+                signal += static_cast<double>(diff.count) * diff.referenceRms * diff.referenceRms;
+                noise += static_cast<double>(diff.count) * diff.mse;
+            }
+        }
+        return !(snrAt(std::sqrt(noise / signal)) >= leastSnr);
+    }
+
     void addMethod(const RunPair& pair) {
         const Graph target = comparison_.target->graph(pair.target, Study::Detail::Ops);
         const int method = target.run->method;
@@ -203,7 +218,12 @@ private:
                                            report == quantisers_.reports.end() ? nullptr : *report, replayedClean);
         evidence_.whole = evidence_.whole && own.model->gaps().empty();
         if (own.missesDevice) evidence_.missesDevice = own.missesDevice;
-        if (comparison_.kind == Comparison::Kind::Bundled) referenceNoise = noiseOfBundle(own);
+        if (comparison_.kind == Comparison::Kind::Bundled) {
+            referenceNoise = noiseOfBundle(own);
+            const bool isQuantised = report != quantisers_.reports.end();
+            if (isQuantised && own.model->hasState() && (*report)->snr() >= leastSnr && !isBelowFloor(method))
+                evidence_.wholeAboveFloor = true;
+        }
 
         // The reference rounds too, as a careful kernel does, and one side's weights may be the other's rounded.
         const DType stored = storedPrecisionOf(target);

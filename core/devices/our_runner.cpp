@@ -26,7 +26,8 @@ public:
         paths.reserve(data.size());
         for (const std::string& path : data) paths.push_back(out_.CreateString(path));
         out_.Finish(wire::runner::CreateJobDirect(out_, program.c_str(), &paths, &calls, &passes, work_.plan.keepsState,
-                                                  &request_.loggedOps, &work_.plan.stopTokens, request_.seconds));
+                                                  &request_.loggedOps, &work_.plan.stopTokens, request_.seconds,
+                                                  work_.program.program->sharesState()));
         return scratchFile(work_.task, "job", {out_.GetBufferPointer(), out_.GetSize()});
     }
 

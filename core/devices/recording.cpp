@@ -85,6 +85,17 @@ void Arrivals::append(Bytes bytes) {
     fail("the tensors cannot be written on this machine: {}", cause);
 }
 
+void Arrivals::dropFrom(std::int64_t offset) {
+    facts.leftOutBytes += static_cast<std::int64_t>(size_) - offset;
+    size_ = offset;
+    buffer_.seekp(offset);
+}
+
+void Arrivals::trim() {
+    std::error_code ignored;
+    if (buffer_.is_open() && facts.leftOutBytes > 0) std::filesystem::resize_file(path_, size_, ignored);
+}
+
 RunFacts::Input Arrivals::addTensor(const Tensor& tensor) {
     const std::int64_t offset = startTensor();
     append(tensor.bytes());

@@ -23,6 +23,10 @@ public:
     std::int64_t startTensor();
     /// Throws an Error if the disk is full, after which it has made room for the capture's other files.
     void append(Bytes bytes);
+    /// Takes back the last tensor, which starts there, and counts it as left out.
+    void dropFrom(std::int64_t offset);
+    /// Cuts off what is left of such tensors at the end of the file.
+    void trim();
     /// Writes a tensor that is at hand whole.
     RunFacts::Input addTensor(const Tensor& tensor);
 

@@ -120,17 +120,33 @@ private:
             add(method, {rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(count)});
     }
 
+    void addCase(int method, const TestSuite& suite, int number) {
+        std::vector<Tensor> inputs;
+        for (const BundledValue& input : suite.cases[number].inputs) inputs.push_back(input.tensor);
+        add(method, std::move(inputs)).number = number;
+    }
+
+    /// Each mention of a method runs its next case, and after its last the first again.
+    void addInOrder() {
+        for (const std::string& name : request_.order) {
+            const int method = methodNamed(name);
+            const TestSuite* suite = method < 0 ? nullptr : program_.methods[method].suite;
+            if (!suite || suite->cases.empty())
+                refuse(fmt::format("it has no test case of a method {}", printable(name)));
+            addCase(method, *suite, counts_[method] % static_cast<int>(suite->cases.size()));
+        }
+    }
+
     void addBundled() {
         plan_.isBundled = true;
+        if (!request_.order.empty()) return addInOrder();
         const std::string& wanted = request_.program.method;
         for (const TestSuite& suite : program_.bundle->suites) {
             const int method = methodNamed(suite.method);
             if (method < 0 || (!wanted.empty() && suite.method != wanted)) continue;
             for (int number = 0; number < std::ssize(suite.cases); ++number) {
                 if (number != request_.program.testCase.value_or(number)) continue;
-                std::vector<Tensor> inputs;
-                for (const BundledValue& input : suite.cases[number].inputs) inputs.push_back(input.tensor);
-                add(method, std::move(inputs)).number = number;
+                addCase(method, suite, number);
             }
         }
         if (plan_.calls.empty() && request_.program.testCase)
@@ -221,6 +237,8 @@ private:
     void checkChoices() const {
         if (request_.program.testCase && !plan_.isBundled)
             refuse("a test case was chosen, but the inputs are not bundled ones");
+        if (!request_.order.empty() && !plan_.isBundled)
+            refuse("an order of test cases was given, but the inputs are not bundled ones");
         for (const int run : request_.loggedRuns) {
             if (run >= std::ssize(plan_.calls))
                 refuse(fmt::format("there will be no run {} to keep: there are {}, counted from 0", run,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/capture/capture.h"
+#include "core/devices/thinning.h"
 
 namespace etscope {
 
@@ -14,14 +15,16 @@ struct RunRequest {
     CaptureRequest program;  ///< with its inputs, of which a lone one may be a capture that etscope ran
     Path folder;
     std::string device = "local";
-    Path runner;  ///< the user's own
+    Path runner;                     ///< the user's own
+    std::vector<std::string> order;  ///< of the bundled cases: a method for each run; with none, as they are stored
     std::vector<int> prompt;
     int newTokens = usualNewTokens;
-    bool outputsOnly = false;     ///< and inputs, but no tensors of ops
-    std::vector<int> loggedOps;   ///< instructions; with none, all
-    std::vector<int> loggedRuns;  ///< with none, all
-    std::optional<int> repeats;   ///< how many runs to time; by default enough for a median, unless that takes long
-    std::vector<int> threads;     ///< the first is for all passes, and each is timed; with none, the runtime chooses
+    bool outputsOnly = false;                                ///< and inputs, but no tensors of ops
+    std::vector<int> loggedOps;                              ///< instructions; with none, all
+    std::vector<int> loggedRuns;                             ///< with none, all
+    std::int64_t derivableBytes = Thinning::usualAllowance;  ///< to keep of results that can be worked out again
+    std::optional<int> repeats;  ///< how many runs to time; by default enough for a median, unless that takes long
+    std::vector<int> threads;    ///< the first is for all passes, and each is timed; with none, the runtime chooses
     double seconds = usualSeconds;
 
     static bool areThreadCounts(const std::vector<int>& counts) {

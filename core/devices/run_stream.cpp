@@ -41,7 +41,7 @@ Tensor tensorOf(const runner::Value& value) {
 }  // namespace
 
 RunStream::RunStream(const RecordingTask& work, Arrivals& arrivals)
-    : work_(work), arrivals_(arrivals), passes_(passesOf(work)) {}
+    : work_(work), arrivals_(arrivals), passes_(passesOf(work)), thinning_(work.program, work.request.derivableBytes) {}
 
 void RunStream::take(Bytes bytes) {
     constexpr std::size_t prefix = sizeof(flatbuffers::uoffset_t);
@@ -151,12 +151,27 @@ void RunStream::addValue(const runner::Logged& logged) {
         return;
     }
     const bool isOutput = logged.role() == runner::Role::Output;
-    block_.values.push_back({.tensor = tensor,
-                             .offset = offset,
-                             .instruction = isOutput ? noInstruction : std::max(logged.instruction(), noInstruction),
-                             .eventsBefore = static_cast<std::uint32_t>(block_.events.size()),
-                             .isProgramOutput = isOutput,
-                             .backendId = textOf(logged.backend_id())});
+    DumpValue value{.tensor = tensor,
+                    .offset = offset,
+                    .instruction = isOutput ? noInstruction : std::max(logged.instruction(), noInstruction),
+                    .eventsBefore = static_cast<std::uint32_t>(block_.events.size()),
+                    .isProgramOutput = isOutput,
+                    .backendId = textOf(logged.backend_id())};
+    if (offset >= 0 && isLeftOut(value)) {
+        arrivals_.dropFrom(offset);
+        value.tensor = {};
+    }
+    block_.values.push_back(std::move(value));
+}
+
+bool RunStream::isLeftOut(const DumpValue& value) {
+    if (call_ < 0 || !value.backendId.empty()) return false;
+    std::size_t place = 0;
+    for (auto before = block_.values.rbegin(); before != block_.values.rend(); ++before) {
+        if (before->instruction != value.instruction) break;
+        place += before->backendId.empty() ? 1 : 0;
+    }
+    return thinning_.leavesOut(*work_.plan.calls[call_].method, value.instruction, place, value.tensor);
 }
 
 void RunStream::endPass(const runner::PassEnded& ended) {
@@ -227,6 +242,7 @@ void RunStream::end(const runner::Ended& ended) {
 
 void RunStream::finish(const std::string& cause) {
     endBlock();
+    arrivals_.trim();
     if (cause.empty()) return;
     arrivals_.facts.failure = brokeOff(work_.device, moment(call_), cause);
     arrivals_.facts.failure->whileTiming = !logsTensors();

@@ -35,6 +35,7 @@ private:
     void endBlock();
     void addSpan(const wire::runner::Span& span);
     void addValue(const wire::runner::Logged& logged);
+    bool isLeftOut(const DumpValue& value);
     void endPass(const wire::runner::PassEnded& ended);
     void end(const wire::runner::Ended& ended);
     /// "in run 2", "while it loaded the program", and so on.
@@ -44,6 +45,7 @@ private:
     const RecordingTask& work_;
     Arrivals& arrivals_;
     std::vector<PlannedPass> passes_;
+    Thinning thinning_;
     std::vector<std::uint8_t> waiting_;
     int pass_ = 0;
     int threads_ = 0;

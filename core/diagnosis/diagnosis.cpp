@@ -179,7 +179,8 @@ RunId Diagnosis::suspectRun() const {
 }
 
 double Diagnosis::snrFloor() const {
-    return evidence->noise.coarserBundle ? leastSnrOfCoarserBundle : leastSnr;
+    const NoiseEvidence& noise = evidence->noise;
+    return noise.coarserBundle || noise.wholeAboveFloor ? leastSnrOfCoarserBundle : leastSnr;
 }
 
 double Diagnosis::worstSnr() const {

@@ -31,6 +31,7 @@ std::optional<Stage> stageOf(FindingCode code) {
     case FindingCode::MissingMethod:
     case FindingCode::TokenizerMismatch: return Stage::Input;
     case FindingCode::ExportDiffers:
+    case FindingCode::ExportPass:
     case FindingCode::NonFiniteWeights:
     case FindingCode::TokenOutOfRange:
     case FindingCode::UninitialisedState: return Stage::Export;

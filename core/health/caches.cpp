@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/formats/executorch/export_graph.h"
+#include "core/health/checks.h"
 #include "core/replay/step_replay.h"
 #include "core/tensor/diff.h"
 
@@ -13,6 +14,11 @@ Tensor firstPositions(const Tensor& cache, const CacheWrite& write) {
     Shape shape = cache.shape();
     shape[write.axis] = write.position;
     return cache.restrided(shape, cache.strides());
+}
+
+bool isShared(const Graph& graph, const CacheWrite& write) {
+    const auto port = std::ranges::find(graph.flow->state, write.cache, &StatePort::before);
+    return port->id >= 0 && graph.capture->program->isShared(graph.capture->planOf(*graph.run)->values[port->id]);
 }
 
 }  // namespace
@@ -64,7 +70,18 @@ NodeId CacheCheck::add(const Graph& graph, RunId run, Findings& findings) {
                            skips ? "attention reads slots of the cache that this chat never wrote"
                                  : "earlier tokens in the cache are written over"),
                "Advance the position by the number of tokens that each run was given.");
-    } else if (!lost_ && graph.run->method == method_ && (loss = findLoss(graph, run, writes))) {
+    } else if (!lost_ && graph.run->method != method_) {
+        const bool isApart = !graph.isLogged(graph.nodes[write.node].outputs.back()) && !isShared(graph, write);
+        const bool isAlike = !left_.empty() && left_[0].shape() == graph.values[write.cache].tensor.shape();
+        loss = !isAlike ? NodeId() : isApart ? write.node : findLoss(graph, run, writes);
+        lost_ = static_cast<bool>(loss);
+        if (loss)
+            report(Severity::Error, FindingCode::StateLost, loss,
+                   fmt::format("the chat goes on at position {}, but the cache of {} does not hold what {} wrote",
+                               write.position, study_.capture->methods[graph.run->method].name,
+                               study_.capture->methods[method_].name),
+                   sharingCure);
+    } else if (!lost_ && (loss = findLoss(graph, run, writes))) {
         lost_ = true;
         report(Severity::Error, FindingCode::StateLost, loss,
                fmt::format("the chat goes on at position {}, but the cache no longer holds what the earlier runs wrote",

@@ -16,6 +16,12 @@ void checkBundledInputs(const Capture& capture, Findings& findings);
 /// Finds buffers that the model writes to, and whose first values the program lacks.
 void checkInitialState(const Graph& graph, Findings& findings);
 
+inline constexpr const char* sharingCure =
+    "Export with MemoryPlanningPass(share_mutable_buffers=True), and load the Module with share_memory_arenas.";
+
+/// Finds a buffer that another method writes to, and of which the run's method has only its first value.
+void checkSharedBuffers(const Graph& graph, Findings& findings);
+
 /// Traces a NaN or an infinity in the outputs back to the op where it began.
 void checkNonFinite(const Graph& graph, int run, Findings& findings);
 

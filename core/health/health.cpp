@@ -162,7 +162,10 @@ Health checkHealth(const Study& study, Progress& progress) {
         checkCompletion(capture, run, health.findings);
         if (!capture.runs[run].hasValues() || capture.files.mainRole == "data") continue;
         const Graph graph = study.graph(run, Study::Detail::Calls);
-        if (methods.insert(capture.runs[run].method).second) checkInitialState(graph, health.findings);
+        if (methods.insert(capture.runs[run].method).second) {
+            checkInitialState(graph, health.findings);
+            checkSharedBuffers(graph, health.findings);
+        }
         checkNonFinite(graph, run, health.findings);
         checkConstantOutputs(graph, run, health.findings);
         caches.add(graph, run, health.findings);

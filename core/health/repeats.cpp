@@ -28,7 +28,7 @@ bool holdsStateOrChance(const MethodInfo& method, int instruction) {
         for (const ExportArgument& argument : graph.nodes[index].arguments) {
             for (const std::string& name : argument.tensors) {
                 if (const auto weight = graph.weights.find(name);
-                    weight != graph.weights.end() && graph.mutated.contains(weight->second))
+                    weight != graph.weights.end() && method.writtenBuffers.contains(weight->second))
                     return true;
             }
         }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -9,6 +10,35 @@
 #include "core/tensor/summary.h"
 
 namespace etscope {
+
+void checkSharedBuffers(const Graph& graph, Findings& findings) {
+    const MethodInfo* method = graph.capture->methodOf(*graph.run);
+    if (!method || !method->plan || !method->graph) return;
+    const ExportGraph& exported = *method->graph;
+    std::set<std::string> frozen;
+    for (const auto& [name, key] : exported.weights) {
+        const auto described = exported.tensors.find(name);
+        if (!method->writtenBuffers.contains(key) || exported.mutated.contains(key) ||
+            described == exported.tensors.end())
+            continue;
+        const auto isIt = [&](const StatePort& port) {
+            return graph.flow->values[port.before].tensor.count() == described->second.count();
+        };
+        const auto readsIt = [&, &wanted = name](const ExportNode& node) {
+            return std::ranges::any_of(node.arguments, [&](const ExportArgument& argument) {
+                return std::ranges::count(argument.tensors, wanted) > 0;
+            });
+        };
+        if (std::ranges::none_of(graph.flow->state, isIt) && std::ranges::any_of(exported.nodes, readsIt))
+            frozen.insert(key);
+    }
+    if (frozen.empty()) return;
+    findings.push_back(
+        {Severity::Warning, FindingCode::StateLost,
+         fmt::format("Another method writes to {}, but {} has that as a constant, and never sees it change.",
+                     joinSome(std::vector(frozen.begin(), frozen.end()), 4), method->name),
+         std::string(sharingCure) + " A backend may still take a buffer that a method only reads for a weight."});
+}
 
 void checkInitialState(const Graph& graph, Findings& findings) {
     const Capture& capture = *graph.capture;

@@ -14,7 +14,22 @@ std::vector<int> distinctSteps(std::vector<int> steps, int except) {
     return steps;
 }
 
+bool givesDerivable(const Node& node, const std::vector<Value>& values) {
+    if (!node.rule->run || node.inputs.empty() || node.is(Trait::Random | Trait::Product)) return false;
+    const auto isAtHand = [&](ValueId input) {
+        return values[input].constant || values[input].derivable || values[input].origin == Value::Origin::State;
+    };
+    if (std::ranges::all_of(node.inputs, isAtHand)) return true;
+    return node.rule->writes.empty() && isAtHand(node.inputs[0]) && writesPartOf(node, node.inputs[0]);
+}
+
 }  // namespace
+
+bool writesPartOf(const Node& node, ValueId tensor) {
+    if (!node.rule->writes.empty()) return true;
+    const Argument* self = node.argument("self");
+    return node.argument("indices") && node.argument("values") && self && self->values == std::vector{tensor};
+}
 
 Node::Node(Role kind, const std::string& fullName, int atStep)
     : Operation{fullName, kind == Role::Partition ? "delegate" : std::string(baseName(fullName)), &ruleOf(fullName)},
@@ -43,8 +58,10 @@ NodeId Dataflow::addNode(Node node) {
             constant = constant && values[value].constant;
         }
     }
+    const bool derivable = hasEdges && givesDerivable(node, values);
     for (const ValueId value : node.outputs) {
         values[value].producer = id;
+        values[value].derivable = derivable;
         values[value].constant = constant;
     }
     const bool keepsSize = node.inputs.size() > 1 && !node.outputs.empty() &&

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "core/formats/executorch/source.h"
@@ -28,11 +31,13 @@ struct Value {
     std::vector<NodeId> consumers;
     int step = -1;  ///< the step that has it as an output, if any, and which of its outputs it is
     int slot = 0;
-    int sizes = -1;               ///< the Scalar that gives its shape, if each run chooses that
-    bool followsInputs = false;   ///< or else its op works that out from the shapes of its inputs
-    bool bounded = false;         ///< a kernel's result, whose shape in the program is only the largest
-    int planned = -1;             ///< for a view with no instruction, its id in the program
-    bool constant = false;        ///< it depends on constants alone
+    int sizes = -1;              ///< the Scalar that gives its shape, if each run chooses that
+    bool followsInputs = false;  ///< or else its op works that out from the shapes of its inputs
+    bool bounded = false;        ///< a kernel's result, whose shape in the program is only the largest
+    int planned = -1;            ///< for a view with no instruction, its id in the program
+    bool constant = false;       ///< it depends on constants alone
+    /// It follows from weights or from a whole cache by cheap ops, so a recording may leave it out.
+    bool derivable = false;
     double quantisationStep = 0;  ///< the spacing of its values, if they are or were integers with a scale
 };
 
@@ -65,6 +70,9 @@ struct Node : Operation {
     bool actsAsNorm = false;               ///< see actsAsBatchNorm()
 };
 
+/// Whether the op puts values into a part of that tensor.
+bool writesPartOf(const Node& node, ValueId tensor);
+
 /// What one step reads and writes.
 struct StepPorts {
     std::vector<ValueId> inputs;
@@ -85,6 +93,17 @@ struct StatePort {
     ValueId after;
 };
 
+/// The scales of stored weights, by the op that dequantises them. They are decoded once for all runs.
+struct WeightGrids {
+    struct Grid {
+        std::shared_ptr<const Quantisation> parameters;  ///< null if they are not usable
+        double step = 0;
+    };
+
+    std::mutex mutex;
+    std::unordered_map<NodeId, Grid> byNode;
+};
+
 /// One path through a method, with branches taken and loops unrolled. Nodes are in execution order.
 /// It holds nothing of any run, and points into its capture, which must outlive it.
 struct Dataflow {
@@ -97,6 +116,7 @@ struct Dataflow {
     std::vector<StepPorts> steps;  ///< parallel to Run::steps
     std::vector<StatePort> state;
     std::vector<ValueId> recordedWeights;  ///< those whose data is in the ETRecord, under their name
+    std::shared_ptr<WeightGrids> grids = std::make_shared<WeightGrids>();
 
     ValueId addValue(Value value);
     int addScalar(Scalar scalar);

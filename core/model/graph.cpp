@@ -108,6 +108,7 @@ private:
             observe(ports.logged[i], inputs[i]);
         const auto outputs = run_.outputsOf(step);
         for (std::size_t i = 0; i < outputs.size() && outputs.size() == ports.outputs.size(); ++i) {
+            if (!outputs[i].isKnown() && flow_.values[ports.outputs[i]].derivable) continue;
             tensorOf(ports.outputs[i]) = outputs[i];
             settled_[ports.outputs[i]] = true;
         }
@@ -276,6 +277,12 @@ Graph::Graph(std::shared_ptr<const Dataflow> path, const Capture* from, const Ru
       values(flow->values),
       scalars(flow->scalars.size(), UnknownLiteral()) {
     if (capture && !steps.empty()) Binder(*this).bind(context);
+}
+
+bool Graph::isLeftOut(ValueId value) const {
+    const Value& own = values[value];
+    return own.derivable && own.step >= 0 && !isLogged(value) && capture && capture->leftOutBytes > 0 &&
+           !run->tensors.empty();
 }
 
 const Array& Descriptions::array(ValueId /*value*/) const {

@@ -47,6 +47,8 @@ struct Graph {
     }
     /// Whether a file holds its data.
     bool isLogged(ValueId value) const { return values[value].tensor.hasData() && !values[value].tensor.isSimulated(); }
+    /// Whether it is a step's result that the recording left out, since it can be worked out again.
+    bool isLeftOut(ValueId value) const;
 };
 
 /// For work on shapes alone, such as counting an op's multiply-adds. It has no elements to give.

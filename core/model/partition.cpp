@@ -145,7 +145,7 @@ ValueId PartitionExpander::loneInput(const std::string& name, int step, bool isS
 ValueId PartitionExpander::addWeight(const std::string& name, const std::string& key, int step) {
     const auto described = record_.tensors.find(name);
     const Tensor tensor = described == record_.tensors.end() ? Tensor() : described->second;
-    if (!record_.mutated.contains(key))
+    if (!method_.writtenBuffers.contains(key))
         return flow_.recordedWeights.emplace_back(flow_.addValue({tensor, Value::Origin::Constant, key}));
     // A backend either keeps a buffer to itself, or is handed it.
     const ValueId handed = loneInput(name, step, true);

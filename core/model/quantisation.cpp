@@ -47,10 +47,40 @@ std::shared_ptr<const Quantisation> parametersOf(const Graph& graph, const Node&
     }
 }
 
+bool readsOnlyStored(const Graph& graph, const Node& node) {
+    const auto isStored = [&](ValueId input) {
+        return graph.values[input].origin == Value::Origin::Constant && graph.values[input].tensor.hasData();
+    };
+    const auto isFixed = [](const Argument& argument) { return argument.scalar < 0; };
+    return std::ranges::all_of(node.inputs, isStored) && std::ranges::all_of(node.arguments, isFixed);
+}
+
+WeightGrids::Grid gridOf(const Graph& graph, NodeId id) {
+    const auto decode = [&] {
+        auto parameters = parametersOf(graph, graph.nodes[id]);
+        const double step = parameters ? parameters->largestScale() : 0;
+        return WeightGrids::Grid{std::move(parameters), step};
+    };
+    if (!readsOnlyStored(graph, graph.nodes[id])) return decode();
+    WeightGrids& grids = *graph.flow->grids;
+    const std::scoped_lock lock(grids.mutex);
+    const auto known = grids.byNode.find(id);
+    return known != grids.byNode.end() ? known->second : grids.byNode[id] = decode();
+}
+
 }  // namespace
 
+std::optional<Tensor> dequantisedWeight(const Graph& graph, NodeId id) {
+    const Node& node = graph.nodes[id];
+    if (!node.is(Trait::Dequantises) || node.inputs.empty() || !readsOnlyStored(graph, node)) return std::nullopt;
+    const auto parameters = gridOf(graph, id).parameters;
+    if (!parameters) return std::nullopt;
+    return graph.values[node.inputs[0]].tensor.withQuantisation(parameters);
+}
+
 void attachQuantisation(Graph& graph) {
-    for (const Node& node : graph.nodes) {
+    for (NodeId id(0); id < std::ssize(graph.nodes); ++id) {
+        const Node& node = graph.nodes[id];
         if (node.inputs.empty() || node.outputs.size() != 1) continue;
         Value& input = graph.values[node.inputs[0]];
         Value& output = graph.values[node.outputs[0]];
@@ -61,10 +91,11 @@ void attachQuantisation(Graph& graph) {
             continue;
         }
         Value& integers = node.is(Trait::Quantises) ? output : input;
-        const auto parameters = isFloat(integers.tensor.dtype()) ? nullptr : parametersOf(graph, node);
+        if (isFloat(integers.tensor.dtype())) continue;
+        const auto [parameters, step] = gridOf(graph, id);
         if (!parameters) continue;
         if (!integers.tensor.quantisation()) integers.tensor = integers.tensor.withQuantisation(parameters);
-        integers.quantisationStep = output.quantisationStep = parameters->largestScale();
+        integers.quantisationStep = output.quantisationStep = step;
     }
 }
 

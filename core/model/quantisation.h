@@ -8,4 +8,7 @@ namespace etscope {
 /// quantisation step of those tensors and of their dequantised forms.
 void attachQuantisation(Graph& graph);
 
+/// What the node gives, as a view of the stored integers, if it dequantises a stored weight.
+std::optional<Tensor> dequantisedWeight(const Graph& graph, NodeId node);
+
 }  // namespace etscope

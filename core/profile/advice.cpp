@@ -196,18 +196,34 @@ private:
         return isRare && std::ranges::none_of(calls_.values, isDelegated) ? std::optional(dtype) : std::nullopt;
     }
 
+    /// What the partitioners said of the op when it was exported, if that was captured.
+    std::vector<std::string> refusalsOf(const TimedLayer& layer) const {
+        const MethodInfo* method = calls_.capture->methodOf(*calls_.run);
+        if (!method || !method->origins.contains(layer.op.instruction)) return {};
+        for (const int node : method->origins.at(layer.op.instruction).nodes) {
+            const auto found = method->refusals.find(method->graph->nodes[node].handle);
+            if (found != method->refusals.end()) return found->second;
+        }
+        return {};
+    }
+
     std::string whyRefused(const Layers& layers) const {
         const bool one = layers.size() == 1;
         if (hasComputedWeight(*layers[0]))
             return "Its weight is computed in every run, and backends take only constant weights: fold that before "
                    "export.";
+        constexpr std::size_t mostReasons = 3;
+        if (const std::vector<std::string> reasons = refusalsOf(*layers[0]); !reasons.empty())
+            return fmt::format("The partitioner refused {}: {}.", one ? "it" : "the costliest",
+                               joinSome(reasons, mostReasons));
         if (const std::optional<DType> dtype = refusedDtypeOf(*layers[0]))
             return fmt::format(
                 "{} in {}, which no partition here does, so the partitioner probably refuses that dtype: compute it in "
                 "float32.",
                 one ? "It works" : "They work", nameOf(*dtype));
-        return fmt::format("The partitioner's debug log says why; write {} with ops that the backend takes.",
-                           one ? "it" : "them");
+        return fmt::format(
+            "`python -m etscope export` keeps the partitioner's reason; write {} with ops that the backend takes.",
+            one ? "it" : "them");
     }
 
     void adviseOnFallback(const Layers& layers) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/quant/float_plan.h"
 
@@ -29,7 +30,8 @@ public:
     void run() {
         simulateSoundModel();
         // Within a bit of the floor, some runs are likely to fall below it.
-        report_.ranked = report_.ranked || report_.soundSnr < leastSnr + bitOfSnr;
+        const bool mustRank = report_.ranked;
+        report_.ranked = mustRank || report_.soundSnr < leastSnr + bitOfSnr;
         std::set<int> unsound;
         std::set<int> others;
         for (int index = 0; index < std::ssize(faults_); ++index) {
@@ -39,6 +41,7 @@ public:
                 others.insert(index);
             }
         }
+        if (!mustRank && !pricing_.isCheapToScreen(others)) others = narrowed(others);
         pricing_.examine(unsound);
         // A plan for a target rests on the figures of all, and not only of the noisiest.
         constexpr std::size_t runsForPlan = 4;
@@ -48,18 +51,34 @@ public:
         takeFigures();
 
         for (int index = 0; index < std::ssize(faults_); ++index) {
-            if (faults_[index] && matters(index)) blamed_.insert(index);
+            if (faults_[index] && pricing_.runsOf(index) > 0 && matters(index)) blamed_.insert(index);
         }
         for (const int index : isRuined() ? ruinous() : std::set<int>()) {
             if (!pricing_.wasExamined(index)) continue;
             blamed_.insert(index);
             if (!faults_[index] || faults_[index]->cause.kind == CauseKind::OutlierChannels) explain(index);
         }
+        if (isRuined() && blamed_.empty()) weighNarrowWeights();
         cureAll(std::ranges::count_if(unsound, [&](int index) { return !quantisers_[index].isWeight; }));
     }
 
 private:
     bool isRuined() const { return report_.standing == QuantReport::Standing::Poor; }
+
+    /// In a large model only those are tried that can be at fault, and of many only the noisiest.
+    std::set<int> narrowed(std::set<int> quantisers) {
+        const auto all = std::ssize(quantisers);
+        if (!isRuined()) std::erase_if(quantisers, [&](int index) { return !faults_[index]; });
+        // To be at fault, one must by itself make most of the noise, or take the outputs below the floor.
+        const double ofAll = qualityOf(pricing_.sampleOf(report_.soundLosses, 1)).snr + bitOfSnr / 2;
+        quantisers = pricing_.shortlist(quantisers, isRuined() ? std::max(ofAll, leastSnr + bitOfSnr) : ofAll);
+        report_.ranked = false;
+        report_.findings.push_back({Severity::Note, FindingCode::OverBudget,
+                                    fmt::format("The model is large, so {} of {} are not tried one by one.",
+                                                all - std::ssize(quantisers), counted(all, "quantiser")),
+                                    "`etscope quant` ranks them all."});
+        return quantisers;
+    }
 
     void simulateSoundModel() {
         Scenario sound;
@@ -134,7 +153,11 @@ private:
             constexpr double harmless = 1.0 / 16;
             const bool sparesTheTask = alone.kl < harmless * largestKl;
             const double floor = faults_[index] ? leastSnr : ruinousSnr;
-            if (standsOut && !sparesTheTask && snr < floor - chanceOfFew(alone.values)) found.insert(index);
+            // Where hundreds lose a little each, the noisiest is still not the cause.
+            const Quality whole = qualityOf(pricing_.sampleOf(report_.losses, pricing_.runsOf(index)));
+            const bool isOneOfMany = snr > std::max(ruinousSnr, whole.snr + bitOfSnr) && !(2 * alone.kl > whole.kl);
+            if (standsOut && !sparesTheTask && !isOneOfMany && snr < floor - chanceOfFew(alone.values))
+                found.insert(index);
         }
         return found;
     }
@@ -152,6 +175,22 @@ private:
     std::vector<RunLoss> lossesOf(const Scenario& scenario, std::size_t runs) const {
         progress_.begin("Trying the cures", runs);
         return report_.gauge->measure(std::span(pricing_.order()).first(runs), {&scenario, 1}, progress_)[0];
+    }
+
+    /// Finds out how much of a loss that no one quantiser makes is that of weights with fewer than eight bits.
+    void weighNarrowWeights() {
+        constexpr int usualBits = 8;
+        Scenario floated;
+        for (int index = 0; index < std::ssize(quantisers_); ++index) {
+            const Quantiser& quantiser = quantisers_[index];
+            if (quantiser.isWeight && quantiser.bits() < usualBits && model_.canVary(index))
+                floated.changes[index] = settingFor(quantiser, {});
+        }
+        if (floated.changes.empty()) return;
+        const Quality without = qualityOf(lossesOf(floated, model_.runCount()));
+        if (without.snr < report_.snr() + bitOfSnr) return;
+        report_.narrowWeights = static_cast<int>(floated.changes.size());
+        report_.cured = without;
     }
 
     double gainWith(const QuantLayer& layer, const QuantChange& change) const {

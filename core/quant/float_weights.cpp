@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/parallel.h"
 #include "core/formats/executorch/export_graph.h"
 #include "core/match/match.h"
 #include "core/quant/quantisers.h"
@@ -70,14 +71,15 @@ void findFloatWeights(std::vector<Quantiser>& quantisers, const Graph& reference
     constexpr double leastCosine = 0.5;
     std::map<int, int> twins;
     for (const Match& match : align(reference, target).nodes) twins.emplace(match.target, match.reference);
-    for (Quantiser& quantiser : quantisers) {
-        if (!quantiser.isWeight || quantiser.floats.hasData() || !quantiser.owner) continue;
+    parallelFor(quantisers.size(), [&](std::size_t index) {
+        Quantiser& quantiser = quantisers[index];
+        if (!quantiser.isWeight || quantiser.floats.hasData() || !quantiser.owner) return;
         const Node& owner = target.nodes[quantiser.owner];
         const Tensor& stored = target.values[quantiser.stored].tensor;
         double best = INFINITY;
         for (NodeId id(0); id < std::ssize(reference.nodes); ++id) {
             const Node& node = reference.nodes[id];
-            const bool matched = twins.contains(quantiser.owner) && twins[quantiser.owner] == id;
+            const bool matched = twins.contains(quantiser.owner) && twins.at(quantiser.owner) == id;
             const bool sameModule =
                 node.source && owner.source && node.source->hasModule && node.source->module == owner.source->module;
             if ((!matched && !sameModule) || node.is(Trait::BatchNorm) || reference.values[node.outputs[0]].constant)
@@ -99,7 +101,7 @@ void findFloatWeights(std::vector<Quantiser>& quantisers, const Graph& reference
                     best = gap.relativeError(), quantiser.floats = form;
             }
         }
-    }
+    });
 }
 
 }  // namespace etscope

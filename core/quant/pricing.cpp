@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/quant/local_faults.h"
+#include "core/quant/quant.h"
 
 namespace etscope {
 namespace {
@@ -74,7 +75,8 @@ Gain Pricing::gain(int quantiser) const {
 }
 
 std::size_t Pricing::affordableRuns(const std::set<int>& quantisers, std::size_t least) const {
-    double work = 1;
+    // With state, the model itself must be taken through each run too.
+    double work = model_.hasState() ? arithmeticOf(model_.graph()) : 1;
     for (const int quantiser : quantisers) work += model_.workAfter(quantiser);
     const double runs = std::max(shareOfBudget * budget_.work() / work, static_cast<double>(least));
     return static_cast<std::size_t>(std::min(runs, static_cast<double>(order_.size())));
@@ -110,6 +112,48 @@ std::set<int> Pricing::noisiest(const std::set<int>& quantisers, std::size_t cou
     return chosen;
 }
 
+bool Pricing::isCheapToScreen(const std::set<int>& quantisers) const {
+    constexpr double budgets = 4;
+    double work = 0;
+    for (const int quantiser : quantisers) work += model_.workAfter(quantiser);
+    return work <= budgets * budget_.work();
+}
+
+std::set<int> Pricing::shortlist(const std::set<int>& quantisers, double mostSnr) const {
+    constexpr std::size_t laterParts = 4;
+    // So many groups go on, if they are within a bit of the noisiest.
+    constexpr std::size_t mostGroups = 2;
+    const std::vector<int> all(quantisers.begin(), quantisers.end());
+    const auto isSplittable = [](std::span<const int> group) { return group.size() > 1; };
+    std::vector<std::span<const int>> groups = {all};
+    // Most often all of them together do too little harm.
+    for (std::size_t parts = 1; parts == 1 || std::ranges::any_of(groups, isSplittable); parts = laterParts) {
+        std::vector<std::span<const int>> split;
+        std::vector<Scenario> scenarios;
+        for (std::span rest : groups) {
+            const std::size_t size = (rest.size() + parts - 1) / parts;
+            for (; !rest.empty(); rest = rest.subspan(split.back().size())) {
+                split.push_back(rest.first(std::min(size, rest.size())));
+                Scenario& alone = scenarios.emplace_back(Scenario{Scenario::Unquantised});
+                for (const int quantiser : split.back()) alone.changes[quantiser] = {};
+            }
+        }
+        progress_.begin("Trying groups of quantisers", split.size());
+        const auto losses = gauge_.measure(std::span(order_).first(1), scenarios, progress_);
+        std::multimap<double, std::span<const int>> bySnr;
+        for (std::size_t i = 0; i < split.size(); ++i) {
+            if (const double snr = qualityOf(losses[i]).snr; snr < mostSnr) bySnr.emplace(snr, split[i]);
+        }
+        groups.clear();
+        for (const auto& [snr, group] : bySnr) {
+            if (groups.size() < mostGroups && snr <= bySnr.begin()->first + bitOfSnr) groups.push_back(group);
+        }
+    }
+    std::set<int> left;
+    for (const std::span<const int> group : groups) left.insert(group.begin(), group.end());
+    return left;
+}
+
 void Pricing::examine(const std::set<int>& quantisers) {
     std::size_t count = affordableRuns(quantisers, lastRound.runs);
     for (const int quantiser : quantisers) count = std::max(count, runsOf(quantiser));
@@ -118,7 +162,8 @@ void Pricing::examine(const std::set<int>& quantisers) {
 }
 
 void Pricing::screen(const std::set<int>& quantisers, std::size_t leastRuns) {
-    if (affordableRuns(quantisers, 0) == order_.size()) return examine(quantisers);
+    if (quantisers.size() <= lastRound.quantisers || affordableRuns(quantisers, 0) == order_.size())
+        return examine(quantisers);
     extend(Scenario::Unquantised, quantisers, affordableRuns(quantisers, leastRuns));
     const std::set<int> second = noisiest(quantisers, secondRound.quantisers);
     extend(Scenario::Unquantised, second, affordableRuns(second, secondRound.runs));

@@ -19,6 +19,12 @@ public:
     /// Tries each of these on at least so many inputs, and examines the noisiest.
     void screen(const std::set<int>& quantisers, std::size_t leastRuns);
 
+    /// Whether screening these is within the budget of a command that was not asked to rank them.
+    bool isCheapToScreen(const std::set<int>& quantisers) const;
+    /// The few that are left when groups of neighbours are tried on one input, and the noisiest split again and again.
+    /// A group is dropped if it leaves the outputs at `mostSnr` or more.
+    std::set<int> shortlist(const std::set<int>& quantisers, double mostSnr) const;
+
     /// The runs in the order in which they are taken. Any first few stand for all.
     const std::vector<std::size_t>& order() const { return order_; }
     /// Whether one run has so much of the loss that it is taken first.

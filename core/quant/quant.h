@@ -102,7 +102,8 @@ struct QuantReport {
     /// With every unsound quantiser cured, and with an estimate for weights whose floats are not known.
     std::vector<RunLoss> soundLosses;
     double soundSnr = NAN;
-    Quality cured;              ///< if any is at fault: with those and every unsound one cured
+    Quality cured;              ///< with those at fault and every unsound one cured, or with `narrowWeights` in float
+    int narrowWeights = 0;      ///< of fewer than eight bits, if none is at fault but together they make the loss
     double deviceSnr = NAN;     ///< of the logged outputs against the simulation's; NaN if none were logged
     double referenceSnr = NAN;  ///< of the reference's outputs against the simulation with no quantiser
 

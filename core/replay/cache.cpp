@@ -1,5 +1,7 @@
 #include "core/replay/cache.h"
+#include "core/base/error.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/model/sizes.h"
 
 #include <algorithm>
 
@@ -11,6 +13,20 @@ ValueId tensorArgument(const Node& node, std::string_view name) {
     return argument && argument->values.size() == 1 ? argument->values[0] : ValueId();
 }
 
+/// Whether no op's tensor was logged, but the inputs that give all sizes and positions are sure.
+bool followsFromInputs(const Graph& graph) {
+    return graph.run->tensors.empty() && graph.run->hasLoggedInputs();
+}
+
+Tensor placesIn(const Graph& graph, ValueId indices) {
+    const Tensor& logged = graph.values[indices].tensor;
+    try {
+        return logged.hasData() || !followsFromInputs(graph) ? logged : smallResult(graph, indices);
+    } catch (const Error&) {  // they depend on more than a few integers
+        return {};
+    }
+}
+
 std::optional<CacheWrite> writeAt(const Graph& graph, NodeId id, ValueId cache) {
     const Node& node = graph.nodes[id];
     const Tensor& whole = graph.values[cache].tensor;
@@ -19,13 +35,13 @@ std::optional<CacheWrite> writeAt(const Graph& graph, NodeId id, ValueId cache) 
     if (const Argument* start = node.argument("start_pos"); start && !indices) {
         const auto* position = std::get_if<std::int64_t>(&graph.literalOf(*start));
         const ValueId value = tensorArgument(node, "value");
-        if (!position || !value || !graph.values[value].tensor.hasData() || graph.values[value].tensor.rank() < 2)
-            return std::nullopt;
+        const bool hasSizes = value && (graph.values[value].tensor.hasData() || followsFromInputs(graph));
+        if (!position || !hasSizes || graph.values[value].tensor.rank() < 2) return std::nullopt;
         write.position = *position, write.length = graph.values[value].tensor.shape()[1];
     } else if (indices && indices->isList &&
                std::ranges::count_if(indices->values, [](ValueId value) { return value >= 0; }) == 1 &&
                indices->values.back()) {
-        const Tensor& places = graph.values[indices->values.back()].tensor;
+        const Tensor places = placesIn(graph, indices->values.back());
         if (!places.hasData() || places.count() == 0 ||
             places.at(places.count() - 1) - places.at(0) != static_cast<double>(places.count() - 1) ||
             std::abs(places.at(0)) > 0x1p40)
@@ -42,11 +58,6 @@ std::optional<CacheWrite> writeAt(const Graph& graph, NodeId id, ValueId cache) 
 }
 
 }  // namespace
-
-bool writesPartOf(const Node& node, ValueId tensor) {
-    return !node.rule->writes.empty() ||
-           (node.argument("indices") && node.argument("values") && tensorArgument(node, "self") == tensor);
-}
 
 std::vector<CacheWrite> cacheWritesOf(const Graph& graph) {
     std::vector<CacheWrite> writes;

@@ -14,8 +14,6 @@ struct CacheWrite {
     std::int64_t capacity = 0;
 };
 
-/// Whether the op puts values into a part of that tensor.
-bool writesPartOf(const Node& node, ValueId tensor);
 /// Those of which the run logged enough to tell the positions, in order.
 std::vector<CacheWrite> cacheWritesOf(const Graph& graph);
 

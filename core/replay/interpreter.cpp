@@ -11,6 +11,7 @@
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/model/quantisation.h"
 #include "core/replay/disturbance.h"
 
 namespace etscope {
@@ -46,6 +47,25 @@ std::vector<double> leastVariances(std::span<const double> variance, std::size_t
     std::ranges::nth_element(noisy, median);
     for (double& row : rows) row = std::max(row, *median);
     return rows;
+}
+
+/// Adds a disturbed pass to the variances of the results. Passes that are missing count as having changed nothing. The
+/// first also gives each result the noise of its own op.
+void addPass(const std::vector<Array>& pass, bool isFirst, std::vector<Array>& results,
+             std::vector<std::vector<double>>& variances) {
+    variances.resize(results.size());
+    for (std::size_t target = 0; target < results.size(); ++target) {
+        Array& result = results[target];
+        result.addRoomForNoise();
+        variances[target].resize(result.values.size());
+        forEachShare(result.values.size(), [&](std::size_t first, std::size_t count) {
+            for (std::size_t i = first; i < first + count; ++i) {
+                const double change = pass[target].values[i] - result.values[i];
+                variances[target][i] += std::isfinite(change) ? change * change / noisyPasses : 0;
+                if (isFirst) result.noise[i] = std::max(result.noise[i], pass[target].noiseAt(i));
+            }
+        });
+    }
 }
 
 /// Brings an op's result into its dtype: floats get the noise of their last rounding, and integers wrap.
@@ -103,6 +123,12 @@ public:
         if (seed > 0) disturbance_.emplace(graph_, plan.nodes_, plan.targets_, seed);
     }
 
+    /// For a plan that roundsOnce(): an op's noise goes with its values through the copies after it.
+    Pass& carryingNoise() {
+        carriesNoise_ = true;
+        return *this;
+    }
+
     std::vector<Array> run() {
         std::vector<Array> finished(plan_.targets_.size());
         for (const NodeId id : plan_.nodes_) {
@@ -119,7 +145,9 @@ public:
                 const bool needed = !restarts && plan_.lastUse_.contains(output);
                 if (const auto place = plan_.places_.find(output); place != plan_.places_.end())
                     finished[place->second] = needed ? results[i] : std::move(results[i]);
-                if (needed) (arrays_[output] = std::move(results[i])).noise = {};
+                if (!needed) continue;
+                if (!carriesNoise_) results[i].noise = std::vector<double>();
+                arrays_[output] = std::move(results[i]);
             }
             for (const ValueId input : node.inputs) {
                 if (plan_.lastUse_.at(input) == id) arrays_.erase(input), views_.erase(input);
@@ -182,7 +210,10 @@ private:
             !std::ranges::all_of(node.inputs,
                                  [&](ValueId input) { return undecoded(input) && !disturbsOnEntry(input); }))
             return false;
-        std::optional<Tensor> view = node.rule->view(call);
+        const auto isBound = [&](ValueId input) { return options_.bindings && options_.bindings->contains(input); };
+        std::optional<Tensor> view;
+        if (std::ranges::none_of(node.inputs, isBound)) view = dequantisedWeight(graph_, current_);
+        if (!view) view = node.rule->view(call);
         if (view) views_[output] = std::move(*view);
         return view.has_value();
     }
@@ -217,6 +248,7 @@ private:
     const EvaluationOptions& options_;
     Rounding::Kernel kernel_;
     NodeId current_;
+    bool carriesNoise_ = false;
     mutable std::optional<Disturbance> disturbance_;  ///< if it has a seed
     mutable std::unordered_map<ValueId, Array> arrays_;
     Bindings views_;
@@ -274,7 +306,7 @@ void Interpreter::requireComputable(ValueId id) const {
     if (value.origin == Value::Origin::Constant)
         fail("its weight {} has no data{}", value.name,
              graph_.whyNoWeights.empty() ? "" : ", because " + graph_.whyNoWeights);
-    if (value.step >= 0 && !options_.onlyBindings && !graph_.run->tensors.empty())
+    if (value.step >= 0 && !options_.onlyBindings && !graph_.run->tensors.empty() && !graph_.isLeftOut(id))
         fail("the output of #{}, which it reads, has no data", graph_.run->steps[value.step].instruction);
 }
 
@@ -291,6 +323,23 @@ bool Interpreter::accumulatesNoise() const {
            std::ranges::any_of(leaves_, [&](const auto& leaf) { return roundsOnEntry(leaf.second); });
 }
 
+bool Interpreter::roundsOnce() const {
+    std::set<ValueId> rounded;
+    for (const NodeId id : nodes_) {
+        const Node& node = graph_.nodes[id];
+        const bool onlyMoves = node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
+        const bool readsRounded = std::ranges::any_of(
+            node.inputs, [&](ValueId input) { return rounded.contains(input) && !leaves_.contains(input); });
+        if (readsRounded && !onlyMoves) return false;
+        if (readsRounded || !onlyMoves) rounded.insert(node.outputs.begin(), node.outputs.end());
+    }
+    return std::ranges::none_of(leaves_, [&](const auto& leaf) { return roundsOnEntry(leaf.second); });
+}
+
+std::vector<Array> Interpreter::runCarryingNoise() const {
+    return Pass(*this, 0, options_.kernel).carryingNoise().run();
+}
+
 std::vector<Array> Interpreter::run() const {
     return Pass(*this, 0, options_.kernel).run();
 }
@@ -300,17 +349,28 @@ std::vector<Array> Interpreter::runDisturbed(std::uint64_t seed) const {
 }
 
 void Interpreter::addSampledNoise(std::vector<Array>& results) const {
+    // Larger results take their passes one by one, to save memory.
+    constexpr std::int64_t mostElementsTogether = 1 << 21;
+    std::int64_t elements = 0;
+    for (const Array& result : results) elements += result.count();
     std::array<std::vector<Array>, noisyPasses> passes;
-    parallelFor(passes.size(), [&](std::size_t i) { passes[i] = runDisturbed(i + 1); });
-    addSpread(passes, results);
+    const bool areTogether = elements <= mostElementsTogether;
+    if (areTogether) parallelFor(passes.size(), [&](std::size_t i) { passes[i] = runDisturbed(i + 1); });
+    Variances variances;
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+        const std::vector<Array> pass = areTogether ? std::move(passes[i]) : runDisturbed(i + 1);
+        addPass(pass, i == 0, results, variances);
+    }
+    addSpread(variances, results);
 }
 
 void Interpreter::addLeastNoise(std::vector<Array>& results) const {
-    addSpread(std::array{Pass(*this, 1, Rounding::Kernel::Ignored).run()}, results);
+    Variances variances;
+    addPass(Pass(*this, 1, Rounding::Kernel::Ignored).run(), true, results, variances);
+    addSpread(variances, results);
 }
 
-/// Passes that are missing count as having changed nothing.
-void Interpreter::addSpread(std::span<const std::vector<Array>> passes, std::vector<Array>& results) const {
+void Interpreter::addSpread(const Variances& variances, std::vector<Array>& results) const {
     // A shorter row gives too few samples of its noise.
     constexpr std::int64_t shortestRow = 8;
     const bool scalesRows =
@@ -324,26 +384,18 @@ void Interpreter::addSpread(std::span<const std::vector<Array>> passes, std::vec
         std::ranges::any_of(leaves_, [&](const auto& leaf) { return roundsOnEntry(leaf.second); });
     for (std::size_t target = 0; target < targets_.size(); ++target) {
         Array& result = results[target];
-        std::vector<double> variance(result.values.size());
-        for (std::size_t i = 0; i < variance.size(); ++i) {
-            for (const std::vector<Array>& pass : passes) {
-                const double change = pass[target].values[i] - result.values[i];
-                variance[i] += std::isfinite(change) ? change * change / noisyPasses : 0;
-            }
-        }
+        const std::vector<double>& variance = variances[target];
         const Value& value = graph_.values[targets_[target]];
         // An index or a comparison can flip on an error of any size.
         const bool discrete = !isFloat(value.tensor.dtype()) && !graph_.nodes[value.producer].is(Trait::Quantises) &&
                               value.quantisationStep == 0 && nodes_.size() > 1 && givesReals;
-        result.noise.resize(variance.size());
         result.independent = false;
         const bool hasRows = scalesRows && result.rank() > 1 && result.shape.back() >= shortestRow;
         const std::size_t rowLength = hasRows ? result.shape.back() : variance.size();
         const std::vector<double> least = leastVariances(variance, rowLength);
         for (std::size_t i = 0; i < variance.size(); ++i) {
-            result.noise[i] = discrete ? INFINITY
-                                       : std::max({result.noise[i], passes[0][target].noiseAt(i),
-                                                   std::sqrt(std::max(variance[i], least[i / rowLength]))});
+            result.noise[i] =
+                discrete ? INFINITY : std::max(result.noise[i], std::sqrt(std::max(variance[i], least[i / rowLength])));
         }
     }
 }

@@ -48,6 +48,11 @@ public:
     /// Whether more than one op's rounding reaches a target, so that only addSampledNoise() can tell how much.
     bool accumulatesNoise() const;
 
+    /// Whether each target has at most one op that rounds on its way, and else only ops that move data.
+    bool roundsOnce() const;
+    /// For such a plan: the targets, each with the noise of that one op. Throws an Error.
+    std::vector<Array> runCarryingNoise() const;
+
     /// The targets, each with the noise of its own op. Quantised results are the stored integers. A target that its op
     /// does not compute comes back with no values. Throws an Error.
     std::vector<Array> run() const;
@@ -63,7 +68,9 @@ public:
 private:
     class Pass;
 
-    void addSpread(std::span<const std::vector<Array>> passes, std::vector<Array>& results) const;
+    using Variances = std::vector<std::vector<double>>;
+
+    void addSpread(const Variances& variances, std::vector<Array>& results) const;
     const Tensor* known(ValueId value) const;
     void requireComputable(ValueId id) const;
     DType workingDtype(DType declared) const;

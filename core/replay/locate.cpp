@@ -66,6 +66,11 @@ std::vector<NodeId> candidatesOf(const Trial& trial, const WrongGroup& group, in
     }
     narrow(nodes, [&](NodeId id) { return !cleared.contains(id); });
     narrow(nodes, [&](NodeId id) { return !graph.nodes[id].is(Trait::KeepsValues | Trait::ChoosesScale); });
+    // What an op of another step gave is not known if the recording left it out.
+    std::ranges::copy_if(group.feeders, std::back_inserter(nodes), [&](NodeId id) {
+        const Node& node = graph.nodes[id];
+        return step >= 0 && node.step != step && graph.isLeftOut(node.outputs[0]);
+    });
     return nodes;
 }
 
@@ -123,9 +128,10 @@ StepFault locateGroup(const Trial& whole, const WrongGroup& group, int step, boo
             narrow(nodes, [&](NodeId id) { return graph.nodes[id].is(Trait::MakesNan); });
         }
     }
+    const bool spansSteps = std::ranges::any_of(nodes, [&](NodeId id) { return graph.nodes[id].step != step; });
     for (const NodeId id : nodes) {
         const Node& node = graph.nodes[id];
-        if (node.inner || (step < 0 && node.step >= 0)) fault.candidates.push_back({{}, node.step, node.inner});
+        if (node.inner || (spansSteps && node.step >= 0)) fault.candidates.push_back({{}, node.step, node.inner});
     }
     const auto isInFirstStep = [&](OpRef op) { return op.step == fault.candidates[0].step; };
     if (fault.candidates.size() == 1) {

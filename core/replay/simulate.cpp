@@ -34,6 +34,8 @@ std::uint64_t largestKept(const Graph& graph, std::uint64_t keptBytes) {
     return beyond == sizes.end() ? UINT64_MAX : *beyond - 1;
 }
 
+}  // namespace
+
 std::vector<bool> reachedBy(const Graph& graph, const std::vector<NodeId>& nodes, const std::vector<NodeId>& changed) {
     std::vector<bool> reached(graph.nodes.size());
     for (const NodeId id : changed) reached[id] = true;
@@ -45,8 +47,6 @@ std::vector<bool> reachedBy(const Graph& graph, const std::vector<NodeId>& nodes
     }
     return reached;
 }
-
-}  // namespace
 
 Tensor simulatedTensor(const Array& array, DType dtype) {
     if (dtype == DType::Float64) return converted<double>(array, dtype);
@@ -105,7 +105,8 @@ Simulation::Simulation(const Graph& graph, std::vector<NodeId> nodes, const Eval
             const std::vector<NodeId>& readers = graph.values[output].consumers;
             const bool read =
                 std::ranges::any_of(readers, [&](NodeId reader) { return std::ranges::binary_search(nodes_, reader); });
-            if (!graph.values[output].constant && (!read || (graph.isLogged(output) && graph.values[output].step >= 0)))
+            if (!graph.values[output].constant &&
+                (!read || (restarts_ && graph.isLogged(output) && graph.values[output].step >= 0)))
                 ends.push_back(output);
         }
     }

@@ -15,6 +15,9 @@ void simulate(Graph& graph, const Budget& budget, const Progress& progress = Pro
 /// A result as it is kept: in its own dtype, but for narrow floats, whose rounding is the backend's business.
 Tensor simulatedTensor(const Array& array, DType dtype);
 
+/// By node: the changed ones, and all among `nodes` that they reach.
+std::vector<bool> reachedBy(const Graph& graph, const std::vector<NodeId>& nodes, const std::vector<NodeId>& changed);
+
 /// The multiply-adds of the changed nodes, and of all among `nodes` that they reach.
 double arithmeticAfter(const Graph& graph, const std::vector<NodeId>& nodes, const std::vector<NodeId>& changed);
 

@@ -9,15 +9,11 @@
 #include "core/replay/interpreter.h"
 
 namespace etscope {
-namespace {
-
 Tensor carriedTensor(Array array, DType dtype) {
     if (sizeOf(dtype) > 2 && dtype != DType::Float32) return toTensor(std::move(array)).asSimulated();
     return Tensor::owning(DType::Float32, array.shape, std::vector<float>(array.values.begin(), array.values.end()))
         .asSimulated();
 }
-
-}  // namespace
 
 CarriedState stateAfter(const Graph& graph) {
     // A buffer that nothing writes is scratch memory.

@@ -1,8 +1,12 @@
 #pragma once
 
 #include "core/model/graph.h"
+#include "core/ops/array.h"
 
 namespace etscope {
+
+/// A buffer as it goes from run to run. It is in floats, so that it can say that an element is not known.
+Tensor carriedTensor(Array array, DType dtype);
 
 /// What a run leaves in its method's buffers. A buffer of which that cannot be told is left out.
 CarriedState stateAfter(const Graph& graph);

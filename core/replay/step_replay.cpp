@@ -29,7 +29,9 @@ void requireExactIntegers(const Tensor& tensor) {
 std::int64_t bytesToReplay(const Graph& graph, const StepPorts& ports) {
     constexpr std::int64_t perInput = sizeof(double);
     // About every other op gives the noise of its results too.
-    constexpr std::int64_t perOutput = sizeof(double) * 3 / 2;
+    constexpr std::int64_t perPlainOutput = sizeof(double) * 3 / 2;
+    // A partition's always have noise, and a tensor of their size is at work beside them.
+    const std::int64_t perOutput = ports.expanded ? 4 * sizeof(double) : perPlainOutput;
     std::int64_t bytes = 0;
     for (const ValueId value : ports.outputs) bytes += perOutput * graph.values[value].tensor.count();
     for (const ValueId value : ports.node ? graph.nodes[ports.node].inputs : ports.logged) {
@@ -89,6 +91,10 @@ public:
 
 private:
     bool spansSteps() const { return step_ < 0; }
+    bool readsLeftOut() const {
+        const auto isLeftOut = [&](ValueId input) { return graph_.isLeftOut(graph_.flow->viewSource(input)); };
+        return !spansSteps() && std::ranges::any_of(graph_.steps[step_].inputs, isLeftOut);
+    }
     bool isReal(ValueId target) const { return isFloat(source_.values[target].tensor.dtype()); }
 
     /// Much of what a transformer logs is its tensors once more in another shape, which takes no arithmetic to judge.
@@ -194,6 +200,7 @@ private:
             evaluation_.onlyBindings = true;
         }
         if (spansSteps()) addStepsBefore(outputs);
+        hasManyOps_ = hasManyOps_ || readsLeftOut();
         return {source_, std::move(outputs), evaluation_, hasManyOps_ || options_.standIn};
     }
 
@@ -238,7 +245,8 @@ private:
     /// The method may have been loaded again since the earlier runs. Its buffers then hold their first values, zeros,
     /// or anything.
     void tryOtherState(Trial& trial) {
-        if (options_.standIn || !readsState(trial)) return;
+        // etscope's own runner loads each method once.
+        if (options_.standIn || graph_.capture->runFacts || !readsState(trial)) return;
         for (const double fill : {0.0, double{NAN}}) {
             Bindings state;
             for (const StatePort& port : source_.flow->state) {

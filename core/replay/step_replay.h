@@ -38,7 +38,7 @@ struct StepReplay {
     std::vector<StepFault> faults;
     double relativeError = 0;      ///< of its worst output, rounding included
     double share = 1;              ///< of its arithmetic that the verdict covers
-    bool isIdle = false;           ///< only outputs were logged, and none of this run depends on it
+    bool isIdle = false;           ///< its results were not logged, and nothing that this run logged depends on them
     bool stateLost = false;        ///< it is right, but not for the state that earlier runs left
     std::string precision;         ///< of a delegate call, and how that is known
     std::string assumption;        ///< "MPS computes in float16", if no file says so and the verdict rests on it

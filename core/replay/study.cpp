@@ -60,34 +60,11 @@ std::vector<Tensor> Study::inputs(RunId run) const {
     return inputsOfCase(*testCase(run), *capture->planOf(capture->runs[run]), cases[run].storedContiguous);
 }
 
-Study::Study(CaptureHandle loaded) : capture(std::move(loaded)) {
+Study::Study(CaptureHandle loaded) : capture(std::move(loaded)), history_(*this) {
     for (int method = -1; method < std::ssize(capture->methods); ++method) models_.emplace_back(*capture, method);
 }
 
-CarriedState Study::completed(const Dataflow& flow, const Run& run, CarriedState state) const {
-    if (run.tensors.empty()) return withFirstValues(flow, *capture->planOf(run), std::move(state));
-    return withUnknowns(flow, std::move(state));
-}
-
-CarriedState Study::stateBefore(RunId run) const {
-    const int method = capture->runs[run].method;
-    const auto keepsBuffers = [](const auto& partition) { return !partition.second.buffers.empty(); };
-    const bool keptInside = std::ranges::any_of(capture->methods[method].compiled, keepsBuffers);
-    const std::scoped_lock lock(mutex_);
-    auto& [next, state] = states_[method];
-    if (!next || next > run) next = RunId(0), state.clear();
-    for (; next < run; ++next) {
-        const Run& earlier = capture->runs[next];
-        if (earlier.method != method) continue;
-        const std::vector<Tensor> known = inputs(next);
-        const bool looksInside = keptInside || earlier.tensors.empty();
-        const auto flow = model(method).dataflow(earlier, looksInside ? Partitions::Expanded : Partitions::Folded);
-        state = stateAfter(Graph(flow, capture.get(), &earlier, {known, completed(*flow, earlier, std::move(state))}));
-    }
-    return state;
-}
-
-Graph Study::graph(RunId run, Detail detail, Partitions partitions) const {
+Graph Study::graph(RunId run, Detail detail, Partitions partitions, const Progress& progress) const {
     const Run& source = capture->runs[run];
     const auto flow = model(source.method).dataflow(source, detail == Detail::Calls ? Partitions::Folded : partitions);
     const std::vector<Tensor> known = inputs(run);
@@ -95,7 +72,7 @@ Graph Study::graph(RunId run, Detail detail, Partitions partitions) const {
     return {flow,
             capture.get(),
             &source,
-            {known, carries ? completed(*flow, source, stateBefore(run)) : CarriedState(), detail == Detail::Data}};
+            {known, carries ? history_.before(run, *flow, progress) : CarriedState(), detail == Detail::Data}};
 }
 
 StudyHandle makeStudy(CaptureHandle capture, Progress& progress) {

@@ -8,6 +8,7 @@
 
 #include "core/capture/capture.h"
 #include "core/model/model.h"
+#include "core/replay/state_history.h"
 
 namespace etscope {
 
@@ -48,16 +49,12 @@ public:
     std::vector<Tensor> inputs(RunId run) const;
     /// A run laid over its model, with its inputs where they are known. `Ops` adds those inside partitions, and `Data`
     /// their weights and the state that earlier runs left.
-    Graph graph(RunId run, Detail detail = Detail::Data, Partitions partitions = Partitions::Expanded) const;
+    Graph graph(RunId run, Detail detail = Detail::Data, Partitions partitions = Partitions::Expanded,
+                const Progress& progress = Progress::ignored()) const;
 
 private:
-    /// With a stand-in for each buffer that no earlier run wrote.
-    CarriedState completed(const Dataflow& flow, const Run& run, CarriedState state) const;
-    CarriedState stateBefore(RunId run) const;
-
     std::deque<Model> models_;
-    mutable std::mutex mutex_;
-    mutable std::map<int, std::pair<RunId, CarriedState>> states_;  ///< by method: the last that was worked out
+    mutable StateHistory history_;
 };
 
 using StudyHandle = std::shared_ptr<const Study>;

@@ -112,30 +112,43 @@ void Trial::judgeAll(std::vector<Array> results) {
     }
 }
 
+std::vector<Array> Trial::withOneRounding(std::vector<Array> results) const {
+    for (std::size_t i = 0; i < results.size(); ++i) {
+        const DType dtype = outputs[i].logged.dtype();
+        const double sigma =
+            isFloat(dtype) ? Rounding(coarserOf(dtype, evaluation.precision.value_or(dtype))).sigma : 0;
+        const double least = sigma * rmsOf(results[i]);
+        results[i].addRoomForNoise();
+        for (double& noise : results[i].noise) noise = std::max(noise, least);
+        results[i].independent = false;
+    }
+    return results;
+}
+
 void Trial::run() {
     const Interpreter interpreter(graph, targets(), evaluation);
     nodes = interpreter.nodes();
     leaves = interpreter.leaves();
-    const bool accumulates = interpreter.accumulatesNoise();
-    std::vector<Array> results = accumulates ? evaluate(graph, targets(), evaluation) : interpreter.run();
-    noteNans(results);
-    noteLostNans(interpreter, results);
-    if (!accumulates) return judgeAll(std::move(results));
+    const auto noted = [&](std::vector<Array> results) {
+        noteNans(results);
+        noteLostNans(interpreter, results);
+        return results;
+    };
+    if (!interpreter.accumulatesNoise()) return judgeAll(noted(interpreter.run()));
     // Sampling takes three more passes, each of them slow. What is right with less noise than they would give needs
-    // none: first with one rounding of the result, then with that of a quick pass.
-    std::vector<Array> plain = results;
-    for (std::size_t i = 0; i < plain.size(); ++i) {
-        const DType dtype = outputs[i].logged.dtype();
-        const double sigma =
-            isFloat(dtype) ? Rounding(coarserOf(dtype, evaluation.precision.value_or(dtype))).sigma : 0;
-        plain[i].noise.assign(plain[i].values.size(), sigma * rmsOf(plain[i]));
-        plain[i].independent = false;
-    }
-    judgeAll(plain);
-    if (!isWrong()) return;
-    interpreter.addLeastNoise(plain);
-    judgeAll(std::move(plain));
-    if (!isWrong()) return;
+    // none: first with that of a lone op or with one rounding of the result, then with that of a quick pass.
+    const auto isRightWith = [&](std::vector<Array> results) {
+        judgeAll(std::move(results));
+        if (!isWrong()) return true;
+        for (TrialOutput& output : outputs) output.expected = {};
+        return false;
+    };
+    if (interpreter.roundsOnce() && isRightWith(withOneRounding(noted(interpreter.runCarryingNoise())))) return;
+    std::vector<Array> results = noted(evaluate(graph, targets(), evaluation));
+    if (isRightWith(withOneRounding(results))) return;
+    std::vector<Array> quick = withOneRounding(results);
+    interpreter.addLeastNoise(quick);
+    if (isRightWith(std::move(quick))) return;
     interpreter.addSampledNoise(results);
     judgeAll(std::move(results));
 }

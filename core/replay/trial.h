@@ -54,6 +54,8 @@ private:
     void noteNans(const std::vector<Array>& results);
     bool areNansSure(const Interpreter& interpreter, std::size_t output, const std::vector<std::size_t>& places) const;
     void noteLostNans(const Interpreter& interpreter, const std::vector<Array>& results);
+    /// Gives each element at least the noise of rounding a typical one.
+    std::vector<Array> withOneRounding(std::vector<Array> results) const;
     void judgeAll(std::vector<Array> results);
 };
 

@@ -265,6 +265,11 @@ std::vector<std::string> remarksOn(const Diagnosis& diagnosis) {
     if (quantisers.status == Detection::Status::Shared && diagnosis.suspects.empty())
         remarks.push_back(fmt::format("Both sides share an unsound quantiser, at {}.",
                                       suspectTitle(diagnosis, quantisers.suspects[0])));
+    for (const Finding& finding : diagnosis.allFindings) {
+        const bool blamesPass = finding.code == FindingCode::ExportPass && finding.severity == Severity::Warning;
+        if (blamesPass && finding.side != Reference && diagnosis.verdict() == Verdict::Fail)
+            remarks.push_back(finding.message);
+    }
     if (diagnosis.evidence->noise.coarserBundle)
         remarks.emplace_back(
             "The bundled outputs lose more than the device's, since PyTorch quantises by tensor where the backend does "

@@ -74,7 +74,8 @@ void writeQuantisation(JsonWriter& out, const QuantReport& report) {
         writeQuality(out, qualityOf({&report.losses[run], 1}));
     });
     out.objects("layers", report.layers, [&](const QuantLayer& layer) { writeLayer(out, report, layer); });
-    if (report.layers[0].cause) out.object("cured", [&] { writeQuality(out, report.cured); });
+    if (report.layers[0].cause || report.narrowWeights > 0)
+        out.object("cured", [&] { writeQuality(out, report.cured); });
     writeRecipe(out, recipeOfCures(report));
     if (!report.plan) return;
     out.object("leave_in_float", [&] {

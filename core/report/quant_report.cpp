@@ -191,7 +191,7 @@ std::string costliestSentence(const QuantReport& report) {
     std::vector<std::string> layers;
     // In the order of the list, each with the figure that gave it its place.
     for (const QuantLayer& layer : report.layers) {
-        if (layers.size() == listed || !std::isfinite(layer.alone.snr)) continue;
+        if (layers.size() == listed || !report.ranked || !std::isfinite(layer.alone.snr)) continue;
         const bool byGain = layer.gainIsSure && std::isfinite(layer.gain.decibels);
         layers.push_back(fmt::format("{} ({} {})", layerLabel(layer),
                                      formatDecibels(byGain ? layer.gain.decibels : layer.alone.snr),
@@ -202,7 +202,14 @@ std::string costliestSentence(const QuantReport& report) {
                                      ? ""
                                      : fmt::format(" With their floats from a reference, {} could be judged too.",
                                                    counted(report.weightsWithoutFloats, "weight"));
-    return "No one quantiser is shown to be unsound." + costliest + unjudged;
+    const std::string spread =
+        report.narrowWeights == 0
+            ? ""
+            : fmt::format(
+                  " The loss is spread over {} of fewer than 8 bits, and with those in float the outputs {}. Give "
+                  "them 8 bits, or let `etscope quant --target-kl` choose which to leave in float.",
+                  counted(report.narrowWeights, "weight"), outcomeWords(report.cured));
+    return "No one quantiser is shown to be unsound." + spread + costliest + unjudged;
 }
 
 std::string agreementSentence(const QuantReport& report) {

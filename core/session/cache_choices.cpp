@@ -8,15 +8,31 @@
 #include "core/base/text.h"
 #include "core/replay/cache.h"
 #include "core/replay/interpreter.h"
+#include "core/replay/state.h"
 
 namespace etscope {
 namespace {
 
+/// PyTorch's file may leave a cache out. It is then put together from what each run up to this one wrote.
+Tensor rebuiltCache(const Graph& graph, const Node& writer, const Progress& progress) {
+    const ValueId after = writer.outputs.back();
+    Tensor cache = filledState(graph.values[after].tensor, NAN);
+    for (const Run& run : std::span(graph.capture->runs.data(), graph.run + 1)) {
+        if (run.structure != graph.run->structure) fail("an earlier run logged other ops");
+        Graph earlier(graph.flow, graph.capture, &run);
+        earlier.values[writer.inputs[0]].tensor = cache;
+        cache = toTensor(std::move(evaluate(earlier, {after}, {.progress = &progress})[0])).asSimulated();
+    }
+    return cache;
+}
+
 /// The first positions of what the op left in its cache, a row for each. Unknown if that cannot be told.
-Tensor byPosition(const Graph& graph, const Node& writer, std::int64_t positions) {
+Tensor byPosition(const Graph& graph, const Node& writer, std::int64_t positions, const Progress& progress) {
     const ValueId after = writer.outputs.back();
     Tensor cache = graph.values[after].tensor;
     try {
+        if (!cache.hasData() && graph.capture->kind == Capture::Kind::PyTorch)
+            cache = rebuiltCache(graph, writer, progress);
         if (!cache.hasData()) cache = toTensor(std::move(evaluate(graph, {after})[0])).asSimulated();
     } catch (const Error&) {  // the run did not log what it wrote
         return {};
@@ -55,7 +71,8 @@ const Node* twinWriter(const Graph& graph, const CacheWrite& write, const Graph&
 
 }  // namespace
 
-std::vector<CacheChoice> cacheChoices(const Graph& graph, const std::vector<ValueId>& inputs, const Graph* reference) {
+std::vector<CacheChoice> cacheChoices(const Graph& graph, const std::vector<ValueId>& inputs, const Graph* reference,
+                                      const Progress& progress) {
     std::vector<CacheChoice> choices;
     for (const CacheWrite& write : cacheWritesOf(graph)) {
         const std::array ends = {write.cache, graph.nodes[write.node].outputs.back()};
@@ -63,10 +80,10 @@ std::vector<CacheChoice> cacheChoices(const Graph& graph, const std::vector<Valu
                                  [&](ValueId id) { return std::ranges::count(ends, graph.flow->viewSource(id)) > 0; }))
             continue;
         const std::int64_t positions = std::min(write.position + write.length, write.capacity);
-        const Tensor own = byPosition(graph, graph.nodes[write.node], positions);
+        const Tensor own = byPosition(graph, graph.nodes[write.node], positions, progress);
         if (!own.hasData()) continue;
         const Node* twin = reference ? twinWriter(graph, write, *reference) : nullptr;
-        const Tensor theirs = twin ? byPosition(*reference, *twin, positions) : Tensor();
+        const Tensor theirs = twin ? byPosition(*reference, *twin, positions, progress) : Tensor();
         const std::string& name = graph.values[write.cache].name;
         std::int64_t unknown = 0;
         for (std::int64_t position = 0; position < positions && own.isSimulated() && own.count() > 0; ++position)

@@ -11,6 +11,7 @@ struct CacheChoice {
 };
 
 /// Those among `inputs`. `reference` may be null. The pairs are not measured.
-std::vector<CacheChoice> cacheChoices(const Graph& graph, const std::vector<ValueId>& inputs, const Graph* reference);
+std::vector<CacheChoice> cacheChoices(const Graph& graph, const std::vector<ValueId>& inputs, const Graph* reference,
+                                      const Progress& progress = Progress::ignored());
 
 }  // namespace etscope

@@ -45,22 +45,23 @@ std::vector<OpenedHandle> previewOf(const Setup& setup, Progress& progress) {
 
 }  // namespace
 
-LoadedSide::Kept& LoadedSide::keptFor(RunId run) const {
+LoadedSide::Kept& LoadedSide::keptFor(RunId run, const Progress& progress) const {
     constexpr std::size_t most = 4;
     if (const auto found = std::ranges::find(graphs_, run, &Kept::run); found != graphs_.end()) return *found;
+    auto graph = std::make_shared<const Graph>(study->graph(run, Study::Detail::Data, Partitions::Expanded, progress));
     if (graphs_.size() == most) graphs_.erase(graphs_.begin());
-    return graphs_.emplace_back(Kept{run, std::make_shared<const Graph>(study->graph(run))});
+    return graphs_.emplace_back(Kept{run, std::move(graph)});
 }
 
-std::shared_ptr<const Graph> LoadedSide::graph(RunId run) const {
+std::shared_ptr<const Graph> LoadedSide::graph(RunId run, const Progress& progress) const {
     const std::scoped_lock lock(mutex_);
-    return keptFor(run).logged;
+    return keptFor(run, progress).logged;
 }
 
 std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<ValueId>& wanted, const Budget& budget,
                                                    const Progress& progress) const {
     std::unique_lock lock(mutex_);
-    const Kept before = keptFor(run);
+    const Kept before = keptFor(run, progress);
     if (before.simulated && std::ranges::all_of(wanted, [&](ValueId value) {
             const Value& known = before.simulated->values[value];
             return known.tensor.hasData() || known.constant || std::ranges::count(before.tried, value) > 0;
@@ -72,7 +73,7 @@ std::shared_ptr<const Graph> LoadedSide::simulated(RunId run, const std::vector<
     lock.lock();
     // Simulated tensors take memory, so those of one run are kept.
     for (Kept& each : graphs_) each.simulated.reset();
-    keptFor(run) = {run, before.logged, filled, wanted};
+    keptFor(run, progress) = {run, before.logged, filled, wanted};
     return filled;
 }
 

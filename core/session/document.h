@@ -35,7 +35,7 @@ struct LoadedSide {
     /// If not, it has one run for each method, in which nothing is timed or logged.
     bool ran() const { return !study->capture->isPlanned; }
     /// Built when first asked for, from any thread.
-    std::shared_ptr<const Graph> graph(RunId run) const;
+    std::shared_ptr<const Graph> graph(RunId run, const Progress& progress) const;
     /// The same with the tensors inside its partitions simulated, `wanted` among them if that can be done.
     std::shared_ptr<const Graph> simulated(RunId run, const std::vector<ValueId>& wanted, const Budget& budget,
                                            const Progress& progress) const;
@@ -48,7 +48,7 @@ private:
         std::vector<ValueId> tried;
     };
 
-    Kept& keptFor(RunId run) const;
+    Kept& keptFor(RunId run, const Progress& progress) const;
 
     mutable std::mutex mutex_;
     mutable std::vector<Kept> graphs_;

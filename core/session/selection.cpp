@@ -36,7 +36,7 @@ public:
           referenceName_(referenceLabel(document_.diagnosis)) {
         for (const Side side : bothSides) {
             if (!document_.sides[side] || selection.runs[side] < 0) continue;
-            graphs_[side] = document_.sides[side]->graph(selection.runs[side]);
+            graphs_[side] = document_.sides[side]->graph(selection.runs[side], progress_);
             selection.liveBytes[side] = liveBytes(*graphs_[side]);
             selection.splits[side] = usualSplit(*graphs_[side]->capture, *graphs_[side]->run);
             steps_[side] = stepOf(side, row_.ops[side]);
@@ -119,7 +119,7 @@ private:
     std::optional<TensorPair> replayedAgain(int slot) {
         const OpRef op{selection_.runs[Target], steps_[Target]};
         const CompareOptions& options = document_.diagnosis.options;
-        const auto logged = document_.sides[Target]->graph(op.run);
+        const auto logged = document_.sides[Target]->graph(op.run, progress_);
         const StepReplay replayed =
             replayStep(*logged, op.step, {.keepExpected = true, .progress = &progress_, .budget = options.budget});
         const OpPair paired = pairWithReplay(op, *logged, replayed, options.tolerance);
@@ -295,7 +295,7 @@ private:
             return stored && (stored->tensor.quantisation() || !value.tensor.hasData()) ? *stored : value;
         };
         std::vector<ValueId> caches;
-        for (CacheChoice& cache : cacheChoices(graph, inputs, side_ == Target ? other : nullptr)) {
+        for (CacheChoice& cache : cacheChoices(graph, inputs, side_ == Target ? other : nullptr, progress_)) {
             TensorPair& pair = cache.choice.tensors;
             if (pair.reference.isKnown()) pair.measure(document_.diagnosis.options.tolerance, progress_);
             cache.choice.referenceName = referenceName_;

@@ -25,7 +25,16 @@ void unpack(const std::uint8_t* from, Nibbles order, std::int64_t first, std::in
     constexpr unsigned mask = 0xF;
     constexpr unsigned added = 8;
     const unsigned swapped = order == Nibbles::HighFirst ? 1 : 0;
-    for (std::int64_t i = 0; i < count; ++i) {
+    // Whole bytes in a row, written so that it is vectorised.
+    const std::int64_t pairs = stride == 1 && first % 2 == 0 ? count / 2 : 0;
+    const std::uint8_t* __restrict bytes = from + first / 2;
+    for (std::int64_t i = 0; i < pairs; ++i) {
+        const auto low = static_cast<std::uint8_t>((bytes[i] & mask) - added);
+        const auto high = static_cast<std::uint8_t>((bytes[i] >> bits) - added);
+        to[2 * i] = swapped ? high : low;
+        to[2 * i + 1] = swapped ? low : high;
+    }
+    for (std::int64_t i = 2 * pairs; i < count; ++i) {
         const auto at = static_cast<std::uint64_t>(first + i * stride);
         const unsigned stored = from[at / 2] >> (bits * ((at % 2) ^ swapped)) & mask;
         to[i] = static_cast<std::uint8_t>(stored - added);

@@ -88,6 +88,7 @@ public:
     std::int64_t count() const { return count_; }
     bool isKnown() const { return known_; }
     bool hasData() const { return data_ != nullptr || count_ == 0; }
+    Nibbles nibbles() const { return nibbles_; }
     bool isPacked() const { return nibbles_ != Nibbles::None; }
     /// Never true of a packed tensor, whose bytes are not its elements.
     bool isRowMajor() const { return rowMajor_; }

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "core/compare/scores.h"
+#include "core/quant/pricing.h"
 #include "core/quant/quant.h"
 #include "core/quant/simulated_method.h"
 #include "core/report/quant_report.h"
@@ -34,6 +35,26 @@ private slots:
         QVERIFY(!report.layers[0].histogram.empty());
         VERIFY_CONTAINS(costliestSentence(report),
                         "The costliest are tok_embeddings (weights) (2.4 dB to gain), output");
+    }
+
+    void aModelTooLargeToScreenStillShowsItsSensitiveQuantiser() {
+        const Budget none(Budget::usualBytes, 1);
+        const StudyHandle target = openStudy(caseRequest("quant/int8"));
+        const SimulatedMethod model(nullptr, target, 0, {}, none);
+        const Gauge gauge(model, false);
+        const Scenario quantised;
+        const std::vector<RunLoss> whole = gauge.measure(model.allRuns(), {&quantised, 1}, Progress::ignored())[0];
+        Pricing pricing(model, gauge, whole, none, Progress::ignored());
+        std::set<int> all;
+        for (int index = 0; index < std::ssize(model.quantisers()); ++index) {
+            if (model.canVary(index)) all.insert(index);
+        }
+        QVERIFY(!pricing.isCheapToScreen(all));
+        QVERIFY(pricing.shortlist(all, 0).empty());
+        const std::set<int> few = pricing.shortlist(all, INFINITY);
+        pricing.examine(all);
+        QVERIFY(few.size() <= 2);
+        QVERIFY(few.contains(std::ranges::min(all, {}, [&](int index) { return pricing.alone(index).snr; })));
     }
 
     void anExactResultIsASentence() {

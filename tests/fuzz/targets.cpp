@@ -98,6 +98,7 @@ void readAsRecord(Bytes bytes) {
     const FileHandle file = inMemory(bytes);
     const Record record(file->bytes(), file);
     for (const auto& method : record.methods()) record.graph(method.first), touch(*record.weights(method.first));
+    record.notes();
     if (record.hasReferenceOutputs()) touch(record.referenceOutputs());
 }
 

@@ -337,6 +337,11 @@ void joinRecord(Capture& capture, Program* program) {
         if (method.graph) restoreQuantisers(method, record);
         placeProductsWithoutHandles(method);
     }
+    std::set<std::string> written;
+    for (const MethodInfo& method : capture.methods) {
+        if (method.graph) written.insert(method.graph->mutated.begin(), method.graph->mutated.end());
+    }
+    for (MethodInfo& method : capture.methods) method.writtenBuffers = written;
 }
 
 }  // namespace etscope

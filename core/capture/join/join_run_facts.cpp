@@ -44,6 +44,7 @@ void addFindingsOfRun(Capture& capture, const RunFacts& facts) {
         }
         capture.findings.push_back(std::move(finding));
     }
+    capture.noteLeftOut(facts.leftOutBytes);
     if (capture.isEmulated())
         capture.findings.push_back({Severity::Note, FindingCode::EmulatedTimes,
                                     fmt::format("It ran on {}, so its times mean nothing.", facts.machine.emulator)});

@@ -99,6 +99,8 @@ private:
         if (block.name.empty() && (!source.name() || block.events.empty())) {
             ++dump_.brokenBlocks;
         } else {
+            block.events.shrink_to_fit();
+            block.values.shrink_to_fit();
             dump_.blocks.push_back(std::move(block));
         }
     }

@@ -145,6 +145,12 @@ std::string Record::exportedNodeOf(const ExportNode& node) const {
     return exportedId_ ? ancestorOf(node, *exportedId_) : "";
 }
 
+ExportNotes Record::notes() const {
+    if (!archive_.has(ExportNotes::entry)) return {};
+    return readEntry(archive_, ExportNotes::entry,
+                     [](const SharedBytes& text) { return readExportNotes(asText(text.bytes)); });
+}
+
 bool Record::hasReferenceOutputs() const {
     return archive_.has(outputsEntry);
 }

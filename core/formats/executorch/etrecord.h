@@ -10,6 +10,7 @@
 #include "core/base/bytes.h"
 #include "core/base/zip.h"
 #include "core/formats/executorch/export_graph.h"
+#include "core/formats/executorch/export_notes.h"
 #include "core/formats/executorch/tensor_data.h"
 
 namespace etscope {
@@ -46,6 +47,9 @@ public:
     std::shared_ptr<const ExportGraph> exportedGraph(const std::string& method) const;
     /// The name of the exported graph's node that a node of an edge graph comes from. Empty if that is not known.
     std::string exportedNodeOf(const ExportNode& node) const;
+
+    /// Empty unless etscope's Python package wrote the record. Throws an Error if they are damaged.
+    ExportNotes notes() const;
 
     bool hasReferenceOutputs() const;
     /// Named "method.case.output". Throws an Error if they are damaged.

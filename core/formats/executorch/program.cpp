@@ -258,6 +258,18 @@ std::vector<int> Method::expanded(const std::vector<int>& ids) const {
     return result;
 }
 
+bool Program::sharesState() const {
+    std::vector<std::int64_t> sizes;
+    for (const Method& method : methods) {
+        if (method.arenaBytes.size() == stateArena + 1) sizes.push_back(method.arenaBytes[stateArena]);
+    }
+    return sizes.size() > 1 && sizes[0] > 0 && std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
+}
+
+bool Program::isShared(const ProgramValue& buffer) const {
+    return buffer.storage == ProgramValue::Storage::Planned && buffer.arena == stateArena && sharesState();
+}
+
 bool looksLikeProgram(Bytes bytes) {
     return hasMagic(bytes, 4, "ET12");
 }

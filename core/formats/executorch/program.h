@@ -105,6 +105,8 @@ struct ProgramHeader {
 };
 
 struct Program {
+    static constexpr std::uint32_t stateArena = 2;
+
     std::shared_ptr<const void> owner;  ///< of the delegates' blobs
     Bytes bytes;                        ///< the whole .pte
     Bytes tables;                       ///< its start, up to the segments
@@ -112,6 +114,10 @@ struct Program {
     NamedTensors named;            ///< the bytes that compiled graphs ask for by key; none if the file ends before them
     bool inlineConstants = false;  ///< it has the form of before ExecuTorch 0.7, with no segment for its constants
     int missingConstants = 0;      ///< whose bytes lie beyond the end of the file
+
+    /// Whether it was exported with share_mutable_buffers, so that its methods have their buffers in one arena.
+    bool sharesState() const;
+    bool isShared(const ProgramValue& buffer) const;
 };
 
 bool looksLikeProgram(Bytes bytes);

@@ -83,7 +83,8 @@ std::optional<RunFacts> readRunFacts(Bytes bytes) {
     requireVersion(root, RunFacts::version);
     RunFacts facts{.dump = std::string(root["dump"].text()),
                    .machine = readMachine(root["device"]),
-                   .bundledInputs = root["bundled_inputs"].boolean().value_or(false)};
+                   .bundledInputs = root["bundled_inputs"].boolean().value_or(false),
+                   .leftOutBytes = root["left_out_bytes"].integer().value_or(0)};
     for (const Json& file : root["files"].items()) facts.files.emplace_back(file.text());
     std::ranges::transform(root["runs"].items(), std::back_inserter(facts.runs), readLoggedCall);
     std::ranges::transform(root["speeds"].items(), std::back_inserter(facts.speeds), readSpeed);
@@ -139,6 +140,7 @@ std::string writeRunFacts(const RunFacts& facts) {
         out.field("time_unit", "ns");
         writeDeviceFields(out, facts);
         out.field("bundled_inputs", facts.bundledInputs);
+        out.field("left_out_bytes", facts.leftOutBytes);
         out.objects("runs", facts.runs, [&](const RunFacts::Call& call) { writeLoggedCall(out, call); });
     });
     return out.text();

@@ -68,7 +68,8 @@ struct RunFacts {
     std::vector<std::string> files;  ///< those of the program that ran, of any bundle around it, and of its weights
     Machine machine;
     bool bundledInputs = false;
-    std::vector<Call> runs;  ///< one for each of the dump's inferences
+    std::int64_t leftOutBytes = 0;  ///< of ops' results that can be worked out again, and were not kept
+    std::vector<Call> runs;         ///< one for each of the dump's inferences
     std::vector<Speed> speeds;
     std::optional<Failure> failure;
 

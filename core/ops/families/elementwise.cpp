@@ -16,6 +16,9 @@ OpRule binary(std::string_view names, Binary function) {
 Evaluate comparing(Binary function) {
     return [=](const Call& call) {
         const DType common = commonDtype(call, "self", "other");
+        // The usual tensor is compared as it is, which saves a copy.
+        if (call.dtypeOf("self") == common)
+            return mapElements(call, function, *Promoted(call, "self", common), valuesAs(call, "other", common));
         return mapElements(call, function, valuesAs(call, "self", common), valuesAs(call, "other", common));
     };
 }

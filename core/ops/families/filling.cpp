@@ -70,7 +70,9 @@ Results triangle(const Call& call) {
 
 OpRule filled(std::string_view names, std::string_view parameters, std::string_view with, double fallback = 0) {
     return withNarrowIntegers({names, parameters, [=](const Call& call) {
-                                   return one(broadcastTo(fillValue(call, with, fallback), call.shape()));
+                                   Array source = fillValue(call, with, fallback);
+                                   return one(source.shape == call.shape() ? std::move(source)
+                                                                           : broadcastTo(source, call.shape()));
                                }});
 }
 

@@ -9,6 +9,7 @@
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/parallel.h"
+#include "core/ops/families/weight_rows.h"
 
 // Highway compiles the kernels once for each instruction set. They keep vectors in arrays, which rules out the sets
 // whose vectors have no fixed size.
@@ -408,7 +409,23 @@ void addLinear(const Array& input, const Tensor& weight, double scale, const Rou
         weight.read(row * inner + first, out);
     };
     const std::int64_t tokens = elementCount(std::span(input.shape).first(input.rank() - 1));
-    addProduct({1, weight.shape()[0], inner, tokens, weights, columnsOf(input), true, scale}, rounding, result);
+    const std::int64_t rows = weight.shape()[0];
+    if (tokens == 1 && rounding.kernel == Rounding::Kernel::Ignored && result.count() == rows &&
+        WeightRows::takes(weight)) {
+        result.noise.clear();
+        const WeightRows product(weight, input.values);
+        parallelFor(piecesOf(rows, rowsBesideFewColumns), [&](std::int64_t task) {
+            const std::int64_t first = task * rowsBesideFewColumns;
+            const std::int64_t count = std::min(rowsBesideFewColumns, rows - first);
+            product.addTo(first, scale, std::span(result.values).subspan(first, count));
+        });
+        return;
+    }
+    // Each tile of the weight's rows reads the whole input, which is slow across its rows.
+    const bool isTurned = rows > tileRows && tokens > fewColumns;
+    const Array turned = isTurned ? strided(input, {inner, tokens}, {1, inner}) : Array();
+    const RowReader inputs = isTurned ? rowsOf(turned) : columnsOf(input);
+    addProduct({1, rows, inner, tokens, weights, inputs, true, scale}, rounding, result);
 }
 
 }  // namespace etscope

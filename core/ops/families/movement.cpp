@@ -10,7 +10,7 @@ namespace {
 
 /// A complex tensor is a real one with a last axis of 2, so that too keeps its elements in order.
 Results unchanged(const Call& call) {
-    return one(toArray(call.stored("self")));
+    return one(call.spent("self"));
 }
 
 std::optional<Tensor> reshapedView(const Call& call) {
@@ -268,7 +268,8 @@ OpRules movementOps() {
                "self dim", unchanged}
             .with(same)
             .viewing(reshapedView),
-        OpRule{"view_as_real_copy", "self", unchanged}.with(Trait::Copies),
+        OpRule{"view_as_real_copy", "self", [](const Call& c) { return one(toArray(c.stored("self"))); }}.with(
+            Trait::Copies),
         OpRule{"llama::fallback", "input", [](const Call& c) { return one(c.tensor("input")); }}.with(same),
         OpRule{"dropout", "input p train", dropout}.with(same),
         withNarrowIntegers({"_to_copy to type_as", "self", cast})
