@@ -8,7 +8,7 @@ VENV ?= build/python
 BUILD_TYPE ?= Release
 OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
 
-.PHONY: run build runners install package test test-devices test-wheel test-debian-13 test-aarch64 test-python sweep fuzz bench lint format pictures configure clean
+.PHONY: run build runners install package test test-devices test-wheel test-debian-13 test-aarch64 test-python test-exports sweep fuzz bench lint format pictures configure clean
 
 # Opens the sample. With no display, prints the comparison, whose failure is the point, and saves a picture.
 run: build
@@ -74,6 +74,13 @@ test-devices: runners
 # VENV may name an environment that already has executorch, safetensors, transformers and pytest.
 test-python: build $(VENV)/bin/pytest
 	ETSCOPE="$(abspath $(ETSCOPE))" $(VENV)/bin/python -m pytest packaging/python
+
+# The tests of the export hook on the oldest ExecuTorch, and with optimum-executorch, which needs an older PyTorch.
+test-exports: build
+	@packaging/setup python
+	for packages in executorch==1.0.1 'executorch==1.1.0 torch==2.10.0 optimum-executorch==1.1.0'; do \
+	    python3 -m venv --clear build/exports && build/exports/bin/pip install --quiet pytest safetensors $$packages && \
+	    ETSCOPE="$(abspath $(ETSCOPE))" build/exports/bin/python -m pytest packaging/python/tests/test_hook.py || exit; done
 
 # Holds replay against PyTorch's own operator samples on the real runtime; see docs/ops.md.
 sweep: build $(VENV)/bin/pytest

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._bisect import Bisection, bisect
     from ._capture import record
     from ._generation import Generation, record_generation
+    from ._hook import capture
     from ._pytorch import record_pytorch
     from ._recipe import cured
     from ._tune import tune
@@ -27,6 +28,7 @@ __all__ = [
     "Tuning",
     "assert_close",
     "bisect",
+    "capture",
     "check",
     "compare",
     "cured",
@@ -47,6 +49,7 @@ _LAZY = {
     "Generation": "._generation",
     "Tuning": "._tuning",
     "bisect": "._bisect",
+    "capture": "._hook",
     "cured": "._recipe",
     "record": "._capture",
     "record_generation": "._generation",

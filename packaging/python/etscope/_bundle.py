@@ -1,15 +1,13 @@
-"""Bundles a program with its inputs, and with the outputs that PyTorch gives for them."""
+"""Makes a program's test cases: its inputs, and the outputs that PyTorch gives for them."""
 
 import warnings
 from typing import Any
 
 import torch
-from executorch.devtools.bundled_program import schema as bundled
-from executorch.devtools.bundled_program.serialize import serialize_from_bundled_program_to_flatbuffer
-from executorch.devtools.bundled_program.version import BUNDLED_PROGRAM_SCHEMA_VERSION
 from executorch.exir import schema
-from executorch.exir.tensor import get_scalar_type, scalar_type_enum
+from executorch.exir.tensor import get_scalar_type
 
+from ._bundle_file import Item, TestCase
 from ._command import EtscopeError
 from ._eager import Eager, written_by
 from ._export import fitted, flat, in_order, input_nodes
@@ -58,38 +56,16 @@ def _expected(lowered: Lowered, cases: list[Case]) -> list[list[Any]]:
     return expected + [[]] * (len(cases) - len(expected))
 
 
-def _value(value: Any, planned: Any) -> bundled.Value:
-    if isinstance(value, torch.Tensor):
-        # ExecuTorch's own bundler makes every tensor contiguous, which scrambles a channels-last one.
-        order = list(planned.dim_order)
-        data = value.permute(order).contiguous().flatten().view(torch.uint8).numpy().tobytes() if value.numel() else b""
-        return bundled.Value(bundled.Tensor(scalar_type_enum(value.dtype), list(value.shape), data, order))
-    kinds = {bool: bundled.Bool, int: bundled.Int, float: bundled.Double}
-    if type(value) not in kinds:
-        raise EtscopeError(f"A bundled input must be a tensor, a bool, an int or a float, not {value!r}.")
-    return bundled.Value(kinds[type(value)](value))
+def _items(plan: schema.ExecutionPlan, indices: list[int], values: list[Any]) -> list[Item]:
+    return [Item(value, getattr(plan.values[index].val, "dim_order", ())) for value, index in zip(values, indices)]
 
 
-class _Bundle:
-    """All that the serialiser asks of a BundledProgram."""
-
-    def __init__(self, suites: list[bundled.BundledMethodTestSuite], program: bytes) -> None:
-        self._content = bundled.BundledProgram(BUNDLED_PROGRAM_SCHEMA_VERSION, suites, program)
-
-    def serialize_to_schema(self) -> bundled.BundledProgram:
-        return self._content
-
-
-def bundle(lowered: Lowered, cases: list[Case]) -> bytes:
-    suites: dict[str, list[bundled.BundledMethodTestCase]] = {}
+def suites_of(lowered: Lowered, cases: list[Case]) -> dict[str, list[TestCase]]:
+    """By method, in the order of their first calls, which is how a runner goes through them."""
+    suites: dict[str, list[TestCase]] = {}
     for (method, inputs), outputs in zip(cases, _expected(lowered, cases)):
         plan = lowered.plans[method]
         if not all(isinstance(output, torch.Tensor) for output in outputs):
             outputs = []  # only tensors can be expected
-        values = [
-            [_value(value, plan.values[index].val) for value, index in zip(given, indices)]
-            for given, indices in ((inputs, plan.inputs), (outputs, plan.outputs))
-        ]
-        suites.setdefault(method, []).append(bundled.BundledMethodTestCase(*values))
-    ordered = [bundled.BundledMethodTestSuite(method, suites[method]) for method in sorted(suites)]
-    return bytes(serialize_from_bundled_program_to_flatbuffer(_Bundle(ordered, lowered.buffer)))
+        suites.setdefault(method, []).append((_items(plan, plan.inputs, inputs), _items(plan, plan.outputs, outputs)))
+    return suites

@@ -3,21 +3,23 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from executorch.exir import ExecutorchBackendConfig
 from executorch.exir.serde.export_serialize import SerializeError
 
-from ._bundle import Case, bundle, cases_of
+from ._bundle import Case, cases_of, suites_of
+from ._bundle_file import bundle_bytes, bundled_size
 from ._command import EtscopeError, PathLike
+from ._dump import Place, write_dump
 from ._export import Inputs, flatc_on_path
 from ._folder import CaptureFolder
-from ._logging import can_be_thinned, logged_nodes, thin
+from ._logging import Kept
 from ._lowering import Lowered, Recordable, lower
-from ._parts import BUFFER, BUNDLE, DUMP, PROGRAM, RECORD, TAPS
-from ._runtime import execute, logged_bytes
+from ._parts import BUNDLE, PROGRAM, RECORD, TAPS
+from ._record_file import save_record
 from ._taps import FORMAT, Taps
 
 TAP_BYTES = 256 << 20
@@ -26,17 +28,17 @@ TAP_BYTES = 256 << 20
 _LARGEST_BUNDLE = 2**31 - 1
 
 
-def _write_record(lowered: Lowered, cases: list[Case], path: Path) -> None:
-    if lowered.record is None:
+def _write_record(lowered: Lowered, cases: list[Case], path: Path, notes: dict[str, Any]) -> None:
+    if not lowered.manager or not lowered.lineage:
         if lowered.manager:
             warnings.warn(
                 "The capture has no ETRecord and no expected outputs. Lower with generate_etrecord=True to get them.",
                 stacklevel=2,
             )
         return
-    lowered.record.update_representative_inputs(dict(reversed(cases)).get("forward", cases[0][1]))
+    inputs = dict(reversed(cases)).get("forward", cases[0][1])
     try:
-        lowered.record.save(str(path))
+        save_record(path, lowered.manager, lowered.lineage, inputs, notes)
     except SerializeError as error:
         path.unlink(missing_ok=True)
         reason = str(error).partition("\n")[0][:200]
@@ -64,37 +66,19 @@ def _write_weights(lowered: Lowered, draft: Path) -> Path | None:
     return draft / (first.removesuffix(".ptd") + ".ptd")
 
 
-def _keeper(
-    lowered: Lowered, runs: list[Case], modules: Collection[str] | None, steps: Collection[int] | None
-) -> Callable[[int, int], bool]:
-    """Tells from a run's number and an instruction whether to keep its tensors."""
-    if steps is not None and (absent := [step for step in steps if step not in range(len(runs))]):
-        raise EtscopeError(f"log_steps has {absent[0]}, but the steps are 0 to {len(runs) - 1}.")
-    dropped: dict[str, set[int]] = {}
-    if modules is not None:
-        if not lowered.manager or not lowered.edges:
-            raise EtscopeError("log_modules needs the model's graph. Lower with generate_etrecord=True.")
-        for method, nodes in logged_nodes(lowered.edges, [modules] if isinstance(modules, str) else modules).items():
-            handles = {node.meta.get("debug_handle") for node in nodes} - {None}
-            dropped[method] = {
-                instruction
-                for instruction, own in lowered.manager.debug_handle_map[method].items()
-                if handles.isdisjoint(own if isinstance(own, list) else [own])
-            }
-    return lambda step, at: (steps is None or step in steps) and at not in dropped.get(runs[step][0], ())
-
-
-def _write_program(lowered: Lowered, cases: list[Case], draft: Path, folder: CaptureFolder) -> None:
-    input_bytes = sum(getattr(value, "nbytes", 0) for _, case in cases for value in case)
-    if len(lowered.buffer) + input_bytes < _LARGEST_BUNDLE:
-        (draft / BUNDLE).write_bytes(bundle(lowered, cases))
+def write_program(lowered: Lowered, cases: list[Case], draft: Path, folder: CaptureFolder, **notes: Any) -> Path | None:
+    """Writes all that a capture has before it is run. Returns the file of weights that the program needs, if any."""
+    suites = suites_of(lowered, cases)
+    if bundled_size(lowered.buffer, suites) < _LARGEST_BUNDLE:
+        (draft / BUNDLE).write_bytes(bundle_bytes(lowered.buffer, suites))
     else:
         warnings.warn("The program is too large to bundle, so it has no inputs or expected outputs.", stacklevel=2)
         if not folder.holds_program():
             (draft / PROGRAM).write_bytes(lowered.buffer)
-    _write_record(lowered, cases, draft / RECORD)
+    _write_record(lowered, cases, draft / RECORD, notes)
     if lowered.taps:
         _write_taps(lowered, draft / TAPS)
+    return _write_weights(lowered, draft) or folder.weights
 
 
 def write_capture(
@@ -107,19 +91,11 @@ def write_capture(
 ) -> Path:
     """With no repeats nothing is run, and with a buffer of 0 bytes no tensors are logged."""
     cases = cases_of(lowered)
-    keeps = _keeper(lowered, cases * (repeats or 1), modules, steps)
+    kept = Kept.of(lowered, len(cases) * (repeats or 1), modules, steps)
     with folder.replacing() as draft:
-        _write_program(lowered, cases, draft, folder)
-        weights = _write_weights(lowered, draft) or folder.weights
-        if not repeats:
-            return folder.path
-        size = logged_bytes(lowered, cases) * repeats if buffer_bytes is None else buffer_bytes
-        execute(lowered, cases * repeats, draft, folder.path, size, weights)
-        if size and can_be_thinned(lowered.plans.values()):
-            thin(draft / DUMP, draft / BUFFER, keeps)
-        elif size and (modules is not None or steps is not None):
-            message = "Every tensor is kept, since a dump of float16 or bfloat16 needs its whole buffer."
-            warnings.warn(message, stacklevel=2)
+        weights = write_program(lowered, cases, draft, folder)
+        if repeats:
+            write_dump(lowered, cases, Place(draft, folder.path, weights), repeats, buffer_bytes, kept)
     return folder.path
 
 

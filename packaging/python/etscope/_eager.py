@@ -9,7 +9,8 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from ._export import flat
 
-Watcher = Callable[[torch.fx.Node, Any], None]
+# It sees a node and its value, and may return another value for it.
+Watcher = Callable[[torch.fx.Node, Any], Any]
 
 
 class _Watched(torch.fx.Interpreter):
@@ -20,9 +21,8 @@ class _Watched(torch.fx.Interpreter):
 
     def run_node(self, n: torch.fx.Node) -> Any:
         result = super().run_node(n)
-        if self.watch:
-            self.watch(n, result)
-        return result
+        replacement = self.watch(n, result) if self.watch else None
+        return result if replacement is None else replacement
 
 
 def written_by(programs: Iterable[ExportedProgram]) -> set[str]:

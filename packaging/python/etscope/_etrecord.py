@@ -22,9 +22,9 @@ from executorch.exir.serde.union import _Union
 from torch.export import ExportedProgram
 
 from ._command import EtscopeError, PathLike
-from ._parts import RECORD_MARKER
+from ._parts import EDGE_ENTRY, RECORD_MARKER
 
-_EDGE, _INPUTS = "edge_dialect_exported_program", "representative_inputs"
+_INPUTS = "representative_inputs"
 _TENSOR_SUFFIXES = ("_state_dict", "_constants", "_example_inputs")
 # The most characters of a string from the file that a message quotes.
 _QUOTED_LENGTH = 200
@@ -128,10 +128,10 @@ def _program(archive: zipfile.ZipFile, entry: str) -> ExportedProgram:
 def _graph_entries(archive: zipfile.ZipFile) -> dict[str, str]:
     """The entry of each method's edge graph. An older record has one graph, which names no method."""
     names = [name for name in archive.namelist() if not name.endswith(_TENSOR_SUFFIXES)]
-    by_method = {name.removeprefix(f"{_EDGE}/"): name for name in names if name.startswith(f"{_EDGE}/")}
+    by_method = {name.removeprefix(f"{EDGE_ENTRY}/"): name for name in names if name.startswith(f"{EDGE_ENTRY}/")}
     if len(by_method) == 1:
         return {"forward": next(iter(by_method.values()))}
-    return by_method or ({"forward": _EDGE} if _EDGE in names else {})
+    return by_method or ({"forward": EDGE_ENTRY} if EDGE_ENTRY in names else {})
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import operator
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from executorch.exir import schema
@@ -15,6 +16,7 @@ from torch.export import ExportedProgram
 
 from ._command import EtscopeError
 from ._export import is_in
+from ._lowering import Lowered
 
 _ALIGNMENT = 64
 # The slots of the fields that are read, in the tables of ExecuTorch's etdump_schema_flatcc.fbs.
@@ -24,6 +26,8 @@ _TENSOR, _TENSOR_LIST, _IS_OUTPUT, _TENSORS, _DTYPE, _SIZES, _OFFSET = 1, 2, 7, 
 
 def logged_nodes(graphs: Mapping[str, ExportedProgram], modules: Collection[str]) -> dict[str, set[torch.fx.Node]]:
     """By method, the ops of those modules and the ops that feed them, without which they could not be judged."""
+    if isinstance(modules, str):
+        modules = [modules]
     nodes = {
         method: [node for node in graph.graph.nodes if node.op == "call_function"] for method, graph in graphs.items()
     }
@@ -40,6 +44,39 @@ def logged_nodes(graphs: Mapping[str, ExportedProgram], modules: Collection[str]
             pending += [node for node in sources if node.target is operator.getitem or "view_copy" in str(node.target)]
         found |= {user for node in found for user in node.users if user.target is operator.getitem}
     return logged
+
+
+class Kept(NamedTuple):
+    """Whose tensors a capture keeps. None stands for all."""
+
+    ops: dict[str, set[int]] | None = None
+    """The instructions, by method."""
+    steps: Collection[int] | None = None
+
+    @staticmethod
+    def of(lowered: Lowered, runs: int, modules: Collection[str] | None, steps: Collection[int] | None) -> "Kept":
+        require_steps(steps, runs)
+        if modules is None:
+            return Kept(None, steps)
+        if not lowered.manager or not lowered.edges:
+            raise EtscopeError("log_modules needs the model's graph. Lower with generate_etrecord=True.")
+        ops = {}
+        for method, nodes in logged_nodes(lowered.edges, modules).items():
+            handles = {node.meta.get("debug_handle") for node in nodes} - {None}
+            ops[method] = {
+                instruction
+                for instruction, own in lowered.manager.debug_handle_map[method].items()
+                if not handles.isdisjoint(own if isinstance(own, list) else [own])
+            }
+        return Kept(ops, steps)
+
+    def has(self, step: int, method: str, instruction: int) -> bool:
+        return (self.steps is None or step in self.steps) and (self.ops is None or instruction in self.ops[method])
+
+
+def require_steps(steps: Collection[int] | None, runs: int) -> None:
+    if absent := [step for step in steps or () if step not in range(runs)]:
+        raise EtscopeError(f"log_steps has {absent[0]}, but the steps are 0 to {runs - 1}.")
 
 
 def can_be_thinned(plans: Collection[schema.ExecutionPlan]) -> bool:

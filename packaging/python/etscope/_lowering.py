@@ -1,16 +1,15 @@
 """Brings a model to ExecuTorch's program, from whichever stage it is given in."""
 
 import copy
+import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import executorch.kernels.quantized  # noqa: F401  (for the quantise ops that no backend takes)
 import torch
-from executorch.devtools.etrecord import ETRecord
 from executorch.exir import (
     EdgeCompileConfig,
     EdgeProgramManager,
@@ -25,24 +24,27 @@ from torch.export import ExportedProgram
 
 from ._command import EtscopeError, PathLike
 from ._eager import written_by
-from ._export import Call, Inputs, Model, calls_of, exported_methods
+from ._export import Call, Inputs, Model, calls_of, exported_methods, input_nodes
+from ._parts import TRANSFORMED_ENTRY
+from ._releases import PASSES_ON_PROGRAMS, SHARED_BUFFERS, require_release
 from ._taps import TapPass, Taps
+from ._watch import Lineage, Watcher, lineage_of
 
 Recordable: TypeAlias = Model | Mapping[str, Model] | EdgeProgramManager | ExecutorchProgramManager | PathLike
 
 
-@dataclass
+@dataclasses.dataclass
 class Lowered:
     buffer: bytes
     plans: dict[str, schema.ExecutionPlan]
     calls: list[Call]
     # A program that comes from a file has none of the fields after this.
     manager: ExecutorchProgramManager | None = None
-    record: ETRecord | None = None
+    lineage: Lineage | None = None
     # By method: the graph that the ETRecord holds, the one that gives the expected outputs, and the tapped ops.
-    edges: dict[str, ExportedProgram] = field(default_factory=dict)
-    graphs: dict[str, ExportedProgram] = field(default_factory=dict)
-    taps: dict[str, list[str]] = field(default_factory=dict)
+    edges: dict[str, ExportedProgram] = dataclasses.field(default_factory=dict)
+    graphs: dict[str, ExportedProgram] = dataclasses.field(default_factory=dict)
+    taps: dict[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 def listed(given: Any) -> list[Any]:
@@ -57,20 +59,34 @@ def _calls(steps: Sequence[Inputs], methods: list[str]) -> list[Call]:
     return calls_of(steps, methods[0] if len(methods) == 1 else methods)
 
 
-def _ends(graph: ExportedProgram) -> tuple[int, int]:
-    return len(graph.graph_signature.user_inputs), len(graph.graph_signature.user_outputs)
+def _ends(graph: ExportedProgram) -> tuple[list[Any], int]:
+    """A pass can add outputs, or make the method take its inputs already quantised."""
+    dtypes = [getattr(node.meta.get("val"), "dtype", None) for node in input_nodes(graph)]
+    return dtypes, len(graph.graph_signature.user_outputs)
 
 
-def _finished(manager: ExecutorchProgramManager, calls: list[Call], record: ETRecord | None) -> Lowered:
-    edges = record.edge_dialect_program if record else {}
+def _lineage_in_record(manager: EdgeProgramManager | ExecutorchProgramManager) -> Lineage | None:
+    """Of a program that was lowered with generate_etrecord=True."""
+    record = manager._etrecord
+    if record is None:
+        return None
+    edges = record.edge_dialect_program
     if isinstance(edges, ExportedProgram):
         edges = dict.fromkeys(manager.methods, edges)
-    graphs = dict(edges)
+    later = {name: (record.graph_map or {}).get(f"{TRANSFORMED_ENTRY}/{name}") for name in edges}
+    originals = {"forward": record.exported_program} if record.exported_program else {}
+    return Lineage(originals, edges, later if all(later.values()) else None, is_partitioned=True)
+
+
+def finished(manager: ExecutorchProgramManager, calls: list[Call], lineage: Lineage | None) -> Lowered:
+    edges = dict(lineage.lowered_from) if lineage else {}
     # The edge graph shares a wrong decomposition with the device, so it gives the expected outputs only if nothing else can.
-    exported = record.exported_program if record else None
-    if exported is not None and list(graphs) == ["forward"] and _ends(exported) == _ends(graphs["forward"]):
-        graphs["forward"] = exported
-    return Lowered(manager.buffer, _plans(manager.executorch_program), calls, manager, record, edges, graphs)
+    graphs = dict(edges)
+    if lineage and all(
+        name in lineage.originals and _ends(lineage.originals[name]) == _ends(edges[name]) for name in edges
+    ):
+        graphs = dict(lineage.originals)
+    return Lowered(manager.buffer, _plans(manager.executorch_program), calls, manager, lineage, edges, graphs)
 
 
 def _from_file(path: Path, steps: Sequence[Inputs]) -> Lowered:
@@ -80,26 +96,38 @@ def _from_file(path: Path, steps: Sequence[Inputs]) -> Lowered:
         raise EtscopeError(f"{path}: {error.strerror}.") from error
     if buffer[4:6] != b"ET":
         raise EtscopeError(f"{path}: it is not an ExecuTorch program (.pte).")
-    plans = _plans(deserialize_pte_binary(buffer).program)
+    content = deserialize_pte_binary(buffer)
+    # Before 1.1 this is the program itself.
+    plans = _plans(getattr(content, "program", content))
     # The other methods return a constant, such as get_max_seq_len.
     working = [name for name, plan in plans.items() if plan.inputs or plan.chains[0].instructions]
     return Lowered(buffer, plans, _calls(steps, working))
 
 
+def _usual_config(edge: EdgeProgramManager) -> ExecutorchBackendConfig:
+    programs = [edge.exported_program(method) for method in edge.methods]
+    config = ExecutorchBackendConfig()
+    # The runtime has no kernels for torchao's ops, but has for what they fuse into, such as a 4-bit embedding.
+    targets = (str(node.target) for program in programs for node in program.graph.nodes)
+    config.do_quant_fusion_and_const_prop = any("torchao." in target for target in targets)
+    if len(programs) > 1 and written_by(programs):
+        require_release(SHARED_BUFFERS, "let methods share a buffer")
+        # Otherwise each method has a cache of its own, and the next method's tensors overwrite it.
+        config.memory_planning_pass = MemoryPlanningPass(share_mutable_buffers=True)
+        config.emit_mutable_buffer_names = True
+    return config
+
+
 def _from_edge(edge: EdgeProgramManager, steps: Sequence[Inputs], config: ExecutorchBackendConfig | None) -> Lowered:
     calls = _calls(steps, sorted(edge.methods))
+    lineage = _lineage_in_record(edge)
     # to_executorch() changes the graphs that it is given.
-    record, edge._etrecord = edge._etrecord, None
-    try:
-        own = copy.deepcopy(edge)
-    finally:
-        edge._etrecord = record
-    if record is None:
-        record = ETRecord()
-        record.add_edge_dialect_program(edge)
-    own._etrecord = record
-    manager = own.to_executorch(config)
-    return _finished(manager, calls, manager.get_etrecord())
+    own = copy.copy(edge)
+    own._etrecord = None
+    own = copy.deepcopy(own)
+    with Watcher().active():
+        manager = own.to_executorch(config or _usual_config(own))
+    return finished(manager, calls, lineage_of(manager) if lineage_of(edge) or not lineage else lineage)
 
 
 def _check_taps(passes: dict[str, TapPass]) -> None:
@@ -121,28 +149,20 @@ def _from_graphs(
     passes: dict[str, TapPass],
 ) -> Lowered:
     by_method = partitioner if isinstance(partitioner, Mapping) else dict.fromkeys(graphs, partitioner)
-    edge = to_edge_transform_and_lower(
-        graphs,
-        transform_passes={name: [tap] for name, tap in passes.items()} or None,
-        partitioner={name: listed(by_method.get(name)) for name in graphs},
-        compile_config=EdgeCompileConfig(_check_ir_validity=False),
-        generate_etrecord=True,
-    )
-    if config is None and len(graphs) > 1 and written_by(map(edge.exported_program, graphs)):
-        # Otherwise each method has a cache of its own, and the next method's tensors overwrite it.
-        planning = MemoryPlanningPass(share_mutable_buffers=True)
-        config = ExecutorchBackendConfig(memory_planning_pass=planning, emit_mutable_buffer_names=True)
-    manager = edge.to_executorch(config)
-    record = manager.get_etrecord()
-    if not passes:
-        lowered = _finished(manager, calls, record)
-        lowered.graphs = graphs
-        return lowered
+    with Watcher().active():
+        edge = to_edge_transform_and_lower(
+            graphs,
+            transform_passes={name: [tap] for name, tap in passes.items()} or None,
+            partitioner={name: listed(by_method.get(name)) for name in graphs},
+            compile_config=EdgeCompileConfig(_check_ir_validity=False),
+        )
+        manager = edge.to_executorch(config or _usual_config(edge))
+    lineage = lineage_of(manager)
+    if not passes or not lineage:
+        return finished(manager, calls, lineage)
     _check_taps(passes)
     # The tapped graph is the edge graph of this program, and the only one that gives all of its outputs.
-    record.edge_dialect_program = {name: record.graph_map[f"edge_after_transform/{name}"] for name in graphs}
-    record.graph_map = None
-    lowered = _finished(manager, calls, record)
+    lowered = finished(manager, calls, dataclasses.replace(lineage, edges=lineage.lowered_from, transformed=None))
     lowered.taps = {name: tap.tapped for name, tap in passes.items()}
     return lowered
 
@@ -158,6 +178,8 @@ def lower(
 ) -> Lowered:
     if not isinstance(model, EdgeProgramManager | ExecutorchProgramManager | str | os.PathLike):
         graphs, calls = exported_methods(model, steps, dynamic_shapes)
+        if taps:
+            require_release(PASSES_ON_PROGRAMS, "add taps while it lowers, though etscope tap can add them afterwards")
         passes = {name: TapPass(taps, tap_bytes) for name in graphs} if taps else {}
         with torch.no_grad():
             return _from_graphs(graphs, calls, partitioner, config, passes)
@@ -171,5 +193,5 @@ def lower(
         with torch.no_grad():
             return _from_edge(model, steps, config)
     if isinstance(model, ExecutorchProgramManager):
-        return _finished(model, _calls(steps, sorted(model.methods)), copy.copy(model._etrecord))
+        return finished(model, _calls(steps, sorted(model.methods)), lineage_of(model) or _lineage_in_record(model))
     return _from_file(Path(model), steps)

@@ -11,6 +11,7 @@ RECORD, TAPS, TOKENIZER = "etrecord.bin", "taps.json", "tokenizer.json"
 
 # The entry that makes a zip file an ETRecord.
 RECORD_MARKER = "ETRECORD_V0"
+EDGE_ENTRY, TRANSFORMED_ENTRY = "edge_dialect_exported_program", "edge_after_transform"
 
 # This much of a file shows its identifier, and whether it is text.
 _HEAD_BYTES = 512

@@ -1,5 +1,6 @@
 """Records what PyTorch itself computes at each op. docs/formats.md describes the file."""
 
+import copy
 import json
 import os
 import warnings
@@ -12,7 +13,6 @@ from executorch.exir import EdgeCompileConfig, to_edge
 from executorch.exir.serde.export_serialize import SerializeError
 from executorch.exir.serde.serialize import serialize
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
@@ -21,14 +21,12 @@ from ._draft import drafting, require_room, writing_to
 from ._eager import Eager, written_by
 from ._etrecord import edge_programs, own_inputs
 from ._export import Call, Inputs, Model, calls_of, exported_methods, fitted, flat, input_nodes
-from ._logging import logged_nodes
+from ._logging import logged_nodes, require_steps
+from ._tensor_file import TensorFile
+from ._thinning import Thinning
 
 _FORMAT = "etscope-pytorch"
 _VERSIONS = ("1", "2")
-
-
-def _stored(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
 
 
 def _from_record(path: PathLike, steps: list[Any], method: str) -> tuple[dict[str, ExportedProgram], list[Call]]:
@@ -51,8 +49,11 @@ def _ends(program: ExportedProgram) -> tuple[list[str], list[str]]:
 
 
 def _graph_json(program: ExportedProgram) -> str | None:
+    # Its weights would be serialised too, only to be thrown away.
+    bare = copy.copy(program)
+    bare._state_dict, bare._constants = {}, {}
     try:
-        return bytes(serialize(program).exported_program).decode()
+        return bytes(serialize(bare).exported_program).decode()
     except SerializeError as error:
         reason = str(error).partition("\n")[0][:200]
         warnings.warn(
@@ -77,10 +78,70 @@ def _bare_graph_json(program: ExportedProgram) -> str:
 def _differing(own: list[Any], edge: list[Any]) -> list[tuple[int, torch.Tensor]]:
     """Those of the model's own outputs, with their places, that the edge graph does not give exactly."""
     return [
-        (slot, _stored(value))
+        (slot, value)
         for slot, (value, other) in enumerate(zip(own, edge))
         if isinstance(value, torch.Tensor) and not (value.dtype == other.dtype and torch.equal(value, other))
     ]
+
+
+class _Recorder:
+    """Runs calls through the edge graphs and any original ones, and keeps the tensors of one method's `nodes`."""
+
+    def __init__(
+        self,
+        edges: Mapping[str, ExportedProgram],
+        originals: Mapping[str, ExportedProgram],
+        method: str,
+        nodes: Collection[torch.fx.Node],
+        scratch: Path,
+    ) -> None:
+        self._edges, self._originals, self._method = edges, originals, method
+        program, written = edges[method], written_by(edges.values())
+        self._eager, self._original = Eager(written), Eager(written)
+        self._file = TensorFile(scratch)
+        self._run = 0
+        specs = program.graph_signature.input_specs
+        stored = {spec.arg.name: spec.target for spec in specs if spec.kind != InputKind.USER_INPUT}
+        held = {**program.state_dict, **program.constants}
+        for key in sorted(set(stored.values()) - written):
+            self._file.add(f"weights/{key}", held[key])
+        self._graph_json = _graph_json(program)
+        self._ends = {name for names in _ends(program) for name in names}
+        self._inner = {node.name for node in nodes} - stored.keys() if self._graph_json else set()
+        self._thinning = Thinning(program.graph, stored)
+
+    def run(self, call: Call, logs_ops: bool) -> None:
+        def keep(node: torch.fx.Node, value: Any) -> None:
+            if not isinstance(value, torch.Tensor):
+                return
+            is_wanted = logs_ops and node.name in self._inner
+            if node.name in self._ends or (is_wanted and not self._thinning.leaves_out(node, value)):
+                self._file.add(f"{self._run}/{node.name}", value)
+
+        program, is_recorded = self._edges[call.method], call.method == self._method
+        given = fitted(call, program)
+        outputs, _ = self._eager.run(program, given, keep if is_recorded else None)
+        own_outputs = self._original.run(self._originals[call.method], given)[0] if self._originals else []
+        if not is_recorded:
+            return
+        # The runtime returns the inputs that a method writes to, before its outputs.
+        first = len(program.graph_signature.user_inputs_to_mutate)
+        for slot, value in _differing(own_outputs, outputs):
+            self._file.add(f"original/{self._run}/{first + slot}", value)
+        self._run += 1
+
+    def save(self, path: Path) -> None:
+        metadata = {
+            "format": _FORMAT,
+            "version": _VERSIONS[-1],
+            "method": self._method,
+            "graph": self._graph_json or _bare_graph_json(self._edges[self._method]),
+            "outputs": "original" if self._originals else "edge",
+        }
+        if self._thinning.names:
+            metadata["left_out"] = " ".join(sorted(self._thinning.names))
+            metadata["left_out_bytes"] = str(self._thinning.bytes)
+        self._file.save(path, metadata)
 
 
 def _is_own(path: Path) -> bool:
@@ -149,47 +210,16 @@ def record_pytorch(
         programs = {name: edge.exported_program(name) for name in graphs}
     if not any(call.method == method for call in calls):
         raise EtscopeError(f"No inputs are for the method {method}. Name the one to record with method=.")
-    if log_steps is not None and (absent := [step for step in log_steps if step not in range(len(calls))]):
-        raise EtscopeError(f"log_steps has {absent[0]}, but the steps are 0 to {len(calls) - 1}.")
+    require_steps(log_steps, len(calls))
 
-    program, written = programs[method], written_by(programs.values())
-    specs = [spec for spec in program.graph_signature.input_specs if spec.kind != InputKind.USER_INPUT]
-    weights = {spec.arg.name: spec.target for spec in specs if spec.target not in written}
-    held = {**program.state_dict, **program.constants}
-    tensors = {f"weights/{key}": _stored(held[key]) for key in weights.values()}
-
-    graph_json, nodes = _graph_json(program), program.graph.nodes
+    nodes = programs[method].graph.nodes
     if log_modules is not None:
-        nodes = logged_nodes(programs, [log_modules] if isinstance(log_modules, str) else log_modules)[method]
-    ends = {name for names in _ends(program) for name in names}
-    inner = {node.name for node in nodes} - weights.keys() if graph_json else set()
-
-    eager, original, run = Eager(written), Eager(written), 0
-    for step, call in enumerate(calls):
-        wanted = ends | inner if log_steps is None or step in log_steps else ends
-
-        def keep(node: torch.fx.Node, value: Any, run: int = run, wanted: set[str] = wanted) -> None:
-            if isinstance(value, torch.Tensor) and node.name in wanted:
-                tensors[f"{run}/{node.name}"] = _stored(value)
-
-        given = fitted(call, programs[call.method])
-        outputs, _ = eager.run(programs[call.method], given, keep if call.method == method else None)
-        own_outputs = original.run(graphs[call.method], given)[0] if graphs else []
-        if call.method == method:
-            # The runtime returns the inputs that a method writes to, before its outputs.
-            first = len(program.graph_signature.user_inputs_to_mutate)
-            for slot, value in _differing(own_outputs, outputs):
-                tensors[f"original/{run}/{first + slot}"] = value
-        run += call.method == method
-
-    metadata = {
-        "format": _FORMAT,
-        "version": _VERSIONS[-1],
-        "method": method,
-        "graph": graph_json or _bare_graph_json(program),
-        "outputs": "original" if graphs else "edge",
-    }
-    with drafting(output.parent, output.name) as draft:
-        save_file(tensors, draft / output.name, metadata)
-        put_in_place(draft / output.name, output)
+        nodes = logged_nodes(programs, log_modules)[method]
+    with drafting(output.parent, output.name) as draft, writing_to(output):
+        (draft / "parts").mkdir()
+        recorder = _Recorder(programs, graphs, method, nodes, draft / "parts")
+        for step, call in enumerate(calls):
+            recorder.run(call, logs_ops=log_steps is None or step in log_steps)
+        recorder.save(draft / "whole")
+        put_in_place(draft / "whole", output)
     return output

@@ -88,7 +88,7 @@ def execute(
         if delegate.id not in available:
             raise PartialCapture(
                 f"This executorch package cannot run {delegate.id}. The program and its ETRecord are in {folder}: "
-                "run model.bpte on the device, and put the dump beside it. Pass run=False to stop here on purpose."
+                "run model.bpte on the device, and put the dump beside it."
             )
     loaded = runtime.load_program(lowered.buffer, enable_etdump=True, debug_buffer_size=buffer_bytes, data_path=weights)
     try:
@@ -106,4 +106,4 @@ def execute(
         if buffer_bytes == 0:
             (draft / BUFFER).unlink(missing_ok=True)
     if not (draft / DUMP).exists():
-        raise PartialCapture("This executorch package was built without the event tracer. Take version 1.6 or later.")
+        raise PartialCapture("This executorch package was built without the event tracer, so there is no dump.")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import torch
-from executorch.exir.pass_base import ExportedProgramPassBase, ExportedProgramPassResult
+from executorch.exir import pass_base
 from executorch.exir.sym_util import eval_shape_upper_bound
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind, OutputSpec, TensorArgument
@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_structure
 
 from ._command import EtscopeError
 from ._export import is_in
+from ._releases import PASSES_ON_PROGRAMS, RELEASE
 
 # Every op; names of modules and ops; or the JSON of a command, or one of its suspects.
 Taps: TypeAlias = Literal[True] | str | Sequence[str] | Mapping[str, Any]
@@ -144,7 +145,10 @@ def _size(node: Node) -> int:
     return int(math.prod(eval_shape_upper_bound(value.shape)) * value.dtype.itemsize)
 
 
-class TapPass(ExportedProgramPassBase):  # type: ignore[misc]
+_PassOnProgram: Any = pass_base.ExportedProgramPassBase if RELEASE >= PASSES_ON_PROGRAMS else object
+
+
+class TapPass(_PassOnProgram):  # type: ignore[misc]
     """Taps one method. Afterwards `tapped` has the ops' names in the order of their outputs."""
 
     def __init__(self, taps: Taps, budget: int) -> None:
@@ -171,7 +175,7 @@ class TapPass(ExportedProgramPassBase):  # type: ignore[misc]
         outputs = set(program.graph.output_node().all_input_nodes)
         return [point for point in points.points if point in wanted and point not in outputs]
 
-    def call(self, exported_program: ExportedProgram) -> ExportedProgramPassResult:
+    def call(self, exported_program: ExportedProgram) -> Any:
         wanted = self._wanted(exported_program)
         kept, room = set(), self.budget
         for index in _by_halves(len(wanted)):
@@ -188,4 +192,4 @@ class TapPass(ExportedProgramPassBase):  # type: ignore[misc]
         specs.extend(OutputSpec(OutputKind.USER_OUTPUT, TensorArgument(value.name), None) for value in values)
         count = sum(spec.kind == OutputKind.USER_OUTPUT for spec in specs)
         exported_program.module_call_graph[0].signature.out_spec = tree_structure((0,) * count)
-        return ExportedProgramPassResult(exported_program, True)
+        return pass_base.ExportedProgramPassResult(exported_program, True)

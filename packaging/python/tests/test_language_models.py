@@ -11,6 +11,7 @@ from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from executorch.runtime import Runtime
 from models import Cnn, Decoder, ask, image, names
 from safetensors import safe_open
+from torchao.quantization import IntxWeightOnlyConfig, PerGroup, quantize_
 
 ANY_LENGTH = ({1: torch.export.Dim("length", max=15)}, None)
 WHOLE = {"model.bpte", "etrecord.bin", "etdump.etdp", "debug_output.bin"}
@@ -182,3 +183,31 @@ def test_the_buffer_follows_the_sizes_that_are_run(tmp_path, monkeypatch):
     etscope.record(Cnn(), image(batch=2), tmp_path, more_inputs=[image(batch=9)], dynamic_shapes=shapes)
     assert asked[0]["debug_buffer_size"] < 1 << 20  # at their upper bounds, the tensors take 39 MB
     assert verdicts(etscope.verify(tmp_path)) == ["pass"] * 2
+
+
+def test_a_log_too_large_for_memory_is_made_by_the_runner(tmp_path, monkeypatch):
+    monkeypatch.setattr("etscope._dump.LARGEST_BUFFER", 0)
+    methods = dict.fromkeys(["prefill", "decode"], Decoder())
+    first, more = {"prefill": step([3, 1, 4], 0)}, [{"decode": step([1], 3)}, {"prefill": step([5, 9, 2], 4)}]
+    for _ in range(2):
+        capture = etscope.record(methods, first, tmp_path, XnnpackPartitioner(), more_inputs=more, log_steps=[0, 1])
+    assert names(capture) == WHOLE | {"run.json", "runner.log"}
+    assert [run["method"] for run in ask("info", capture)["runs"]] == ["prefill", "decode", "prefill"]
+    assert verdicts(etscope.check(capture)) == ["pass"] * 3
+
+
+def test_pytorchs_file_leaves_out_turned_weights_beyond_their_allowance(tmp_path, monkeypatch):
+    model, x = torch.nn.Linear(64, 64), torch.randn(2, 64)
+    monkeypatch.setattr("etscope._thinning.ALLOWANCE", model.weight.nbytes)
+    reference = etscope.record_pytorch(model, x, tmp_path / "pytorch.safetensors", more_inputs=[2 * x, 3 * x])
+    with safe_open(reference, "pt") as file:
+        assert [key for key in file.keys() if "permute" in key] == ["0/aten_permute_copy_default"]  # noqa: SIM118
+    result = etscope.compare(reference, etscope.record(model, x, tmp_path / "capture", more_inputs=[2 * x, 3 * x]))
+    assert result["passed"] and "left out 32" in str(result["findings"])
+
+
+def test_a_four_bit_embedding_needs_no_config(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Embedding(16, 64), torch.nn.Linear(64, 4))
+    config = IntxWeightOnlyConfig(weight_dtype=torch.int4, granularity=PerGroup(32))
+    quantize_(model, config, lambda module, _: isinstance(module, torch.nn.Embedding))
+    assert etscope.verify(etscope.record(model, torch.tensor([[3, 1]]), tmp_path, XnnpackPartitioner()))["passed"]

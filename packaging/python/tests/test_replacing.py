@@ -11,7 +11,7 @@ from pathlib import Path
 import etscope
 import pytest
 import torch
-from etscope import _capture
+from etscope import _capture, _dump
 from executorch.exir import ExecutorchBackendConfig, to_edge_transform_and_lower
 from models import Cnn, Decoder, ask, image, names
 from safetensors.torch import load_file, save_file
@@ -166,7 +166,7 @@ def test_nothing_is_written_through_a_link_or_over_a_file(earlier, tmp_path):
 
 
 def test_a_dump_that_comes_during_the_recording_is_kept(sigmoid, tmp_path, monkeypatch):
-    monkeypatch.setattr(_capture, "thin", lambda *given: (tmp_path / "etdump.etdp").write_bytes(b"mine"))
+    monkeypatch.setattr(_dump, "thin", lambda *given: (tmp_path / "etdump.etdp").write_bytes(b"mine"))
     with pytest.raises(etscope.EtscopeError, match="etdump.etdp: it would pass for the dump"):
         etscope.record(sigmoid, X, tmp_path)
     assert contents(tmp_path) == {"etdump.etdp": b"mine"}
@@ -263,8 +263,8 @@ def test_a_kill_at_any_move_leaves_no_mix(sigmoid, earlier, tmp_path, monkeypatc
 def test_the_draft_of_a_killed_recording_is_ignored_and_then_removed(sigmoid, earlier):
     before = ask("info", earlier)
     script = (
-        "import os, signal, sys, torch, etscope, etscope._capture\n"
-        "etscope._capture.thin = lambda *given: os.kill(os.getpid(), signal.SIGKILL)\n"
+        "import os, signal, sys, torch, etscope, etscope._dump\n"
+        "etscope._dump.thin = lambda *given: os.kill(os.getpid(), signal.SIGKILL)\n"
         "etscope.record(torch.nn.ReLU(), torch.ones(2), sys.argv[1])"
     )
     done = subprocess.run([sys.executable, "-c", script, earlier], cwd=Path(__file__).parents[1], check=False)
@@ -278,12 +278,12 @@ def test_two_recordings_do_not_share_a_folder(sigmoid, tmp_path, monkeypatch):
     def second(*given):
         refused(tmp_path, "another recording is writing", lambda: etscope.record(sigmoid, X, tmp_path, run=False))
 
-    monkeypatch.setattr(_capture, "thin", second)
+    monkeypatch.setattr(_dump, "thin", second)
     assert names(etscope.record(sigmoid, X, tmp_path)) == WHOLE
 
 
 def test_an_interrupt_leaves_no_new_folder(sigmoid, tmp_path, monkeypatch):
-    monkeypatch.setattr(_capture, "thin", lambda *given: signal.default_int_handler(signal.SIGINT, None))
+    monkeypatch.setattr(_dump, "thin", lambda *given: signal.default_int_handler(signal.SIGINT, None))
     with pytest.raises(KeyboardInterrupt):
         etscope.record(sigmoid, X, tmp_path / "new/capture")
     assert names(tmp_path) == set()
@@ -321,7 +321,7 @@ def test_a_generation_checks_both_sides_first(name, chat):
 def test_a_generation_replaces_both_sides_or_neither(chat, monkeypatch):
     refused(chat, "cannot be tapped", lambda: etscope.record_generation(Decoder(), [4], chat, taps=["absent"]))
     meanwhile = []
-    monkeypatch.setattr(_capture, "thin", lambda *given: meanwhile.extend(names(chat)))
+    monkeypatch.setattr(_dump, "thin", lambda *given: meanwhile.extend(names(chat)))
     generation = etscope.record_generation(Decoder(), [4, 1], chat, new_tokens=2)
     assert "reference.safetensors" not in meanwhile
     assert names(chat) == {"reference.safetensors", "target"}
