@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +21,11 @@ class Measured:
     output: str
 
 
-def measure(*words: object, turns: int = 5, heap: int | None = None) -> Measured:
-    """The best of several turns. With `heap`, the process gets no more than that many bytes of heap and stacks."""
+def measure(*words: object, turns: int = 5, heap: int | None = None, whole: bool = False) -> Measured:
+    """The best of several turns. With `heap`, the process gets no more than that many bytes of heap and stacks.
+
+    Only the start of its output is kept, unless `whole`.
+    """
 
     def limit() -> None:
         if heap:
@@ -37,8 +41,17 @@ def measure(*words: object, turns: int = 5, heap: int | None = None) -> Measured
             if os.waitstatus_to_exitcode(status) not in (0, 1):
                 sys.exit(f"This failed: {words}")
             output.seek(0)
-            results.append(Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output.read(1 << 16)))
+            results.append(Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output.read(-1 if whole else 1 << 16)))
     return min(results, key=lambda result: result.seconds)
+
+
+def best_seconds(work: Callable[[], object], turns: int = 3) -> float:
+    times = []
+    for _ in range(turns):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 def row(what: str, seconds: float, notes: str = "", holds: bool | None = None) -> None:

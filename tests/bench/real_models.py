@@ -8,28 +8,20 @@ which are downloaded. The inputs are made up.
 
 import json
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+from measuring import best_seconds
 from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "packaging" / "python"))
 import etscope
-
-
-def best_seconds(work: Callable[[], object], turns: int = 3) -> float:
-    times = []
-    for _ in range(turns):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+import smol_model
+import whisper_methods
 
 
 def image() -> torch.Tensor:
@@ -94,12 +86,7 @@ def resnet(folder: Path | None) -> dict[str, float]:
 
 def decoder(folder: Path | None, steps: int, weights: dict[str, torch.Tensor], **sizes: float) -> dict[str, float]:
     """ExecuTorch's own Llama with a cache, fed one token a run."""
-    from executorch.examples.models.llama.llama_transformer import construct_transformer
-    from executorch.examples.models.llama.model_args import ModelArgs
-
-    arguments = ModelArgs(use_kv_cache=True, use_hf_rope=True, max_seq_len=64, max_context_len=64, **sizes)
-    model = construct_transformer(arguments).eval()
-    model.load_state_dict(weights, strict=False)
+    model = smol_model.llama(weights, 64, **sizes)
     inputs = [(torch.randint(100, 20_000, (1, 1)), {"input_pos": torch.tensor([step])}) for step in range(steps)]
     if not folder:
         model = model.double()
@@ -115,18 +102,16 @@ def decoder(folder: Path | None, steps: int, weights: dict[str, torch.Tensor], *
 
 
 def smol(folder: Path | None) -> dict[str, float]:
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
+    return decoder(folder, 28, smol_model.weights(4), n_layers=4, **smol_model.SIZES)
 
-    theirs = load_file(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors"))
-    in_layer = {f"attention.w{name}": f"self_attn.{name}_proj" for name in "qkvo"}
-    in_layer |= {f"feed_forward.w{i}": f"mlp.{name}_proj" for i, name in enumerate(("gate", "down", "up"), 1)}
-    in_layer |= {"attention_norm": "input_layernorm", "ffn_norm": "post_attention_layernorm"}
-    names = {"tok_embeddings": "embed_tokens", "output": "embed_tokens", "norm": "norm"}
-    names |= {f"layers.{i}.{own}": f"layers.{i}.{other}" for i in range(4) for own, other in in_layer.items()}
-    weights = {f"{own}.weight": theirs[f"model.{other}.weight"] for own, other in names.items()}
-    sizes = {"dim": 576, "hidden_dim": 1536, "n_heads": 9, "n_kv_heads": 3, "vocab_size": 49152, "rope_theta": 1e5}
-    return decoder(folder, 28, weights, n_layers=4, **sizes)
+
+def long_toy(folder: Path | None) -> dict[str, float]:
+    sizes = {"dim": 32, "hidden_dim": 64, "n_layers": 2, "n_heads": 2, "n_kv_heads": 2, "vocab_size": 128}
+    model = smol_model.llama({}, 64, **sizes)
+    for count in (450, 4500) if folder else ():
+        first, *rest = [(torch.randint(128, (1, 1)), {"input_pos": torch.tensor([at % 64])}) for at in range(count)]
+        etscope.record(model, first, Path(f"{folder}/{count}"), XnnpackPartitioner(), more_inputs=rest)
+    return {}
 
 
 def wide(folder: Path | None) -> dict[str, float]:
@@ -145,18 +130,33 @@ class WhisperEncoder(nn.Module):
 
 
 def whisper(folder: Path | None) -> dict[str, float]:
-    from transformers import WhisperFeatureExtractor
-
-    t = torch.arange(16000 * 30) / 16000
-    sound = 0.3 * torch.sin(2 * torch.pi * (200 + 10 * t) * t) * torch.sin(3 * t) + 0.02 * torch.randn_like(t)
-    x = WhisperFeatureExtractor()(sound.numpy(), sampling_rate=16000, return_tensors="pt").input_features
-    model = WhisperEncoder().eval()
+    model, x = WhisperEncoder().eval(), whisper_methods.features()
     if folder:
         etscope.record(model, x, folder / "capture")
         etscope.record_pytorch(model, x, folder / "pytorch.safetensors")
         return {}
     model, x = model.double(), x.double()
     return {"float64": best_seconds(lambda: model(x))}
+
+
+def whisper_int8(folder: Path | None) -> dict[str, float]:
+    model, x = WhisperEncoder().eval(), whisper_methods.features()
+    if not folder:
+        return {"float32": best_seconds(lambda: model(x))}
+    config = xnnpack.get_symmetric_quantization_config(is_per_channel=True, is_dynamic=True)
+    quantizer = xnnpack.XNNPACKQuantizer().set_operator_type(torch.ops.aten.linear.default, config)
+    prepared = prepare_pt2e(torch.export.export(model, (x,)).module(), quantizer)
+    prepared(x)
+    etscope.record(torch.export.export(convert_pt2e(prepared), (x,)), x, folder / "capture", XnnpackPartitioner())
+    etscope.record_pytorch(model, x, folder / "pytorch.safetensors")
+    return {}
+
+
+def whisper_whole(folder: Path | None) -> dict[str, float]:
+    methods, (first, *rest) = whisper_methods.transcription(8)
+    if folder:
+        etscope.record(methods, first, folder, XnnpackPartitioner(), more_inputs=rest)
+    return {}
 
 
 def cases(folder: Path | None) -> dict[str, float]:
@@ -171,7 +171,8 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(2)
     torch.set_grad_enabled(False)
-    model = {each.__name__: each for each in (resnet, mobilenet_v3, smol, wide, whisper, cases)}[sys.argv[2]]
+    models = (resnet, mobilenet_v3, smol, long_toy, wide, whisper, whisper_int8, whisper_whole, cases)
+    model = {each.__name__: each for each in (*models, smol_model.whole_smol, smol_model.export_alone)}[sys.argv[2]]
     print(json.dumps(model(Path(sys.argv[3]) if sys.argv[1] == "record" else None)))
 
 

@@ -17,12 +17,12 @@ import time
 from pathlib import Path
 
 from measuring import TESTS, Measured, measure, row
-from real_size import RealSize
+from whole_models import WholeModels
 
 GIB = 1 << 30
 
 
-class Bench(RealSize):
+class Bench(WholeModels):
     def against_peer(self, what: str, ours: Measured, goal: int, *words: object) -> None:
         row(what, ours.seconds, f"{ours.megabytes:.0f} MB")
         if self.peer:
@@ -148,6 +148,7 @@ class Bench(RealSize):
 def main() -> None:
     groups = ["events", "mobilenet", "tensors", "ops", "matrix", "parts", "buffers"]
     groups += ["resnet", "runner", "mobilenet_v3", "smol", "whisper", "scores", "cases", "kineto", "wide"]
+    groups += ["whole_smol", "long_toy", "whisper_int8", "whisper_whole"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(groups))
