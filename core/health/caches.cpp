@@ -4,6 +4,7 @@
 
 #include "core/formats/executorch/export_graph.h"
 #include "core/health/checks.h"
+#include "core/replay/state.h"
 #include "core/replay/step_replay.h"
 #include "core/tensor/diff.h"
 
@@ -14,11 +15,6 @@ Tensor firstPositions(const Tensor& cache, const CacheWrite& write) {
     Shape shape = cache.shape();
     shape[write.axis] = write.position;
     return cache.restrided(shape, cache.strides());
-}
-
-bool isShared(const Graph& graph, const CacheWrite& write) {
-    const auto port = std::ranges::find(graph.flow->state, write.cache, &StatePort::before);
-    return port->id >= 0 && graph.capture->program->isShared(graph.capture->planOf(*graph.run)->values[port->id]);
 }
 
 }  // namespace
@@ -40,6 +36,16 @@ NodeId CacheCheck::findLoss(const Graph& graph, RunId run, const std::vector<Cac
     const bool replayable =
         reader && graph.nodes[reader].step >= 0 && !graph.steps[graph.nodes[reader].step].outputs.empty();
     return replayable && replayStep(study_.graph(run), graph.nodes[reader].step).stateLost ? reader : NodeId();
+}
+
+/// A cache that is not logged holds what another method wrote only if the two share it.
+NodeId CacheCheck::findLossBetweenMethods(const Graph& graph, RunId run, const std::vector<CacheWrite>& writes) const {
+    const CacheWrite& write = writes[0];
+    if (left_.empty() || left_[0].shape() != graph.values[write.cache].tensor.shape()) return {};
+    const StatePort& port = *std::ranges::find(graph.flow->state, write.cache, &StatePort::before);
+    const bool isLogged = graph.isLogged(graph.nodes[write.node].outputs.back());
+    if (!isLogged && !isShared(*graph.capture, *graph.run, port)) return write.node;
+    return findLoss(graph, run, writes);
 }
 
 NodeId CacheCheck::add(const Graph& graph, RunId run, Findings& findings) {
@@ -71,9 +77,7 @@ NodeId CacheCheck::add(const Graph& graph, RunId run, Findings& findings) {
                                  : "earlier tokens in the cache are written over"),
                "Advance the position by the number of tokens that each run was given.");
     } else if (!lost_ && graph.run->method != method_) {
-        const bool isApart = !graph.isLogged(graph.nodes[write.node].outputs.back()) && !isShared(graph, write);
-        const bool isAlike = !left_.empty() && left_[0].shape() == graph.values[write.cache].tensor.shape();
-        loss = !isAlike ? NodeId() : isApart ? write.node : findLoss(graph, run, writes);
+        loss = findLossBetweenMethods(graph, run, writes);
         lost_ = static_cast<bool>(loss);
         if (loss)
             report(Severity::Error, FindingCode::StateLost, loss,

@@ -15,6 +15,7 @@ public:
 
 private:
     NodeId findLoss(const Graph& graph, RunId run, const std::vector<CacheWrite>& writes) const;
+    NodeId findLossBetweenMethods(const Graph& graph, RunId run, const std::vector<CacheWrite>& writes) const;
 
     const Study& study_;
     std::optional<std::int64_t> next_;  ///< the position after the last that was written

@@ -25,6 +25,10 @@ bool givesDerivable(const Node& node, const std::vector<Value>& values) {
 
 }  // namespace
 
+bool movesValues(const Node& node) {
+    return node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
+}
+
 bool writesPartOf(const Node& node, ValueId tensor) {
     if (!node.rule->writes.empty()) return true;
     const Argument* self = node.argument("self");

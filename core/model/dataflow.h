@@ -70,6 +70,9 @@ struct Node : Operation {
     bool actsAsNorm = false;               ///< see actsAsBatchNorm()
 };
 
+/// Whether an op only hands values on, or picks among them.
+bool movesValues(const Node& node);
+
 /// Whether the op puts values into a part of that tensor.
 bool writesPartOf(const Node& node, ValueId tensor);
 

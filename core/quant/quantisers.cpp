@@ -181,10 +181,6 @@ std::vector<NodeId> Quantiser::nodes() const {
     return all;
 }
 
-bool movesValues(const Node& node) {
-    return node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
-}
-
 std::vector<Quantiser> findQuantisers(const Graph& graph) {
     return QuantiserFinder(graph).run();
 }

@@ -33,9 +33,6 @@ struct Quantiser {
     std::vector<NodeId> nodes() const;
 };
 
-/// Whether an op only hands values on, or picks among them.
-bool movesValues(const Node& node);
-
 /// In the order of the graph. Biases of 32 bits are left out.
 std::vector<Quantiser> findQuantisers(const Graph& graph);
 

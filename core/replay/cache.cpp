@@ -37,7 +37,8 @@ std::optional<CacheWrite> writeAt(const Graph& graph, NodeId id, ValueId cache) 
         const ValueId value = tensorArgument(node, "value");
         const bool hasSizes = value && (graph.values[value].tensor.hasData() || followsFromInputs(graph));
         if (!position || !hasSizes || graph.values[value].tensor.rank() < 2) return std::nullopt;
-        write.position = *position, write.length = graph.values[value].tensor.shape()[1];
+        write.position = *position;
+        write.length = graph.values[value].tensor.shape()[1];
     } else if (indices && indices->isList &&
                std::ranges::count_if(indices->values, [](ValueId value) { return value >= 0; }) == 1 &&
                indices->values.back()) {
@@ -47,7 +48,8 @@ std::optional<CacheWrite> writeAt(const Graph& graph, NodeId id, ValueId cache) 
             std::abs(places.at(0)) > 0x1p40)
             return std::nullopt;
         write.axis = static_cast<int>(indices->values.size()) - 1;
-        write.position = static_cast<std::int64_t>(places.at(0)), write.length = places.count();
+        write.position = static_cast<std::int64_t>(places.at(0));
+        write.length = places.count();
     } else {
         return std::nullopt;
     }

@@ -327,7 +327,7 @@ bool Interpreter::roundsOnce() const {
     std::set<ValueId> rounded;
     for (const NodeId id : nodes_) {
         const Node& node = graph_.nodes[id];
-        const bool onlyMoves = node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
+        const bool onlyMoves = movesValues(node);
         const bool readsRounded = std::ranges::any_of(
             node.inputs, [&](ValueId input) { return rounded.contains(input) && !leaves_.contains(input); });
         if (readsRounded && !onlyMoves) return false;

@@ -15,6 +15,13 @@ Tensor carriedTensor(Array array, DType dtype) {
         .asSimulated();
 }
 
+bool isShared(const Capture& capture, const Run& run, const StatePort& port) {
+    if (port.id < 0) return false;
+    const ProgramValue& buffer = capture.planOf(run)->values[port.id];
+    return buffer.storage == ProgramValue::Storage::Planned && buffer.arena == Program::stateArena &&
+           capture.program->sharesState();
+}
+
 CarriedState stateAfter(const Graph& graph) {
     // A buffer that nothing writes is scratch memory.
     std::vector<StatePort> ports = graph.flow->state;

@@ -8,6 +8,9 @@ namespace etscope {
 /// A buffer as it goes from run to run. It is in floats, so that it can say that an element is not known.
 Tensor carriedTensor(Array array, DType dtype);
 
+/// Whether the program plans for its methods to have that buffer of the run's method in common.
+bool isShared(const Capture& capture, const Run& run, const StatePort& port);
+
 /// What a run leaves in its method's buffers. A buffer of which that cannot be told is left out.
 CarriedState stateAfter(const Graph& graph);
 

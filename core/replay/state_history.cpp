@@ -9,7 +9,7 @@ namespace etscope {
 
 StateHistory::Place StateHistory::placeOf(const Run& run, const StatePort& port) const {
     const Capture& capture = *study_.capture;
-    if (port.id < 0 || !capture.program->isShared(capture.planOf(run)->values[port.id])) return {run.method, port.id};
+    if (!isShared(capture, run, port)) return {run.method, port.id};
     return {-1, capture.planOf(run)->values[port.id].offset};
 }
 

@@ -266,10 +266,6 @@ bool Program::sharesState() const {
     return sizes.size() > 1 && sizes[0] > 0 && std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
 }
 
-bool Program::isShared(const ProgramValue& buffer) const {
-    return buffer.storage == ProgramValue::Storage::Planned && buffer.arena == stateArena && sharesState();
-}
-
 bool looksLikeProgram(Bytes bytes) {
     return hasMagic(bytes, 4, "ET12");
 }

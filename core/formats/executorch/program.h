@@ -117,7 +117,6 @@ struct Program {
 
     /// Whether it was exported with share_mutable_buffers, so that its methods have their buffers in one arena.
     bool sharesState() const;
-    bool isShared(const ProgramValue& buffer) const;
 };
 
 bool looksLikeProgram(Bytes bytes);

@@ -12,7 +12,6 @@ from executorch.exir import ExecutorchProgramManager
 from ._apart import apart, first_line
 from ._command import EtscopeError, PathLike
 from ._export import Call, flatc_on_path
-from ._folder import CaptureFolder
 from ._passes import PassCheck
 from ._places import Places, say
 from ._watch import Lineage, Watcher, lineage_of
@@ -42,13 +41,12 @@ def _example_calls(lineage: Lineage) -> list[Call]:
 def _write(manager: ExecutorchProgramManager, lineage: Lineage, path: Path, notes: dict[str, Any]) -> list[str]:
     """Runs apart from the export, and so may import kernels. Returns what the user should know."""
     from ._bundle import cases_of
-    from ._capture import write_program
+    from ._capture import checked_folder, write_program
     from ._dump import Place, write_dump
     from ._logging import Kept
     from ._lowering import finished
 
-    folder = CaptureFolder(path)
-    folder.check()
+    folder = checked_folder(path, manager, None, None)
     with warnings.catch_warnings(record=True) as warned, flatc_on_path(), folder.replacing() as draft:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("always", module="etscope")

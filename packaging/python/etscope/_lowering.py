@@ -5,6 +5,7 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -120,14 +121,15 @@ def _usual_config(edge: EdgeProgramManager) -> ExecutorchBackendConfig:
 
 def _from_edge(edge: EdgeProgramManager, steps: Sequence[Inputs], config: ExecutorchBackendConfig | None) -> Lowered:
     calls = _calls(steps, sorted(edge.methods))
-    lineage = _lineage_in_record(edge)
+    recorded = None if lineage_of(edge) else _lineage_in_record(edge)
     # to_executorch() changes the graphs that it is given.
     own = copy.copy(edge)
     own._etrecord = None
     own = copy.deepcopy(own)
-    with Watcher().active():
+    # Watching copies the weights, which a record has done already.
+    with nullcontext() if recorded else Watcher().active():
         manager = own.to_executorch(config or _usual_config(own))
-    return finished(manager, calls, lineage_of(manager) if lineage_of(edge) or not lineage else lineage)
+    return finished(manager, calls, recorded or lineage_of(manager))
 
 
 def _check_taps(passes: dict[str, TapPass]) -> None:
