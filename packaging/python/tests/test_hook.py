@@ -180,6 +180,7 @@ def test_a_pass_that_raises_is_named_and_harmless_ones_are_not(tmp_path, capfd):
     assert notes_of(tmp_path)["first_pass"] is None
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="this PyTorch cannot export an LSTM")
 def test_an_op_with_several_results_may_be_decomposed_with_other_rounding(tmp_path):
     with etscope.capture(tmp_path, passes=True):
         program = torch.export.export(nn.LSTM(8, 16, batch_first=True).eval(), (torch.randn(1, 5, 8),))
