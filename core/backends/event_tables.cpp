@@ -21,7 +21,7 @@ struct Series {
     std::string_view name;
     std::string_view metadata;
     EventMeaning meaning = EventMeaning::Measured;
-    std::vector<double> durations;
+    SpillVector<double> durations;
 };
 
 /// By method and instruction, in the order of their first appearance.
@@ -43,7 +43,7 @@ std::map<std::pair<int, int>, std::vector<Series>> collectSeries(const Capture& 
             series[place->second].durations.push_back(static_cast<double>(event.duration()));
         }
     }
-    std::map<Series*, std::vector<double>> typical;
+    std::map<Series*, SpillVector<double>> typical;
     for (const auto& kind : all.empty() ? std::map<RunKind, RunList>() : typicalRunsByKind(capture, nullptr)) {
         for (const Run* run : kind.second) {
             for (const Event& event : run->events) {

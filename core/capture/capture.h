@@ -142,8 +142,8 @@ struct Capture {
     CaptureFiles files;
     Path home;  ///< the folder in which they were found, if they were looked for
     std::vector<std::string> names;
-    std::vector<Run> runs;
-    std::vector<Run> loads;
+    SpillVector<Run> runs;
+    SpillVector<Run> loads;
     TimeUnit timeUnit = TimeUnit::Nanoseconds;  ///< a guess, unless knowsTimeUnit()
     std::shared_ptr<const Program> program;
     std::shared_ptr<const Bundle> bundle;

@@ -12,7 +12,7 @@ bool encloses(const Event& outer, const Event& inner) {
     return outer.start <= inner.start && inner.end <= outer.end;
 }
 
-void adopt(std::vector<Event>& events, int parent, int child) {
+void adopt(std::span<Event> events, int parent, int child) {
     events[child].parent = parent;
     events[parent].self = std::max<std::int64_t>(0, events[parent].self - events[child].duration());
 }
@@ -21,7 +21,7 @@ std::uint16_t below(const Event& parent) {
     return static_cast<std::uint16_t>(std::min(parent.depth + 1, UINT16_MAX));
 }
 
-void nestHostEvents(std::vector<Event>& events, std::span<const EventRole> roles) {
+void nestHostEvents(std::span<Event> events, std::span<const EventRole> roles) {
     std::vector<int> orphans;
     for (int i = 0; i < std::ssize(events); ++i) {
         if (events[i].track != Track::Host) continue;
@@ -39,7 +39,7 @@ void nestHostEvents(std::vector<Event>& events, std::span<const EventRole> roles
 }
 
 /// Nests events of one track by their times alone.
-void nestByTime(std::vector<Event>& events, std::vector<int> members) {
+void nestByTime(std::span<Event> events, std::vector<int> members) {
     std::stable_sort(members.begin(), members.end(), [&](int a, int b) {
         // An event too short for its clock comes before the one that starts with it, not within it.
         return std::tuple(events[a].start, events[a].duration() > 0, events[b].end) <
@@ -59,7 +59,7 @@ void nestByTime(std::vector<Event>& events, std::vector<int> members) {
 }
 
 /// Places the backend events of one step. `call` is when the host ran that step.
-void placeBackendEvents(std::vector<Event>& events, const std::vector<int>& members, const Event& call) {
+void placeBackendEvents(std::span<Event> events, const std::vector<int>& members, const Event& call) {
     std::vector<int> inside;
     std::vector<int> outside;
     for (const int index : members) {
@@ -89,7 +89,7 @@ void placeBackendEvents(std::vector<Event>& events, const std::vector<int>& memb
 }
 
 /// Given unwrapped host events, moves the backend events that read the same counter along with their call.
-void unwrapBackendEvents(std::vector<DumpEvent>& events) {
+void unwrapBackendEvents(std::span<DumpEvent> events) {
     const auto ticksFrom = [](std::int64_t from, std::int64_t to) { return (to - from) & (counterRange - 1); };
     const DumpEvent* call = nullptr;
     for (auto event = events.rbegin(); event != events.rend(); ++event) {
@@ -106,7 +106,7 @@ void unwrapBackendEvents(std::vector<DumpEvent>& events) {
 
 }  // namespace
 
-bool unwrapClock(std::vector<DumpBlock>& blocks) {
+bool unwrapClock(std::span<DumpBlock> blocks) {
     const auto forEachHostEvent = [&](auto visit) {
         for (DumpBlock& block : blocks) {
             for (DumpEvent& event : block.events) {
@@ -151,7 +151,7 @@ bool unwrapClock(std::vector<DumpBlock>& blocks) {
 }
 
 void buildEventTree(Run& run, std::span<const EventRole> roles) {
-    std::vector<Event>& events = run.events;
+    std::span<Event> events = run.events;
     Event whole{INT64_MAX, INT64_MIN};
     bool hasBackendEvents = false;
     for (Event& event : events) {

@@ -12,7 +12,7 @@ namespace etscope {
 enum class EventRole : std::uint8_t { Inner, Call, Stepping, Outer };
 
 /// If the host's clock is a 32-bit counter that wrapped, rewrites its times so that they only rise, and returns true.
-bool unwrapClock(std::vector<DumpBlock>& blocks);
+bool unwrapClock(std::span<DumpBlock> blocks);
 
 /// Sets the run's extent and each event's parent, depth, self time and final track.
 /// The events must be in the order in which they ended, with their steps set.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <algorithm>
+#include "core/base/spill.h"
 #include "core/formats/executorch/program.h"
 #include "core/tensor/tensor.h"
 
@@ -63,11 +64,11 @@ struct Allocation {
 /// One inference, or one load of a method.
 struct Run {
     std::string name;
-    std::vector<Event> events;
-    std::vector<Step> steps;
-    std::vector<Tensor> tensors;
-    std::vector<Tensor> inputs;   ///< the program's, if PyTorch or etscope's runner logged them, or it is planned
-    std::vector<Tensor> outputs;  ///< the program's
+    SpillVector<Event> events;
+    SpillVector<Step> steps;
+    SpillVector<Tensor> tensors;
+    SpillVector<Tensor> inputs;   ///< the program's, if PyTorch or etscope's runner logged them, or it is planned
+    SpillVector<Tensor> outputs;  ///< the program's
     std::vector<BackendTensor> backendTensors;
     std::vector<Allocation> allocations;
     std::vector<std::pair<std::uint32_t, std::string>> metadata;  ///< what backends attached to events, by their index
@@ -88,6 +89,7 @@ struct Run {
     std::span<const Tensor> outputsOf(const Step& step) const {
         return std::span(tensors).subspan(step.firstTensor + step.inputCount, step.outputCount);
     }
+    std::vector<Tensor> copyOfInputs() const { return {inputs.begin(), inputs.end()}; }
     std::int64_t duration() const { return executeEvent >= 0 ? events[executeEvent].duration() : end - start; }
     /// Empty if the event has none.
     std::string_view metadataOf(std::size_t event) const {

@@ -123,7 +123,7 @@ private:
     bool open_ = false;
 };
 
-void numberOccurrences(std::vector<Step>& steps) {
+void numberOccurrences(std::span<Step> steps) {
     const auto repeats = [](const Step& a, const Step& b) { return a.instruction >= b.instruction; };
     if (std::adjacent_find(steps.begin(), steps.end(), repeats) == steps.end()) return;
     std::unordered_map<int, std::uint32_t> seen;

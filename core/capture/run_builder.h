@@ -11,8 +11,8 @@ namespace etscope {
 
 struct Recording {
     std::vector<std::string> names;
-    std::vector<Run> runs;
-    std::vector<Run> loads;
+    SpillVector<Run> runs;
+    SpillVector<Run> loads;
     bool wrapped = false;        ///< the clock was a 32-bit counter that wrapped
     int tensorsWithoutData = 0;  ///< because the buffer is missing or too short
 };

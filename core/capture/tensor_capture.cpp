@@ -130,8 +130,8 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
             const std::vector<Tensor> outputs = tensorsOf(method.graph->nodes[node].outputs);
             if (std::ranges::any_of(outputs, &Tensor::isKnown)) addStep(capture, run, node, node, outputs);
         }
-        run.inputs = tensorsOf(method.graph->inputs);
-        run.outputs = tensorsOf(method.graph->outputs);
+        std::ranges::move(tensorsOf(method.graph->inputs), std::back_inserter(run.inputs));
+        std::ranges::move(tensorsOf(method.graph->outputs), std::back_inserter(run.outputs));
         // The model's own outputs are stored only where the edge graph's are not the same.
         for (std::size_t slot = 0; slot < run.outputs.size(); ++slot) {
             const auto original = file.tensors.find(fmt::format("original/{}{}", prefix, slot));
@@ -149,7 +149,8 @@ std::vector<Tensor> outputLayouts(const Path& path) {
     } catch (const Error&) {  // it only might have helped
         return {};
     }
-    std::vector<Tensor> layouts = capture && !capture->runs.empty() ? capture->runs[0].outputs : std::vector<Tensor>();
+    std::vector<Tensor> layouts;
+    if (capture && !capture->runs.empty()) std::ranges::copy(capture->runs[0].outputs, std::back_inserter(layouts));
     // How another tool happened to store a tensor says nothing of the runner's order.
     for (Tensor& layout : layouts) {
         if (capture->kind != Capture::Kind::Dump && layout.isKnown()) layout = Tensor(layout.dtype(), layout.shape());

@@ -38,7 +38,7 @@ Slots slotsByName(const Graph& reference, const Graph& target, std::vector<std::
 Slots slotOfLone(const Graph& reference, const Graph& target) {
     const int side = isLoose(target) && target.run->outputs.size() == 1 ? 1 : 0;
     const Graph& lone = side == 1 ? target : reference;
-    const std::vector<Tensor>& others = (side == 1 ? reference : target).run->outputs;
+    const std::span<const Tensor> others = (side == 1 ? reference : target).run->outputs;
     if (!isLoose(lone) || lone.run->outputs.size() != 1 || others.size() < 2) return {};
     const auto number = outputNumberOf(lone.capture->files.dump);
     Slots slots;
@@ -75,7 +75,7 @@ void noteOrder(Comparison& comparison, const Slots& slots, const Graph& referenc
 
 std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Graph& reference, const Graph& target,
                                  const Progress& progress) {
-    const std::vector<Tensor>& expected = reference.run->outputs;
+    const std::span<const Tensor> expected = reference.run->outputs;
     const TolerancePolicy& tolerance = comparison.options.tolerance;
     std::vector<std::string> missing;
     Slots slots = slotsByName(reference, target, missing);

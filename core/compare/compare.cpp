@@ -89,7 +89,7 @@ public:
         const bool isNew = seenStructures_.emplace(a.structure, b.structure).second;
         if (!isNew && !(a.hasValues() && b.hasValues())) {
             const Graph bare = Graph::bare(*sides_[0], a);
-            return compareOutputs(runs, a.outputs.empty() || b.outputs.empty() ? std::vector<Tensor>() : a.outputs,
+            return compareOutputs(runs, a.outputs.empty() || b.outputs.empty() ? std::span<const Tensor>() : a.outputs,
                                   &bare, Graph::bare(*sides_[1], b), result_.options.tolerance, progress_);
         }
         progress_.begin("Matching ops");

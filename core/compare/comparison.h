@@ -37,7 +37,7 @@ struct OpPair {
     MatchBasis basis = MatchBasis::Instruction;
     bool folded = false;
     std::vector<TensorPair> tensors;
-    std::vector<std::pair<RunId, double>> errors;  ///< the relative error in each run of the target that compared them
+    SpillVector<std::pair<RunId, double>> errors;  ///< the relative error in each run of the target that compared them
 
     /// The one with the largest relative error, or null. An unread one counts only if the others show no error.
     const TensorPair* worst() const;
@@ -91,7 +91,7 @@ struct InputDifference {
 struct RunPair {
     RunId reference;  ///< none when the reference is the bundle or replay
     RunId target;
-    std::vector<OutputPair> outputs;
+    SpillVector<OutputPair> outputs;
     std::string problem;       ///< what stood in the way, if anything
     std::string whyNotHeld;    ///< why its scores cannot be held to their limits, if so
     bool unmatchable = false;  ///< the target's outputs are missing or too many, which fails it
@@ -181,7 +181,7 @@ struct Comparison {
     StudyHandle target;
     CompareOptions options;
 
-    std::vector<RunPair> runs;
+    SpillVector<RunPair> runs;
     std::array<std::vector<RunId>, 2> unpairedRuns;  ///< reference, target
     std::vector<OpPair> ops;                         ///< in the target's order
     /// Pairs in which either op lies inside a partition. Most of their tensors are simulated.

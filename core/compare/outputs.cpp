@@ -26,7 +26,7 @@ std::string whyNoData(const Capture& capture) {
 
 }  // namespace
 
-void compareOutputs(RunPair& pair, const std::vector<Tensor>& allExpected, const Graph* referenceGraph,
+void compareOutputs(RunPair& pair, std::span<const Tensor> allExpected, const Graph* referenceGraph,
                     const Graph& target, const TolerancePolicy& tolerance, const Progress& progress) {
     // Taps explain a verdict, and take no part in it.
     const auto actual = std::span(target.run->outputs).first(target.capture->ownOutputsOf(*target.run));

@@ -20,8 +20,8 @@ void pairRuns(Comparison& comparison);
 
 /// Holds the outputs of the target's graph against `expected`.
 /// `referenceGraph`, which may be null, is asked for quantisation parameters.
-void compareOutputs(RunPair& pair, const std::vector<Tensor>& expected, const Graph* referenceGraph,
-                    const Graph& target, const TolerancePolicy& tolerance, const Progress& progress);
+void compareOutputs(RunPair& pair, std::span<const Tensor> expected, const Graph* referenceGraph, const Graph& target,
+                    const TolerancePolicy& tolerance, const Progress& progress);
 
 /// Adds one pair of outputs. `slots` are the reference's and the target's.
 void compareOutput(RunPair& pair, const Tensor& expected, std::array<std::size_t, 2> slots, const Graph* referenceGraph,

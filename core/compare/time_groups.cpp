@@ -79,14 +79,14 @@ std::vector<TimeGroup> groupSteps(const PairedRun& pair) {
 }
 
 /// Each group's time in each of those runs of `timed` that ran it, and last that of the whole runs.
-std::vector<std::vector<double>> samplesOf(const Capture& capture, const Capture& timed, const std::vector<int>& runs,
+std::vector<SpillVector<double>> samplesOf(const Capture& capture, const Capture& timed, const std::vector<int>& runs,
                                            const std::vector<TimeGroup>& groups, std::vector<OpRef> TimeGroup::*side,
                                            double scale) {
     std::unordered_map<int, std::size_t> groupOf;
     for (std::size_t group = 0; group < groups.size(); ++group) {
         for (const OpRef op : groups[group].*side) groupOf[op.in(capture).instruction] = group;
     }
-    std::vector<std::vector<double>> samples(groups.size() + 1);
+    std::vector<SpillVector<double>> samples(groups.size() + 1);
     std::vector<int> lastRun(groups.size(), -1);
     for (const int index : runs) {
         const Run& run = timed.runs[index];

@@ -146,7 +146,7 @@ std::array<std::string, 2> layerOf(std::string_view module) {
     return {std::string(module), std::string(module)};
 }
 
-std::vector<LayerError> layerErrors(const Graph& reference, const Graph& target, std::span<const OpPair> ops,
+SpillVector<LayerError> layerErrors(const Graph& reference, const Graph& target, std::span<const OpPair> ops,
                                     std::span<const OpPair> innerOps) {
     const auto producerOf = [](const Graph& graph, OpRef op, int slot) {
         const std::vector<ValueId>& outputs = graph.steps[op.step].outputs;
@@ -194,7 +194,7 @@ std::vector<LayerError> layerErrors(const Graph& reference, const Graph& target,
     }
     std::multimap<int, LayerError*> inOrder;
     for (auto& entry : layers) inOrder.emplace(entry.second.first, &entry.second.second);
-    std::vector<LayerError> result;
+    SpillVector<LayerError> result;
     result.reserve(inOrder.size());
     for (const auto& entry : inOrder) result.push_back(std::move(*entry.second));
     return result;

@@ -27,7 +27,7 @@ struct LayerError {
 
 struct TokenStep {
     std::array<Feed, 2> fed;
-    std::vector<LayerError> layers;  ///< in the order in which they end
+    SpillVector<LayerError> layers;  ///< in the order in which they end
 };
 
 /// Tells what the runs of one capture were given.
@@ -43,7 +43,7 @@ private:
 
 /// As a clause; empty if they are the same, as far as they are known.
 std::string feedDifference(const std::array<Feed, 2>& fed);
-std::vector<LayerError> layerErrors(const Graph& reference, const Graph& target, std::span<const OpPair> ops,
+SpillVector<LayerError> layerErrors(const Graph& reference, const Graph& target, std::span<const OpPair> ops,
                                     std::span<const OpPair> innerOps);
 /// The layer that an op of that module counts towards, and the block that holds it.
 std::array<std::string, 2> layerOf(std::string_view module);

@@ -13,7 +13,7 @@ namespace {
 /// An app that reads a run's outputs too early has those of the run before. One that keeps no copy has those of the
 /// next run, or of the last.
 std::map<RunId, std::vector<Tensor>> inputsOfNeighbours(const Study& study, RunId run) {
-    const std::vector<Run>& runs = study.capture->runs;
+    const SpillVector<Run>& runs = study.capture->runs;
     const int last = static_cast<int>(runs.size()) - 1;
     std::map<RunId, std::vector<Tensor>> inputs;
     for (const int other : {run - 1, run + 1, last}) {

@@ -151,7 +151,7 @@ private:
     }
 
     bool gaveWhatIsExpected(const Hearing& hearing) const {
-        const std::vector<Tensor>& given = hearing.compiled.run->outputs;
+        const std::span<const Tensor> given = hearing.compiled.run->outputs;
         // Integers round this way or that, so they seldom match. A question about the outputs looks closer all the
         // same.
         constexpr double snrOfFlips = 30;

@@ -159,7 +159,7 @@ private:
             fail("{}: its run.json does not belong to its dump, so its inputs are not known.", folder.string());
         for (const Run& run : earlier->runs) {
             const int method = methodNamed(run.recordedMethod);
-            add(method < 0 ? mainMethod() : method, run.inputs);
+            add(method < 0 ? mainMethod() : method, run.copyOfInputs());
         }
         plan_.isBundled =
             earlier->bundle && program_.bundle &&

@@ -57,7 +57,7 @@ void holdToNoise(Diagnosis& diagnosis) {
 
 /// The target's op that is held against the reference's `wanted`, or against the nearest op after it that has a pair.
 OpRef firstPairedFrom(const Diagnosis& diagnosis, OpRef wanted) {
-    const std::vector<Run>& runs = diagnosis.reference->capture->runs;
+    const SpillVector<Run>& runs = diagnosis.reference->capture->runs;
     const auto placeOf = [](OpRef op) { return std::pair(op.step, op.inner ? int{op.inner} : INT32_MAX); };
     const OpPair* first = nullptr;
     for (const std::vector<OpPair>* pairs : {&diagnosis.ops, &diagnosis.innerOps}) {
@@ -93,7 +93,7 @@ Focus focusOf(const Diagnosis& diagnosis) {
     for (const Finding& finding : diagnosis.allFindings) {
         if (finding.severity != Severity::Error || finding.side == Reference || !finding.run || !finding.instruction)
             continue;
-        const std::vector<Step>& steps = target.runs[*finding.run].steps;
+        const SpillVector<Step>& steps = target.runs[*finding.run].steps;
         const auto step = std::ranges::find(steps, *finding.instruction, &Step::instruction);
         if (step != steps.end()) return {{RunId(*finding.run), static_cast<int>(step - steps.begin())}};
     }

@@ -86,7 +86,7 @@ StageResult inputStage(const Diagnosis& diagnosis) {
     const bool isSimulated = !kernels.coverage.isPartial() && !diagnosis.evidence->noise.missesDevice;
     if (kernels.fromOutputs && isSimulated && std::ranges::none_of(kernels.suspects, isUnexplained))
         return {StageStatus::Clear, "The outputs follow from these inputs."};
-    const std::vector<Run>& runs = diagnosis.target->capture->runs;
+    const SpillVector<Run>& runs = diagnosis.target->capture->runs;
     if (!runs.empty() && std::ranges::all_of(runs, &Run::hasLoggedInputs))
         return {StageStatus::Clear, "The runner logged what each run was given."};
     if (diagnosis.target->capture->hasTappedInputs) return {StageStatus::Clear, "Taps show what the device was given."};

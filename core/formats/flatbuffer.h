@@ -89,7 +89,7 @@ public:
     template <typename Table>
     Tensor orderedTensor(const Table& table) {
         const Shape shape = list<std::int64_t>(table.sizes());
-        return {requireDtype(table.dtype()), shape, stridesForOrder(shape, bytesOf(table.dim_order()))};
+        return axes_.share({requireDtype(table.dtype()), shape, stridesForOrder(shape, bytesOf(table.dim_order()))});
     }
 
 private:
@@ -99,6 +99,7 @@ private:
     }
 
     std::size_t left_;
+    AxesPool axes_;
 };
 
 }  // namespace etscope

@@ -31,10 +31,12 @@ public:
     explicit RepeatCheck(const Study& study) : study_(study), equalTo_(study.cases.size(), -1) {}
 
     void add(const Graph& graph, RunId run);
-    void report(Health& health) const;
+    void report(Health& health);
 
 private:
-    struct Sighting {
+    /// One execution of an op, with hashes of what went in and what came out.
+    struct Execution {
+        std::uint64_t opAndInputs = 0;
         int run = 0;
         int step = 0;
         std::uint64_t outputs = 0;
@@ -48,7 +50,7 @@ private:
     const Study& study_;
     std::vector<int> equalTo_;
     std::map<std::uint64_t, int> firstWithValues_;
-    std::map<std::uint64_t, std::vector<Sighting>> byOpAndInputs_;
+    SpillVector<Execution> executions_;
     std::map<std::uint64_t, std::vector<RunHashes>> byOutputs_;
 };
 

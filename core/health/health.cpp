@@ -28,7 +28,7 @@ void checkCompletion(const Capture& capture, int index, Findings& findings) {
 }
 
 void checkConstantOutputs(const Graph& graph, int run, Findings& findings) {
-    const std::vector<Tensor>& outputs = graph.run->outputs;
+    const std::span<const Tensor> outputs = graph.run->outputs;
     for (std::size_t i = 0; i < graph.capture->ownOutputsOf(*graph.run); ++i) {
         // Labels and masks are often all alike, and some outputs are constants by design.
         const bool byDesign =

@@ -77,7 +77,7 @@ std::string whatAndWhere(const TensorSummary& summary, const Shape& shape) {
 void checkNonFinite(const Graph& graph, int run, Findings& findings) {
     Tracer tracer(graph);
     std::set<int> reported;
-    const std::vector<Tensor>& outputs = graph.run->outputs;
+    const std::span<const Tensor> outputs = graph.run->outputs;
     for (std::size_t i = 0; i < graph.capture->ownOutputsOf(*graph.run); ++i) {
         if (!outputs[i].hasData() || !isFloat(outputs[i].dtype())) continue;
         const TensorSummary summary = summarise(outputs[i]);

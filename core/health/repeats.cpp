@@ -75,7 +75,7 @@ void RepeatCheck::add(const Graph& graph, RunId run) {
             outputs = mixHash(outputs, hashes[output]);
             key = mixHash(key, graph.values[output].tensor.count());
         }
-        if (known) byOpAndInputs_[key].push_back({run, node.step, outputs});
+        if (known) executions_.push_back({key, run, node.step, outputs});
     }
 
     std::uint64_t outputs = graph.run->method;
@@ -95,22 +95,27 @@ void RepeatCheck::add(const Graph& graph, RunId run) {
     if (informative && floats > 0) byOutputs_[outputs].push_back(whole);
 }
 
-void RepeatCheck::report(Health& health) const {
+void RepeatCheck::report(Health& health) {
     const Capture& capture = *study_.capture;
     health.equalTo = equalTo_;
     std::map<int, std::pair<int, std::vector<int>>> oddRuns;  // run to its first odd step and the runs that outvote it
-    for (const auto& entry : byOpAndInputs_) {
-        const std::vector<Sighting>& sightings = entry.second;
+    std::ranges::sort(executions_, {},
+                      [](const Execution& each) { return std::tie(each.opAndInputs, each.run, each.step); });
+    for (auto next = executions_.begin(); next != executions_.end();) {
+        const auto first = next;
+        next = std::find_if(first, executions_.end(),
+                            [&](const Execution& each) { return each.opAndInputs != first->opAndInputs; });
+        const std::span alike(first, next);
         std::map<std::uint64_t, std::vector<int>> votes;
-        for (const Sighting& sighting : sightings) votes[sighting.outputs].push_back(sighting.run);
+        for (const Execution& execution : alike) votes[execution.outputs].push_back(execution.run);
         const auto usual = std::max_element(votes.begin(), votes.end(), [](const auto& a, const auto& b) {
             return std::pair(a.second.size(), b.second[0]) < std::pair(b.second.size(), a.second[0]);
         });
-        for (const Sighting& sighting : sightings) {
-            if (sighting.outputs == usual->first || sighting.run == usual->second[0]) continue;
-            const auto known = oddRuns.find(sighting.run);
-            if (known == oddRuns.end() || sighting.step < known->second.first)
-                oddRuns[sighting.run] = {sighting.step, usual->second};
+        for (const Execution& execution : alike) {
+            if (execution.outputs == usual->first || execution.run == usual->second[0]) continue;
+            const auto known = oddRuns.find(execution.run);
+            if (known == oddRuns.end() || execution.step < known->second.first)
+                oddRuns[execution.run] = {execution.step, usual->second};
         }
     }
     for (const auto& [run, odd] : oddRuns) {

@@ -111,8 +111,8 @@ std::optional<Alignment> alignIdentical(const Graph& reference, const Graph& tar
 class Matcher {
 public:
     Matcher(const Graph& reference, const Graph& target) : reference_(reference, target), target_(target, reference) {
-        const std::vector<Tensor>& wanted = reference.run->outputs;
-        const std::vector<Tensor>& found = target.run->outputs;
+        const std::span<const Tensor> wanted = reference.run->outputs;
+        const std::span<const Tensor> found = target.run->outputs;
         outputError_ = wanted.empty() || wanted.size() != found.size() ? INFINITY : 0;
         for (std::size_t i = 0; i < wanted.size() && wanted.size() == found.size(); ++i) {
             if (!identical(wanted[i], found[i]))

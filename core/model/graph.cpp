@@ -26,7 +26,7 @@ public:
           computed_(flow_.scalars.size()) {}
 
     void bind(const RunContext& context) {
-        giveInputs(graph_.capture->kind == Capture::Kind::PyTorch ? run_.inputs : context.inputs);
+        giveInputs(graph_.capture->kind == Capture::Kind::PyTorch ? std::span(run_.inputs) : context.inputs);
         for (const StatePort& port : flow_.state) {
             const auto carried = context.state.find(port.id);
             if (carried != context.state.end()) tensorOf(port.before) = carried->second;

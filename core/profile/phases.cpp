@@ -24,7 +24,7 @@ std::optional<double> tokensIn(const Capture& capture, int index, const ProfileO
     const auto length = [](const Tensor& tensor) { return static_cast<double>(tensor.shape()[1]); };
     if (const ProgramValue& planned = plan.values[plan.inputs[0]]; planned.sizes == ProgramValue::Sizes::Fixed)
         return length(planned.tensor);
-    const std::vector<Tensor> inputs = options.study ? options.study->inputs(RunId(index)) : run.inputs;
+    const std::vector<Tensor> inputs = options.study ? options.study->inputs(RunId(index)) : run.copyOfInputs();
     if (!inputs.empty() && inputs[0].rank() == 2) return length(inputs[0]);
     for (const Step& step : run.steps) {
         if (step.instruction >= std::ssize(plan.instructions)) continue;

@@ -15,13 +15,13 @@ constexpr std::size_t mostBatches = 8;
 
 /// The squared standard error of a log median, from the medians of consecutive batches. Neighbouring runs share
 /// their machine's mood, so the runs themselves would understate it.
-double varianceOfLog(const std::vector<double>& samples) {
+double varianceOfLog(std::span<const double> samples) {
     const std::size_t batches = std::min(samples.size(), mostBatches);
     std::vector<double> logs;
     for (std::size_t i = 0; i < batches; ++i) {
-        const auto batch = std::span(samples).subspan(
-            i * samples.size() / batches, (i + 1) * samples.size() / batches - i * samples.size() / batches);
-        logs.push_back(std::log(std::max(0.5, median({batch.begin(), batch.end()}))));
+        const auto batch = samples.subspan(i * samples.size() / batches,
+                                           (i + 1) * samples.size() / batches - i * samples.size() / batches);
+        logs.push_back(std::log(std::max(0.5, median(batch))));
     }
     const auto count = static_cast<double>(batches);
     const double mean = std::accumulate(logs.begin(), logs.end(), 0.0) / count;
@@ -42,27 +42,29 @@ double quantile(std::span<double> samples, double q) {
     return fraction == 0 ? *below : *below + fraction * (*std::min_element(below + 1, samples.end()) - *below);
 }
 
-double median(std::vector<double> samples) {
-    return quantile(samples, 0.5);
+double median(std::span<const double> samples) {
+    std::vector<double> copy(samples.begin(), samples.end());
+    return quantile(copy, 0.5);
 }
 
-Distribution distributionOf(std::vector<double> samples) {
+Distribution distributionOf(std::span<const double> samples) {
     if (samples.empty()) return {};
     const auto [low, high] = std::minmax_element(samples.begin(), samples.end());
     Distribution result{.count = std::ssize(samples), .min = *low, .max = *high};
     result.mean = std::accumulate(samples.begin(), samples.end(), 0.0) / static_cast<double>(samples.size());
-    result.p10 = quantile(samples, 0.1);
-    result.p50 = quantile(samples, 0.5);
-    result.p90 = quantile(samples, 0.9);
+    std::vector<double> copy(samples.begin(), samples.end());
+    result.p10 = quantile(copy, 0.1);
+    result.p50 = quantile(copy, 0.5);
+    result.p90 = quantile(copy, 0.9);
     return result;
 }
 
-TimeChange compareTimes(const std::vector<double>& reference, const std::vector<double>& target,
-                        std::size_t comparisons, double averageOp) {
+TimeChange compareTimes(std::span<const double> reference, std::span<const double> target, std::size_t comparisons,
+                        double averageOp) {
     return compareSummaries(summariseTimes(reference), summariseTimes(target), comparisons, averageOp);
 }
 
-TimeSummary summariseTimes(const std::vector<double>& samples) {
+TimeSummary summariseTimes(std::span<const double> samples) {
     return {median(samples), samples.size() > 1 ? varianceOfLog(samples) : 0, std::ssize(samples)};
 }
 

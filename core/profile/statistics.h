@@ -18,10 +18,10 @@ struct Distribution {
     double max = NAN;
 };
 
-Distribution distributionOf(std::vector<double> samples);
+Distribution distributionOf(std::span<const double> samples);
 /// Interpolates linearly at rank q x (n - 1). Reorders `samples`.
 double quantile(std::span<double> samples, double q);
-double median(std::vector<double> samples);
+double median(std::span<const double> samples);
 
 /// How a duration changed between two series of runs, as a ratio less 1: 0.2 is 20% slower.
 struct TimeChange {
@@ -37,8 +37,8 @@ struct TimeChange {
 
 /// The samples must be in the order of their runs. The interval holds with 95% confidence for all of `comparisons`
 /// such intervals at once. `averageOp` is the mean time of those ops. docs/timing.md gives the method.
-TimeChange compareTimes(const std::vector<double>& reference, const std::vector<double>& target,
-                        std::size_t comparisons = 1, double averageOp = 0);
+TimeChange compareTimes(std::span<const double> reference, std::span<const double> target, std::size_t comparisons = 1,
+                        double averageOp = 0);
 
 /// All that compareTimes needs of one series, so that it can be saved.
 struct TimeSummary {
@@ -47,7 +47,7 @@ struct TimeSummary {
     std::int64_t count = 0;
 };
 
-TimeSummary summariseTimes(const std::vector<double>& samples);
+TimeSummary summariseTimes(std::span<const double> samples);
 TimeChange compareSummaries(const TimeSummary& reference, const TimeSummary& target, std::size_t comparisons = 1,
                             double averageOp = 0);
 

@@ -184,7 +184,7 @@ std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& 
         if (!run) continue;
         const std::vector<Tensor> inputs = options.study && !profile.runs.empty()
                                                ? options.study->inputs(RunId(run - capture.runs.data()))
-                                               : run->inputs;
+                                               : run->copyOfInputs();
         const RunContext context{.inputs = inputs, .weights = false};
         const Graph ops(model.dataflow(*run), &capture, run, context);
         addLayers(profile, ops, work);

@@ -29,7 +29,7 @@ struct TimedLayer {
     bool exact = true;
     TimeBasis basis = TimeBasis::Measured;
     TimeUnit unit = TimeUnit::Nanoseconds;
-    std::vector<double> samples;  ///< one for each run, with the turns of a loop added up; one in all for an estimate
+    SpillVector<double> samples;  ///< one for each run, with the turns of a loop added up; one in all for an estimate
     double p50 = NAN;
     std::optional<double> simulated;
 

@@ -18,7 +18,7 @@ std::vector<OpTiming> opTimings(const Capture& capture) {
 std::vector<OpTiming> opTimings(const Capture& capture, const RunList& runs) {
     struct Samples {
         OpKind kind = OpKind::Kernel;
-        std::vector<double> durations;
+        SpillVector<double> durations;
     };
     // With no program, the name keeps the ops of different methods apart.
     std::map<std::tuple<int, int, std::uint32_t>, Samples> ops;
@@ -44,7 +44,7 @@ std::vector<OpTiming> opTimings(const Capture& capture, const RunList& runs) {
     for (auto& [key, samples] : ops) {
         const double total = std::accumulate(samples.durations.begin(), samples.durations.end(), 0.0);
         result.push_back({std::get<0>(key), std::get<1>(key), capture.names[std::get<2>(key)], samples.kind,
-                          distributionOf(std::move(samples.durations)), total});
+                          distributionOf(samples.durations), total});
     }
     for (int method = 0; capture.files.dump.empty() && method < std::ssize(capture.methods); ++method) {
         const Method* plan = capture.methods[method].plan;

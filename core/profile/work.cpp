@@ -44,7 +44,7 @@ double durationOf(const Capture& capture, const WorkItem& item, const Event& eve
 
 std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWork& work, const RunList& runs) {
     std::map<OpId, InnerTiming> timings;
-    std::map<OpId, std::vector<double>> samples;
+    std::map<OpId, SpillVector<double>> samples;
     if (work.empty()) return timings;
     for (const Run* each : runs) {
         const Run& run = *each;
@@ -70,7 +70,7 @@ std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWo
             samples[op][0] += item.estimate;
         }
     }
-    for (auto& [op, timing] : timings) timing.time = distributionOf(std::move(samples[op]));
+    for (auto& [op, timing] : timings) timing.time = distributionOf(samples[op]);
     return timings;
 }
 

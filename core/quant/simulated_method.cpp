@@ -111,7 +111,7 @@ double SimulatedMethod::workAfter(int quantiser) const {
 }
 
 std::vector<int> SimulatedMethod::slotsIn(const Graph& graph, const Outputs& simulated) {
-    const std::vector<Tensor>& logged = graph.run->outputs;
+    const std::span<const Tensor> logged = graph.run->outputs;
     std::vector<int> slots;
     for (int slot = 0; slot < std::ssize(logged) && slots.size() < simulated.size(); ++slot) {
         const Tensor output = realOutputOf(graph, slot);

@@ -301,7 +301,7 @@ private:
 
     const Capture& capture_;
     const Run& run_;
-    const std::vector<TestCase>& cases_;
+    const SpillVector<TestCase>& cases_;
     int ordinal_;
     Graph graph_;
 };

@@ -222,7 +222,7 @@ private:
         constexpr std::ptrdiff_t mostRuns = 8;
         // What is this near to the input that was meant is the same tensor, as another device computed it.
         constexpr double sameTensor = 0.02;
-        const std::vector<Run>& runs = graph_.capture->runs;
+        const SpillVector<Run>& runs = graph_.capture->runs;
         const std::ptrdiff_t own =
             std::ranges::find(runs, graph_.run, [](const Run& run) { return &run; }) - runs.begin();
         if (own == std::ssize(runs) || !isFloat(meant_.dtype())) return;

@@ -41,7 +41,7 @@ const TestCase* Study::testCase(RunId run) const {
 }
 
 std::vector<Tensor> Study::inputs(RunId run) const {
-    if (capture->isPlanned || capture->runs[run].hasLoggedInputs()) return capture->runs[run].inputs;
+    if (capture->isPlanned || capture->runs[run].hasLoggedInputs()) return capture->runs[run].copyOfInputs();
     if (const std::vector<Tensor>& given = capture->givenInputs; !given.empty()) {
         // More than the method takes are those of the following runs.
         const Method* plan = capture->planOf(capture->runs[run]);
@@ -78,7 +78,7 @@ Graph Study::graph(RunId run, Detail detail, Partitions partitions, const Progre
 StudyHandle makeStudy(CaptureHandle capture, Progress& progress) {
     const auto made = std::make_shared<Study>(std::move(capture));
     Study& study = *made;
-    const std::vector<Run>& runs = study.capture->runs;
+    const SpillVector<Run>& runs = study.capture->runs;
     const std::optional<int> chosen = study.capture->request.testCase;
     if (chosen && !study.capture->bundle && !runs.empty())
         fail("{}: a test case was chosen, but there is no bundled program.", study.capture->request.path.string());

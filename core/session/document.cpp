@@ -164,7 +164,7 @@ RunIds Document::typicalRunsOf(int row) const {
         if (!runs[side] || !sides[side] || (side == Target ? setup.options.targetRun : setup.options.referenceRun) ||
             sides[side]->bars[runs[side]].failed)
             continue;
-        const std::vector<Run>& all = rows.capture(side)->runs;
+        const SpillVector<Run>& all = rows.capture(side)->runs;
         std::vector<int> alike = steadyRuns(*rows.capture(side), all[runs[side]]);
         std::erase_if(alike, [&](int run) { return all[run].structure != all[runs[side]].structure; });
         std::ranges::stable_sort(alike, {}, [&](int run) { return all[run].duration(); });

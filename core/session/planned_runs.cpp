@@ -43,7 +43,8 @@ void planRunsWithInputs(Capture& capture, int index) {
     const std::vector<std::vector<Tensor>> sets =
         capture.methods[index].plan ? inputSetsOf(capture, index) : std::vector<std::vector<Tensor>>();
     if (sets.empty()) return planRun(capture, index);
-    for (const std::vector<Tensor>& inputs : sets) capture.runs.emplace_back(capture.plannedRun(index)).inputs = inputs;
+    for (const std::vector<Tensor>& inputs : sets)
+        capture.runs.emplace_back(capture.plannedRun(index)).inputs.assign(inputs.begin(), inputs.end());
 }
 
 StudyHandle plannedStudy(Capture capture) {

@@ -11,7 +11,7 @@ namespace {
 /// It does not exist if the op did not run there.
 OpRef sameOpInRun(const Capture& capture, OpRef op, RunId run) {
     const Step& own = op.in(capture);
-    const std::vector<Step>& steps = capture.runs[run].steps;
+    const SpillVector<Step>& steps = capture.runs[run].steps;
     const auto found = std::ranges::find_if(steps, [&](const Step& step) {
         return step.instruction == own.instruction && step.occurrence == own.occurrence;
     });

@@ -53,7 +53,7 @@ public:
                 selection_.figures = output.tensors, selection_.output = &output;
         }
         if (row_.kind != OpRow::Kind::Op) {
-            const std::vector<Tensor>& outputs = graphs_[Target]->run->outputs;
+            const std::span<const Tensor> outputs = graphs_[Target]->run->outputs;
             selection_.figures
                 ? addPair(row_.name, *selection_.figures)
                 : addAlone(row_.name, row_.instruction < std::ssize(outputs) ? outputs[row_.instruction] : Tensor());
@@ -90,7 +90,7 @@ public:
 private:
     /// The row stands for the op in every run, and the one that is shown may be another.
     int stepOf(Side side, OpRef op) const {
-        const std::vector<Step>& steps = graphs_[side]->run->steps;
+        const SpillVector<Step>& steps = graphs_[side]->run->steps;
         const Step* wanted = op.exists() ? &op.in(*document_.rows.capture(side)) : nullptr;
         const auto found = std::find_if(steps.begin(), steps.end(), [&](const Step& step) {
             return wanted && step.instruction == wanted->instruction && step.occurrence == wanted->occurrence;
@@ -401,7 +401,7 @@ std::string whyNoData(const Selection& selection, const TensorChoice& choice) {
 
 SelectionHandle describeSelection(const DocumentHandle& document, int row, const Progress& progress, RunId run) {
     Selection selection{document, row, document->runsOf(row)};
-    const std::vector<RunPair>& pairs = document->diagnosis.runs;
+    const SpillVector<RunPair>& pairs = document->diagnosis.runs;
     const auto chosen = std::ranges::find(pairs, run, &RunPair::target);
     const OpRow& op = selection.op();
     const bool moves = chosen != pairs.end() && !op.weight &&

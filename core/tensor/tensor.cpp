@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <functional>
+#include <tuple>
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
@@ -95,34 +96,33 @@ Tensor& Tensor::operator=(const Tensor& other) = default;
 Tensor& Tensor::operator=(Tensor&& other) noexcept = default;
 Tensor::~Tensor() = default;
 
-Tensor::Tensor(DType dtype, Shape shape, Shape strides)
-    : dtype_(dtype), known_(true), shape_(std::move(shape)), strides_(std::move(strides)) {
-    if (strides_.empty()) strides_ = rowMajorStrides(shape_);
-    if (strides_.size() != shape_.size()) fail("the shape {} has {} strides", formatList(shape_), strides_.size());
-    for (const std::int64_t stride : strides_) {
-        if (stride < 0 || stride > limits::elements) fail("the strides {} are impossible", formatList(strides_));
+Tensor::Tensor(DType dtype, Shape shape, Shape strides) : dtype_(dtype), known_(true) {
+    if (strides.empty()) strides = rowMajorStrides(shape);
+    if (strides.size() != shape.size()) fail("the shape {} has {} strides", formatList(shape), strides.size());
+    for (const std::int64_t stride : strides) {
+        if (stride < 0 || stride > limits::elements) fail("the strides {} are impossible", formatList(strides));
     }
     if (dtype >= DType::Complex32 && dtype <= DType::Complex128) {
         dtype_ = dtype == DType::Complex32   ? DType::Float16
                  : dtype == DType::Complex64 ? DType::Float32
                                              : DType::Float64;
-        for (std::int64_t& stride : strides_) stride *= 2;
+        for (std::int64_t& stride : strides) stride *= 2;
         complex_ = true;
-        shape_.push_back(2);
-        strides_.push_back(1);
+        shape.push_back(2);
+        strides.push_back(1);
     }
-    count_ = elementCount(shape_);
+    count_ = elementCount(shape);
     std::int64_t last = 0;
     std::int64_t dense = 1;
-    for (std::size_t axis = shape_.size(); axis-- > 0 && count_ > 0;) {
-        if (shape_[axis] == 1) continue;
-        if (strides_[axis] > limits::elements / shape_[axis])
-            fail("the strides {} are impossible", formatList(strides_));
-        last += (shape_[axis] - 1) * strides_[axis];
-        rowMajor_ = rowMajor_ && strides_[axis] == dense;
-        dense *= shape_[axis];
+    for (std::size_t axis = shape.size(); axis-- > 0 && count_ > 0;) {
+        if (shape[axis] == 1) continue;
+        if (strides[axis] > limits::elements / shape[axis]) fail("the strides {} are impossible", formatList(strides));
+        last += (shape[axis] - 1) * strides[axis];
+        rowMajor_ = rowMajor_ && strides[axis] == dense;
+        dense *= shape[axis];
     }
     extent_ = count_ == 0 ? 0 : static_cast<std::uint64_t>(last + 1) * sizeOf(dtype_);
+    if (!shape.empty()) axes_ = std::make_shared<const Axes>(Axes{std::move(shape), std::move(strides)});
 }
 
 Tensor Tensor::over(Bytes bytes, std::shared_ptr<const void> owner) const {
@@ -136,7 +136,7 @@ Tensor Tensor::over(Bytes bytes, std::shared_ptr<const void> owner) const {
 
 Tensor Tensor::packed(Nibbles order) const {
     if (order == Nibbles::None) return *this;
-    Tensor result(DType::Int8, shape_, strides_);
+    Tensor result(DType::Int8, shape(), strides());
     result.nibbles_ = order;
     result.rowMajor_ = false;
     result.extent_ = (result.extent_ + 1) / 2;
@@ -156,7 +156,7 @@ Tensor Tensor::asSimulated() const {
 }
 
 Tensor Tensor::reshaped(const Shape& shape) const {
-    if (shape == shape_) return *this;
+    if (shape == this->shape()) return *this;
     if (elementCount(shape) != count_) fail("{} cannot be viewed as {}", describe(), formatList(shape));
     if (rowMajor_ || !hasData()) return Tensor(dtype_, shape).overMemoryOf(*this).withQuantisation(quantisation_);
     std::vector<std::uint8_t> copy(static_cast<std::size_t>(count_) * sizeOf(dtype_));
@@ -187,6 +187,7 @@ void Tensor::readRaw(std::int64_t first, std::int64_t count, std::uint8_t* out) 
         return;
     }
     if (rank() == 0) return unpack(data_, nibbles_, 0, 0, 1, out);
+    const auto& [shape, strides] = axes();
     const auto copy = size == 1   ? copyStrided<1>
                       : size == 2 ? copyStrided<2>
                       : size == 4 ? copyStrided<4>
@@ -194,24 +195,24 @@ void Tensor::readRaw(std::int64_t first, std::int64_t count, std::uint8_t* out) 
     std::array<std::int64_t, limits::rank> index{};
     std::int64_t offset = 0;
     for (int axis = rank() - 1; axis >= 0; --axis) {
-        index[axis] = first % shape_[axis];
-        first /= shape_[axis];
-        offset += index[axis] * strides_[axis];
+        index[axis] = first % shape[axis];
+        first /= shape[axis];
+        offset += index[axis] * strides[axis];
     }
     const int inner = rank() - 1;
     while (count > 0) {
-        const std::int64_t length = std::min(count, shape_[inner] - index[inner]);
+        const std::int64_t length = std::min(count, shape[inner] - index[inner]);
         if (isPacked()) {
-            unpack(data_, nibbles_, offset, strides_[inner], length, out);
+            unpack(data_, nibbles_, offset, strides[inner], length, out);
         } else {
-            copy(data_ + offset * size, strides_[inner], length, out);
+            copy(data_ + offset * size, strides[inner], length, out);
         }
         out += length * size;
         count -= length;
         index[inner] += length;
-        offset += length * strides_[inner];
-        for (int axis = inner; axis > 0 && index[axis] == shape_[axis]; --axis) {
-            offset += strides_[axis - 1] - shape_[axis] * strides_[axis];
+        offset += length * strides[inner];
+        for (int axis = inner; axis > 0 && index[axis] == shape[axis]; --axis) {
+            offset += strides[axis - 1] - shape[axis] * strides[axis];
             index[axis] = 0;
             ++index[axis - 1];
         }
@@ -264,7 +265,16 @@ std::string Tensor::textAt(std::int64_t position) const {
 }
 
 std::string Tensor::describe() const {
-    return known_ ? std::string(nameOf(dtype_)) + formatList(shape_) : "an unknown tensor";
+    return known_ ? std::string(nameOf(dtype_)) + formatList(shape()) : "an unknown tensor";
+}
+
+bool Tensor::Axes::operator<(const Axes& other) const {
+    return std::tie(shape, strides) < std::tie(other.shape, other.strides);
+}
+
+Tensor AxesPool::share(Tensor tensor) {
+    if (tensor.axes_) tensor.axes_ = *known_.insert(tensor.axes_).first;
+    return tensor;
 }
 
 bool identical(const Tensor& a, const Tensor& b) {

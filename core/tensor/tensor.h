@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -82,9 +83,9 @@ public:
     /// Whether it was described with a complex dtype, so that its last axis is the real and the imaginary part.
     bool isComplex() const { return complex_; }
     DType dtype() const { return dtype_; }
-    const Shape& shape() const { return shape_; }
-    const Shape& strides() const { return strides_; }
-    int rank() const { return static_cast<int>(shape_.size()); }
+    const Shape& shape() const { return axes().shape; }
+    const Shape& strides() const { return axes().strides; }
+    int rank() const { return static_cast<int>(shape().size()); }
     std::int64_t count() const { return count_; }
     bool isKnown() const { return known_; }
     bool hasData() const { return data_ != nullptr || count_ == 0; }
@@ -112,7 +113,20 @@ public:
     std::string describe() const;
 
 private:
+    friend class AxesPool;
     friend bool identical(const Tensor& a, const Tensor& b);
+
+    struct Axes {
+        Shape shape;
+        Shape strides;
+
+        bool operator<(const Axes& other) const;
+    };
+
+    const Axes& axes() const {
+        static const Axes none;
+        return axes_ ? *axes_ : none;
+    }
 
     DType dtype_ = DType::Float32;
     Nibbles nibbles_ = Nibbles::None;
@@ -120,13 +134,25 @@ private:
     bool rowMajor_ = true;
     bool simulated_ = false;
     bool complex_ = false;
-    Shape shape_;
-    Shape strides_;
+    std::shared_ptr<const Axes> axes_;  ///< null if there are none
     std::int64_t count_ = 1;
     std::uint64_t extent_ = 4;
     const std::uint8_t* data_ = nullptr;
     std::shared_ptr<const void> owner_;
     std::shared_ptr<const Quantisation> quantisation_;
+};
+
+/// Has tensors with equal shapes and strides share one copy of them. A long recording has few kinds among millions.
+class AxesPool {
+public:
+    Tensor share(Tensor tensor);
+
+private:
+    struct ByContent {
+        bool operator()(const auto& a, const auto& b) const { return *a < *b; }
+    };
+
+    std::set<std::shared_ptr<const Tensor::Axes>, ByContent> known_;
 };
 
 /// Whether both have data, with the same dtype, shape, layout and bytes.

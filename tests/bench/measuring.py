@@ -1,6 +1,7 @@
 """What the benchmarks share: timing a process, printing a row, and a place for their inputs."""
 
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -43,6 +44,19 @@ def measure(*words: object, turns: int = 5, heap: int | None = None, whole: bool
             output.seek(0)
             results.append(Measured(seconds, usage.ru_maxrss * 1024 / 1e6, output.read(-1 if whole else 1 << 16)))
     return min(results, key=lambda result: result.seconds)
+
+
+def peak_heap(*words: object) -> float:
+    """The most megabytes of memory that no file stands behind, sampled every millisecond."""
+    kilobytes = 0
+    with subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            if sample := re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{child.pid}/status").read_text()):
+                kilobytes = max(kilobytes, int(sample[1]))
+            time.sleep(0.001)
+    if child.returncode not in (0, 1):
+        sys.exit(f"This failed: {words}")
+    return kilobytes * 1024 / 1e6
 
 
 def best_seconds(work: Callable[[], object], turns: int = 3) -> float:

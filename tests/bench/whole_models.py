@@ -5,11 +5,12 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from measuring import Measured, measure, row
+from measuring import Measured, measure, peak_heap, row
 from real_size import GB, RealSize
 
 HEAP = 3 * GB // 2
 STEPS = 32
+TOY_STEPS = ("450", "4500")
 
 
 def logged_bytes(reference: Path) -> int:
@@ -50,10 +51,13 @@ class WholeModels(RealSize):
     def long_toy(self) -> None:
         if folder := self.recorded("long_toy"):
             few, many = (
-                measure(self.etscope, "check", folder / count, turns=2, heap=HEAP) for count in ("450", "4500")
+                measure(self.etscope, "check", folder / count, turns=2, heap=HEAP) for count in TOY_STEPS
             )
             row("check, 450 steps of a toy", few.seconds)
             self.tenfold("steps", few.seconds, many.seconds)
+            for command, sides in (("check", 1), ("replay", 1), ("profile", 1), ("compare", 2)):
+                small, large = (peak_heap(self.etscope, command, *[folder / count] * sides) for count in TOY_STEPS)
+                print(f"  heap of {command}: {small:.1f} MB, and {large:.1f} MB for ten times the steps", flush=True)
 
     def whisper_int8(self) -> None:
         if folder := self.recorded("whisper_int8"):

@@ -139,14 +139,14 @@ private slots:
         const StudyHandle capture = bare(fixture(QTest::currentDataTag()));
         const SimulatedMethod model(nullptr, capture, 0, {}, Budget());
         QVERIFY(model.gaps().empty());
-        const std::vector<TestCase>& cases = capture->capture->methods[0].suite->cases;
+        const SpillVector<TestCase>& cases = capture->capture->methods[0].suite->cases;
         std::vector<Outputs> outcome(model.runCount());
         const Scenario asItIs;
         const auto keep = [&](const Outcome& each) { outcome[each.run] = each.outputs; };
         model.simulate(model.allRuns(), {&asItIs, 1}, keep, Progress::ignored());
         QCOMPARE(outcome.size(), cases.size());
         for (std::size_t run = 0; run < cases.size(); ++run) {
-            std::vector<BundledValue> expected = cases[run].expected;
+            SpillVector<BundledValue> expected = cases[run].expected;
             std::erase_if(expected, [](const BundledValue& value) { return !value.tensor.isReal(); });
             QCOMPARE(outcome[run].size(), expected.size());
             for (std::size_t slot = 0; slot < expected.size(); ++slot) {

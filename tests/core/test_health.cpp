@@ -19,7 +19,7 @@ Findings findingsOf(const Path& path) {
 }
 
 /// "code: message" for each finding about a bundle of one case.
-std::string checkCase(const ProgramValue& planned, std::vector<BundledValue> inputs) {
+std::string checkCase(const ProgramValue& planned, SpillVector<BundledValue> inputs) {
     MethodBuilder method;
     method.method.inputs = {method.add(planned)};
     const TempFolder folder;

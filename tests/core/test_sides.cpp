@@ -223,7 +223,7 @@ private slots:
                 const CaptureHandle capture = with(text);
                 VERIFY_CONTAINS(findingOf(capture->findings, FindingCode::InterleavedLog).message,
                                 "cannot be told from it");
-                const std::vector<Tensor>& tensors = capture->runs.at(0).tensors;
+                const SpillVector<Tensor>& tensors = capture->runs.at(0).tensors;
                 QVERIFY(tensors.front().hasData() && !tensors.back().hasData());
                 QVERIFY(std::ranges::equal(tensors, real.tensors, [](const Tensor& a, const Tensor& b) {
                     return !a.hasData() || identical(a, b);

@@ -167,10 +167,10 @@ private slots:
     }
 
     void tooFewRunsGiveNoVerdict() {
-        const TimeChange change = compareTimes({100, 100, 100}, {300, 300, 300});
+        const TimeChange change = compareTimes(std::vector(3, 100.0), std::vector(3, 300.0));
         QCOMPARE(change.verdict, Change::TooFewRuns);
         QCOMPARE(change.change, 2);
-        QCOMPARE(compareTimes({}, {1, 2, 3, 4}).verdict, Change::TooFewRuns);
+        QCOMPARE(compareTimes({}, std::vector<double>{1, 2, 3, 4}).verdict, Change::TooFewRuns);
     }
 };
 

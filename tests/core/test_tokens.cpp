@@ -20,7 +20,7 @@ class TestTokens : public QObject {
     static QString story(const char* name) { return QString("../../../resources/sample/story-") + name; }
 
     static double errorOfLayer(const Generation& generation, int step, const std::string& name) {
-        const std::vector<LayerError>& layers = generation.steps[step].runs->tokens->layers;
+        const SpillVector<LayerError>& layers = generation.steps[step].runs->tokens->layers;
         const auto found = std::ranges::find(layers, name, &LayerError::layer);
         return found == layers.end() ? NAN : found->error;
     }

@@ -46,7 +46,7 @@ class TestTosa : public QObject {
     /// Copies the capture of the 16-bit model, with so many steps added to every other output.
     static void writeShifted(const Path& folder, int steps) {
         copyExport("rsqrt", folder);
-        const std::vector<DumpValue> values = readDump(mapFile(folder / "etdump.etdp")->bytes()).blocks.back().values;
+        const SpillVector<DumpValue> values = readDump(mapFile(folder / "etdump.etdp")->bytes()).blocks.back().values;
         const Graph graph = openStudy({pathOf("rsqrt")})->graph(RunId(0));
         const auto step = static_cast<float>(graph.values[graph.outputs[0]].quantisationStep);
         std::string buffer(asText(mapFile(pathOf("rsqrt/debug_output.bin"))->bytes()));
@@ -100,7 +100,7 @@ private slots:
 
     void aTensorThatNothingBearsOutStaysUntied() {
         const auto offsetOf = [](const Dump& dump, const std::string& name) {
-            const std::vector<DumpValue>& values = dump.blocks.back().values;
+            const SpillVector<DumpValue>& values = dump.blocks.back().values;
             const auto found = std::ranges::find(values, name, &DumpValue::backendId);
             return found == values.end() ? -1 : found->offset;
         };
@@ -163,7 +163,8 @@ private slots:
         const TempFolder folder;
         writeBoard(folder / "board", steps);
         const StudyHandle board = openStudy({folder / "board"});
-        const Path outputs = savedIn(folder / "outputs", board->capture->runs[0].outputs);
+        const std::span given(board->capture->runs[0].outputs);
+        const Path outputs = savedIn(folder / "outputs", {given.begin(), given.end()});
         CaptureRequest fromOutputs = requestFor(pathOf("rsqrt/model.bpte"), {}, {outputs / "0.npy"});
         const Diagnosis unsure = compare(openStudy({pathOf("rsqrt")}), openStudy(fromOutputs));
         VERIFY_THAT(unsure.verdict() != Verdict::Pass && unsure.suspects.empty(), "{}", headline(unsure));

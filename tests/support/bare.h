@@ -25,7 +25,8 @@ inline Diagnosis checked(const CaptureRequest& request) {
 
 /// The tensors of a .npy or .npz file, in order.
 inline std::vector<Tensor> tensorsOfFile(const Path& file) {
-    return loadCapture({file})->runs.at(0).outputs;
+    const CaptureHandle capture = loadCapture({file});
+    return {capture->runs.at(0).outputs.begin(), capture->runs.at(0).outputs.end()};
 }
 
 /// Saves each as a .npy in a new folder, and returns that.

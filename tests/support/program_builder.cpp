@@ -189,7 +189,7 @@ std::string buildProgram(const std::vector<MethodBuilder>& methods, Constants co
 std::string buildBundle(const std::string& program, const TestSuite& suite, const char* identifier) {
     namespace bundle = wire::bundle;
     FlatBufferBuilder out;
-    const auto items = [&](const std::vector<BundledValue>& values) {
+    const auto items = [&](const SpillVector<BundledValue>& values) {
         std::vector<Offset<bundle::Item>> written(values.size());
         for (std::size_t i = 0; i < values.size(); ++i) written[i] = writeItem(out, values[i]);
         return out.CreateVector(written);

@@ -247,7 +247,7 @@ private Q_SLOTS:
             {Comparison::Kind::Captures, CaptureRequest{capturePath("cnn-timing-a")}, {capturePath("cnn-timing-b")}},
             nullptr, Progress::ignored());
         const RunIds runs = document->typicalRunsOf(10);
-        const std::vector<Run>& all = document->target().runs;
+        const SpillVector<Run>& all = document->target().runs;
         const auto faster =
             std::ranges::count_if(all, [&](const Run& run) { return run.duration() < all[runs[Target]].duration(); });
         QVERIFY(3 * faster > std::ssize(all) && 2 * faster <= std::ssize(all));

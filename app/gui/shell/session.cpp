@@ -95,7 +95,7 @@ void Session::swapSides() {
     Destination same{twin.exists() ? "" : selectedKey()};
     const Capture& reference = *document_->rows.capture(Reference);
     if (twin.exists()) same.op = OpAddress::of(reference, twin.id(reference));
-    const std::vector<RunPair>& pairs = document_->diagnosis.runs;
+    const SpillVector<RunPair>& pairs = document_->diagnosis.runs;
     if (const auto shown = std::ranges::find(pairs, run_, &RunPair::target); shown != pairs.end())
         same.run = shown->reference;
     load(swapped, document_, false, same);

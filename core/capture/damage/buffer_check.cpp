@@ -159,8 +159,9 @@ RunEvidence weighRepeats(const Capture& capture, std::size_t index, Bytes buffer
 
 std::vector<Bytes> extentsIn(const Run& run, Bytes buffer) {
     std::vector<Bytes> extents;
-    for (const std::vector<Tensor>* tensors : {&run.inputs, &run.tensors, &run.outputs}) {
-        for (const Tensor& tensor : *tensors) {
+    for (const std::span<const Tensor> tensors :
+         {std::span(run.inputs), std::span(run.tensors), std::span(run.outputs)}) {
+        for (const Tensor& tensor : tensors) {
             if (liesIn(tensor, buffer)) extents.push_back(tensor.bytes());
         }
     }
@@ -272,7 +273,7 @@ void dropValues(Capture& capture, const MappedFile& buffer) {
     const auto drop = [&](Tensor& tensor) {
         if (liesIn(tensor, buffer.bytes())) tensor = tensor.over({}, nullptr);
     };
-    for (std::vector<Run>* runs : {&capture.runs, &capture.loads}) {
+    for (SpillVector<Run>* runs : {&capture.runs, &capture.loads}) {
         for (Run& run : *runs) {
             std::ranges::for_each(run.inputs, drop);
             std::ranges::for_each(run.tensors, drop);

@@ -317,9 +317,13 @@ void recoverTensors(Capture& capture, const std::vector<DumpValue>& survivors, c
     for (std::size_t index = 0; index < filled.size(); ++index) {
         Run& run = capture.runs[index];
         for (Slot& slot : filled[index]) {
-            if (slot.step >= 0 && run.steps[slot.step].outputCount++ == 0)
+            if (slot.step < 0) {
+                run.outputs.push_back(std::move(slot.tensor));
+                continue;
+            }
+            if (run.steps[slot.step].outputCount++ == 0)
                 run.steps[slot.step].firstTensor = static_cast<std::uint32_t>(run.tensors.size());
-            (slot.step < 0 ? run.outputs : run.tensors).push_back(std::move(slot.tensor));
+            run.tensors.push_back(std::move(slot.tensor));
         }
     }
 }

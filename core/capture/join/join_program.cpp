@@ -71,8 +71,8 @@ std::string runMisfit(const Capture& capture, const Run& run, const Method& meth
 /// Equal for runs that fit the same methods.
 std::uint64_t signatureOf(const Run& run) {
     std::uint64_t hash = mixHash(run.structure, std::hash<std::string>()(run.recordedMethod));
-    for (const auto* tensors : {&run.tensors, &run.outputs}) {
-        for (const Tensor& tensor : *tensors) {
+    for (const std::span<const Tensor> tensors : {std::span(run.tensors), std::span(run.outputs)}) {
+        for (const Tensor& tensor : tensors) {
             hash = mixHash(hash, tensor.rank() * dtypeCount + static_cast<int>(tensor.dtype()));
             for (const std::int64_t size : tensor.shape()) hash = mixHash(hash, size);
         }

@@ -26,6 +26,7 @@ void describeRuns(Capture& capture, const RunFacts& facts, const FileHandle& buf
         run.recordedMethod = call.method;
         run.interrupted = !run.complete && facts.failure && !facts.failure->isModels;
         if (call.repeats) run.inputs = capture.runs[*call.repeats].inputs;
+        run.inputs.reserve(call.inputs.size());
         for (const auto& [layout, offset] : call.inputs)
             run.inputs.push_back(layout.over(subrange(bytes, offset, layout.extent()).value_or(Bytes()), buffer));
     }
@@ -79,7 +80,7 @@ void joinRunFacts(Capture& capture, const Candidates& candidates, const FileHand
 void setTimingPassAside(Capture& capture) {
     const auto first = std::ranges::find(capture.runs, DumpBlock::timingName, &Run::name);
     if (first == capture.runs.begin() || first == capture.runs.end()) return;
-    std::vector<Run> timed(std::make_move_iterator(first), std::make_move_iterator(capture.runs.end()));
+    SpillVector<Run> timed(std::make_move_iterator(first), std::make_move_iterator(capture.runs.end()));
     capture.runs.erase(first, capture.runs.end());
     Capture pass = capture;
     pass.runs = std::move(timed);

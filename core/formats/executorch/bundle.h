@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/bytes.h"
+#include "core/base/spill.h"
 #include "core/tensor/tensor.h"
 
 namespace etscope {
@@ -18,15 +19,15 @@ struct BundledValue {
 };
 
 struct TestCase {
-    std::vector<BundledValue> inputs;
-    std::vector<BundledValue> expected;
+    SpillVector<BundledValue> inputs;
+    SpillVector<BundledValue> expected;
 
     std::vector<Tensor> expectedTensors() const;
 };
 
 struct TestSuite {
     std::string method;
-    std::vector<TestCase> cases;
+    SpillVector<TestCase> cases;
 };
 
 struct Bundle {

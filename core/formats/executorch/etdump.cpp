@@ -81,7 +81,10 @@ private:
         DumpBlock block;
         block.name = copier_.text(source.name());
         if constexpr (logsValues) block.testCase = source.test_case();
-        block.events.reserve(lengthOf(source.entries()));
+        std::size_t spans = 0;
+        forEachTable(source.entries(), [&](const auto& entry) { spans += entry.span() != nullptr; });
+        block.events.reserve(spans);
+        block.values.reserve(lengthOf(source.entries()) - spans);
         forEachTable(source.entries(), [&](const auto& entry) {
             if (const auto* span = entry.span()) readSpan(*span, block);
             if (const auto* allocation = entry.allocation()) {
@@ -99,8 +102,6 @@ private:
         if (block.name.empty() && (!source.name() || block.events.empty())) {
             ++dump_.brokenBlocks;
         } else {
-            block.events.shrink_to_fit();
-            block.values.shrink_to_fit();
             dump_.blocks.push_back(std::move(block));
         }
     }
@@ -186,7 +187,7 @@ private:
             }
             if (source.offset() < 0 && tensor.count() > 0)
                 fail("{} has the offset {}", tensor.describe(), source.offset());
-            return tensor;
+            return axes_.share(std::move(tensor));
         } catch (const Error& error) {
             if (damagedValues_++ == 0) firstDamage_ = error.what();
             return {};
@@ -194,6 +195,7 @@ private:
     }
 
     FieldCopier copier_;
+    AxesPool axes_;
     Dump dump_;
     std::unordered_map<std::string_view, std::uint32_t> known_;
     std::unordered_map<int, std::uint32_t> numbers_;

@@ -6,6 +6,7 @@
 
 #include "core/base/bytes.h"
 #include "core/base/finding.h"
+#include "core/base/spill.h"
 #include "core/tensor/tensor.h"
 
 namespace etscope {
@@ -53,15 +54,15 @@ struct DumpBlock {
 
     std::string name;
     int testCase = -1;
-    std::vector<DumpEvent> events;
-    std::vector<DumpValue> values;
+    SpillVector<DumpEvent> events;
+    SpillVector<DumpValue> values;
     std::vector<DumpAllocation> allocations;
     EventMetadata metadata;
 };
 
 struct Dump {
     std::vector<std::string> names;
-    std::vector<DumpBlock> blocks;
+    SpillVector<DumpBlock> blocks;
     /// Nameless leftovers of a writer that lost track of its open tables. They are not in `blocks`.
     int brokenBlocks = 0;
     Findings findings;

@@ -31,13 +31,13 @@ RunFacts::Machine readMachine(const Json& fields) {
     return machine;
 }
 
-RunFacts::Call readLoggedCall(const Json& fields) {
+RunFacts::Call readLoggedCall(const Json& fields, AxesPool& axes) {
     RunFacts::Call call{.method = printable(fields["method"].text()), .repeats = countIn(fields["repeats"])};
     for (const Json& input : fields["inputs"].items()) {
         const std::optional<DType> dtype = dtypeFromName(input["dtype"].text());
-        call.inputs.push_back(
-            {dtype ? Tensor(*dtype, input["shape"].integers(-1), input["strides"].integers(-1)) : Tensor(),
-             input["offset"].integer().value_or(-1)});
+        const Tensor layout =
+            dtype ? Tensor(*dtype, input["shape"].integers(-1), input["strides"].integers(-1)) : Tensor();
+        call.inputs.push_back({axes.share(layout), input["offset"].integer().value_or(-1)});
     }
     return call;
 }
@@ -77,7 +77,16 @@ bool RunFacts::had(Bytes content) const {
 }
 
 std::optional<RunFacts> readRunFacts(Bytes bytes) {
-    const JsonDocument document(readText(bytes));
+    SpillVector<RunFacts::Call> runs;
+    const JsonDocument document(readText(bytes), "runs", [&] {
+        const auto stretch = std::make_shared<std::vector<RunFacts::Call>>();
+        return JsonDocument::Stretch{
+            [stretch, axes = AxesPool()](const Json& call) mutable { stretch->push_back(readLoggedCall(call, axes)); },
+            [stretch, &runs](std::size_t /*reached*/) {
+                std::ranges::move(*stretch, std::back_inserter(runs));
+                return true;
+            }};
+    });
     const Json root = document.root();
     if (root["format"].text() != RunFacts::format) return std::nullopt;
     requireVersion(root, RunFacts::version);
@@ -86,7 +95,7 @@ std::optional<RunFacts> readRunFacts(Bytes bytes) {
                    .bundledInputs = root["bundled_inputs"].boolean().value_or(false),
                    .leftOutBytes = root["left_out_bytes"].integer().value_or(0)};
     for (const Json& file : root["files"].items()) facts.files.emplace_back(file.text());
-    std::ranges::transform(root["runs"].items(), std::back_inserter(facts.runs), readLoggedCall);
+    facts.runs = std::move(runs);
     std::ranges::transform(root["speeds"].items(), std::back_inserter(facts.speeds), readSpeed);
     if (const Json failure = root["failure"]; failure.isObject())
         facts.failure = {printable(failure["message"].text()), countIn(failure["instruction"]),

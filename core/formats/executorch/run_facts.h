@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/bytes.h"
+#include "core/base/spill.h"
 #include "core/tensor/tensor.h"
 
 namespace etscope {
@@ -41,7 +42,7 @@ struct RunFacts {
 
     struct Call {
         std::string method;
-        std::vector<Input> inputs;   ///< in the debug buffer
+        SpillVector<Input> inputs;   ///< in the debug buffer
         std::optional<int> repeats;  ///< for a run that is only timed: the run whose inputs it had
     };
 
@@ -69,7 +70,7 @@ struct RunFacts {
     Machine machine;
     bool bundledInputs = false;
     std::int64_t leftOutBytes = 0;  ///< of ops' results that can be worked out again, and were not kept
-    std::vector<Call> runs;         ///< one for each of the dump's inferences
+    SpillVector<Call> runs;         ///< one for each of the dump's inferences
     std::vector<Speed> speeds;
     std::optional<Failure> failure;
 
