@@ -50,9 +50,7 @@ class WholeModels(RealSize):
 
     def long_toy(self) -> None:
         if folder := self.recorded("long_toy"):
-            few, many = (
-                measure(self.etscope, "check", folder / count, turns=2, heap=HEAP) for count in TOY_STEPS
-            )
+            few, many = (measure(self.etscope, "check", folder / count, turns=2, heap=HEAP) for count in TOY_STEPS)
             row("check, 450 steps of a toy", few.seconds)
             self.tenfold("steps", few.seconds, many.seconds)
             for command, sides in (("check", 1), ("replay", 1), ("profile", 1), ("compare", 2)):
