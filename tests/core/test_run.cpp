@@ -327,6 +327,18 @@ private Q_SLOTS:
         }
     }
 
+    void theFormatAndVersionOfFactsComeBeforeTheirRuns() {
+        const auto read = [](std::string_view format, int version) {
+            constexpr std::string_view runs = R"([{"inputs": [{"dtype": "float32", "shape": [-1, 3]}]}])";
+            const std::string text =
+                fmt::format(R"({{"format": "{}", "version": {}, "runs": {}}})", format, version, runs);
+            return readRunFacts({reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
+        };
+        QVERIFY(!read("another-tool", 1));
+        VERIFY_FAILS(read(RunFacts::format, 2), "reads up to version 1");
+        VERIFY_FAILS(read(RunFacts::format, 1), "negative size");
+    }
+
     void emulatedTimesCountForNothing() {
         const Path emulated = dataPath("ran/qemu-max");
         const Diagnosis result = compared(dataPath("ran/version-1"), emulated);

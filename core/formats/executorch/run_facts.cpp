@@ -42,6 +42,29 @@ RunFacts::Call readLoggedCall(const Json& fields, AxesPool& axes) {
     return call;
 }
 
+struct LoggedCalls {
+    SpillVector<RunFacts::Call> list;
+    /// The first. The calls are read before the file's format and version, and it only counts if those are ours.
+    std::string problem;
+};
+
+JsonDocument::Stretch stretchInto(LoggedCalls& all) {
+    const auto own = std::make_shared<LoggedCalls>();
+    auto read = [own, axes = AxesPool()](const Json& call) mutable {
+        try {
+            own->list.push_back(readLoggedCall(call, axes));
+        } catch (const Error& error) {
+            if (own->problem.empty()) own->problem = error.what();
+        }
+    };
+    const auto keep = [own, &all](std::size_t /*reached*/) {
+        std::ranges::move(own->list, std::back_inserter(all.list));
+        if (all.problem.empty()) all.problem = own->problem;
+        return true;
+    };
+    return {std::move(read), keep};
+}
+
 RunFacts::Speed readSpeed(const Json& fields) {
     const auto amount = [&](const char* key) {
         const std::optional<double> number = fields[key].number();
@@ -77,16 +100,8 @@ bool RunFacts::had(Bytes content) const {
 }
 
 std::optional<RunFacts> readRunFacts(Bytes bytes) {
-    SpillVector<RunFacts::Call> runs;
-    const JsonDocument document(readText(bytes), "runs", [&] {
-        const auto stretch = std::make_shared<std::vector<RunFacts::Call>>();
-        return JsonDocument::Stretch{
-            [stretch, axes = AxesPool()](const Json& call) mutable { stretch->push_back(readLoggedCall(call, axes)); },
-            [stretch, &runs](std::size_t /*reached*/) {
-                std::ranges::move(*stretch, std::back_inserter(runs));
-                return true;
-            }};
-    });
+    LoggedCalls calls;
+    const JsonDocument document(readText(bytes), "runs", [&] { return stretchInto(calls); });
     const Json root = document.root();
     if (root["format"].text() != RunFacts::format) return std::nullopt;
     requireVersion(root, RunFacts::version);
@@ -95,7 +110,8 @@ std::optional<RunFacts> readRunFacts(Bytes bytes) {
                    .bundledInputs = root["bundled_inputs"].boolean().value_or(false),
                    .leftOutBytes = root["left_out_bytes"].integer().value_or(0)};
     for (const Json& file : root["files"].items()) facts.files.emplace_back(file.text());
-    facts.runs = std::move(runs);
+    if (!calls.problem.empty()) fail("{}", calls.problem);
+    facts.runs = std::move(calls.list);
     std::ranges::transform(root["speeds"].items(), std::back_inserter(facts.speeds), readSpeed);
     if (const Json failure = root["failure"]; failure.isObject())
         facts.failure = {printable(failure["message"].text()), countIn(failure["instruction"]),
