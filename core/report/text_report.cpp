@@ -329,7 +329,8 @@ std::string infoText(const CaptureInfo& info, bool everything) {
                                           : ""});
     }
     Table tensors{{"name", "type", ">size"}};
-    for (const Step& step : capture.kind == Capture::Kind::Tensors ? capture.runs[0].steps : SpillVector<Step>()) {
+    const bool isLoose = capture.kind == Capture::Kind::Tensors;
+    for (const Step& step : isLoose ? capture.runs[0].steps : std::span<const Step>()) {
         const Tensor& tensor = capture.runs[0].outputsOf(step)[0];
         if (tensor.isKnown())
             tensors.rows.push_back({capture.nameOf(step), tensor.describe(), formatBytes(tensor.extent())});
