@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(etscope VERSION 0.1.0 DESCRIPTION "An inspector for ExecuTorch captures" LANGUAGES CXX)
+project(etscope VERSION 0.2.0 DESCRIPTION "An inspector for ExecuTorch captures" LANGUAGES CXX)
 
 option(ETSCOPE_WERROR "Treat compiler warnings as errors" OFF)
 option(ETSCOPE_UNIT_PER_FOLDER "Compile in small units: slower at first, and quicker after a change" OFF)

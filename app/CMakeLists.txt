@@ -8,7 +8,7 @@ target_link_libraries(etscope PRIVATE etscope_cli)
 
 file(GLOB_RECURSE gui CONFIGURE_DEPENDS gui/*.cpp gui/*.h)
 add_library(etscope_gui STATIC ${gui})
-add_moc(etscope_gui)
+set_target_properties(etscope_gui PROPERTIES AUTOMOC ON)
 target_link_libraries(etscope_gui PUBLIC etscope_widgets)
 allow_unit_per_folder(etscope_gui)
 if(ETSCOPE_SANITIZE MATCHES address)

@@ -69,10 +69,10 @@ set(kernels
     tensor/decode.cpp tensor/diff_kernel.cpp tensor/quick_kernel.cpp tensor/score_kernel.cpp)
 set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# The tests spend much of their time in these two.
-add_library(hot_templates OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tests/hot_templates.cpp)
-target_include_directories(hot_templates PRIVATE ${PROJECT_SOURCE_DIR})
-optimise_under_sanitisers(etscope_core hot_templates etscope_numbers)
+# Unoptimised, every value of these loops would go through memory that a sanitiser checks.
+if(ETSCOPE_SANITIZE)
+    target_compile_options(etscope_numbers PRIVATE -O1)
+endif()
 
 # The public API. Shared, so that its users need none of the libraries above, and see no other symbol.
 add_library(etscope_api SHARED api/etscope.cpp)

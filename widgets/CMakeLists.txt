@@ -7,7 +7,7 @@ target_compile_definitions(qt_headers PRIVATE QT_NO_KEYWORDS)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.h)
 add_library(etscope_widgets STATIC ${sources})
-add_moc(etscope_widgets)
+set_target_properties(etscope_widgets PROPERTIES AUTOMOC ON)
 target_link_libraries(etscope_widgets
     PUBLIC etscope_core Qt6::Widgets
     PRIVATE PkgConfig::igraph Qt6::Svg QCustomPlotQt6::QCustomPlotQt6)

@@ -4,16 +4,9 @@
 # change no result.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
-set(light_optimisation -O1)
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-    if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER 19.99)
-        set(light_optimisation)  # Clang 22 refuses headers that were precompiled at another level
-    endif()
-    # Even -O1 inlines a string's or a container's code at every use. With these it inlines little more than accessors.
-    list(APPEND light_optimisation "SHELL:-mllvm -inline-threshold=25" "SHELL:-mllvm -inlinehint-threshold=25")
-endif()
-
-# For code that joins and words what others worked out.
+# For code that joins and words what others worked out. Clang 22 refuses headers that were precompiled at another level.
 function(optimise_lightly target)
-    target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:${light_optimisation}>")
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 20)
+        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+    endif()
 endfunction()

@@ -11,16 +11,3 @@ if(ETSCOPE_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND
     # These versions compile this check in, but leave it switched off.
     add_compile_options(-fsanitize-address-use-after-return=never)
 endif()
-
-# Optimises some object libraries of a sanitised build. Unoptimised, every value goes through memory that is checked.
-# The linker keeps the first copy that it meets of an inline function, so they go first in each program that has `library`.
-function(optimise_under_sanitisers library)
-    if(NOT ETSCOPE_SANITIZE)
-        return()
-    endif()
-    foreach(objects ${ARGN})
-        target_compile_options(${objects} PRIVATE -O1)
-        target_link_options(${library} INTERFACE $<TARGET_OBJECTS:${objects}>)
-        set_property(TARGET ${library} APPEND PROPERTY INTERFACE_LINK_DEPENDS $<TARGET_OBJECTS:${objects}>)
-    endforeach()
-endfunction()

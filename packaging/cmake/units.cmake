@@ -13,28 +13,3 @@ function(allow_unit_per_folder target)
         set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
     endforeach()
 endfunction()
-
-# Runs moc on a target's headers and Qt Test sources. AUTOMOC would have it read every library header for each of them,
-# and would compile its output as a further unit, which together is a fifteenth of the build.
-function(add_moc target)
-    get_target_property(sources ${target} SOURCES)
-    list(FILTER sources INCLUDE REGEX "\\.h$|(^|/)test_[^/]+\\.cpp$")
-    set(folder ${CMAKE_CURRENT_BINARY_DIR}/moc/${target})
-    file(MAKE_DIRECTORY ${folder})
-    foreach(source ${sources})
-        cmake_path(ABSOLUTE_PATH source)
-        cmake_path(GET source STEM name)
-        if(source MATCHES "\\.h$")
-            set(output ${folder}/moc_${name}.cpp)
-        else()
-            set(output ${folder}/${name}.moc)  # the source includes it
-        endif()
-        add_custom_command(OUTPUT ${output} COMMAND Qt6::moc --no-notes ${source} -o ${output} DEPENDS ${source} VERBATIM)
-        list(APPEND outputs ${output})
-    endforeach()
-    # In a target of their own, they and the unit that holds them need not wait for the libraries to be linked.
-    add_custom_target(${target}_moc DEPENDS ${outputs})
-    add_dependencies(${target} ${target}_moc)
-    target_sources(${target} PRIVATE ${outputs})
-    target_include_directories(${target} PRIVATE ${folder})
-endfunction()
