@@ -117,6 +117,16 @@ int draw(const Drawing& arguments) {
     return exitPassed;
 }
 
+/// Qt aborts where it finds no X11 or Wayland server. The desktops of macOS and Windows need no variable.
+bool lacksDisplay() {
+#if defined(Q_OS_UNIX) && !defined(Q_OS_DARWIN)
+    return !qEnvironmentVariableIsSet("QT_QPA_PLATFORM") && qEnvironmentVariableIsEmpty("DISPLAY") &&
+           qEnvironmentVariableIsEmpty("WAYLAND_DISPLAY");
+#else
+    return false;
+#endif
+}
+
 /// Opens the window, or runs `screenshot` or `report` with one that nobody sees.
 int runDrawing(const Drawing& arguments, char* program) {
     const bool interactive = arguments.kind == Drawing::Kind::Window;
@@ -127,8 +137,7 @@ int runDrawing(const Drawing& arguments, char* program) {
                  interactive && !path.has_parent_path() ? ", and it is not a command; see etscope --help" : "");
         }
     }
-    if (interactive && !qEnvironmentVariableIsSet("QT_QPA_PLATFORM") && qEnvironmentVariableIsEmpty("DISPLAY") &&
-        qEnvironmentVariableIsEmpty("WAYLAND_DISPLAY")) {
+    if (interactive && lacksDisplay()) {
         fail(
             "There is no display for the window. The commands need none: try `etscope compare` or `etscope "
             "screenshot`.");

@@ -1,6 +1,7 @@
 #include "app/cli/command.h"
 #include "core/base/output.h"
 #include "core/base/process.h"
+#include "core/base/system.h"
 #include "core/base/truncation.h"
 
 // Loading Qt would take longer than most commands do, so whatever draws is handed to a program beside this one.

@@ -50,6 +50,26 @@
     ROW(Miscompiled, "miscompiled", "Was compiled into something other than the ETRecord has") \
     ROW(Decomposed, "decomposition", "Was rewritten at export into ops that give another result") \
     ROW(Failed, "failed", "Stopped the run")
+
+// Every kind of cure, in the same form.
+#define ETSCOPE_CURES(ROW) \
+    ROW(None, "none", "No cure is known") \
+    ROW(MakeInputContiguous, "make-input-contiguous", "Give the op contiguous tensors") \
+    ROW(MakeWeightContiguous, "make-weight-contiguous", "Make its weight contiguous before the export") \
+    ROW(WidenDtype, "widen-dtype", "Compute it in a wider dtype") \
+    ROW(KeepMethodLoaded, "keep-method-loaded", "Keep the method loaded between runs") \
+    ROW(PlanWithoutReuse, "plan-without-reuse", "Plan the memory so that no tensor reuses another's") \
+    ROW(SetRange, "set-range", "Give its quantiser another range") \
+    ROW(Recalibrate, "recalibrate", "Calibrate on inputs like the real ones") \
+    ROW(RefitWeights, "refit-weights", "Give its weights scales that fit them") \
+    ROW(QuantisePerChannel, "quantise-per-channel", "Give its weights a scale for each channel") \
+    ROW(SetBits, "set-bits", "Quantise it with more bits") \
+    ROW(LeaveInFloat, "leave-in-float", "Do not quantise it") \
+    ROW(ShrinkMask, "shrink-mask", "Mask with a value of smaller magnitude") \
+    ROW(SeparateParts, "separate-parts", "Return the joined parts as outputs of their own") \
+    ROW(AvoidTable, "avoid-table", "Avoid inputs where the table is coarse, or run it on the CPU") \
+    ROW(RaiseWeightScale, "raise-weight-scale", "Give the observer of its weights a larger eps, or quantise them per tensor") \
+    ROW(RewriteOp, "rewrite-op", "Write it in the model with other ops")
 // clang-format on
 
 namespace etscope {
@@ -64,25 +84,7 @@ struct Box {
 
 /// What to change.
 struct Cure {
-    enum class Action : std::uint8_t {
-        None,
-        MakeInputContiguous,
-        MakeWeightContiguous,
-        WidenDtype,
-        KeepMethodLoaded,
-        PlanWithoutReuse,
-        SetRange,
-        Recalibrate,
-        RefitWeights,
-        QuantisePerChannel,
-        SetBits,
-        LeaveInFloat,
-        ShrinkMask,
-        SeparateParts,
-        AvoidTable,
-        RaiseWeightScale,
-        RewriteOp,
-    };
+    enum class Action : std::uint8_t { ETSCOPE_CURES(ETSCOPE_ENUMERATOR) };
 
     Action action = Action::None;
     std::array<double, 2> range = {NAN, NAN};  ///< for SetRange, and the one that ShrinkMask leads to
@@ -111,6 +113,7 @@ constexpr bool isMistake(CauseKind kind) {
 
 /// Stable: scripts test it.
 std::string_view nameOf(CauseKind kind);
+std::string_view nameOf(Cure::Action action);
 /// What an op with this cause does, as a sentence without its subject and full stop.
 std::string_view describe(CauseKind kind);
 

@@ -1,25 +1,17 @@
 #include "core/base/file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-
 #include <libdeflate.h>
+
 #include <algorithm>
+
 #include "core/base/archive.h"
 #include "core/base/error.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/base/truncation.h"
 
 namespace etscope {
 namespace {
-
-std::string lastError() {
-    return std::generic_category().message(errno);
-}
 
 /// An archive that cannot be read is no folder.
 std::optional<PlaceInArchive> placeIfReadable(const Path& path) {
@@ -43,44 +35,28 @@ std::vector<Path> entriesIn(const Path& folder, std::filesystem::file_type type)
         for (const std::string& name : place->names(type)) paths.push_back(folder / name);
     }
     std::erase_if(paths, [](const Path& path) {
-        return path.filename().native().starts_with("._") || path.filename() == "__MACOSX";
+        return path.filename().string().starts_with("._") || path.filename() == "__MACOSX";
     });
     std::sort(paths.begin(), paths.end(),
-              [](const Path& a, const Path& b) { return naturalLess(a.native(), b.native()); });
+              [](const Path& a, const Path& b) { return naturalLess(a.string(), b.string()); });
     return paths;
 }
 
 }  // namespace
 
 MappedFile::MappedFile(Path path) : path_(std::move(path)) {
-    // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-    const int descriptor = ::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) {
-        const std::string cause = lastError();
-        const std::optional<PlaceInArchive> place = placeInArchive(path_);
-        const std::optional<SharedBytes> content = place ? place->content() : std::nullopt;
-        if (!content) fail("{}: cannot be opened: {}.", path_.string(), place ? "the archive has no such file" : cause);
-        owner_ = content->owner;
-        bytes_ = content->bytes;
+    std::string cause;
+    if (const std::optional<FileMapping> mapping = mapForReading(path_, cause)) {
+        bytes_ = mapping->bytes;
+        identity_ = mapping->identity;
+        if (!bytes_.empty()) noteMapped(*this);
         return;
     }
-    struct stat status {};
-    std::string problem;
-    if (::fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
-        problem = "it is not a regular file";
-    } else if (status.st_size > 0) {
-        const auto size = static_cast<std::size_t>(status.st_size);
-        const void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        if (start == MAP_FAILED) {
-            problem = lastError();
-        } else {
-            bytes_ = {static_cast<const std::uint8_t*>(start), size};
-        }
-    }
-    ::close(descriptor);
-    if (!problem.empty()) fail("{}: cannot be read: {}.", path_.string(), problem);
-    identity_.emplace(status.st_dev, status.st_ino);
-    if (!bytes_.empty()) noteMapped(*this);
+    const std::optional<PlaceInArchive> place = placeInArchive(path_);
+    const std::optional<SharedBytes> content = place ? place->content() : std::nullopt;
+    if (!content) fail("{}: cannot be opened: {}.", path_.string(), place ? "the archive has no such file" : cause);
+    owner_ = content->owner;
+    bytes_ = content->bytes;
 }
 
 MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content) : path_(std::move(path)) {
@@ -92,7 +68,7 @@ MappedFile::MappedFile(Path path, std::vector<std::uint8_t> content) : path_(std
 MappedFile::~MappedFile() {
     if (bytes_.empty() || owner_) return;
     noteUnmapped(*this);
-    ::munmap(const_cast<std::uint8_t*>(bytes_.data()), bytes_.size());
+    unmap(bytes_.data(), bytes_.size());
 }
 
 FileHandle mapFile(const Path& path) {
@@ -120,15 +96,8 @@ std::string checksumOf(Bytes bytes) {
 }
 
 std::uint64_t changeStamp(const Path& path) {
-    struct stat status {};
-    if (::stat(path.c_str(), &status) != 0 && ::stat(fileOnTheWay(path).c_str(), &status) != 0) return 0;
-#ifdef __APPLE__
-    const timespec changed = status.st_ctimespec;
-#else
-    const timespec changed = status.st_ctim;
-#endif
-    return mixHash(mixHash(mixHash(0, status.st_ino), status.st_size),
-                   changed.tv_sec * 1'000'000'000ULL + changed.tv_nsec);
+    if (const std::optional<std::uint64_t> stamp = stampOfFile(path)) return *stamp;
+    return stampOfFile(fileOnTheWay(path)).value_or(0);
 }
 
 FileHandle mapIfReadable(const Path& path) {

@@ -10,8 +10,7 @@
 #include <vector>
 #include "core/base/bytes.h"
 
-// All of the core's calls to the operating system are in core/base. For reading, a path may lead through an archive, as
-// "a.zip/run/etdump.etdp" and the folder "a.zip/" do.
+// For reading, a path may lead through an archive, as "a.zip/run/etdump.etdp" and the folder "a.zip/" do.
 namespace etscope {
 
 using Path = std::filesystem::path;

@@ -11,6 +11,7 @@ namespace {
 #define ETSCOPE_WORDS(name, text, meaning) std::pair<std::string_view, std::string_view>(text, meaning),
 constexpr std::array findingWords = {ETSCOPE_FINDING_CODES(ETSCOPE_WORDS)};
 constexpr std::array causeWords = {ETSCOPE_CAUSES(ETSCOPE_WORDS)};
+constexpr std::array cureWords = {ETSCOPE_CURES(ETSCOPE_WORDS)};
 
 }  // namespace
 
@@ -32,6 +33,10 @@ std::string_view describe(FindingCode code) {
 
 std::string_view nameOf(CauseKind kind) {
     return causeWords[static_cast<std::size_t>(kind)].first;
+}
+
+std::string_view nameOf(Cure::Action action) {
+    return cureWords[static_cast<std::size_t>(action)].first;
 }
 
 std::string_view describe(CauseKind kind) {

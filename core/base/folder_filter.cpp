@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <cstdlib>
 
+#include "core/base/system.h"
 #include "core/base/text.h"
 
 namespace etscope {
@@ -13,21 +14,21 @@ Path withoutEndSlash(const Path& path) {
     return (path / "").parent_path();
 }
 
-/// Empty if there is none, or if it is the root.
-Path homeFolder() {
-    const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): nothing sets it
-    return home && Path(home).has_relative_path() ? withoutEndSlash(home) : Path();
+/// The home folder, unless that is the root.
+Path ownFolder() {
+    const Path home = homeFolder();
+    return home.has_relative_path() ? withoutEndSlash(home) : Path();
 }
 
 }  // namespace
 
 bool isHomeFolder(const Path& folder) {
     std::error_code unknown;
-    return std::filesystem::equivalent(folder, homeFolder(), unknown);
+    return std::filesystem::equivalent(folder, ownFolder(), unknown);
 }
 
 FolderFilter::FolderFilter(const std::vector<Path>& paths, bool alsoRelative) {
-    const Path home = homeFolder();
+    const Path home = ownFolder();
     if (!home.empty()) replacements_.emplace_back((home / "").string(), "~/");
     const auto isTelling = [&](const Path& part) { return part == ".." || part == home.filename(); };
     for (const Path& given : paths) {

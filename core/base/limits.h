@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-/// What etscope refuses to read. Each limit is far above real use; docs/formats.md lists them.
+/// What etscope refuses to read. Each limit is far above real use; `etscope reference limits` lists them.
 namespace etscope::limits {
 
 constexpr std::size_t rank = 16;

@@ -1,18 +1,15 @@
 #include "core/base/output.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <fstream>
-#include <iostream>
 #include <mutex>
 #include <set>
 
 #include "core/base/archive.h"
 #include "core/base/draft.h"
 #include "core/base/error.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/base/truncation.h"
 
@@ -70,12 +67,7 @@ void requireWritable(const Path& path) {
 void writeFile(const Path& path, const std::function<void(std::ostream&)>& write) {
     requireWritable(path);
     // Where the program's output is redirected to a file, /dev/stdout leads there, and that file must be added to.
-    for (const auto& [descriptor, stream] : {std::pair(STDOUT_FILENO, &std::cout), {STDERR_FILENO, &std::cerr}}) {
-        struct stat named {};
-        struct stat open {};
-        if (::stat(path.c_str(), &named) != 0 || ::fstat(descriptor, &open) != 0 || named.st_dev != open.st_dev ||
-            named.st_ino != open.st_ino)
-            continue;
+    if (std::ostream* stream = standardStreamAt(path)) {
         write(*stream);
         if (!stream->flush()) failToWrite(path);
         return;

@@ -12,11 +12,4 @@ std::string ownArchitecture();
 [[noreturn]] void becomeProgram(const Path& program, char** arguments);
 bool errorsGoToTerminal();
 
-// Replay takes and frees many large arrays, and the system is slow to hand out fresh memory page by page.
-
-/// Has the allocator keep what is freed, for the next request.
-void keepFreedMemory();
-/// A hint for memory that is about to be filled.
-void useLargePages(void* start, std::size_t bytes);
-
 }  // namespace etscope

@@ -1,48 +1,16 @@
 #include "core/base/spill.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <mutex>
-#include <string>
+
+#include "core/base/system.h"
 
 namespace etscope {
 namespace {
 
 /// A small vector shares a file of this size with its neighbours in time, which are mostly freed with it.
 constexpr std::size_t spillFileBytes = std::size_t{8} << 20U;
-
-/// Writing takes the room on the disk now. A full disk would otherwise kill the process when it first touches a page.
-bool fillWithZeros(int descriptor, std::size_t bytes) {
-    static const std::vector<char> zeros(std::size_t{256} << 10U);
-    while (bytes > 0) {
-        const ssize_t written = ::write(descriptor, zeros.data(), std::min(bytes, zeros.size()));
-        if (written <= 0) return false;
-        bytes -= written;
-    }
-    return true;
-}
-
-/// Returns null if there is no folder for temporary files, or no room in it.
-std::byte* mapNamelessFile(std::size_t bytes) {
-    // Writing beyond this limit kills the process.
-    if (rlimit largest{}; ::getrlimit(RLIMIT_FSIZE, &largest) != 0 || largest.rlim_cur < bytes) return nullptr;
-    std::error_code error;
-    std::string name = (std::filesystem::temp_directory_path(error) / "etscope-XXXXXX").string();
-    const int descriptor = error ? -1 : ::mkostemp(name.data(), O_CLOEXEC);
-    if (descriptor < 0) return nullptr;
-    ::unlink(name.c_str());
-    void* start = MAP_FAILED;
-    if (fillWithZeros(descriptor, bytes))
-        start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    ::close(descriptor);
-    return start == MAP_FAILED ? nullptr : static_cast<std::byte*>(start);
-}
 
 class SpillPool {
 public:
@@ -77,7 +45,7 @@ public:
             file->second.used = 0;
             return;
         }
-        ::munmap(file->first, file->second.size);
+        unmap(file->first, file->second.size);
         files_.erase(file);
     }
 

@@ -2,25 +2,18 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 
 namespace etscope {
 namespace {
 
 constexpr std::size_t tarMagicOffset = 257;
-
-/// The system hands out a page only once it is written to. Until then it reads as zeros.
-std::shared_ptr<std::uint8_t> blankPages(std::size_t size) {
-    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) throw std::bad_alloc();
-    return {static_cast<std::uint8_t*>(start), [size](std::uint8_t* pages) { ::munmap(pages, size); }};
-}
 
 bool startsAsTar(Bytes start) {
     if (hasMagic(start, tarMagicOffset, "ustar")) return true;
@@ -104,7 +97,8 @@ std::optional<TarReader::Entry> TarReader::next() {
 
 SharedBytes TarReader::content() {
     if (size_ == 0) return {};
-    const std::shared_ptr<std::uint8_t> pages = blankPages(size_);
+    const std::shared_ptr<std::uint8_t> pages(mapBlankPages(size_),
+                                              [size = size_](std::uint8_t* start) { unmap(start, size); });
     const Bytes whole(pages.get(), size_);
     while (true) {
         const void* block = nullptr;

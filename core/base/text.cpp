@@ -1,7 +1,6 @@
 #include "core/base/text.h"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 #include <utf8.h>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <charconv>
 #include <cmath>
 #include <numeric>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 namespace etscope {
@@ -214,9 +215,23 @@ std::string didYouMean(std::string_view word, const std::vector<std::string>& kn
 }
 
 bool matchesGlob(std::string_view text, std::string_view pattern) {
-    std::string plain;
-    for (const char letter : pattern) plain += letter == '[' ? "[[]" : std::string(1, letter);
-    return ::fnmatch(plain.c_str(), std::string(text).c_str(), FNM_NOESCAPE) == 0;
+    // After a mismatch only the last star needs to take more, so this is the text and the pattern that follow it.
+    std::optional<std::pair<std::string_view, std::string_view>> afterStar;
+    while (!text.empty()) {
+        if (pattern.starts_with('*')) {
+            pattern.remove_prefix(1);
+            afterStar = {text, pattern};
+        } else if (pattern.starts_with('?') || pattern.starts_with(text.front())) {
+            text.remove_prefix(1);
+            pattern.remove_prefix(1);
+        } else if (afterStar) {
+            afterStar->first.remove_prefix(1);
+            std::tie(text, pattern) = *afterStar;
+        } else {
+            return false;
+        }
+    }
+    return pattern.find_first_not_of('*') == std::string_view::npos;
 }
 
 bool isOneOf(std::string_view word, std::string_view words) {

@@ -26,7 +26,7 @@ void writeZipWith(zip_int32_t method, const std::filesystem::path& path, const Z
                   std::string_view comment, const Progress& progress) {
     // Tensors hardly shrink further at a slower level.
     constexpr zip_uint32_t fastestLevel = 1;
-    std::unique_ptr<zip, void (*)(zip*)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
+    std::unique_ptr<zip, void (*)(zip*)> archive(zip_open(path.string().c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr),
                                                  zip_discard);
     if (!archive) fail("it cannot be made");
     for (const auto& [name, bytes] : entries) {

@@ -5,6 +5,7 @@
 #include "core/base/draft.h"
 #include "core/base/error.h"
 #include "core/base/process.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 #include "core/devices/local_device.h"
 
@@ -68,8 +69,8 @@ void addAndroid(std::vector<ListedDevice>& devices, const Progress& progress) {
 }
 
 void addSshHosts(std::vector<ListedDevice>& devices) {
-    const char* home = std::getenv("HOME");
-    const FileHandle file = home ? mapIfReadable(Path(home) / ".ssh/config") : nullptr;
+    const Path home = homeFolder();
+    const FileHandle file = home.empty() ? nullptr : mapIfReadable(home / ".ssh/config");
     for (const std::string_view line : split(file ? asText(file->bytes()) : "", '\n')) {
         const std::vector<std::string_view> words = wordsIn(line.substr(0, line.find('#')));
         if (words.empty() || lowerCase(words[0]) != "host") continue;

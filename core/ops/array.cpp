@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/parallel.h"
-#include "core/base/process.h"
+#include "core/base/system.h"
 #include "core/base/text.h"
 
 namespace etscope {

@@ -174,27 +174,6 @@ std::string toleranceFlags(const TolerancePolicy& policy) {
     return flags;
 }
 
-std::string_view nameOf(Cure::Action action) {
-    constexpr std::array names = {"none",
-                                  "make-input-contiguous",
-                                  "make-weight-contiguous",
-                                  "widen-dtype",
-                                  "keep-method-loaded",
-                                  "plan-without-reuse",
-                                  "set-range",
-                                  "recalibrate",
-                                  "refit-weights",
-                                  "quantise-per-channel",
-                                  "set-bits",
-                                  "leave-in-float",
-                                  "shrink-mask",
-                                  "separate-parts",
-                                  "avoid-table",
-                                  "raise-weight-scale",
-                                  "rewrite-op"};
-    return names[static_cast<std::size_t>(action)];
-}
-
 namespace {
 
 std::string cureClause(const Cure& cure) {

@@ -34,8 +34,6 @@ std::string blameSentence(const Diagnosis& diagnosis);
 /// Both of those, with a warning if the sides may not be comparable.
 std::string headline(const Diagnosis& diagnosis);
 
-/// Stable: scripts test it.
-std::string_view nameOf(Cure::Action action);
 /// What to change; empty if that is not known.
 std::string cureSentence(const Cause& cause);
 

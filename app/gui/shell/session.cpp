@@ -1,16 +1,16 @@
 #include "app/gui/shell/session.h"
 #include "core/base/archive.h"
 
-#include <QFile>
+#include <QFileInfo>
 
 namespace etscope {
 
 QString pathText(const Path& path) {
-    return QFile::decodeName(path.c_str());
+    return QFileInfo(path).filePath();
 }
 
 Path pathOf(const QString& text) {
-    return QFile::encodeName(text).toStdString();
+    return QFileInfo(text).filesystemFilePath();
 }
 
 Session::Session(QObject* parent) : QObject(parent) {

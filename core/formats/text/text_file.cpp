@@ -1,7 +1,8 @@
 #include "core/formats/text/text_file.h"
 
-#include <iconv.h>
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
+
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
@@ -25,17 +26,11 @@ void inflateInto(std::string& out, Bytes bytes, std::size_t most) {
 
 /// The byte-order mark says which way round it is. Half a character is left out.
 std::string fromUtf16(Bytes bytes) {
-    iconv_t converter = ::iconv_open("UTF-8//IGNORE", "UTF-16");
-    if (reinterpret_cast<std::intptr_t>(converter) == -1) fail("this system cannot read UTF-16");
-    std::string text(bytes.size() / 2 * 3, '\0');
-    char* in = const_cast<char*>(asText(bytes).data());
-    char* out = text.data();
-    std::size_t inLeft = bytes.size();
-    std::size_t outLeft = text.size();
-    ::iconv(converter, &in, &inLeft, &out, &outLeft);
-    ::iconv_close(converter);
-    text.resize(text.size() - outLeft);
-    return text;
+    const std::size_t highByte = bytes.front() == 0xfe ? 0 : 1;
+    std::u16string units;
+    for (std::size_t at = 2; at + 1 < bytes.size(); at += 2)
+        units.push_back(static_cast<char16_t>(bytes[at + highByte] << 8U | bytes[at + 1 - highByte]));
+    return boost::locale::conv::utf_to_utf<char>(units);
 }
 
 std::string normalised(Bytes bytes) {

@@ -1,6 +1,5 @@
 #include "core/base/process.h"
 
-#include <sys/mman.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -8,9 +7,6 @@
 
 #ifdef __APPLE__
 #include <mach-o/dyld.h>
-#endif
-#ifdef __GLIBC__
-#include <malloc.h>
 #endif
 
 namespace etscope {
@@ -37,20 +33,6 @@ std::string ownArchitecture() {
 void becomeProgram(const Path& program, char** arguments) {
     ::execv(program.c_str(), arguments);
     fail("{}: cannot be started: {}.", program.string(), std::generic_category().message(errno));
-}
-
-void keepFreedMemory() {
-#ifdef __GLIBC__
-    ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    ::mallopt(M_TRIM_THRESHOLD, 64 << 20);
-#endif
-}
-
-void useLargePages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-    constexpr std::size_t page = 2 << 20;
-    if (bytes >= 2 * page && std::align(page, page, start, bytes)) ::madvise(start, bytes / page * page, MADV_HUGEPAGE);
-#endif
 }
 
 bool errorsGoToTerminal() {
