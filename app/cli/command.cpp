@@ -28,7 +28,8 @@ namespace etscope {
     ROW(historyCommand) \
     ROW(screenshotCommand) \
     ROW(reportCommand) \
-    ROW(samplesCommand)
+    ROW(samplesCommand) \
+    ROW(referenceCommand)
 // clang-format on
 
 #define ETSCOPE_DECLARE(make) std::unique_ptr<Command> make();

@@ -8,7 +8,7 @@
 #include "core/formats/text/json_writer.h"
 #include "core/health/health.h"
 
-// What the commands print with --json. docs/commands.md lists the fields.
+// What the commands print with --json. json_fields.cpp lists the fields.
 namespace etscope {
 
 using JsonFields = std::function<void(JsonWriter&)>;

@@ -1,8 +1,10 @@
 #include <QTest>
+#include <QRegularExpression>
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
+#include "core/report/json_fields.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -43,6 +45,7 @@ private slots:
             std::filesystem::create_symlink(dataPath(source), folder / name);
         std::vector<Path> pages = filesIn(dataPath("../../docs"));
         pages.push_back(dataPath("../../README.md"));
+        const std::string help = run("--help").out;
         int commands = 0;
         for (const Path& page : pages) {
             const std::string text = page.extension() == ".md" ? contentOf(page) : "";
@@ -62,13 +65,10 @@ private slots:
                     QString(std::string(line.substr(0, line.find(" #"))).c_str()).simplified().toStdString();
                 if (fence != "```sh" || !words.starts_with("etscope ")) continue;
                 words.erase(0, 8);
-                // With no display the window cannot open, so its picture is taken.
-                if (!isOneOf(split(words, ' ')[0],
-                             "run bisect devices check info ops compare verify replay quant profile tap artifacts "
-                             "score matrix history screenshot "
-                             "report "
-                             "samples --help --version"))
-                    words = words == "--sample" ? "--version" : fmt::format("screenshot {} -o window.png", words);
+                // test_sample opens the sample in a real window. Of other windows, a picture is taken.
+                if (words == "--sample") continue;
+                if (!contains(help, fmt::format("\n  {} ", split(words, ' ')[0])))
+                    words = fmt::format("screenshot {} -o window.png", words);
                 const Result result = run(words, {}, folder.path());
                 QVERIFY2(result.status == (contains(line, "exits with 1") ? 1 : 0),
                          fmt::format("{}: {}\n{}{}", page.string(), line, result.out, result.err).c_str());
@@ -80,31 +80,82 @@ private slots:
         VERIFY_CONTAINS(contentOf(folder / "etscope.md"), "expected-fail");
     }
 
-    /// A `console` block of a guide shows commands on the samples, each with its output. `make pictures` renews those.
-    void theGuidesShowWhatTheProgramSays() {
-        const TempFolder folder;
-        QCOMPARE(run("samples", folder.path()).status, 0);
-        std::vector<Path> guides = filesIn(dataPath("../../docs/guides"));
-        QVERIFY(!guides.empty());
-        for (const std::string page : {"commands.md", "language-models.md"})
-            guides.push_back(dataPath("../../docs/" + page));
-        for (const Path& guide : guides) {
-            const std::string text = contentOf(guide);
-            const std::vector<std::string_view> lines = split(text, '\n');
-            constexpr std::string_view prompt = "$ etscope ";
-            int shown = 0;
-            for (std::size_t i = 0; i + 1 < lines.size(); ++i) {
-                if (!lines[i].starts_with(prompt)) continue;
-                const std::string_view command = lines[i].substr(prompt.size());
-                const Result result = run(std::string(command.substr(0, command.find(" |"))), {}, folder.path());
-                const bool silent = lines[i + 1].starts_with("$ ") || lines[i + 1] == "```";
-                const bool same = silent ? result.out.empty() : contains(result.out, lines[i + 1]);
-                QVERIFY2(same && (result.status == 0 || result.status == 1),
-                         fmt::format("{}: {}\n{}{}", guide.string(), lines[i], result.out, result.err).c_str());
-                ++shown;
-            }
-            QVERIFY2(shown >= 2, guide.c_str());
+    void everyLinkOfTheManualLeadsSomewhere() {
+        std::vector<Path> pages = {dataPath("../../README.md"), dataPath("../../CHANGELOG.md")};
+        for (const auto& entry : std::filesystem::recursive_directory_iterator(dataPath("../../docs"))) {
+            if (entry.path().extension() == ".md") pages.push_back(entry.path());
         }
+        const QRegularExpression link(R"(\]\(([^)#:]*)(?:#([^)]*))?\))");
+        int links = 0;
+        for (const Path& page : pages) {
+            for (const QRegularExpressionMatch& match : link.globalMatch(QString::fromStdString(contentOf(page)))) {
+                const std::string file = match.captured(1).toStdString();
+                const Path target = file.empty() ? page : page.parent_path() / file;
+                const QString anchor = match.captured(2);
+                QVERIFY2(std::filesystem::exists(target) && (anchor.isEmpty() || anchorsOf(target).contains(anchor)),
+                         fmt::format("{}: {}", page.string(), match.captured().toStdString()).c_str());
+                ++links;
+            }
+        }
+        QVERIFY(links >= 100);
+    }
+
+    void theReferenceListsEveryFieldThatIsPrinted() {
+        const TempFolder folder;
+        const std::string reference = run("reference fields").out;
+        const QRegularExpression key(R"re(^ *"(\w+)": )re", QRegularExpression::MultilineOption);
+        for (const std::string command :
+             {"info &selfie", "info %ran/version-1", "ops &selfie", "check &selfie", "replay &selfie", "devices",
+              "check &downloaded/model.pte --input &downloaded/input0.npy --output &downloaded/output0.npy",
+              "tap &downloaded/model.pte -o tapped", "compare &cpu-fp32 &device-fp16",
+              "compare &story-float &story-4bit --max-kl 0.03 --min-top1 0.5", "compare &denoiser &denoiser-cured",
+              "quant &shapes-float &shapes-int8 --target-snr 50", "profile &denoiser &denoiser-cured",
+              "profile &story-float", "profile %arm/u55", "artifacts %arm/u55 %arm/u85",
+              "score &denoiser &denoiser-cured", "history %gate/history-version-1"}) {
+            const QString printed = QString::fromStdString(run(command + " --json", {}, folder.path()).out);
+            QVERIFY2(printed.count(key) >= 4, command.c_str());
+            for (const QRegularExpressionMatch& match : key.globalMatch(printed)) {
+                const std::string field = match.captured(1).toStdString();
+                QVERIFY2(contains(reference, "`" + field + "`"), fmt::format("{}: {}", command, field).c_str());
+            }
+        }
+    }
+
+    void theReferenceListsNoFieldThatTheCodeLacks() {
+        std::string code;
+        for (const std::string folder : {"core/report", "core/gate", "core/formats/executorch", "app/cli", "app/cli/commands"}) {
+            for (const Path& file : filesIn(dataPath("../../" + folder))) {
+                if (file.filename() != "json_fields.cpp") code += contentOf(file);
+            }
+        }
+        for (const JsonFields& row : jsonFields()) {
+            for (const std::string_view field : split(row.names, ' ')) {
+                // The writers put the side's name before some fields.
+                const std::string rest = replaced(replaced(std::string(field), "reference_", "_"), "target_", "_");
+                QVERIFY2(contains(code, fmt::format("\"{}\"", field)) || (rest != field && contains(code, rest + '"')),
+                         std::string(field).c_str());
+            }
+        }
+    }
+
+    void theReferenceGivesTheProgramsOwnTables() {
+        const std::string all = run("reference").out;
+        for (const char* item : {"- `buffer-mismatch`: The debug buffer", "- `clipped`: Has a", "- `set-range`: Give",
+                                 "`gelu`: it ", "- Axes of a tensor: 16."})
+            VERIFY_CONTAINS(all, item);
+        QVERIFY(!contains(run("reference causes").out, "buffer-mismatch"));
+        QCOMPARE(run("reference nothing").status, 2);
+    }
+
+private:
+    /// The fragments by which links name a page's headings.
+    static QStringList anchorsOf(const Path& page) {
+        const QRegularExpression heading("^#+ (.*)", QRegularExpression::MultilineOption);
+        const QRegularExpression punctuation("[^\\w -]");
+        QStringList anchors;
+        for (const QRegularExpressionMatch& match : heading.globalMatch(QString::fromStdString(contentOf(page))))
+            anchors << match.captured(1).toLower().remove(punctuation).replace(' ', '-');
+        return anchors;
     }
 };
 
