@@ -5,10 +5,13 @@ ETSCOPE := $(BUILD)/bin/etscope
 SAMPLE := resources/sample/shapes-float resources/sample/shapes-int8
 PREFIX ?= /usr/local
 VENV ?= build/python
+ZOO ?= build/zoo
 BUILD_TYPE ?= Release
-OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
+MACHINE := $(shell uname -m)
+OTHER_MACHINE := $(filter-out $(MACHINE),x86_64 aarch64)
 
-.PHONY: run build runners install package test test-devices test-wheel test-debian-13 test-aarch64 test-python test-exports sweep fuzz bench lint format pictures configure clean
+.PHONY: run configure build runners install package package-aarch64 test test-devices test-wheel test-debian-13
+.PHONY: test-aarch64 test-python test-exports sweep zoo fuzz bench lint format pictures clean
 
 # Opens the sample. With no display, prints the comparison, whose failure is the point, and saves a picture.
 run: build
@@ -29,10 +32,7 @@ build: configure
 # `build` makes the runner for this machine, and this adds the one for the other architecture.
 runners: build
 	@packaging/setup runners
-	cmake -S app/runner -B build/runner-$(OTHER_MACHINE) -G Ninja --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux \
-	    -DCMAKE_SYSTEM_PROCESSOR=$(OTHER_MACHINE) -DCMAKE_CXX_COMPILER=$(OTHER_MACHINE)-linux-gnu-g++
-	cmake --build build/runner-$(OTHER_MACHINE)
-	cp -r build/runner-$(OTHER_MACHINE)/lib $(BUILD)
+	packaging/runner/build $(OTHER_MACHINE) $(BUILD)
 
 install: configure
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui etscope_api
@@ -44,18 +44,28 @@ package:
 	@$(MAKE) --no-print-directory runners
 	cmake --build --preset $(PRESET) --target etscope_man etscope-gui
 	packaging/deb/build $(BUILD) build/packages
-	packaging/archive/build $(BUILD) build/packages
-	packaging/wheel/build build/packages
+	packaging/archive/build $(MACHINE) $(BUILD) build/packages
+	packaging/wheel/build $(MACHINE) build/packages
 	tests/package/validate build/packages
 
-# These three work in minimal Debian systems under build/roots, and need root; see docs/install.md.
+# These four work in minimal Debian systems under build/roots, and need root; see docs/contributing.md.
+package-aarch64:
+	@packaging/setup platforms
+	tests/platforms/from-clone packaging/archive/cross-build build/roots/aarch64 $(BUILD_TYPE)
+	install -D -m 644 -t build/packages build/roots/aarch64/root/etscope/build/packages/*
+	packaging/wheel/build aarch64 build/packages
+
+test-aarch64: package-aarch64
+	tests/platforms/wheel aarch64 build/packages build/roots/wheel
+	tests/platforms/from-clone tests/platforms/aarch64 build/roots/aarch64 $(BUILD_TYPE)
+
 test-wheel: package
 	@packaging/setup platforms
-	tests/platforms/wheel build/packages build/roots/wheel
+	tests/platforms/wheel $(MACHINE) build/packages build/roots/wheel
 
-test-debian-13 test-aarch64: test-%:
+test-debian-13:
 	@packaging/setup platforms
-	tests/platforms/from-clone $* build/roots/$* $(BUILD_TYPE)
+	tests/platforms/from-clone tests/platforms/debian-13 build/roots/debian-13 $(BUILD_TYPE)
 
 # Packages are installed first, since one may replace a precompiled header.
 test:
@@ -71,9 +81,9 @@ test-devices: runners
 	tests/devices/fetch-servers build/servers
 	tests/devices/with-servers build/servers ctest --preset $(PRESET) --parallel 1 --tests-regex '^test_(remote|emulated)$$'
 
-# VENV may name an environment that already has executorch, safetensors, transformers and pytest.
+# The tests that need PyTorch; `make test` runs the others. VENV may name an environment that has the extra `test`.
 test-python: build $(VENV)/bin/pytest
-	ETSCOPE="$(abspath $(ETSCOPE))" $(VENV)/bin/python -m pytest packaging/python
+	ETSCOPE="$(abspath $(ETSCOPE))" $(VENV)/bin/python -m pytest packaging/python --ignore packaging/python/tests/without_pytorch
 
 # The tests of the export hook on the oldest ExecuTorch, and with optimum-executorch, which needs an older PyTorch.
 test-exports: build
@@ -82,9 +92,15 @@ test-exports: build
 	    python3 -m venv --clear build/exports && build/exports/bin/pip install --quiet pytest safetensors $$packages && \
 	    ETSCOPE="$(abspath $(ETSCOPE))" build/exports/bin/python -m pytest packaging/python/tests/test_hook.py || exit; done
 
-# Holds replay against PyTorch's own operator samples on the real runtime; see docs/ops.md.
+# Holds replay against PyTorch's own operator samples on the real runtime; see docs/methods.md.
 sweep: build $(VENV)/bin/pytest
 	$(VENV)/bin/python tests/tools/sweep_ops.py --etscope $(ETSCOPE)
+
+# Checks pretrained models, and counts the wrong verdicts. Of Resemblyzer only the weights are used.
+zoo: build $(VENV)/bin/pytest
+	$(VENV)/bin/pip install --quiet scikit-image timm
+	$(VENV)/bin/pip install --quiet --no-deps resemblyzer==0.1.4
+	$(VENV)/bin/python tests/zoo/tally.py $(ETSCOPE) $(ZOO)
 
 build/python/bin/pytest: packaging/python/pyproject.toml
 	@packaging/setup python

@@ -6,7 +6,7 @@ set(share ${CMAKE_INSTALL_DATADIR})
 
 add_custom_command(
     OUTPUT etscope.1
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-man $<TARGET_FILE:etscope> etscope.1
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-man etscope.1 ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:etscope>
     DEPENDS etscope make-man
     VERBATIM)
 add_custom_target(etscope_man ALL DEPENDS etscope.1)
@@ -34,7 +34,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/etscope)
 install(TARGETS etscope_api EXPORT etscope FILE_SET HEADERS INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT etscope NAMESPACE etscope:: FILE etscopeConfig.cmake DESTINATION ${package})
-write_basic_package_version_file(etscopeConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(etscopeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/etscopeConfigVersion.cmake DESTINATION ${package})
 
 if(BUILD_TESTING)
