@@ -11,12 +11,11 @@ from typing import Any
 
 import torch
 
-from ._command import EtscopeError
+from ._command import EtscopeError, first_line
 
 
-def first_line(error: BaseException) -> str:
-    longest = 300
-    line = str(error).strip().partition("\n")[0][:longest]
+def described(error: BaseException) -> str:
+    line = first_line(error)
     return line if isinstance(error, EtscopeError) else f"{type(error).__name__}: {line}".removesuffix(": ")
 
 
@@ -61,6 +60,6 @@ def _answer(work: Callable[[], Any], answer: Any) -> None:
     try:
         result = {"value": work()}
     except Exception as error:  # noqa: BLE001
-        result = {"error": str(error) if isinstance(error, EtscopeError) else first_line(error)}
+        result = {"error": str(error) if isinstance(error, EtscopeError) else described(error)}
     json.dump(result, answer)
     answer.flush()

@@ -8,7 +8,7 @@ from executorch.exir import schema
 from executorch.exir.tensor import get_scalar_type
 
 from ._bundle_file import Item, TestCase
-from ._command import EtscopeError
+from ._command import EtscopeError, first_line
 from ._eager import Eager, written_by
 from ._export import fitted, flat, in_order, input_nodes
 from ._lowering import Lowered
@@ -45,7 +45,7 @@ def _expected(lowered: Lowered, cases: list[Case]) -> list[list[Any]]:
             outputs, after = eager.run(lowered.graphs[method], inputs)
         except (RuntimeError, IndexError, AssertionError) as error:
             # The runtime may well take what PyTorch refuses, or fail on it too, and either is worth a capture.
-            reason = str(error).partition("\n")[0]
+            reason = first_line(error)
             warnings.warn(
                 f"From run {len(expected)} on there are no expected outputs: PyTorch says {reason}", stacklevel=2
             )

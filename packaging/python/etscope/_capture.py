@@ -12,7 +12,7 @@ from executorch.exir.serde.export_serialize import SerializeError
 
 from ._bundle import Case, cases_of, suites_of
 from ._bundle_file import bundle_bytes, bundled_size
-from ._command import EtscopeError, PathLike
+from ._command import EtscopeError, PathLike, first_line
 from ._dump import Place, write_dump
 from ._export import Inputs, flatc_on_path
 from ._folder import CaptureFolder
@@ -41,7 +41,7 @@ def _write_record(lowered: Lowered, cases: list[Case], path: Path, notes: dict[s
         save_record(path, lowered.manager, lowered.lineage, inputs, notes)
     except SerializeError as error:
         path.unlink(missing_ok=True)
-        reason = str(error).partition("\n")[0][:200]
+        reason = first_line(error)
         warnings.warn(
             "The capture has no ETRecord, so its ops have no modules or source lines. ExecuTorch cannot save this "
             f"graph, as when a branch of torch.cond holds a Python scalar: {reason}",

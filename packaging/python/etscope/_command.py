@@ -15,6 +15,12 @@ class EtscopeError(RuntimeError):
     """Input that cannot be used, or nothing to compare."""
 
 
+def first_line(error: BaseException) -> str:
+    """Returns the start of a library's message, which can hold a whole graph."""
+    longest = 300
+    return str(error).strip().partition("\n")[0][:longest]
+
+
 def _program() -> str:
     # A notebook's kernel often runs without its environment's programs on PATH.
     users = sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))

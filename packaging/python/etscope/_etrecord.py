@@ -21,13 +21,12 @@ from executorch.exir.serde.serialize import ExportedProgramDeserializer, GraphMo
 from executorch.exir.serde.union import _Union
 from torch.export import ExportedProgram
 
-from ._command import EtscopeError, PathLike
+from ._command import EtscopeError, PathLike, first_line
 from ._parts import EDGE_ENTRY, RECORD_MARKER
 
 _INPUTS = "representative_inputs"
 _TENSOR_SUFFIXES = ("_state_dict", "_constants", "_example_inputs")
 # The most characters of a string from the file that a message quotes.
-_QUOTED_LENGTH = 200
 
 # These fields are only compared, used as keys or quoted by repr(), so they may hold any text.
 _FREE_TEXT = {"as_string", "as_strings", "parameter_name", "buffer_name", "tensor_constant_name", "opset_version"}
@@ -147,7 +146,7 @@ def _opened(path: PathLike) -> Iterator[zipfile.ZipFile]:
     except zipfile.BadZipFile as error:
         raise EtscopeError(f"{path}: it is not an ETRecord, or it is damaged.") from error
     except Exception as error:
-        reason = str(error).partition("\n")[0][:_QUOTED_LENGTH]
+        reason = first_line(error)
         raise EtscopeError(
             f"{path}: it cannot be read as data: {reason}. Give record_pytorch the model or its ExportedProgram."
         ) from error

@@ -9,7 +9,7 @@ from typing import Any
 
 from executorch.exir import ExecutorchProgramManager
 
-from ._apart import apart, first_line
+from ._apart import apart, described
 from ._command import EtscopeError, PathLike
 from ._export import Call, flatc_on_path
 from ._passes import PassCheck
@@ -24,7 +24,7 @@ def _harmless() -> Iterator[None]:
             warnings.simplefilter("ignore")
             yield
     except Exception as error:  # noqa: BLE001
-        say(f"The capture is missing or not whole, and the export goes on. {first_line(error)}")
+        say(f"The capture is missing or not whole, and the export goes on. {described(error)}")
 
 
 def _example_calls(lineage: Lineage) -> list[Call]:

@@ -20,7 +20,7 @@ from torch.export import ExportedProgram
 from torch.fx.passes.infra.pass_base import PassBase
 from torch.utils._pytree import tree_map_only
 
-from ._apart import apart, first_line
+from ._apart import apart, described
 from ._eager import Eager
 from ._export import flat, input_nodes
 from ._places import say
@@ -108,7 +108,7 @@ class _Trial:
             made = make()
         except Exception as error:
             cause = error.__cause__ or error
-            raise _Found(self._method, _raising_pass(cause) or name, "raises", first_line(cause)) from error
+            raise _Found(self._method, _raising_pass(cause) or name, "raises", described(cause)) from error
         self.check(name, program_of(made))
         return made
 
@@ -118,7 +118,7 @@ class _Trial:
         try:
             outputs = self._run(program)
         except Exception as error:
-            raise _Found(self._method, name, "breaks", first_line(error)) from error
+            raise _Found(self._method, name, "breaks", described(error)) from error
         kinds = [[getattr(each, "is_floating_point", bool)() for each in side] for side in (outputs, self._outputs)]
         if len(outputs) != len(self._outputs) or kinds[0] != kinds[1]:
             raise _Found(self._method, name, "unchecked", "it changes what the method returns")

@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
-from ._command import EtscopeError, PathLike
+from ._command import EtscopeError, PathLike, first_line
 from ._draft import drafting, require_room, writing_to
 from ._eager import Eager, written_by
 from ._etrecord import edge_programs, own_inputs
@@ -55,7 +55,7 @@ def _graph_json(program: ExportedProgram) -> str | None:
     try:
         return bytes(serialize(bare).exported_program).decode()
     except SerializeError as error:
-        reason = str(error).partition("\n")[0][:200]
+        reason = first_line(error)
         warnings.warn(
             "PyTorch's file has the inputs and outputs only. ExecuTorch cannot save this graph, as when a branch of "
             f"torch.cond holds a Python scalar: {reason}",

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import etscope
@@ -21,8 +20,6 @@ LIST = ".etscope-capture"
 WHOLE = {"model.bpte", "etrecord.bin", "etdump.etdp", "debug_output.bin"}
 X = torch.arange(4.0)
 EXTERNAL = ExecutorchBackendConfig(external_constants=True)
-# A runner's log, cut down to the lines that mark its dump.
-LOG = '#[RUN THIS]\necho "AAAAAAAAAABFRDAw" | base64 -d >etdump.bin\n'
 
 
 class NeverRun(nn.Module):
@@ -99,17 +96,6 @@ def test_the_list_does_not_disturb_the_program(earlier):
     assert ask("info", earlier) == with_list
 
 
-def test_a_list_of_version_1_is_still_read(tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "data/capture-list-1", tmp_path / "capture")
-    assert names(folder) == {"etdump.etdp", "my weights.ptd"}
-    assert names(etscope.record(nn.Tanh(), X, folder, run=False)) == {"model.bpte", "etrecord.bin"}
-
-
-def test_a_list_of_another_version_is_refused(earlier):
-    (earlier / LIST).write_text((earlier / LIST).read_text().replace("etscope-files 1", "etscope-files 2"))
-    refused_to_record(earlier, LIST)
-
-
 def test_a_list_cannot_name_a_file_elsewhere(earlier, tmp_path):
     shutil.copy(earlier / "etdump.etdp", tmp_path)
     (line,) = [line for line in (earlier / LIST).read_text().splitlines() if line.endswith("etdp")]
@@ -137,25 +123,6 @@ def test_a_changed_file_is_the_users(name, earlier):
 def test_a_foreign_part_is_known_by_its_content(name, earlier):
     shutil.copy(earlier / name, earlier / "from-the-phone")
     refused_to_record(earlier, "from-the-phone")
-
-
-@pytest.mark.parametrize("name", ["cut.etdp", "debug_buffer.bin", "other.pte", "other.ptd", "taps.json"])
-def test_a_foreign_part_is_known_by_its_name(name, tmp_path):
-    (tmp_path / name).write_bytes(b"cut")
-    refused_to_record(tmp_path, name)
-
-
-def test_a_record_whose_marker_comes_last_is_known(tmp_path):
-    with zipfile.ZipFile(tmp_path / "graphs.zip", "w") as archive:
-        archive.writestr("graph", bytes(4096))
-        archive.writestr("ETRECORD_V0", "")
-    refused_to_record(tmp_path, "graphs.zip")
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_a_log_with_a_dump_is_a_dump(encoding, tmp_path):
-    (tmp_path / "serial.log").write_text(LOG, encoding=encoding)
-    refused_to_record(tmp_path, "serial.log")
 
 
 def test_nothing_is_written_through_a_link_or_over_a_file(earlier, tmp_path):

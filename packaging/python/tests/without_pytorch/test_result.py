@@ -1,4 +1,4 @@
-"""The other commands, tables and the notebook's view. None of this needs PyTorch."""
+"""The other commands, tables and the notebook's view."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 import etscope
 import pytest
 
-SAMPLE = Path(__file__).resolve().parents[3] / "resources" / "sample"
+SAMPLE = Path(__file__).resolve().parents[4] / "resources" / "sample"
 GOOD, FAULTY = SAMPLE / "cpu-fp32", SAMPLE / "device-fp16"
 
 

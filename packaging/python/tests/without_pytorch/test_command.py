@@ -1,4 +1,4 @@
-"""The wrappers of the program, on the sample. None of this needs PyTorch."""
+"""The wrappers of the program, on the sample."""
 
 import shutil
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import etscope
 import pytest
 
-SAMPLE = Path(__file__).resolve().parents[3] / "resources" / "sample"
+SAMPLE = Path(__file__).resolve().parents[4] / "resources" / "sample"
 GOOD, FAULTY = SAMPLE / "cpu-fp32", SAMPLE / "device-fp16"
 
 
@@ -89,4 +89,4 @@ def test_assert_close_accepts_an_expected_failure(tmp_path: Path) -> None:
 
 def test_importing_leaves_pytorch_alone() -> None:
     script = "import sys, etscope; print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1]).strip() == b"False"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2]).strip() == b"False"
