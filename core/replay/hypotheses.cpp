@@ -51,7 +51,7 @@ const Array& inputOf(const Call& call, const Node& node, ValueId value) {
 
 Cause layoutCause(const std::vector<std::string>& parts, std::string_view order) {
     return {CauseKind::Layout,
-            fmt::format("it treats {} as {}", join(parts, " and "), order),
+            fmt::format("it mistakes the memory order of {} for {}", join(parts, " and "), order),
             {},
             {Cure::Action::MakeInputContiguous}};
 }

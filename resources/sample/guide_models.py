@@ -32,15 +32,15 @@ class Selfie(nn.Module):
 
 
 class Denoiser(nn.Module):
-    """Its middle layer was trained with weight normalisation."""
+    """Its second layer was trained with weight normalisation."""
 
     def __init__(self):
         super().__init__()
-        self.first = nn.Conv2d(3, 16, 3, padding=1)
-        self.middle = nn.utils.parametrizations.weight_norm(nn.Conv2d(16, 16, 3, padding=1))
-        self.last = nn.Conv2d(16, 3, 3, padding=1)
+        self.conv1 = nn.Conv2d(3, 16, 3, padding=1)
+        self.conv2 = nn.utils.parametrizations.weight_norm(nn.Conv2d(16, 16, 3, padding=1))
+        self.conv3 = nn.Conv2d(16, 3, 3, padding=1)
 
     def forward(self, image):
-        x = torch.relu(self.first(image))
-        x = torch.relu(self.middle(x))
-        return image - self.last(x)
+        x = torch.relu(self.conv1(image))
+        x = torch.relu(self.conv2(x))
+        return image - self.conv3(x)

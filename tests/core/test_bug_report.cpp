@@ -62,7 +62,7 @@ private slots:
     void aSlowdownHasItsLayersAndItsOp() {
         const std::string text = reportOn("&denoiser-cured &denoiser");
         for (const char* part :
-             {"## Time by layer", "| middle | 313 µs | 6.87 ms |", "XNNPACK to kernels",
+             {"## Time by layer", "| conv2 | 313 µs | 6.87 ms |", "XNNPACK to kernels",
               "| Op | aten::convolution.out |", "computed from constants in each run", "| padding | \\[1, 1\\] |"})
             VERIFY_CONTAINS(text, part);
         QVERIFY(!contains(text, "## Partitions"));

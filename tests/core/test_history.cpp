@@ -130,7 +130,7 @@ private Q_SLOTS:
         const JsonDocument document(said.out);
         const Json regression = document.root()["series"].items().at(0)["regressions"].items().at(0);
         QVERIFY(regression["kind"].text() == "time" && regression["commit"].text() == "ccc");
-        QCOMPARE(regression["module"].text(), "middle");
+        QCOMPARE(regression["module"].text(), "conv2");
     }
 
     void aDamagedResultIsNamedAndTheRestIsRead() {

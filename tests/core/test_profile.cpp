@@ -253,7 +253,7 @@ private slots:
         const CaptureHandle capture = loadCapture({samplePath("denoiser")});
         const Artifacts artifacts = findArtifacts(*capture);
         const TimeProfile profile = profileTime(*capture, artifacts.work).at(0);
-        const TimedLayer& last = layerIn(profile, "last", "convolution");
+        const TimedLayer& last = layerIn(profile, "conv3", "convolution");
         QCOMPARE(artifacts.linksOf(last.op).at(0)->sections.at(0).table.rows.at(0).at(1).figure, last.p50);
     }
 
@@ -291,22 +291,22 @@ private slots:
         saveBaseline(folder / "base.json", baselineOf(*loadCapture({samplePath("denoiser-cured")})));
         const Baseline saved = loadBaseline({folder / "base.json"});
         const Baseline slow = baselineOf(*loadCapture({samplePath("denoiser")}));
-        const char* blame = "The layer that lost most is middle (convolution), from 313 µs to 6.87 ms";
+        const char* blame = "The layer that lost most is conv2 (convolution), from 313 µs to 6.87 ms";
         VERIFY_CONTAINS(scoreOf(saved, slow).refusal(950, false), blame);
         VERIFY_CONTAINS(scoreOf(saved, slow).refusal({}, true), blame);
         QCOMPARE(scoreOf(slow, saved).refusal(950, true), "");
 
-        const auto isMiddle = [](const Baseline::Layer& layer) { return layer.module == "middle"; };
+        const auto isSecond = [](const Baseline::Layer& layer) { return layer.module == "conv2"; };
         Baseline shorter = saved;
-        std::erase_if(shorter.entries[0].layers, isMiddle);
-        VERIFY_CONTAINS(scoreOf(shorter, slow).refusal({}, true), "middle (convolution), which now takes 6.87 ms.");
+        std::erase_if(shorter.entries[0].layers, isSecond);
+        VERIFY_CONTAINS(scoreOf(shorter, slow).refusal({}, true), "conv2 (convolution), which now takes 6.87 ms.");
 
         // An older baseline has only the ops inside partitions.
         Baseline older = saved;
         older.entries[0].allLayers = false;
         std::erase_if(older.entries[0].layers, [](const Baseline::Layer& layer) { return layer.node.empty(); });
         VERIFY_CONTAINS(scoreOf(older, slow).refusal(950, false), blame);
-        std::erase_if(older.entries[0].layers, isMiddle);
+        std::erase_if(older.entries[0].layers, isSecond);
         QCOMPARE(scoreOf(older, slow).refusal(950, false), "The score is below 950.");
     }
 

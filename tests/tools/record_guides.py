@@ -36,7 +36,7 @@ def main() -> None:
 
     model, image = Denoiser().eval(), torch.rand(1, 3, 32, 32)
     made.append(record_fixture(model, image, folder / "denoiser", XnnpackPartitioner(), tensors=False, repeats=30))
-    torch.nn.utils.parametrize.remove_parametrizations(model.middle, "weight")
+    torch.nn.utils.parametrize.remove_parametrizations(model.conv2, "weight")
     cured = folder / "denoiser-cured"
     made.append(record_fixture(model, image, cured, XnnpackPartitioner(), tensors=False, repeats=30))
     for capture in made:

@@ -72,7 +72,7 @@ private Q_SLOTS:
         MainWindow window(false);
         openIn(window, samples("denoiser-cured", "denoiser"));
         VERIFY_CONTAINS(verdictOf(window).toStdString(),
-                        "Most of that is in middle, which went from 313 µs to 6.87 ms.");
+                        "Most of that is in conv2, which went from 313 µs to 6.87 ms.");
     }
 
     void eachJobHasTheRoom_data() {

@@ -42,13 +42,13 @@ private Q_SLOTS:
         QCOMPARE(ops.rows()[ops.rows().find(Target, diagnosis.suspects[0].op)].label(), "stages.0.act1 (relu)");
         QCOMPARE(opTitle(diagnosis, diagnosis.suspects[0].op), "stages.0.act1 (relu, shapes_net.py:19)");
         const Alone<OpsPanel> timed({samplePath("denoiser")});
-        QCOMPARE(cellWith(opsTreeOf(timed), OpTree::Op, "last").data(OpTableModel::asideRole).toString(),
+        QCOMPARE(cellWith(opsTreeOf(timed), OpTree::Op, "conv3").data(OpTableModel::asideRole).toString(),
                  "convolution");
     }
 
     void aModuleHasTheProfilesTime() {
         const Alone<OpsPanel> ops({samplePath("denoiser-cured"), samplePath("denoiser")});
-        QCOMPARE(opsCell(ops, "middle", OpTree::Time), "6.87 ms");
+        QCOMPARE(opsCell(ops, "conv2", OpTree::Time), "6.87 ms");
     }
 
     void aGroupShowsItsWorstFigure() {

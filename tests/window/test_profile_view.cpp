@@ -58,7 +58,7 @@ private Q_SLOTS:
         VERIFY_CONTAINS(summaryOf(*speed.session.document()).sentence, "from 560 µs to 7.3 ms: ×13 ");
         VERIFY_CONTAINS(speed.panel.picture().caption[1].toStdString(), "from 560 µs to 7.3 ms: ×13 ");
         QCOMPARE(speed.panel.flame().captions()[0], "forward ×13");
-        QVERIFY(speed.panel.flame().captions().contains("middle ×22"));
+        QVERIFY(speed.panel.flame().captions().contains("conv2 ×22"));
         const TableRow& worst = speed.panel.tables().current()->table.rows[0];
         QCOMPARE(worst[1].text, "×22");
         QCOMPARE(speed.selectedLabel(), "#4 convolution");
@@ -179,7 +179,7 @@ private Q_SLOTS:
         speed.settle();
         speed.command(speed.panel.roofline(), speed.panel.roofline().placeOf(0)->toPoint(), "Copy its name and rates");
         QCOMPARE(speed.selectedLabel(), "#4 convolution");
-        QVERIFY(clipboardText().startsWith("middle (convolution)\n6.82 ms"));
+        QVERIFY(clipboardText().startsWith("conv2 (convolution)\n6.82 ms"));
         QVERIFY(speed.panel.minimumSizeHint().width() <= 520 && speed.panel.minimumSizeHint().height() <= 260);
     }
 
