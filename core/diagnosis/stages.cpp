@@ -165,9 +165,8 @@ StageResult quantisationStage(const Diagnosis& diagnosis) {
             return {StageStatus::NotChecked, loss + ", which so few numbers can show by chance."};
         if (diagnosis.evidence->noise.missesDevice)
             return {StageStatus::NotChecked, "A simulation of the quantisers does not give the device's outputs."};
-        if (worst.weightsWithoutFloats == 0) return {StageStatus::Clear, loss + "."};
-        return {StageStatus::Clear, fmt::format("{}; {} could not be judged without a float reference.", loss,
-                                                counted(worst.weightsWithoutFloats, "weight"))};
+        return {worst.weightsSeemCostly() ? StageStatus::NotChecked : StageStatus::Clear,
+                joinSentences({loss + ".", worst.weightEstimate()})};
     }
     if (!evidence.reason.empty()) return {StageStatus::NotChecked, evidence.reason};
     if (!quantisedMethods(target).empty()) return notAsked;

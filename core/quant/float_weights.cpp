@@ -97,8 +97,10 @@ void findFloatWeights(std::vector<Quantiser>& quantisers, const Graph& reference
                     continue;
                 }
                 const TensorDiff gap = stored.quantisation() ? diff(form, stored) : TensorDiff();
-                if (gap.compared() && gap.cosine > leastCosine && gap.relativeError() < best)
-                    best = gap.relativeError(), quantiser.floats = form;
+                if (gap.compared() && gap.cosine > leastCosine && gap.relativeError() < best) {
+                    best = gap.relativeError();
+                    quantiser.floats = form;
+                }
             }
         }
     });

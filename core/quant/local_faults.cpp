@@ -168,21 +168,26 @@ std::vector<double> peaksOf(const Tensor& floats, std::int64_t period, std::int6
     return peaks;
 }
 
-/// The weights as a quantiser would leave them whose range, in each group, is that of its values.
-Tensor requantised(const Tensor& floats, std::int64_t period, std::int64_t groups, double steps, bool dither = false) {
+/// Gives each weight to `change`, with its place and the step of a quantiser whose range is that of its group.
+template <typename Change>
+Tensor changedByStep(const Tensor& floats, std::int64_t period, std::int64_t groups, double steps, Change change) {
     const std::vector<double> peaks = peaksOf(floats, period, groups);
     std::vector<float> result(floats.count());
     forEachRun(floats, period, groups, [&](std::int64_t at, std::span<const double> values, std::int64_t group) {
         const double scale = 2 * peaks[group] / steps;
         for (const double value : values) {
-            const double offset =
-                dither ? static_cast<double>(mixHash(mixHash(1, at), floats.count()) % 4096) / 4096 - 0.5 : 0;
-            result[at++] = static_cast<float>(dither      ? value + scale * offset
-                                              : scale > 0 ? std::nearbyint(value / scale) * scale
-                                                          : 0);
+            result[at] = static_cast<float>(change(value, at, scale));
+            ++at;
         }
     });
     return Tensor::owning(DType::Float32, floats.shape(), std::move(result));
+}
+
+/// The weights as a quantiser would leave them whose range, in each group, is that of its values.
+Tensor requantised(const Tensor& floats, std::int64_t period, std::int64_t groups, double steps) {
+    return changedByStep(floats, period, groups, steps, [](double value, std::int64_t /*at*/, double scale) {
+        return scale > 0 ? std::nearbyint(value / scale) * scale : 0;
+    });
 }
 
 Tensor requantised(const Quantiser& quantiser, const QuantChange& change) {
@@ -311,7 +316,10 @@ std::optional<LocalFault> examineQuantiser(const Graph& graph, const Quantiser& 
     layer.bits = quantiser.bits();
     layer.levels = static_cast<std::int64_t>(quantiser.levels());
     if (const Quantisation* grid = quantiser.parameters.get()) {
-        if (grid->scales.size() == 1) layer.scale = grid->scales[0], layer.zeroPoint = grid->zeroPoints[0];
+        if (grid->scales.size() == 1) {
+            layer.scale = grid->scales[0];
+            layer.zeroPoint = grid->zeroPoints[0];
+        }
         for (std::size_t i = 0; i < grid->scales.size(); ++i)
             layer.allowed = widened(layer.allowed, {(quantiser.lowest - grid->zeroPoints[i]) * grid->scales[i],
                                                     (quantiser.highest - grid->zeroPoints[i]) * grid->scales[i]});
@@ -369,11 +377,16 @@ Setting settingFor(const Quantiser& quantiser, const QuantChange& change) {
 Setting ditheredWeights(const Graph& graph, const Quantiser& quantiser) {
     const Tensor& stored = graph.values[quantiser.stored].tensor;
     if (!quantiser.parameters || !stored.hasData() || stored.count() == 0) return {};
+    const auto moveByUpToHalfAStep = [count = stored.count()](double value, std::int64_t at, double scale) {
+        constexpr int offsets = 4096;
+        const double offset = static_cast<double>(mixHash(mixHash(1, at), count) % offsets) / offsets - 0.5;
+        return value + scale * offset;
+    };
+    const std::int64_t groups = std::ssize(quantiser.parameters->scales);
     return {Setting::Mode::Weights,
             {},
             0,
-            requantised(stored, quantiser.parameters->period, std::ssize(quantiser.parameters->scales),
-                        quantiser.steps(), true)};
+            changedByStep(stored, quantiser.parameters->period, groups, quantiser.steps(), moveByUpToHalfAStep)};
 }
 
 }  // namespace etscope

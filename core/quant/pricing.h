@@ -7,7 +7,7 @@
 namespace etscope {
 
 /// Finds what each quantiser costs. All are tried on a few inputs, and only those that can matter on more, so that the
-/// work does not grow with the product of the two. docs/quantisation.md gives the method.
+/// work does not grow with the product of the two. docs/methods.md gives the method.
 class Pricing {
 public:
     /// `whole` is the loss of each run with every quantiser in place. All must outlive it.

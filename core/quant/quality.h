@@ -73,7 +73,6 @@ public:
     /// labels do not fit the runs.
     Gauge(const SimulatedMethod& model, bool asScores);
 
-    bool hasScores() const { return hasScores_; }
     /// The op that gives a part of an output; none if it is an input or a constant.
     NodeId sourceOf(std::size_t output, int part) const;
     /// Any thread may call it.

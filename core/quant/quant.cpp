@@ -161,6 +161,17 @@ double QuantTarget::harmOf(const Quality& quality) const {
     return isOfTask() ? quality.kl : quality.noise();
 }
 
+std::string QuantReport::weightEstimate() const {
+    if (weightsWithoutFloats == 0) return {};
+    const std::string weights = counted(weightsWithoutFloats, "weight");
+    constexpr double leastDecibels = 1;
+    if (!(soundSnr < snr() - leastDecibels))
+        return fmt::format("{} could not be judged without a float reference.", weights);
+    return fmt::format("Counting {} whose floats are not known, the outputs have an estimated {:.0f} dB{}.", weights,
+                       soundSnr,
+                       weightsSeemCostly() ? ", which is a large loss; a float reference would settle it" : "");
+}
+
 std::vector<std::size_t> QuantReport::worstRuns() const {
     std::vector<std::array<double, 3>> badness;
     for (const RunLoss& loss : losses) {

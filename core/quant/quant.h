@@ -115,6 +115,10 @@ struct QuantReport {
     std::shared_ptr<const Gauge> gauge;
 
     double snr() const { return quality.snr; }
+    /// Whether the weights whose floats are not known seem to take the outputs below the floor.
+    bool weightsSeemCostly() const { return weightsWithoutFloats > 0 && soundSnr < leastSnr && soundSnr < snr(); }
+    /// Says what those weights are estimated to cost, which no other figure holds. Empty if there are none.
+    std::string weightEstimate() const;
     const Quantiser& quantiserOf(const QuantLayer& layer) const { return model->quantisers()[layer.quantiser]; }
     /// The runs, the worst first: by the answers that quantising lost, then by KL, then by SNR.
     std::vector<std::size_t> worstRuns() const;

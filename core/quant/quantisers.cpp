@@ -57,7 +57,11 @@ private:
             const Node& node = graph_.nodes[id];
             const bool passes = node.role == Node::Role::View ||
                                 (graph_.values[value].constant && graph_.values[node.outputs[0]].constant);
-            passes ? addUsers(node.outputs[0], users) : users.push_back(id);
+            if (passes) {
+                addUsers(node.outputs[0], users);
+            } else {
+                users.push_back(id);
+            }
         }
     }
 
@@ -82,7 +86,10 @@ private:
         quantiser.integers.push_back(value);
         return std::ranges::all_of(graph_.values[value].consumers, [&](NodeId id) {
             const Node& node = graph_.nodes[id];
-            if (node.is(Trait::Dequantises)) return quantiser.dequantise.push_back(id), true;
+            if (node.is(Trait::Dequantises)) {
+                quantiser.dequantise.push_back(id);
+                return true;
+            }
             return movesValues(node) && node.inputs.size() == 1 && followIntegers(node.outputs[0], quantiser);
         });
     }
@@ -152,8 +159,10 @@ private:
 
     static void absorb(Quantiser& into, Quantiser& other) {
         const auto append = [](auto& to, const auto& from) { to.insert(to.end(), from.begin(), from.end()); };
-        append(into.quantise, other.quantise), append(into.dequantise, other.dequantise);
-        append(into.integers, other.integers), append(into.neighbours, other.neighbours);
+        append(into.quantise, other.quantise);
+        append(into.dequantise, other.dequantise);
+        append(into.integers, other.integers);
+        append(into.neighbours, other.neighbours);
         other = {};
     }
 

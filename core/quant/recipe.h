@@ -14,7 +14,7 @@ struct RecipeStep {
     int index = 0;  ///< among the model's quantised inputs, or the module's quantised activations
 };
 
-/// What etscope.cured() takes. docs/tuning.md describes it.
+/// What etscope.cured() takes. docs/quantisation.md describes it.
 using Recipe = std::vector<RecipeStep>;
 
 /// Each of these is empty if no ETRecord gives the modules.

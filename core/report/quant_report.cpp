@@ -162,7 +162,7 @@ std::string quantHeadline(const QuantReport& report) {
         verdict = joinSentences({fmt::format("The fault is at {}: {}.", layerLabel(first), first.cause->evidence),
                                  cureSentence(*first.cause), alsoAtFaultSentence(report)});
     } else if (report.standing == Standing::Good) {
-        verdict = soundSentences(report);
+        verdict = joinSentences({report.weightEstimate(), soundSentences(report)});
     } else if (report.standing == Standing::Unsure) {
         verdict = fmt::format(
             "So few numbers can be below the floor of {} dB by chance. Give more inputs with --input.", leastSnr);

@@ -27,6 +27,21 @@ class TestQuant : public QObject {
     Q_OBJECT
 
 private slots:
+    void weightsWithoutFloatsGetAnEstimateThatIsNearTheTruth() {
+        const StudyHandle target = openStudy({samplePath("story-4bit")});
+        const QuantReport alone = analyseQuantisation(nullptr, target, 0, {});
+        const QuantReport known = analyseQuantisation(openStudy({samplePath("story-float")}), target, 0, {});
+        QVERIFY(alone.snr() > known.snr() + 20);
+        QVERIFY(std::abs(alone.soundSnr - known.snr()) < bitOfSnr / 2);
+        VERIFY_CONTAINS(quantHeadline(alone), "the outputs have an estimated 24 dB.");
+        QCOMPARE(known.weightEstimate(), "");
+    }
+
+    void weightsThatSeemCostlyAreNotCalledClear() {
+        VERIFY_CONTAINS(run("check %cases/llm/8da4w").out, "quantisation  not-checked  In simulation");
+        VERIFY_CONTAINS(run("quant %cases/llm/8da4w").out, "an estimated 16 dB, which is a large loss");
+        VERIFY_CONTAINS(run("check &story-4bit").out, "quantisation  clear");
+    }
 
     void aPackedEmbeddingShowsItsFloatsAndKeepsItsRank() {
         const QuantReport report =
@@ -168,9 +183,10 @@ private slots:
             std::vector<double> b(50);
             long double sums[2] = {0, 0};
             for (std::size_t i = 0; i < a.size(); ++i) {
-                a[i] = 3 * normal(random), b[i] = a[i] + spread * normal(random);
-                sums[0] += std::exp(static_cast<long double>(a[i])),
-                    sums[1] += std::exp(static_cast<long double>(b[i]));
+                a[i] = 3 * normal(random);
+                b[i] = a[i] + spread * normal(random);
+                sums[0] += std::exp(static_cast<long double>(a[i]));
+                sums[1] += std::exp(static_cast<long double>(b[i]));
             }
             long double wanted = 0;
             for (std::size_t i = 0; i < a.size(); ++i)
