@@ -100,7 +100,11 @@ void Annotator::grip() {
     for (int index = static_cast<int>(annotations_.size()) - 1; index >= 0; --index) {
         const Annotation& each = annotations_[index];
         QPainterPath outline(toPoint(each.from));
-        each.kind == Annotation::Kind::Arrow ? outline.lineTo(toPoint(each.to)) : outline.addRect(boundsOf(each));
+        if (each.kind == Annotation::Kind::Arrow) {
+            outline.lineTo(toPoint(each.to));
+        } else {
+            outline.addRect(boundsOf(each));
+        }
         const bool isNote = each.kind == Annotation::Kind::Note;
         if (!isNote) outline = QPainterPathStroker(QPen(Qt::black, 2 * reach)).createStroke(outline);
         if (!outline.contains(cursor_)) continue;
@@ -172,7 +176,11 @@ void Annotator::keyPressEvent(QKeyEvent* event) {
     if (step.isNull() && key != Qt::Key_Space) return QWidget::keyPressEvent(event);
     usingKeys_ = true;
     if (key != Qt::Key_Space) return moveTo(cursor_ + 10 * step);
-    grip_ == Grip::None ? grip() : release();
+    if (grip_ == Grip::None) {
+        grip();
+    } else {
+        release();
+    }
 }
 
 }  // namespace etscope

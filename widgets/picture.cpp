@@ -16,7 +16,10 @@ constexpr int pictureMargin = 12;
 
 QFont captionFont(qsizetype line) {
     QFont font = QApplication::font();
-    if (line == 0) font.setWeight(QFont::DemiBold), font.setPointSizeF(font.pointSizeF() * 1.15);
+    if (line == 0) {
+        font.setWeight(QFont::DemiBold);
+        font.setPointSizeF(font.pointSizeF() * 1.15);
+    }
     return font;
 }
 

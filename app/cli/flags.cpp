@@ -53,20 +53,32 @@ Flags::Option Flags::values(const std::string& name, const std::string& type, co
 Flags::Option Flags::choice(const std::string& name, std::span<const std::string_view> choices, const std::string& help,
                             const std::function<void(const std::string&)>& take) const {
     const std::string listed = "{" + join({choices.begin(), choices.end()}, ",") + "}";
-    return value(name, listed, help, "in " + listed,
-                 [=](const std::string& text) { return std::ranges::count(choices, text) > 0 && (take(text), true); });
+    return value(name, listed, help, "in " + listed, [=](const std::string& text) {
+        if (std::ranges::count(choices, text) == 0) return false;
+        take(text);
+        return true;
+    });
 }
 
 Flags::Option Flags::text(const std::string& name, std::string& field, const std::string& help) const {
-    return value(name, "TEXT", help, "", [&field](const std::string& text) { return field = text, true; });
+    return value(name, "TEXT", help, "", [&field](const std::string& text) {
+        field = text;
+        return true;
+    });
 }
 
 Flags::Option Flags::path(const std::string& name, Path& field, const std::string& help) const {
-    return value(name, "PATH", help, "", [&field](const std::string& text) { return field = text, true; });
+    return value(name, "PATH", help, "", [&field](const std::string& text) {
+        field = text;
+        return true;
+    });
 }
 
 Flags::Option Flags::paths(const std::string& name, std::vector<Path>& field, const std::string& help) const {
-    return values(name, "PATH", help, "", [&field](const std::string& text) { return field.emplace_back(text), true; });
+    return values(name, "PATH", help, "", [&field](const std::string& text) {
+        field.emplace_back(text);
+        return true;
+    });
 }
 
 Flags::Option Flags::oneOrTwo(const std::string& name, Path& first, Path& second, const std::string& help) const {

@@ -74,8 +74,11 @@ public:
                           std::ssize(series)};
         std::map<EventMeaning, std::vector<const Series*>> groups;
         for (const Series& each : series) {
-            each.name == "VGF_NEURAL_STATISTICS" ? artifact.sections.push_back(statisticsSection(each.metadata))
-                                                 : groups[each.meaning].push_back(&each);
+            if (each.name == "VGF_NEURAL_STATISTICS") {
+                artifact.sections.push_back(statisticsSection(each.metadata));
+            } else {
+                groups[each.meaning].push_back(&each);
+            }
         }
         const int index = static_cast<int>(artifacts_.items.size());
         artifacts_.items.emplace_back();

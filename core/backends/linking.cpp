@@ -31,10 +31,12 @@ void linkByKey(const LinkablePartition& partition, EventMeaning meaning, LoggedW
     item.op = partition.byId(event.name);
     item.exact = static_cast<bool>(item.op);
     if (meaning == EventMeaning::Estimate) {
-        item.basis = TimeBasis::Estimated, item.unit = TimeUnit::Nanoseconds;
+        item.basis = TimeBasis::Estimated;
+        item.unit = TimeUnit::Nanoseconds;
         item.kind = item.name.substr(item.name.rfind(':') + 1);
     } else if (meaning == EventMeaning::Count) {
-        item.basis = TimeBasis::Counted, item.unit = TimeUnit::Cycles;
+        item.basis = TimeBasis::Counted;
+        item.unit = TimeUnit::Cycles;
         // A node is "NAME:OpId_N", and the graph's own ends are "Input OpId_N" and "Output OpId_N".
         item.kind = item.name.substr(0, item.name.find_first_of(": "));
         item.movesData = isAddedByQnn(item.kind) || !contains(item.name, ":");

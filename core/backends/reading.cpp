@@ -99,8 +99,11 @@ void addPrintedSummaries(Artifact& artifact, Bytes bytes) {
         parts.push_back(summarySentence(summary));
     }
     if (summaries.empty()) return;
-    if (artifact.kind.empty())
-        artifact.kind = "vela-summary", artifact.entries = std::ssize(summaries), parts.erase(parts.begin());
+    if (artifact.kind.empty()) {
+        artifact.kind = "vela-summary";
+        artifact.entries = std::ssize(summaries);
+        parts.erase(parts.begin());
+    }
     artifact.summary = join(parts, "; ");
     artifact.content = std::move(summaries);
 }

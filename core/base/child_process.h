@@ -36,6 +36,8 @@ struct ProcessCall {
 ProcessResult runProcess(const ProcessCall& call, const Progress& progress = Progress::ignored());
 /// "exited with 3", "was killed by signal 9" or "was stopped after 60 s".
 std::string describeEnd(const ProcessResult& result, double seconds);
+/// "signal 11 (Segmentation fault)".
+std::string describeSignal(int signal);
 /// The last line of a log that has any text, made safe to print. Empty if there is none.
 std::string lastLineOf(const Path& log);
 /// Empty if PATH has no program of that name.

@@ -78,7 +78,13 @@ private:
     Workers() { allow(0); }
 
     void serve(unsigned number) {
-        for (std::unique_lock lock(mutex_);;) number < allowed_ ? helpOrWait(lock, nullptr) : changed_.wait(lock);
+        for (std::unique_lock lock(mutex_);;) {
+            if (number < allowed_) {
+                helpOrWait(lock, nullptr);
+            } else {
+                changed_.wait(lock);
+            }
+        }
     }
 
     void helpOrWait(std::unique_lock<std::mutex>& lock, const Loop* within) {
@@ -112,7 +118,11 @@ void setThreadCount(unsigned threads) {
 
 void parallelFor(std::size_t count, const std::function<void(std::size_t)>& body) {
     Loop loop{count, body, runningLoop};
-    count > 1 ? Workers::all().run(loop) : workOn(loop);
+    if (count > 1) {
+        Workers::all().run(loop);
+    } else {
+        workOn(loop);
+    }
     if (loop.failure) std::rethrow_exception(loop.failure);
 }
 

@@ -183,7 +183,8 @@ bool naturalLess(std::string_view a, std::string_view b) {
         if (numbers && digits(a) != digits(b)) return digits(a) < digits(b);
         const std::size_t length = numbers ? digits(a) : 1;
         if (a.substr(0, length) != b.substr(0, length)) return a.substr(0, length) < b.substr(0, length);
-        a.remove_prefix(length), b.remove_prefix(length);
+        a.remove_prefix(length);
+        b.remove_prefix(length);
     }
     return a.size() < b.size();
 }
@@ -209,7 +210,10 @@ std::string didYouMean(std::string_view word, const std::vector<std::string>& kn
                 diagonal = std::exchange(
                     row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == other[i - 1] ? 0 : 1)}));
         }
-        if (row.back() < fewest && row.back() < other.size()) fewest = row.back(), best = candidate;
+        if (row.back() < fewest && row.back() < other.size()) {
+            fewest = row.back();
+            best = candidate;
+        }
     }
     return best.empty() ? "" : fmt::format(" Did you mean \"{}\"?", best);
 }

@@ -62,7 +62,10 @@ std::optional<ArmTest> findArmTest(const CaptureRequest& request, const Toleranc
     if (swapped && has(resultName)) std::swap(test.reference.path, test.target.path);
     const MismatchLog log = findLog(request);
     TensorOptions& options = test.target.tensors;
-    if (!options.scale) options.scale = log.scale, options.zeroPoint = log.zeroPoint;
+    if (!options.scale) {
+        options.scale = log.scale;
+        options.zeroPoint = log.zeroPoint;
+    }
     if (test.reference.path.filename() == resultName) test.reference.tensors.scale = options.scale;
     if (!has(resultName)) options.nhwc = options.nhwc || isTransposed(test.reference.path, test.target.path);
     if (given.preset.value_or(Preset::Backend) == Preset::Backend) {

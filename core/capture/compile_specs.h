@@ -6,7 +6,7 @@
 #include "core/capture/float_format.h"
 #include "core/formats/executorch/program.h"
 
-// What a delegate's compile specs say of how it computes. docs/delegates.md lists them.
+// What a delegate's compile specs say of how it computes. docs/methods.md lists them.
 namespace etscope {
 
 struct StatedFloats {

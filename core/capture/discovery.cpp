@@ -195,10 +195,11 @@ std::optional<Path> folderInArchive(const Path& path) {
     }
     if (folders.empty()) return std::nullopt;
     const std::set<Path>& found = folders.begin()->second;
-    if (found.size() > 1)
-        fail("{}: it holds several captures. Name one of them: {}.", path.string(),
-             joinSome({found.begin(), found.end()}, 6));
-    return *found.begin();
+    if (found.size() == 1) return *found.begin();
+    constexpr std::size_t mostListed = 6;
+    std::vector<std::string> names;
+    for (const Path& folder : found) names.push_back(folder.string());
+    fail("{}: it holds several captures. Name one of them: {}.", path.string(), joinSome(names, mostListed));
 }
 
 bool Candidates::isNamed(const FileHandle& file) const {

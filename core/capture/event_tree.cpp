@@ -139,7 +139,10 @@ bool unwrapClock(std::span<DumpBlock> blocks) {
         if (wraps(event)) base += counterRange;
         event.start += event.start > event.end ? base - counterRange : base;
         event.end += base;
-        if (current != &block) current = &block, firstStart = event.start;
+        if (current != &block) {
+            current = &block;
+            firstStart = event.start;
+        }
         // A whole inference can outlast the counter's range, and it started before its first op.
         if (event.instruction == noInstruction && &event == &block.events.back() && event.start > firstStart) {
             event.start -= (event.start - firstStart + counterRange - 1) / counterRange * counterRange *

@@ -260,7 +260,10 @@ bool readInto(Capture& capture, const FileHandle& file) {
         tensors = readNpz(bytes, &listing, file);
     } else if (looksLikeSafetensors(bytes)) {
         Safetensors content = readSafetensors(bytes, file);
-        if (content.metadata["format"] == pytorchFormat) return readPyTorch(capture, content), true;
+        if (content.metadata["format"] == pytorchFormat) {
+            readPyTorch(capture, content);
+            return true;
+        }
         tensors = std::move(content.tensors);
     } else if (looksLikeTorchSave(bytes) && (looksLikeZip(bytes) || !capture.request.tensors.dtype)) {
         tensors = readTorchSave(bytes, &listing, file);

@@ -28,7 +28,11 @@ Slots slotsByName(const Graph& reference, const Graph& target, std::vector<std::
     Slots slots;
     for (std::size_t slot = 0; slot < reference.outputs.size(); ++slot) {
         const auto found = own.find(nameOfSlot(reference, slot));
-        found == own.end() ? missing.push_back(nameOfSlot(reference, slot)) : slots.push_back({slot, found->second});
+        if (found == own.end()) {
+            missing.push_back(nameOfSlot(reference, slot));
+        } else {
+            slots.push_back({slot, found->second});
+        }
     }
     return slots;
 }

@@ -139,7 +139,8 @@ Agreement agreementOf(const Tensor& reference, const Tensor& target) {
         }
     }
     const auto count = static_cast<double>(result.positions);
-    result.top1 /= count, result.kl /= count;
+    result.top1 /= count;
+    result.kl /= count;
     if (choices > 5) result.top5 = overlap / 5 / count;
     return result;
 }

@@ -26,7 +26,7 @@ struct InnerValue {
     bool channelsLast = false;
 };
 
-/// What a backend compiled for one delegate call, lifted into ops of the op table. docs/delegates.md gives the method.
+/// What a backend compiled for one delegate call, lifted into ops of the op table. docs/methods.md gives the method.
 struct CompiledPartition {
     /// Its inputs and outputs are the call's, in order, and its weights have their data in `tensors`. A node with no
     /// output works out a number, which expressions know by the node's name.

@@ -6,7 +6,7 @@
 namespace etscope {
 
 /// Looks for where the target leaves the reference although replay does not find the op wrong: the programs differ,
-/// the reference is wrong, a cache was lost, or the op cannot be replayed. docs/blame.md gives the method.
+/// the reference is wrong, a cache was lost, or the op cannot be replayed. docs/verdicts.md gives the method.
 class DivergenceDetector {
 public:
     DivergenceDetector(const Study& target, Budget budget, Progress& progress);

@@ -17,7 +17,7 @@ std::vector<Tensor> expectedOutputsOf(const Comparison& comparison, RunId run, c
 QuantiserEvidence examineQuantisers(const Comparison& comparison, const StudyHandle& simulated,
                                     const StudyHandle& lender, const QuantOptions& options, Progress& progress);
 
-/// Estimates what rounding and sound quantisers make of each output. docs/verdicts.md gives the method.
+/// Estimates what rounding and sound quantisers make of each output. docs/methods.md gives the method.
 NoiseEvidence estimateNoise(const Comparison& comparison, const KernelEvidence& kernels,
                             const QuantiserEvidence& quantisers, Progress& progress);
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/base/child_process.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/executorch/op_name.h"
@@ -204,7 +205,7 @@ void RunStream::end(const runner::Ended& ended) {
     RunFacts::Failure failure;
     std::string what;
     std::string advice;
-    const std::string signal = fmt::format("signal {} ({})", ended.code(), ::strsignal(ended.code()));
+    const std::string signal = describeSignal(ended.code());
     if (ended.outcome() == runner::Outcome::Crashed) {
         what = "the runner crashed with " + signal;
         failure.isModels = true;

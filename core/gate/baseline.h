@@ -8,7 +8,7 @@
 
 namespace etscope {
 
-/// The times that a score is made of. docs/ci.md describes its file.
+/// The times that a score is made of. docs/formats.md describes its file.
 struct Baseline {
     static constexpr int version = 1;
 

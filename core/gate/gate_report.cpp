@@ -183,7 +183,10 @@ std::string matrixJunit(const Matrix& matrix) {
         std::map<CellVerdict, int> counts;
         int total = 0;
         for (const MatrixCell& cell : matrix.cells) {
-            if (model.empty() || cell.subject.model == model) ++counts[cell.verdict], ++total;
+            if (model.empty() || cell.subject.model == model) {
+                ++counts[cell.verdict];
+                ++total;
+            }
         }
         using enum CellVerdict;
         set(node, "name", name);

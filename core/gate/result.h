@@ -63,8 +63,8 @@ ModelResult resultOf(const Analysis& analysis, Progress& progress = Progress::ig
 /// Only the ops and their times, as for a reference.
 ModelResult timesOf(const OpenedHandle& capture, Progress& progress = Progress::ignored());
 
-/// docs/ci.md describes the file. Reading gives nothing for another kind of file, and throws an Error that gives the
-/// cause for a bad one.
+/// docs/formats.md describes the file. Reading gives nothing for another kind of file, and throws an Error that gives
+/// the cause for a bad one.
 std::string writeResult(const ModelResult& result);
 std::optional<ModelResult> readResult(Bytes bytes);
 

@@ -23,8 +23,11 @@ std::vector<EntryPair> pairEntries(const Baseline& baseline, const Baseline& tar
     std::vector<std::string> missing;
     for (const Baseline::Entry& entry : baseline.entries) {
         const auto found = waiting.extract(entry.name);
-        found ? void(pairs.emplace_back(&entry, found.mapped()))
-              : missing.push_back(entry.name.empty() ? "its only method" : entry.name);
+        if (found) {
+            pairs.emplace_back(&entry, found.mapped());
+        } else {
+            missing.push_back(entry.name.empty() ? "its only method" : entry.name);
+        }
     }
     if (!missing.empty())
         fail("{}: it lacks what {} has: {}.", target.path.string(), baseline.path.string(), joinSome(missing, 4));

@@ -48,7 +48,10 @@ std::vector<ChoiceScore> topScores(const Tensor& tensor, std::int64_t position, 
     tensor.read(position - position % length, values);
     std::vector<ChoiceScore> scores;
     double sum = 0;
-    for (std::int64_t i = 0; i < length; ++i) scores.push_back({i, values[i]}), sum += values[i];
+    for (std::int64_t i = 0; i < length; ++i) {
+        scores.push_back({i, values[i]});
+        sum += values[i];
+    }
     // NaN comes first, as it needs to be seen.
     const auto end = scores.begin() + static_cast<std::ptrdiff_t>(std::min(count, scores.size()));
     std::partial_sort(scores.begin(), end, scores.end(), [](const ChoiceScore& a, const ChoiceScore& b) {

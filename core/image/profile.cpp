@@ -18,7 +18,11 @@ void widen(Spread& spread, std::span<const double> values) {
         }
         spread.low = std::min(spread.low, value);
         spread.high = std::max(spread.high, value);
-        value != 0 ? void(spread.smallest = std::min(spread.smallest, std::abs(value))) : void(++spread.zeros);
+        if (value != 0) {
+            spread.smallest = std::min(spread.smallest, std::abs(value));
+        } else {
+            ++spread.zeros;
+        }
         sum += value - spread.mean;
         ++spread.finite;
     }
@@ -77,7 +81,10 @@ public:
             counts_[entry] += finite ? 1 : 0;
             if (++inIndex < stride_) continue;
             inIndex = 0;
-            if (++inEntry == profile_.pooled) inEntry = 0, ++entry;
+            if (++inEntry == profile_.pooled) {
+                inEntry = 0;
+                ++entry;
+            }
             if (++index == size_) index = entry = inEntry = 0;
         }
     }
@@ -113,7 +120,10 @@ Profile profileOf(const ImageSource& source, const Progress& progress) {
         widen(profile.target, targets);
         for (AxisProfiler& axis : axes) axis.add(first, shown);
         for (std::size_t i = 0; i < shown.size(); ++i) {
-            if (outranks(shown[i], worst)) worst = shown[i], profile.worst = first + static_cast<std::int64_t>(i);
+            if (outranks(shown[i], worst)) {
+                worst = shown[i];
+                profile.worst = first + static_cast<std::int64_t>(i);
+            }
         }
         if (!source.reference) return;
         widen(profile.reference, references);
@@ -124,8 +134,10 @@ Profile profileOf(const ImageSource& source, const Progress& progress) {
                 profile.scatter.resize(profile.scatter.size() + (stretch > 1 ? 2 : 1), {references[i], targets[i]});
                 leftInStretch = stretch - 1;
             }
-            if (starts || outranks(errors[i], worstInStretch))
-                worstInStretch = errors[i], profile.scatter.back() = {references[i], targets[i]};
+            if (starts || outranks(errors[i], worstInStretch)) {
+                worstInStretch = errors[i];
+                profile.scatter.back() = {references[i], targets[i]};
+            }
         }
     });
     for (AxisProfiler& axis : axes) profile.axes.push_back(axis.finish());
@@ -140,7 +152,10 @@ Profile profileOf(const ImageSource& source, const Progress& progress) {
             profile.clipped +=
                 std::ranges::count_if(targets, [&](double value) { return source.clipping->cuts(value); });
         }
-        if (source.reference) count(profile.reference, references), count(profile.error, errors);
+        if (source.reference) {
+            count(profile.reference, references);
+            count(profile.error, errors);
+        }
     });
     return profile;
 }

@@ -159,8 +159,10 @@ Slice::Slice(ImageSource source, SliceSpec spec, const Profile& profile, const P
                                                       Pyramid::toCell(targets[i]), paired ? error.cell(at) : 0, shown))
                 continue;
             shown = Pyramid::toCell(targets[i]);
-            if (paired)
-                reference.cell(at) = Pyramid::toCell(references[i]), error.cell(at) = Pyramid::toCell(errors[i]);
+            if (paired) {
+                reference.cell(at) = Pyramid::toCell(references[i]);
+                error.cell(at) = Pyramid::toCell(errors[i]);
+            }
         }
     });
     const std::array planes = {&reference, &target, &error, &clipped};
@@ -200,7 +202,9 @@ std::optional<Shape> Slice::indexAt(Cell cell) const {
         for (std::int64_t i = 0; i < count; ++i) {
             if (worst && !replaces(Pyramid::toCell(part(2)[i]), Pyramid::toCell(part(1)[i]), worstError, worstValue))
                 continue;
-            worst = position + i, worstError = Pyramid::toCell(part(2)[i]), worstValue = Pyramid::toCell(part(1)[i]);
+            worst = position + i;
+            worstError = Pyramid::toCell(part(2)[i]);
+            worstValue = Pyramid::toCell(part(1)[i]);
         }
     });
     return unravel(*worst, source_.target.shape());

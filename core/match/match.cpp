@@ -81,24 +81,40 @@ public:
     }
 
     Alignment run() {
+        // A match is never undone, and later passes build on it, so the surest evidence goes first. The inputs and the
+        // source lines need no other match.
         linkEnds(reference_.graph.inputs, target_.graph.inputs);
-        bySource(true);
-        bySource(false);
+        bySource(SourcePairs::OfOneKind);
+        bySource(SourcePairs::LastResults);
+
+        // Dataflow spreads those matches. It stops at a partition whose ops are not known, so then the outputs are
+        // pinned first, and values bridge the gaps from both sides before the order can guess wrongly.
         if (opaque_ > 0) linkEnds(reference_.graph.outputs, target_.graph.outputs);
-        forward(target_, reference_, false);
-        if (opaque_ > 0) forward(reference_, target_, false);
-        if (opaque_ > 0) forward(target_, reference_, true);
+        forward(target_, reference_, Likeness::NearlyEqual);
+        if (opaque_ > 0) {
+            forward(reference_, target_, Likeness::NearlyEqual);
+            forward(target_, reference_, Likeness::Best);
+        }
+
+        // The order is the weakest evidence. Each match that it makes lets the dataflow go on, in both directions.
         byOrder();
         linkEnds(reference_.graph.outputs, target_.graph.outputs);
         backward();
-        forward(target_, reference_, true);
-        forward(reference_, target_, true);
+        forward(target_, reference_, Likeness::Best);
+        forward(reference_, target_, Likeness::Best);
         backward();
         pairFamilies(reference_, target_, result_);
         return std::move(result_);
     }
 
 private:
+    enum class SourcePairs {
+        OfOneKind,    ///< ops of one kind from one line pair in order
+        LastResults,  ///< the last results of a line pair, which ties an op to the end of its decomposition
+    };
+    /// How alike two values must be for a match by values alone.
+    enum class Likeness { NearlyEqual, Best };
+
     bool linkRoots(int reference, int target, MatchBasis basis) {
         if (reference_.partnerRoot[reference] >= 0 || target_.partnerRoot[target] >= 0) return false;
         reference_.partnerRoot[reference] = target;
@@ -148,9 +164,8 @@ private:
         return mixHash(hashOf(kindOf(side.graph.nodes[node])), sized_ ? resultOf(side, node).count() : 0);
     }
 
-    /// With `exact`, ops of one kind from one line pair in order. Without, the last results of a line pair, which
-    /// ties an op to the end of its decomposition.
-    void bySource(bool exact) {
+    void bySource(SourcePairs pairs) {
+        const bool exact = pairs == SourcePairs::OfOneKind;
         std::unordered_map<Key, std::array<std::vector<int>, 2>> groups;
         std::vector<Key> order;
         for (const Skeleton* side : {&reference_, &target_}) {
@@ -233,8 +248,9 @@ private:
     }
 
     /// Ops of one kind that read matched values match. What names and dataflow cannot place is looked for by its
-    /// values: at first only near-equal ones will do, and in the `last` pass the best there is.
-    void forward(Skeleton& own, Skeleton& other, bool last) {
+    /// values.
+    void forward(Skeleton& own, Skeleton& other, Likeness likeness) {
+        const bool last = likeness == Likeness::Best;
         std::unordered_map<Key, std::deque<int>> readers;
         std::unordered_set<std::string_view> kinds;
         for (const int node : other.core) {

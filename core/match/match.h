@@ -43,7 +43,7 @@ inline bool isHidden(const Match& nodes, const Graph& reference, const Graph& ta
 /// The largest stored weight that a node reads, looking through ops on constants. None if it reads none.
 ValueId weightOf(const Graph& graph, const Node& node);
 
-/// Takes time about linear in the size of the graphs. docs/matching.md gives the method.
+/// Takes time about linear in the size of the graphs. docs/methods.md gives the method.
 Alignment align(const Graph& reference, const Graph& target);
 
 }  // namespace etscope

@@ -59,8 +59,10 @@ int OpaqueSearch::closest(const Tensor& result, int after, double limit, std::st
         const int root = roots[(start + tried) % roots.size()];
         if (other_.partnerRoot[root] >= 0 || (!op.empty() && other_.graph.nodes[values[root].producer].op != op))
             continue;
-        if (const double error = sampledError(values[other_.finalValue(root)].tensor, result); error < limit)
-            best = root, limit = error;
+        if (const double error = sampledError(values[other_.finalValue(root)].tensor, result); error < limit) {
+            best = root;
+            limit = error;
+        }
     }
     return best;
 }

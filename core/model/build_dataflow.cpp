@@ -150,7 +150,10 @@ private:
         const bool empty = planned.tensor.count() == 0;
         const ValueId value = flow_.addValue(
             {planned.tensor.over({}, nullptr), empty ? Value::Origin::Constant : Value::Origin::State, planned.text});
-        if (!empty) write(id, value), flow_.state.push_back({id, value});
+        if (!empty) {
+            write(id, value);
+            flow_.state.push_back({id, value});
+        }
         return value;
     }
 

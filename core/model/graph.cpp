@@ -211,13 +211,18 @@ private:
             shape.push_back(size ? *size : -1);
         }
         for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-            if (shape[axis] == -1) shape[axis] = 1, open.push_back(axis);
+            if (shape[axis] == -1) {
+                shape[axis] = 1;
+                open.push_back(axis);
+            }
         }
         if (open.size() == 1) shape[open[0]] = count / std::max<std::int64_t>(1, elementCount(shape));
         if (elementCount(shape) != count) return std::nullopt;
         if (open.size() == 1 && !items.empty() &&
-            std::holds_alternative<UnknownLiteral>(graph_.scalars[items[open[0]]]))
-            graph_.scalars[items[open[0]]] = shape[open[0]], solved_ = true;
+            std::holds_alternative<UnknownLiteral>(graph_.scalars[items[open[0]]])) {
+            graph_.scalars[items[open[0]]] = shape[open[0]];
+            solved_ = true;
+        }
         return shape;
     }
 

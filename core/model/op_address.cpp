@@ -12,7 +12,10 @@ namespace etscope {
 std::optional<OpAddress> OpAddress::parse(std::string_view text) {
     OpAddress address;
     const std::size_t mark = text.find('#');
-    if (mark != std::string_view::npos) address.method = text.substr(0, mark), text.remove_prefix(mark + 1);
+    if (mark != std::string_view::npos) {
+        address.method = text.substr(0, mark);
+        text.remove_prefix(mark + 1);
+    }
     if (text.empty()) return std::nullopt;
     if (contains("-0123456789", text.substr(0, 1))) {
         const std::size_t slash = std::min(text.find('/'), text.size());

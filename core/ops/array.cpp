@@ -68,7 +68,10 @@ Array strided(const Array& source, const Shape& shape, const Shape& strides, std
     Shape steps = {0};
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         if (shape[axis] == 1) continue;
-        if (sizes.back() > 1 && steps.back() != strides[axis] * shape[axis]) sizes.push_back(1), steps.push_back(0);
+        if (sizes.back() > 1 && steps.back() != strides[axis] * shape[axis]) {
+            sizes.push_back(1);
+            steps.push_back(0);
+        }
         sizes.back() *= shape[axis];
         steps.back() = strides[axis];
     }

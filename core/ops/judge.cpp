@@ -56,7 +56,8 @@ struct Residuals {
     double rawSignal = 0;
 
     void add(const Residuals& more) {
-        judged += more.judged, worst = std::max(worst, more.worst);
+        judged += more.judged;
+        worst = std::max(worst, more.worst);
         for (const auto sum : {&Residuals::squares, &Residuals::shifts, &Residuals::stretches, &Residuals::noisy,
                                &Residuals::error, &Residuals::signal, &Residuals::rawError, &Residuals::rawSignal})
             this->*sum += more.*sum;
@@ -103,9 +104,12 @@ std::optional<Residuals> plainResiduals(const double* expected, const double* no
     const Values allowed(noise, wanted.size());
     if (!std::isfinite(allowed.sum()) || allowed.minCoeff() <= 0) return std::nullopt;
     z /= allowed;
-    block.worst = z.abs().maxCoeff(), block.squares = z.square().sum(), block.shifts = z.sum();
+    block.worst = z.abs().maxCoeff();
+    block.squares = z.square().sum();
+    block.shifts = z.sum();
     for (Eigen::Index i = 0; i < z.size(); ++i) z[i] *= std::copysign(1.0, wanted[i] + 0.0);
-    block.stretches = z.sum(), block.noisy = static_cast<double>(z.size());
+    block.stretches = z.sum();
+    block.noisy = static_cast<double>(z.size());
     return block;
 }
 

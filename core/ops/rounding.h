@@ -8,7 +8,7 @@
 
 namespace etscope {
 
-/// How much a correct kernel that works in one dtype may round. docs/replay.md derives these formulas.
+/// How much a correct kernel that works in one dtype may round. docs/methods.md derives these formulas.
 struct Rounding {
     enum class Kernel {
         Naive,    ///< it sums in the tensor's own dtype, and takes the formula that is easiest to write

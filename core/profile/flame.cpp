@@ -64,7 +64,8 @@ std::vector<FlameFrame> flameOf(const TimeProfile& profile, const ProfileChange*
         const bool alone = !path.empty() && members[path] == 1;
         int parent = 0;
         const auto append = [&](FlameFrame frame) {
-            frame.parent = parent, frame.depth = frames[parent].depth + 1;
+            frame.parent = parent;
+            frame.depth = frames[parent].depth + 1;
             frames.push_back(std::move(frame));
         };
         std::size_t named = 0;
@@ -79,7 +80,8 @@ std::vector<FlameFrame> flameOf(const TimeProfile& profile, const ProfileChange*
                 append({.name = parseInteger(own) && parent > 0 ? frames[parent].name + "." + std::string(own)
                                                                 : std::string(own),
                         .module = std::string(module)});
-            parent = entry->second, named = end + 1;
+            parent = entry->second;
+            named = end + 1;
         }
         append(leaf.frame);
         if (alone && path.find_first_not_of("0123456789.", named) != std::string_view::npos)

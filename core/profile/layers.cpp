@@ -98,14 +98,18 @@ private:
         whole.backend = isPlaceholder(name)             ? "a delegate"
                         : backendOf(name).title.empty() ? std::string_view(name)
                                                         : backendOf(name).title;
-        whole.role = Role::Call, whole.name = "delegate call";
+        whole.role = Role::Call;
+        whole.name = "delegate call";
         const auto nodeInside = [&](InnerId inner) {
             return inGraph < 0 ? NodeId() : graph_.flow->find(inGraph, inner);
         };
         const std::span<const WorkItem> items = work_.in({run.method, step.instruction});
         for (const WorkItem& item : items) {
             place.items.push_back(addWork(item, whole, place, item.op ? nodeInside(item.op) : NodeId()));
-            if (item.basis == TimeBasis::Measured) whole.role = Role::Rest, whole.name = "call overhead";
+            if (item.basis == TimeBasis::Measured) {
+                whole.role = Role::Rest;
+                whole.name = "call overhead";
+            }
         }
         // With no time at all, the ops' sizes still say where the work is.
         for (const InnerId inner :
@@ -128,9 +132,13 @@ private:
                                                     .name = item.kind,
                                                     .backend = call.backend,
                                                     .source = item.source};
-            layer.basis = item.basis, layer.unit = unitOf(capture_, item);
+            layer.basis = item.basis;
+            layer.unit = unitOf(capture_, item);
             if (!item.op && item.source.hasModule) layer.traits = ruleOf(item.kind).traits;
-            if (!item.op && item.movesData) layer.traits = Trait::Copies, layer.atEdge = true;
+            if (!item.op && item.movesData) {
+                layer.traits = Trait::Copies;
+                layer.atEdge = true;
+            }
             if (!item.op) layer.macs = item.macs;
             if (!item.event) layer.samples = {0};
             index = addLayer(std::move(layer), node);

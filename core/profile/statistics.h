@@ -36,7 +36,7 @@ struct TimeChange {
 };
 
 /// The samples must be in the order of their runs. The interval holds with 95% confidence for all of `comparisons`
-/// such intervals at once. `averageOp` is the mean time of those ops. docs/timing.md gives the method.
+/// such intervals at once. `averageOp` is the mean time of those ops. docs/methods.md gives the method.
 TimeChange compareTimes(std::span<const double> reference, std::span<const double> target, std::size_t comparisons = 1,
                         double averageOp = 0);
 

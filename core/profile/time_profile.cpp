@@ -30,7 +30,8 @@ void rankLayers(TimeProfile& profile, const ProfileOptions& options) {
     std::stable_sort(layers.begin(), layers.end(),
                      [&](const TimedLayer& a, const TimedLayer& b) { return rank(a) < rank(b); });
     if (layers.empty()) return;
-    profile.basis = layers[0].basis, profile.unit = layers[0].unit;
+    profile.basis = layers[0].basis;
+    profile.unit = layers[0].unit;
     std::array<std::array<double, 2>, 3> inside{};  // by basis: unlinked, linked
     for (int i = static_cast<int>(layers.size()); i-- > 0;) {
         const TimedLayer& layer = layers[i];

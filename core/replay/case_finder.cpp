@@ -48,11 +48,13 @@ struct Distance {
         for (std::int64_t i = 0; i < count; ++i) {
             if (!std::isfinite(a[i]) || !std::isfinite(b[i])) continue;
             if (a[i] != 0 || b[i] != 0) gaps.push_back(std::abs(a[i] - b[i]));
-            a[kept] = a[i], b[kept++] = b[i];
+            a[kept] = a[i];
+            b[kept++] = b[i];
         }
         if (kept == 0 && count > 0 && !identical(predicted, logged)) of.fill(INFINITY);
         if (gaps.empty()) return;
-        a.resize(kept), b.resize(kept);
+        a.resize(kept);
+        b.resize(kept);
         const auto size = static_cast<double>(kept);
         const double spread = spreadOf(a);
         for (auto* values : {&a, &b, &gaps}) std::sort(values->begin(), values->end());
@@ -75,7 +77,8 @@ bool sharesValues(const Tensor& expected, const Tensor& logged) {
         const double wanted = expected.at(i);
         if (wanted == 0 || !(std::abs(logged.at(i) - wanted) <= roundedTwice(logged.dtype()) * std::abs(wanted)))
             continue;
-        ++equal, shared.insert(logged.at(i));
+        ++equal;
+        shared.insert(logged.at(i));
     }
     return shared.size() >= enough && 5 * equal >= count;
 }

@@ -54,7 +54,10 @@ int CaseSketches::nearest(const Run& run) const {
     double least = INFINITY;
     for (int index = 0; index < std::ssize(sketches_); ++index) {
         const double gap = sumOfGaps(sketches_[index].start, own, 64, least);
-        if (gap < least && !sketches_[index].start.empty()) best = index, least = gap;
+        if (gap < least && !sketches_[index].start.empty()) {
+            best = index;
+            least = gap;
+        }
     }
     return best;
 }

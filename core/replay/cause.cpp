@@ -42,9 +42,12 @@ public:
         }
         double noiseSquares = 0;
         double errorSquares = 0;
-        for (const std::size_t i : finite_)
-            noiseSquares += noise_[i] * noise_[i], errorSquares += residual(i) * residual(i);
-        noiseSquares_ = noiseSquares, errorSquares_ = errorSquares;
+        for (const std::size_t i : finite_) {
+            noiseSquares += noise_[i] * noise_[i];
+            errorSquares += residual(i) * residual(i);
+        }
+        noiseSquares_ = noiseSquares;
+        errorSquares_ = errorSquares;
         loss_ = lossOf([&](std::size_t i) { return expected.values[i]; });
     }
 
@@ -184,7 +187,8 @@ private:
             const std::array values = {expected_.values[i], actual_[i]};
             for (const int side : {0, 1}) {
                 squares[side] += values[side] * values[side];
-                low[side] = std::min(low[side], values[side]), high[side] = std::max(high[side], values[side]);
+                low[side] = std::min(low[side], values[side]);
+                high[side] = std::max(high[side], values[side]);
             }
         }
         const double most = std::max({std::abs(std::sqrt(squares[0]) - std::sqrt(squares[1])),
@@ -212,7 +216,10 @@ private:
         Array squeezed = expected_;
         squeezed.shape.clear();
         for (int axis = 0; axis < expected_.rank(); ++axis) {
-            if (expected_.shape[axis] > 1) axes.push_back(axis), squeezed.shape.push_back(expected_.shape[axis]);
+            if (expected_.shape[axis] > 1) {
+                axes.push_back(axis);
+                squeezed.shape.push_back(expected_.shape[axis]);
+            }
         }
         Shape order(axes.size());
         std::iota(order.begin(), order.end(), 0);
@@ -249,7 +256,10 @@ private:
     std::optional<Cause> saturated() const {
         double low = INFINITY;
         double high = -INFINITY;
-        for (const std::size_t i : finite_) low = std::min(low, actual_[i]), high = std::max(high, actual_[i]);
+        for (const std::size_t i : finite_) {
+            low = std::min(low, actual_[i]);
+            high = std::max(high, actual_[i]);
+        }
         const auto clamped = [&](std::size_t i) { return std::clamp(expected_.values[i], low, high); };
         const auto above = std::count_if(finite_.begin(), finite_.end(),
                                          [&](std::size_t i) { return expected_.values[i] > high && isBad(i); });
@@ -274,8 +284,11 @@ private:
         for (const std::size_t i : finite_) {
             const double weight = exact ? 1 / (noiseAt(i) * noiseAt(i)) : 1;
             const double wanted = expected_.values[i];
-            weights += weight, x += weight * wanted, y += weight * residual(i);
-            xx += weight * wanted * wanted, xy += weight * wanted * residual(i);
+            weights += weight;
+            x += weight * wanted;
+            y += weight * residual(i);
+            xx += weight * wanted * wanted;
+            xy += weight * wanted * residual(i);
         }
         const double slope = (weights * xy - x * y) / (weights * xx - x * x);
         struct Line {

@@ -193,9 +193,11 @@ private:
                     box.end[rank_ - 1] = std::min(box.begin[rank_ - 1] + width, shape_[rank_ - 1]);
                     if (candidate.cause.region.size() < 1024) candidate.cause.region.push_back(box);
                 }
-                if (auto found =
-                        tested(candidate, [&](const BadElement& element) { return filled[corner(element)] >= enough; }))
-                    best = found, bestArea = height * width;
+                if (auto found = tested(candidate,
+                                        [&](const BadElement& element) { return filled[corner(element)] >= enough; })) {
+                    best = found;
+                    bestArea = height * width;
+                }
             }
         }
         return best;

@@ -9,7 +9,7 @@
 namespace etscope {
 
 /// What a correct device may make of each op, in one pass through some nodes. The spread of a few such passes is the
-/// noise to allow for. docs/replay.md gives the method.
+/// noise to allow for. docs/methods.md gives the method.
 class Disturbance {
 public:
     /// Each seed from 1 up gives another sample, the same on every platform.

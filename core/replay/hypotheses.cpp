@@ -126,7 +126,10 @@ private:
                     if (fits({node}, variant.run)) found_.push_back({{node}, cause});
                     if (together && changes(variant, node)) affected.push_back(node);
                 }
-                if (!affected.empty()) found_.resize(before), found_.push_back({affected, cause});
+                if (!affected.empty()) {
+                    found_.resize(before);
+                    found_.push_back({affected, cause});
+                }
                 if (found_.size() > before) break;
             }
         }

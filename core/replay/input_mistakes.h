@@ -9,7 +9,7 @@
 #include "core/model/graph.h"
 #include "core/ops/array.h"
 
-// What an app makes of an input by mistake. docs/blame.md lists the mistakes.
+// What an app makes of an input by mistake. docs/verdicts.md lists the mistakes.
 namespace etscope {
 
 struct InputMistake {

@@ -150,7 +150,10 @@ public:
                 arrays_[output] = std::move(results[i]);
             }
             for (const ValueId input : node.inputs) {
-                if (plan_.lastUse_.at(input) == id) arrays_.erase(input), views_.erase(input);
+                if (plan_.lastUse_.at(input) == id) {
+                    arrays_.erase(input);
+                    views_.erase(input);
+                }
             }
         }
         for (std::size_t i = 0; i < finished.size(); ++i) {

@@ -10,7 +10,7 @@
 namespace etscope {
 
 /// The TABLE in which TOSA looks up a function of 16 bits. It has an entry for every 128th input, and draws straight
-/// lines between them. docs/delegates.md says what that costs.
+/// lines between them. docs/replay.md says what that costs.
 class WideTable {
 public:
     static constexpr int entryCount = 513;

@@ -132,7 +132,11 @@ std::string artifactsJson(const ArtifactListing& listing) {
             out.field("path", item.path.string());
             if (!item.part.empty()) out.field("part", item.part);
             out.field("entries", item.entries);
-            item.problem.empty() ? out.field("summary", item.summary) : out.field("error", item.problem);
+            if (item.problem.empty()) {
+                out.field("summary", item.summary);
+            } else {
+                out.field("error", item.problem);
+            }
             out.objects("links", linksTo(listing, index), [&](const ArtifactLink* link) {
                 out.field("instruction", link->instruction);
                 out.field("strength", strengthOf(link->exact));

@@ -63,7 +63,9 @@ std::string bisectionJson(const Bisection& bisection) {
         out.object("bisect", [&] {
             out.field("end", bisectionEnds[static_cast<std::size_t>(bisection.end)]);
             out.field("summary", bisectionSentence(bisection));
-            out.field("captures", std::vector<std::string>(bisection.captures.begin(), bisection.captures.end()));
+            std::vector<std::string> captures;
+            for (const Path& capture : bisection.captures) captures.push_back(capture.string());
+            out.field("captures", captures);
             out.field("capture", bisection.analysis.setup.target.path.string());
             const Capture& capture = *bisection.analysis.diagnosis.target->capture;
             if (const std::optional<OpRef> op = bisection.op()) {

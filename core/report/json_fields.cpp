@@ -2,9 +2,9 @@
 
 namespace etscope {
 
-std::span<const JsonFields> jsonFields() {
+std::span<const DescribedFields> jsonFields() {
     // clang-format off
-    static constexpr JsonFields rows[] = {
+    static constexpr DescribedFields rows[] = {
         {"Every command", "schema", "1. Numbers that are not finite are the strings \"inf\", \"-inf\" and \"nan\", and what is not known is null. Times are in the dump's ticks"},
         {"", "error", "Why the command cannot run, or has no verdict"},
         {"", "findings", "Each has a code, a severity and a message, and where they apply a fix, a run, an instruction and a side"},

@@ -83,7 +83,9 @@ std::vector<TimeTotal> totalsOf(const TimeProfile& profile, TotalBy by) {
     std::map<std::string, TimeTotal> sums;
     const auto add = [&](std::string_view name, const TimedLayer& layer) {
         TimeTotal& total = sums[std::string(name)];
-        total.name = name, total.time += layer.p50, ++total.layers;
+        total.name = name;
+        total.time += layer.p50;
+        ++total.layers;
     };
     for (const TimedLayer& layer : profile.counted()) {
         if (by == TotalBy::Kind) add(layer.name, layer);

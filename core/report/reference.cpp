@@ -21,7 +21,7 @@ std::string referenceItem(std::string_view names, std::string_view meaning) {
 
 std::string fieldReference() {
     std::string text;
-    for (const JsonFields& row : jsonFields()) {
+    for (const DescribedFields& row : jsonFields()) {
         if (!row.place.empty()) text += fmt::format("{}## {}\n\n", text.empty() ? "" : "\n", row.place);
         text += referenceItem(row.names, row.meaning);
     }

@@ -366,7 +366,10 @@ Subject MatrixFile::subjectOf(const Path& target, Subject given) const {
                 fitting.push_back({model.name, name});
         }
     }
-    if (fitting.size() == 1) given.model = fitting[0].model, given.device = fitting[0].device;
+    if (fitting.size() == 1) {
+        given.model = fitting[0].model;
+        given.device = fitting[0].device;
+    }
     std::ranges::copy(device(given.device).tags, std::back_inserter(given.tags));
     return given;
 }

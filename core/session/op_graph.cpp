@@ -45,7 +45,11 @@ public:
             inputs_[graph_.inputs[slot]] = add({Kind::Input, fmt::format("input {}", slot)});
         for (int step = 0; step < std::ssize(graph_.run->steps); ++step) addStep(step);
         progress.check();
-        graph_.hasDataflow ? linkByDataflow() : linkByOrder();
+        if (graph_.hasDataflow) {
+            linkByDataflow();
+        } else {
+            linkByOrder();
+        }
         for (int slot = 0; slot < std::ssize(graph_.outputs) && graph_.hasDataflow; ++slot) addOutput(slot);
         if (graph_.hasDataflow) houseOpsWithoutModule();
         if (feeding >= 0) keepOnlyWhatFeeds(feeding);

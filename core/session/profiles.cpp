@@ -19,7 +19,10 @@ std::shared_ptr<const ProfileReport> profileDocument(const Document& document, c
     };
     const auto optionsFor = [&](const LoadedSide& side, std::optional<int> run) {
         ProfileOptions chosen{.peakMacs = options.peakMacs, .peakBytes = options.peakBytes};
-        if (side.ran()) chosen.run = run, chosen.study = side.study.get();
+        if (side.ran()) {
+            chosen.run = run;
+            chosen.study = side.study.get();
+        }
         return chosen;
     };
     const LoadedSide& target = *document.sides[Target];

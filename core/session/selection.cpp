@@ -46,24 +46,32 @@ public:
     void build() {
         const int step = steps_[side_];
         selection_.suspect = suspectShownBy(document_.rows, selection_.row);
-        if (!moved_ && row_.tensors) selection_.figures = *row_.tensors, selection_.output = row_.output;
+        if (!moved_ && row_.tensors) {
+            selection_.figures = *row_.tensors;
+            selection_.output = row_.output;
+        }
         for (const OutputPair& output :
              moved_&& row_.output ? std::span(moved_->outputs) : std::span<const OutputPair>()) {
-            if (output.tensors.slot == row_.instruction)
-                selection_.figures = output.tensors, selection_.output = &output;
+            if (output.tensors.slot == row_.instruction) {
+                selection_.figures = output.tensors;
+                selection_.output = &output;
+            }
         }
         if (row_.kind != OpRow::Kind::Op) {
             const std::span<const Tensor> outputs = graphs_[Target]->run->outputs;
-            selection_.figures
-                ? addPair(row_.name, *selection_.figures)
-                : addAlone(row_.name, row_.instruction < std::ssize(outputs) ? outputs[row_.instruction] : Tensor());
+            if (selection_.figures) {
+                addPair(row_.name, *selection_.figures);
+            } else {
+                addAlone(row_.name, row_.instruction < std::ssize(outputs) ? outputs[row_.instruction] : Tensor());
+            }
             if (step >= 0) (row_.weight ? selection_.consumers : selection_.producers) = rowsOf({step});
             return;
         }
         if (step < 0) return;
         for (const Side side : bothSides) findNode(side);
         const Graph& graph = *graphs_[side_];
-        if (!row_.node.empty()) return nodes_[side_] ? describeInner(graph, *nodes_[side_]) : describeRecorded(graph);
+        if (!row_.node.empty() && nodes_[side_]) return describeInner(graph, *nodes_[side_]);
+        if (!row_.node.empty()) return describeRecorded(graph);
         addOutputs(graph, graph.steps[step].outputs);
         if (nodes_[side_]) addQuantiserChoices(selection_, graph, *nodes_[side_], progress_);
         addInputs(graph, graph.steps[step].inputs);
@@ -78,9 +86,11 @@ public:
                 return side_ == Target && pair.name == logged.name && pair.op.run == selection_.runs[Target] &&
                        pair.op.step == step;
             });
-            paired == pairs.end() || selection_.tensors.size() >= mostTensors
-                ? addAlone("backend: " + logged.name, logged.tensor)
-                : addPair("backend: " + logged.name, paired->tensors);
+            if (paired == pairs.end() || selection_.tensors.size() >= mostTensors) {
+                addAlone("backend: " + logged.name, logged.tensor);
+            } else {
+                addPair("backend: " + logged.name, paired->tensors);
+            }
         }
         selection_.producers = rowsOf(graph.flow->producersOf(step));
         selection_.consumers = rowsOf(graph.flow->consumersOf(step));

@@ -84,7 +84,11 @@ std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpo
             if (purpose == Purpose::Alone) {
                 planRunsWithInputs(capture, method);
             } else {
-                capture.program ? planRun(capture, method) : planRecordedRun(capture, method);
+                if (capture.program) {
+                    planRun(capture, method);
+                } else {
+                    planRecordedRun(capture, method);
+                }
             }
         } catch (const Error& error) {
             fail("{}: {}.", capture.files.record.string(), error.what());

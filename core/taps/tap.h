@@ -3,7 +3,7 @@
 #include "core/model/op_address.h"
 #include "core/taps/sites.h"
 
-// Rewrites a program so that inner values are further outputs. docs/programs.md gives the method.
+// Rewrites a program so that inner values are further outputs. docs/methods.md gives the method.
 namespace etscope {
 
 struct TapChoice {

@@ -39,7 +39,10 @@ struct Totals : BlockTotals {
         squaredTarget += later.squaredTarget;
         product += later.product;
         const auto keepLarger = [](double& value, std::int64_t& at, double other, std::int64_t otherAt) {
-            if (other > value || (other == value && otherAt >= 0 && otherAt < at)) value = other, at = otherAt;
+            if (other > value || (other == value && otherAt >= 0 && otherAt < at)) {
+                value = other;
+                at = otherAt;
+            }
         };
         keepLarger(maxAbs, maxAbsAt, later.maxAbs, later.maxAbsAt);
         keepLarger(maxRel, maxRelAt, later.maxRel, later.maxRelAt);
@@ -48,7 +51,10 @@ struct Totals : BlockTotals {
         mismatches += later.mismatches;
         zeroReferences += later.zeroReferences;
         finite += later.finite;
-        for (const int side : {0, 1}) nans[side] += later.nans[side], infs[side] += later.infs[side];
+        for (const int side : {0, 1}) {
+            nans[side] += later.nans[side];
+            infs[side] += later.infs[side];
+        }
         nonFiniteMismatches += later.nonFiniteMismatches;
         refusedNonFinite += later.refusedNonFinite;
         for (const auto first : {&Totals::firstNanMismatch, &Totals::firstInfMismatch}) {
@@ -133,8 +139,10 @@ private:
             const double r = r_[i];
             const double t = t_[i];
             if (std::isfinite(r) && std::isfinite(t)) continue;
-            block.nans[0] += std::isnan(r), block.nans[1] += std::isnan(t);
-            block.infs[0] += std::isinf(r), block.infs[1] += std::isinf(t);
+            block.nans[0] += std::isnan(r);
+            block.nans[1] += std::isnan(t);
+            block.infs[0] += std::isinf(r);
+            block.infs[1] += std::isinf(t);
             block.refusedNonFinite += !tolerance_.accepts(r, t);
             if (r != t && !(std::isnan(r) && std::isnan(t))) {
                 ++block.nonFiniteMismatches;
@@ -218,8 +226,10 @@ Totals compareQuickly(const Tensor& reference, const Tensor& target, const Toler
     };
     const Totals absolute = again(totals.maxAbsAt);
     const Totals relative = again(totals.maxRelAt);
-    totals.maxAbs = absolute.maxAbs, totals.maxAbsAt = absolute.maxAbsAt;
-    totals.maxRel = relative.maxRel, totals.maxRelAt = relative.maxRelAt;
+    totals.maxAbs = absolute.maxAbs;
+    totals.maxAbsAt = absolute.maxAbsAt;
+    totals.maxRel = relative.maxRel;
+    totals.maxRelAt = relative.maxRelAt;
     return totals;
 }
 

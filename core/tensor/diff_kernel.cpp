@@ -57,8 +57,16 @@ BlockTotals totalsOf(const double* reference, const double* target, std::size_t 
         }
         std::size_t row = 0;
         const auto keep = [&](auto vector) HWY_ATTR { hn::StoreU(vector, d, lanes[row++].data() + lane); };
-        keep(absError), keep(squaredError), keep(relError), keep(squaredR), keep(squaredT), keep(product);
-        keep(maxAbs), keep(maxRel), keep(passingAtol), keep(passingRtol);
+        keep(absError);
+        keep(squaredError);
+        keep(relError);
+        keep(squaredR);
+        keep(squaredT);
+        keep(product);
+        keep(maxAbs);
+        keep(maxRel);
+        keep(passingAtol);
+        keep(passingRtol);
         totals.mismatches += static_cast<std::int64_t>(mismatches);
         totals.zeroReferences += static_cast<std::int64_t>(zeroReferences);
     }

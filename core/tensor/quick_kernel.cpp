@@ -75,7 +75,12 @@ HWY_NOINLINE void addSums(const std::uint8_t* reference, const std::uint8_t* tar
         }
         std::size_t row = AbsError;
         const auto keep = [&](auto vector) HWY_ATTR { hn::StoreU(vector, d, lanes[row++].data() + lane); };
-        keep(absError), keep(squaredError), keep(squaredR), keep(squaredT), keep(rTimesGap), keep(maxAbs);
+        keep(absError);
+        keep(squaredError);
+        keep(squaredR);
+        keep(squaredT);
+        keep(rTimesGap);
+        keep(maxAbs);
         keep(hn::ConvertTo(d, zeros));
     }
 }
@@ -117,8 +122,12 @@ HWY_NOINLINE void addTests(const std::uint8_t* reference, const std::uint8_t* ta
         }
         std::size_t row = RelError;
         const auto keep = [&](auto vector) HWY_ATTR { hn::StoreU(vector, d, lanes[row++].data() + lane); };
-        keep(relError), keep(maxRel), keep(passingAtol), keep(passingRtol);
-        keep(hn::ConvertTo(d, surely)), keep(hn::ConvertTo(d, perhaps));
+        keep(relError);
+        keep(maxRel);
+        keep(passingAtol);
+        keep(passingRtol);
+        keep(hn::ConvertTo(d, surely));
+        keep(hn::ConvertTo(d, perhaps));
     }
 }
 

@@ -47,7 +47,9 @@ std::array<double, 3> softmaxSums(const float* a, const float* b, std::size_t co
             const auto other = hn::Exp(d, hn::Sub(y, hn::Set(d, topB)));
             curve = hn::IfThenElse(far, hn::Sub(hn::Sub(other, weight), weighted), curve);
         }
-        weights = hn::Add(weights, weight), gaps = hn::Add(gaps, weighted), curves = hn::Add(curves, curve);
+        weights = hn::Add(weights, weight);
+        gaps = hn::Add(gaps, weighted);
+        curves = hn::Add(curves, curve);
     }
     return {hn::GetLane(hn::SumOfLanes(d, weights)), hn::GetLane(hn::SumOfLanes(d, gaps)),
             hn::GetLane(hn::SumOfLanes(d, curves))};
@@ -59,11 +61,16 @@ double exponentiate(const double* scores, std::size_t count, double* out) {
     const std::size_t whole = count / lanes * lanes;
     auto tops = hn::Set(d, -HUGE_VAL);
     auto sums = hn::Zero(d);
-    for (std::size_t i = 0; i < whole; i += lanes)
-        tops = hn::Max(tops, hn::LoadU(d, scores + i)), sums = hn::Add(sums, hn::LoadU(d, scores + i));
+    for (std::size_t i = 0; i < whole; i += lanes) {
+        tops = hn::Max(tops, hn::LoadU(d, scores + i));
+        sums = hn::Add(sums, hn::LoadU(d, scores + i));
+    }
     double top = hn::GetLane(hn::MaxOfLanes(d, tops));
     double sum = hn::GetLane(hn::SumOfLanes(d, sums));
-    for (std::size_t i = whole; i < count; ++i) top = std::max(top, scores[i]), sum += scores[i];
+    for (std::size_t i = whole; i < count; ++i) {
+        top = std::max(top, scores[i]);
+        sum += scores[i];
+    }
     // Without vector instructions, the largest of infinities below zero comes out as the lowest number.
     if (std::isnan(sum) || std::abs(top) >= std::numeric_limits<double>::max()) return NAN;
     for (std::size_t i = 0; i < whole; i += lanes)

@@ -26,8 +26,10 @@ void transpose(const std::uint8_t* from, std::int64_t stride, std::int64_t rows,
             __builtin_prefetch(at(rows - 1, column + ahead));
         for (std::int64_t row = 0; row < wholeRows; row += 4) {
             Four a, b, c, d;
-            std::memcpy(&a, at(row, column), sizeof a), std::memcpy(&b, at(row, column + 1), sizeof b);
-            std::memcpy(&c, at(row, column + 2), sizeof c), std::memcpy(&d, at(row, column + 3), sizeof d);
+            std::memcpy(&a, at(row, column), sizeof a);
+            std::memcpy(&b, at(row, column + 1), sizeof b);
+            std::memcpy(&c, at(row, column + 2), sizeof c);
+            std::memcpy(&d, at(row, column + 3), sizeof d);
             const Four low = __builtin_shufflevector(a, b, 0, 4, 1, 5),
                        high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
             const Four nextLow = __builtin_shufflevector(c, d, 0, 4, 1, 5),
@@ -35,10 +37,10 @@ void transpose(const std::uint8_t* from, std::int64_t stride, std::int64_t rows,
             const auto store = [&](int i, Four values) {
                 std::memcpy(to + (row + i) * rowBytes + column * size, &values, sizeof values);
             };
-            store(0, __builtin_shufflevector(low, nextLow, 0, 1, 4, 5)),
-                store(1, __builtin_shufflevector(low, nextLow, 2, 3, 6, 7));
-            store(2, __builtin_shufflevector(high, nextHigh, 0, 1, 4, 5)),
-                store(3, __builtin_shufflevector(high, nextHigh, 2, 3, 6, 7));
+            store(0, __builtin_shufflevector(low, nextLow, 0, 1, 4, 5));
+            store(1, __builtin_shufflevector(low, nextLow, 2, 3, 6, 7));
+            store(2, __builtin_shufflevector(high, nextHigh, 0, 1, 4, 5));
+            store(3, __builtin_shufflevector(high, nextHigh, 2, 3, 6, 7));
         }
     }
     for (std::int64_t row = 0; row < rows; ++row) {

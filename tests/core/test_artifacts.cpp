@@ -205,7 +205,9 @@ private slots:
 
     void readsVgf() {
         std::string file = "VGF1" + std::string(140, '\0');
-        file[9] = 4, file[16] = '\x80', file[24] = 16;
+        file[9] = 4;
+        file[16] = '\x80';
+        file[24] = 16;
         const TempFolder folder;
         QCOMPARE(column(readArtifacts({folder.write("a.vgf", file)}).items.at(0).sections[0], "bytes"), "16 0 0 0");
         VERIFY_CONTAINS(readArtifacts({folder.write("a.vgf", file.substr(0, 140))}).items.at(0).problem,

@@ -97,8 +97,10 @@ TensorDiff plainDiff(const Pair& pair) {
         const double r = reference[i];
         const double t = target[i];
         d.mismatches += !pair.tolerance.accepts(r, t);
-        d.referenceNans += std::isnan(r), d.referenceInfs += std::isinf(r);
-        d.targetNans += std::isnan(t), d.targetInfs += std::isinf(t);
+        d.referenceNans += std::isnan(r);
+        d.referenceInfs += std::isinf(r);
+        d.targetNans += std::isnan(t);
+        d.targetInfs += std::isinf(t);
         if (!std::isfinite(r) || !std::isfinite(t)) {
             if (r == t || (std::isnan(r) && std::isnan(t))) continue;
             ++d.nonFiniteMismatches;
@@ -108,12 +110,25 @@ TensorDiff plainDiff(const Pair& pair) {
         }
         const double error = std::abs(t - r);
         const double rel = error == 0 ? 0 : error / std::abs(r);
-        if (error > d.maxAbs) d.maxAbs = error, d.maxAbsAt = i;
-        if (rel > d.maxRel) d.maxRel = rel, d.maxRelAt = i;
+        if (error > d.maxAbs) {
+            d.maxAbs = error;
+            d.maxAbsAt = i;
+        }
+        if (rel > d.maxRel) {
+            d.maxRel = rel;
+            d.maxRelAt = i;
+        }
         const long double wide = r;
-        finite += 1, l1 += error, squares += (t - wide) * (t - wide);
-        rr += wide * r, tt += static_cast<long double>(t) * t, rt += wide * t;
-        if (r != 0) nonZero += 1, rels += rel;
+        finite += 1;
+        l1 += error;
+        squares += (t - wide) * (t - wide);
+        rr += wide * r;
+        tt += static_cast<long double>(t) * t;
+        rt += wide * t;
+        if (r != 0) {
+            nonZero += 1;
+            rels += rel;
+        }
     }
     d.finiteMaxAbs = d.maxAbs;
     d.finiteSnrDb = d.snrDb = static_cast<double>(10 * std::log10(rr / squares));

@@ -1,10 +1,10 @@
-#include <QTest>
 #include <QRegularExpression>
+#include <QTest>
+#include "core/report/json_fields.h"
 #include "tests/support/command.h"
 #include "tests/support/expect.h"
 #include "tests/support/suite.h"
 #include "tests/support/temp_folder.h"
-#include "core/report/json_fields.h"
 
 using namespace etscope;
 using namespace etscope::test;
@@ -123,12 +123,13 @@ private slots:
 
     void theReferenceListsNoFieldThatTheCodeLacks() {
         std::string code;
-        for (const std::string folder : {"core/report", "core/gate", "core/formats/executorch", "app/cli", "app/cli/commands"}) {
+        for (const std::string folder :
+             {"core/report", "core/gate", "core/profile", "core/formats/executorch", "app/cli", "app/cli/commands"}) {
             for (const Path& file : filesIn(dataPath("../../" + folder))) {
                 if (file.filename() != "json_fields.cpp") code += contentOf(file);
             }
         }
-        for (const JsonFields& row : jsonFields()) {
+        for (const DescribedFields& row : jsonFields()) {
             for (const std::string_view field : split(row.names, ' ')) {
                 // The writers put the side's name before some fields.
                 const std::string rest = replaced(replaced(std::string(field), "reference_", "_"), "target_", "_");

@@ -147,7 +147,8 @@ private slots:
         createFolder(folder / "r");
         folder.write("r/report.md", "new");
         // Version 1 of the list. The checksum is that of "a".
-        folder.write("outside", "a"), folder.write("r/inside", "a");
+        folder.write("outside", "a");
+        folder.write("r/inside", "a");
         folder.write("r/.etscope-report", "etscope-files 1\ne8b7be43-1 ../outside\ne8b7be43-1 inside\n");
         writeSet(folder / "r", {});
         QVERIFY((filesUnder(folder / "r") == FileContents{{"report.md", "new"}}) &&

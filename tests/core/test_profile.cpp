@@ -96,7 +96,10 @@ private slots:
             std::vector<int> truth;
             for (int op = 0; op < 12; ++op) {
                 ops += static_cast<char>('a' + random() % 3);
-                if (random() % 4 > 0) events += ops.back(), truth.push_back(op);
+                if (random() % 4 > 0) {
+                    events += ops.back();
+                    truth.push_back(op);
+                }
             }
             const std::vector<int> found = pair(events, ops);
             for (std::size_t i = 0; i < found.size(); ++i) QVERIFY(found[i] == truth[i] || found[i] == -1);

@@ -100,7 +100,8 @@ private Q_SLOTS:
             for (double& value : b) value = static_cast<float>(value + 2 + noise * random.normal());
             // Both sides rule out some choices, and two share the first place.
             for (std::size_t at = 5; at < a.size(); at += 97) a[at] = b[at] = -HUGE_VAL;
-            a[3100] = a[3300] = 30, b[3100] = b[3300] = 32;
+            a[3100] = a[3300] = 30;
+            b[3100] = b[3300] = 32;
             const Agreement exact =
                 agreementOf(Tensor::owning(DType::Float64, shape, a), Tensor::owning(DType::Float64, shape, b));
             const Tensor left = Tensor::owning(DType::Float32, shape, std::vector<float>(a.begin(), a.end()));
@@ -249,7 +250,9 @@ private Q_SLOTS:
             });
             QCOMPARE(sum.load(), 2U * 190 * 435);
             const auto failing = [](std::size_t) {
-                parallelFor(9, [](std::size_t i) { i == 7 ? fail("seven") : void(); });
+                parallelFor(9, [](std::size_t i) {
+                    if (i == 7) fail("seven");
+                });
             };
             VERIFY_FAILS(parallelFor(4, failing), "seven");
         }

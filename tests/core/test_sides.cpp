@@ -252,8 +252,11 @@ private slots:
         for (const int change : {0, 1, 2}) {
             const TempFolder folder(capturePath("cnn-fp16-stock"));
             const std::string buffer = contentOf(folder / "debug_output.bin");
-            change == 0 ? folder.remove("model.bpte")
-                        : void(folder.write("debug_output.bin", change == 1 ? buffer.substr(2) : "ab" + buffer));
+            if (change == 0) {
+                folder.remove("model.bpte");
+            } else {
+                folder.write("debug_output.bin", change == 1 ? buffer.substr(2) : "ab" + buffer);
+            }
             const CaptureHandle capture = loadCapture({folder.path()});
             VERIFY_CONTAINS(findingOf(capture->findings, FindingCode::NotRecovered).message,
                             change == 0 ? "only the program" : "do not add up");

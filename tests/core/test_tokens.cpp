@@ -119,7 +119,8 @@ private slots:
             QVERIFY(std::abs(steps[i]["kl"].number().value_or(NAN) - kl) < 1e-9);
             const auto best = [&](Side side) { return std::ranges::max_element(sides[side]) - sides[side].begin(); };
             QVERIFY(steps[i]["target"]["choices"].items().at(0)["token"].integer() == best(Target));
-            sum += kl, agreeing += best(Reference) == best(Target) ? 1 : 0;
+            sum += kl;
+            agreeing += best(Reference) == best(Target) ? 1 : 0;
         }
         QVERIFY(std::abs(tokens["mean_kl"].number().value_or(NAN) - sum / 15) < 1e-9);
         QCOMPARE(tokens["top1"].number().value_or(NAN), agreeing / 15);

@@ -97,7 +97,10 @@ void readAsRecord(Bytes bytes) {
     if (!looksLikeZip(bytes)) return void(readExportGraph(asText(bytes)));
     const FileHandle file = inMemory(bytes);
     const Record record(file->bytes(), file);
-    for (const auto& method : record.methods()) record.graph(method.first), touch(*record.weights(method.first));
+    for (const auto& method : record.methods()) {
+        record.graph(method.first);
+        touch(*record.weights(method.first));
+    }
     record.notes();
     if (record.hasReferenceOutputs()) touch(record.referenceOutputs());
 }
@@ -182,8 +185,11 @@ void readAsCapture(Bytes bytes) {
     if (!reference) reference = study(joined[bytes[0] % joined.size()]);
     createFolder(scratch() / "capture");
     const Path record = bytes[0] < 128 ? reference->capture->files.record : Path();
-    record.empty() ? scratch().remove("capture/etrecord.bin")
-                   : void(saved("capture/etrecord.bin", mapFile(record)->bytes()));
+    if (record.empty()) {
+        scratch().remove("capture/etrecord.bin");
+    } else {
+        saved("capture/etrecord.bin", mapFile(record)->bytes());
+    }
     bytes = bytes.subspan(1);
     for (const std::string part : parts) {
         if (bytes.size() < 4) fail("cut short");
@@ -298,7 +304,11 @@ const std::vector<FuzzTarget>& fuzzTargets() {
         {"program", readAsProgram,
          files({"runs/small/model.bpte", "runs/external", "runs/branch", "runs/small-fp16-xnnpack/model.bpte"})},
         {"record", readAsRecord, records},
-        {"archive", [](Bytes bytes) { looksLikeArchive(bytes), unpackArchive(bytes); },
+        {"archive",
+         [](Bytes bytes) {
+             looksLikeArchive(bytes);
+             unpackArchive(bytes);
+         },
          files({"packed/attached.zip", "packed/linked.tar.gz"})},
         {"taps", [](Bytes bytes) { readTaps(bytes); }, files({"packed/tapped.tar.gz/tapped-healthy/taps.json"})},
         {"tokenizer",
@@ -329,7 +339,9 @@ const std::vector<FuzzTarget>& fuzzTargets() {
         {"gpu-trace", readAsArtifact, files({"traces"})},
         {"log",
          [](Bytes bytes) {
-             readRunnerLog(readText(bytes)), readMismatchLogs(readText(bytes)), looksLikeRunnerLog(bytes);
+             readRunnerLog(readText(bytes));
+             readMismatchLogs(readText(bytes));
+             looksLikeRunnerLog(bytes);
          },
          logs},
         {"runtime-log",

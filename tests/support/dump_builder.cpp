@@ -159,7 +159,11 @@ std::string DumpBuilder::dump(bool sizePrefix) const {
                                                 entries.empty() ? nullptr : &entries));
     }
     const auto root = now::CreateDumpDirect(out, 0, &blocks);
-    sizePrefix ? now::FinishSizePrefixedDumpBuffer(out, root) : now::FinishDumpBuffer(out, root);
+    if (sizePrefix) {
+        now::FinishSizePrefixedDumpBuffer(out, root);
+    } else {
+        now::FinishDumpBuffer(out, root);
+    }
     return dumpBytes(out);
 }
 

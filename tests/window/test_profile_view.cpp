@@ -72,7 +72,7 @@ private Q_SLOTS:
         const auto figures = [&] { return named<QTextBrowser>(time.panel, "Time")->toPlainText().toStdString(); };
         for (const char* figure : {"6.82 ms", "313 µs", "6.87 ms", "×22", "560 µs", "7.3 ms", "×13"})
             VERIFY_CONTAINS(figures(), figure);
-        time.select("last (convolution)");
+        time.select("conv3 (convolution)");
         QCOMPARE(time.panel.durations().data().series.size(), 2);
         for (const char* figure : {"92 µs", "129 µs", "+40%"}) VERIFY_CONTAINS(figures(), figure);
         time.command(time.panel.durations(), {50, 30}, "Copy the figures");
@@ -163,16 +163,16 @@ private Q_SLOTS:
         FlameView& flame = speed.panel.flame();
         const double before = flame.rectOfLayer(1).width();
         speed.command(flame, flame.rectOfLayer(1).center().toPoint(), "Zoom to this frame");
-        QCOMPARE(speed.selectedLabel(), "last (convolution)");
+        QCOMPARE(speed.selectedLabel(), "conv3 (convolution)");
         QVERIFY(flame.rectOfLayer(1).width() > 10 * before);
         speed.command(flame, {1, 1}, "Show everything");
         QCOMPARE(flame.rectOfLayer(1).width(), before);
 
         QTreeView& table = *named<QTreeView>(speed.panel, "Table");
-        speed.command(*table.viewport(), table.visualRect(cellWith(table, 0, "first (convolution)")).center(),
+        speed.command(*table.viewport(), table.visualRect(cellWith(table, 0, "conv1 (convolution)")).center(),
                       "Copy the row");
-        QCOMPARE(speed.selectedLabel(), "first (convolution)");
-        QVERIFY(clipboardText().startsWith("first (convolution)\t110 µs\t"));
+        QCOMPARE(speed.selectedLabel(), "conv1 (convolution)");
+        QVERIFY(clipboardText().startsWith("conv1 (convolution)\t110 µs\t"));
 
         QTabBar* tabs = named<QTabWidget>(speed.panel, "What to show beside the tables")->tabBar();
         QTest::mouseClick(tabs, Qt::LeftButton, {}, tabs->tabRect(1).center());

@@ -143,7 +143,10 @@ private Q_SLOTS:
 
     void aClickOnACrowdedCurvePicksThePointUnderItEvenAfterAnExport() {
         PlotSeries series{PlotSeries::Kind::Dots};
-        for (int i = 0; i < 2000; ++i) series.x << i, series.y << (i == 700 ? 0 : 100);
+        for (int i = 0; i < 2000; ++i) {
+            series.x << i;
+            series.y << (i == 700 ? 0 : 100);
+        }
         Plot plot;
         plot.resize(300, 200);
         plot.setData({.series = {series}});

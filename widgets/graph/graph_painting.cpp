@@ -299,7 +299,10 @@ void GraphView::drawLegend(QPainter& painter) const {
     for (const auto& [text, colour] : legend_) {
         const double width = fontMetrics().horizontalAdvance(text);
         if (x + 14 + width > canvas().width()) break;
-        if (colour.isValid()) painter.fillRect(QRectF(x, y + fontMetrics().height() / 2.0 - 4, 9, 9), colour), x += 13;
+        if (colour.isValid()) {
+            painter.fillRect(QRectF(x, y + fontMetrics().height() / 2.0 - 4, 9, 9), colour);
+            x += 13;
+        }
         painter.drawText(QPointF(x, y + fontMetrics().ascent()), text);
         x += width + 13;
     }

@@ -52,7 +52,10 @@ void GraphView::setSelection(int row) {
     for (const Side side : {Target, Reference}) {
         const int box = layoutOf(side) ? layoutOf(side)->boxOfRow(row) : -1;
         if (box < 0) continue;
-        if (!current() || current()->row != row) cursorSide_ = side, cursor_ = box;
+        if (!current() || current()->row != row) {
+            cursorSide_ = side;
+            cursor_ = box;
+        }
         if (zoom_ > 0) scrollTo(cursorSide_, cursor_);
         return;
     }
@@ -340,8 +343,10 @@ void GraphView::mouseDoubleClickEvent(QMouseEvent* event) {
     const auto [side, box] = boxAt(event->position());
     // A click on the sign has already done it.
     if (box >= 0 && !layoutOf(side)->itemOf(box).children.empty() &&
-        event->position().x() - boxRect(side, box).left() >= 22 * zoom())
-        moveCursor(side, box), Q_EMIT toggled(current()->key);
+        event->position().x() - boxRect(side, box).left() >= 22 * zoom()) {
+        moveCursor(side, box);
+        Q_EMIT toggled(current()->key);
+    }
 }
 
 void GraphView::wheelEvent(QWheelEvent* event) {

@@ -16,7 +16,11 @@ void outline(QPainter& painter, const QRectF& box, const QColor& colour, double 
     for (const QPen& pen : {QPen(QColor(0, 0, 0, 190), width + 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin),
                             QPen(colour, width, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin)}) {
         painter.setPen(pen);
-        round ? painter.drawEllipse(box) : painter.drawRect(box);
+        if (round) {
+            painter.drawEllipse(box);
+        } else {
+            painter.drawRect(box);
+        }
     }
 }
 
@@ -227,9 +231,10 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
         const Cell first = *slice.cellOf(from);
         const Cell last = *slice.cellOf(to);
         QRectF box = frame.rectOf(first).united(frame.rectOf(last));
-        if (slice.wraps() && last.y > first.y)
-            box.setLeft(frame.rectOf({first.x - from[spec.columns] % slice.tileWidth(), 0}).left()),
-                box.setWidth(frame.cell.width() * static_cast<double>(slice.tileWidth()));
+        if (slice.wraps() && last.y > first.y) {
+            box.setLeft(frame.rectOf({first.x - from[spec.columns] % slice.tileWidth(), 0}).left());
+            box.setWidth(frame.cell.width() * static_cast<double>(slice.tileWidth()));
+        }
         if (box.intersects(frame.area)) outline(painter, within(atLeast(box, 7), frame.area), QColor(0x3dff9e), 1.5);
     };
     int budget = 512;

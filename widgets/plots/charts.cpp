@@ -71,7 +71,10 @@ PlotData errorByOp(const DocumentHandle& document) {
         return rows[row].kind == OpRow::Kind::Op && !spelledOut ? rows[row].decibels() : NAN;
     };
     for (int row = 0; row < rows.size(); ++row) {
-        if (std::isfinite(snrOf(row))) lowest = std::min(lowest, snrOf(row)), highest = std::max(highest, snrOf(row));
+        if (std::isfinite(snrOf(row))) {
+            lowest = std::min(lowest, snrOf(row));
+            highest = std::max(highest, snrOf(row));
+        }
     }
     const bool hasScale = lowest <= highest;
     if (!hasScale) {
@@ -166,7 +169,10 @@ PlotData durationHistogram(const Selection& selection) {
     double low = INFINITY;
     double high = 0;
     for (const auto& durations : selection.durations) {
-        for (const double duration : durations) low = std::min(low, duration), high = std::max(high, duration);
+        for (const double duration : durations) {
+            low = std::min(low, duration);
+            high = std::max(high, duration);
+        }
     }
     low *= 0.97;
     high = high * 1.03 + 1;

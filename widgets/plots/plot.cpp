@@ -198,7 +198,10 @@ double Plot::xAt(QPointF place) const {
         for (qsizetype i = 0; i < series.x.size(); ++i) {
             const double distance = std::hypot(plot_->xAxis->coordToPixel(series.x[i]) - place.x(),
                                                plot_->yAxis->coordToPixel(series.y[i]) - place.y());
-            if (distance < nearest) nearest = distance, x = series.x[i];
+            if (distance < nearest) {
+                nearest = distance;
+                x = series.x[i];
+            }
         }
     }
     return x;

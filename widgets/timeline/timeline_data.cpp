@@ -152,7 +152,10 @@ private:
         const std::string module = rows_.homes(side_).of(op);
         slice.label = labelFor((module.empty() ? "" : module + " ") + shortName(nodeOf(capture_, op)->op));
         const int row = rows_.find(side_, op.method, op.instruction, step.occurrence, op.inner);
-        if (row >= 0) slice.row = row, slice.isOp = true;
+        if (row >= 0) {
+            slice.row = row;
+            slice.isOp = true;
+        }
         if (data_.runs[side_]) noteModule(slice, op);
     }
 
@@ -291,8 +294,10 @@ TimelineData buildTimeline(const OpRows& rows, RunIds runs, bool allRuns,
             std::int64_t origin = capture->runs[0].start;
             for (const Run& load : capture->loads) origin = std::min(origin, load.start);
             for (const Run& load : capture->loads) builder.addRun(load, -1, origin);
-            for (int run = 0; run < std::ssize(capture->runs); ++run)
-                progress.check(), builder.addRun(capture->runs[run], run, origin);
+            for (int run = 0; run < std::ssize(capture->runs); ++run) {
+                progress.check();
+                builder.addRun(capture->runs[run], run, origin);
+            }
         } else {
             data.runs[side] = runs[side];
             builder.addRun(capture->runs[runs[side]], runs[side], capture->runs[runs[side]].start);
@@ -317,14 +322,19 @@ void alignTimeline(TimelineData& data, const OpRows& rows, int row) {
     const std::vector<float> urgency = urgencyOf(rows);
     for (TimelineLane& lane : data.lanes) {
         if (lane.side != early) continue;
-        for (TimelineSlice& slice : lane.slices)
-            slice.start += shift, data.length = std::max(data.length, slice.end += shift);
+        for (TimelineSlice& slice : lane.slices) {
+            slice.start += shift;
+            data.length = std::max(data.length, slice.end += shift);
+        }
         lane.index(urgency);
     }
     for (MemoryLane& lane : data.memory) {
         for (auto& step : lane.steps) step.first += lane.side == early ? shift : 0;
     }
-    for (TimelineLink& each : data.links) each.start[early] += shift, each.end[early] += shift;
+    for (TimelineLink& each : data.links) {
+        each.start[early] += shift;
+        each.end[early] += shift;
+    }
 }
 
 }  // namespace etscope

@@ -68,7 +68,11 @@ void TimelineView::draw(QPainter& painter) {
     for (std::size_t i = 0; i < data_->lanes.size(); ++i) drawLane(painter, data_->lanes[i], places.lanes[i]);
     for (std::size_t i = 0; i < data_->memory.size(); ++i) drawMemory(painter, data_->memory[i], places.memory[i]);
     drawNames(painter, places);
-    measured_ ? drawMeasurement(painter, places) : drawLegend(painter, places.legend);
+    if (measured_) {
+        drawMeasurement(painter, places);
+    } else {
+        drawLegend(painter, places.legend);
+    }
 }
 
 void TimelineView::drawOverview(QPainter& painter, const QRectF& area) const {
@@ -127,8 +131,11 @@ void TimelineView::drawLabel(QPainter& painter, const TimelineSlice& slice, cons
         return;
     painter.setPen(slice.isOp ? inkOn(fill) : blend(inkOn(fill), fill, 0.3));
     const QPointF corner(box.left() + 4, std::round(box.center().y() - metrics.height() / 2.0));
-    exporting() ? painter.drawText(corner + QPointF(0, metrics.ascent()), entry->second.text())
-                : painter.drawStaticText(corner, entry->second);
+    if (exporting()) {
+        painter.drawText(corner + QPointF(0, metrics.ascent()), entry->second.text());
+    } else {
+        painter.drawStaticText(corner, entry->second);
+    }
 }
 
 void TimelineView::drawLane(QPainter& painter, const TimelineLane& lane, const QRectF& area) const {
@@ -138,7 +145,11 @@ void TimelineView::drawLane(QPainter& painter, const TimelineLane& lane, const Q
         const QRectF box(from, area.top(), std::max(1.0, to - from - (to - from > 3 ? 1 : 0)), area.height());
         const QColor fill = colourOf(slice, lane.side);
         // A sliver is drawn last, or its wide neighbour would cover it.
-        to - from < 1 ? void(slivers.emplace_back(box, fill)) : painter.fillRect(box, fill);
+        if (to - from < 1) {
+            slivers.emplace_back(box, fill);
+        } else {
+            painter.fillRect(box, fill);
+        }
         drawLabel(painter, slice, box, fill);
         if (slice.isOp && slice.row == selection_ && selection_ >= 0 && selected.size() < 64) selected.push_back(box);
     });

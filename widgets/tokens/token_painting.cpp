@@ -43,7 +43,10 @@ void TokenView::drawLanes(QPainter& painter, const Layout& at) const {
     double mostSnr = -INFINITY;
     for (const TokenChart::Step& step : chart_.steps) {
         if (std::isfinite(step.kl)) mostKl = std::max(mostKl, step.kl);
-        if (std::isfinite(step.snr)) leastSnr = std::min(leastSnr, step.snr), mostSnr = std::max(mostSnr, step.snr);
+        if (std::isfinite(step.snr)) {
+            leastSnr = std::min(leastSnr, step.snr);
+            mostSnr = std::max(mostSnr, step.snr);
+        }
     }
     const bool anySnr = leastSnr <= mostSnr;
     const double topKl = mostKl > 0 ? roundStep(mostKl) : 1;
@@ -73,9 +76,12 @@ void TokenView::drawLanes(QPainter& painter, const Layout& at) const {
         TokenChart::Step worst;
         for (int place = at.columns[i].first; place < at.columns[i].end; ++place) {
             const TokenChart::Step& step = chart_.steps[place];
-            worst.kl = std::fmax(worst.kl, step.kl), worst.snr = std::fmin(worst.snr, step.snr);
-            worst.broken |= step.broken, worst.flips |= step.flips, worst.fails |= step.fails,
-                worst.parted |= step.parted;
+            worst.kl = std::fmax(worst.kl, step.kl);
+            worst.snr = std::fmin(worst.snr, step.snr);
+            worst.broken |= step.broken;
+            worst.flips |= step.flips;
+            worst.fails |= step.fails;
+            worst.parted |= step.parted;
         }
         QRectF bar = at.column(at.kl, i);
         const double width = bar.width();
@@ -224,7 +230,10 @@ void TokenView::drawLegend(QPainter& painter, const Layout& at) const {
                           : QString::number(snr),
               filled(errorColour(snr)));
     entry(anyCell([](const TokenChart::Cell& cell) { return std::isnan(cell.snr); }), tr("not compared"),
-          [&](const QRectF& box) { painter.setPen(theme().border), painter.drawRect(box); });
+          [&](const QRectF& box) {
+              painter.setPen(theme().border);
+              painter.drawRect(box);
+          });
 }
 
 void TokenView::draw(QPainter& painter) {

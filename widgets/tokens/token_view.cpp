@@ -21,7 +21,8 @@ void TokenView::setChart(TokenChart chart) {
 }
 
 void TokenView::setSelection(int step, int layer) {
-    step_ = step, layer_ = layer;
+    step_ = step;
+    layer_ = layer;
     const int shift = step < 0 ? 0 : step < shown_.first ? step - shown_.first : std::max(0, step + 1 - shown_.end);
     shown_ = {shown_.first + shift, shown_.end + shift};
     setAccessibleDescription(step < 0 ? QString() : chart_.steps[step].tip);

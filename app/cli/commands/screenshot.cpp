@@ -21,7 +21,8 @@ public:
                         const auto side = [&](std::size_t i) {
                             return parts.size() == 2 ? parseInteger(parts[i]).value_or(0) : 0;
                         };
-                        drawing_.width = static_cast<int>(side(0)), drawing_.height = static_cast<int>(side(1));
+                        drawing_.width = static_cast<int>(side(0));
+                        drawing_.height = static_cast<int>(side(1));
                         return std::min(side(0), side(1)) >= 200 && std::max(side(0), side(1)) <= 8192;
                     });
         flags.value("--scale", "X", "Pixels for each of those, for sharp pictures", "a number from 0.25 to 4",

@@ -27,7 +27,10 @@ GraphLook lookOf(const OpGraph& graph, const OpGraph::Item& item, const OpRows& 
     if (!std::isnan(item.time)) look.time = toQt(formatTicks(item.time, rows.capture(graph.side)->timeUnit));
     const double share = item.time / graph.items[0].time;
     if (colouring == Colouring::Time) {
-        if (share >= 0) look.fill = shareColour(look.urgency = share), look.figure = toQt(formatPercent(share));
+        if (share >= 0) {
+            look.fill = shareColour(look.urgency = share);
+            look.figure = toQt(formatPercent(share));
+        }
         return look;
     }
     // The rows have the target's backends, so the reference takes the colours of those that it shares.

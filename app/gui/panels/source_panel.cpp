@@ -138,7 +138,10 @@ void SourcePanel::rememberMove(const QString& recorded, const QString& local) {
     QStringList from = withSlashes(recorded).split('/');
     QStringList to = local.split('/');
     const bool renamed = from.last() != to.last();
-    while (from.size() > 1 && to.size() > 1 && from.last() == to.last()) from.removeLast(), to.removeLast();
+    while (from.size() > 1 && to.size() > 1 && from.last() == to.last()) {
+        from.removeLast();
+        to.removeLast();
+    }
     QSettings settings;
     QVariantMap moves = settings.value(movesKey).toMap();
     const char* end = renamed || from.size() == withSlashes(recorded).split('/').size() ? "" : "/";

@@ -227,7 +227,10 @@ void TensorPanel::applyScales(bool withPlots) {
     const bool logErrors = state_.logarithmic && source.metric != ErrorMetric::Mask;
     Spread own = profile_->target;
     // Values that differ only by rounding must not get the two ends of the scale.
-    if (const double least = 1e-2 * own.largest(); own.high - own.low < least) own.low -= least, own.high += least;
+    if (const double least = 1e-2 * own.largest(); own.high - own.low < least) {
+        own.low -= least;
+        own.high += least;
+    }
     const Spread& error = profile_->error;
     const Range values = state_.valueRange.value_or(logValues            ? std::array{own.logLow(), own.largest()}
                                                     : own.low > own.high ? std::array{0.0, 0.0}

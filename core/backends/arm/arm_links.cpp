@@ -51,8 +51,10 @@ public:
                 unplaced.emplace_back(call, index);
             }
         }
-        for (const auto& [call, index] : unplaced)
-            call_ = call, inferGraph(*artifacts_.items[index].as<EthosStream>(), unplaced);
+        for (const auto& [call, index] : unplaced) {
+            call_ = call;
+            inferGraph(*artifacts_.items[index].as<EthosStream>(), unplaced);
+        }
         warnOfOverwritten(withoutVela);
         if (!capture_.program && capture_.kind == Capture::Kind::Dump && !delegateCalls(capture_).empty() &&
             std::ranges::any_of(artifacts_.items,

@@ -57,7 +57,10 @@ JoinedLayers joinLayers(const Artifacts& artifacts, const VelaRun& run, const Pm
     }
     for (std::size_t i = 0; i < joined.layers.size(); ++i) {
         VelaLayer& layer = joined.layers[i];
-        if (sameRows) layer.tosaOperator = database->layers[i].tosaOperator, layer.id = database->layers[i].id;
+        if (sameRows) {
+            layer.tosaOperator = database->layers[i].tosaOperator;
+            layer.id = database->layers[i].id;
+        }
         if (run.tosa >= 0 && layer.tosaOperator >= std::ssize(operators)) layer.tosaOperator = -1;
         // With control flow, the index may be into another block than the main one.
         if (run.tosa >= 0 && layer.tosaOperator >= 0 && artifacts.items[run.tosa].as<TosaGraph>()->blocks.size() > 1 &&

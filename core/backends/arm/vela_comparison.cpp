@@ -67,7 +67,9 @@ Section compareVelaLayers(const std::vector<VelaLayer>& reference, const std::ve
         for (std::size_t i = 0; i < target.size(); ++i) {
             std::deque<int>& queue = waiting[keyOf(target[i], byName)];
             if (twins[i] >= 0 || queue.empty()) continue;
-            twins[i] = queue.front(), named[i] = byName, taken[queue.front()] = true;
+            twins[i] = queue.front();
+            named[i] = byName;
+            taken[queue.front()] = true;
             queue.pop_front();
         }
     }

@@ -55,15 +55,19 @@ void completeDispatches(std::span<VulkanDispatch> dispatches, const std::vector<
     const VulkanDispatch* previous = nullptr;
     for (VulkanDispatch& dispatch : dispatches) {
         if (previous && dispatch.group && dispatch.group == previous->group) {
-            dispatch.node = previous->node, dispatch.op = previous->op;
+            dispatch.node = previous->node;
+            dispatch.op = previous->op;
             continue;
         }
         // Until its id was logged, an op is the next call of that name in the blob.
         const auto same = std::find_if(next, calls.end(), [&](const VulkanCall& each) {
             return dispatch.node ? each.node == *dispatch.node : each.op == dispatch.op;
         });
-        if (same != calls.end())
-            next = same + (dispatch.node ? 0 : 1), dispatch.op = same->op, dispatch.node = same->node;
+        if (same != calls.end()) {
+            next = same + (dispatch.node ? 0 : 1);
+            dispatch.op = same->op;
+            dispatch.node = same->node;
+        }
         previous = &dispatch;
     }
 }

@@ -9,6 +9,7 @@
 
 #include <sys/stat.h>
 #include <chrono>
+#include <cstring>
 #include <utility>
 #include "core/base/error.h"
 #include "core/base/text.h"
@@ -207,6 +208,10 @@ std::string describeEnd(const ProcessResult& result, double seconds) {
     case ProcessResult::End::TimedOut: break;
     }
     return fmt::format("was stopped after {} s", seconds);
+}
+
+std::string describeSignal(int signal) {
+    return fmt::format("signal {} ({})", signal, ::strsignal(signal));
 }
 
 std::string lastLineOf(const Path& log) {

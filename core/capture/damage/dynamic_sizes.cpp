@@ -71,8 +71,11 @@ public:
                 axes.push_back(size.value_or(Size()));
                 largest.push_back(size ? evaluateSize(*size, bounds) : -1);
             }
-            if (const auto found = graph.tensors.find(name); found != graph.tensors.end() && found->second.isComplex())
-                axes.push_back({{2}}), largest.push_back(2);
+            if (const auto found = graph.tensors.find(name);
+                found != graph.tensors.end() && found->second.isComplex()) {
+                axes.push_back({{2}});
+                largest.push_back(2);
+            }
             byBound_[largest][name] = std::move(axes);
         }
     }

@@ -81,7 +81,10 @@ private:
             if (slot.survived) {
                 const DumpValue* survivor = next_ < survivors_.size() ? &survivors_[next_++] : nullptr;
                 fits_ = fits_ && survivor && (!isTensor || survivor->tensor.dtype() == value.tensor.dtype());
-                if (survivor) slot.tensor = survivor->tensor, slot.knownOffset = survivor->offset;
+                if (survivor) {
+                    slot.tensor = survivor->tensor;
+                    slot.knownOffset = survivor->offset;
+                }
             } else {
                 stopped = stops;
                 slot.sizeUnknown = value.sizes != ProgramValue::Sizes::Fixed;

@@ -103,8 +103,10 @@ void readPayloads(std::string_view text, RunnerLog& log) {
         text.remove_prefix(command.size());
         if (contains(command, "etdump") || (!payload.complete && hasMagic(payload.bytes, 8, "ED00"))) {
             ++log.dumpCount;
-            if (payload.complete || !log.dump || !log.dump->complete)
-                log.dump = std::move(payload), log.buffer = buffer;
+            if (payload.complete || !log.dump || !log.dump->complete) {
+                log.dump = std::move(payload);
+                log.buffer = buffer;
+            }
             buffer.reset();
         } else if (contains(command, "debug_buffer") || !payload.complete) {
             buffer = std::move(payload);
@@ -286,7 +288,10 @@ std::vector<MismatchLog> readMismatchLogs(std::string_view text) {
     std::vector<MismatchLog> logs;
     bool open = false;
     for (const std::string_view line : split(text.substr(std::min(text.find(mismatchMark), text.size())), '\n')) {
-        if (contains(line, mismatchMark)) logs.emplace_back(), open = true;
+        if (contains(line, mismatchMark)) {
+            logs.emplace_back();
+            open = true;
+        }
         if (!open) continue;
         MismatchLog& log = logs.back();
         if (contains(line, "path_to_tosa_files=")) {
@@ -299,7 +304,8 @@ std::vector<MismatchLog> readMismatchLogs(std::string_view text) {
         } else if (contains(line, "Output Quant scales:")) {
             if (const auto scale = onlyNumber(line, "': "); scale && *scale > 0) log.scale = scale;
         } else if (contains(line, "atol=") && contains(line, "qtol=")) {
-            log.atol = onlyNumber(line, "atol="), log.rtol = onlyNumber(line, "rtol="),
+            log.atol = onlyNumber(line, "atol=");
+            log.rtol = onlyNumber(line, "rtol=");
             log.qtol = onlyNumber(line, "qtol=");
             open = false;
         }

@@ -52,7 +52,11 @@ public:
             }
             if (!entry || dump_.blocks.empty()) continue;
             DumpBlock& block = dump_.blocks.back();
-            entry->span() ? readSpan(*entry->span(), block) : readLogged(*entry->logged(), block);
+            if (entry->span()) {
+                readSpan(*entry->span(), block);
+            } else {
+                readLogged(*entry->logged(), block);
+            }
             ended = ended || (entry->span() &&
                               isOneOf(dump_.names[block.events.back().name], "Method::execute Program::load_method"));
         }

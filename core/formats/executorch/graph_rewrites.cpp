@@ -70,13 +70,21 @@ private:
         }
         for (const auto& [name, key] : inner.weights) {
             const auto shared = graph_.weights.find(name);
-            shared != graph_.weights.end() && shared->second == key ? void(names[name] = name) : claim(name, names);
+            if (shared != graph_.weights.end() && shared->second == key) {
+                names[name] = name;
+            } else {
+                claim(name, names);
+            }
             graph_.weights[names[name]] = key;
         }
         for (ExportNode& node : inner.nodes) {
             renameArguments(node, names);
-            for (std::string& name : node.outputs) claim(name, names), applyRenaming(name, names);
-            claim(node.name, names), applyRenaming(node.name, names);
+            for (std::string& name : node.outputs) {
+                claim(name, names);
+                applyRenaming(name, names);
+            }
+            claim(node.name, names);
+            applyRenaming(node.name, names);
             graph_.nodes.push_back(std::move(node));
         }
         for (const auto& [name, unique] : names) {

@@ -39,9 +39,15 @@ struct DocumentFiller : rapidjson::BaseReaderHandler<> {
     bool Key(const char* text, rapidjson::SizeType length, bool copy) { return into.Key(text, length, copy); }
     // The parser recurses, and this limit keeps it within the stack.
     bool StartObject() { return ++depth <= limits::jsonNesting && into.StartObject(); }
-    bool EndObject(rapidjson::SizeType count) { return --depth, into.EndObject(count); }
+    bool EndObject(rapidjson::SizeType count) {
+        --depth;
+        return into.EndObject(count);
+    }
     bool StartArray() { return ++depth <= limits::jsonNesting && into.StartArray(); }
-    bool EndArray(rapidjson::SizeType count) { return --depth, into.EndArray(count); }
+    bool EndArray(rapidjson::SizeType count) {
+        --depth;
+        return into.EndArray(count);
+    }
 };
 
 /// Stops the parser at the start of the root's array `key`.

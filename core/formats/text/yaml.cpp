@@ -82,12 +82,15 @@ private:
             }
             if (!seen.insert(map.keys[i].text).second)
                 fail("line {}: \"{}\" is given twice", map.keys[i].line, printable(elided(map.keys[i].text, 60)));
-            merged.keys.push_back(std::move(map.keys[i])), merged.items.push_back(std::move(map.items[i]));
+            merged.keys.push_back(std::move(map.keys[i]));
+            merged.items.push_back(std::move(map.items[i]));
         }
         for (Yaml& base : bases) {
             for (std::size_t i = 0; i < base.keys.size(); ++i) {
-                if (seen.insert(base.keys[i].text).second)
-                    merged.keys.push_back(std::move(base.keys[i])), merged.items.push_back(std::move(base.items[i]));
+                if (seen.insert(base.keys[i].text).second) {
+                    merged.keys.push_back(std::move(base.keys[i]));
+                    merged.items.push_back(std::move(base.items[i]));
+                }
             }
         }
         map = std::move(merged);
@@ -96,7 +99,10 @@ private:
     void add(Part part) {
         if (part.depth + open_.size() > limits::nesting)
             fail("line {}: it is nested more than {} deep, which is the limit", part.node.line, limits::nesting);
-        if (part.anchor != YAML::NullAnchor) spend(part.weight, part.node.line), anchors_[part.anchor] = part;
+        if (part.anchor != YAML::NullAnchor) {
+            spend(part.weight, part.node.line);
+            anchors_[part.anchor] = part;
+        }
         if (open_.empty()) {
             root = std::move(part.node);
             return;

@@ -69,7 +69,10 @@ public:
             }
             out += count;
             left -= count;
-            if (++y == height.output) y = 0, ++z;
+            if (++y == height.output) {
+                y = 0;
+                ++z;
+            }
         }
     }
 

@@ -40,7 +40,10 @@ Array selection(const Shape& shape, std::vector<const Array*> indices) {
     Shape kept;
     Shape keptStrides;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
-        if (!indices[axis]) kept.push_back(shape[axis]), keptStrides.push_back(strides[axis]);
+        if (!indices[axis]) {
+            kept.push_back(shape[axis]);
+            keptStrides.push_back(strides[axis]);
+        }
     }
     kept.insert(kept.begin() + place, starts.count());
     keptStrides.insert(keptStrides.begin() + place, 0);

@@ -157,7 +157,9 @@ void addNoisyRow(const NoisyRow& given, double* HWY_RESTRICT values, double* HWY
             const double ownMean = own * row.stretches[i].share;
             const double level = ownSquares * row.stretches[i].share + row.stretches[i].atypical;
             const bool quieter = static_cast<bool>(static_cast<int>(level > 0) & static_cast<int>(level < least));
-            mean = quieter ? ownMean : mean, meanSquare = quieter ? level : meanSquare, least = quieter ? level : least;
+            mean = quieter ? ownMean : mean;
+            meanSquare = quieter ? level : meanSquare;
+            least = quieter ? level : least;
         }
         // A kernel may start from the bias or end with it.
         const double bias = values[at];
@@ -170,7 +172,9 @@ void addNoisyRow(const NoisyRow& given, double* HWY_RESTRICT values, double* HWY
                                               row.wideSigma * row.wideSigma * partials);
         const double noise = row.carefulSigma > 0 ? careful : naive;
         const double share = drift / noise;
-        values[at] = bias + sum, noises[at] = noise, driftShares[at] = drift > 0 ? share : 0;
+        values[at] = bias + sum;
+        noises[at] = noise;
+        driftShares[at] = drift > 0 ? share : 0;
     }
 }
 
@@ -274,7 +278,9 @@ public:
             HWY_DYNAMIC_DISPATCH(addNoisyRow)(line, own[0].data(), own[1].data(), own[2].data());
             for (std::int64_t column = 0; column < columns_.count; ++column) {
                 const std::int64_t at = row * down + column * across;
-                values[at] = own[0][column], result.noise[corner + at] = own[1][column], drifting += own[2][column];
+                values[at] = own[0][column];
+                result.noise[corner + at] = own[1][column];
+                drifting += own[2][column];
             }
         }
         return drifting;

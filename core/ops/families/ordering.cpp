@@ -58,7 +58,10 @@ Results runningExtremes(const Call& call) {
         bool tied = false;
         for (std::size_t i = 0, best = 0; i < x.size(); ++i, ++at) {
             const bool same = i > 0 && isTied(x[i], x[best]);
-            if (same || isMoreExtreme(x[i], x[best], largest)) best = i, tied = same;
+            if (same || isMoreExtreme(x[i], x[best], largest)) {
+                best = i;
+                tied = same;
+            }
             values.values[at] = x[best];
             put(indices, at, static_cast<double>(best), tied ? INFINITY : 0);
         }

@@ -64,7 +64,10 @@ private slots:
                     infoJson(infoOf(broken));
                     errorOf([&] { diagnosisJson(seed % 2 ? compare(clean, broken) : compare(broken, clean)); });
                     errorOf([&] { diagnosisJson(verify(broken)); });
-                    errorOf([&] { diagnosisJson(replay(broken)), ++analysed; });
+                    errorOf([&] {
+                        diagnosisJson(replay(broken));
+                        ++analysed;
+                    });
                 } catch (const std::exception& error) {
                     QFAIL(fmt::format("{}, seed {}: {}", name, seed, error.what()).c_str());
                 }

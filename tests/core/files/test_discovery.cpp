@@ -34,8 +34,10 @@ private slots:
             const CaptureHandle capture = loadCapture({folder / name});
             QVERIFY(capture->files.listed().size() == 4 && capture->findings.empty());
         }
-        folder.rename("etdump.etdp", "a.pte"), folder.rename("debug_output.bin", "b");
-        folder.rename("model.bpte", "c.etdp"), folder.rename("etrecord.bin", "d");
+        folder.rename("etdump.etdp", "a.pte");
+        folder.rename("debug_output.bin", "b");
+        folder.rename("model.bpte", "c.etdp");
+        folder.rename("etrecord.bin", "d");
         folder.write("log.txt", std::string(1000000, 'x'));
         for (const char* name : {"", "a.pte", "b", "c.etdp", "d"}) {
             const CaptureFiles files = loadCapture({folder / name})->files;

@@ -60,7 +60,8 @@ private slots:
     void readsBothLayoutsOfTensorData() {
         const Tensor turned = floats({1, 2, 3, 4}).restrided({2, 2}, {1, 2});
         MethodBuilder method;
-        method.external("a", twoFloats), method.external("b", turned);
+        method.external("a", twoFloats);
+        method.external("b", turned);
         for (const bool old : {false, true}) {
             const TempFolder folder;
             folder.write("model.pte", buildProgram({method}));
