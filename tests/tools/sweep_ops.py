@@ -1,6 +1,6 @@
 """Run PyTorch's OpInfo samples on ExecuTorch's own kernels, and hold `etscope replay` to what PyTorch says of each.
 
-A suspect is a false alarm if the kernel's result agrees with PyTorch's, and then this exits with 1. docs/ops.md has the
+A suspect is a false alarm if the kernel's result agrees with PyTorch's, and then this exits with 1. docs/methods.md has the
 method. Needs the executorch and expecttest packages.
 """
 
