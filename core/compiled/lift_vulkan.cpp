@@ -63,7 +63,7 @@ private:
 
     Operand operandAt(int id) {
         const VulkanValue& value = graph_.values[id];
-        if (value.kind == ValueKind::Literal) return value.literal;
+        if (value.kind == ValueKind::Fixed) return value.literal;
         if (value.kind == ValueKind::Tensor) return tensorAt(id);
         context_.spend(value.items.size());
         const auto isTensor = [&](int item) { return graph_.values[item].kind == ValueKind::Tensor; };

@@ -25,7 +25,7 @@ std::map<RunId, std::vector<Tensor>> inputsOfNeighbours(const Study& study, RunI
 
 /// A step whose results were left out is right if all that read them are. One that only a later run reads is idle.
 void judgeByReaders(const Graph& graph, std::vector<StepReplay>& replayed) {
-    using Outcome = StepReplay::Verdict;
+    using Judged = StepReplay::Verdict;
     for (int step = static_cast<int>(replayed.size()) - 1; step >= 0; --step) {
         const std::vector<ValueId>& outputs = graph.steps[step].outputs;
         if (outputs.empty() || !std::ranges::all_of(outputs, [&](ValueId each) { return graph.isLeftOut(each); }))
@@ -34,8 +34,8 @@ void judgeByReaders(const Graph& graph, std::vector<StepReplay>& replayed) {
         std::erase_if(readers, [&](int reader) { return replayed[reader].isIdle; });
         if (readers.empty()) {
             replayed[step] = {.isIdle = true};
-        } else if (std::ranges::all_of(readers, [&](int each) { return replayed[each].verdict == Outcome::Healthy; })) {
-            replayed[step] = {Outcome::Healthy};
+        } else if (std::ranges::all_of(readers, [&](int each) { return replayed[each].verdict == Judged::Healthy; })) {
+            replayed[step] = {Judged::Healthy};
         } else {
             replayed[step] = {.reason = "its result was left out, and an op that reads it is not shown to be right"};
         }
@@ -49,7 +49,7 @@ KernelDetector::KernelDetector(const Study& study, Options options, Progress& pr
 
 void KernelDetector::replaySteps(const Graph& graph, const std::function<bool(int)>& isVouchedFor,
                                  std::vector<StepReplay>& replayed, std::vector<Suspect::Basis>& bases) const {
-    using Outcome = StepReplay::Verdict;
+    using Judged = StepReplay::Verdict;
     std::optional<LentProgram> lent;
     if (options_.lender) lent.emplace(*options_.lender, graph);
     const StepReplayOptions how = replayOptions();
@@ -58,9 +58,9 @@ void KernelDetector::replaySteps(const Graph& graph, const std::function<bool(in
         const int step = static_cast<int>(index);
         progress_.advance();
         if (graph.steps[step].outputs.empty()) return;
-        replayed[step] = isVouchedFor(step) ? StepReplay{Outcome::Healthy} : replayStep(graph, step, how);
+        replayed[step] = isVouchedFor(step) ? StepReplay{Judged::Healthy} : replayStep(graph, step, how);
         const bool unknownOps = !graph.hasDataflow || !graph.steps[step].whyOpaque.empty();
-        if (lent && unknownOps && replayed[step].verdict == Outcome::NotReplayed) {
+        if (lent && unknownOps && replayed[step].verdict == Judged::NotReplayed) {
             replayed[step] = lent->replay(graph, step, how);
             bases[step] = Suspect::Basis::ReferenceProgram;
         }

@@ -155,15 +155,14 @@ std::string intervalText(const Gain& gain) {
 }
 
 std::string quantHeadline(const QuantReport& report) {
-    using Standing = QuantReport::Standing;
     std::string verdict;
     if (report.layers[0].cause) {
         const QuantLayer& first = report.layers[0];
         verdict = joinSentences({fmt::format("The fault is at {}: {}.", layerLabel(first), first.cause->evidence),
                                  cureSentence(*first.cause), alsoAtFaultSentence(report)});
-    } else if (report.standing == Standing::Good) {
+    } else if (report.standing == QuantReport::Standing::Good) {
         verdict = joinSentences({report.weightEstimate(), soundSentences(report)});
-    } else if (report.standing == Standing::Unsure) {
+    } else if (report.standing == QuantReport::Standing::Unsure) {
         verdict = fmt::format(
             "So few numbers can be below the floor of {} dB by chance. Give more inputs with --input.", leastSnr);
     } else if (report.wanted.isOfTask()) {

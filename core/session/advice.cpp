@@ -21,7 +21,7 @@ constexpr auto flagControls = std::to_array<FlagControl>({
     {"--record", "“ETRecord”", Control::Record},
     {"--data", "“Weights”", Control::Weights},
     {"--input", "“Inputs”", Control::Inputs},
-    {"--output", "“Outputs”", Control::Outputs},
+    {"--output", "“Outputs”", Control::DeviceOutputs},
     {"--artifacts", "“Artifacts”", Control::Artifacts},
     {"--tokenizer", "“Tokenizer”", Control::Tokenizer},
     {"--method", "“Method”", Control::Method},

@@ -14,7 +14,7 @@ enum class Control : std::uint8_t {
     Record,
     Weights,
     Inputs,
-    Outputs,
+    DeviceOutputs,
     Artifacts,
     Tokenizer,
     Method,

@@ -51,7 +51,7 @@ std::vector<Holding> holdingsOf(const Document& document) {
         {"Outputs", hasOutputs ? "logged with each run" : fileNamesOf(files.outputs),
          "They show whether the device gives what the program should. Save each from your app, or run the program "
          "here.",
-         Control::Outputs},
+         Control::DeviceOutputs},
         {"ETDump",
          hasDump ? fmt::format("{}, with {}", fileNamesOf({files.dump}), counted(std::ssize(target.runs), "run")) : "",
          "It gives each op's time. Running the program from here makes one.", Control::Dump},

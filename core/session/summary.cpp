@@ -108,7 +108,7 @@ DocumentSummary summaryOf(const Document& document) {
     summary.controls = adviceOf(summary.sentence).controls;
     const Capture& target = document.target();
     if (!document.ran() && !document.sides[Reference] && target.program && summary.controls.empty())
-        summary.controls = {document.diagnosis.evidence->dryRun.looked() ? Control::Outputs : Control::Inputs};
+        summary.controls = {document.diagnosis.evidence->dryRun.looked() ? Control::DeviceOutputs : Control::Inputs};
     const std::vector<Suspect>& suspects = document.diagnosis.suspects;
     const bool opIsOpen = !suspects.empty() && suspects[0].stage == Stage::Kernel && !soleOpOf(target, suspects[0]);
     if (opIsOpen && target.program && std::ranges::count(summary.controls, Control::FindOp) == 0)

@@ -99,7 +99,7 @@ MatrixPage::MatrixPage(QWidget* parent)
     connect(cells_, &QTableWidget::cellActivated, this,
             [this](int row, int device) { choose(cellAt(row, device), std::nullopt); });
     connect(ops_, &AcrossTable::chosen, this,
-            [this](int column, const std::optional<OpAddress>& op) { choose(&model_->cells[column], op); });
+            [this](int cell, const std::optional<OpAddress>& op) { choose(&model_->cells[cell], op); });
     connect(new QShortcut(Qt::CTRL | Qt::Key_E, this), &QShortcut::activated, this, &MatrixPage::showExports);
 }
 

@@ -37,7 +37,7 @@ QString holdingsTable(const Document& document) {
                 QObject::tr("The files of %1").arg(escaped(document.target().label)) + "</b></p>");
     for (const Holding& holding : holdingsOf(document)) {
         const bool canBeRun = holding.control == Control::Dump || holding.control == Control::Buffer ||
-                              holding.control == Control::Outputs;
+                              holding.control == Control::DeviceOutputs;
         const QString links =
             controlLink(holding.control, Target) +
             (canBeRun && document.target().program ? " · " + link("run", QObject::tr("Run…")) : QString());

@@ -172,7 +172,7 @@ QWidget* ProfilePanel::makeRooflinePage() {
         peak->setRange(0, 1e6);
         peak->setDecimals(1);
         peak->setSuffix(" " + unit);
-        peak->setSpecialValueText(tr("best %1 seen").arg(unit));
+        peak->setSpecialValueText(tr("best %1").arg(unit));
         peak->setKeyboardTracking(false);
         peak->setSizePolicy(QSizePolicy::Ignored, QSizePolicy::Fixed);
         connect(peak, &QDoubleSpinBox::valueChanged, this, [this] {

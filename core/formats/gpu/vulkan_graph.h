@@ -12,13 +12,13 @@ namespace etscope {
 
 struct VulkanValue {
     enum class Kind : std::uint8_t {
-        Literal,
+        Fixed,  ///< a literal
         Tensor,
         List,
         Symbol,  ///< an integer that each run works out
     };
 
-    Kind kind = Kind::Literal;
+    Kind kind = Kind::Fixed;
     Literal literal;
     Tensor tensor;                 ///< a description, with the upper bound for a size that each run chooses
     std::optional<BlobData> data;  ///< of a constant
