@@ -12,6 +12,8 @@ namespace {
 
 using Slots = std::vector<std::array<std::size_t, 2>>;
 
+constexpr std::size_t mostOutputsNamed = 4;
+
 bool isLoose(const Graph& graph) {
     return graph.capture->kind == Capture::Kind::Tensors;
 }
@@ -20,7 +22,7 @@ const std::string& nameOfSlot(const Graph& loose, std::size_t slot) {
     return loose.capture->nameOf(loose.run->steps[slot]);
 }
 
-/// Empty unless both sides are loose, with names of their own of which they share some.
+/// Pairs outputs by name. It is empty unless both sides are loose, with names of their own of which they share some.
 Slots slotsByName(const Graph& reference, const Graph& target, std::vector<std::string>& missing) {
     if (!isLoose(reference) || !isLoose(target) || nameOfSlot(reference, 0) == "output 0") return {};
     std::map<std::string_view, std::size_t> own;
@@ -69,10 +71,10 @@ void noteOrder(Comparison& comparison, const Slots& slots, const Graph& referenc
         pairs.push_back(nameIn(reference) + " with " + nameIn(target));
     }
     if (!named || pairs.size() < 2) return;
-    comparison.findings.push_back(
-        {Severity::Warning, FindingCode::PairedByOrder,
-         fmt::format("The sides share no names, so they are paired in order, as a guess: {}.", joinSome(pairs, 4)),
-         "If that is wrong, save both under the same names, or in the same order."});
+    comparison.findings.push_back({Severity::Warning, FindingCode::PairedByOrder,
+                                   fmt::format("The sides share no names, so they are paired in order, as a guess: {}.",
+                                               joinSome(pairs, mostOutputsNamed)),
+                                   "If that is wrong, save both under the same names, or in the same order."});
 }
 
 }  // namespace
@@ -93,7 +95,7 @@ std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Gr
         for (const auto& each : slots)
             compareOutput(pair, expected[each[0]], each, &reference, target, tolerance, progress);
         pair.unmatchable = basis == MatchBasis::Name && !missing.empty();
-        if (pair.unmatchable) pair.problem = fmt::format("The target lacks {}.", joinSome(missing, 4));
+        if (pair.unmatchable) pair.problem = fmt::format("The target lacks {}.", joinSome(missing, mostOutputsNamed));
         if (basis == MatchBasis::Order && &pair == comparison.runs.data()) {
             comparison.findings.push_back({Severity::Warning, FindingCode::OneOutput,
                                            fmt::format("One side has a single tensor, so only output {} of the other "
@@ -109,7 +111,7 @@ std::vector<OpPair> compareLoose(Comparison& comparison, RunPair& pair, const Gr
         ops.push_back({{pair.reference, step},
                        {pair.target, pair.outputs[i].targetStep},
                        basis,
-                       false,
+                       /*folded=*/false,
                        {pair.outputs[i].tensors}});
         const int own = target.flow->viewSource(target.outputs[slots[i][1]]);
         ops.back().tensors[0].slot = target.values[own].slot;

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "core/base/error.h"
-
 #include "core/base/parallel.h"
 #include "core/base/text.h"
 #include "core/compare/paired_run.h"
@@ -61,7 +60,7 @@ std::vector<OpPair> pairOps(const RunPair& runs, const Graph& reference, const G
                 });
                 if (fitting != right[i]->outputs.end()) next = fitting;
                 if (next != right[i]->outputs.end())
-                    add(reference.values[value], target.values[*next++], MatchBasis::Manual, false);
+                    add(reference.values[value], target.values[*next++], MatchBasis::Manual, /*folded=*/false);
             }
         }
     }
@@ -84,13 +83,13 @@ public:
           progress_(progress) {}
 
     void add(RunPair& runs) {
-        const Run& a = sides_[0]->runs[runs.reference];
-        const Run& b = sides_[1]->runs[runs.target];
+        const Run& a = sides_[Reference]->runs[runs.reference];
+        const Run& b = sides_[Target]->runs[runs.target];
         const bool isNew = seenStructures_.emplace(a.structure, b.structure).second;
         if (!isNew && !(a.hasValues() && b.hasValues())) {
-            const Graph bare = Graph::bare(*sides_[0], a);
+            const Graph bare = Graph::bare(*sides_[Reference], a);
             return compareOutputs(runs, a.outputs.empty() || b.outputs.empty() ? std::span<const Tensor>() : a.outputs,
-                                  &bare, Graph::bare(*sides_[1], b), result_.options.tolerance, progress_);
+                                  &bare, Graph::bare(*sides_[Target], b), result_.options.tolerance, progress_);
         }
         progress_.begin("Matching ops");
         const bool outputsOnly = result_.options.outputsOnly;
@@ -124,7 +123,10 @@ public:
         PairedRun pair{result_, runs, reference, target, alignment, ops};
         if (!outputsOnly) compareBackendTensors(result_, pair, progress_);
         std::vector<OpPair> inner;
-        if (looksInside(pair)) pair.innerOps = inner = compareInside(pair);
+        if (looksInside(pair)) {
+            inner = compareInside(pair);
+            pair.innerOps = inner;
+        }
         if (!outputsOnly) runs.inputDifference = inputDifference(pair, inputWork_, progress_);
         const bool partedBefore = parted_;
         if (takesTokens(target) || takesTokens(reference)) addStep(pair, runs);
@@ -258,8 +260,9 @@ private:
     }
 
     void addTime(const PairedRun& pair) {
-        if (sides_[0]->isEmulated() || sides_[1]->isEmulated()) return;
-        if (tickRatio(sides_[0]->timeUnit, sides_[1]->timeUnit)) return result_.times.push_back(compareTime(pair));
+        if (sides_[Reference]->isEmulated() || sides_[Target]->isEmulated()) return;
+        if (tickRatio(sides_[Reference]->timeUnit, sides_[Target]->timeUnit))
+            return result_.times.push_back(compareTime(pair));
         result_.findings.push_back({Severity::Warning, FindingCode::TimeUnits,
                                     "Times are not compared, because one side counts cycles and the other does not.",
                                     "If that is wrong, give the unit with --time-unit."});
@@ -275,22 +278,22 @@ private:
         };
         for (const int side : {0, 1}) {
             for (int step = 0; step < std::ssize(graphs[side]->steps); ++step) {
-                if (!graphs[side]->steps[step].outputs.empty()) note(side, step, false);
+                if (!graphs[side]->steps[step].outputs.empty()) note(side, step, /*matched=*/false);
             }
         }
         for (const OpPair& op : pair.ops) {
-            note(Reference, op.reference.step, true);
-            note(Target, op.target.step, true);
+            note(Reference, op.reference.step, /*matched=*/true);
+            note(Target, op.target.step, /*matched=*/true);
         }
         for (const Match& match : pair.alignment.nodes) {
             if (!isHidden(match, pair.reference, pair.target)) continue;
-            note(Reference, pair.reference.nodes[match.reference].step, true);
-            note(Target, pair.target.nodes[match.target].step, true);
+            note(Reference, pair.reference.nodes[match.reference].step, /*matched=*/true);
+            note(Target, pair.target.nodes[match.target].step, /*matched=*/true);
         }
     }
 
     void keepWorst(OpPair op) {
-        OpPair& kept = worst_[{keyOf(*sides_[1], op.target), keyOf(*sides_[0], op.reference)}];
+        OpPair& kept = worst_[{keyOf(*sides_[Target], op.target), keyOf(*sides_[Reference], op.reference)}];
         kept.merge(std::move(op));
     }
 

@@ -91,7 +91,8 @@ bool Comparison::isLoose() const {
 }
 
 const OutputPair* Comparison::firstBadLayer() const {
-    if (!isLoose() || ops.size() < 3 || ops[0].basis != MatchBasis::Name) return nullptr;
+    constexpr std::size_t fewestLayers = 3;
+    if (!isLoose() || ops.size() < fewestLayers || ops[0].basis != MatchBasis::Name) return nullptr;
     // The outputs follow the reference's order, but only the target's file may have kept one.
     const bool byTarget = target->capture->savedOrder && !reference->capture->savedOrder;
     const OutputPair* first = nullptr;

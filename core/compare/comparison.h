@@ -39,9 +39,10 @@ struct OpPair {
     std::vector<TensorPair> tensors;
     SpillVector<std::pair<RunId, double>> errors;  ///< the relative error in each run of the target that compared them
 
-    /// The one with the largest relative error, or null. An unread one counts only if the others show no error.
+    /// The pair of tensors with the largest relative error, or null. An unread one counts only if the others show no
+    /// error.
     const TensorPair* worst() const;
-    /// NaN if nothing was compared.
+    /// The error of the worst pair of tensors; NaN if nothing was compared.
     double relativeError() const;
     /// Takes in the same two ops from a later pair of runs.
     void merge(OpPair later);
@@ -99,10 +100,10 @@ struct RunPair {
     bool samePast = true;  ///< false once a language model's sides were fed differently, until a new chat begins
     std::shared_ptr<const TokenStep> tokens;  ///< null unless it is a step of a generation
 
-    /// By the target's slots. One that was not compared is not known.
+    /// The reference's outputs, by the target's slots. One that was not compared is not known.
     std::vector<Tensor> referenceOutputs() const;
     bool sameInputs() const { return inputDifference.clause.empty(); }
-    /// From the outputs alone.
+    /// The verdict from the outputs alone.
     Verdict verdict() const;
     bool fails() const { return verdict() == Verdict::Fail; }
     bool lacksData() const;
@@ -218,7 +219,7 @@ Comparison compareSides(StudyHandle reference, StudyHandle target, const Compare
                         const std::function<void(const PairedRun&)>& visit, Progress& progress);
 Comparison compareWithBundle(StudyHandle target, const CompareOptions& options, Progress& progress);
 
-/// The same comparison under other limits. Matches do not depend on them.
+/// Measures a comparison again under other limits. Matches do not depend on them.
 Comparison withTolerance(Comparison comparison, const TolerancePolicy& tolerance,
                          Progress& progress = Progress::ignored());
 

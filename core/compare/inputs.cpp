@@ -136,7 +136,9 @@ InputDifference inputDifference(const PairedRun& pair, double& work, const Progr
         const TensorPair& first = op.tensors[0];
         if (!(first.diff.mse > 0) || first.diff.nonFiniteMismatches > 0) break;
         const TensorSummary summary = summarise(first.reference);
-        const bool unrelated = first.diff.mse > 0.1 * (summary.rms * summary.rms - summary.mean * summary.mean);
+        constexpr double leastShareOfVariance = 0.1;
+        const bool unrelated =
+            first.diff.mse > leastShareOfVariance * (summary.rms * summary.rms - summary.mean * summary.mean);
         if (unrelated && first.target.count() <= limits::patternElements &&
             nameCause(toArray(first.reference), first.target.values(), first.target.dtype()).kind == CauseKind::Unknown)
             return {"already the first op's results are unrelated"};

@@ -23,7 +23,7 @@ std::vector<OpPair> pairInnerOps(const PairedRun& pair, const Progress& progress
                            match.basis,
                            match.folded};
         TensorPair& tensors =
-            byNode.try_emplace(b.producer, fresh).first->second.tensors.emplace_back(pairOf(a, b, true));
+            byNode.try_emplace(b.producer, fresh).first->second.tensors.emplace_back(pairOf(a, b, /*mayReshape=*/true));
         tensors.slot = static_cast<int>(std::ranges::find(right.outputs, match.target) - right.outputs.begin());
         tensors.unread = isUnread(pair.target, b);
         tensors.referenceSlot =

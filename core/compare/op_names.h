@@ -12,7 +12,7 @@ std::string shortName(std::string_view name);
 std::string shortName(const Capture& capture, OpRef op);
 /// "#12 convolution". An op inside a partition has its layerLabel(), or with no module is "relu in #0".
 std::string opLabel(const Capture& capture, OpRef op);
-/// The same for an op of a program, which need not have run.
+/// The label of an op of a program, which need not have run.
 std::string opLabel(const Capture& capture, OpId op);
 /// "block2.expand, models.py:17", or as much of it as is known.
 std::string placeOf(const Source* source);
@@ -20,7 +20,7 @@ std::string placeOf(const Source* source);
 /// "block2.expand (convolution, models.py:17)".
 std::string withPlace(const std::string& label, const Source* source);
 const Source* sourceOf(const Capture& capture, OpRef op);
-/// For an op of the target. If its capture does not know where it comes from, the reference's may.
+/// Where an op of the target comes from. If its own capture does not know, the reference's may.
 const Source* bestSourceOf(const Comparison& comparison, OpRef op);
 
 }  // namespace etscope

@@ -31,12 +31,10 @@ void compareOutputs(RunPair& pair, std::span<const Tensor> allExpected, const Gr
     // Taps explain a verdict, and take no part in it.
     const auto actual = std::span(target.run->outputs).first(target.capture->ownOutputsOf(*target.run));
     const bool tappedAlike = !referenceGraph && allExpected.size() == target.run->outputs.size();
-    const auto expected =
-        std::span(allExpected)
-            .first(tappedAlike ? actual.size()
-                   : referenceGraph
-                       ? std::min(allExpected.size(), referenceGraph->capture->ownOutputsOf(*referenceGraph->run))
-                       : allExpected.size());
+    std::size_t ownExpected = tappedAlike ? actual.size() : allExpected.size();
+    if (referenceGraph)
+        ownExpected = std::min(ownExpected, referenceGraph->capture->ownOutputsOf(*referenceGraph->run));
+    const auto expected = allExpected.first(ownExpected);
     const auto unlogged = [](const Graph& graph, int run) {
         if (graph.capture->recovered && graph.capture->whyNoData()) return whyNoData(*graph.capture);
         if (graph.capture->kind == Capture::Kind::Trace)
@@ -130,7 +128,7 @@ Comparison compareWithBundle(StudyHandle target, const CompareOptions& options, 
     if (std::any_of(runs.begin(), runs.end(), [&](int run) { return capture.suiteOf(capture.runs[run]); })) {
         std::erase_if(result.runs, [&](const RunPair& pair) {
             const bool unpaired = !capture.suiteOf(capture.runs[pair.target]);
-            if (unpaired) result.unpairedRuns[1].push_back(pair.target);
+            if (unpaired) result.unpairedRuns[Target].push_back(pair.target);
             return unpaired;
         });
     }

@@ -17,7 +17,8 @@ struct PairedRun {
     std::span<const OpPair> innerOps;
 };
 
-/// Where the target's inputs are not known, it tries what the usual mistakes would give, and takes that from `work`.
+/// How the inputs of the two runs differ. Where the target's are not known, it tries what the usual mistakes would
+/// give, and takes that from `work`.
 InputDifference inputDifference(const PairedRun& pair, double& work, const Progress& progress);
 
 /// Adds what the target's backends logged inside partitions, each against the reference's value that it is matched
@@ -44,7 +45,7 @@ bool areBothMasks(double a, double b);
 /// How two matched ops differ in kind or arguments, as a cause named "operator" or "arguments".
 std::optional<Cause> programDifference(const Graph& reference, const Graph& target, const Match& nodes);
 
-/// Over all steady runs of the pair's methods.
+/// Compares the times over all steady runs of the pair's methods.
 TimeComparison compareTime(const PairedRun& pair);
 
 }  // namespace etscope

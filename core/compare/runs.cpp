@@ -20,10 +20,11 @@ std::string methodName(const Capture& capture, RunId run) {
 /// Runs by method, or all together if either side does not know its methods or the names have nothing in common.
 std::map<std::string, std::array<std::vector<RunId>, 2>> runsByMethod(const Capture& reference, const Capture& target) {
     std::map<std::string, std::array<std::vector<RunId>, 2>> groups;
-    for (const RunId run : chosenRuns(reference, {})) groups[methodName(reference, run)][0].push_back(run);
-    for (const RunId run : chosenRuns(target, {})) groups[methodName(target, run)][1].push_back(run);
-    if (std::any_of(groups.begin(), groups.end(),
-                    [](const auto& group) { return !group.second[0].empty() && !group.second[1].empty(); }))
+    for (const RunId run : chosenRuns(reference, {})) groups[methodName(reference, run)][Reference].push_back(run);
+    for (const RunId run : chosenRuns(target, {})) groups[methodName(target, run)][Target].push_back(run);
+    if (std::any_of(groups.begin(), groups.end(), [](const auto& group) {
+            return !group.second[Reference].empty() && !group.second[Target].empty();
+        }))
         return groups;
     return {{"", {chosenRuns(reference, {}), chosenRuns(target, {})}}};
 }
@@ -138,7 +139,7 @@ void pairRuns(Comparison& comparison) {
     const std::array sides = {chosenRuns(*reference.capture, left), chosenRuns(*target.capture, right)};
     std::vector<std::pair<RunId, RunId>> pairs;
     for (const auto& group : runsByMethod(*reference.capture, *target.capture)) {
-        for (const auto& pair : pairWithin(reference, target, group.second[0], group.second[1])) {
+        for (const auto& pair : pairWithin(reference, target, group.second[Reference], group.second[Target])) {
             if (pair.first == left.value_or(pair.first) && pair.second == right.value_or(pair.second))
                 pairs.push_back(pair);
         }
@@ -149,8 +150,8 @@ void pairRuns(Comparison& comparison) {
     std::array<std::set<int>, 2> paired;
     for (const auto& [a, b] : pairs) {
         comparison.runs.push_back({a, b});
-        paired[0].insert(a);
-        paired[1].insert(b);
+        paired[Reference].insert(a);
+        paired[Target].insert(b);
     }
     for (const int side : {0, 1}) {
         for (const RunId run : left || right ? std::vector<RunId>() : sides[side]) {

@@ -43,11 +43,10 @@ std::optional<bool> givesScores(const Graph* graph, std::size_t slot, std::int64
         if (isOneOf(kindOfOp(node), "_softmax _log_softmax")) return true;
         if (node.is(Trait::Product)) return takesTokens(*graph) || !isModelWidth(*graph, width);
         const bool moves = node.is(Trait::Copies | Trait::KeepsValues);
-        if (inputs.empty() || (!moves && (inputs.size() > 1 ||
-                                          !(node.is(Trait::Elementwise | Trait::BatchNorm) ||
-                                            isOneOf(kindOfOp(node), "mean avg_pool2d")) ||
-                                          node.is(Trait::Clamps))))
-            return false;
+        const bool scalesOrPools =
+            node.is(Trait::Elementwise | Trait::BatchNorm) || isOneOf(kindOfOp(node), "mean avg_pool2d");
+        const bool keepsScores = moves || (inputs.size() == 1 && scalesOrPools && !node.is(Trait::Clamps));
+        if (inputs.empty() || !keepsScores) return false;
         value = inputs[0];
     }
     return std::nullopt;
@@ -62,19 +61,21 @@ bool soundsLikeScores(const Graph& graph, std::size_t slot) {
 }
 
 bool areProbabilities(const Tensor& tensor) {
+    constexpr double slackOfSum = 0.02;
     std::vector<double> row(tensor.shape().back());
     for (std::int64_t first = 0; first < tensor.count(); first += std::ssize(row)) {
         if (!(tensor.at(first) >= 0 && tensor.at(first) <= 1)) return false;
         tensor.read(first, row);
-        if (std::ranges::min(row) < 0 || !(std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < 0.02))
+        if (std::ranges::min(row) < 0 || !(std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < slackOfSum))
             return false;
     }
     return true;
 }
 
 Tensor logarithmOf(const Tensor& probabilities) {
+    constexpr double leastProbability = 1e-12;
     std::vector<double> values = probabilities.values();
-    for (double& value : values) value = std::log(std::max(value, 1e-12));
+    for (double& value : values) value = std::log(std::max(value, leastProbability));
     return Tensor::owning(DType::Float64, probabilities.shape(), std::move(values));
 }
 

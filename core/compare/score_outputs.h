@@ -5,7 +5,7 @@
 // Which outputs are scores, and how they stand against --max-kl and --min-top1.
 namespace etscope {
 
-/// For logits or probabilities. Both must have data, and the same shape.
+/// How far two tensors of logits or probabilities agree. Both must have data, and the same shape.
 Agreement agreementOfScores(const Tensor& reference, const Tensor& target);
 /// Whether the ops that give an output, which has the shape of scores, are those that give scores.
 bool endsInScores(const Graph& graph, std::size_t slot);

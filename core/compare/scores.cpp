@@ -16,23 +16,26 @@ std::size_t firstAbove(std::span<const double> scores, std::size_t first, double
 }
 using etscope::firstAbove;
 
+/// So many of the best choices are compared, for Agreement::top5.
+constexpr std::size_t topChoiceCount = 5;
+
 /// The indices of the best scores, best first. Ties go to the lower index, and NaN comes last.
 template <typename Real>
 std::vector<std::int64_t> bestChoices(std::span<const Real> scores) {
-    constexpr std::size_t wanted = 5;
     const auto scoreAt = [&](std::size_t i) -> Real { return std::isnan(scores[i]) ? -INFINITY : scores[i]; };
     std::vector<std::int64_t> best;
-    best.reserve(wanted + 1);
+    best.reserve(topChoiceCount + 1);
     for (std::size_t i = 0; i < scores.size();
-         i = best.size() < wanted ? i + 1 : firstAbove(scores, i + 1, scoreAt(best.back()))) {
+         i = best.size() < topChoiceCount ? i + 1 : firstAbove(scores, i + 1, scoreAt(best.back()))) {
         best.insert(std::ranges::find_if(best, [&](std::int64_t other) { return scoreAt(i) > scoreAt(other); }), i);
-        best.resize(std::min(best.size(), wanted));
+        best.resize(std::min(best.size(), topChoiceCount));
     }
     return best;
 }
 
 /// KL(softmax(a) || softmax(b)), given the largest of each. Written so that nearly equal scores lose no digits.
 double divergence(std::span<const double> a, std::span<const double> b, double topA, double topB) {
+    constexpr double seriesBelow = 1e-3;
     double total = 0;
     double gaps = 0;
     double growth = 0;
@@ -43,7 +46,7 @@ double divergence(std::span<const double> a, std::span<const double> b, double t
         if (weight == 0 || gap > 1) {
             growth += std::exp(b[i] - topB) - weight;
         } else {
-            growth += weight * (std::abs(gap) < 1e-3 ? gap * (1 + gap * (0.5 + gap / 6)) : std::expm1(gap));
+            growth += weight * (std::abs(gap) < seriesBelow ? gap * (1 + gap * (0.5 + gap / 6)) : std::expm1(gap));
         }
         if (weight != 0) gaps += weight * gap;
     }
@@ -75,8 +78,10 @@ public:
 
     /// Small tensors take no time anyway, so they keep every digit.
     bool suitsFloat32() const {
-        return decodesToFloat(tensor_.dtype()) && !tensor_.quantisation() && choices_ >= 64 &&
-               tensor_.count() >= 1 << 15;
+        constexpr std::int64_t fewestChoices = 64;
+        constexpr std::int64_t fewestElements = 1 << 15;
+        return decodesToFloat(tensor_.dtype()) && !tensor_.quantisation() && choices_ >= fewestChoices &&
+               tensor_.count() >= fewestElements;
     }
     std::span<const double> doubles(std::int64_t position) {
         doubles_.resize(choices_);
@@ -104,14 +109,16 @@ private:
 
 bool looksLikeScores(const Tensor& tensor) {
     constexpr std::int64_t mostChoices = 1 << 20;
+    constexpr std::int64_t mostScores = 128 * mostChoices;
     return tensor.isReal() && tensor.rank() >= 1 && tensor.rank() <= 3 && tensor.count() > 0 &&
-           tensor.shape().back() >= 2 && tensor.shape().back() <= mostChoices && tensor.count() <= 128 * mostChoices;
+           tensor.shape().back() >= 2 && tensor.shape().back() <= mostChoices && tensor.count() <= mostScores;
 }
 
 Agreement agreementOf(const Tensor& reference, const Tensor& target) {
+    constexpr std::int64_t scoresPerTask = 1 << 18;
     const std::int64_t choices = target.shape().back();
     Agreement result{target.count() / choices};
-    const std::int64_t perTask = std::max<std::int64_t>(1, (1 << 18) / choices);
+    const std::int64_t perTask = std::max<std::int64_t>(1, scoresPerTask / choices);
     std::vector<PositionScore> positions(result.positions);
     parallelFor((result.positions + perTask - 1) / perTask, [&](std::size_t task) {
         ScoreReader a(reference);
@@ -141,7 +148,7 @@ Agreement agreementOf(const Tensor& reference, const Tensor& target) {
     const auto count = static_cast<double>(result.positions);
     result.top1 /= count;
     result.kl /= count;
-    if (choices > 5) result.top5 = overlap / 5 / count;
+    if (choices > std::int64_t{topChoiceCount}) result.top5 = overlap / double{topChoiceCount} / count;
     return result;
 }
 

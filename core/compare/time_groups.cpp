@@ -20,11 +20,15 @@ public:
 
     int find(int side, int step) {
         int at = step + side * offset_;
-        while (parent_[at] != at) at = parent_[at] = parent_[parent_[at]];
+        while (parent_[at] != at) {
+            parent_[at] = parent_[parent_[at]];
+            at = parent_[at];
+        }
         return at;
     }
     void unite(int sideA, int a, int sideB, int b) {
-        tied_[a + sideA * offset_] = tied_[b + sideB * offset_] = true;
+        tied_[a + sideA * offset_] = true;
+        tied_[b + sideB * offset_] = true;
         parent_[find(sideA, a)] = find(sideB, b);
     }
     bool isTied(int side, int step) const { return tied_[step + side * offset_]; }
@@ -37,10 +41,11 @@ private:
 
 std::vector<TimeGroup> groupSteps(const PairedRun& pair) {
     StepSets sets(pair);
-    for (const OpPair& op : pair.ops) sets.unite(0, op.reference.step, 1, op.target.step);
+    for (const OpPair& op : pair.ops) sets.unite(Reference, op.reference.step, Target, op.target.step);
     for (const Match& match : pair.alignment.nodes) {
         if (isHidden(match, pair.reference, pair.target))
-            sets.unite(0, pair.reference.nodes[match.reference].step, 1, pair.target.nodes[match.target].step);
+            sets.unite(Reference, pair.reference.nodes[match.reference].step, Target,
+                       pair.target.nodes[match.target].step);
     }
     const std::array graphs = {&pair.reference, &pair.target};
     std::map<int, TimeGroup> bySet;
@@ -121,8 +126,8 @@ TimeComparison compareTime(const PairedRun& pair) {
                               pair.target.capture->timesIncludeLogging(*pair.target.run)};
     // Everything is given in the target's ticks.
     const double scale = *tickRatio(reference.timeUnit, target.timeUnit);
-    for (double& part : result.splits[0].parts) part *= scale;
-    result.splits[0].total *= scale;
+    for (double& part : result.splits[Reference].parts) part *= scale;
+    result.splits[Reference].total *= scale;
     const auto before =
         samplesOf(*pair.reference.capture, reference, left, result.groups, &TimeGroup::reference, scale);
     const auto after = samplesOf(*pair.target.capture, target, right, result.groups, &TimeGroup::target, 1);

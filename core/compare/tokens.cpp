@@ -74,7 +74,7 @@ std::vector<std::int64_t> FeedReader::tokensOf(const Graph& graph, const Node& e
     if (isNew) {
         std::vector<double> all(rows);
         std::iota(all.begin(), all.end(), 0.0);
-        entry->second = TableRows(graph, embedding, all, false).read();
+        entry->second = TableRows(graph, embedding, all, /*whole=*/false).read();
     }
     const std::span<const double> starts = entry->second.values;
     const std::size_t width = starts.size() / rows;
@@ -89,8 +89,8 @@ std::vector<std::int64_t> FeedReader::tokensOf(const Graph& graph, const Node& e
         std::vector<std::int64_t> fitting;
         for (std::int64_t token = 0; token < rows && fitting.size() < 2; ++token) {
             if (std::equal(&starts[token * width], &starts[token * width] + width, row.begin(), same) &&
-                std::ranges::equal(TableRows(graph, embedding, {static_cast<double>(token)}, true).read().values, row,
-                                   same))
+                std::ranges::equal(
+                    TableRows(graph, embedding, {static_cast<double>(token)}, /*whole=*/true).read().values, row, same))
                 fitting.push_back(token);
         }
         if (fitting.size() != 1) return {};

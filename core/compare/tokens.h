@@ -41,7 +41,7 @@ private:
     std::map<const void*, Array> starts_;  ///< the first columns of each table
 };
 
-/// As a clause; empty if they are the same, as far as they are known.
+/// How two feeds differ, as a clause; empty if they are the same as far as they are known.
 std::string feedDifference(const std::array<Feed, 2>& fed);
 SpillVector<LayerError> layerErrors(const Graph& reference, const Graph& target, std::span<const OpPair> ops,
                                     std::span<const OpPair> innerOps);
@@ -62,7 +62,7 @@ struct Generation {
         double kl() const { return logits ? logits->agreement->kl : NAN; }
         double snr() const { return logits ? snrAt(logits->tensors.diff.relativeError()) : NAN; }
         bool flips() const { return chosen[Reference] != chosen[Target]; }
-        /// Where in the logits the scores begin of that choice.
+        /// Where in the logits the scores of the last position begin.
         std::int64_t shownAt() const;
     };
 

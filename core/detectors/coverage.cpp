@@ -90,12 +90,12 @@ std::string CoverageTally::remedyFor(const Graph& graph, RunId run, int step) co
     }
     if (any([](const Value& value) { return value.origin == Value::Origin::Input && !value.tensor.hasData(); })) {
         const std::optional<int>& guess = study_.cases[run].index;
-        return guess ? fmt::format(
-                           "If the run had the bundled inputs, its first op may be badly wrong: --case {} would settle "
-                           "it.",
-                           *guess)
-               : graph.capture->bundle ? "Say which bundled case ran with --case, or give the inputs with --input."
-                                       : "Give the method's inputs with --input.";
+        if (guess)
+            return fmt::format(
+                "If the run had the bundled inputs, its first op may be badly wrong: --case {} would settle it.",
+                *guess);
+        return graph.capture->bundle ? "Say which bundled case ran with --case, or give the inputs with --input."
+                                     : "Give the method's inputs with --input.";
     }
     if (any([](const Value& value) { return value.origin == Value::Origin::State; }))
         return "Record from the first run after the method is loaded.";

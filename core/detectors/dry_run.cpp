@@ -22,7 +22,7 @@ constexpr double harmfulError = 0.01;
 /// What a simulation lets a narrow dtype do to each result.
 enum class DtypeLoss : std::uint8_t {
     Range,     ///< values overflow, and the smallest lose their digits
-    Flushing,  ///< the same, but the smallest become 0, as on many NPUs
+    Flushing,  ///< values overflow, and the smallest become 0, as on many NPUs
     Rounding,  ///< every value is rounded
 };
 
@@ -221,7 +221,7 @@ private:
 
     OpRef opOf(NodeId id) const { return {run_, graph_.nodes[id].step, graph_.nodes[id].inner}; }
 
-    /// Empty if nothing overflows.
+    /// Says how a result overflows that dtype; empty if it does not.
     static std::string overflowClause(const Array& result, DType dtype) {
         const double largestFinite = infoOf(dtype).largest;
         std::int64_t elements = 0;
@@ -314,7 +314,8 @@ private:
             for (const std::size_t place : std::span(damage.places).first(std::min(damage.places.size(), mostMarked)))
                 cause->region.push_back(elementBox(unravel(static_cast<std::int64_t>(place), declared.shape())));
         }
-        damage.exact.shape = damage.spoilt.shape = declared.shape();
+        damage.exact.shape = declared.shape();
+        damage.spoilt.shape = declared.shape();
         return Suspect{
             .op = opOf(id),
             .stage = declared.dtype() == dtypes_[id] ? Stage::Export : Stage::Lowering,

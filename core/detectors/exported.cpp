@@ -116,8 +116,8 @@ private:
             values.push_back(graph_.outputs[slot]);
             expected.push_back(slot < expected_.size() ? expected_[slot] : Tensor());
         }
-        const std::vector<Array> before = outputs(values, false);
-        const std::vector<Array> after = outputs(values, true);
+        const std::vector<Array> before = outputs(values, /*corrected=*/false);
+        const std::vector<Array> after = outputs(values, /*corrected=*/true);
         for (std::size_t i = 0; i < values.size(); ++i) {
             if (!(diff(viewOf(after[i]), viewOf(before[i])).relativeError() > allowed_)) continue;
             if (expected_.empty()) return true;
@@ -195,7 +195,7 @@ private:
         if (!run.complete || !pair.sameInputs()) return false;
         const std::vector<Tensor> own = ownOutputsOf(pair);
         for (std::size_t slot = 0; slot < std::min(own.size(), run.outputs.size()); ++slot) {
-            if (areFarApart(own[slot], run.outputs[slot], false) &&
+            if (areFarApart(own[slot], run.outputs[slot], /*isLossy=*/false) &&
                 areFarApart(own[slot], run.outputs[slot], isLossy(pair)))
                 return true;
         }

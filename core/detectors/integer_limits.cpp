@@ -18,7 +18,7 @@ OpId opIdOf(const Graph& graph, const Node& node) {
     return {graph.run->method, graph.run->steps[node.step].instruction, node.inner};
 }
 
-/// With a space before it; empty if there is only one.
+/// A sentence on the other ops of `count`, with a space before it; empty if there is only one.
 std::string soDoOthers(std::int64_t count) {
     return count == 1 ? "" : fmt::format(" The like holds for {}.", counted(count - 1, "other op"));
 }

@@ -138,7 +138,7 @@ private:
             capture_.isPlanned && suite && !suite->cases.empty() ? suite->cases.data() : study.testCase(chosen->target);
         // With no tensor logged, a run is known by its test case.
         if (const Run& run = *hearing.compiled.run; testCase && run.tensors.empty()) {
-            const std::vector<Tensor> inputs = inputsOfCase(*testCase, *capture_.planOf(run), false);
+            const std::vector<Tensor> inputs = inputsOfCase(*testCase, *capture_.planOf(run), /*ownOrder=*/false);
             for (Graph* graph : {&hearing.recorded, &hearing.compiled})
                 *graph = Graph(graph->flow, &capture_, &run, {inputs});
         }
@@ -180,7 +180,7 @@ private:
         const EvaluationOptions how{.bindings = &walk.recorded.known,
                                     .precision = precisionOf(walk.compiled.graph, step).dtype,
                                     .progress = &progress_};
-        Trial trial(graph, std::move(outputs), how, true);
+        Trial trial(graph, std::move(outputs), how, /*sampled=*/true);
         trial.run();
         return trial.isWrong();
     }

@@ -140,8 +140,8 @@ private:
     double noiseOfReference(const RunPair& pair, const Graph& graph) {
         const PartitionPrecision precision = notePrecision(graph);
         if (graph.capture->kind != Capture::Kind::Dump || !precision.isLossy()) return 0;
-        const SideNoise side =
-            simulateSide(comparison_.reference, pair.reference, comparison_.options.referenceRun, nullptr, false);
+        const SideNoise side = simulateSide(comparison_.reference, pair.reference, comparison_.options.referenceRun,
+                                            nullptr, /*replayedClean=*/false);
         if (side.unsound) {
             const QuantLayer& layer = *side.unsound;
             evidence_.unsoundInReference = {pair.reference, layer.shownAt.step, layer.shownAt.inner};

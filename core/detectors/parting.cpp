@@ -73,10 +73,13 @@ private:
         std::optional<Parting> parting = compare((norm ? norm : &node)->outputs[0], twin.outputs[0], &node);
         if (!parting || parting->op) return parting;
         parting->op = twin.inner;
-        parting->evidence = norm ? fmt::format("the backend folded {} into it wrongly", labelOf(*norm))
-                            : node.op == twin.op || node.is(Trait::Product)
-                                ? "the backend compiled it with other weights or arguments than the ETRecord has"
-                                : fmt::format("the backend compiled it as {}", shortName(twin.name));
+        if (norm) {
+            parting->evidence = fmt::format("the backend folded {} into it wrongly", labelOf(*norm));
+        } else if (node.op == twin.op || node.is(Trait::Product)) {
+            parting->evidence = "the backend compiled it with other weights or arguments than the ETRecord has";
+        } else {
+            parting->evidence = fmt::format("the backend compiled it as {}", shortName(twin.name));
+        }
         return parting;
     }
 
@@ -95,7 +98,8 @@ private:
 
     void takeOver(ValueId theirs, ValueId ours) {
         const Tensor& wanted = recorded_.graph.values[theirs].tensor;
-        const Tensor given = compiled_.known[ours] = simulatedValue(compiled_, ours);
+        const Tensor given = simulatedValue(compiled_, ours);
+        compiled_.known[ours] = given;
         if (given.count() == wanted.count()) recorded_.known[theirs] = given.reshaped(wanted.shape());
     }
 

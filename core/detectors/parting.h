@@ -27,7 +27,7 @@ struct PartingTally {
     int weighedAlike = 0;  ///< ops with weights that give the same in both readings
     int weighedApart = 0;
 
-    /// As a record of other weights does. A pass of a backend seldom spoils every layer.
+    /// Whether every layer with weights differs, as in another checkpoint's record. A backend seldom spoils them all.
     bool differsThroughout() const { return weighedAlike == 0 && weighedApart > 1; }
 };
 

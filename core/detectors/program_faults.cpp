@@ -18,7 +18,7 @@ namespace {
 /// The methods by which ExecuTorch's runners learn a model's special tokens.
 constexpr std::array<std::string_view, 3> tokenMethods = {"get_bos_id", "get_eos_id", "get_eos_ids"};
 
-/// 0 if the program does not say.
+/// How many tokens the model has; 0 if the program does not say.
 std::int64_t vocabularySizeOf(const Capture& capture, const Inventory& inventory) {
     const std::vector<std::int64_t> stated = constantIntegers(*capture.program, "get_vocab_size");
     const std::int64_t embedded =
@@ -97,18 +97,20 @@ void checkPromisedPrecision(const Capture& capture, const Inventory& inventory, 
 }
 
 void checkDuplicates(const Capture& capture, const Inventory& inventory, Findings& findings) {
-    // Less is not worth an export.
+    // Copies of less than a hundredth of the weights are not worth an export.
     constexpr std::uint64_t leastShare = 100;
+    constexpr std::size_t mostNamed = 4;
     std::uint64_t total = 0;
     for (const StoredWeight& weight : inventory.weights) total += weight.bytes;
     if (inventory.duplicates.empty() || leastShare * inventory.duplicateBytes() < total) return;
     std::vector<std::string> readers;
     for (const std::size_t index : inventory.duplicates[0])
         readers.push_back(opLabel(capture, inventory.weights[index].reader));
-    findings.push_back({Severity::Note, FindingCode::DuplicateWeights,
-                        fmt::format("{} of the {} of weights are copies. The largest is stored for each of: {}.",
-                                    formatBytes(inventory.duplicateBytes()), formatBytes(total), joinSome(readers, 4)),
-                        "A weight that a kernel and a backend both read is stored for each."});
+    findings.push_back(
+        {Severity::Note, FindingCode::DuplicateWeights,
+         fmt::format("{} of the {} of weights are copies. The largest is stored for each of: {}.",
+                     formatBytes(inventory.duplicateBytes()), formatBytes(total), joinSome(readers, mostNamed)),
+         "A weight that a kernel and a backend both read is stored for each."});
 }
 
 /// An infinity is meant in a mask or a limit, and never in what is multiplied.

@@ -8,7 +8,7 @@ namespace etscope {
 /// What a model goes through on its way to a device's outputs, in order. Each can spoil it.
 enum class Stage : std::uint8_t { Input, Export, Quantisation, Lowering, Kernel };
 
-/// In the order of the enumeration. Stable: scripts test them.
+/// The stages' names, in order. They are stable, since scripts test them.
 inline constexpr std::array<std::string_view, 5> stageNames = {"input", "export", "quantisation", "lowering", "kernel"};
 
 constexpr std::string_view nameOf(Stage stage) {
@@ -25,7 +25,7 @@ struct Suspect {
         Growth,            ///< a guess: it has far more error than its inputs
         Simulation,        ///< its quantiser costs the outputs far more than a sound one would
         Record,            ///< the compiled graph leaves the ETRecord's there, and the expected outputs side with that
-        RecordAlone,       ///< the same, but no outputs say which of the two is right
+        RecordAlone,       ///< the compiled graph leaves the ETRecord's there, and no outputs say which is right
         Overflow,          ///< in a simulation its result does not fit its narrow dtype, and the outputs suffer
         Exported,          ///< the edge graph leaves the graph that PyTorch exported there
     };

@@ -27,7 +27,7 @@ enum class Reason : std::uint8_t {
     Pending,       ///< the ops have not been examined yet
 };
 
-/// Stable: scripts test it.
+/// A reason's name. It is stable, since scripts test it.
 std::string_view nameOf(Reason reason);
 Verdict verdictOf(Reason reason);
 
@@ -69,7 +69,7 @@ struct Diagnosis : Comparison {
     const StageCheck& stage(Stage which) const { return stages.at(static_cast<std::size_t>(which)); }
     const ReplayCoverage& coverage() const { return evidence->kernels.coverage; }
     const std::vector<PartitionCheck>& partitions() const { return evidence->kernels.partitions; }
-    /// The first method's; null unless the target's quantisers were looked into.
+    /// The first method's report; null unless the target's quantisers were looked into.
     std::shared_ptr<const QuantReport> quantisation() const;
     /// For a large loss: the report whose quantisers, as simulated, account for it; or null.
     const QuantReport* costlyQuantisers() const;

@@ -102,7 +102,7 @@ private:
                (inquiry_.kind == Kind::Unquantised && !inquiry_.target->capture->furtherInputs.empty());
     }
 
-    /// Those that were compared, and for a thorough check those too that had nothing to be compared with.
+    /// The runs that were compared, and for a thorough check those too that had nothing to be compared with.
     std::vector<RunId> targetRuns() const {
         std::vector<RunId> runs = options_.thorough ? figures_.unpairedRuns[Target] : std::vector<RunId>();
         for (const RunPair& pair : figures_.runs) runs.push_back(pair.target);
@@ -189,7 +189,7 @@ private:
     }
 
     void detectWrongOps() {
-        if (inquiry_.kind == Kind::Captures && !figures_.isLoose()) return measureSides(true);
+        if (inquiry_.kind == Kind::Captures && !figures_.isLoose()) return measureSides(/*withDetectors=*/true);
         const Capture::Kind kind = inquiry_.target->capture->kind;
         if (inquiry_.unrun || kind == Capture::Kind::Tensors || kind == Capture::Kind::Trace) return;
         KernelDetector kernels(*inquiry_.target, {options_.budget}, progress_);

@@ -7,7 +7,7 @@
 namespace etscope {
 namespace {
 
-/// The lower, the earlier.
+/// Suspects of a lower tier are listed first.
 int tierOf(const Suspect& suspect) {
     using Basis = Suspect::Basis;
     if (suspect.basis == Basis::Stopped) return 0;

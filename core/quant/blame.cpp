@@ -85,7 +85,8 @@ private:
         for (int index = 0; index < std::ssize(quantisers_); ++index) {
             const Quantiser& quantiser = quantisers_[index];
             if (faults_[index] && !faults_[index]->inherent) {
-                sound.changes[index] = cures_[index] = settingFor(quantiser, faults_[index]->cure);
+                cures_[index] = settingFor(quantiser, faults_[index]->cure);
+                sound.changes[index] = cures_[index];
             } else if (quantiser.isWeight && !quantiser.floats.hasData()) {
                 sound.changes[index] = ditheredWeights(model_.graph(), quantiser);
                 ++report_.weightsWithoutFloats;
@@ -98,7 +99,7 @@ private:
         report_.soundSnr = qualityOf(report_.soundLosses).snr;
     }
 
-    /// On the runs that a quantiser was tried on.
+    /// The SNR of those losses, over the runs that a quantiser was tried on.
     double snrBeside(int index, std::span<const RunLoss> losses) const {
         return qualityOf(pricing_.sampleOf(losses, pricing_.runsOf(index))).snr;
     }

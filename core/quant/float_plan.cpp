@@ -102,7 +102,7 @@ private:
         double bytes = 0;
     };
 
-    /// Its share of the multiply-adds and of the bytes. Even a module with neither costs the conversions around it.
+    /// A module's share of the multiply-adds and of the bytes. Even one with neither costs the conversions around it.
     double priceOf(const std::string& module) const {
         constexpr double conversions = 0.002;
         const auto found = costs_.find(module);
@@ -157,7 +157,8 @@ private:
         std::ranges::stable_sort(costliestFirst, std::greater(),
                                  [&](const std::string& module) { return priceOf(module); });
         for (const std::string& module : costliestFirst) {
-            if (--trials < 0) return;
+            --trials;
+            if (trials < 0) return;
             modules.erase(module);
             if (FloatPlan tried = planOf(modules); tried.reached) {
                 plan = std::move(tried);

@@ -19,7 +19,7 @@ void leaveInFloat(const SimulatedMethod& model, const std::set<std::string>& mod
 /// Sets the report's multiply-adds.
 void countMacs(QuantReport& report);
 
-/// For the report's target. Its layers must be ranked, on the runs in that order.
+/// Plans for the report's target. The report's layers must be ranked, on the runs in that order.
 FloatPlan planForTarget(const QuantReport& report, std::span<const std::size_t> order, const Budget& budget,
                         Progress& progress);
 

@@ -37,7 +37,8 @@ Tensor foldedWeight(const Graph& graph, const Node& norm, const Tensor& weight, 
     if (axis >= weight.rank() || std::ssize(variance) != weight.shape()[axis] ||
         (!gain.empty() && gain.size() != variance.size()))
         return {};
-    const double floor = epsilon ? numberIn(epsilon->literal).value_or(1e-5) : 1e-5;
+    constexpr double defaultEpsilon = 1e-5;
+    const double floor = epsilon ? numberIn(epsilon->literal).value_or(defaultEpsilon) : defaultEpsilon;
     const std::int64_t stride = rowMajorStrides(weight.shape())[axis];
     std::vector<double> line(stride);
     std::vector<float> folded(weight.count());

@@ -22,7 +22,8 @@ struct Inspection {
 std::map<NodeId, Tensor> resultsIn(const SimulatedMethod& model, std::size_t run, Scenario scenario,
                                    const std::vector<NodeId>& nodes, Progress& progress);
 
-/// Any thread may call it. Throws an Error for a change to a weight whose floats are not known.
+/// Simulates one run with and without the changes. Any thread may call it. Throws an Error for a change to a weight
+/// whose floats are not known.
 Inspection inspect(const QuantReport& report, std::size_t run, int layer, const std::vector<QuantChange>& changes,
                    Progress& progress);
 

@@ -78,7 +78,7 @@ std::optional<LocalFault> maskFault(const Graph& graph, const Quantiser& quantis
         "a mask of about {} sets its scale, so the scores that the softmax uses, from {}, lie on steps of {}",
         formatNumber(tally.seen[0]), rangeText(used), formatNumber(layer.scale));
     const Cure shrink{.action = Cure::Action::ShrinkMask, .range = {mask + used[0], used[1]}, .value = mask};
-    return LocalFault{{.kind = CauseKind::Mask, .evidence = evidence, .cure = shrink}, {}, true};
+    return LocalFault{{.kind = CauseKind::Mask, .evidence = evidence, .cure = shrink}, {}, /*inherent=*/true};
 }
 
 /// Tensors of very different sizes that must share a scale, since they are concatenated.
@@ -94,8 +94,9 @@ std::optional<LocalFault> joinFault(const Graph& graph, const Quantiser& quantis
     const std::string evidence =
         fmt::format("values from {} are joined with values from {}, and one scale puts both on steps of {}",
                     rangeText(smallest), rangeText(tally.seen), formatNumber(layer.scale));
-    return LocalFault{
-        {.kind = CauseKind::Joined, .evidence = evidence, .cure = {Cure::Action::SeparateParts}}, {}, true};
+    return LocalFault{{.kind = CauseKind::Joined, .evidence = evidence, .cure = {Cure::Action::SeparateParts}},
+                      {},
+                      /*inherent=*/true};
 }
 
 /// How many times a typical channel's peak the largest is, if it stands out.
@@ -116,7 +117,7 @@ std::optional<LocalFault> outlierFault(const Tally& tally) {
     if (!factor) return std::nullopt;
     const std::string evidence =
         fmt::format("a few channels set its scale: the largest is {} times a typical one", formatNumber(*factor, 2));
-    return LocalFault{{CauseKind::OutlierChannels, evidence}, {}, true};
+    return LocalFault{{CauseKind::OutlierChannels, evidence}, {}, /*inherent=*/true};
 }
 
 std::optional<LocalFault> examineActivation(const Graph& graph, const Quantiser& quantiser, const Tally& tally,
@@ -152,7 +153,8 @@ std::optional<LocalFault> examineActivation(const Graph& graph, const Quantiser&
 /// Calls `visit(first position, values, group)` for each run of `period` elements, which is part of one group.
 template <typename Visit>
 void forEachRun(const Tensor& tensor, std::int64_t period, std::int64_t groups, Visit visit) {
-    std::vector<double> values(groups == 1 ? std::min<std::int64_t>(tensor.count(), 4096) : period);
+    constexpr std::int64_t elementsPerRead = 4096;
+    std::vector<double> values(groups == 1 ? std::min<std::int64_t>(tensor.count(), elementsPerRead) : period);
     for (std::int64_t first = 0, run = 0; first < tensor.count(); first += std::ssize(values), ++run) {
         const auto part = std::span(values).first(std::min<std::int64_t>(std::ssize(values), tensor.count() - first));
         tensor.read(first, part);
@@ -224,6 +226,7 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
     layer.seen = {summary.min, summary.max};
     Histogram histogram;
     histogram.cover(layer.seen);
+    constexpr double overHalfAStep = 0.51;
     double clipped = 0;
     double astray = 0;
     double noise = 0;
@@ -240,8 +243,8 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
                    for (std::size_t i = 0; i < values.size(); ++i) {
                        const double error =
                            (isStored ? rounded[i] : onGrid(values[i], allowed, quantiser.steps())) - values[i];
-                       const bool outside =
-                           values[i] < allowed[0] - 0.51 * scale || values[i] > allowed[1] + 0.51 * scale;
+                       const bool outside = values[i] < allowed[0] - overHalfAStep * scale ||
+                                            values[i] > allowed[1] + overHalfAStep * scale;
                        noise += error * error;
                        clipped += outside ? 1 : 0;
                        clipNoise += outside ? error * error : 0;
@@ -284,18 +287,18 @@ std::optional<LocalFault> examineWeight(const Graph& graph, const Quantiser& qua
         return LocalFault{
             {CauseKind::OutlierChannels, fmt::format("a few channels set the one scale of its weights, {}", loss)},
             perChannel};
-    if (quantiser.bits() >= 8) return std::nullopt;
+    constexpr int usualBits = 8;
+    if (quantiser.bits() >= usualBits) return std::nullopt;
     return LocalFault{
         {CauseKind::WeightRounding, fmt::format("its weights have only {} levels, {}", layer.levels, loss)},
-        {0, QuantChange::Kind::Refit, {}, 8},
-        true};
+        {0, QuantChange::Kind::Refit, {}, usualBits},
+        /*inherent=*/true};
 }
 
 std::string schemeOf(const Graph& graph, const Quantiser& quantiser) {
     const bool packed = quantiser.quantise.empty() && quantiser.dequantise.empty();
-    const Node& node = graph.nodes[packed                       ? quantiser.owner
-                                   : quantiser.quantise.empty() ? quantiser.dequantise[0]
-                                                                : quantiser.quantise[0]];
+    const NodeId first = quantiser.nodes()[0];
+    const Node& node = graph.nodes[first];
     const Tensor& tensor = graph.values[node.inputs[0]].tensor;
     const std::int64_t scales = node.inputs.size() > 1 ? graph.values[node.inputs[1]].tensor.count() : 1;
     const std::int64_t count =
@@ -343,11 +346,11 @@ LocalFault tooFewLevels(const Tally& tally, const QuantLayer& layer) {
     if (starved == 0)
         return {{CauseKind::Sensitive, fmt::format("what reads it needs more than {} levels: {}", layer.levels, loss)},
                 {},
-                true};
+                /*inherent=*/true};
     const std::string evidence =
         fmt::format("its largest channels set its scale, which leaves {} of its {} with fewer than {} levels, and {}",
                     starved, tally.channels.size(), fewLevels, loss);
-    return {{CauseKind::OutlierChannels, evidence}, {}, true};
+    return {{CauseKind::OutlierChannels, evidence}, {}, /*inherent=*/true};
 }
 
 bool isSymmetric(const QuantLayer& layer) {

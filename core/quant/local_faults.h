@@ -23,13 +23,13 @@ std::optional<LocalFault> examineQuantiser(const Graph& graph, const Quantiser& 
 /// For a quantiser that is sound by its own values, and yet ruins the outputs: a range that holds all of its values,
 /// if it clips any.
 std::optional<LocalFault> slightClipping(const Quantiser& quantiser, const QuantLayer& layer);
-/// The same if no range helps.
+/// The fault of a quantiser that ruins the outputs although no other range would help.
 LocalFault tooFewLevels(const Tally& tally, const QuantLayer& layer);
 
-/// Whether its range has 0 in the middle.
+/// Whether a layer's range has 0 in the middle.
 bool isSymmetric(const QuantLayer& layer);
 Cure cureOf(const QuantChange& change, bool isWeight);
-/// Throws an Error for a weight whose floats are not known.
+/// The setting that simulates a change. Throws an Error for a weight whose floats are not known.
 Setting settingFor(const Quantiser& quantiser, const QuantChange& change);
 /// For a weight whose floats are not known: its stored values, moved by as much as sound rounding would have.
 Setting ditheredWeights(const Graph& graph, const Quantiser& quantiser);

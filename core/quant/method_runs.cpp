@@ -23,7 +23,7 @@ std::vector<MethodRun> runsInDump(const Study& study, int method) {
         MethodRun& added = runs.emplace_back(MethodRun{id, id, static_cast<int>(runs.size())});
         // With only its outputs logged, a run is known by its test case.
         if (run.tensors.empty() && !run.hasLoggedInputs() && study.testCase(id))
-            added.inputs = inputsOfCase(*study.testCase(id), *capture.planOf(run), false);
+            added.inputs = inputsOfCase(*study.testCase(id), *capture.planOf(run), /*ownOrder=*/false);
     }
     return runs;
 }
@@ -39,11 +39,11 @@ std::vector<MethodRun> runsOfInputs(const MethodInfo& method, std::span<const Te
     for (std::span rest = given; count > 0 && rest.size() >= count; rest = rest.subspan(count))
         add({rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(count)});
     if (!given.empty() || !method.suite) return runs;
-    for (const TestCase& each : method.suite->cases) add(inputsOfCase(each, *method.plan, false));
+    for (const TestCase& each : method.suite->cases) add(inputsOfCase(each, *method.plan, /*ownOrder=*/false));
     return runs;
 }
 
-/// Nothing if one of them is not known.
+/// A hash of a run's inputs; nothing if one of them is not known.
 std::optional<std::uint64_t> hashOfInputs(const Graph& graph) {
     std::uint64_t hash = 0;
     for (const ValueId input : graph.inputs) {

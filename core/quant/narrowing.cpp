@@ -9,7 +9,7 @@ namespace {
 
 /// A range is chosen on so many runs, and must then hold on as many others.
 constexpr std::size_t runsOfSearch = 8;
-/// It must leave no more than this share of the harm on both.
+/// A range must leave less than this share of the harm, on the searched runs and on the others.
 constexpr double worthNarrowing = 0.8;
 
 /// The layers that do most of the harm, as far as they have a range to set.
@@ -67,10 +67,10 @@ public:
     }
 
 private:
-    /// Of a range, by its distance from 0.
+    /// An end of a range, by its distance from 0.
     enum class End { Far, Near };
 
-    /// With each of these alone in the float model.
+    /// The harm that each change does alone in the float model.
     std::vector<double> harmsOf(const std::vector<QuantChange>& changes, std::span<const std::size_t> runs) const {
         std::vector<Scenario> scenarios;
         for (const QuantChange& change : changes) {
@@ -84,7 +84,7 @@ private:
         return harms;
     }
 
-    /// Nothing if that end has too little of the range to matter.
+    /// The range with one end drawn in; nothing if that end has too little of it to matter.
     std::optional<Range> shrunk(const QuantChange& change, End end, double factor) const {
         constexpr double leastShare = 0.1;
         const QuantLayer& layer = report_.layers[change.layer];

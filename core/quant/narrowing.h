@@ -10,7 +10,7 @@ struct Narrowing {
     double harmLeft = 1;  ///< as a share of what the quantiser did alone before
 };
 
-/// Searches the noisiest activations for such ranges, on the runs in that order. docs/methods.md gives the method.
+/// Searches the noisiest activations for narrower ranges, on the runs in that order. docs/methods.md gives the method.
 std::vector<Narrowing> narrowRanges(const QuantReport& report, std::span<const std::size_t> order, Progress& progress);
 
 }  // namespace etscope

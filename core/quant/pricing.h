@@ -29,14 +29,14 @@ public:
     const std::vector<std::size_t>& order() const { return order_; }
     /// Whether one run has so much of the loss that it is taken first.
     bool isLedByOneRun() const { return ledByOneRun_; }
-    /// How many of those a quantiser was tried on.
+    /// How many runs a quantiser was tried on.
     std::size_t runsOf(int quantiser) const { return alone_[quantiser].size(); }
     bool wasExamined(int quantiser) const { return !without_[quantiser].empty(); }
-    /// With this quantiser and no other.
+    /// The outputs' quality with this quantiser and no other.
     Quality alone(int quantiser) const { return qualityOf(alone_[quantiser]); }
-    /// From leaving it in float.
+    /// What the outputs gain if this quantiser is left in float.
     Gain gain(int quantiser) const;
-    /// The first `count` of these losses by run, in that order.
+    /// The losses of the first `count` runs of order().
     std::vector<RunLoss> sampleOf(std::span<const RunLoss> byRun, std::size_t count) const;
 
 private:

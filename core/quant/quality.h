@@ -43,7 +43,7 @@ struct Quality {
     double accuracy = NAN;   ///< and with the labelled one
     double floatAccuracy = NAN;
 
-    /// By the labels if there are any.
+    /// The accuracy if there are labels, and else the agreement.
     double top1() const { return std::isnan(accuracy) ? agreement : accuracy; }
     /// The noise over the signal.
     double noise() const { return std::pow(10, -snr / 10); }
@@ -60,7 +60,7 @@ struct Gain {
     Range interval = {NAN, NAN};
 };
 
-/// Both are of the same runs.
+/// The rise in SNR between two sets of losses, which must be of the same runs.
 Gain gainOf(std::span<const RunLoss> before, std::span<const RunLoss> after);
 
 /// By how many dB the size of so few numbers can fall short of the usual by chance, once in a hundred times.
@@ -75,9 +75,9 @@ public:
 
     /// The op that gives a part of an output; none if it is an input or a constant.
     NodeId sourceOf(std::size_t output, int part) const;
-    /// Any thread may call it.
+    /// How far an outcome is from the float model's. Any thread may call it.
     RunLoss lossOf(const Outcome& outcome) const;
-    /// By scenario, and by the place of each run.
+    /// Simulates the scenarios, and gives their losses by scenario and by the place of each run.
     std::vector<std::vector<RunLoss>> measure(std::span<const std::size_t> runs, std::span<const Scenario> scenarios,
                                               Progress& progress) const;
 
@@ -99,7 +99,7 @@ inline double decibelsOf(double noise) {
 /// Positions where both have the same NaN or infinity are left out, and any other makes the noise infinite.
 /// The noise is NaN if the two cannot be compared.
 Energy energyBetween(const Tensor& reference, const Tensor& other);
-/// Takes each output as a whole.
+/// The loss between two sets of outputs, each taken as a whole.
 RunLoss lossBetween(const Outputs& reference, const Outputs& other);
 
 }  // namespace etscope

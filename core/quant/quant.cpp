@@ -41,7 +41,8 @@ public:
         std::vector<std::optional<LocalFault>> faults(tallies.size());
         parallelFor(tallies.size(), [&](std::size_t index) {
             const Quantiser& quantiser = model_.quantisers()[index];
-            QuantLayer& layer = report_.layers[index] = namedLayer(static_cast<int>(index));
+            QuantLayer& layer = report_.layers[index];
+            layer = namedLayer(static_cast<int>(index));
             faults[index] = examineQuantiser(model_.graph(), quantiser, tallies[index], layer);
             if (!model_.canVary(layer.quantiser)) faults[index].reset();
         });

@@ -63,7 +63,7 @@ struct QuantLayer {
 
 /// An output below this SNR, in dB, has lost too much for any noise to excuse: its error is a tenth of its size.
 constexpr double leastSnr = 20;
-/// The same against bundled outputs that were quantised more coarsely than the device's.
+/// The least SNR, in dB, against bundled outputs that were quantised more coarsely than the device's.
 constexpr double leastSnrOfCoarserBundle = 10;
 /// One bit, in dB.
 constexpr double bitOfSnr = 6;

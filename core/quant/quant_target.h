@@ -14,7 +14,7 @@ struct QuantTarget {
     bool narrows = false;  ///< ranges may be narrowed for an SNR too, as they are for the other two
 
     explicit operator bool() const { return snr || isOfTask(); }
-    /// It then takes the place of the floor.
+    /// Whether it limits top-1 or KL. Such a target takes the place of the floor.
     bool isOfTask() const { return top1 || kl; }
     bool isMetBy(const Quality& quality) const;
     /// A figure that adds up over quantisers, roughly.

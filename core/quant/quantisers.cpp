@@ -30,8 +30,10 @@ public:
                                   .highest = number(node, "weight_quant_max", 127)});
             }
         }
-        std::erase_if(found_,
-                      [](const Quantiser& each) { return each.bits() > 16 || (!each.owner && each.quantise.empty()); });
+        constexpr int mostBits = 16;
+        std::erase_if(found_, [](const Quantiser& each) {
+            return each.bits() > mostBits || (!each.owner && each.quantise.empty());
+        });
         return std::move(found_);
     }
 
@@ -101,8 +103,9 @@ private:
         return id;
     }
 
-    /// Those before it with the same grid, and no product in between, as around a max pool or a concatenation.
+    /// Finds earlier quantisers with the same grid and no product in between, as around a max pool or a concatenation.
     void findSharing(ValueId value, const Quantiser& own, int depth, std::vector<std::size_t>& sharing) const {
+        constexpr int deepest = 4;
         const auto shares = [&](std::size_t index) {
             const Quantiser& other = found_[index];
             if (own.parameters && other.parameters && other.parameters->scales == own.parameters->scales &&
@@ -113,7 +116,7 @@ private:
             if (depth == 0 && byQuantiser_.contains(sibling)) shares(byQuantiser_.at(sibling));
         }
         const NodeId id = graph_.values[value].producer;
-        if (!id || graph_.values[value].constant || depth > 4 || graph_.nodes[id].is(Trait::Product)) return;
+        if (!id || graph_.values[value].constant || depth > deepest || graph_.nodes[id].is(Trait::Product)) return;
         if (byDequantiser_.contains(id)) return shares(byDequantiser_.at(id));
         for (const ValueId input : graph_.nodes[id].inputs) findSharing(input, own, depth + 1, sharing);
     }
@@ -154,7 +157,8 @@ private:
         if (!grid || grid->scales.size() != 1 || grid->zeroPoints[0] != quantiser.lowest || node.is(Trait::Clamps))
             return;
         const double top = (quantiser.highest - quantiser.lowest) * grid->scales[0];
-        quantiser.clamps = {0, std::abs(top - 6) < grid->scales[0] / 2 ? 6 : INFINITY};
+        constexpr double topOfRelu6 = 6;
+        quantiser.clamps = {0, std::abs(top - topOfRelu6) < grid->scales[0] / 2 ? topOfRelu6 : INFINITY};
     }
 
     static void absorb(Quantiser& into, Quantiser& other) {

@@ -29,11 +29,11 @@ struct Quantiser {
     std::size_t levels() const { return static_cast<std::size_t>(std::max(1.0, steps() + 1)); }
     /// Whether it is static, with one sound scale for the whole tensor.
     bool hasOneScale() const;
-    /// Those that do the rounding or undo it. There is at least one.
+    /// The nodes that do the rounding or undo it. There is at least one.
     std::vector<NodeId> nodes() const;
 };
 
-/// In the order of the graph. Biases of 32 bits are left out.
+/// A graph's quantisers, in order. Biases of 32 bits are left out.
 std::vector<Quantiser> findQuantisers(const Graph& graph);
 
 /// Gives each weight the floats that `reference` has for it, with any batch norm folded in as in the target.

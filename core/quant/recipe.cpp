@@ -37,10 +37,10 @@ Recipe recipeOf(const QuantReport& report, const std::vector<QuantChange>& chang
         if (change.kind == QuantChange::Kind::Float) {
             floated.merge(modulesAround(report.model->graph(), quantiser));
         } else if (quantiser.isWeight) {
-            recipe.push_back({cureOf(change, true), Subject::Weight, layer.module});
+            recipe.push_back({cureOf(change, /*isWeight=*/true), Subject::Weight, layer.module});
         } else {
-            recipe.push_back({cureOf(change, false), layer.isInput ? Subject::Input : Subject::Activation, layer.module,
-                              indexOf(report, layer)});
+            recipe.push_back({cureOf(change, /*isWeight=*/false), layer.isInput ? Subject::Input : Subject::Activation,
+                              layer.module, indexOf(report, layer)});
         }
     }
     std::ranges::transform(floated, std::back_inserter(recipe), inFloat);

@@ -17,7 +17,7 @@ struct RecipeStep {
 /// What etscope.cured() takes. docs/quantisation.md describes it.
 using Recipe = std::vector<RecipeStep>;
 
-/// Each of these is empty if no ETRecord gives the modules.
+/// The recipe for some changes. Every recipe is empty if no ETRecord gives the modules.
 Recipe recipeOf(const QuantReport& report, const std::vector<QuantChange>& changes);
 /// The cures of the quantisers at fault, as far as a quantiser can apply them.
 Recipe recipeOfCures(const QuantReport& report);

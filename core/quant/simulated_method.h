@@ -56,20 +56,20 @@ public:
     SimulatedMethod(const Study* reference, StudyHandle target, int method, const RunChoice& choice,
                     const Budget& budget);
 
-    /// The first run's.
+    /// The first run's graph.
     const Graph& graph() const { return graph_; }
     const MethodRuns& chosen() const { return chosen_; }
     std::size_t runCount() const { return chosen_.runs.size(); }
     const MethodRun& run(std::size_t index) const { return chosen_.runs[index]; }
     std::vector<std::size_t> allRuns() const;
-    /// Each run then starts from what the one before it left.
+    /// Whether each run starts from what the one before it left.
     bool hasState() const { return !state_.empty(); }
     const std::vector<Quantiser>& quantisers() const { return quantisers_; }
     /// The values that Outputs holds.
     const std::vector<ValueId>& outputs() const { return outputs_; }
     /// The ops whose logged results stand in for them, so that no error passes through.
     const std::vector<NodeId>& gaps() const { return gaps_; }
-    /// Whether it reaches the outputs, and what it rounds is known.
+    /// Whether a quantiser reaches the outputs, and what it rounds is known.
     bool canVary(int quantiser) const;
     /// The arithmetic of a run from that quantiser on.
     double workAfter(int quantiser) const;
@@ -82,7 +82,7 @@ public:
     /// For each of a run's simulated outputs, its place among those that `graph` logged; -1 if it has none. They go by
     /// their order among those of the same shape.
     static std::vector<int> slotsIn(const Graph& graph, const Outputs& simulated);
-    /// Those outputs as real numbers.
+    /// The outputs that `graph` logged for the simulated ones, as real numbers.
     static Outputs loggedIn(const Graph& graph, const Outputs& simulated);
 
 private:

@@ -27,7 +27,8 @@ std::vector<Range> channelRanges(const Array& values) {
     std::size_t channel = 0;
     for (std::span rest = values.values; !rest.empty(); rest = rest.subspan(plane)) {
         ranges[channel] = withFinite(ranges[channel], rest.first(plane));
-        if (++channel == ranges.size()) channel = 0;
+        ++channel;
+        if (channel == ranges.size()) channel = 0;
     }
     std::ranges::replace(ranges, emptyRange, noRange);
     return ranges;

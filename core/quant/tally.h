@@ -11,7 +11,7 @@ class Histogram {
 public:
     /// Makes room for values in that range, in bins of at least two to that power.
     void cover(Range range, int leastExponent = std::numeric_limits<int>::min());
-    /// Every finite one must be covered.
+    /// Counts the finite values, all of which must be covered.
     void add(std::span<const double> values);
     void add(const Histogram& other);
 
@@ -26,7 +26,7 @@ private:
 
 inline constexpr Range noRange = {NAN, NAN};
 Range widened(Range a, Range b);
-/// Of the finite ones.
+/// The range of the finite values.
 Range rangeOf(std::span<const double> values);
 
 /// An activation's values in the float model, which are what calibration sees, over all runs.
@@ -38,7 +38,7 @@ struct Tally {
     Histogram histogram;
     std::vector<char> levels;  ///< whether each is used
 
-    /// Against its own grid.
+    /// What the quantiser's own grid makes of the values.
     struct Sums {
         Energy energy;
         double nonZero = 0;
@@ -54,9 +54,9 @@ class Tallier {
 public:
     explicit Tallier(const SimulatedMethod& model);
 
-    /// They refer to this.
+    /// A scenario that feeds this tallier, which must outlive it.
     Scenario watching(Scenario::Base base);
-    /// By quantiser; empty for weights.
+    /// A tally for each quantiser, which is empty for a weight.
     std::vector<Tally> finish();
 
 private:

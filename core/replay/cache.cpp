@@ -42,10 +42,11 @@ std::optional<CacheWrite> writeAt(const Graph& graph, NodeId id, ValueId cache) 
     } else if (indices && indices->isList &&
                std::ranges::count_if(indices->values, [](ValueId value) { return value >= 0; }) == 1 &&
                indices->values.back()) {
+        constexpr double largestPosition = 0x1p40;
         const Tensor places = placesIn(graph, indices->values.back());
         if (!places.hasData() || places.count() == 0 ||
             places.at(places.count() - 1) - places.at(0) != static_cast<double>(places.count() - 1) ||
-            std::abs(places.at(0)) > 0x1p40)
+            std::abs(places.at(0)) > largestPosition)
             return std::nullopt;
         write.axis = static_cast<int>(indices->values.size()) - 1;
         write.position = static_cast<std::int64_t>(places.at(0));
@@ -65,9 +66,8 @@ std::vector<CacheWrite> cacheWritesOf(const Graph& graph) {
     std::vector<CacheWrite> writes;
     for (const StatePort& port : graph.flow->state) {
         for (const NodeId id : graph.values[port.before].consumers) {
-            if (const auto write =
-                    writesPartOf(graph.nodes[id], port.before) ? writeAt(graph, id, port.before) : std::nullopt)
-                writes.push_back(*write);
+            if (!writesPartOf(graph.nodes[id], port.before)) continue;
+            if (const auto write = writeAt(graph, id, port.before)) writes.push_back(*write);
         }
     }
     return writes;

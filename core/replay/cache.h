@@ -14,7 +14,7 @@ struct CacheWrite {
     std::int64_t capacity = 0;
 };
 
-/// Those of which the run logged enough to tell the positions, in order.
+/// A run's writes to caches, in order. One is left out unless the run logged enough to tell its positions.
 std::vector<CacheWrite> cacheWritesOf(const Graph& graph);
 
 }  // namespace etscope

@@ -58,18 +58,21 @@ struct Distance {
         const auto size = static_cast<double>(kept);
         const double spread = spreadOf(a);
         for (auto* values : {&a, &b, &gaps}) std::sort(values->begin(), values->end());
-        informative = informative || (kept >= 8 && a.front() < a[kept / 2] && a[kept / 2] < a.back());
+        constexpr std::size_t fewestValues = 8;
+        informative = informative || (kept >= fewestValues && a.front() < a[kept / 2] && a[kept / 2] < a.back());
         of[Mean] += std::accumulate(gaps.begin(), gaps.end(), 0.0) / size / spread;
         of[Median] += gaps[gaps.size() / 2] / spread;
         for (std::size_t i = 0; i < kept; ++i) of[Sorted] += std::abs(a[i] - b[i]) / size / spread;
-        // Two unrelated samples of one distribution come about four times this close.
-        plausible[Sorted] = std::min(plausible[Sorted], 0.25 / std::sqrt(size));
+        // Two unrelated samples of one distribution are about 1 / sqrt(size) apart once they are sorted.
+        constexpr double shareOfChance = 0.25;
+        plausible[Sorted] = std::min(plausible[Sorted], shareOfChance / std::sqrt(size));
     }
 };
 
 /// Whether so many different values are right that no other input would have given them.
 bool sharesValues(const Tensor& expected, const Tensor& logged) {
     constexpr std::size_t enough = 12;
+    constexpr int oneRightIn = 5;
     const std::int64_t count = std::min(logged.count(), comparedElements);
     std::set<double> shared;
     std::int64_t equal = 0;
@@ -80,7 +83,7 @@ bool sharesValues(const Tensor& expected, const Tensor& logged) {
         ++equal;
         shared.insert(logged.at(i));
     }
-    return shared.size() >= enough && 5 * equal >= count;
+    return shared.size() >= enough && oneRightIn * equal >= count;
 }
 
 class CaseFinder {
@@ -97,7 +100,8 @@ public:
         // nearest output does, no other need be tried.
         const int likeliest = ordinal_ % static_cast<int>(cases_.size());
         const auto hadInputs = [&](int index) {
-            const std::optional<Distance> distance = run_.tensors.empty() ? std::nullopt : inputDistance(index, false);
+            const std::optional<Distance> distance =
+                run_.tensors.empty() ? std::nullopt : inputDistance(index, /*ownOrder=*/false);
             return distance && distance->isExact() && distance->complete;
         };
         if (hadInputs(likeliest)) return {likeliest, CaseBasis::Inputs};
@@ -117,7 +121,7 @@ public:
             measured = measured || distance;
         }
         for (const auto kind : {Distance::Mean, Distance::Median, Distance::Sorted}) {
-            const auto index = measured ? clearlyNearest(byInputs, kind, 0.3) : std::nullopt;
+            const auto index = measured ? clearlyNearest(byInputs, kind, inputMargin) : std::nullopt;
             if (index && byInputs[*index].of[kind] < byInputs[*index].plausible[kind])
                 return {index, CaseBasis::Inputs, ownOrders[*index]};
         }
@@ -131,11 +135,12 @@ public:
 
     bool hadOwnOrder(int index) const {
         const Method& plan = *capture_.planOf(run_);
-        if (run_.tensors.empty() || std::ranges::equal(inputsOfCase(cases_[index], plan, false),
-                                                       inputsOfCase(cases_[index], plan, true), identical))
+        if (run_.tensors.empty() || std::ranges::equal(inputsOfCase(cases_[index], plan, /*ownOrder=*/false),
+                                                       inputsOfCase(cases_[index], plan, /*ownOrder=*/true), identical))
             return false;
         // An op that is wrong fits neither order, and must not outweigh one that fits an order to rounding.
-        const std::array distances = {inputDistances(index, false), inputDistances(index, true)};
+        const std::array distances = {inputDistances(index, /*ownOrder=*/false),
+                                      inputDistances(index, /*ownOrder=*/true)};
         std::array<bool, 2> fitsAlone{};
         std::array<double, 2> sums{};
         for (std::size_t i = 0; i < distances[0].size() && distances[0].size() == distances[1].size(); ++i) {
@@ -150,6 +155,8 @@ public:
     }
 
 private:
+    // A case is clearly nearest if its distance is below this share of every other's.
+    static constexpr double inputMargin = 0.3;
     static constexpr double outputMargin = 0.5;
 
     bool sameInputs(int a, int b) const {
@@ -181,7 +188,7 @@ private:
         return distance;
     }
 
-    /// Those that are much further than the `nearest` count as infinite.
+    /// Each case's distance from the run's outputs. One that is much further than the `nearest` counts as infinite.
     std::vector<Distance> outputDistances(const CaseSketches& sketches, int nearest) const {
         if (run_.outputs.empty()) return {};
         std::vector<Distance> distances(cases_.size(), {{INFINITY, INFINITY, INFINITY}});
@@ -192,12 +199,14 @@ private:
 
     /// The first few kernels that read an input and logged their result.
     std::vector<NodeId> readersOf(ValueId input) const {
+        constexpr std::ptrdiff_t mostReaders = 4;
         std::set<NodeId> readers;
         for (const auto& reader : graph_.flow->readersOf(input)) {
             const Node& node = graph_.nodes[reader.first];
             if (node.role == Node::Role::Kernel && graph_.isLogged(node.outputs[0])) readers.insert(reader.first);
         }
-        return {readers.begin(), std::next(readers.begin(), std::min<std::ptrdiff_t>(4, std::ssize(readers)))};
+        return {readers.begin(),
+                std::next(readers.begin(), std::min<std::ptrdiff_t>(mostReaders, std::ssize(readers)))};
     }
 
     /// Adds the distance at the first op that reads `input` and can be replayed. Returns whether there is one.
@@ -230,7 +239,7 @@ private:
         return bindings;
     }
 
-    /// One for each input that can be measured.
+    /// A case's distance from the run, for each input that can be measured.
     std::vector<Distance> inputDistances(int index, bool ownOrder) const {
         const Bindings bindings = bindingsOf(index, ownOrder);
         std::vector<Distance> distances;
@@ -242,7 +251,7 @@ private:
         return distances;
     }
 
-    /// Over all inputs.
+    /// A case's distance from the run over all inputs; nothing if none can be measured.
     std::optional<Distance> inputDistance(int index, bool ownOrder) const {
         const Bindings bindings = bindingsOf(index, ownOrder);
         Distance distance;

@@ -9,9 +9,9 @@ namespace etscope {
 /// method wants; with `ownOrder`, another runner gave it the same values in that order.
 std::vector<Tensor> inputsOfCase(const TestCase& testCase, const Method& plan, bool ownOrder);
 
-/// No dump says which case a run ran, so this infers it. `ordinal` counts the earlier runs of its method.
+/// Infers the test case of a run whose dump does not say. `ordinal` counts the earlier runs of its method.
 CaseChoice findCase(const Study& study, const Run& run, int ordinal, bool oneRunPerCase, const CaseSketches& sketches);
-/// For a run whose case is known: CaseChoice::storedContiguous.
+/// Whether a run had the inputs of that case in the method's memory order, although the bundle holds them row-major.
 bool hadOwnOrder(const Study& study, const Run& run, int index);
 
 }  // namespace etscope

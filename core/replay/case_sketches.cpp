@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t sketchedElements = 1024;
 
-/// Empty unless all the elements that are compared are finite.
+/// The elements of a tensor that are compared; empty unless all of them are finite.
 std::vector<double> finiteStartOf(const Tensor& tensor) {
     std::vector<double> values(tensor.hasData() ? std::min(tensor.count(), comparedElements) : 0);
     tensor.read(0, values);
@@ -19,7 +19,7 @@ std::vector<double> finiteStartOf(const Tensor& tensor) {
     return values;
 }
 
-/// Of the first `most` elements. It stops early once it is above `limit`.
+/// Adds up the absolute differences of the first `most` elements. It stops early once the sum is above `limit`.
 double sumOfGaps(std::span<const double> a, std::span<const double> b, std::size_t most, double limit) {
     double sum = 0;
     const std::size_t count = std::min({a.size(), b.size(), most});
@@ -30,11 +30,13 @@ double sumOfGaps(std::span<const double> a, std::span<const double> b, std::size
 }  // namespace
 
 double spreadOf(std::span<const double> values) {
+    constexpr double leastShareOfMean = 0.02;
+    constexpr double leastSpread = 1e-300;
     const auto size = static_cast<double>(values.size());
     const double mean = std::accumulate(values.begin(), values.end(), 0.0) / size;
     double spread = 0;
     for (const double value : values) spread += std::abs(value - mean) / size;
-    return std::max({spread, 0.02 * std::abs(mean), 1e-300});
+    return std::max({spread, leastShareOfMean * std::abs(mean), leastSpread});
 }
 
 CaseSketches::CaseSketches(const TestSuite& suite) {
@@ -49,11 +51,12 @@ CaseSketches::CaseSketches(const TestSuite& suite) {
 }
 
 int CaseSketches::nearest(const Run& run) const {
+    constexpr std::size_t elementsForHint = 64;
     const std::vector<double> own = run.outputs.empty() ? std::vector<double>() : finiteStartOf(run.outputs[0]);
     int best = 0;
     double least = INFINITY;
     for (int index = 0; index < std::ssize(sketches_); ++index) {
-        const double gap = sumOfGaps(sketches_[index].start, own, 64, least);
+        const double gap = sumOfGaps(sketches_[index].start, own, elementsForHint, least);
         if (gap < least && !sketches_[index].start.empty()) {
             best = index;
             least = gap;
@@ -63,10 +66,11 @@ int CaseSketches::nearest(const Run& run) const {
 }
 
 std::vector<int> CaseSketches::within(const Run& run, double limit) const {
+    constexpr double slackOfLimit = 1.001;
     const std::vector<double> own = run.outputs.empty() ? std::vector<double>() : finiteStartOf(run.outputs[0]);
     std::vector<int> near;
     for (int index = 0; index < std::ssize(sketches_); ++index) {
-        const double most = 1.001 * limit * sketches_[index].unit;
+        const double most = slackOfLimit * limit * sketches_[index].unit;
         if (!(sumOfGaps(sketches_[index].start, own, sketchedElements, most) > most)) near.push_back(index);
     }
     return near;

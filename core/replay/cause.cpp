@@ -18,10 +18,13 @@ namespace {
 /// An element is bad when it is off by more than this many times its noise.
 constexpr double badLimit = 4;
 
+/// The least noise of an element that is an integer, in steps.
+constexpr double leastIntegerNoise = 0.2;
+
 /// Tests models of a fault: each says what the actual tensor would be, and fits if only rounding is left over.
-class Diagnosis {
+class CauseNamer {
 public:
-    Diagnosis(const Array& expected, std::span<const double> actual, DType dtype)
+    CauseNamer(const Array& expected, std::span<const double> actual, DType dtype)
         : expected_(expected), actual_(actual), dtype_(dtype) {
         double squares = 0;
         finite_.reserve(actual.size());
@@ -31,31 +34,31 @@ public:
             squares += expected.values[i] * expected.values[i];
         }
         rms_ = std::sqrt(squares / std::max(1.0, static_cast<double>(finite_.size())));
+        constexpr double leastShareOfRms = 1e-9;
+        constexpr double leastFloatNoise = 1e-150;
         const bool floating = isFloat(dtype);
         const double roundoff = unitRoundoff(dtype);
         noise_.resize(actual.size());
         for (std::size_t i = 0; i < actual.size(); ++i) {
             // Even an exact op's wrong output has been rounded once more.
             const double own = expected.noiseAt(i);
-            const double last = floating ? roundoff * std::abs(actual[i]) / 2 + 1e-9 * rms_ + 1e-150 : 0.2;
+            const double last = floating ? roundoff * std::abs(actual[i]) / 2 + leastShareOfRms * rms_ + leastFloatNoise
+                                         : leastIntegerNoise;
             noise_[i] = std::max(std::isfinite(own) ? own : 0, last);
         }
-        double noiseSquares = 0;
-        double errorSquares = 0;
         for (const std::size_t i : finite_) {
-            noiseSquares += noise_[i] * noise_[i];
-            errorSquares += residual(i) * residual(i);
+            noiseSquares_ += noise_[i] * noise_[i];
+            errorSquares_ += residual(i) * residual(i);
         }
-        noiseSquares_ = noiseSquares;
-        errorSquares_ = errorSquares;
         loss_ = lossOf([&](std::size_t i) { return expected.values[i]; });
     }
 
     Cause run() const {
         if (auto cause = nonFinite()) return *cause;
         if (loss_ == 0) return wronglyFinite().value_or(Cause());
-        for (const auto test : {&Diagnosis::shifted, &Diagnosis::rearranged, &Diagnosis::coarse, &Diagnosis::saturated,
-                                &Diagnosis::exactLine, &Diagnosis::local, &Diagnosis::roughLine}) {
+        for (const auto test :
+             {&CauseNamer::shifted, &CauseNamer::rearranged, &CauseNamer::coarse, &CauseNamer::saturated,
+              &CauseNamer::exactLine, &CauseNamer::local, &CauseNamer::roughLine}) {
             if (auto cause = (this->*test)()) return *cause;
         }
         const auto bad = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) { return isBad(i); });
@@ -73,11 +76,12 @@ private:
     /// as it must pass `limit`, which for a wrong model is after a small part of the tensor.
     template <typename Model>
     double lossOf(Model model, double extraNoise = 0, double limit = INFINITY) const {
+        constexpr double mostPerElement = 100;
         const double count = std::max(1.0, static_cast<double>(finite_.size()));
         double total = 0;
         for (const std::size_t i : finite_) {
             const double z = (actual_[i] - model(i)) / (noiseAt(i) + extraNoise);
-            total += std::isfinite(z) ? std::min(z * z, 100.0) : 100;
+            total += std::isfinite(z) ? std::min(z * z, mostPerElement) : mostPerElement;
             if (total > limit * count) return INFINITY;
         }
         return total / count;
@@ -86,7 +90,10 @@ private:
     /// Whether a model leaves only rounding, and removes most of the error.
     template <typename Model>
     bool fits(Model model, double extraNoise = 0) const {
-        return lossOf(model, extraNoise, 2) <= std::min(2.0, loss_) && unexplained(model, 0.5) < 0.5;
+        constexpr double mostLoss = 2;
+        constexpr double mostUnexplained = 0.5;
+        return lossOf(model, extraNoise, mostLoss) <= std::min(mostLoss, loss_) &&
+               unexplained(model, mostUnexplained) < mostUnexplained;
     }
 
     /// The share of the squared error that a model leaves; infinite as soon as it passes `limit`.
@@ -108,6 +115,7 @@ private:
     }
 
     std::optional<Cause> nonFinite() const {
+        constexpr std::int64_t mostMarked = 16;
         Cause cause{CauseKind::Nan};
         std::int64_t count = 0;
         for (std::size_t i = 0; i < actual_.size(); ++i) {
@@ -117,7 +125,7 @@ private:
             if (count++ == 0)
                 cause.evidence = fmt::format("{} is {} where {} was expected", formatList(index),
                                              std::isnan(actual_[i]) ? "NaN" : "infinite", formatNumber(wanted));
-            if (count <= 16) cause.region.push_back(elementBox(index));
+            if (count <= mostMarked) cause.region.push_back(elementBox(index));
         }
         if (count > 1) cause.evidence += fmt::format(", and {} more are not finite", grouped(count - 1));
         return count > 0 ? std::optional(cause) : std::nullopt;
@@ -142,7 +150,7 @@ private:
     /// Whether a line accounts for how the actual values vary. Any that are far too small lie near a flat line.
     template <typename Model>
     bool followsLine(Model model) const {
-        // That is a cosine of 0.95.
+        // Leaving a tenth of the spread is a cosine of 0.95.
         constexpr double mostLeft = 0.1;
         double mean = 0;
         for (const std::size_t i : finite_) mean += actual_[i] / static_cast<double>(finite_.size());
@@ -162,7 +170,8 @@ private:
             const std::int64_t size = expected_.shape[axis];
             for (const std::int64_t by : {1, -1, 2, -2}) {
                 for (const bool wraps : {true, false}) {
-                    if (size < (wraps ? 1 : 4) * std::abs(by) + 1) continue;
+                    constexpr int leastSizePerShift = 4;
+                    if (size < (wraps ? 1 : leastSizePerShift) * std::abs(by) + 1) continue;
                     const auto moved = [&](std::int64_t i) {
                         const std::int64_t own = i / strides[axis] % size;
                         const bool enters = own - by < 0 || own - by >= size;
@@ -182,7 +191,9 @@ private:
 
     /// A lower bound on the squared distance between the two sides' sorted values, which needs no sorting.
     double leastMisfit() const {
-        std::array<double, 2> squares = {}, low = {INFINITY, INFINITY}, high = {-INFINITY, -INFINITY};
+        std::array<double, 2> squares = {};
+        std::array<double, 2> low = {INFINITY, INFINITY};
+        std::array<double, 2> high = {-INFINITY, -INFINITY};
         for (const std::size_t i : finite_) {
             const std::array values = {expected_.values[i], actual_[i]};
             for (const int side : {0, 1}) {
@@ -197,8 +208,11 @@ private:
     }
 
     std::optional<Cause> rearranged() const {
+        constexpr double mostShareOfError = 1e-3;
+        constexpr std::size_t mostAxesPermuted = 5;
+        constexpr double leastErrorOverNoise = 400;  // as a ratio of squares
         // No order of the axes can fit unless the same values are all there.
-        const double allowed = std::min(2 * noiseSquares_, 1e-3 * errorSquares_);
+        const double allowed = std::min(2 * noiseSquares_, mostShareOfError * errorSquares_);
         if (leastMisfit() > allowed) return std::nullopt;
         const auto sorted = [&](std::span<const double> values) {
             std::vector<double> result;
@@ -223,7 +237,7 @@ private:
         }
         Shape order(axes.size());
         std::iota(order.begin(), order.end(), 0);
-        while (order.size() <= 5 && std::next_permutation(order.begin(), order.end())) {
+        while (order.size() <= mostAxesPermuted && std::next_permutation(order.begin(), order.end())) {
             Shape named;
             for (const std::int64_t i : order) named.push_back(axes[i]);
             const Array moved = permuted(squeezed, order);
@@ -232,19 +246,22 @@ private:
                     CauseKind::Permuted,
                     fmt::format("the values are right, but stored with the axes in the order {}", formatList(named))};
         }
-        if (errorSquares_ < 400 * noiseSquares_) return std::nullopt;
+        if (errorSquares_ < leastErrorOverNoise * noiseSquares_) return std::nullopt;
         return Cause{CauseKind::Permuted, "the right values are all there, in other places"};
     }
 
     std::optional<Cause> coarse() const {
+        constexpr std::size_t fewestValues = 8;
+        constexpr double leastShareWithin = 0.98;
         const int bits = significantBits(actual_);
-        if (bits + 2 > infoOf(dtype_).precision || finite_.size() < 8 || significantBits(expected_.values) <= bits)
+        if (bits + 2 > infoOf(dtype_).precision || finite_.size() < fewestValues ||
+            significantBits(expected_.values) <= bits)
             return std::nullopt;
         const double slack = std::ldexp(1.0, 1 - bits);
         const auto within = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
             return std::abs(residual(i)) <= slack * std::abs(expected_.values[i]) + badLimit * noiseAt(i);
         });
-        if (static_cast<double>(within) < 0.98 * static_cast<double>(finite_.size())) return std::nullopt;
+        if (static_cast<double>(within) < leastShareWithin * static_cast<double>(finite_.size())) return std::nullopt;
         return Cause{CauseKind::Precision,
                      fmt::format("the values keep only {} significant bits{} of the {} in {}", bits,
                                  bits == 11  ? ", as float16 does,"
@@ -269,7 +286,8 @@ private:
         const auto left = std::count_if(finite_.begin(), finite_.end(), [&](std::size_t i) {
             return std::abs(actual_[i] - clamped(i)) > 2 * badLimit * noiseAt(i);
         });
-        if (left * 20 > above + below) return std::nullopt;
+        constexpr int clampedPerMisfit = 20;
+        if (left * clampedPerMisfit > above + below) return std::nullopt;
         const std::string limits = below == 0   ? formatNumber(high)
                                    : above == 0 ? formatNumber(low)
                                                 : fmt::format("{} and {}", formatNumber(low), formatNumber(high));
@@ -278,9 +296,30 @@ private:
                                  counted(above + below, "value") + (above + below == 1 ? " is" : " are"), limits)};
     }
 
+    /// An exact line leaves only rounding, and a rough one a small share of the error.
+    enum class LineFit { Exact, Rough };
+
+    /// How badly a line fits, for choosing among several. It is infinite if the line does not fit at all.
+    double misfitOfLine(double scale, double offset, LineFit how) const {
+        constexpr double mostLeftByExact = 0.5;
+        constexpr double mostLeftByRough = 0.1;
+        const auto model = [&](std::size_t i) { return scale * expected_.values[i] + offset; };
+        const double share = unexplained(model, how == LineFit::Exact ? mostLeftByExact : mostLeftByRough);
+        if (!std::isfinite(share) || (scale != 1 && !followsLine(model))) return INFINITY;
+        if (how == LineFit::Rough) return share < mostLeftByRough ? share : INFINITY;
+        return fits(model, isFloat(dtype_) ? 0 : leastIntegerNoise) ? lossOf(model) : INFINITY;
+    }
+
     /// Fits actual = scale x expected + offset, with each term alone and then with both.
-    std::optional<Cause> line(bool exact) const {
-        double weights = 0, x = 0, y = 0, xx = 0, xy = 0;
+    std::optional<Cause> line(LineFit how) const {
+        constexpr std::size_t fewestValues = 4;
+        constexpr double flatBelow = 1e-6;
+        const bool exact = how == LineFit::Exact;
+        double weights = 0;
+        double x = 0;
+        double y = 0;
+        double xx = 0;
+        double xy = 0;
         for (const std::size_t i : finite_) {
             const double weight = exact ? 1 / (noiseAt(i) * noiseAt(i)) : 1;
             const double wanted = expected_.values[i];
@@ -292,20 +331,16 @@ private:
         }
         const double slope = (weights * xy - x * y) / (weights * xx - x * x);
         struct Line {
-            double scale, offset, left = 0;
+            double scale;
+            double offset;
+            double left = 0;
         };
         std::vector<Line> lines = {{1 + xy / xx, 0}, {1, y / weights}, {1 + slope, (y - slope * x) / weights}};
-        for (Line& fit : lines) {
-            const auto model = [&](std::size_t i) { return fit.scale * expected_.values[i] + fit.offset; };
-            const double share = unexplained(model, exact ? 0.5 : 0.1);
-            fit.left = !std::isfinite(share) || (fit.scale != 1 && !followsLine(model)) ? INFINITY
-                       : exact ? (fits(model, isFloat(dtype_) ? 0 : 0.2) ? lossOf(model) : INFINITY)
-                               : (share < 0.1 ? share : INFINITY);
-        }
+        for (Line& fit : lines) fit.left = misfitOfLine(fit.scale, fit.offset, how);
         const Line& best = std::isfinite(std::min(lines[0].left, lines[1].left))
                                ? lines[lines[0].left <= lines[1].left ? 0 : 1]
                                : lines[2];
-        if (!std::isfinite(best.left) || finite_.size() < 4) return std::nullopt;
+        if (!std::isfinite(best.left) || finite_.size() < fewestValues) return std::nullopt;
         const char* about = exact ? "" : "about ";
         if (best.scale == 1) {
             if (!isFloat(dtype_))
@@ -316,7 +351,7 @@ private:
                          fmt::format("every value is off by {}{}, which is {} of their RMS", about,
                                      formatNumber(best.offset), formatPercent(std::abs(best.offset) / rms_))};
         }
-        if (std::abs(best.scale) < 1e-6)
+        if (std::abs(best.scale) < flatBelow)
             return Cause{CauseKind::Constant,
                          fmt::format("every value is {}{}", about, formatNumber(actual_[finite_[0]]))};
         const int digits = std::clamp(3 - static_cast<int>(std::floor(std::log10(std::abs(best.scale - 1)))), 3, 9);
@@ -325,8 +360,8 @@ private:
                                                    formatNumber(best.scale, digits), offset,
                                                    isFloat(dtype_) ? "" : ", as with a wrong quantisation scale")};
     }
-    std::optional<Cause> exactLine() const { return mostlyBad() ? line(true) : std::nullopt; }
-    std::optional<Cause> roughLine() const { return line(false); }
+    std::optional<Cause> exactLine() const { return mostlyBad() ? line(LineFit::Exact) : std::nullopt; }
+    std::optional<Cause> roughLine() const { return line(LineFit::Rough); }
 
     /// A fault of a few elements fits every line that passes through the rest.
     bool mostlyBad() const {
@@ -362,7 +397,7 @@ private:
 }  // namespace
 
 Cause nameCause(const Array& expected, std::span<const double> actual, DType dtype) {
-    return Diagnosis(expected, actual, dtype).run();
+    return CauseNamer(expected, actual, dtype).run();
 }
 
 }  // namespace etscope

@@ -10,7 +10,10 @@
 namespace etscope {
 namespace {
 
+/// A region must hold this share of the bad elements.
 constexpr double leastShareInside = 0.8;
+/// The bad elements must fill this share of a region.
+constexpr double leastRegionFill = 0.2;
 
 struct Candidate {
     Cause cause;  ///< its evidence is only the subject and verb
@@ -57,25 +60,29 @@ private:
 
     /// Completes a candidate if its region holds nearly all of the fault, and the fault fills a fair part of it.
     template <typename Inside>
-    std::optional<Candidate> tested(Candidate candidate, Inside inside, double fill = 0.2) const {
+    std::optional<Candidate> tested(Candidate candidate, Inside inside, double fill = leastRegionFill) const {
+        constexpr double leastShareOfError = 0.95;
         double members = 0;
         for (const BadElement& element : bad_) {
             if (!inside(element)) continue;
             ++members;
             candidate.error += element.squaredError;
         }
-        const bool holds = candidate.error >= 0.95 * error_ &&
+        const bool holds = candidate.error >= leastShareOfError * error_ &&
                            members >= leastShareInside * static_cast<double>(bad_.size()) &&
                            members >= fill * candidate.size;
         return holds ? std::optional(candidate) : std::nullopt;
     }
 
     std::optional<Candidate> channels(int axis) const {
+        constexpr double mostBehindWorst = 5;
+        constexpr double fewestInWorst = 3;
+        constexpr std::size_t mostNamed = 6;
         std::map<std::int64_t, double> members;
         for (const BadElement& element : bad_) ++members[indexOf(element, axis)];
         double most = 0;
         for (const auto& entry : members) most = std::max(most, entry.second);
-        std::erase_if(members, [&](const auto& entry) { return entry.second < most / 5; });
+        std::erase_if(members, [&](const auto& entry) { return entry.second < most / mostBehindWorst; });
         Candidate candidate{{CauseKind::Channel}, sliceSize(axis) * static_cast<double>(members.size())};
         std::vector<std::string> names;
         for (const auto& entry : members) {
@@ -84,13 +91,16 @@ private:
         }
         // A few bad elements are not a fault of each of their channels. Nor is the end of a vector.
         const bool several = members.size() > 1;
-        if ((several && most < 3) || (most == 1 && bad_.back().position == count_ - 1)) return std::nullopt;
+        if ((several && most < fewestInWorst) || (most == 1 && bad_.back().position == count_ - 1)) return std::nullopt;
         const std::string place = axis == channelAxis() ? fmt::format(" of {}", shape_[axis])
                                                         : fmt::format(" of the {} along axis {}", shape_[axis], axis);
-        candidate.cause.evidence =
-            fmt::format("channel{} {}{} hold{}", several ? "s" : "", joinSome(names, 6), place, several ? "" : "s");
+        candidate.cause.evidence = fmt::format("channel{} {}{} hold{}", several ? "s" : "", joinSome(names, mostNamed),
+                                               place, several ? "" : "s");
         // Scattered errors put two or three into a short channel by chance.
-        const double fill = several ? std::clamp(4 / sliceSize(axis), 0.2, 0.75) : 0.2;
+        constexpr double beyondChance = 4;
+        constexpr double strictestFill = 0.75;
+        const double fill =
+            several ? std::clamp(beyondChance / sliceSize(axis), leastRegionFill, strictestFill) : leastRegionFill;
         return tested(
             candidate, [&](const BadElement& element) { return members.contains(indexOf(element, axis)); }, fill);
     }
@@ -99,6 +109,7 @@ private:
     std::optional<Candidate> otherSlice() const { return rank_ == 3 ? channels(1) : std::nullopt; }
 
     std::optional<Candidate> border() const {
+        constexpr double leastShareOfEdge = 0.1;
         if (rank_ < 2) return std::nullopt;
         std::vector<std::pair<int, std::int64_t>> edges;
         std::vector<std::string> names;
@@ -112,7 +123,7 @@ private:
                     return indexOf(element, axis) == index &&
                            (shape_[across] < 3 || (along > 0 && along < shape_[across] - 1));
                 });
-                if (shape_[axis] < 2 || static_cast<double>(members) < 0.1 * sliceSize(axis)) continue;
+                if (shape_[axis] < 2 || static_cast<double>(members) < leastShareOfEdge * sliceSize(axis)) continue;
                 edges.emplace_back(axis, index);
                 names.push_back(
                     fmt::format("{} {}", index == 0 ? "first" : "last", axis == rank_ - 1 ? "column" : "row"));
@@ -157,8 +168,11 @@ private:
         return tested(candidate, [&](const BadElement& element) { return element.position >= first; });
     }
 
-    /// The largest power-of-two tiles of the last two axes that the fault fills.
+    /// The largest power-of-two tiles of the last two axes that the fault fills to three quarters.
     std::optional<Candidate> tiles() const {
+        constexpr std::int64_t longestSide = 64;
+        constexpr std::int64_t tooSmallArea = 4;
+        constexpr std::size_t mostMarked = 1024;
         std::optional<Candidate> best;
         std::int64_t bestArea = 0;
         if (rank_ < 2) return best;
@@ -167,9 +181,9 @@ private:
         for (const BadElement& element : bad_)
             places.emplace_back(indexOf(element, rank_ - 2), indexOf(element, rank_ - 1));
         std::vector<std::uint16_t> filled(count_);  // at each tile's corner
-        for (std::int64_t height = 2; height <= std::min<std::int64_t>(64, shape_[rank_ - 2]); height *= 2) {
-            for (std::int64_t width = 2; width <= std::min<std::int64_t>(64, shape_[rank_ - 1]); width *= 2) {
-                if (height * width <= std::max<std::int64_t>(bestArea, 4)) continue;
+        for (std::int64_t height = 2; height <= std::min<std::int64_t>(longestSide, shape_[rank_ - 2]); height *= 2) {
+            for (std::int64_t width = 2; width <= std::min<std::int64_t>(longestSide, shape_[rank_ - 1]); width *= 2) {
+                if (height * width <= std::max<std::int64_t>(bestArea, tooSmallArea)) continue;
                 const auto corner = [&](const BadElement& element) {
                     const auto [row, column] = places[&element - bad_.data()];
                     return element.position - (row & (height - 1)) * strides_[rank_ - 2] - (column & (width - 1));
@@ -191,7 +205,7 @@ private:
                     Box box = elementBox(unravel(position, shape_));
                     box.end[rank_ - 2] = std::min(box.begin[rank_ - 2] + height, shape_[rank_ - 2]);
                     box.end[rank_ - 1] = std::min(box.begin[rank_ - 1] + width, shape_[rank_ - 1]);
-                    if (candidate.cause.region.size() < 1024) candidate.cause.region.push_back(box);
+                    if (candidate.cause.region.size() < mostMarked) candidate.cause.region.push_back(box);
                 }
                 if (auto found = tested(candidate,
                                         [&](const BadElement& element) { return filled[corner(element)] >= enough; })) {

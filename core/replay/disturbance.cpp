@@ -13,6 +13,7 @@ Disturbance::Disturbance(const Graph& graph, std::span<const NodeId> nodes, std:
     : graph_(graph), exact_(exactNodesAmong(graph, nodes, targets)), seed_(seed), state_(seed) {}
 
 double Disturbance::dither() {
+    // This is Knuth's linear congruential generator. Its top 24 bits are mapped to the range from -1 to 1.
     state_ = state_ * 6364136223846793005U + 1442695040888963407U;
     return (static_cast<double>(state_ >> 40U) * 0x1p-23 - 1) * std::numbers::sqrt3;
 }

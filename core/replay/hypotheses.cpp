@@ -157,10 +157,11 @@ private:
 
     /// A kernel's tensors have a memory order of their own. It may ignore that of any of them, or assume another.
     void tryStoredOrders(NodeId id) {
+        constexpr std::size_t mostInputs = 4;
         const Node& node = graph_.nodes[id];
         std::vector<ValueId> tensors;
         for (const ValueId input : std::set(node.inputs.begin(), node.inputs.end())) {
-            if (tensors.size() < 4 && graph_.isLogged(input) && otherStrides(graph_.values[input].tensor))
+            if (tensors.size() < mostInputs && graph_.isLogged(input) && otherStrides(graph_.values[input].tensor))
                 tensors.push_back(input);
         }
         const Tensor& result = trial_.outputs[0].logged;

@@ -135,12 +135,12 @@ private:
         const Tensor stored =
             declared.isKnown() && declared.rank() == meant_.rank() ? inOrderOf(declared, meant_) : meant_;
         if (!otherStrides(stored)) return;
-        add({otherOrder, fillInOrder, true}, [stored](const Array& x) { return miswritten(x, stored); });
-        add({otherOrder, fillInOrder, true}, [stored](const Array& x) { return misread(x, stored); });
+        add({otherOrder, fillInOrder, /*isLayout=*/true}, [stored](const Array& x) { return miswritten(x, stored); });
+        add({otherOrder, fillInOrder, /*isLayout=*/true}, [stored](const Array& x) { return misread(x, stored); });
         // A model that takes N, H, W, C may be handed planes.
         constexpr std::array<std::uint8_t, 4> planes = {0, 3, 1, 2};
         if (meant_.rank() != std::ssize(planes) || colourAxisOf(meant_.shape()) != meant_.rank() - 1) return;
-        add({otherOrder, fillInOrder, true}, [stored, planes](const Array& x) {
+        add({otherOrder, fillInOrder, /*isLayout=*/true}, [stored, planes](const Array& x) {
             return reread(x, x.shape, stridesForOrder(x.shape, planes), stored.strides());
         });
     }
@@ -148,26 +148,26 @@ private:
     void addNormalising(const Normalisation& by) {
         const bool isRaw = arePixels(*values_);
         const bool isNormalised = !isRaw && arePixels(denormalised(*values_, by));
-        add({fmt::format("is normalised with {}, and should not be", by.name), prepareAlike, false,
+        add({fmt::format("is normalised with {}, and should not be", by.name), prepareAlike, /*isLayout=*/false,
              isRaw || isNormalised},
             [&by](const Array& x) { return normalised(x, by); });
-        add({fmt::format("is not normalised with {}", by.name), prepareAlike, false, isNormalised},
+        add({fmt::format("is not normalised with {}", by.name), prepareAlike, /*isLayout=*/false, isNormalised},
             [&by](const Array& x) { return denormalised(x, by); });
-        add({fmt::format("runs from 0 to 255, and is not normalised with {}", by.name), prepareAlike, false,
-             isNormalised},
+        add({fmt::format("runs from 0 to 255, and is not normalised with {}", by.name), prepareAlike,
+             /*isLayout=*/false, isNormalised},
             [&by](const Array& x) { return scaledBy(denormalised(x, by), whitePixel); });
-        add({fmt::format("was not divided by 255 before it was normalised with {}", by.name), prepareAlike, false,
-             isNormalised},
+        add({fmt::format("was not divided by 255 before it was normalised with {}", by.name), prepareAlike,
+             /*isLayout=*/false, isNormalised},
             [&by](const Array& x) { return normalised(scaledBy(denormalised(x, by), whitePixel), by); });
         for (const Normalisation& other : normalisations) {
             if (&other == &by) continue;
-            add({fmt::format("is normalised with {}, in place of {}", other.name, by.name), prepareAlike, false,
-                 isNormalised},
+            add({fmt::format("is normalised with {}, in place of {}", other.name, by.name), prepareAlike,
+                 /*isLayout=*/false, isNormalised},
                 [&by, &other](const Array& x) { return normalised(denormalised(x, by), other); });
         }
         if (by.mean[0] == by.mean[colours - 1]) return;
         add({fmt::format("had its channels reversed, red for blue, before it was normalised with {}", by.name),
-             convertColours, false, isNormalised},
+             convertColours, /*isLayout=*/false, isNormalised},
             [&by](const Array& x) { return normalised(withColoursReversed(denormalised(x, by)), by); });
     }
 
@@ -178,23 +178,24 @@ private:
         const int rows = *axis == meant_.rank() - 1 ? *axis - 2 : *axis + 1;
         const int columns = rows + 1;
         const auto addTurn = [&](const char* clause, bool swapsAxes, const std::vector<int>& reversedAxes) {
-            add({clause, "Turn it upright in the app.", false, false}, [=](const Array& x) {
-                Shape strides = rowMajorStrides(x.shape);
-                if (swapsAxes) std::swap(strides[rows], strides[columns]);
-                std::int64_t start = 0;
-                for (const int reversed : reversedAxes) {
-                    start += (x.shape[reversed] - 1) * strides[reversed];
-                    strides[reversed] = -strides[reversed];
-                }
-                return strided(x, x.shape, strides, start);
-            });
+            add({clause, "Turn it upright in the app.", /*isLayout=*/false, /*isPlausible=*/false},
+                [=](const Array& x) {
+                    Shape strides = rowMajorStrides(x.shape);
+                    if (swapsAxes) std::swap(strides[rows], strides[columns]);
+                    std::int64_t start = 0;
+                    for (const int reversed : reversedAxes) {
+                        start += (x.shape[reversed] - 1) * strides[reversed];
+                        strides[reversed] = -strides[reversed];
+                    }
+                    return strided(x, x.shape, strides, start);
+                });
         };
-        addTurn("is mirrored left to right", false, {columns});
-        addTurn("is mirrored top to bottom", false, {rows});
-        addTurn("is turned by 180 degrees", false, {rows, columns});
+        addTurn("is mirrored left to right", /*swapsAxes=*/false, {columns});
+        addTurn("is mirrored top to bottom", /*swapsAxes=*/false, {rows});
+        addTurn("is turned by 180 degrees", /*swapsAxes=*/false, {rows, columns});
         if (meant_.shape()[rows] != meant_.shape()[columns]) return;
-        addTurn("is turned anticlockwise by 90 degrees", true, {rows});
-        addTurn("is turned clockwise by 90 degrees", true, {columns});
+        addTurn("is turned anticlockwise by 90 degrees", /*swapsAxes=*/true, {rows});
+        addTurn("is turned clockwise by 90 degrees", /*swapsAxes=*/true, {columns});
     }
 
     /// A prompt of a fixed length ends in padding, of which it gains or loses a token.
@@ -303,7 +304,7 @@ public:
     }
 
 private:
-    /// The factor and the offset.
+    /// The factor and the offset of the least-squares line through the points.
     static std::array<double, 2> fitLine(std::span<const std::array<double, 2>> points) {
         std::array<double, 2> mean{};
         for (const auto& [x, y] : points) {
@@ -362,7 +363,7 @@ std::optional<InputMistake> mistakeBetween(const Graph& graph, std::size_t input
     const Array values = toArray(meant);
     if (const Cause pattern = nameCause(values, seen.values(), seen.dtype());
         pattern.kind == CauseKind::Permuted && meant.rank() > 2)
-        return InputMistake{fmt::format("{}: {}", otherOrder, pattern.evidence), fillInOrder, true};
+        return InputMistake{fmt::format("{}: {}", otherOrder, pattern.evidence), fillInOrder, /*isLayout=*/true};
     if (!seen.isReal()) return std::nullopt;
     if (const auto line = likeness.lineFrom(values)) return InputMistake{*line, prepareAlike};
     for (const InputMistake& first : layouts) {

@@ -18,7 +18,8 @@ namespace etscope {
 namespace {
 
 constexpr int noisyPasses = 3;
-/// Written so that it is vectorised.
+
+/// Whether float32 holds every value exactly. It is written so that it is vectorised.
 bool allAreFloats(std::span<const double> values) {
     std::atomic<bool> all = true;
     forEachShare(values.size(), [&](std::size_t first, std::size_t count) {
@@ -170,7 +171,8 @@ public:
             plan_.requireComputable(value);
             fail("it reads a result that replay does not compute");
         }
-        Array& array = arrays_[value] = toArray(*tensor);
+        arrays_[value] = toArray(*tensor);
+        Array& array = arrays_[value];
         if (!disturbsOnEntry(value)) return array;
         disturbance_->round(array, Rounding(plan_.workingDtype(tensor->dtype()), kernel_).sigma);
         return array;
@@ -369,7 +371,7 @@ void Interpreter::addSampledNoise(std::vector<Array>& results) const {
 
 void Interpreter::addLeastNoise(std::vector<Array>& results) const {
     Variances variances;
-    addPass(Pass(*this, 1, Rounding::Kernel::Ignored).run(), true, results, variances);
+    addPass(Pass(*this, 1, Rounding::Kernel::Ignored).run(), /*isFirst=*/true, results, variances);
     addSpread(variances, results);
 }
 

@@ -41,16 +41,16 @@ public:
     /// Only plans the work. Throws an Error.
     Interpreter(const Graph& graph, std::vector<ValueId> targets, EvaluationOptions options = {});
 
-    /// In order.
+    /// The nodes that it runs, in order.
     const std::vector<NodeId>& nodes() const { return nodes_; }
-    /// What they start from.
+    /// The known values that its nodes start from.
     const Bindings& leaves() const { return leaves_; }
     /// Whether more than one op's rounding reaches a target, so that only addSampledNoise() can tell how much.
     bool accumulatesNoise() const;
 
     /// Whether each target has at most one op that rounds on its way, and else only ops that move data.
     bool roundsOnce() const;
-    /// For such a plan: the targets, each with the noise of that one op. Throws an Error.
+    /// For a plan that roundsOnce(): the targets, each with the noise of its one op. Throws an Error.
     std::vector<Array> runCarryingNoise() const;
 
     /// The targets, each with the noise of its own op. Quantised results are the stored integers. A target that its op

@@ -44,7 +44,7 @@ std::vector<WrongGroup> groupWrongOutputs(const Trial& trial, const std::vector<
     return groups;
 }
 
-/// Keeps those that pass the test, unless none does.
+/// Keeps the nodes that pass the test, unless none does.
 template <typename Test>
 void narrow(std::vector<NodeId>& nodes, Test test) {
     if (std::ranges::any_of(nodes, test)) std::erase_if(nodes, [&](NodeId node) { return !test(node); });

@@ -60,7 +60,7 @@ private:
     std::optional<OtherInput> best_;
 };
 
-/// Ones and then zeros, in the shape of a prompt.
+/// Whether `other` is ones and then zeros, in the shape of the prompt.
 bool isMaskOf(const Tensor& prompt, const Tensor& other) {
     if (!other.hasData() || other.shape() != prompt.shape()) return false;
     const std::vector<double> values = other.values();

@@ -22,12 +22,12 @@ inline constexpr double passesOfInputSearch = 12;
 
 /// The usual mistake in one of the method's inputs that best gives a trial's outputs, if there is one.
 std::optional<OtherInput> findOtherInput(const Trial& trial, std::size_t input);
-/// The same for all the inputs of one of those runs.
+/// The inputs of another run that best give a trial's outputs, if any do.
 std::optional<OtherInput> findOtherRun(const Trial& trial, const std::map<RunId, std::vector<Tensor>>& inputsByRun);
-/// The same for a prompt that is a token shorter or longer than the graph's, in a run that logged only its outputs.
+/// For a run that logged only its outputs: the prompt, a token shorter or longer than the graph's, that gives them.
 std::optional<OtherInput> findOtherPrompt(const Graph& graph, const StepReplayOptions& options);
 
-/// The same run, as it would be with these inputs.
+/// A graph's run as it would be with these inputs.
 Graph withInputs(const Graph& graph, std::span<const Tensor> inputs);
 
 }  // namespace etscope

@@ -15,15 +15,17 @@ struct Damage {
     int writer = -1;
 };
 
-/// Null unless it lies in an arena.
+/// The program's entry for a value; null unless it lies in an arena.
 const ProgramValue* placeOfValue(const Graph& graph, ValueId id) {
     const Method& plan = *graph.capture->planOf(*graph.run);
     const Value& value = graph.values[id];
     const auto input = std::ranges::find(graph.inputs, id);
-    const int planned = value.step >= 0
-                            ? plan.instructions[graph.run->steps[value.step].instruction].outputs[value.slot]
-                        : input != graph.inputs.end() ? plan.inputs[input - graph.inputs.begin()]
-                                                      : -1;
+    int planned = -1;
+    if (value.step >= 0) {
+        planned = plan.instructions[graph.run->steps[value.step].instruction].outputs[value.slot];
+    } else if (input != graph.inputs.end()) {
+        planned = plan.inputs[input - graph.inputs.begin()];
+    }
     return planned >= 0 && plan.values[planned].storage == ProgramValue::Storage::Planned ? &plan.values[planned]
                                                                                           : nullptr;
 }

@@ -9,7 +9,7 @@ namespace etscope {
 /// right for what that left. The fault is then the writer's.
 std::optional<StepFault> findOverwrite(const Trial& trial, int step);
 
-/// The same for the program's outputs, which no op reads.
+/// The faults of steps whose results the memory plan put over one of the method's outputs.
 std::vector<StepFault> findOverwrittenOutputs(const Graph& graph);
 
 }  // namespace etscope

@@ -30,8 +30,11 @@ std::uint64_t largestKept(const Graph& graph, std::uint64_t keptBytes) {
     }
     std::ranges::sort(sizes);
     std::uint64_t total = 0;
-    const auto beyond = std::ranges::find_if(sizes, [&](std::uint64_t size) { return (total += size) > keptBytes; });
-    return beyond == sizes.end() ? UINT64_MAX : *beyond - 1;
+    for (const std::uint64_t size : sizes) {
+        total += size;
+        if (total > keptBytes) return size - 1;
+    }
+    return UINT64_MAX;
 }
 
 }  // namespace
@@ -113,11 +116,10 @@ Simulation::Simulation(const Graph& graph, std::vector<NodeId> nodes, const Eval
     EvaluationOptions keeping = options;
     keeping.keep = [&](ValueId value, const Array& result) {
         const Value& own = graph.values[value];
-        if (!own.constant && (!keeps || keeps(value)))
-            results_[value] = simulatedTensor(result, (options.unrounded && (*options.unrounded)[value]) ||
-                                                              !graph.nodes[own.producer].rule->writes.empty()
-                                                          ? DType::Float32
-                                                          : own.tensor.dtype());
+        if (own.constant || (keeps && !keeps(value))) return;
+        const bool isUnrounded = options.unrounded && (*options.unrounded)[value];
+        const bool staysReal = isUnrounded || !graph.nodes[own.producer].rule->writes.empty();
+        results_[value] = simulatedTensor(result, staysReal ? DType::Float32 : own.tensor.dtype());
     };
     evaluate(graph, ends, keeping);
 }

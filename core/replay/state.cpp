@@ -38,8 +38,8 @@ CarriedState stateAfter(const Graph& graph) {
     };
     std::vector<ValueId> unlogged;
     for (const StatePort& port : ports) {
-        const Tensor& tensor = left[port.after] = graph.values[port.after].tensor;
-        if (!tensor.hasData()) unlogged.push_back(port.after);
+        left[port.after] = graph.values[port.after].tensor;
+        if (!left[port.after].hasData()) unlogged.push_back(port.after);
     }
     // With nothing logged, each buffer is at the end of a long way, which they share.
     if (graph.run->tensors.empty()) workOut(unlogged);

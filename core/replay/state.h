@@ -21,8 +21,8 @@ CarriedState withUnknowns(const Dataflow& flow, CarriedState state);
 Tensor filledState(const Tensor& like, double value);
 /// What a buffer holds when the method is loaded: its stored value, or else, as a guess, zeros.
 Tensor firstValueOf(const Dataflow& flow, const Method& plan, const StatePort& port);
-/// Adds those for each buffer that is missing. A simulation of the whole way needs them, since one element that is not
-/// known would spread to all outputs.
+/// Gives each missing buffer its first value. A simulation of the whole way needs them all, since one element that is
+/// not known would spread to all outputs.
 CarriedState withFirstValues(const Dataflow& flow, const Method& plan, CarriedState state);
 
 }  // namespace etscope

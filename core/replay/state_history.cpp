@@ -72,7 +72,8 @@ CarriedState StateHistory::before(RunId run, const Dataflow& flow, const Progres
     while (next < run) {
         progress.check();
         buffers = after(next, std::move(buffers));
-        keep(++next, buffers);
+        ++next;
+        keep(next, buffers);
     }
     return seenBy(study_.capture->runs[run], flow, buffers);
 }

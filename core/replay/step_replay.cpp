@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <set>
+
 #include "core/base/error.h"
 #include "core/capture/backend_table.h"
 #include "core/formats/executorch/export_graph.h"
@@ -163,7 +163,7 @@ private:
         other.run();
         if (other.isWrong() == wasWrong) return;
         const Budget budget(options_.budget.bytes(), shareOfWork * options_.budget.work());
-        const std::vector<StepFault> faults = locateFaults(wasWrong ? trial : other, step_, false, budget);
+        const std::vector<StepFault> faults = locateFaults(wasWrong ? trial : other, step_, /*unstable=*/false, budget);
         if (faults.empty() || !std::ranges::all_of(faults, &StepFault::isProven)) {
             result_.assumption = assumption_;
         } else if (!wasWrong) {

@@ -65,7 +65,7 @@ StepReplay replayStep(const Graph& graph, int step, const StepReplayOptions& opt
 /// For judging logged values across steps. It may refuse what is wrong, by an Error that says why, or set it right.
 using SecondOpinion = std::function<void(Trial&)>;
 
-/// Judges some values, of which the others are none, by the ops that lead to them from the nearest logged ones. The
+/// Judges some values by the ops that lead to them from the nearest logged ones. An entry that is none is skipped. The
 /// slots of the result count in that list, and its faults have no step.
 StepReplay replayValues(const Graph& graph, const std::vector<ValueId>& values, const SecondOpinion& review,
                         const StepReplayOptions& options);

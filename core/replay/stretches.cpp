@@ -41,7 +41,10 @@ std::vector<Stretch> cutAtOutputs(const Graph& graph) {
     std::iota(leader.begin(), leader.end(), 0);
     std::fill_n(leader.begin(), std::min(own, count), 0);
     const auto leaderOf = [&](int slot) {
-        while (leader[slot] != slot) slot = leader[slot] = leader[leader[slot]];
+        while (leader[slot] != slot) {
+            leader[slot] = leader[leader[slot]];
+            slot = leader[slot];
+        }
         return slot;
     };
     std::vector<int> owner(graph.nodes.size(), -1);
@@ -215,8 +218,10 @@ std::vector<StepReplay> bySteps(const Graph& graph, std::vector<Stretch>& stretc
             StepReplay& step = steps[graph.nodes[id].step];
             step.isIdle = false;
             judged[id] = judged[id] || hasVerdict;
-            if (!hasVerdict) step.reason = stretch.replayed.reason;
-            if (!hasVerdict) continue;
+            if (!hasVerdict) {
+                step.reason = stretch.replayed.reason;
+                continue;
+            }
             step.verdict = std::max(step.verdict, stretch.replayed.verdict);
             step.relativeError = std::max(step.relativeError, stretch.replayed.relativeError);
             if (!stretch.replayed.assumption.empty()) step.assumption = stretch.replayed.assumption;

@@ -18,8 +18,8 @@ struct CaseChoice {
 
     std::optional<int> index;
     Basis basis = Basis::Unknown;
-    bool storedContiguous =
-        false;  ///< the bundle holds its inputs row-major, but the run had them in the method's order
+    /// The bundle holds its inputs row-major, but the run had them in the method's order.
+    bool storedContiguous = false;
 
     bool isGuess() const { return basis != Basis::Recorded && basis != Basis::Chosen; }
     /// Whether the run is known to have seen the case's inputs, so that the op that reads them can be judged.
@@ -43,7 +43,7 @@ public:
     std::vector<CaseChoice> cases;
 
     const Model& model(int method) const { return models_[method + 1]; }
-    /// Null if it is not known.
+    /// A run's test case; null if it is not known.
     const TestCase* testCase(RunId run) const;
     /// The inputs as the run saw them; empty unless that is certain. A run with only outputs has its likeliest case's.
     std::vector<Tensor> inputs(RunId run) const;

@@ -57,7 +57,7 @@ void Trial::noteNans(const std::vector<Array>& results) {
     for (TrialOutput& output : outputs) output.nanInputs = readsNan[graph.values[output.target].producer];
 }
 
-/// They are sure if a function of finite numbers makes them, all ops after it hand them on, and no rounding on the way
+/// NaNs are sure if a function of finite numbers makes them, all ops after it hand them on, and no rounding on the way
 /// brings those numbers into the function's domain.
 bool Trial::areNansSure(const Interpreter& interpreter, std::size_t output,
                         const std::vector<std::size_t>& places) const {

@@ -10,7 +10,7 @@ struct TrialOutput {
     int slot = 0;
     ValueId target;  ///< in the graph that is evaluated
     Tensor logged;
-    Tensor actual;   ///< the same, in the numbers that the graph gives: real ones, or stored integers
+    Tensor actual;   ///< what was logged, in the graph's numbers: real ones, or stored integers
     Array expected;  ///< where an element has no single right value, it equals the actual one
     Judgement judgement;
     bool nanInputs = false;  ///< a NaN is among what it is computed from
@@ -33,7 +33,7 @@ public:
     void run();
     bool isWrong() const;
     std::vector<ValueId> targets() const;
-    /// The same trial, for some of the outputs.
+    /// A trial of only some of the outputs.
     Trial only(const std::vector<std::size_t>& chosen) const;
     /// Whether these options give every output but for rounding, NaN for NaN. `reorder`, if given, changes each result
     /// before it is judged.

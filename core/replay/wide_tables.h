@@ -17,7 +17,7 @@ public:
     /// Interpolating costs a smooth function some tens of steps. That is no fault up to a thousandth of the range.
     static constexpr double harmlessSteps = 64;
 
-    /// Nothing unless the node is such a function of one tensor.
+    /// A node's table; nothing unless it is a function of one 16-bit tensor in a TOSA call.
     static std::optional<WideTable> of(const Graph& graph, const Node& node);
 
     /// What the table gives for an input, in real numbers.
@@ -64,9 +64,9 @@ public:
     std::vector<NodeId> nodes;
     NodeId worst;  ///< none until one has lost more than is harmless
 
-    /// For any other node, what its op gives.
+    /// What a node's table gives, or with no table what its op gives.
     Results resultsOf(NodeId id, const Call& call);
-    /// Of the worst.
+    /// The cause to report for the worst node.
     Cause cause() const;
 
 private:
