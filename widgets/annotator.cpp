@@ -25,11 +25,15 @@ void Annotator::setPreview(QImage image, QSize size) {
 void Annotator::setAnnotations(std::vector<Annotation> annotations) {
     select(-1);
     annotations_ = std::move(annotations);
-    done_ = undone_ = {};
+    done_.clear();
+    undone_.clear();
 }
 
 void Annotator::setNoteText(const QString& text) {
-    if (!isNoteSelected()) return void(noteText_ = text);
+    if (!isNoteSelected()) {
+        noteText_ = text;
+        return;
+    }
     if (!typing_) remember();
     typing_ = true;
     annotations_[selected_].text = text.toStdString();
@@ -110,7 +114,13 @@ void Annotator::grip() {
         if (!outline.contains(cursor_)) continue;
         select(index);
         done_ << annotations_;
-        grip_ = isNote ? Grip::Whole : isNear(each.to) ? Grip::To : isNear(each.from) ? Grip::From : Grip::Whole;
+        if (!isNote && isNear(each.to)) {
+            grip_ = Grip::To;
+        } else if (!isNote && isNear(each.from)) {
+            grip_ = Grip::From;
+        } else {
+            grip_ = Grip::Whole;
+        }
         return;
     }
     const std::string text = tool_ == Annotation::Kind::Note ? noteText_.toStdString() : "";
@@ -136,9 +146,10 @@ void Annotator::moveTo(QPointF point) {
 }
 
 void Annotator::release() {
+    constexpr int shortestMark = 4;
     if (std::exchange(grip_, Grip::None) == Grip::None) return;
     const Annotation& held = annotations_[selected_];
-    if (!isNoteSelected() && QLineF(toPoint(held.from), toPoint(held.to)).length() < 4) {
+    if (!isNoteSelected() && QLineF(toPoint(held.from), toPoint(held.to)).length() < shortestMark) {
         select(-1);
         annotations_ = done_.last();
     }
@@ -175,7 +186,8 @@ void Annotator::keyPressEvent(QKeyEvent* event) {
     const QPointF step((key == Qt::Key_Right) - (key == Qt::Key_Left), (key == Qt::Key_Down) - (key == Qt::Key_Up));
     if (step.isNull() && key != Qt::Key_Space) return QWidget::keyPressEvent(event);
     usingKeys_ = true;
-    if (key != Qt::Key_Space) return moveTo(cursor_ + 10 * step);
+    constexpr int pixelsPerKey = 10;
+    if (key != Qt::Key_Space) return moveTo(cursor_ + pixelsPerKey * step);
     if (grip_ == Grip::None) {
         grip();
     } else {

@@ -31,7 +31,8 @@ void Figure::paintEvent(QPaintEvent* /*event*/) {
 }
 
 void Figure::drawMessage(QPainter& painter, const QString& text) const {
-    const int margin = std::max(16, (canvas().width() - 520) / 2);
+    constexpr int widestMessage = 520;
+    const int margin = std::max(16, (canvas().width() - widestMessage) / 2);
     painter.setPen(theme().faint);
     painter.drawText(QRect({}, canvas()).adjusted(margin, 0, -margin, 0), Qt::AlignCenter | Qt::TextWordWrap, text);
 }
@@ -47,7 +48,10 @@ void Figure::drawFocus(QPainter& painter) const {
 
 double roundStep(double least) {
     const double power = std::pow(10.0, std::floor(std::log10(least)));
-    return power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+    for (const int factor : {1, 2, 5}) {
+        if (least <= factor * power) return factor * power;
+    }
+    return 10 * power;
 }
 
 }  // namespace etscope

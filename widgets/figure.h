@@ -13,6 +13,11 @@ public:
     void paintAt(QPainter& painter, QSize size);
 
 protected:
+    /// A press becomes a drag once the pointer has moved more pixels than this.
+    static constexpr int dragThreshold = 4;
+    /// What QWheelEvent::angleDelta() gives for one notch of a wheel.
+    static constexpr double wheelNotch = 120;
+
     virtual void draw(QPainter& painter) = 0;
     /// The size being drawn at; otherwise the widget's.
     QSize canvas() const { return exporting() ? exportSize_ : size(); }

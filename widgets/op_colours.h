@@ -12,7 +12,7 @@ struct OpColour {
     QColor colour;
 };
 
-/// For an operator's full name. Products are blue, ops that only move or round data yellow, and the others green.
+/// The kind of an op, by its full name. Products are blue, ops that only move or round data yellow, and the rest green.
 OpColour colourOfOp(std::string_view name);
 
 }  // namespace etscope

@@ -31,7 +31,7 @@ inline QPointF toPoint(const std::array<double, 2>& point) {
 
 /// The room that an annotation takes.
 QRectF boundsOf(const Annotation& annotation);
-/// The same annotation, moved as little as it takes to lie in a picture of that size.
+/// Returns the annotation, moved as little as it takes to lie in a picture of that size.
 Annotation keptInside(Annotation annotation, QSize size);
 void paintAnnotations(QPainter& painter, const std::vector<Annotation>& annotations, QSize size);
 QByteArray encodePng(const QImage& image);

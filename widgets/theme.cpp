@@ -75,7 +75,7 @@ public:
 };
 
 Theme& current() {
-    static Theme theme = makeTheme(false);
+    static Theme theme = makeTheme(/*dark=*/false);
     return theme;
 }
 
@@ -86,7 +86,8 @@ const Theme& theme() {
 }
 
 void applyTheme(bool dark) {
-    const Theme& colours = current() = makeTheme(dark);
+    current() = makeTheme(dark);
+    const Theme& colours = current();
     if (!qApp->property("styled").toBool()) {
         qApp->setProperty("styled", true);
         QApplication::setStyle(new Style);
@@ -133,7 +134,10 @@ QColor errorColour(double snrDb) {
     using Stops = std::array<QRgb, 5>;
     const Stops stops = theme().dark ? Stops{0x3f6470, 0x5c7168, 0xc79c42, 0xe8763a, 0xc76bd0}
                                      : Stops{0xbfdfe0, 0xe6ecc8, 0xf8cf6b, 0xee8d55, 0x7d3a78};
-    const double at = std::clamp((80 - snrDb) / 20, 0.0, 3.999);
+    constexpr int snrOfFirstStop = 80;
+    constexpr int decibelsPerStop = 20;
+    constexpr double justBeforeLastStop = 3.999;
+    const double at = std::clamp((snrOfFirstStop - snrDb) / decibelsPerStop, 0.0, justBeforeLastStop);
     const auto below = static_cast<std::size_t>(at);
     return blend(stops[below], stops[below + 1], at - std::floor(at));
 }
@@ -149,7 +153,8 @@ QString shortened(const QFontMetrics& metrics, const QString& name, int width, c
         if (std::ranges::none_of(each, [](char letter) { return std::isalpha(static_cast<unsigned char>(letter)); }) &&
             !form.isEmpty() && width > metrics.horizontalAdvance("000000"))
             break;
-        if (metrics.horizontalAdvance(form = toQt(each)) <= width) return form;
+        form = toQt(each);
+        if (metrics.horizontalAdvance(form) <= width) return form;
     }
     return metrics.elidedText(form.remove(u'…'), Qt::ElideMiddle, width);
 }

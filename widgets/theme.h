@@ -29,9 +29,9 @@ void applyTheme(bool dark);
 /// Black or white, whichever reads better on `background`.
 QColor inkOn(const QColor& background);
 QColor withAlpha(QColor colour, int alpha);
-/// From `a` at 0 to `b` at 1.
+/// Mixes two colours, from `a` at a share of 0 to `b` at 1.
 QColor blend(const QColor& a, const QColor& b, double share);
-/// For an SNR, the same in every view.
+/// The colour of an SNR, which is the same in every view.
 QColor errorColour(double snrDb);
 
 inline QString toQt(std::string_view text) {
@@ -43,9 +43,9 @@ QString shortened(const QFontMetrics& metrics, const QString& name, int width, c
 
 /// A label that never takes its text for markup, as text from a file must not be.
 QLabel* plainLabel(const QString& text = {}, QWidget* parent = nullptr);
-/// One of a single line, which takes what room there is and ends in an ellipsis if that is too little.
+/// A plain label of a single line, which takes what room there is and ends in an ellipsis if that is too little.
 QLabel* lineLabel();
-/// One that wraps, for a quiet remark above or in place of a view.
+/// A plain label that wraps, for a quiet remark above or in place of a view.
 QLabel* noteLabel();
 /// Read-only text in a fixed font.
 QPlainTextEdit* codeView(const QString& name);

@@ -18,7 +18,7 @@ class Channel {
 public:
     explicit Channel(int descriptor) : descriptor_(descriptor) {}
 
-    /// For the table that the next add() is given.
+    /// The builder in which to make the table that the next add() is given.
     flatbuffers::FlatBufferBuilder& builder() { return builder_; }
     template <typename Table>
     void add(flatbuffers::Offset<Table> table) {

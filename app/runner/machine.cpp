@@ -25,7 +25,7 @@ std::string cpuName() {
     return board;
 }
 
-/// Those by which XNNPACK chooses its kernels, under Linux's names.
+/// The processor's features by which XNNPACK chooses its kernels, under Linux's names.
 std::vector<std::string> cpuFeatures() {
     std::vector<std::string> features;
 #if defined(__aarch64__)

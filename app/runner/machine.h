@@ -6,7 +6,7 @@
 namespace etscope::runner {
 
 void describeMachine(Channel& channel);
-/// That of the hottest sensor, or NaN if there is none.
+/// The temperature of the hottest sensor, or NaN if there is none.
 float celsius();
 /// The most memory that this process has held, in bytes.
 std::uint64_t peakMemory();

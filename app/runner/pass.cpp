@@ -33,7 +33,7 @@ double secondsSince(Clock::time_point start) {
     return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// Returns how many there are then.
+/// Sizes the thread pool, unless `wanted` is 0. Returns the number of threads that it then has.
 int useThreads([[maybe_unused]] int wanted) {
 #ifdef ET_USE_THREADPOOL
     if (auto* pool = executorch::extension::threadpool::get_threadpool()) {

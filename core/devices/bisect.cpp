@@ -27,7 +27,7 @@ std::vector<OpId> candidatesOf(const Suspect& suspect, const Capture& capture) {
     return ops;
 }
 
-/// It leaves the ETRecord out, so that an op has the same id in the program and in each tapped copy.
+/// Runs a program and then tapped copies of it. It leaves the ETRecord out, so that an op has the same id in them all.
 class Bisector {
 public:
     Bisector(const RunRequest& request, std::uint64_t tapBytes, Progress& progress)

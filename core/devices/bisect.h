@@ -22,9 +22,9 @@ struct Bisection {
     /// Where the original's ETRecord has the op that was found. A tapped program has no record of its own.
     std::optional<Source> source;
 
-    /// The first that the device is to blame for, or null.
+    /// The first suspect that the device is to blame for, or null.
     const Suspect* suspect() const;
-    /// The one op that that stands for, if it is known.
+    /// The one op that suspect() stands for, if it is known.
     std::optional<OpRef> op() const;
 };
 

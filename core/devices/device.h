@@ -30,11 +30,11 @@ public:
     explicit Device(std::string name) : name_(std::move(name)) {}
     virtual ~Device() = default;
 
-    /// As --on takes it.
+    /// The device's name, as --on takes it.
     const std::string& name() const { return name_; }
     /// Devices with the same place share a processor, and so must not be timed at once.
     virtual std::string place() const { return "local"; }
-    /// Empty for real hardware.
+    /// The name of what emulates the device; empty for real hardware.
     virtual std::string emulator() const { return {}; }
 
     /// Reaches the device, and returns its architecture as `uname -m` says it. Nothing is sent to it yet.

@@ -41,7 +41,8 @@ void borrowTimes(Arrivals& arrivals) {
     auto call = arrivals.facts.runs.begin();
     for (DumpBlock& block : arrivals.dump.blocks) {
         if (block.name == DumpBlock::loadName) continue;
-        const std::optional<int> repeated = (call++)->repeats;
+        const std::optional<int> repeated = call->repeats;
+        ++call;
         if (!repeated) {
             runs.push_back(&block);
         } else if (didTheSame(block, *runs[*repeated])) {
@@ -66,7 +67,7 @@ std::uint32_t Arrivals::nameIndex(const std::string& name) {
 }
 
 std::int64_t Arrivals::startTensor() {
-    // As the stock runtime aligns them.
+    // Tensors are aligned as the stock runtime aligns them.
     constexpr std::array<std::uint8_t, 64> padding{};
     append(Bytes(padding).first(roundedUp(size_, padding.size()) - size_));
     return static_cast<std::int64_t>(size_);

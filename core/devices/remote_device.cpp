@@ -31,7 +31,7 @@ std::optional<HeldFile> heldFileIn(std::string_view line) {
     return HeldFile{std::string(columns.back()), static_cast<std::uint64_t>(*size)};
 }
 
-/// What POSIX's cksum prints for it, without a name.
+/// What POSIX's cksum prints for a file, without a name.
 std::string cksumOf(const Path& path) {
     constexpr std::uint32_t polynomial = 0x04C11DB7;
     const FileHandle file = mapFile(path);
@@ -183,7 +183,7 @@ private:
         return said;
     }
 
-    /// Sends those that are not there or are damaged. A file gets its name only once all of it has arrived.
+    /// Sends the files that the device lacks or holds damaged. A file gets its name only once all of it has arrived.
     void push(const char* stage, const std::vector<std::pair<Path, std::string>>& files, const DeviceTask& task) {
         std::vector<std::pair<Path, HeldFile>> missing;
         std::uint64_t total = 0;

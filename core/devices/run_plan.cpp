@@ -186,7 +186,7 @@ private:
         add(index, std::move(inputs));
     }
 
-    /// As the program states it; else no limit.
+    /// The number of tokens that the program says its cache holds. If it does not say, there is no limit.
     std::int64_t contextLength() const {
         for (const char* name : {"get_max_context_len", "get_max_seq_len"}) {
             const std::vector<std::int64_t> stated = constantIntegers(*program_.program, name);

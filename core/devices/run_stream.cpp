@@ -54,7 +54,7 @@ void RunStream::take(Bytes bytes) {
         if (size > largestRecord) failGarbled();
         if (size > rest.size()) break;
         const AlignedCopy record(rest.first(size));
-        if (!verifies<runner::Record>(record.bytes(), true)) failGarbled();
+        if (!verifies<runner::Record>(record.bytes(), /*sizePrefixed=*/true)) failGarbled();
         read(*flatbuffers::GetSizePrefixedRoot<runner::Record>(record.bytes().data()));
         rest = rest.subspan(size);
     }
@@ -132,10 +132,9 @@ void RunStream::endBlock() {
 }
 
 void RunStream::addSpan(const runner::Span& span) {
-    // So that no sum of times overflows.
-    const auto ticks = [](std::uint64_t time) {
-        return static_cast<std::int64_t>(std::min(time, std::uint64_t{1} << 60U));
-    };
+    // Times are capped so that no sum of them overflows.
+    static constexpr std::uint64_t latestTick = std::uint64_t{1} << 60U;
+    const auto ticks = [](std::uint64_t time) { return static_cast<std::int64_t>(std::min(time, latestTick)); };
     const std::string name = span.name() ? textOf(span.name()) : std::to_string(span.backend_number());
     if (lengthOf(span.metadata()) > 0)
         block_.metadata.emplace_back(block_.events.size(), asText(bytesOf(span.metadata())));

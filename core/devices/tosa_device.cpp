@@ -69,7 +69,8 @@ public:
         for (DumpBlock& block : arrivals.dump.blocks) {
             if (block.name == DumpBlock::loadName) continue;
             const auto& methods = work.program.methods;
-            const auto found = std::ranges::find(methods, (call++)->method, &MethodInfo::name);
+            const auto found = std::ranges::find(methods, call->method, &MethodInfo::name);
+            ++call;
             const int method = static_cast<int>(found - methods.begin());
             const auto naming = namings.try_emplace(method, work.program, method, partitions_.at(method)).first;
             naming->second.rename(block, buffer, work.task.progress);

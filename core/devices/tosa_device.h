@@ -4,7 +4,7 @@
 
 namespace etscope {
 
-/// The backend whose calls that device runs.
+/// The backend whose calls the device "tosa" runs.
 inline constexpr const char* ethosBackend = "EthosUBackend";
 
 std::unique_ptr<Device> tosaDevice();

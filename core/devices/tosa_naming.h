@@ -13,7 +13,7 @@ public:
     /// The capture and the partitions must outlive it.
     TosaNaming(const Capture& program, int method, const std::vector<TosaPartition>& partitions);
 
-    /// For one run. Only descriptions change, and no byte of the debug buffer.
+    /// Renames the tensors of one run. Only descriptions change, and no byte of the debug buffer.
     void rename(DumpBlock& block, const FileHandle& buffer, const Progress& progress = Progress::ignored()) const;
 
 private:

@@ -34,10 +34,11 @@ bool canLend(const Capture& lender) {
     return plan && plan->delegates.empty() && !plan->hasControlFlow();
 }
 
-/// The work follows the bytes of the weights and of the logged tensors.
+/// Whether examining the ops would take long. That work follows the bytes of the weights and of the logged tensors.
 bool takesLong(const Capture& target) {
-    constexpr std::uint64_t much = 4 << 20;
-    if (target.kind == Capture::Kind::Trace) return target.isPreview || target.runs[0].events.size() >= 50'000;
+    constexpr std::uint64_t manyBytes = 4 << 20;
+    constexpr std::size_t manyEvents = 50'000;
+    if (target.kind == Capture::Kind::Trace) return target.isPreview || target.runs[0].events.size() >= manyEvents;
     std::uint64_t bytes = 0;
     for (const Run& run : target.runs) {
         for (const Tensor& tensor : run.tensors) bytes += tensor.bytes().size();
@@ -45,7 +46,7 @@ bool takesLong(const Capture& target) {
     if (bytes == 0 || target.kind != Capture::Kind::Dump) return false;
     std::error_code unknown;
     const std::uint64_t program = std::filesystem::file_size(target.files.program, unknown);
-    return bytes + (unknown ? 0 : program) * target.runs.size() >= much;
+    return bytes + (unknown ? 0 : program) * target.runs.size() >= manyBytes;
 }
 
 /// A program with no dump can be checked too, as far as its bundled or given inputs go.
@@ -76,7 +77,8 @@ Inquiry inquiryOf(const Analysis& analysis) {
     return inquiry;
 }
 
-/// It stands for the same request, so that it is not examined with the record again.
+/// Opens a capture again without its ETRecord. The result stands for the same request, so that it is not examined with
+/// the record again.
 OpenedHandle withoutRecord(const OpenedCapture& opened, std::string reason, Progress& progress) {
     CaptureRequest request = opened.request;
     request.whyNoRecord = std::move(reason);
@@ -104,7 +106,7 @@ OpenedHandle openCapture(const CaptureRequest& request, const std::optional<Path
 }
 
 MatrixFile rulesOf(const Setup& setup) {
-    return setup.rules.empty() ? MatrixFile() : loadMatrixFile(setup.rules, true);
+    return setup.rules.empty() ? MatrixFile() : loadMatrixFile(setup.rules, /*rulesOnly=*/true);
 }
 
 Findings healthOf(const std::array<OpenedHandle, 2>& sides, bool twoSided) {

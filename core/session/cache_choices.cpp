@@ -59,11 +59,12 @@ const Node* twinWriter(const Graph& graph, const CacheWrite& write, const Graph&
         if (value.origin != Value::Origin::State) continue;
         for (const NodeId writer : value.consumers) {
             const Node& node = reference.nodes[writer];
-            if (writesPartOf(node, id) && !node.outputs.empty() &&
-                (!name.empty() && !value.name.empty()
-                     ? value.name == name
-                     : reference.run->structure == graph.run->structure && node.step == graph.nodes[write.node].step))
-                return &node;
+            if (!writesPartOf(node, id) || node.outputs.empty()) continue;
+            const bool bothNamed = !name.empty() && !value.name.empty();
+            const bool isTwin = bothNamed ? value.name == name
+                                          : reference.run->structure == graph.run->structure &&
+                                                node.step == graph.nodes[write.node].step;
+            if (isTwin) return &node;
         }
     }
     return nullptr;

@@ -10,7 +10,7 @@ struct CacheChoice {
     std::array<ValueId, 2> standsFor;  ///< the target's values before and after the write
 };
 
-/// Those among `inputs`. `reference` may be null. The pairs are not measured.
+/// The caches among `inputs`. `reference` may be null. The pairs are not measured.
 std::vector<CacheChoice> cacheChoices(const Graph& graph, const std::vector<ValueId>& inputs, const Graph* reference,
                                       const Progress& progress = Progress::ignored());
 

@@ -59,7 +59,7 @@ struct Conclusion {
 /// Adds a picture, unless it is there already. One with marks takes the place of the same one with none.
 void keepExhibit(Conclusion& conclusion, const Exhibit& exhibit);
 
-/// As a workspace holds it. Reading throws an Error.
+/// Reads a conclusion as a workspace holds it. Throws an Error.
 Conclusion readConclusion(const Fields& root);
 void writeConclusion(JsonWriter& out, const Conclusion& conclusion);
 

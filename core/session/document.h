@@ -32,11 +32,11 @@ struct LoadedSide {
         std::shared_ptr<const QuantReport> report;
     } ranking;
 
-    /// If not, it has one run for each method, in which nothing is timed or logged.
+    /// Whether the program was run. If not, the capture has one run for each method, with nothing timed or logged.
     bool ran() const { return !study->capture->isPlanned; }
-    /// Built when first asked for, from any thread.
+    /// The graph of a run. It is built when first asked for, from any thread.
     std::shared_ptr<const Graph> graph(RunId run, const Progress& progress) const;
-    /// The same with the tensors inside its partitions simulated, `wanted` among them if that can be done.
+    /// A run's graph with the tensors inside its partitions simulated, `wanted` among them if that can be done.
     std::shared_ptr<const Graph> simulated(RunId run, const std::vector<ValueId>& wanted, const Budget& budget,
                                            const Progress& progress) const;
 
@@ -84,7 +84,7 @@ struct Document {
     bool occursIn(int row, RunId run) const;
     /// The run of each side that a row belongs to.
     RunIds runsOf(int row) const;
-    /// Of the runs that did the same as those, the ones with the median time, unless a run was chosen or went wrong.
+    /// Each side's run with the median time among those like the row's own, unless a run was chosen or went wrong.
     RunIds typicalRunsOf(int row) const;
     /// The row of the op that a finding names, or -1.
     int rowOf(const Finding& finding) const;

@@ -6,8 +6,18 @@
 namespace etscope {
 namespace {
 
-void addChoice(Selection& selection, TensorChoice choice, bool first) {
-    selection.tensors.insert(first ? selection.tensors.begin() : selection.tensors.end(), std::move(choice));
+enum class ChoicePlace { First, Last };
+
+void addChoice(Selection& selection, TensorChoice choice, ChoicePlace place) {
+    selection.tensors.insert(place == ChoicePlace::First ? selection.tensors.begin() : selection.tensors.end(),
+                             std::move(choice));
+}
+
+const char* replayedChoiceName(const Suspect& suspect, bool ofPartition) {
+    if (suspect.inReference) return "reference's output against replay";
+    if (suspect.fromOutputs) return "device's output against the simulation";
+    if (suspect.fromInside) return "logged output against replay";
+    return ofPartition ? "output of the partition against replay" : "output against replay";
 }
 
 void addReplayedChoice(Selection& selection, const Graph& graph, const std::vector<ValueId>& outputs, bool moved) {
@@ -22,20 +32,18 @@ void addReplayedChoice(Selection& selection, const Graph& graph, const std::vect
     const bool sameRun = row.pair && row.pair->target.run == selection.runs[Target];
     if (diagnosis.kind == Comparison::Kind::Replay && sameRun && !ofPartition) return;
     // Where inherited error would drown the op's own, replay shows it best.
-    const bool isDrowned = !suspect.inReference && row.relativeError() > 1.5 * suspect.error;
+    constexpr double drowningRatio = 1.5;
+    const bool isDrowned = !suspect.inReference && row.relativeError() > drowningRatio * suspect.error;
     const bool elsewhere = moved && suspect.op.run != selection.runs[Target];
-    TensorChoice choice{suspect.inReference   ? "reference's output against replay"
-                        : suspect.fromOutputs ? "device's output against the simulation"
-                        : suspect.fromInside  ? "logged output against replay"
-                        : ofPartition         ? "output of the partition against replay"
-                                              : "output against replay",
+    TensorChoice choice{replayedChoiceName(suspect, ofPartition),
                         suspect.tensors,
                         suspect.fromOutputs ? "simulation" : "replay",
                         suspect.cause.region,
                         Value::Origin::Computed,
                         suspect.inReference};
     if (elsewhere) choice.name += fmt::format(", in run {}", int{suspect.op.run});
-    addChoice(selection, std::move(choice), !elsewhere && (selection.tensors.empty() || ofPartition || isDrowned));
+    const bool showsMost = !elsewhere && (selection.tensors.empty() || ofPartition || isDrowned);
+    addChoice(selection, std::move(choice), showsMost ? ChoicePlace::First : ChoicePlace::Last);
 }
 
 /// Puts a tensor first, with its figures, unless the first one already shows most of the same damage.
@@ -45,7 +53,7 @@ void addDamageChoice(Selection& selection, TensorChoice choice) {
     const bool isShown = shown && shown->compared() && selection.tensors[0].tensors.target.hasData() &&
                          !(shown->relativeError() < mostOfIt * choice.tensors.diff.relativeError());
     if (!isShown) selection.figures = choice.tensors;
-    addChoice(selection, std::move(choice), !isShown);
+    addChoice(selection, std::move(choice), isShown ? ChoicePlace::Last : ChoicePlace::First);
 }
 
 }  // namespace
@@ -77,11 +85,11 @@ void addFaultChoices(Selection& selection, const Graph& graph, const std::vector
     if (suspect->basis == Basis::Replay || suspect->basis == Basis::ReferenceProgram)
         addReplayedChoice(selection, graph, outputs, moved);
     if (suspect->cause.kind == CauseKind::Miscompiled && suspect->tensors.diff.compared())
-        addChoice(selection, {"compiled against the ETRecord", suspect->tensors, "ETRecord"}, true);
+        addChoice(selection, {"compiled against the ETRecord", suspect->tensors, "ETRecord"}, ChoicePlace::First);
     if (suspect->basis == Basis::Overflow)
-        addChoice(selection, {"output in its narrow dtype", suspect->tensors, "float32"}, true);
+        addChoice(selection, {"output in its narrow dtype", suspect->tensors, "float32"}, ChoicePlace::First);
     if (suspect->basis == Basis::Exported && suspect->tensors.diff.compared())
-        addChoice(selection, {"edge graph against the exported one", suspect->tensors, "exported"}, true);
+        addChoice(selection, {"edge graph against the exported one", suspect->tensors, "exported"}, ChoicePlace::First);
 }
 
 void addOtherInputChoice(Selection& selection) {
@@ -91,7 +99,8 @@ void addOtherInputChoice(Selection& selection) {
     const InputDifference& difference = runs->inputDifference;
     if (!difference.reader.exists() || selection.document->rows.find(Target, difference.reader) != selection.row)
         return;
-    addChoice(selection, {"input that differs", difference.tensors, referenceLabel(diagnosis)}, !selection.suspect);
+    addChoice(selection, {"input that differs", difference.tensors, referenceLabel(diagnosis)},
+              selection.suspect ? ChoicePlace::Last : ChoicePlace::First);
 }
 
 void addQuantiserChoices(Selection& selection, const Graph& graph, const Node& node, const Progress& progress) {
@@ -112,7 +121,7 @@ void addQuantiserChoices(Selection& selection, const Graph& graph, const Node& n
         if (isUnsound || selection.tensors.empty() || !selection.tensors[0].tensors.diff.compared()) {
             addDamageChoice(selection, std::move(choice));
         } else {
-            addChoice(selection, std::move(choice), false);
+            addChoice(selection, std::move(choice), ChoicePlace::Last);
         }
     }
     if (!isUnsound || !suspect->tensors.diff.compared() || suspect->op.run != selection.runs[Target]) return;
@@ -120,7 +129,7 @@ void addQuantiserChoices(Selection& selection, const Graph& graph, const Node& n
     choice.clipping = clipping;
     // The result of the op before a quantiser is still right, and its figures are those of its row.
     if (const int damaged = document.rows.find(Target, suspect->shownAt); damaged >= 0 && damaged != selection.row) {
-        addChoice(selection, std::move(choice), false);
+        addChoice(selection, std::move(choice), ChoicePlace::Last);
     } else {
         addDamageChoice(selection, std::move(choice));
     }

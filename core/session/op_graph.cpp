@@ -147,7 +147,10 @@ private:
 
     void link(int from, int to, const Tensor& tensor) {
         if (from < 0 || from == to) return;
-        if (leaves_[from].hidden) return void(leaves_[from].reader = to);
+        if (leaves_[from].hidden) {
+            leaves_[from].reader = to;
+            return;
+        }
         edges_.push_back({from, to, tensor.isKnown() ? tensor.describe() : ""});
     }
 
@@ -277,11 +280,10 @@ private:
             // Where the ops inside partitions were not paired, nothing is known of what became of one.
             return isOwnRow(leaf) || (leaf.op.inner && leaf.row < 0) ? Fate::Same : Fate::Fused;
         }
-        const bool quantises =
-            ruleOf(nameOf(capture_, leaf.op)).is(Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale);
+        constexpr Trait quantising = Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale;
+        const bool quantises = ruleOf(nameOf(capture_, leaf.op)).is(quantising);
         const OpRef twin = leaf.row < 0 ? OpRef() : rows_[leaf.row].ops[Reference];
-        const bool hasOther = twin.exists() && !ruleOf(nameOf(*rows_.capture(Reference), twin))
-                                                    .is(Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale);
+        const bool hasOther = twin.exists() && !ruleOf(nameOf(*rows_.capture(Reference), twin)).is(quantising);
         return alone || (quantises && hasOther) ? Fate::Added : Fate::Same;
     }
 
@@ -310,18 +312,15 @@ private:
         std::vector<Outline::Entry> entries;
         std::vector<int> shown;
         std::vector<int> itemOfLeaf(leaves_.size(), -1);
-        for (int leaf = 0; leaf < std::ssize(leaves_); ++leaf) {
-            const Leaf& each = leaves_[leaf];
-            if (each.hidden) continue;
-            entries.push_back(
-                {each.module, each.partition < 0
-                                  ? -1
-                                  : static_cast<int>(std::ranges::lower_bound(shown, each.partition) - shown.begin())});
-            shown.push_back(leaf);
-        }
         const auto entryOf = [&](int leaf) {
             return static_cast<int>(std::ranges::lower_bound(shown, leaf) - shown.begin());
         };
+        for (int leaf = 0; leaf < std::ssize(leaves_); ++leaf) {
+            const Leaf& each = leaves_[leaf];
+            if (each.hidden) continue;
+            entries.push_back({each.module, each.partition < 0 ? -1 : entryOf(each.partition)});
+            shown.push_back(leaf);
+        }
         for (const OpGraph::Edge& edge : edges_) {
             if (!leaves_[edge.from].hidden && !leaves_[edge.to].hidden)
                 entries[entryOf(edge.to)].reads.push_back(entryOf(edge.from));

@@ -45,7 +45,7 @@ struct OpGraph {
     std::vector<std::string> keysAround(int row) const;
 };
 
-/// With a row for `feeding`, only that op and those that feed it.
+/// The graph of one side's run. With a row for `feeding`, it has only that op and those that feed it.
 OpGraph buildOpGraph(const Document& document, Side side, RunId run, int feeding = -1,
                      const Progress& progress = Progress::ignored());
 

@@ -33,10 +33,9 @@ std::string resultOf(const OpRow& row, const Comparison& comparison) {
     // Until the ops have been examined, noise may yet excuse it.
     if (comparison.options.outputsOnly && !diff.passes()) return "differs";
     // Only outputs pass or fail: the other ops explain why.
-    return row.kind == OpRow::Kind::Output ? (diff.passes() ? "pass" : "fail")
-           : !diff.passes()                ? "differs"
-           : diff.maxAbs == 0              ? "equal"
-                                           : "close";
+    if (row.kind == OpRow::Kind::Output) return diff.passes() ? "pass" : "fail";
+    if (!diff.passes()) return "differs";
+    return diff.maxAbs == 0 ? "equal" : "close";
 }
 
 bool matchesSearch(const OpRow& row, const Comparison& comparison, std::string_view words) {
@@ -213,7 +212,8 @@ void OpRows::addOps() {
     std::vector<std::pair<OpKey, OpRow*>> placed;
     for (auto& [key, row] : inOrder) {
         const OpRef op = row.ops[Target];
-        std::get<4>(placed.emplace_back(key, &row).first) = op.inner ? homes_[Target]->placeOf(op.id(target)) : -1;
+        placed.emplace_back(key, &row);
+        std::get<4>(placed.back().first) = op.inner ? homes_[Target]->placeOf(op.id(target)) : -1;
     }
     std::ranges::stable_sort(placed, {}, &std::pair<OpKey, OpRow*>::first);
     for (const auto& entry : placed) add(std::move(*entry.second));
@@ -267,7 +267,8 @@ void OpRows::addOutputs() {
 
 int OpRows::find(Side side, int method, int instruction, std::uint32_t occurrence, InnerId inner) const {
     const auto found = byOp_.find({side, method, instruction, occurrence, inner});
-    return found != byOp_.end() ? found->second : occurrence > 0 ? find(side, method, instruction, 0, inner) : -1;
+    if (found != byOp_.end()) return found->second;
+    return occurrence > 0 ? find(side, method, instruction, 0, inner) : -1;
 }
 
 int OpRows::find(Side side, OpRef op) const {

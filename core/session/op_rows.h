@@ -92,9 +92,9 @@ public:
     const Capture* capture(Side side) const { return captures_[side]; }
 
     const Homes& homes(Side side) const { return *homes_[side]; }
-    /// The median, or the duration in the run that was chosen. NaN if it was not timed.
+    /// An op's median time, or its duration in the run that was chosen. NaN if it was not timed.
     double timeOf(Side side, OpRef op) const;
-    /// Only for a side that is a capture.
+    /// The times of a side's ops. That side must be a capture.
     const OpTimes& times(Side side) const { return *times_[side]; }
     /// Null unless the sides were compared layer by layer, and the module holds several layers.
     const ModuleChange* changeOf(const std::string& module) const;
@@ -105,11 +105,11 @@ public:
     /// The op that a backend's event stands for; none if that is not known.
     InnerId opOfEvent(Side side, const Run& run, int event) const;
 
-    /// Each is -1 if there is no such row.
+    /// The row of an op. Every overload gives -1 if there is no such row.
     int find(Side side, int method, int instruction, std::uint32_t occurrence = 0, InnerId inner = {}) const;
     int find(Side side, OpRef op) const;
     int find(const std::string& key) const;
-    /// Of the target.
+    /// The row of the target's op at that address.
     int find(const OpAddress& op) const;
     /// What the window opens on: the diagnosis's focus, or else the slowest op.
     int answer() const;

@@ -17,18 +17,18 @@ public:
         double cycles = 0;
     };
 
-    /// `work` may be null. With `run`, that run alone counts. The first two must outlive it.
+    /// `study` and `work` must outlive it, and `work` may be null. With `run`, that run alone counts.
     OpTimes(const Study& study, const BackendWork* work, std::optional<int> run);
 
-    /// Of each execution of the op, in the capture's ticks. Its count is 0 if the op was not timed.
+    /// The times of the op's executions, in the capture's ticks. Its count is 0 if the op was not timed.
     Distribution of(OpId op) const;
-    /// The durations of the runs that did the same as that one.
+    /// The durations of the runs that did the same as `like`.
     std::vector<double> runTimes(RunId like) const;
-    /// Their median; NaN if none came to its end.
+    /// The median duration of the runs that did the same as `like`; NaN if none came to its end.
     double runTime(RunId like) const;
     /// Each execution of the op, in the runs that did the same as `like`.
     std::vector<double> executionsOf(RunId like, OpId op) const;
-    /// What those ops took together in each of those runs.
+    /// What the ops took together, in each of the runs that did the same as `like`.
     std::vector<double> sumsOf(RunId like, std::span<const OpId> ops) const;
 
     /// What a compiler estimated or an NPU counted for an op, or for all of a delegate call. NaN if there is nothing.

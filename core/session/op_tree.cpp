@@ -13,11 +13,10 @@ namespace {
 /// Sorting by result puts the worst first.
 int severityOf(const OpRow& row) {
     const bool fails = row.tensors && row.tensors->diff.fails();
-    return row.suspect                                                   ? 0
-           : row.candidate || (fails && row.kind == OpRow::Kind::Output) ? 1
-           : fails                                                       ? 2
-           : row.unmatched || row.skipped || row.unverified              ? 3
-                                                                         : 4;
+    if (row.suspect) return 0;
+    if (row.candidate || (fails && row.kind == OpRow::Kind::Output)) return 1;
+    if (fails) return 2;
+    return row.unmatched || row.skipped || row.unverified ? 3 : 4;
 }
 
 /// A sum of no figures is no figure.
@@ -34,8 +33,10 @@ OpTree::OpTree(const OpRows& rows, Options options)
         const OpRow& row = rows[index];
         if (row.partition < 0 && !std::isnan(row.time[Target])) wholeTime_ += row.time[Target];
         if (row.partition < 0 && !std::isnan(row.cycles)) wholeCycles_ += row.cycles;
-        shown[index] = matches_[index] =
+        const bool isMatch =
             (row.side() == Target || options_.referenceOps) && matchesSearch(row, rows.comparison(), options_.filter);
+        matches_[index] = isMatch;
+        shown[index] = isMatch;
         if (shown[index] && row.partition >= 0 && options_.grouping != Grouping::OpType) shown[row.partition] = true;
     }
     std::vector<int> ops;
@@ -48,17 +49,16 @@ OpTree::OpTree(const OpRows& rows, Options options)
         if (!groups.contains(name)) groups[name] = add(0, name, -1);
         return groups[name];
     };
+    const auto parentFor = [&](const OpRow& row) -> int {
+        if (row.kind == OpRow::Kind::Weight) return groupFor("(weights)");
+        if (options_.grouping != Grouping::OpType) return row.partition >= 0 ? itemOf_[row.partition] : 0;
+        if (row.kind == OpRow::Kind::Output) return groupFor("(outputs)");
+        return groupFor(row.opsInside > 0 ? row.backend : row.name);
+    };
     for (int index = 0; index < rows.size(); ++index) {
         const OpRow& row = rows[index];
         if (!shown[index] || itemOf_[index] >= 0) continue;
-        const bool byType = options_.grouping == Grouping::OpType;
-        add(row.kind == OpRow::Kind::Weight ? groupFor("(weights)")
-            : byType                        ? groupFor(row.kind == OpRow::Kind::Output ? "(outputs)"
-                                                       : row.opsInside > 0             ? row.backend
-                                                                                       : row.name)
-            : row.partition >= 0            ? itemOf_[row.partition]
-                                            : 0,
-            row.module, index);
+        add(parentFor(row), row.module, index);
     }
     // A filtered module is only the sum of the ops that are left in it.
     const bool isWhole = trimmed(options_.filter).empty();
@@ -178,7 +178,8 @@ void OpTree::sort(Item& item) {
 std::vector<int> OpTree::inOrder() const {
     std::vector<int> order;
     for (std::vector pending = {0}; !pending.empty();) {
-        const Item& item = items_[order.emplace_back(pending.back())];
+        order.push_back(pending.back());
+        const Item& item = items_[order.back()];
         pending.pop_back();
         pending.insert(pending.end(), item.children.rbegin(), item.children.rend());
     }
@@ -250,9 +251,8 @@ std::string OpTree::textOf(int index, int column) const {
     case Snr: return snrText(item);
     default:
         if (row && item.row == options_.marked) return "marked";
-        return item.suspects > 0 && !(row && row->suspect) ? counted(item.suspects, "suspect")
-               : row                                       ? resultOf(*row, rows_->comparison())
-                                                           : "";
+        if (item.suspects > 0 && !(row && row->suspect)) return counted(item.suspects, "suspect");
+        return row ? resultOf(*row, rows_->comparison()) : "";
     }
 }
 

@@ -46,7 +46,7 @@ public:
     /// `rows` must outlive it.
     OpTree(const OpRows& rows, Options options);
 
-    /// The first is the root.
+    /// Item 0 is the root.
     const Item& operator[](int item) const { return items_[item]; }
     int size() const { return static_cast<int>(items_.size()); }
     /// -1 if the row is filtered out.
@@ -58,7 +58,7 @@ public:
     std::string textOf(int item, int column) const;
     /// What a narrow table writes after an op's name, in place of the column of modules.
     std::string asideOf(int item) const;
-    /// Of the time, or the cycles, of all the target's ops; NaN if it is not known, and in other columns.
+    /// An item's share of the time, or the cycles, of all the target's ops; NaN if unknown, and in other columns.
     double shareOf(int item, int column = Time) const;
     Table table() const;
 

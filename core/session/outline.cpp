@@ -159,7 +159,7 @@ public:
     void build() { grow(0, inside_[0], {}); }
 
 private:
-    /// By the first name under `outer`. `members` are in the order of their flow.
+    /// Groups `members`, which are in the order of their flow, by the first name of their modules under `outer`.
     std::vector<std::vector<int>> groupsOf(const std::vector<int>& members, std::string_view outer) const {
         constexpr std::size_t longestModule = 512;  // which bounds the depth, since names come from a file
         SiblingGroups groups;
@@ -253,10 +253,12 @@ std::string Homes::placed(OpId op, const std::string& (*nameOf)(const Source&)) 
 }
 
 std::vector<std::string> shortenings(std::string_view name, std::string_view other) {
+    constexpr std::size_t mostWords = 64;
     std::vector<std::string_view> words;  // each with the mark that ends it
-    for (std::string_view rest = name; !rest.empty() && words.size() < 64; rest.remove_prefix(words.back().size()))
-        words.push_back(
-            rest.substr(0, words.size() < 63 ? std::min(rest.find_first_of(".-/ "), rest.size()) + 1 : rest.size()));
+    for (std::string_view rest = name; !rest.empty(); rest.remove_prefix(words.back().size())) {
+        const bool takesTheRest = words.size() + 1 == mostWords;
+        words.push_back(takesTheRest ? rest : rest.substr(0, std::min(rest.find_first_of(".-/ "), rest.size()) + 1));
+    }
     const auto worth = [&](std::size_t i) {
         const bool isLast = i + 1 == words.size();
         const std::string_view word = words[i].substr(0, words[i].size() - (isLast ? 0 : 1));

@@ -36,9 +36,9 @@ class Homes {
 public:
     explicit Homes(const Capture& capture);
 
-    /// Empty for the root, and if it is not known.
+    /// The module of an op. It is empty for the root, and if it is not known.
     std::string of(OpId op) const;
-    /// The same, with the numbers that tell one call of a module from another, as Source::call() has them.
+    /// An op's module with the numbers that tell one call of it from another, as Source::call() has them.
     std::string callOf(OpId op) const;
     /// For ordering the ops inside a partition: one that only prepares a weight goes just before the op that reads it.
     int placeOf(OpId op) const;

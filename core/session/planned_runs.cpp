@@ -19,7 +19,8 @@ std::vector<std::vector<Tensor>> inputSetsOf(const Capture& capture, int index) 
          first += count)
         sets.emplace_back(first, first + count);
     if (!capture.givenInputs.empty() || !method.suite) return sets;
-    for (const TestCase& each : method.suite->cases) sets.push_back(inputsOfCase(each, *method.plan, false));
+    for (const TestCase& each : method.suite->cases)
+        sets.push_back(inputsOfCase(each, *method.plan, /*ownOrder=*/false));
     return sets;
 }
 

@@ -7,7 +7,7 @@ namespace etscope {
 
 /// Whether the target has times, or has not run and has a backend's estimates of them.
 bool hasProfile(const Document& document);
-/// Whether those are all that it tells of a run, so that speed must be what the user came for.
+/// Whether times are all that the target tells of a run, so that speed must be what the user came for.
 bool isAboutSpeed(const Document& document);
 
 /// What `profile` gives for the document's captures, which it points into. Only the peaks of `options` are used.

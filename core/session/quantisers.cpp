@@ -34,7 +34,8 @@ std::shared_ptr<const QuantReport> rankedQuantisers(const Document& document, Pr
     LoadedSide::Ranking& kept = document.sides[Target]->ranking;
     const std::scoped_lock lock(kept.mutex);
     kept.basis = rankingBasis(document);
-    return kept.report = report;
+    kept.report = report;
+    return report;
 }
 
 std::array<int, 2> rowsOfLayer(const Document& document, const QuantLayer& layer) {

@@ -18,7 +18,7 @@ public:
     /// Adds the files that the document was read from, and a workspace that opens them in the same way.
     /// `workspace` is the document's. Throws an Error.
     void addCaptures(const Document& document, const Workspace& workspace);
-    /// Throws an Error.
+    /// Writes the ZIP, and puts it in its place. Throws an Error.
     void commit(const Progress& progress);
 
 private:

@@ -90,7 +90,7 @@ void addExploredLanes(Explorer& explorer, const Document& document, Side side, R
     }
 }
 
-/// All of them if they fit, and else the worst and the slowest; in their order.
+/// The rows that a report lists, in their order: all if they fit, and else the worst and the slowest.
 std::vector<int> exploredRowsOf(const OpRows& rows) {
     std::vector<int> chosen(rows.size());
     std::iota(chosen.begin(), chosen.end(), 0);

@@ -8,7 +8,7 @@
 namespace etscope {
 namespace {
 
-/// It does not exist if the op did not run there.
+/// Finds an op in another run. The result does not exist if the op did not run there.
 OpRef sameOpInRun(const Capture& capture, OpRef op, RunId run) {
     const Step& own = op.in(capture);
     const SpillVector<Step>& steps = capture.runs[run].steps;

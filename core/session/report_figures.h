@@ -12,7 +12,7 @@ ReportedFault faultAsSelected(ReportedFault fault, const Selection& selection);
 
 /// The rows of TOSA's and Vela's tables that belong to one of the target's ops.
 std::vector<Section> compilerFiguresOf(const Document& document, OpRef op);
-/// For a side that is a profiler's trace; else null.
+/// The artifact of a side that is a profiler's trace; null for any other side.
 const Artifact* traceArtifactOf(const Document& document, Side side);
 
 /// Whether the ranking of the quantisers leads with a fault that is not the diagnosis's.

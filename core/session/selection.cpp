@@ -21,8 +21,9 @@ namespace etscope {
 namespace {
 
 constexpr std::size_t mostTensors = 200;
+constexpr std::size_t mostTensorsOfArgument = 4;
 
-/// A dtype is stored as its number.
+/// Fills a Selection with the tensors, figures, arguments and neighbours of its row.
 class SelectionBuilder {
 public:
     /// `moved` if the user chose other runs than the row's own, whose tensors must then be compared afresh.
@@ -64,7 +65,8 @@ public:
             } else {
                 addAlone(row_.name, row_.instruction < std::ssize(outputs) ? outputs[row_.instruction] : Tensor());
             }
-            if (step >= 0) (row_.weight ? selection_.consumers : selection_.producers) = rowsOf({step});
+            std::vector<int>& neighbours = row_.weight ? selection_.consumers : selection_.producers;
+            if (step >= 0) neighbours = rowsOf({step});
             return;
         }
         if (step < 0) return;
@@ -108,7 +110,7 @@ private:
         return found == steps.end() ? -1 : static_cast<int>(found - steps.begin());
     }
 
-    /// The same two tensors in the runs that are shown.
+    /// Compares a pair's two tensors afresh, in the runs that are shown.
     std::optional<TensorPair> pairedAgain(const TensorPair& pair, const OpPair& ops,
                                           const std::vector<ValueId>& outputs) {
         if (document_.diagnosis.kind == Comparison::Kind::Replay) return replayedAgain(pair.slot);
@@ -118,8 +120,8 @@ private:
         if (step < 0 || (ops.reference.inner && !inner)) return std::nullopt;
         const std::vector<ValueId>& theirs = inner ? other->nodes[inner].outputs : other->steps[step].outputs;
         if (pair.referenceSlot >= std::ssize(theirs) || pair.slot >= std::ssize(outputs)) return std::nullopt;
-        TensorPair fresh =
-            pairOf(other->values[theirs[pair.referenceSlot]], graphs_[Target]->values[outputs[pair.slot]], true);
+        TensorPair fresh = pairOf(other->values[theirs[pair.referenceSlot]],
+                                  graphs_[Target]->values[outputs[pair.slot]], /*mayReshape=*/true);
         fresh.slot = pair.slot;
         fresh.measure(document_.diagnosis.options.tolerance, progress_);
         return noted(fresh);
@@ -139,7 +141,7 @@ private:
         return std::nullopt;
     }
 
-    /// Makes it the selection's figures, if it is the worst so far.
+    /// Makes a pair the selection's figures, if it is the worst so far.
     TensorPair noted(const TensorPair& fresh) {
         if (!selection_.figures || fresh.diff.relativeError() > selection_.figures->diff.relativeError())
             selection_.figures = fresh;
@@ -207,8 +209,9 @@ private:
                 addAlone("weight " + key->second, stored == weights->end() ? described(name) : stored->second,
                          Value::Origin::Constant);
             }
-            selection_.arguments.emplace_back(
-                argument.name, tensors.empty() ? argumentText(argument.name, argument.literal) : joinSome(tensors, 4));
+            selection_.arguments.emplace_back(argument.name, tensors.empty()
+                                                                 ? argumentText(argument.name, argument.literal)
+                                                                 : joinSome(tensors, mostTensorsOfArgument));
         }
     }
 
@@ -341,8 +344,8 @@ private:
             for (const ValueId value : argument.values)
                 tensors.push_back(value ? graph.values[value].tensor.describe() : "None");
             const std::string name = parameterName(node, i);
-            selection_.arguments.emplace_back(
-                name, tensors.empty() ? argumentText(name, graph.literalOf(argument)) : joinSome(tensors, 4));
+            selection_.arguments.emplace_back(name, tensors.empty() ? argumentText(name, graph.literalOf(argument))
+                                                                    : joinSome(tensors, mostTensorsOfArgument));
         }
     }
 

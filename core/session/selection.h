@@ -45,7 +45,7 @@ struct Selection {
 
 using SelectionHandle = std::shared_ptr<const Selection>;
 
-/// In the target's `run` if that is of the row's method, and else in the row's worst.
+/// Describes a row in the target's `run` if that is of the row's method, and else in the row's worst run.
 SelectionHandle describeSelection(const DocumentHandle& document, int row, const Progress& progress, RunId run = {});
 
 /// For a tensor that has no data: why, and how to record it.

@@ -12,7 +12,7 @@ struct DocumentSummary {
     std::string word;
     std::string sentence;            ///< as the commands word it, for a report
     std::vector<StageCheck> stages;  ///< empty if none was looked into
-    Answer answer;                   ///< the same for the banner, which names no flag
+    Answer answer;                   ///< the sentence for the banner, which names no flag
     std::vector<Control> controls;   ///< those that it advises
     bool isTiming = false;           ///< there is no verdict, since only times were logged
 };

@@ -48,10 +48,13 @@ void planRecordedRun(Capture& capture, int index) {
 
 enum class Purpose { Alone, Compared, ComparedByCalls };
 
-/// Whether it has partitions, and with `known` the ops in them, or else not.
-bool hasPartitions(const Capture& capture, bool known) {
+enum class PartitionOps { Known, Opaque };
+
+/// Whether a method of the capture has partitions, and their ops are as `ops` says. One opaque call makes them opaque.
+bool hasPartitions(const Capture& capture, PartitionOps ops) {
     return std::ranges::any_of(capture.methods, [&](const MethodInfo& method) {
-        return method.plan && !method.plan->delegates.empty() && method.hasOpaqueCall() != known;
+        return method.plan && !method.plan->delegates.empty() &&
+               method.hasOpaqueCall() == (ops == PartitionOps::Opaque);
     });
 }
 
@@ -83,12 +86,10 @@ std::shared_ptr<const LoadedSide> unrunSide(const CaptureRequest& request, Purpo
         try {
             if (purpose == Purpose::Alone) {
                 planRunsWithInputs(capture, method);
+            } else if (capture.program) {
+                planRun(capture, method);
             } else {
-                if (capture.program) {
-                    planRun(capture, method);
-                } else {
-                    planRecordedRun(capture, method);
-                }
+                planRecordedRun(capture, method);
             }
         } catch (const Error& error) {
             fail("{}: {}.", capture.files.record.string(), error.what());
@@ -118,9 +119,13 @@ std::string contentsOf(const Document& document) {
     int kernels = 0;
     for (const OpRow& row : document.rows) {
         if (row.kind != OpRow::Kind::Op || row.side() != Target) continue;
-        ++(row.backend == "CPU" ? kernels
-           : row.partition < 0  ? backends[row.backend].first
-                                : backends[row.backend].second);
+        if (row.backend == "CPU") {
+            ++kernels;
+        } else if (row.partition < 0) {
+            ++backends[row.backend].first;
+        } else {
+            ++backends[row.backend].second;
+        }
     }
     std::vector<std::string> parts;
     parts.reserve(backends.size());
@@ -160,8 +165,8 @@ std::string structureSentences(const Document& document) {
     }
     if (const auto weights = std::ssize(comparison.weights); weights > 0)
         differences.push_back(counted(weights, "weight") + (weights == 1 ? " differs" : " differ"));
-    const bool isOpaque =
-        hasPartitions(document.target(), false) || hasPartitions(*comparison.reference->capture, false);
+    const bool isOpaque = hasPartitions(document.target(), PartitionOps::Opaque) ||
+                          hasPartitions(*comparison.reference->capture, PartitionOps::Opaque);
     std::string found = join(differences, ", and ") + ".";
     if (differences.empty())
         found = fmt::format("{} op has its match, and no weight was found to differ.",
@@ -180,8 +185,8 @@ DocumentHandle loadUnrun(const Setup& setup, const ArtifactOptions& options, Pro
     if (!sides[Target] || (two && !sides[Reference])) return nullptr;
     // With no values to go by, a partition whose ops are known would not be matched with one whose ops are not.
     for (const Side side : bothSides) {
-        if (two && hasPartitions(*sides[side]->study->capture, true) &&
-            hasPartitions(*sides[otherThan(side)]->study->capture, false))
+        if (two && hasPartitions(*sides[side]->study->capture, PartitionOps::Known) &&
+            hasPartitions(*sides[otherThan(side)]->study->capture, PartitionOps::Opaque))
             sides[side] = unrunSide(side == Target ? setup.target : *setup.reference, Purpose::ComparedByCalls, options,
                                     progress);
         if (two && !sides[side]) return nullptr;

@@ -4,10 +4,10 @@
 
 namespace etscope {
 
-/// A program, an ETRecord or artifacts with no dump, or two of those. Null unless that is what every side is.
+/// Opens a program, an ETRecord or artifacts with no dump, or two of those. Null unless that is what every side is.
 DocumentHandle loadUnrun(const Setup& setup, const ArtifactOptions& options, Progress& progress);
 
-/// What such a document holds, or how its sides differ.
+/// What a document from loadUnrun() holds, or how its sides differ.
 std::string unrunSentence(const Document& document);
 
 }  // namespace etscope

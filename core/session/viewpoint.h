@@ -88,7 +88,7 @@ struct Viewpoint {
     std::optional<int> run;         ///< the target's; none for the one that shows the selection best
 };
 
-/// As a workspace holds it. Reading throws an Error.
+/// Reads a viewpoint as a workspace holds it. Throws an Error.
 Viewpoint readViewpoint(const Fields& fields);
 void writeViewpoint(JsonWriter& out, const Viewpoint& viewpoint);
 

@@ -62,7 +62,7 @@ void writeRequest(JsonWriter& out, const CaptureRequest& request, const Path& fo
     if (request.timeUnit) out.field("time_unit", nameOf(*request.timeUnit));
 }
 
-/// Empty for no text.
+/// The path that a workspace in `folder` means by `text`; empty for no text.
 Path resolvedIn(const Path& folder, std::string_view text) {
     return text.empty() ? Path() : (folder / text).lexically_normal();
 }
@@ -223,8 +223,9 @@ bool isWorkspace(const Path& path) {
     std::error_code error;
     if (!std::filesystem::is_regular_file(path, error)) return false;
     if (isReportArchive(path)) return true;
+    constexpr std::size_t searchedBytes = 1 << 16;
     const MappedFile file(path);
-    return path.extension() == ".etscope" || contains(asText(file.bytes()).substr(0, 1 << 16), formatName);
+    return path.extension() == ".etscope" || contains(asText(file.bytes()).substr(0, searchedBytes), formatName);
 }
 
 }  // namespace etscope

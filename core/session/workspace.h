@@ -31,7 +31,7 @@ struct Workspace {
 void saveWorkspace(const Path& path, const Workspace& workspace);
 /// Throws an Error that names the file and the cause.
 Workspace loadWorkspace(const Path& path);
-/// By its content, or else its extension.
+/// Whether a file is a workspace, by its content or else by its extension.
 bool isWorkspace(const Path& path);
 
 }  // namespace etscope

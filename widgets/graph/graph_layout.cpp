@@ -10,7 +10,7 @@ namespace {
 
 constexpr double groupPadding = 10;
 
-/// By the number of letters, since fonts are the UI thread's.
+/// The size of a folded box. It goes by the number of letters, since fonts are the UI thread's.
 QSizeF foldedSize(const OpGraph::Item& item) {
     const auto letters = static_cast<double>(item.name.size());
     if (item.kind == OpGraph::Kind::Input || item.kind == OpGraph::Kind::Output) return {30 + 7 * letters, 22};

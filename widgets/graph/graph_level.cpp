@@ -27,10 +27,11 @@ std::vector<double> columnsOf(const std::vector<igraph_integer_t>& layers, const
     std::vector<double> columns;
     igraph_t graph;
     igraph_matrix_t places;
-    if (igraph_create(&graph, &edgeView, std::ssize(layers), true) == IGRAPH_SUCCESS) {
+    constexpr int mostSweeps = 12;
+    if (igraph_create(&graph, &edgeView, std::ssize(layers), /*directed=*/true) == IGRAPH_SUCCESS) {
         if (igraph_matrix_init(&places, 0, 0) == IGRAPH_SUCCESS) {
-            if (igraph_layout_sugiyama(&graph, &places, nullptr, nullptr, &layerView, 1, 1, 12, nullptr) ==
-                IGRAPH_SUCCESS)
+            if (igraph_layout_sugiyama(&graph, &places, nullptr, nullptr, &layerView, /*hgap=*/1, /*vgap=*/1,
+                                       mostSweeps, nullptr) == IGRAPH_SUCCESS)
                 columns.assign(&MATRIX(places, 0, 0), &MATRIX(places, 0, 0) + layers.size());
             igraph_matrix_destroy(&places);
         }
@@ -64,8 +65,8 @@ public:
         xs_ = spread(isChain || edges.empty() ? ownColumns() : columnsOf(layers_, edges));
         double width = 0;
         for (std::size_t i = 0; i < xs_.size(); ++i) width = std::max(width, xs_[i] + sizes_[i].width() / 2);
-        const double entryGap = gapForPorts(false);
-        const double exitGap = gapForPorts(true);
+        const double entryGap = gapForPorts(/*exits=*/false);
+        const double exitGap = gapForPorts(/*exits=*/true);
         for (const auto& [port, vertex] : vertexOfPort_) ports_[port].x = xs_[vertex] - width / 2;
 
         std::vector<double> heights(exitLayer_ + 1);
@@ -167,7 +168,7 @@ private:
         return gap;
     }
 
-    /// Where there is nothing to untangle.
+    /// The columns for a level with nothing to untangle: each layer's vertices in their own order.
     std::vector<double> ownColumns() const {
         std::vector<double> counts(exitLayer_ + 1);
         std::vector<double> columns;

@@ -57,7 +57,7 @@ void GraphView::drawPane(QPainter& painter, Side side) {
                 drawBox(painter, side, box, seen);
         }
     };
-    drawBoxes(true);
+    drawBoxes(/*open=*/true);
     const int chosen = side == cursorSide_ && cursor_ >= 0 && !exporting() ? cursor_ : layout.boxOfRow(selection_);
     std::vector<std::pair<QRectF, const QString*>> labels;
     std::set<std::pair<int, QString>> named;
@@ -76,7 +76,8 @@ void GraphView::drawPane(QPainter& painter, Side side) {
         const QSizeF size(4.5 * static_cast<double>(link.label.size()) + 16, 12);
         const QPointF offset = std::abs(turn) < 1 ? QPointF(6, 5) : QPointF(turn > 0 ? -6 - size.width() : 6, 1);
         const QRectF label(link.named.p1() + offset, size);
-        if (zoom() >= 0.6 && !link.label.isEmpty() && !link.far &&
+        constexpr double leastZoomForLabels = 0.6;
+        if (zoom() >= leastZoomForLabels && !link.label.isEmpty() && !link.far &&
             (cannotClip(painter) ? seen.contains(label) : seen.intersects(label)) &&
             std::ranges::none_of(labels, [&](const auto& other) { return other.first.intersects(label); }) &&
             named.emplace(link.from, link.label).second)
@@ -89,14 +90,14 @@ void GraphView::drawPane(QPainter& painter, Side side) {
     }
     painter.setPen(QPen(theme().faint, 0));
     painter.drawLines(sketch.data(), static_cast<int>(sketch.size()));
-    drawBoxes(false);
+    drawBoxes(/*open=*/false);
     if (zoom() >= wordyZoom) drawGroupNames(painter, layout, seen);
     painter.restore();
     drawHeading(painter, side, seen);
 }
 
 void GraphView::drawGroupNames(QPainter& painter, const GraphLayout& layout, const QRectF& seen) const {
-    painter.setFont(graphFont(font(), 0, true));
+    painter.setFont(graphFont(font(), 0, /*bold=*/true));
     const QFontMetricsF metrics(painter.font());
     painter.setPen(theme().text);
     for (const GraphLayout::Box& box : layout.boxes) {
@@ -147,7 +148,8 @@ void GraphView::drawLink(QPainter& painter, const GraphLayout::Link& link, bool 
     const auto stroke = [&](QPointF from, QPointF to) {
         if (!cannotClip(painter) || (seen.contains(from) && seen.contains(to))) painter.drawLine(from, to);
     };
-    if (link.far && (!chosen || link.bounds.height() > 20 * seen.height())) {
+    constexpr int mostPanesSpanned = 20;
+    if (link.far && (!chosen || link.bounds.height() > mostPanesSpanned * seen.height())) {
         stroke(link.points.first(), link.points.first() + QPointF(-18, 14));
         stroke(tip - QPointF(18, 14), tip);
     } else if (cannotClip(painter) && !seen.contains(link.bounds)) {
@@ -164,7 +166,8 @@ void GraphView::drawLink(QPainter& painter, const GraphLayout::Link& link, bool 
 
 void GraphView::drawWords(QPainter& painter, const QString& text, const QRectF& area, Qt::Alignment alignment) const {
     if (text.isEmpty()) return;
-    if (texts_.size() > 20000) texts_.clear();
+    constexpr std::size_t mostKeptTexts = 20000;
+    if (texts_.size() > mostKeptTexts) texts_.clear();
     const auto [entry, isNew] =
         texts_.try_emplace({text, qRound(area.width()), painter.font().pixelSize() + painter.font().weight()});
     QStaticText& words = entry->second;
@@ -179,11 +182,10 @@ void GraphView::drawWords(QPainter& painter, const QString& text, const QRectF& 
     if (exporting())
         return painter.drawText(area, static_cast<int>(alignment | Qt::AlignVCenter | Qt::TextDontClip), words.text());
     const double slack = area.width() - words.size().width();
-    painter.drawStaticText(QPointF(area.left() + (alignment == Qt::AlignLeft    ? 0
-                                                  : alignment == Qt::AlignRight ? slack
-                                                                                : slack / 2),
-                                   area.center().y() - words.size().height() / 2),
-                           words);
+    double indent = slack / 2;
+    if (alignment == Qt::AlignLeft) indent = 0;
+    if (alignment == Qt::AlignRight) indent = slack;
+    painter.drawStaticText(QPointF(area.left() + indent, area.center().y() - words.size().height() / 2), words);
 }
 
 void GraphView::drawBox(QPainter& painter, Side side, int index, const QRectF& seen) const {

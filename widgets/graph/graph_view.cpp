@@ -11,6 +11,8 @@ namespace {
 constexpr double minimapWidth = 44;
 constexpr double readableZoom = 0.7;
 constexpr double largestZoom = 3;
+/// The width at the left of a group's box in which a click folds or unfolds it.
+constexpr int foldSignReach = 22;
 
 }  // namespace
 
@@ -73,7 +75,8 @@ QRectF GraphView::minimapRect() const {
 }
 
 double GraphView::fittingZoom(Qt::Orientations directions) const {
-    double fit = 1.1;
+    constexpr double largestFit = 1.1;
+    double fit = largestFit;
     for (const Side side : bothSides) {
         if (!layoutOf(side)) continue;
         const QSizeF size = layoutOf(side)->size + QSizeF(40, 24);
@@ -87,7 +90,9 @@ double GraphView::zoom() const {
     if (zoom_ > 0) return zoom_;
     if (const double whole = fittingZoom(); whole >= readableZoom) return whole;
     // Some size of the text is given up to show the whole width, and in a low pane to show an op's neighbours.
-    const double usual = areaOf(Target).height() < 240 ? 0.8 : 1;
+    constexpr int lowPaneHeight = 240;
+    constexpr double forLowPanes = 0.8;
+    const double usual = areaOf(Target).height() < lowPaneHeight ? forLowPanes : 1;
     const double wholeWidth = fittingZoom(Qt::Horizontal);
     constexpr double mostOfIt = 0.8;
     constexpr double forWideGraphs = 0.9;
@@ -110,7 +115,8 @@ QPointF GraphView::centre() const {
 }
 
 void GraphView::setViewport(double zoom, QPointF centre) {
-    zoom_ = zoom > 0 ? std::clamp(zoom, 1e-4, largestZoom) : 0;
+    constexpr double smallestZoom = 1e-4;
+    zoom_ = zoom > 0 ? std::clamp(zoom, smallestZoom, largestZoom) : 0;
     const QSizeF size = layoutOf(Target) ? layoutOf(Target)->size : QSizeF(1e9, 1e9);
     centre_ = {std::clamp(centre.x(), 0.0, size.width()), std::clamp(centre.y(), 0.0, size.height())};
     update();
@@ -199,7 +205,8 @@ void GraphView::zoomAround(double factor, QPointF point) {
 
 void GraphView::scrollTo(Side side, int box) {
     // The reference moves by its anchors, so it may take a few steps to get there.
-    for (int turn = 0; turn < 4; ++turn) {
+    constexpr int mostPans = 4;
+    for (int turn = 0; turn < mostPans; ++turn) {
         QRectF head = boxRect(side, box);
         head.setHeight(std::min(head.height(), 40 * zoom()));
         if (turn == 0 && areaOf(side).contains(head.center()) && head.top() >= areaOf(side).top() &&
@@ -226,11 +233,13 @@ void GraphView::pickBox(Side side, int box) {
 bool GraphView::navigate(int key) {
     if (!layoutOf(Target)) return false;
     const QRectF area = areaOf(Target);
+    constexpr double zoomPerKey = 1.3;
+    constexpr int pansPerView = 6;
     switch (key) {
-    case Qt::Key_W: zoomAround(1.3, area.center()); break;
-    case Qt::Key_S: zoomAround(1 / 1.3, area.center()); break;
-    case Qt::Key_A: pan({-area.width() / 6, 0}); break;
-    case Qt::Key_D: pan({area.width() / 6, 0}); break;
+    case Qt::Key_W: zoomAround(zoomPerKey, area.center()); break;
+    case Qt::Key_S: zoomAround(1 / zoomPerKey, area.center()); break;
+    case Qt::Key_A: pan({-area.width() / pansPerView, 0}); break;
+    case Qt::Key_D: pan({area.width() / pansPerView, 0}); break;
     case Qt::Key_F: setViewport(zoom_ == 0 ? fittingZoom() : 0, QRectF({}, layoutOf(Target)->size).center()); break;
     default: return false;
     }
@@ -315,7 +324,7 @@ void GraphView::mousePressEvent(QMouseEvent* event) {
 
 void GraphView::mouseMoveEvent(QMouseEvent* event) {
     if (!layoutOf(Target)) return;
-    if (drag_ == Drag::Pending && (event->position() - pressedAt_).manhattanLength() > 4) drag_ = Drag::Pan;
+    if (drag_ == Drag::Pending && (event->position() - pressedAt_).manhattanLength() > dragThreshold) drag_ = Drag::Pan;
     if (drag_ == Drag::Pan) pan(std::exchange(pressedAt_, event->position()) - event->position());
     if (drag_ != Drag::Minimap) return;
     const QPointF within = event->position() - minimapRect().topLeft();
@@ -332,7 +341,7 @@ void GraphView::mouseReleaseEvent(QMouseEvent* event) {
     if (!current() || current()->children.empty()) return;
     const QPointF within = (event->position() - boxRect(side, box).topLeft()) / zoom();
     if (within.y() > GraphLayout::headerHeight && layoutOf(side)->boxes[box].open) return;
-    if (within.x() < 22) {
+    if (within.x() < foldSignReach) {
         Q_EMIT toggled(current()->key);
     } else if (current()->row >= 0) {
         Q_EMIT picked(current()->row);
@@ -343,7 +352,7 @@ void GraphView::mouseDoubleClickEvent(QMouseEvent* event) {
     const auto [side, box] = boxAt(event->position());
     // A click on the sign has already done it.
     if (box >= 0 && !layoutOf(side)->itemOf(box).children.empty() &&
-        event->position().x() - boxRect(side, box).left() >= 22 * zoom()) {
+        event->position().x() - boxRect(side, box).left() >= foldSignReach * zoom()) {
         moveCursor(side, box);
         Q_EMIT toggled(current()->key);
     }
@@ -351,10 +360,12 @@ void GraphView::mouseDoubleClickEvent(QMouseEvent* event) {
 
 void GraphView::wheelEvent(QWheelEvent* event) {
     if (!layoutOf(Target)) return;
+    constexpr double zoomPerNotch = 1.25;
+    constexpr double pixelsPerWheelUnit = 0.6;
     const QPointF turn = event->angleDelta();
     if (event->modifiers().testFlag(Qt::ControlModifier))
-        return zoomAround(std::pow(1.25, turn.y() / 120), event->position());
-    pan(-0.6 * (event->modifiers().testFlag(Qt::ShiftModifier) ? turn.transposed() : turn));
+        return zoomAround(std::pow(zoomPerNotch, turn.y() / wheelNotch), event->position());
+    pan(-pixelsPerWheelUnit * (event->modifiers().testFlag(Qt::ShiftModifier) ? turn.transposed() : turn));
 }
 
 }  // namespace etscope

@@ -43,9 +43,9 @@ public:
     void setViewport(double zoom, QPointF centre);
     double chosenZoom() const { return zoom_; }
     double zoom() const;
-    /// In the target's layout.
+    /// The point of the target's layout that lies in the middle of its pane.
     QPointF centre() const;
-    /// W, A, S, D and F. Returns whether the key is one of them.
+    /// Zooms with W and S, pans with A and D, and fits with F. Returns whether the key is one of them.
     bool navigate(int key);
 
     /// Where a box is drawn.

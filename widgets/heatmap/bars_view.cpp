@@ -11,14 +11,8 @@ namespace {
 
 constexpr std::int64_t mostBars = 64;
 constexpr double widestSlot = 90;
-/// Of the height, where there is an error to draw.
+/// The share of the height that the values get, where there is an error to draw below them.
 constexpr double valuesShare = 0.64;
-
-const Pyramid& planeIn(const Slice& slice, HeatmapView::Pane pane) {
-    return pane == HeatmapView::ReferencePane ? slice.reference
-           : pane == HeatmapView::TargetPane  ? slice.target
-                                              : slice.error;
-}
 
 bool liesIn(const std::vector<Box>& region, const Shape& index) {
     return std::ranges::any_of(region, [&](const Box& box) {
@@ -88,7 +82,7 @@ QRectF BarsView::barRect(Pane pane, std::int64_t position) const {
     bar.adjust(margin * bar.width(), 0, -margin * bar.width(), 0);
     if (source().reference && pane == HeatmapView::ReferencePane) bar.setRight(bar.center().x());
     if (source().reference && pane == HeatmapView::TargetPane) bar.setLeft(bar.center().x());
-    const float value = valueOf(planeIn(*heatmap_.content().slice, pane), position);
+    const float value = valueOf(heatmap_.planeOf(pane), position);
     // What is no number has the whole height, in a colour of its own.
     if (!std::isfinite(value)) return bar;
     bar.setTop(yOf(pane, std::max(0.0F, value)));
@@ -146,7 +140,7 @@ void BarsView::drawBars(QPainter& painter, Pane pane) const {
     const Side side = pane == HeatmapView::ReferencePane ? Reference : Target;
     const auto [low, high] = rangeOf(pane);
     for (std::int64_t position = 0; position < source().target.count(); ++position) {
-        const float value = valueOf(planeIn(*content.slice, pane), position);
+        const float value = valueOf(heatmap_.planeOf(pane), position);
         const QRectF bar = barRect(pane, position);
         QColor ink = pane == HeatmapView::ErrorPane ? theme().faint : content.inkOf(side);
         if (pane == HeatmapView::TargetPane && source().clipping && valueOf(content.slice->clipped, position) == 1)

@@ -31,7 +31,7 @@ private:
     /// Whether the heatmap has a tensor that suits.
     bool hasVector() const;
     const ImageSource& source() const { return heatmap_.content().slice->source(); }
-    /// The two sides share one.
+    /// The area of a pane's chart. The two sides share one chart.
     QRectF chartOf(Pane pane) const;
     /// The width that one element has in a chart.
     QRectF slotOf(Pane pane, std::int64_t position) const;

@@ -26,7 +26,7 @@ public:
     bool isSigned() const { return signed_; }
 
     QRgb operator()(float value) const;
-    /// From 0 to 1 along the scale.
+    /// The colour at a share, from 0 to 1, of the way along the scale.
     QRgb at(double share) const;
 
 private:

@@ -10,7 +10,7 @@
 namespace etscope {
 namespace {
 
-/// Two strokes, so that it shows on any colour.
+/// Draws an outline in two strokes, so that it shows on any colour.
 void outline(QPainter& painter, const QRectF& box, const QColor& colour, double width, bool round = false) {
     painter.setBrush(Qt::NoBrush);
     for (const QPen& pen : {QPen(QColor(0, 0, 0, 190), width + 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin),
@@ -201,7 +201,8 @@ void HeatmapView::drawCells(QPainter& painter, Pane pane, const Frame& frame) co
 void HeatmapView::drawNumbers(QPainter& painter, Pane pane, const Frame& frame) const {
     const QFontMetricsF metrics(painter.font());
     const double letters = (frame.cell.width() - 4) / metrics.horizontalAdvance('0');
-    if (letters < 4.6 || frame.cell.height() < metrics.height() + 2) return;
+    constexpr double fewestLetters = 4.6;
+    if (letters < fewestLetters || frame.cell.height() < metrics.height() + 2) return;
     const Slice& slice = *content_.slice;
     const auto [first, end] = frame.visible(slice);
     for (std::int64_t y = first.y; y < end.y; ++y) {
@@ -210,7 +211,8 @@ void HeatmapView::drawNumbers(QPainter& painter, Pane pane, const Frame& frame) 
             const QRectF box = frame.rectOf({x, y}).intersected(frame.area);
             if (Pyramid::isBlank(value) || box.height() < metrics.height()) continue;
             // Cells hold floats, so only as many digits as fit, and as a float has right.
-            for (int digits = std::min(5, static_cast<int>(letters) - 1); digits >= 0; --digits) {
+            constexpr int mostCellDigits = 5;
+            for (int digits = std::min(mostCellDigits, static_cast<int>(letters) - 1); digits >= 0; --digits) {
                 const QString text = (digits > 0 ? toQt(formatNumber(value, digits)) : QString::number(value, 'e', 0))
                                          .replace("e-0", "e-")
                                          .replace("e+0", "e");
@@ -237,7 +239,8 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
         }
         if (box.intersects(frame.area)) outline(painter, within(atLeast(box, 7), frame.area), QColor(0x3dff9e), 1.5);
     };
-    int budget = 512;
+    constexpr int mostMarkedTiles = 512;
+    int budget = mostMarkedTiles;
     const bool isGoodSide = pane == (content_.atFault == Target ? ReferencePane : TargetPane);
     for (const Box& box : isGoodSide ? std::vector<Box>() : content_.region) {
         Shape from = box.begin;
@@ -247,7 +250,8 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
             --to[axis];
             if (spec.isShown(axis) || spec.index[axis] < 0) continue;
             inSlice = spec.index[axis] >= from[axis] && spec.index[axis] <= to[axis];
-            from[axis] = to[axis] = spec.index[axis];
+            from[axis] = spec.index[axis];
+            to[axis] = spec.index[axis];
         }
         if (inSlice && spec.sheet < 0) mark(from, to);
         for (; inSlice && spec.sheet >= 0 && from[spec.sheet] < box.end[spec.sheet] && budget-- > 0;
@@ -263,7 +267,7 @@ void HeatmapView::drawMarks(QPainter& painter, Pane pane, const Frame& frame) co
         const QRectF box = frame.rectOf({x, y});
         const float worst = plane.level(0).at(x, y);
         if ((pane == ErrorPane ? worst != 0 : !std::isfinite(worst)) && frame.area.contains(box.center()))
-            outline(painter, atLeast(box, 14), Qt::white, 1.5, true);
+            outline(painter, atLeast(box, 14), Qt::white, 1.5, /*round=*/true);
     }
     for (const auto& [index, width] : {std::pair(&hovered_, 1.0), std::pair(&picked_, 2.0)}) {
         const auto cell = *index && (index == &picked_ || !exporting()) ? slice.cellOf(**index) : std::nullopt;
@@ -313,11 +317,12 @@ void HeatmapView::drawLegend(QPainter& painter, Pane pane, const QRectF& bar) co
     painter.drawText(rest, Qt::AlignLeft | Qt::AlignVCenter, low);
     rest.setLeft(rest.left() + metrics.horizontalAdvance(low) + space);
     QImage colours(256, 1, QImage::Format_RGB32);
-    for (int i = 0; i < 256; ++i)
-        colours.setPixel(i, 0,
-                         scale.at(scale.low() == scale.high() ? (scale.isSigned() ? 0.5 : 0)
-                                  : isMask                    ? (i < 128 ? 0 : 1)
-                                                              : i / 255.0));
+    const auto shareAt = [&](int i) -> double {
+        if (scale.low() == scale.high()) return scale.isSigned() ? 0.5 : 0;
+        if (isMask) return i < 128 ? 0 : 1;
+        return i / 255.0;
+    };
+    for (int i = 0; i < 256; ++i) colours.setPixel(i, 0, scale.at(shareAt(i)));
     painter.drawImage(QRectF(rest.left(), std::round(rest.center().y() - thickness / 2), rest.width(), thickness),
                       colours);
 }

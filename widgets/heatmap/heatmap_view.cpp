@@ -140,19 +140,22 @@ HeatmapView::Frame HeatmapView::frameOf(Pane pane) const {
 
     // Cells are square, unless that would make a long thin slice a hairline.
     const double fit = std::min({room.width() / cells.width(), room.height() / cells.height(), largestCell / 2});
+    constexpr double thinnestSlice = 40.0;
     const auto along = [&](double number, double space) {
-        return std::max(fit * zoom_, std::min(40.0, space) / number);
+        return std::max(fit * zoom_, std::min(thinnestSlice, space) / number);
     };
     Frame frame{{}, {}, {along(cells.width(), room.width()), along(cells.height(), room.height())}};
     // A plane that is no picture, such as tokens by features, is stretched to fill its room.
     const bool isPlane =
         slice.spec().rows >= 0 && (slice.tileWidth() > 2 * slice.source().target.shape()[slice.spec().rows] ||
                                    2 * slice.tileWidth() < slice.source().target.shape()[slice.spec().rows]);
+    constexpr double mostStretched = 24.0;
     if (isPlane)
-        frame.cell = frame.cell.expandedTo(
-            {std::min(24.0, room.width() / cells.width()), std::min(24.0, room.height() / cells.height())});
+        frame.cell = frame.cell.expandedTo({std::min(mostStretched, room.width() / cells.width()),
+                                            std::min(mostStretched, room.height() / cells.height())});
     // A short vector reads best as a table of numbers.
-    if (slice.spec().rows < 0 && slice.width() <= 5)
+    constexpr int longestTable = 5;
+    if (slice.spec().rows < 0 && slice.width() <= longestTable)
         frame.cell.setWidth(std::max(frame.cell.width(), std::min(largestCell / 2, room.width() / cells.width())));
     const QSizeF whole(cells.width() * frame.cell.width(), cells.height() * frame.cell.height());
     const QSizeF shown(std::ceil(std::min(whole.width(), room.width()) - 1e-6),
@@ -219,11 +222,13 @@ bool HeatmapView::navigate(int key) {
     const Frame frame = frameOf(TargetPane);
     const auto cell = picked_ ? content_.slice->cellOf(*picked_) : std::nullopt;
     const QPointF anchor = cell ? frame.rectOf(*cell).center() : frame.area.center();
+    constexpr double zoomPerKey = 1.4;
+    constexpr int pansPerView = 6;
     switch (key) {
-    case Qt::Key_W: zoomAround(1.4, anchor); break;
-    case Qt::Key_S: zoomAround(1 / 1.4, anchor); break;
-    case Qt::Key_A: pan({-frame.area.width() / 6, 0}); break;
-    case Qt::Key_D: pan({frame.area.width() / 6, 0}); break;
+    case Qt::Key_W: zoomAround(zoomPerKey, anchor); break;
+    case Qt::Key_S: zoomAround(1 / zoomPerKey, anchor); break;
+    case Qt::Key_A: pan({-frame.area.width() / pansPerView, 0}); break;
+    case Qt::Key_D: pan({frame.area.width() / pansPerView, 0}); break;
     case Qt::Key_F: setViewport(1, {0.5, 0.5}); break;
     default: return false;
     }
@@ -236,7 +241,8 @@ void HeatmapView::pick(const std::optional<Shape>& index, bool closeUp) {
     if (const auto cell = index && content_.slice ? content_.slice->cellOf(*index) : std::nullopt) {
         const QSizeF size = frameOf(TargetPane).cell;
         const double smallest = std::min(size.width(), size.height());
-        if (closeUp && smallest < 12) setViewport(zoom_ * 12 / smallest, centre_);
+        constexpr int closeUpCell = 12;
+        if (closeUp && smallest < closeUpCell) setViewport(zoom_ * closeUpCell / smallest, centre_);
         const Frame frame = frameOf(TargetPane);
         if (closeUp || !frame.area.adjusted(-1, -1, 1, 1).contains(frame.rectOf(*cell)))
             pan(frame.rectOf(*cell).center() - frame.area.center());
@@ -309,7 +315,7 @@ void HeatmapView::mouseMoveEvent(QMouseEvent* event) {
         return moveDivider((event->position().x() - area.left()) / area.width());
     }
     setCursor(grabsDivider(event->position()) ? Qt::SplitHCursor : Qt::ArrowCursor);
-    if (pressedAt_ && (dragged_ || (event->position() - *pressedAt_).manhattanLength() > 4)) {
+    if (pressedAt_ && (dragged_ || (event->position() - *pressedAt_).manhattanLength() > dragThreshold)) {
         dragged_ = true;
         pan(*std::exchange(pressedAt_, event->position()) - event->position());
         return;
@@ -327,11 +333,13 @@ void HeatmapView::mouseReleaseEvent(QMouseEvent* event) {
 }
 
 void HeatmapView::mouseDoubleClickEvent(QMouseEvent* event) {
-    if (paneAt(event->position())) zoomAround(3, event->position());
+    constexpr int zoomPerDoubleClick = 3;
+    if (paneAt(event->position())) zoomAround(zoomPerDoubleClick, event->position());
 }
 
 void HeatmapView::wheelEvent(QWheelEvent* event) {
-    if (content_.slice) zoomAround(std::pow(1.3, event->angleDelta().y() / 120.0), event->position());
+    constexpr double zoomPerNotch = 1.3;
+    if (content_.slice) zoomAround(std::pow(zoomPerNotch, event->angleDelta().y() / wheelNotch), event->position());
 }
 
 void HeatmapView::leaveEvent(QEvent* /*event*/) {

@@ -22,6 +22,8 @@ public:
 
     void setContent(HeatmapContent content);
     const HeatmapContent& content() const { return content_; }
+    /// The values that a pane shows. The content must have a slice.
+    const Pyramid& planeOf(Pane pane) const;
     /// The ends of `locked` scales need not be those of the tensor.
     void setScales(const ColourScale& values, const ColourScale& errors, bool locked = false);
     const ColourScale& scaleOf(Pane pane) const { return pane == ErrorPane ? errors_ : values_; }
@@ -29,7 +31,7 @@ public:
     /// A flicker that is set stands still.
     void setMix(SideMix mix);
     const SideMix& mix() const { return mix_; }
-    /// As the user does: a flicker then alternates by itself, until a side is chosen by hand.
+    /// Chooses a mode as the user does: a flicker then alternates by itself, until a side is chosen by hand.
     void chooseMode(SideMix::Mode mode);
     /// What is written over a pane. For one that both sides share, it says which is showing.
     QString titleOf(Pane pane) const;
@@ -41,7 +43,7 @@ public:
     /// Scrolls the element into view; with `closeUp`, also zooms until it can be told from its neighbours.
     void pick(const std::optional<Shape>& index, bool closeUp = false);
     const std::optional<Shape>& picked() const { return picked_; }
-    /// W, A, S, D and F. Returns whether the key is one of them.
+    /// Zooms with W and S, pans with A and D, and fits with F. Returns whether the key is one of them.
     bool navigate(int key);
 
     /// Where a cell is drawn.
@@ -81,7 +83,6 @@ private:
 
     std::vector<Pane> panes() const;
     Frame frameOf(Pane pane) const;
-    const Pyramid& planeOf(Pane pane) const;
     bool isMixed() const { return mix_.mode != SideMix::Mode::Beside && content_.slice->source().reference; }
     /// The part of a pane's frame in which it is seen, which in a mix may be none.
     Frame seenFrameOf(Pane pane) const;

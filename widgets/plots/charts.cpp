@@ -41,7 +41,8 @@ PlotData histogram(const std::vector<std::tuple<const Spread*, QString, QColor>>
                    bool logarithmic) {
     const Spread& range = *std::get<0>(spreads[0]);
     PlotData plot{.xLabel = label, .logX = logarithmic};
-    if (!(range.high - range.low > 1e-4 * range.largest())) {
+    constexpr double leastRelativeSpan = 1e-4;
+    if (!(range.high - range.low > leastRelativeSpan * range.largest())) {
         plot.message = range.low > range.high ? tr("No finite values")
                                               : tr("%1: all about %2").arg(label, toQt(formatNumber(range.low)));
         return plot;
@@ -50,7 +51,8 @@ PlotData histogram(const std::vector<std::tuple<const Spread*, QString, QColor>>
         return logarithmic ? range.logLow() * std::pow(range.largest() / range.logLow(), share)
                            : range.low + share * (range.high - range.low);
     };
-    plot.logY = *std::max_element(range.bins.begin(), range.bins.end()) > 100;
+    constexpr int largestLinearCount = 100;
+    plot.logY = *std::max_element(range.bins.begin(), range.bins.end()) > largestLinearCount;
     plot.formatY = wholeNumber;
     for (const auto& [spread, name, colour] : spreads)
         plot.series << bars(name, colour, logarithmic ? spread->logBins : spread->bins, xOfShare, plot.logY ? 0.5 : 0);
@@ -63,8 +65,8 @@ PlotData errorByOp(const DocumentHandle& document) {
     const OpRows& rows = document->rows;
     double lowest = INFINITY;
     double highest = -INFINITY;
-    const auto snrOf = [&](int row) {  // A partition's own figure is that of its last op, so it would be a step
-                                       // backwards before the first.
+    const auto snrOf = [&](int row) {
+        // A partition's own figure is that of its last op, so it would be a step backwards before the first.
         const auto inside = std::span(&rows[row], 1 + rows[row].opsInside).subspan(1);
         const bool spelledOut =
             !rows[row].suspect && std::ranges::any_of(inside, [](const OpRow& op) { return op.tensors; });
@@ -92,18 +94,19 @@ PlotData errorByOp(const DocumentHandle& document) {
     PlotSeries suspects{SeriesKind::Points, tr("suspect"), theme().fail};
     std::set<int> damaged;
     for (const Suspect& suspect : document->diagnosis.suspects) damaged.insert(rowOfDamage(rows, suspect));
+    const auto seriesOf = [&](int row, double y) -> PlotSeries& {
+        if (damaged.contains(row)) return suspects;
+        if (rows[row].isSimulated() && snrOf(row) > -INFINITY) return simulated;
+        if (std::isfinite(snrOf(row))) return measured;
+        return y > highest ? exact : broken;
+    };
     for (int row = 0; row < rows.size(); ++row) {
         if (std::isnan(snrOf(row))) continue;
         const double y = std::clamp(snrOf(row), lowest - margin, highest + margin);
         if (!std::isfinite(snrOf(row))) beyond[y > highest ? 1 : 0] = true;
         // An exact op after the first error is on weights or masks, and no part of that error's course.
         if (y <= highest || line.y.isEmpty() || line.y.last() > highest) add(line, row, y);
-        add(damaged.contains(row)                               ? suspects
-            : rows[row].isSimulated() && snrOf(row) > -INFINITY ? simulated
-            : std::isfinite(snrOf(row))                         ? measured
-            : y > highest                                       ? exact
-                                                                : broken,
-            row, y);
+        add(seriesOf(row, y), row, y);
     }
     PlotData plot{.xLabel = tr("op of the target"), .yLabel = tr("SNR (dB)"), .wholeX = true};
     plot.formatX = [document](double x) {

@@ -72,7 +72,7 @@ void styleAxis(QCPAxis* axis, const QFont& font, const QString& label, bool loga
     axis->grid()->setZeroLinePen(Qt::NoPen);
     axis->setScaleType(logarithmic ? QCPAxis::stLogarithmic : QCPAxis::stLinear);
     if (logarithmic) {
-        axis->setTicker(QSharedPointer<Ticker<QCPAxisTickerLog>>::create(format, false, ticks));
+        axis->setTicker(QSharedPointer<Ticker<QCPAxisTickerLog>>::create(format, /*whole=*/false, ticks));
     } else {
         axis->setTicker(QSharedPointer<Ticker<QCPAxisTicker>>::create(format, whole, ticks));
     }
@@ -89,15 +89,17 @@ void addSeries(QCustomPlot& plot, const PlotSeries& series) {
                         : series.kind == Steps ? QCPGraph::lsStepLeft
                                                : QCPGraph::lsNone);
     if (series.kind == Bars || series.kind == Steps) graph->setBrush(withAlpha(series.colour, 70));
+    constexpr int manyPoints = 100;
+    constexpr int manyDots = 300;
+    const bool isCrowded = series.x.size() > (series.kind == Points ? manyPoints : manyDots);
     if (series.kind == Points)
-        graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc, series.colour, series.x.size() > 100 ? 3 : 7));
+        graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc, series.colour, isCrowded ? 3 : 7));
     if (series.kind == Dots)
-        graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc,
-                                               withAlpha(series.colour, series.x.size() > 300 ? 110 : 255),
-                                               series.x.size() > 300 ? 2.5 : 4));
+        graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssDisc, withAlpha(series.colour, isCrowded ? 110 : 255),
+                                               isCrowded ? 2.5 : 4));
     if (series.kind == Rings)
-        graph->setScatterStyle(QCPScatterStyle(QCPScatterStyle::ssCircle, series.colour, theme().surface,
-                                               series.x.size() > 300 ? 2.5 : 4.5));
+        graph->setScatterStyle(
+            QCPScatterStyle(QCPScatterStyle::ssCircle, series.colour, theme().surface, isCrowded ? 2.5 : 4.5));
     if (series.kind == Dots) graph->setAdaptiveSampling(false);
     if (series.name.isEmpty()) graph->removeFromLegend();
 }
@@ -149,8 +151,8 @@ void Plot::rebuild() {
     plot_->legend->setTextColor(theme().text);
     plot_->legend->setBrush(withAlpha(theme().surface, 200));
     plot_->legend->setBorderPen(theme().border);
-    styleAxis(plot_->xAxis, small, data_.xLabel, data_.logX, data_.formatX, data_.wholeX, 5);
-    styleAxis(plot_->yAxis, small, data_.yLabel, data_.logY, data_.formatY, false, 3);
+    styleAxis(plot_->xAxis, small, data_.xLabel, data_.logX, data_.formatX, data_.wholeX, /*ticks=*/5);
+    styleAxis(plot_->yAxis, small, data_.yLabel, data_.logY, data_.formatY, /*whole=*/false, /*ticks=*/3);
     if (data_.bytesY && !data_.logY) plot_->yAxis->ticker().staticCast<Ticker<QCPAxisTicker>>()->inBytes = true;
     if (!data_.logY) plot_->yAxis->ticker().staticCast<Ticker<QCPAxisTicker>>()->bands = data_.bands;
     for (const PlotSeries& series : data_.series) addSeries(*plot_, series);
@@ -217,7 +219,9 @@ void Plot::paintEvent(QPaintEvent* /*event*/) {
 void Plot::draw(QPainter& painter) {
     if (data_.series.isEmpty()) return drawMessage(painter, data_.message);
     rebuild();
-    plot_->yAxis->ticker()->setTickCount(std::clamp(canvas().height() / 55, 1, 6));
+    constexpr int pixelsPerTick = 55;
+    constexpr int mostTicks = 6;
+    plot_->yAxis->ticker()->setTickCount(std::clamp(canvas().height() / pixelsPerTick, 1, mostTicks));
     painter.save();
     plot_->toPainter(&static_cast<QCPPainter&>(painter), canvas().width(), canvas().height());
     painter.restore();

@@ -14,7 +14,7 @@ class FlameView : public Figure {
 public:
     explicit FlameView(QWidget* parent = nullptr);
 
-    /// Both must outlive the view, or the next call. Either may be null.
+    /// The profile and the change must outlive the view, or the next call. Either may be null.
     void setProfile(const TimeProfile* profile, const ProfileChange* change);
     void setSelection(int layer);
     /// The height at which every row has room.
@@ -58,7 +58,7 @@ enum class LayerTint { Product, OtherOp, Movement, Fallback, Overhead };
 
 LayerTint tintOf(const TimedLayer& layer, const TimeProfile& profile);
 QColor colourOf(LayerTint tint);
-/// Its name, time and rates, for a tool tip.
+/// A layer's name, time and rates, for a tool tip.
 QString layerTip(const TimedLayer& layer, const TimeProfile& profile);
 
 }  // namespace etscope

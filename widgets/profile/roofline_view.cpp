@@ -16,11 +16,12 @@ namespace {
 
 /// The powers of ten within a range of logarithms, with 2 and 5 times each where it is short.
 std::vector<double> logTicks(double low, double high, double pixels) {
+    constexpr int roomyDecade = 110;  // in pixels
     std::vector<double> ticks;
     for (int power = static_cast<int>(std::floor(low)); power <= high; ++power) {
         for (const double factor : {1, 2, 5}) {
             const double at = power + std::log10(factor);
-            if (at >= low && at <= high && (factor == 1 || pixels / (high - low) > 110)) ticks.push_back(at);
+            if (at >= low && at <= high && (factor == 1 || pixels / (high - low) > roomyDecade)) ticks.push_back(at);
         }
     }
     return ticks;
@@ -150,8 +151,9 @@ void RooflineView::draw(QPainter& painter) {
     painter.setPen(theme().text);
     for (const Dot& dot : dots_) {
         const TimedLayer& layer = profile_->layers[dot.layer];
-        if (&dot - dots_.data() >= 2 && dot.layer != selection_ && !(layer.like && layer.p50 > 2 * *layer.like))
-            continue;
+        const bool isCostliest = &dot - dots_.data() < 2;
+        const bool isSlowForItsKind = layer.like && layer.p50 > 2 * *layer.like;
+        if (!isCostliest && dot.layer != selection_ && !isSlowForItsKind) continue;
         const QString name = toQt(layer.title());
         const QSizeF size(painter.fontMetrics().horizontalAdvance(name) + 2, painter.fontMetrics().height());
         const double gap = dot.radius + 3;

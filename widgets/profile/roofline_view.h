@@ -14,7 +14,7 @@ class RooflineView : public Figure {
 public:
     explicit RooflineView(QWidget* parent = nullptr);
 
-    /// It must outlive the view, or the next call; it may be null. `given` says which of the two peaks are the user's.
+    /// The profile may be null, and must outlive the view or the next call. `given` says which peaks are the user's.
     void setProfile(const TimeProfile* profile, std::array<bool, 2> given = {});
     void setSelection(int layer);
     bool isEmpty() const { return dots_.empty(); }

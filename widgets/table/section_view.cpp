@@ -50,7 +50,8 @@ public:
     QVariant data(const QModelIndex& index, int role) const override {
         const std::string& cell = table_.rows[order_[index.row()]][index.column()].text;
         if (role == Qt::BackgroundRole && isMarked(index.row())) return withAlpha(theme().accent, markAlpha);
-        if (role == Qt::ToolTipRole && cell.size() > 24) return plainTip(toQt(cell));
+        constexpr std::size_t longestWithoutTip = 24;
+        if (role == Qt::ToolTipRole && cell.size() > longestWithoutTip) return plainTip(toQt(cell));
         return role == Qt::DisplayRole ? toQt(cell) : alignment(index.column(), role);
     }
 
@@ -62,7 +63,7 @@ public:
     int sourceRow(const QModelIndex& index) const { return order_[index.row()]; }
     /// `row` counts as they are sorted.
     bool isMarked(int row) const { return std::ranges::binary_search(marked_, order_[row]); }
-    /// In ascending order.
+    /// The rows must be in ascending order.
     void setMarked(std::vector<int> sourceRows) { marked_ = std::move(sourceRows); }
 
     void sort(int column, Qt::SortOrder order) override {
@@ -234,11 +235,12 @@ void SectionView::showCurrent() {
     table_->sortByColumn(-1, Qt::DescendingOrder);
     table_->setSortingEnabled(true);
     table_->header()->setStretchLastSection(false);
+    constexpr int mostColumnLetters = 48;
     for (int column = 0; section && column < std::ssize(section->table.headings); ++column) {
         table_->setColumnHidden(column, section->table.isBlank(column));
         table_->resizeColumnToContents(column);
-        table_->setColumnWidth(column,
-                               std::min(table_->columnWidth(column) + 2, fontMetrics().averageCharWidth() * 48));
+        table_->setColumnWidth(
+            column, std::min(table_->columnWidth(column) + 2, fontMetrics().averageCharWidth() * mostColumnLetters));
     }
     firstColumnWidth_ = table_->columnWidth(0);
     fitFirstColumn();

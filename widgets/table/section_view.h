@@ -21,13 +21,13 @@ public:
     explicit SectionView(QWidget* parent = nullptr);
 
     void setContent(std::vector<Section> sections, const std::string& text = {});
-    /// Null if there is none.
+    /// The section whose tab is in front, or null if there is none.
     const Section* current() const;
     /// At most that many rows of its table as they are sorted, from the first that is in sight.
     Table rowsInSight(int most) const;
     /// Tints the rows for which that holds, in every section, and scrolls to them. New content has no marks.
     void mark(std::function<bool(int section, int row)> isMarked);
-    /// Of the current section.
+    /// The marked rows of the current section.
     std::vector<int> markedRows() const;
     /// Adds the commands for its table, if that is at that point of the screen.
     void fillMenu(QMenu& menu, QPoint place);

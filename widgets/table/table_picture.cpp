@@ -12,13 +12,15 @@ constexpr int cellMargin = 10;
 constexpr int leastWidth = 700;  // that a caption reads well in
 
 std::vector<int> widthsOf(const Table& table, const QFontMetrics& metrics) {
+    constexpr int mostColumnLetters = 48;
     std::vector<int> widths;
     for (const std::string& title : table.titles()) {
         int width = 0;
         for (const TableRow& row : table.rows)
             width = std::max(width, metrics.horizontalAdvance(toQt(row[widths.size()].text)));
         const int wanted = std::max(width, metrics.horizontalAdvance(toQt(title))) + 1;
-        widths.push_back(width == 0 ? 0 : std::min(wanted, metrics.averageCharWidth() * 48) + 2 * cellMargin);
+        widths.push_back(
+            width == 0 ? 0 : std::min(wanted, metrics.averageCharWidth() * mostColumnLetters) + 2 * cellMargin);
     }
     return widths;
 }

@@ -68,10 +68,12 @@ bool RunStrip::event(QEvent* event) {
     if (event->type() != QEvent::ToolTip) return Figure::event(event);
     const auto* help = static_cast<QHelpEvent*>(event);
     const int run = runAt(help->pos().x());
-    const QString note = run < 0              ? QString()
-                         : bars_[run].failed  ? tr(", with an error")
-                         : bars_[run].outlier ? tr(", an outlier")
-                                              : QString();
+    QString note;
+    if (run >= 0 && bars_[run].failed) {
+        note = tr(", with an error");
+    } else if (run >= 0 && bars_[run].outlier) {
+        note = tr(", an outlier");
+    }
     QToolTip::showText(
         help->globalPos(),
         run < 0 ? QString() : tr("Run %1: %2%3").arg(run).arg(toQt(formatTicks(bars_[run].duration, unit_)), note),

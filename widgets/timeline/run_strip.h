@@ -33,7 +33,7 @@ protected:
 
 private:
     double pitch() const;
-    /// -1 if there is none.
+    /// The run that is drawn at `x`, or -1 if there is none.
     int runAt(double x) const;
 
     Side side_;

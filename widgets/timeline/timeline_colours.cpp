@@ -8,37 +8,37 @@
 namespace etscope {
 namespace {
 
-/// The commonest or costliest names get the clearest of Tol's colour-blind safe hues.
-TimelineColours byName(const OpRows& rows, std::string OpRow::*field) {
+/// The costliest backends get the clearest of Tol's colour-blind safe hues.
+TimelineColours byBackendOfOp(const OpRows& rows) {
     constexpr std::array<QRgb, 8> hues = {0x77aadd, 0xee8866, 0x44bb99, 0xeedd88,
                                           0xffaabb, 0x99ddff, 0xbbcc33, 0xb59ad8};
     std::map<std::string, double> times;
     for (int row = 0; row < rows.size(); ++row) {
         if (rows[row].kind == OpRow::Kind::Op)
-            times[rows[row].*field] +=
+            times[rows[row].backend] +=
                 std::isnan(rows[row].time[rows[row].side()]) ? 0 : rows[row].time[rows[row].side()];
     }
     std::vector<std::pair<std::string, double>> ranked(times.begin(), times.end());
     std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
     // What falls back to the CPU always has the one warm colour.
-    const bool byBackend = field == &OpRow::backend;
-    if (byBackend && times.contains("CPU") && ranked.size() > 1) {
+    if (times.contains("CPU") && ranked.size() > 1) {
         std::erase_if(ranked, [](const auto& each) { return each.first == "CPU"; });
         ranked.insert(ranked.begin() + 1, {"CPU", 0});
-    } else if (byBackend && ranked.size() > 1) {
+    } else if (ranked.size() > 1) {
         ranked.insert(ranked.begin() + 1, {"", 0});
     }
     TimelineColours colours;
     std::map<std::string, QColor> chosen;
     for (std::size_t i = 0; i < std::min(ranked.size(), hues.size()); ++i) {
         if (ranked[i].first.empty()) continue;
-        colours.legend.emplace_back(toQt(ranked[i].first),
-                                    chosen[ranked[i].first] = blend(hues[i], theme().surface, theme().dark ? 0.2 : 0));
+        const QColor colour = blend(hues[i], theme().surface, theme().dark ? 0.2 : 0);
+        chosen[ranked[i].first] = colour;
+        colours.legend.emplace_back(toQt(ranked[i].first), colour);
     }
     for (int row = 0; row < rows.size(); ++row) {
-        const auto found = chosen.find(rows[row].*field);
+        const auto found = chosen.find(rows[row].backend);
         colours.rows.push_back(found == chosen.end() ? theme().neutral : found->second);
-        colours.urgency.push_back(byBackend && rows[row].backend == "CPU" ? INFINITY : times[rows[row].*field]);
+        colours.urgency.push_back(rows[row].backend == "CPU" ? INFINITY : times[rows[row].backend]);
     }
     return colours;
 }
@@ -57,7 +57,8 @@ TimelineColours byKindOfOp(const OpRows& rows) {
         std::stable_partition(names.begin(), names.end(),
                               [](const std::string& name) { return ruleOf(name).is(Trait::Product); });
         const OpColour kind = colourOfOp(names.empty() ? nameOf(capture, row.ops[row.side()]) : names[0]);
-        colours.rows.back() = kinds[kind.title] = kind.colour;
+        colours.rows.back() = kind.colour;
+        kinds[kind.title] = kind.colour;
     }
     colours.legend.assign(kinds.begin(), kinds.end());
     return colours;
@@ -76,12 +77,14 @@ QStringList colouringTitles() {
 }
 
 QColor shareColour(double share) {
-    return blend(blend(theme().neutral, theme().surface, 0.55), 0xe8763a, std::sqrt(std::clamp(share / 0.3, 0.0, 1.0)));
+    constexpr double strongestShare = 0.3;
+    return blend(blend(theme().neutral, theme().surface, 0.55), 0xe8763a,
+                 std::sqrt(std::clamp(share / strongestShare, 0.0, 1.0)));
 }
 
 TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) {
     if (colouring == Colouring::OpType) return byKindOfOp(rows);
-    if (colouring == Colouring::Backend) return byName(rows, &OpRow::backend);
+    if (colouring == Colouring::Backend) return byBackendOfOp(rows);
     TimelineColours colours;
     const QColor alarm(0xd42a3a);
     double whole = 0;
@@ -91,10 +94,9 @@ TimelineColours colourRows(const OpRows& rows, Colouring colouring, int marked) 
         const bool blamed = row.suspect || index == marked;
         // The change of many ops together says nothing of any one of them.
         const TimeChange time = row.sharedTime && row.sharedTime->row >= 0 ? row.sharedTime->time : TimeChange();
-        const double urgency = colouring == Colouring::Time         ? row.time[Target] / whole
-                               : colouring == Colouring::TimeChange ? std::abs(time.target - time.reference)
-                               : blamed                             ? INFINITY
-                                                                    : row.relativeError();
+        double urgency = blamed ? INFINITY : row.relativeError();
+        if (colouring == Colouring::Time) urgency = row.time[Target] / whole;
+        if (colouring == Colouring::TimeChange) urgency = std::abs(time.target - time.reference);
         colours.urgency.push_back(std::isnan(urgency) ? -1 : urgency);
         if (colouring == Colouring::Time) {
             colours.rows.push_back(std::isnan(urgency) ? theme().neutral : shareColour(urgency));

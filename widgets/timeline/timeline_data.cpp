@@ -13,7 +13,7 @@ namespace {
 
 constexpr int deepest = 8;
 
-/// After those of the dump come the kernels of separate traces.
+/// The lane for the kernels of separate traces, which comes after the lanes of the dump's tracks.
 constexpr int tracedLane = 3 * deepest;
 constexpr int moduleLane = tracedLane + 1;
 
@@ -68,7 +68,8 @@ public:
             if (event.track != Track::Host && lanes_[lane].empty()) meanings_[lane] = meaningOf(capture_, run, at);
             lanes_[lane].push_back({timeOf(event.start), timeOf(event.end), scale_ * static_cast<double>(own),
                                     event.step >= 0 ? rowOfStep_[event.step] : -1,
-                                    isCall ? labelOfStep_[event.step] : labelFor(event.name, false), index, isCall});
+                                    isCall ? labelOfStep_[event.step] : labelFor(event.name, /*isCall=*/false), index,
+                                    isCall});
             data_.length = std::max(data_.length, timeOf(event.end));
             if (event.step >= 0 &&
                 (event.track != Track::Host || (isCall && run.steps[event.step].kind == OpKind::Delegate)))
@@ -135,7 +136,7 @@ private:
     /// A kernel goes by its layer, as an op inside a partition does.
     std::uint32_t labelOfCall(const Run& run, const Step& step) {
         const Source* source = step.kind == OpKind::Kernel ? capture_.sourceOf(run.method, step.instruction) : nullptr;
-        if (!source || source->module.empty()) return labelFor(step.name, true);
+        if (!source || source->module.empty()) return labelFor(step.name, /*isCall=*/true);
         return labelFor(source->module + " " + shortName(capture_.nameOf(step)));
     }
 
@@ -324,7 +325,8 @@ void alignTimeline(TimelineData& data, const OpRows& rows, int row) {
         if (lane.side != early) continue;
         for (TimelineSlice& slice : lane.slices) {
             slice.start += shift;
-            data.length = std::max(data.length, slice.end += shift);
+            slice.end += shift;
+            data.length = std::max(data.length, slice.end);
         }
         lane.index(urgency);
     }

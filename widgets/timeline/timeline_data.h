@@ -38,7 +38,7 @@ public:
     std::size_t firstFrom(double time, std::size_t from) const;
     /// Of the slices from `first` up to `end`: the most urgent, and of equally urgent ones the longest.
     std::size_t worstIn(std::size_t first, std::size_t end) const;
-    /// The time that they cover.
+    /// The time that the slices from `first` up to `end` cover.
     double totalIn(std::size_t first, std::size_t end) const { return sums_[end] - sums_[first]; }
 
 private:
@@ -88,7 +88,7 @@ enum class Colouring { Error, OpType, Backend, TimeChange, Time };
 constexpr std::array<std::string_view, 5> colouringNames = {"error", "op-type", "backend", "time-change", "time"};
 
 QStringList colouringTitles();
-/// For a share of a run's time.
+/// The colour for a share of a run's time.
 QColor shareColour(double share);
 
 struct TimelineColours {

@@ -97,10 +97,12 @@ void TimelineView::drawOverview(QPainter& painter, const QRectF& area) const {
 
 void TimelineView::drawRuler(QPainter& painter, const Layout& places) const {
     const Range shown = range();
-    const double step = std::max(1.0, roundStep((shown[1] - shown[0]) * 100 / trackWidth()));
+    constexpr int leastTickPixels = 100;
+    const double step = std::max(1.0, roundStep((shown[1] - shown[0]) * leastTickPixels / trackWidth()));
     // Far from 0, labels would need many digits, so they count from the first one.
     const double first = std::ceil(shown[0] / step) * step;
-    const bool relative = first > 100 * step;
+    constexpr int mostStepsFromZero = 100;
+    const bool relative = first > mostStepsFromZero * step;
     for (int i = 0; first + i * step <= shown[1]; ++i) {
         const double x = std::round(xOf(first + i * step));
         painter.fillRect(QRectF(x, places.ruler.top() + 3, 1, places.lanes.back().bottom() - places.ruler.top() - 3),
@@ -118,14 +120,19 @@ void TimelineView::drawRuler(QPainter& painter, const Layout& places) const {
 void TimelineView::drawLabel(QPainter& painter, const TimelineSlice& slice, const QRectF& box,
                              const QColor& fill) const {
     const QFontMetrics metrics = painter.fontMetrics();
-    if (box.width() < 26 || box.height() < metrics.height() - 4) return;
+    constexpr int narrowestLabelled = 26;
+    if (box.width() < narrowestLabelled || box.height() < metrics.height() - 4) return;
     const QString& label = data_->labels[slice.label];
-    const auto room = static_cast<std::uint64_t>(std::min(box.width() - 6, 1200.0) / 8);
-    if (texts_.size() > 20000) texts_.clear();
+    // The room counts in steps of pixels, and must fit the lowest byte of a text's key.
+    constexpr double widestLabel = 1200.0;
+    constexpr int roomStep = 8;
+    const auto room = static_cast<std::uint64_t>(std::min(box.width() - 6, widestLabel) / roomStep);
+    constexpr std::size_t mostKeptTexts = 20000;
+    if (texts_.size() > mostKeptTexts) texts_.clear();
     const auto [entry, isNew] = texts_.try_emplace(std::uint64_t{slice.label} << 8U | room);
     if (isNew) {
         entry->second.setTextFormat(Qt::PlainText);
-        entry->second.setText(sliceLabel(metrics, label, static_cast<int>(room * 8)));
+        entry->second.setText(sliceLabel(metrics, label, static_cast<int>(room * roomStep)));
     }
     if (entry->second.text().size() < std::min<qsizetype>(entry->second.text().startsWith(u'…') ? 2 : 3, label.size()))
         return;
@@ -139,6 +146,7 @@ void TimelineView::drawLabel(QPainter& painter, const TimelineSlice& slice, cons
 }
 
 void TimelineView::drawLane(QPainter& painter, const TimelineLane& lane, const QRectF& area) const {
+    constexpr std::size_t tooManyToOutline = 64;
     std::vector<QRectF> selected;
     std::vector<std::pair<QRectF, QColor>> slivers;
     forEachVisible(lane, range(), area, [&](const TimelineSlice& slice, double from, double to) {
@@ -151,7 +159,8 @@ void TimelineView::drawLane(QPainter& painter, const TimelineLane& lane, const Q
             painter.fillRect(box, fill);
         }
         drawLabel(painter, slice, box, fill);
-        if (slice.isOp && slice.row == selection_ && selection_ >= 0 && selected.size() < 64) selected.push_back(box);
+        if (slice.isOp && slice.row == selection_ && selection_ >= 0 && selected.size() < tooManyToOutline)
+            selected.push_back(box);
     });
     for (const auto& [box, fill] : slivers) painter.fillRect(box, fill);
     // A selected op stays marked even while it is folded into another.
@@ -163,7 +172,7 @@ void TimelineView::drawLane(QPainter& painter, const TimelineLane& lane, const Q
     }
     painter.setPen(QPen(theme().text, 2, Qt::SolidLine, Qt::SquareCap, Qt::MiterJoin));
     painter.setBrush(Qt::NoBrush);
-    for (const QRectF& box : std::span(selected).first(selected.size() < 64 ? selected.size() : 0))
+    for (const QRectF& box : std::span(selected).first(selected.size() < tooManyToOutline ? selected.size() : 0))
         painter.drawRect(box);
 }
 
@@ -180,7 +189,8 @@ void TimelineView::drawLinks(QPainter& painter, const QRectF& area) const {
     }
     std::stable_partition(visible.begin(), visible.end(),
                           [&](const TimelineLink* link) { return link->row != selection_; });
-    painter.setRenderHint(QPainter::Antialiasing, visible.size() < 60 || exporting());
+    constexpr std::size_t tooManyToSmooth = 60;
+    painter.setRenderHint(QPainter::Antialiasing, visible.size() < tooManyToSmooth || exporting());
     for (const TimelineLink* link : visible) {
         const auto corner = [&](double time, double y) { return QPointF(std::clamp(xOf(time), -1e6, 1e6), y); };
         const QPolygonF ribbon({corner(link->start[0], area.top()), corner(link->end[0], area.top()),
@@ -213,9 +223,9 @@ void TimelineView::drawMemory(QPainter& painter, const MemoryLane& lane, const Q
 }
 
 void TimelineView::drawNames(QPainter& painter, const Layout& places) const {
-    const auto name = [&](const QRectF& area, const QString& text, const QColor& colour, bool bold) {
+    const auto name = [&](const QRectF& area, const QString& text, const QColor& colour, QFont::Weight weight) {
         QFont face = font();
-        face.setWeight(bold ? QFont::DemiBold : QFont::Normal);
+        face.setWeight(weight);
         painter.setFont(face);
         painter.setPen(colour);
         painter.drawText(QRectF(8, area.top(), left() - 12, area.height()), Qt::AlignVCenter | Qt::TextDontClip,
@@ -231,17 +241,17 @@ void TimelineView::drawNames(QPainter& painter, const Layout& places) const {
             // The side's title takes a whole line, even where its first lane is thin.
             title = places.lanes[i];
             title.setHeight(std::max(title.height(), fontMetrics().height() - 4.0));
-            name(title, data_->titles[lane.side], theme().ofSide(lane.side), true);
+            name(title, data_->titles[lane.side], theme().ofSide(lane.side), QFont::DemiBold);
         } else if (places.lanes[i].height() < fontMetrics().height() - 5 || places.lanes[i].top() < title.bottom()) {
             continue;
         } else if (lane.depth == 0 && lane.track != Track::Host) {
-            name(places.lanes[i], lane.caption, theme().faint, false);
+            name(places.lanes[i], lane.caption, theme().faint, QFont::Normal);
         } else if (lane.depth == 1 && lane.track == Track::Host) {
-            name(places.lanes[i], run < 0 ? tr("all runs") : tr("run %1").arg(run), theme().faint, false);
+            name(places.lanes[i], run < 0 ? tr("all runs") : tr("run %1").arg(run), theme().faint, QFont::Normal);
         }
     }
     for (const QRectF& area : places.memory) {
-        if (area.height() >= fontMetrics().height() - 5) name(area, tr("memory"), theme().faint, false);
+        if (area.height() >= fontMetrics().height() - 5) name(area, tr("memory"), theme().faint, QFont::Normal);
     }
     painter.setFont(font());
 }

@@ -17,7 +17,7 @@ bool isInnerLane(const TimelineLane& lane) {
     return lane.track == Track::Backend ? lane.depth > 0 : lane.track == Track::Host && lane.depth > 1;
 }
 
-/// The one that says most of a side: that of its instructions, or its backend's if a few calls are all that it makes.
+/// The lane that says most of a side: that of its instructions, or its backend's if a few calls are all that it makes.
 const TimelineLane* mainLaneOf(const TimelineData& data, Side side) {
     constexpr std::size_t few = 3;
     const TimelineLane* first = nullptr;
@@ -54,7 +54,8 @@ TimelineView::Range TimelineView::range() const {
 
 void TimelineView::setRange(std::optional<Range> range) {
     if (range && data_) {
-        const double span = std::max((*range)[1] - (*range)[0], 4.0);
+        constexpr double fewestTicksShown = 4.0;
+        const double span = std::max((*range)[1] - (*range)[0], fewestTicksShown);
         const double start = std::max(0.0, std::min((*range)[0], data_->length - span));
         range = span < data_->length ? std::optional(Range{start, start + span}) : std::nullopt;
     }
@@ -201,20 +202,21 @@ bool TimelineView::navigate(int key) {
     const double pointer = timeAt(mapFromGlobal(QCursor::pos()).x());
     const auto inView = [&](double time) { return time >= shown[0] && time <= shown[1]; };
     const double anchor = underMouse() && inView(pointer) ? pointer : inView(selected) ? selected : shown[0] + span / 2;
+    constexpr double zoomPerKey = 1.4;
+    constexpr int pansPerView = 8;
     switch (key) {
-    case Qt::Key_W: zoomAround(1.4, anchor); break;
-    case Qt::Key_S: zoomAround(1 / 1.4, anchor); break;
-    case Qt::Key_A: pan(-span / 8); break;
-    case Qt::Key_D: pan(span / 8); break;
+    case Qt::Key_W: zoomAround(zoomPerKey, anchor); break;
+    case Qt::Key_S: zoomAround(1 / zoomPerKey, anchor); break;
+    case Qt::Key_A: pan(-span / pansPerView); break;
+    case Qt::Key_D: pan(span / pansPerView); break;
     case Qt::Key_F: {
         // The measured stretch, or else the selected op; and if that is what is shown already, everything.
         const std::optional<Range> wanted = measured_          ? measured_
                                             : slice && !range_ ? std::optional(Range{slice->start, slice->end})
                                                                : std::nullopt;
-        const double margin = wanted ? ((*wanted)[1] - (*wanted)[0]) / 4 : 0;
         const std::optional<Range> before = range_;
-        setRange(wanted ? std::optional(Range{(*wanted)[0] - margin, (*wanted)[1] + margin}) : std::nullopt);
-        if (range_ == before) setRange(std::nullopt);
+        if (wanted) zoomTo(*wanted);
+        if (!wanted || range_ == before) setRange(std::nullopt);
         break;
     }
     default: return false;
@@ -227,7 +229,7 @@ QString TimelineView::measurement() const {
     const auto [from, to] = *measured_;
     QString text = toQt(formatTicks(to - from, data_->unit));
     for (const Side side : bothSides) {
-        // Ops all lie at one depth: that of the lane with the most of them.
+        // Ops all lie at one depth, so the first of the host's lanes that ends with one has them all.
         const TimelineLane* ops = nullptr;
         for (const TimelineLane& lane : data_->lanes) {
             if (lane.side == side && lane.track == Track::Host && !ops && lane.slices.back().isOp) ops = &lane;
@@ -305,7 +307,7 @@ void TimelineView::mousePressEvent(QMouseEvent* event) {
 
 void TimelineView::mouseMoveEvent(QMouseEvent* event) {
     const double x = event->position().x();
-    if (drag_ == Drag::Pending && std::abs(x - pressedAt_.x()) > 4) drag_ = Drag::Measure;
+    if (drag_ == Drag::Pending && std::abs(x - pressedAt_.x()) > dragThreshold) drag_ = Drag::Measure;
     if (drag_ == Drag::Pan) {
         pan(timeAt(pressedAt_.x()) - timeAt(x));
         pressedAt_ = event->position();
@@ -333,10 +335,12 @@ void TimelineView::mouseDoubleClickEvent(QMouseEvent* event) {
 }
 
 void TimelineView::wheelEvent(QWheelEvent* event) {
+    constexpr double zoomPerNotch = 1.3;
+    constexpr int notchesPerView = 10;
     const QPoint turn = event->angleDelta();
     if (event->modifiers().testFlag(Qt::ControlModifier))
-        return zoomAround(std::pow(1.3, turn.y() / 120.0), timeAt(event->position().x()));
-    pan(-(turn.x() != 0 ? turn.x() : turn.y()) / 1200.0 * (range()[1] - range()[0]));
+        return zoomAround(std::pow(zoomPerNotch, turn.y() / wheelNotch), timeAt(event->position().x()));
+    pan(-(turn.x() != 0 ? turn.x() : turn.y()) / (notchesPerView * wheelNotch) * (range()[1] - range()[0]));
 }
 
 void TimelineView::keyPressEvent(QKeyEvent* event) {

@@ -32,11 +32,11 @@ public:
     void setSelection(int row, bool reveal = false);
     int selection() const { return selection_; }
 
-    /// None fits everything.
+    /// Shows a stretch of time, or with none, everything.
     void setRange(std::optional<Range> range);
     std::optional<Range> chosenRange() const { return range_; }
     Range range() const;
-    /// W, A, S, D and F. Returns whether the key is one of them.
+    /// Zooms with W and S, pans with A and D, and fits with F. Returns whether the key is one of them.
     bool navigate(int key);
     /// What the measured stretch holds; empty if there is none.
     QString measurement() const;
@@ -85,7 +85,7 @@ private:
     const TimelineSlice* selectedSlice() const;
     void zoomAround(double factor, double time);
     void pan(double ticks);
-    /// With a margin on each side.
+    /// Shows a stretch with a margin on each side.
     void zoomTo(Range stretch);
     void pickAt(QPointF point);
     QString describe(const Hit& hit) const;
@@ -109,7 +109,7 @@ private:
     std::optional<Range> measured_;
     Drag drag_ = Drag::None;
     QPointF pressedAt_;
-    /// Laying text out is the dearest part of a frame. By label and number of letters.
+    /// Laying text out is the dearest part of a frame. By label and the room for it.
     mutable std::unordered_map<std::uint64_t, QStaticText> texts_;
 };
 

@@ -16,7 +16,8 @@ TokenView::TokenView(QWidget* parent) : Figure(parent) {
 void TokenView::setChart(TokenChart chart) {
     if (chart.steps.size() != chart_.steps.size()) shown_ = {0, static_cast<int>(chart.steps.size())};
     chart_ = std::move(chart);
-    step_ = layer_ = -1;
+    step_ = -1;
+    layer_ = -1;
     update();
 }
 
@@ -32,11 +33,14 @@ void TokenView::setSelection(int step, int layer) {
 void TokenView::navigate(int key) {
     const auto all = static_cast<int>(chart_.steps.size());
     const int before = shown_.end - shown_.first;
-    const int count = std::min(all, key == Qt::Key_F   ? all
-                                    : key == Qt::Key_W ? std::max(4, before / 2)
-                                    : key == Qt::Key_S ? 2 * before
-                                                       : before);
-    const int stride = std::max(1, count / 4);
+    constexpr int fewestStepsShown = 4;
+    int wanted = before;
+    if (key == Qt::Key_F) wanted = all;
+    if (key == Qt::Key_W) wanted = std::max(fewestStepsShown, before / 2);
+    if (key == Qt::Key_S) wanted = 2 * before;
+    const int count = std::min(all, wanted);
+    constexpr int pansPerView = 4;
+    const int stride = std::max(1, count / pansPerView);
     const int first = key == Qt::Key_A   ? shown_.first - stride
                       : key == Qt::Key_D ? shown_.first + stride
                                          : step_ - count / 2;
@@ -144,12 +148,14 @@ bool TokenView::event(QEvent* event) {
     QString tip = chart_.steps[step].tip;
     if (layer >= 0) {
         const TokenChart::Cell& cell = chart_.layers[layer].cells[step];
-        tip += "\n" + chart_.layers[layer].name + ": " +
-               (std::isnan(cell.snr)    ? tr("nothing was compared")
-                : cell.snr == INFINITY  ? tr("exact")
-                : cell.snr == -INFINITY ? tr("NaN, Inf or another shape")
-                                        : tr("%1 dB at its worst op").arg(cell.snr, 0, 'f', 1)) +
-               (cell.simulated ? tr(", as simulated") : QString());
+        const auto cellText = [&]() -> QString {
+            if (std::isnan(cell.snr)) return tr("nothing was compared");
+            if (cell.snr == INFINITY) return tr("exact");
+            if (cell.snr == -INFINITY) return tr("NaN, Inf or another shape");
+            return tr("%1 dB at its worst op").arg(cell.snr, 0, 'f', 1);
+        };
+        tip +=
+            "\n" + chart_.layers[layer].name + ": " + cellText() + (cell.simulated ? tr(", as simulated") : QString());
     }
     QToolTip::showText(help->globalPos(), plainTip(tip), this);
     return true;

@@ -48,9 +48,9 @@ public:
 
     void setChart(TokenChart chart);
     const TokenChart& chart() const { return chart_; }
-    /// By their places in the chart; -1 for none.
+    /// Selects a step and a layer by their places in the chart; -1 for none.
     void setSelection(int step, int layer);
-    /// W, A, S, D and F.
+    /// Zooms with W and S, pans with A and D, and fits with F.
     void navigate(int key);
     /// The cell that holds that layer in that step.
     QRectF rectOf(int step, int layer) const;
@@ -83,7 +83,7 @@ private:
     };
 
     Layout layOut() const;
-    /// The step and the layer of the worst cell among them.
+    /// The step and the layer of the worst cell in those spans.
     std::pair<int, int> worstIn(Span steps, Span layers) const;
     std::pair<int, int> placeAt(QPointF point) const;
     void drawLanes(QPainter& painter, const Layout& at) const;
