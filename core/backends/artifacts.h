@@ -79,7 +79,7 @@ struct Artifacts {
     Findings findings;
 
     std::vector<const ArtifactLink*> linksOf(int method, int instruction) const;
-    /// For an op inside a partition: its own rows of the artifacts, then all else that its partition has.
+    /// The links of an op inside a partition: its own rows of the artifacts, then all else that its partition has.
     std::vector<const ArtifactLink*> linksOf(OpId op) const;
 };
 

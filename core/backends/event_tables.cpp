@@ -24,7 +24,7 @@ struct Series {
     SpillVector<double> durations;
 };
 
-/// By method and instruction, in the order of their first appearance.
+/// The backends' events by method and instruction, in the order of their first appearance.
 std::map<std::pair<int, int>, std::vector<Series>> collectSeries(const Capture& capture) {
     std::map<std::pair<int, int>, std::vector<Series>> all;
     std::map<std::tuple<int, int, std::uint32_t>, std::size_t> places;
@@ -195,8 +195,9 @@ private:
         return section;
     }
 
-    /// Returns the name of the template's file, if there is one.
+    /// Links a shader's template to a call. Returns the name of the template's file, if there is one.
     std::string linkShader(const DelegateCall& call, const std::string& shader) {
+        constexpr std::size_t mostSourceBytes = 1 << 18;
         if (checkout_.empty()) return {};
         if (!shaders_ && shaders_.emplace(checkout_).empty()) {
             artifacts_.findings.push_back({Severity::Warning, FindingCode::NoShaders,
@@ -207,7 +208,8 @@ private:
         if (!file) return {};
         const auto [known, isNew] = sources_.try_emplace(file->path(), artifacts_.items.size());
         if (isNew) {
-            Artifact source{.kind = "shader", .path = file->path(), .text = readTextStart(file->bytes(), 1 << 18)};
+            Artifact source{
+                .kind = "shader", .path = file->path(), .text = readTextStart(file->bytes(), mostSourceBytes)};
             source.entries = std::ranges::count(source.text, '\n');
             source.summary = "the template of " + shader;
             artifacts_.items.push_back(std::move(source));

@@ -25,7 +25,7 @@ std::string firstInputOf(const ExportNode& node) {
     return node.arguments.empty() || node.arguments[0].tensors.empty() ? "" : node.arguments[0].tensors[0];
 }
 
-/// For the backends that name an op in each event, or have its id in the record's map.
+/// Links an event of those backends that name an op in each, or have its id in the record's map.
 void linkByKey(const LinkablePartition& partition, EventMeaning meaning, LoggedWork& event) {
     WorkItem& item = event.item;
     item.op = partition.byId(event.name);
@@ -81,7 +81,10 @@ void linkCall(const Capture& capture, const DelegateCall& call, const Run& run, 
         }
         linkByKey(partition, meaning, event);
         const bool isNumbered = numbersItsWork && parseInteger(event.name);
-        if (isNumbered) event.item.name = event.item.kind = "event " + label;
+        if (isNumbered) {
+            event.item.kind = "event " + label;
+            event.item.name = event.item.kind;
+        }
         // The others wrap the whole call, or count its totals.
         if (meaning == EventMeaning::Count ? countsOneOp(event.name)
                                            : meaning == EventMeaning::Estimate || event.item.exact || isNumbered)
@@ -117,7 +120,9 @@ std::vector<int> pairBeyondDoubt(std::size_t first, std::size_t second,
             if (at(i, j) == (firstSoonest ? at(i + 1, j) : at(i, j + 1))) {
                 ++(firstSoonest ? i : j);
             } else if (const int gain = score(i, j); gain > 0 && at(i, j) == at(i + 1, j + 1) + gain) {
-                found[i++] = static_cast<int>(j++);
+                found[i] = static_cast<int>(j);
+                ++i;
+                ++j;
             } else {
                 ++(firstSoonest ? j : i);
             }
@@ -134,8 +139,9 @@ std::string lettersOf(std::string_view name) {
 }
 
 bool LinkableOp::resembles(std::string_view word) const {
+    constexpr std::size_t comparedLetters = 5;
     const std::string own = lettersOf(rule->family.empty() ? baseName(node->op) : rule->family);
-    const std::size_t length = std::min({own.size(), word.size(), std::size_t{5}});
+    const std::size_t length = std::min({own.size(), word.size(), comparedLetters});
     return length > 0 && own.compare(0, length, word, 0, length) == 0;
 }
 
@@ -143,7 +149,9 @@ int LinkableOp::fits(const std::optional<Shape>& other) const {
     const auto count = [](const Shape& sizes) {
         return std::accumulate(sizes.begin(), sizes.end(), 1.0, std::multiplies());
     };
-    return !shape || !other ? 1 : *shape == *other ? 2 : count(*shape) == count(*other) ? 1 : 0;
+    if (!shape || !other) return 1;
+    if (*shape == *other) return 2;
+    return count(*shape) == count(*other) ? 1 : 0;
 }
 
 LinkablePartition::LinkablePartition(const Capture& capture, const DelegateCall& call) {

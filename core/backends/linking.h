@@ -41,9 +41,9 @@ public:
     LinkablePartition(const Capture& capture, const DelegateCall& call);
 
     const CompiledPartition* compiled = nullptr;
-    std::vector<LinkableOp> ops;  ///< else those of the ETRecord, in the partition's order
+    std::vector<LinkableOp> ops;  ///< with no compiled graph, the ETRecord's ops in the partition's order
 
-    /// Through the record's map of a backend's own ids. None if that does not have it.
+    /// The op that the record's map gives for one of a backend's own ids, or none if the map lacks it.
     InnerId byId(std::string_view id) const;
     InnerId byName(std::string_view name) const;
 
@@ -51,7 +51,7 @@ private:
     const RecordedInstruction* mapped_ = nullptr;
 };
 
-/// In lower case, with nothing but letters.
+/// A name in lower case, with nothing but its letters.
 std::string lettersOf(std::string_view name);
 
 /// An event of one call, before it is linked.
@@ -62,7 +62,7 @@ struct LoggedWork {
     bool isZero = false;  ///< it took no time, or counted nothing
 };
 
-/// Each gives the events of one execution of the call, in order, their kinds and ops.
+// These take the events of one execution of a call, in order, and give them their kinds and ops.
 void linkXnnpack(const LinkablePartition& partition, std::span<LoggedWork> events);
 void linkVulkan(const DelegateCall& call, const LinkablePartition& partition, std::span<LoggedWork> events);
 

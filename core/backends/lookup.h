@@ -7,7 +7,7 @@ namespace etscope {
 
 struct FoundArtifacts {
     Artifacts artifacts;    ///< with the capture's findings
-    CaptureHandle capture;  ///< that they are linked to; may be null
+    CaptureHandle capture;  ///< the one that the artifacts are linked to; may be null
     bool oneFile = false;   ///< the path is an artifact itself
 };
 
@@ -16,12 +16,12 @@ struct FoundArtifacts {
 FoundArtifacts artifactsAt(const CaptureRequest& request, const ArtifactOptions& options = {},
                            Progress& progress = Progress::ignored());
 
-/// Those of an export that was not run. Nothing if none can be read, or if a dump, a log or a trace is there: why
-/// that will not open matters more.
+/// The artifacts of an export that was not run. Nothing if none can be read, or if a dump, a log or a trace is there:
+/// why that will not open matters more.
 std::optional<FoundArtifacts> artifactsWithoutRuns(const CaptureRequest& request, const ArtifactOptions& options = {},
                                                    Progress& progress = Progress::ignored());
 
-/// Vela's per-layer tables among them. Two sides are compared only where each has just one.
+/// Vela's per-layer tables among the artifacts. Two sides are compared only where each has just one.
 std::vector<const std::vector<VelaLayer>*> velaTablesOf(const Artifacts& artifacts);
 
 /// Vela's layers side by side, then its summaries, as far as both sides have as many. May be empty.

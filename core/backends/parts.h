@@ -11,7 +11,7 @@ namespace etscope {
 
 /// Recognises a file by its content and reads it. Nothing if it is no artifact.
 std::optional<Artifact> readArtifact(const FileHandle& file);
-/// The same for a delegate's blob, which lies in `file`.
+/// Recognises a delegate's blob, which lies in `file`, and reads it. Nothing if its format is not known.
 std::optional<Artifact> readBlob(Bytes blob, const Path& file);
 
 /// The files that one run of Vela wrote, and the TOSA graph that it was given. Each is an item's index, or -1.
@@ -63,7 +63,7 @@ struct RowLink {
 
 /// Gives each row of a section its op, and links each op inside `call` to its own rows.
 void linkRows(Artifacts& artifacts, const ArtifactLink& call, Section& section, std::span<const RowLink> rows);
-/// Does that for the TOSA graphs and debug records that are linked to a call.
+/// Applies linkRows() to the TOSA graphs and debug records that are linked to a call.
 void linkTosaRows(const Capture& capture, const DelegateCall& call, Artifacts& artifacts);
 
 /// Adds the layers of the run of Vela that compiled this call to the artifacts' work.

@@ -45,7 +45,7 @@ void readStreamInto(Artifact& artifact, Bytes bytes) {
     artifact.sections = {{"Inputs and outputs", ports}, {"Blocks", blocks}};
 }
 
-/// The formats that a delegate's blob can have too.
+/// Reads the formats that a delegate's blob can have too. Returns whether it was one of them.
 bool readBinary(Artifact& artifact, Bytes bytes) {
     if (looksLikeTosa(bytes)) {
         artifact.kind = "tosa";
@@ -59,12 +59,14 @@ bool readBinary(Artifact& artifact, Bytes bytes) {
 }
 
 void readVelaOutput(Artifact& artifact, Bytes bytes) {
+    constexpr std::int64_t mostShownValues = 24;
     artifact.kind = "vela-output";
     const NamedTensors arrays = readNpz(bytes);
     Table table{{"array", "type", "values"}};
     for (const auto& [name, tensor] : arrays) {
         std::vector<std::string> values;
-        for (std::int64_t i = 0; tensor.count() <= 24 && i < tensor.count(); ++i) values.push_back(tensor.textAt(i));
+        for (std::int64_t i = 0; tensor.count() <= mostShownValues && i < tensor.count(); ++i)
+            values.push_back(tensor.textAt(i));
         table.rows.push_back({name, tensor.describe(), join(values, ", ")});
     }
     if (!arrays.contains("cmd_data")) fail("it has no array cmd_data");
@@ -89,7 +91,7 @@ void readLogInto(Artifact& artifact, Bytes bytes) {
     artifact.sections = {{"Totals", table, "These are of the whole run, and belong to no one op."}};
 }
 
-/// An export's log, which may go on with the runner's.
+/// Adds the summaries that Vela printed in an export's log, which may go on with the runner's.
 void addPrintedSummaries(Artifact& artifact, Bytes bytes) {
     std::vector<VelaSummary> summaries = readPrintedVelaSummaries(readText(bytes));
     std::vector<std::string> parts = {artifact.summary};
@@ -109,7 +111,8 @@ void addPrintedSummaries(Artifact& artifact, Bytes bytes) {
 }
 
 bool readTextual(Artifact& artifact, Bytes bytes) {
-    const std::string start = readTextStart(bytes, 1 << 14);
+    constexpr std::size_t searchedBytes = 1 << 14;
+    const std::string start = readTextStart(bytes, searchedBytes);
     const bool isJson = trimmed(start).starts_with('{') || trimmed(start).starts_with('[');
     const auto read = [&](const char* kind, auto reader) {
         artifact.kind = kind;
@@ -137,14 +140,16 @@ bool readTextual(Artifact& artifact, Bytes bytes) {
     return !artifact.kind.empty();
 }
 
-/// Files that only their own tools can read.
+/// Names the files that only their own tools can read. Returns whether it was one of them.
 bool nameOpaque(Artifact& artifact, Bytes bytes) {
     const std::string extension = lowerCase(artifact.path.extension().string());
-    artifact.kind = hasMagic(bytes, 0, "RDOC")                                  ? "renderdoc"
-                    : extension == ".nsys-rep"                                  ? "nsight-systems"
-                    : extension == ".ncu-rep"                                   ? "nsight-compute"
-                    : artifact.path.filename().string().starts_with("optrace_") ? "qnn-optrace"
-                                                                                : "";
+    const auto recognise = [&]() -> const char* {
+        if (hasMagic(bytes, 0, "RDOC")) return "renderdoc";
+        if (extension == ".nsys-rep") return "nsight-systems";
+        if (extension == ".ncu-rep") return "nsight-compute";
+        return artifact.path.filename().string().starts_with("optrace_") ? "qnn-optrace" : "";
+    };
+    artifact.kind = recognise();
     artifact.summary = artifact.kind.empty() ? "" : formatBytes(bytes.size()) + ", for its own tool to open";
     return !artifact.kind.empty();
 }

@@ -40,7 +40,7 @@ std::vector<Baseline::Op> opsOf(const Capture& capture, const std::vector<int>& 
     return ops;
 }
 
-/// Of a language model, those of decode, which most of its runs are.
+/// The layers of the profile that has most of those runs. For a language model, that is the one of decode.
 std::vector<Baseline::Layer> layersOf(const Capture& capture, const std::vector<TimeProfile>& profiles,
                                       const std::vector<int>& runs) {
     const TimeProfile* profile = nullptr;
@@ -64,9 +64,11 @@ std::vector<Baseline::Layer> layersOf(const Capture& capture, const std::vector<
 }
 
 Baseline::Op readOp(const Json& op, const std::string& entry) {
+    constexpr double largestMedian = 1e19;
+    constexpr double largestVariance = 1e6;
     const TimeSummary time{op["median"].number().value_or(NAN), op["variance"].number().value_or(NAN),
                            op["runs"].integer().value_or(0)};
-    if (!(time.median >= 0 && time.median < 1e19 && time.variance >= 0 && time.variance < 1e6) ||
+    if (!(time.median >= 0 && time.median < largestMedian && time.variance >= 0 && time.variance < largestVariance) ||
         !op["instruction"].integer())
         fail("an op of {} lacks its instruction, median or variance", entry);
     return {static_cast<int>(*op["instruction"].integer()), op["name"].looseText(), time};
@@ -154,14 +156,15 @@ Baseline baselineOf(const Capture& capture) {
     capture.requireRuns();
     Baseline baseline{capture.request.path, capture.timeUnit};
     // With no program, runs that do the same are taken for one method.
-    std::map<std::pair<int, std::uint64_t>, std::size_t> places;
+    std::map<RunKind, std::size_t> places;
     std::vector<std::vector<int>> groups;
     for (int index = 0; index < std::ssize(capture.runs); ++index) {
         const Run& run = capture.runs[index];
         if (!run.complete)
             fail("{}: run {} stopped early, so its time means nothing.", capture.files.dump.string(), index);
-        const auto [place, isNew] = places.try_emplace({run.method, run.method < 0 ? run.structure : 0}, groups.size());
-        (isNew ? groups.emplace_back() : groups[place->second]).push_back(index);
+        const auto [place, isNew] = places.try_emplace(kindOf(run), groups.size());
+        if (isNew) groups.emplace_back();
+        groups[place->second].push_back(index);
         baseline.logsTensors = baseline.logsTensors || !run.tensors.empty();
     }
     const BackendWork work = capture.record ? linkEvents(capture) : BackendWork();

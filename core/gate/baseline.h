@@ -40,10 +40,12 @@ struct Baseline {
     std::vector<Entry> entries;
 };
 
-/// Each throws an Error that names the file and the cause.
+/// Takes a capture's times. Throws an Error that names the file and the cause.
 Baseline baselineOf(const Capture& capture);
-/// A saved baseline, a TorchBench config or metrics file, or else a capture.
+/// Reads a saved baseline, a TorchBench config or metrics file, or else a capture. Throws an Error that names the file
+/// and the cause.
 Baseline loadBaseline(const CaptureRequest& request);
+/// Writes the file that loadBaseline() reads. Throws an Error.
 void saveBaseline(const Path& path, const Baseline& baseline);
 
 }  // namespace etscope

@@ -13,7 +13,7 @@
 namespace etscope {
 namespace {
 
-/// In one pass, so that a name with braces in it stays as it is.
+/// Replaces the placeholders in one pass, so that a name with braces in it stays as it is.
 std::string filledIn(std::string_view word, const std::map<std::string_view, std::string>& values) {
     std::string result;
     while (!word.empty()) {

@@ -13,7 +13,7 @@ struct Production {
     std::string logEnd;           ///< the log's last line, if it went wrong
     std::vector<Path> untouched;  ///< the names of the files that lay there before, and that it did not write
 
-    /// Throws an Error if the dump or the buffer is one of those: an old capture must not pass for a new one.
+    /// Throws an Error if the dump or the buffer is among `untouched`: an old capture must not pass for a new one.
     void requireFresh(const CaptureFiles& files) const;
 };
 

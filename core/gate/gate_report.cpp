@@ -39,7 +39,7 @@ Table grid(const Matrix& matrix) {
     return table;
 }
 
-/// Those that need a word, the gravest first.
+/// The cells that need a word, with those that close the gate first.
 std::vector<const MatrixCell*> remarkable(const Matrix& matrix, bool everything) {
     std::vector<const MatrixCell*> cells;
     for (const MatrixCell& cell : matrix.cells) {
@@ -228,7 +228,7 @@ std::string matrixMarkdown(const Matrix& matrix) {
                                    grid(matrix).markdown(), escapeMarkdown(basisOf(matrix)));
     const FolderFilter withoutFolders = folderFilterOf(matrix);
     std::string items;
-    for (const MatrixCell* cell : remarkable(matrix, false)) {
+    for (const MatrixCell* cell : remarkable(matrix, /*everything=*/false)) {
         MatrixCell plain = *cell;
         plain.rules.clear();
         items += fmt::format("- **{}** {} on {}: {}\n", verdictWord(cell->verdict), escapeMarkdown(cell->subject.model),
@@ -263,7 +263,8 @@ std::string scoreText(const Score& score, const std::string& refusal, bool every
                                   timeOf(op.time.reference, score), timeOf(op.time.target, score), describe(op.time)});
         return table;
     };
-    const std::size_t most = everything ? SIZE_MAX : 12;
+    constexpr std::size_t usualRows = 12;
+    const std::size_t most = everything ? SIZE_MAX : usualRows;
     return fmt::format("{}Score {:.1f}, where 1000 is the baseline and higher is faster.{}\n",
                        refusal.empty() ? "" : "FAIL  ", score.value, refusal.empty() ? "" : " " + refusal) +
            section("Entries", firstRows(entries, most)) +

@@ -15,9 +15,9 @@ std::string tally(const Matrix& matrix);
 std::string figuresOf(const MatrixCell& cell);
 /// Why the cell has its verdict: the rules' reasons, then what was found.
 std::string explanationOf(const Matrix& matrix, const MatrixCell& cell);
-/// The same for others to see: with no folders, and nothing of a command's log.
+/// The explanation of a cell for others to see: with no folders, and nothing of a command's log.
 std::string publicExplanationOf(const Matrix& matrix, MatrixCell cell, const FolderFilter& withoutFolders);
-/// For text about a matrix's files. Making it looks up every capture's path.
+/// Takes the folders out of text about a matrix's files. Making it looks up every capture's path.
 FolderFilter folderFilterOf(const Matrix& matrix);
 
 std::string matrixText(const Matrix& matrix, bool everything);

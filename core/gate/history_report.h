@@ -10,14 +10,14 @@ namespace etscope {
 std::string whenLabel(const ModelResult& result);
 /// "58.3 dB" or "≈58.3 dB" for a simulated figure; empty if nothing was compared.
 std::string snrText(const OpResult& op);
-/// The same for a result's worst output.
+/// The SNR of a result's worst output; empty if nothing was compared.
 std::string snrText(const ModelResult& result);
-/// Empty if it was not timed.
+/// The median time; empty if nothing was timed.
 std::string timeText(const TimeSummary& time, TimeUnit unit);
 
 /// Names the first commit that is worse, the figures, and the layer.
 std::string regressionSentence(const ResultSeries& series, const Regression& regression);
-/// Those sentences, or else what was looked for.
+/// A sentence on each regression of a series, or else on what was looked for.
 std::string seriesSentence(const ResultSeries& series);
 /// A row for each result.
 Table seriesTable(const ResultSeries& series);

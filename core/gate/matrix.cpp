@@ -92,7 +92,8 @@ public:
                     !Rule{.model = options_.model, .device = options_.device}.appliesTo(subject))
                     continue;
                 matrix_.cells.push_back({subject, model.captures.at(device.name)});
-                ++references_[modelOf.emplace_back(&model - file_.models.data())].users;
+                modelOf.push_back(&model - file_.models.data());
+                ++references_[modelOf.back()].users;
                 if (!skipOf(file_.rules, subject)) wanted.push_back(subject);
             }
         }
@@ -144,7 +145,9 @@ private:
                 ruling ? std::ranges::count(ruling->matched, rule) > 0 : file_.rules[rule].appliesTo(cell.subject);
             if (matches && std::ranges::count(matched_, rule) == 0) matched_.push_back(rule);
         }
-        if (options_.report) options_.report(cell, ++done_, matrix_.cells.size());
+        if (!options_.report) return;
+        ++done_;
+        options_.report(cell, done_, matrix_.cells.size());
     }
 
     OpenedHandle open(const MatrixFile::Model& model, const std::string& device, const Path& otherSide,

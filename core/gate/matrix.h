@@ -53,10 +53,11 @@ struct Matrix {
     int count(CellVerdict verdict) const;
     /// Error if any cell is one; else Fail if any cell closes the gate; else Pass.
     CellVerdict verdict() const;
-    /// Those that have a cell, in order.
+    /// The devices that have a cell, in order.
     std::vector<std::string> devices() const;
+    /// The models that have a cell, in order.
     std::vector<std::string> models() const;
-    /// Null if there is none.
+    /// That model's cell on that device, or null if there is none.
     const MatrixCell* cell(const std::string& model, const std::string& device) const;
 };
 

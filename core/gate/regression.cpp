@@ -63,7 +63,10 @@ std::string lessAccurateOp(const ModelResult& result, const ModelResult& level) 
     std::string partition;
     int insideLeft = 0;
     for (const OpResult& op : result.ops) {
-        if (!partition.empty() && insideLeft-- == 0) break;
+        if (!partition.empty()) {
+            if (insideLeft == 0) break;
+            --insideLeft;
+        }
         const OpResult* before = level.op(op.key);
         if (!before || !snrFell(before->snr, op.snr)) continue;
         if (op.opsInside == 0) return op.key;

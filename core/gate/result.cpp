@@ -119,7 +119,7 @@ std::optional<double> worstOutputSnr(const Comparison& comparison) {
 ModelResult resultOf(const Analysis& analysis, Progress& progress) {
     const Diagnosis& diagnosis = analysis.diagnosis;
     ModelResult result{.verdict = diagnosis.ruling.verdict,
-                       .summary = folderFilterOf(diagnosis, true)(headline(diagnosis))};
+                       .summary = folderFilterOf(diagnosis, /*strip=*/true)(headline(diagnosis))};
     if (const std::optional<double> snr = worstOutputSnr(diagnosis)) result.snr = std::isnan(*snr) ? -INFINITY : *snr;
     if (diagnosis.kind != Comparison::Kind::Bundled || !diagnosis.ran()) {
         addOpResults(result, diagnosis, diagnosis);

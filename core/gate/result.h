@@ -40,22 +40,22 @@ struct ModelResult {
     double snr = NAN;  ///< of the worst output; NaN if none was compared
     std::string cause;
     TimeUnit unit = TimeUnit::Nanoseconds;
-    bool logsTensors = false;  ///< its times then include that
+    bool logsTensors = false;  ///< its times then include the logging
     std::vector<MethodTime> times;
     std::vector<OpResult> ops;  ///< in the order of the model
 
     /// The likeliest suspect's key, if that is one op.
     std::string suspect;
-    Path file;  ///< that it was read from, if any
+    Path file;  ///< the file that it was read from, if any
 
-    /// Null if there is none.
+    /// The op with that key, or null if there is none.
     const OpResult* op(const std::string& key) const;
     /// The method that takes longest; null if nothing was timed.
     const MethodTime* mainTime() const;
 };
 
-/// Minus infinity for an output with a NaN or an infinity that it should not have. Nothing where an output fails with
-/// nothing to measure, since the others' figure would then mislead.
+/// The SNR of the worst output. It is NaN or minus infinity if that has a NaN or an infinity that it should not have.
+/// There is none where an output fails with nothing to measure, since the others' figure would then mislead.
 std::optional<double> worstOutputSnr(const Comparison& comparison);
 
 /// Bundled outputs have no ops, so a capture that was held against those is replayed for its ops' figures.
@@ -63,9 +63,9 @@ ModelResult resultOf(const Analysis& analysis, Progress& progress = Progress::ig
 /// Only the ops and their times, as for a reference.
 ModelResult timesOf(const OpenedHandle& capture, Progress& progress = Progress::ignored());
 
-/// docs/formats.md describes the file. Reading gives nothing for another kind of file, and throws an Error that gives
-/// the cause for a bad one.
+/// The text of a result's file, which docs/formats.md describes.
 std::string writeResult(const ModelResult& result);
+/// Reads a result's file. Gives nothing for another kind of file, and throws an Error with the cause for a bad one.
 std::optional<ModelResult> readResult(Bytes bytes);
 
 /// Each op of several results, side by side.

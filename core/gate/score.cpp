@@ -12,6 +12,7 @@ namespace etscope {
 namespace {
 
 std::vector<EntryPair> pairEntries(const Baseline& baseline, const Baseline& target) {
+    constexpr std::size_t mostNamed = 4;
     if (baseline.entries.size() == 1 && target.entries.size() == 1 &&
         (baseline.entries[0].name.empty() || target.entries[0].name.empty()))
         return {{baseline.entries.data(), target.entries.data()}};
@@ -30,10 +31,12 @@ std::vector<EntryPair> pairEntries(const Baseline& baseline, const Baseline& tar
         }
     }
     if (!missing.empty())
-        fail("{}: it lacks what {} has: {}.", target.path.string(), baseline.path.string(), joinSome(missing, 4));
+        fail("{}: it lacks what {} has: {}.", target.path.string(), baseline.path.string(),
+             joinSome(missing, mostNamed));
     for (const auto& entry : waiting) missing.push_back(entry.first);
     if (!missing.empty())
-        fail("{}: it has more than {}: {}.", target.path.string(), baseline.path.string(), joinSome(missing, 4));
+        fail("{}: it has more than {}: {}.", target.path.string(), baseline.path.string(),
+             joinSome(missing, mostNamed));
     return pairs;
 }
 
@@ -68,7 +71,7 @@ void compareOps(Score& score, const std::vector<EntryPair>& pairs) {
                                   "Record 20 runs or more."});
 }
 
-/// Empty if no layer is known to have lost most.
+/// Names the layer that lost most time. It is empty if that is not known.
 std::string culpritSentence(const Score& score) {
     if (!score.culprit) return {};
     const Score::OpChange& layer = *score.culprit;

@@ -35,10 +35,10 @@ struct Score {
     std::optional<TimeUnit> unit;
     std::vector<Entry> entries;
     std::vector<OpChange> ops;     ///< those that changed by more than noise, the largest loss first
-    std::vector<OpChange> layers;  ///< the same for layers, where they changed a run by 1% or more
+    std::vector<OpChange> layers;  ///< those that changed by more than noise, and by 1% of a run or more
     /// The layer that lost most, if no other can have lost more. One that is new has no time in the reference.
     std::optional<OpChange> culprit;
-    bool newLayersAreSlower = false;  ///< than those that are gone, by more than the dead band of a run
+    bool newLayersAreSlower = false;  ///< they take longer than those that are gone, by more than a run's dead band
     int opsJudged = 0;
     int layersJudged = 0;  ///< where both sides have all their layers
     Findings findings;

@@ -105,8 +105,8 @@ private:
         score_.newLayersAreSlower = score_.newLayersAreSlower || isSlower;
         for (const Baseline::Layer* layer : unpaired_) {
             const double time = layer->op.time.median;
-            losses_.push_back(
-                {changeOf(*layer, {.target = time}, false), time - gone_, time, isSlower && time > gone_});
+            losses_.push_back({changeOf(*layer, {.target = time}, /*isOneOfSeveral=*/false), time - gone_, time,
+                               isSlower && time > gone_});
         }
     }
 

@@ -16,13 +16,15 @@ using Layers = std::vector<const TimedLayer*>;
 constexpr double leastSaving = 0.005;  ///< as a share of a run
 constexpr double farSlower = 2;
 
-/// The like of a product are the others of its name on its backend, with about as many multiply-adds for each byte.
+/// Sets each product's `like` from similar layers: those of its name, backend and dtype that have about as many
+/// multiply-adds for each byte.
 void findLikes(TimeProfile& profile) {
+    constexpr double intensityFactor = 4;
+    constexpr std::size_t fewestSimilar = 3;
     std::vector<TimedLayer*> products;
     for (TimedLayer& layer : std::span(profile.layers).first(profile.counted().size())) {
-        // Shorter events are lost in the rounding of their clock.
-        const bool resolved = layer.events.empty() || layer.unit == TimeUnit::Cycles ||
-                              layer.p50 * nanosecondsPerTick(layer.unit) >= 5000;
+        // Short events are lost in the rounding of their clock.
+        const bool resolved = layer.unit == TimeUnit::Cycles || layer.hasSoundRate();
         if (layer.is(Trait::Product) && layer.macs > 0 && layer.bytes > 0 && layer.p50 > 0 && resolved)
             products.push_back(&layer);
     }
@@ -32,12 +34,14 @@ void findLikes(TimeProfile& profile) {
         for (const TimedLayer* other : products) {
             const double intensities = *other->macs / *other->bytes / (*layer->macs / *layer->bytes);
             if (other == layer || other->name != layer->name || other->backend != layer->backend ||
-                other->output.dtype() != layer->output.dtype() || intensities > 4 || intensities < 0.25)
+                other->output.dtype() != layer->output.dtype() || intensities > intensityFactor ||
+                intensities < 1 / intensityFactor)
                 continue;
             perMac.push_back(other->p50 / *other->macs);
             perByte.push_back(other->p50 / *other->bytes);
         }
-        if (perMac.size() >= 3) layer->like = std::max(*layer->macs * median(perMac), *layer->bytes * median(perByte));
+        if (perMac.size() >= fewestSimilar)
+            layer->like = std::max(*layer->macs * median(perMac), *layer->bytes * median(perByte));
     }
 }
 
@@ -108,7 +112,7 @@ private:
 
     std::string timeText(double ticks) const { return formatTicks(ticks, profile_.unit); }
 
-    /// Null if it would save too little to be worth a word.
+    /// Adds a piece of advice and returns it, or returns null if it would save too little to be worth a word.
     SpeedAdvice* add(std::string_view code, const Layers& layers, double saving, std::string message) {
         if (layers.empty() || !(saving > leastSaving * profile_.total())) return nullptr;
         std::vector<std::string> parts;
@@ -250,7 +254,7 @@ private:
                                                one ? "It splits" : "They split", joinSome(parts, 4)));
     }
 
-    /// Whether another instruction gives a product's weight, from constants alone or, for a convolution, from anything.
+    /// Whether a layer is a product whose weight another instruction computes.
     bool hasComputedWeight(const TimedLayer& layer) const {
         const auto step = std::ranges::find(calls_.run->steps, layer.op.instruction, &Step::instruction);
         if (!layer.is(Trait::Product) || step == calls_.run->steps.end() || !calls_.hasDataflow) return false;

@@ -7,7 +7,7 @@
 
 namespace etscope {
 
-/// Empty for NaN.
+/// A cell that shows a time, or an empty one for NaN.
 inline TableCell timeCell(double ticks, TimeUnit unit = TimeUnit::Nanoseconds) {
     if (std::isnan(ticks)) return {};
     if (unit == TimeUnit::Cycles) return {formatTicks(ticks, unit), ticks, TableCell::Unit::Cycles};

@@ -20,7 +20,8 @@ double bytesRead(const Graph& graph, const Node& reader, ValueId id) {
     const auto low = bound("quant_min");
     const auto high = bound("quant_max");
     // A record keeps each weight of four bits in a byte, and backends pack them.
-    const double packing = value.constant && low && high && *high - *low < 16 ? 0.5 : 1;
+    constexpr double fourBitLevels = 16;
+    const double packing = value.constant && low && high && *high - *low < fourBitLevels ? 0.5 : 1;
     return packing * bytesRead(graph, producer, producer.inputs[0]);
 }
 

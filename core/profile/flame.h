@@ -20,8 +20,8 @@ struct FlameFrame {
     std::array<double, 2> named = {NAN, NAN};
 };
 
-/// The root first, and each parent before its children. A module with only one op is one frame.
-/// With a `change`, the layers are its groups.
+/// The frames of a profile's flame graph: the root first, and each parent before its children. A module with only one
+/// op is one frame. With a `change`, the layers are its groups.
 std::vector<FlameFrame> flameOf(const TimeProfile& profile, const ProfileChange* change = nullptr);
 
 }  // namespace etscope

@@ -124,7 +124,8 @@ ProfileChange changeBetween(const TimeProfile& reference, const TimeProfile& tar
 
 void allowForClock(TimeChange& change, TimeUnit unit) {
     if (change.verdict == TimeChange::Verdict::TooFewRuns || unit == TimeUnit::Cycles) return;
-    const double step = 1000 / nanosecondsPerTick(unit) / change.reference;
+    constexpr double roundingNanoseconds = 1000;
+    const double step = roundingNanoseconds / nanosecondsPerTick(unit) / change.reference;
     change.low = std::max(-1.0, change.low - step);
     change.high += step;
     if (change.low <= 0 && change.high >= 0) change.verdict = TimeChange::Verdict::NoMeasurableChange;

@@ -12,7 +12,7 @@ struct LayerChange {
     TimeChange time;                          ///< in the target's unit; an estimate has no interval
     std::array<std::vector<int>, 2> members;  ///< all the layers of each side
 
-    /// A side that lacks it counts as 0.
+    /// The target's time less the reference's. A side that lacks these layers counts as 0.
     double growth() const;
 };
 
@@ -26,7 +26,7 @@ struct ProfileChange {
     const TimedLayer& layerOf(const LayerChange& change) const;
     /// "convolution", "copies", or where several ops count together "convolution and 2 more ops".
     std::string nameOf(const LayerChange& change) const;
-    /// The same with its module, or else its instruction.
+    /// A change's name with its module, or else its instruction.
     std::string titleOf(const LayerChange& change) const;
     bool isEstimate() const { return target->basis != TimeBasis::Measured; }
 };

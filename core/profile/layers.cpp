@@ -13,8 +13,13 @@ using Role = TimedLayer::Role;
 
 constexpr Trait converting = Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale;
 
+/// Adds an amount to a sum, which is unknown from the first unknown amount on.
 void accumulate(std::optional<double>& sum, std::optional<double> amount, bool first) {
-    sum = first ? amount : sum && amount ? std::optional(*sum + *amount) : std::nullopt;
+    if (first) {
+        sum = amount;
+    } else {
+        sum = sum && amount ? std::optional(*sum + *amount) : std::nullopt;
+    }
 }
 
 class LayerBuilder {
@@ -219,8 +224,8 @@ private:
             const Node& node = graph_.nodes[id];
             if (place.whole >= 0 && layers_[place.whole].role == Role::Call && node.rule->macs) {
                 TimedLayer& call = layers_[place.whole];
-                accumulate(call.macs, costOf(graph_, node, firstOutput(node), hidden_).macs,
-                           costed_.insert(&call).second);
+                const bool first = costed_.insert(&call).second;
+                accumulate(call.macs, costOf(graph_, node, firstOutput(node), hidden_).macs, first);
             }
             if (!node.inner || !place.inner.contains(node.inner)) continue;
             TimedLayer& layer = layers_[place.inner.at(node.inner)];

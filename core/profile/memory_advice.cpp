@@ -97,7 +97,8 @@ void adviseOnMemory(TimeProfile& profile, const Graph& calls) {
                     scratch > 0 ? fmt::format(" and {} of the delegate's scratch", formatBytes(scratch)) : "",
                     held.size() == 1 ? "holds" : "hold", formatBytes(*peak), formatBytes(plan.plannedBytes()),
                     hasOwnMemory ? " A delegate's own memory is not in the plan." : "")};
-    for (std::size_t i = 0; i < std::min<std::size_t>(held.size(), 4); ++i) advice.evidence.push_back(held[i].second);
+    constexpr std::size_t mostListed = 4;
+    for (std::size_t i = 0; i < std::min(held.size(), mostListed); ++i) advice.evidence.push_back(held[i].second);
     adviseOnBounds(profile, calls, at, *peak);
     profile.advice.push_back(std::move(advice));
 }

@@ -17,7 +17,8 @@ bool generatesTokens(const Capture& capture, const Run& run) {
     return takesTokens(Graph(Model(capture, run.method).dataflow(run, Partitions::Folded), &capture, &run));
 }
 
-/// From the program if it is fixed, else from the run's inputs, or from what was logged of the op that reads them.
+/// How many tokens a run was given. That comes from the program if it is fixed, else from the run's inputs, or from
+/// what was logged of the op that reads them.
 std::optional<double> tokensIn(const Capture& capture, int index, const ProfileOptions& options) {
     const Run& run = capture.runs[index];
     const Method& plan = *capture.planOf(run);

@@ -5,7 +5,7 @@
 // The stages by which a TimeProfile is filled, in their order.
 namespace etscope {
 
-/// Sets each one's method, name, phase and runs.
+/// Sorts a capture's runs into profiles, and sets each one's method, name, phase and runs.
 std::vector<TimeProfile> groupRuns(const Capture& capture, const ProfileOptions& options);
 
 /// Adds the layers and their groups, in the order of their execution. `graph` is that of a typical run.

@@ -16,12 +16,13 @@ constexpr std::size_t mostBatches = 8;
 /// The squared standard error of a log median, from the medians of consecutive batches. Neighbouring runs share
 /// their machine's mood, so the runs themselves would understate it.
 double varianceOfLog(std::span<const double> samples) {
+    constexpr double shortestTime = 0.5;  // in ticks; a time of 0 has no logarithm
     const std::size_t batches = std::min(samples.size(), mostBatches);
     std::vector<double> logs;
     for (std::size_t i = 0; i < batches; ++i) {
         const auto batch = samples.subspan(i * samples.size() / batches,
                                            (i + 1) * samples.size() / batches - i * samples.size() / batches);
-        logs.push_back(std::log(std::max(0.5, median(batch))));
+        logs.push_back(std::log(std::max(shortestTime, median(batch))));
     }
     const auto count = static_cast<double>(batches);
     const double mean = std::accumulate(logs.begin(), logs.end(), 0.0) / count;
@@ -70,21 +71,24 @@ TimeSummary summariseTimes(std::span<const double> samples) {
 
 TimeChange compareSummaries(const TimeSummary& reference, const TimeSummary& target, std::size_t comparisons,
                             double averageOp) {
+    constexpr std::int64_t fewestRuns = 4;
+    constexpr double falseAlarmRate = 0.05;
+    constexpr double processNoiseFreedom = 60;
     TimeChange result{.reference = reference.median, .target = target.median};
     if (!(result.reference > 0 && result.target > 0)) return result;
     result.change = result.target / result.reference - 1;
-    if (std::min(reference.count, target.count) < 4) return result;
+    if (std::min(reference.count, target.count) < fewestRuns) return result;
     const auto freedomOf = [](const TimeSummary& side) { return std::min<double>(side.count, mostBatches) - 1; };
     const double a = reference.variance;
     const double b = target.variance;
     const double freedomA = freedomOf(reference);
     const double freedomB = freedomOf(target);
     const double freedom = a + b > 0 ? (a + b) * (a + b) / (a * a / freedomA + b * b / freedomB) : freedomA;  // Welch
-    const double confidence = 1 - 0.05 / static_cast<double>(std::max<std::size_t>(comparisons, 1));
+    const double confidence = 1 - falseAlarmRate / static_cast<double>(std::max<std::size_t>(comparisons, 1));
     const double between =
         std::hypot(processNoise, smallOpNoise * averageOp / std::sqrt(result.reference * result.target));
     const double half = std::hypot(criticalValue(confidence, std::floor(freedom)) * std::sqrt(a + b),
-                                   criticalValue(confidence, 60) * between);
+                                   criticalValue(confidence, processNoiseFreedom) * between);
     result.low = (result.change + 1) * std::exp(-half) - 1;
     result.high = (result.change + 1) * std::exp(half) - 1;
     using enum TimeChange::Verdict;

@@ -7,7 +7,7 @@
 
 namespace etscope {
 
-/// NaN where there are no samples.
+/// The spread of some samples. Its figures are NaN where there are none.
 struct Distribution {
     std::int64_t count = 0;
     double p10 = NAN;
@@ -35,8 +35,9 @@ struct TimeChange {
     double high = NAN;
 };
 
-/// The samples must be in the order of their runs. The interval holds with 95% confidence for all of `comparisons`
-/// such intervals at once. `averageOp` is the mean time of those ops. docs/methods.md gives the method.
+/// Compares two series of times, which must be in the order of their runs. The interval holds with 95% confidence for
+/// all of `comparisons` such intervals at once. `averageOp` is the mean time of the ops that are so compared.
+/// docs/methods.md gives the method.
 TimeChange compareTimes(std::span<const double> reference, std::span<const double> target, std::size_t comparisons = 1,
                         double averageOp = 0);
 

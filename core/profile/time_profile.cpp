@@ -70,12 +70,16 @@ void findCoverage(TimeProfile& profile, const Run& run) {
 }
 
 void findStalls(TimeProfile& profile) {
+    // In a stall, a layer takes several times its median and loses a good share of a run.
+    constexpr double timesItsMedian = 3;
+    constexpr double lostShare = 0.1;
     if (profile.basis != TimeBasis::Measured || profile.hasFewRuns()) return;
     const std::span<const TimedLayer> layers = profile.counted();
     for (int layer = 0; layer < std::ssize(layers); ++layer) {
         for (std::size_t i = 0; i < profile.runs.size(); ++i) {
             const double duration = layers[layer].samples[i];
-            if (duration > 3 * layers[layer].p50 && duration - layers[layer].p50 > 0.1 * profile.total())
+            if (duration > timesItsMedian * layers[layer].p50 &&
+                duration - layers[layer].p50 > lostShare * profile.total())
                 profile.stalls.push_back({profile.runs[i], layer, duration});
         }
     }

@@ -40,7 +40,7 @@ struct TimedLayer {
     Trait traits{};
     bool constant = false;       ///< it reads nothing but constants
     bool atEdge = false;         ///< it only converts or moves what goes into or comes out of a partition
-    std::optional<double> like;  ///< the time that the rates of its like would give it
+    std::optional<double> like;  ///< the time that the rates of similar layers would give it
     int group = -1;              ///< in TimeProfile::groups
 
     const std::string& ownName() const { return numbered.empty() ? name : numbered; }
@@ -104,7 +104,7 @@ struct TimeProfile {
     bool logsTensors = false;
     bool delegates = false;  ///< it has a partition
 
-    /// That of the first layers, which alone count in totals, rates and advice.
+    /// The basis of the first layers, which alone count in totals, rates and advice.
     TimeBasis basis = TimeBasis::Measured;
     TimeUnit unit = TimeUnit::Nanoseconds;
     std::vector<TimedLayer> layers;  ///< by basis, then the costliest first
@@ -119,13 +119,16 @@ struct TimeProfile {
     std::vector<SpeedAdvice> advice;  ///< the largest saving first
 
     /// Whether its times were measured in too few runs to have a median.
-    bool hasFewRuns() const { return basis == TimeBasis::Measured && runs.size() < 3; }
+    bool hasFewRuns() const {
+        constexpr std::size_t fewestRuns = 3;
+        return basis == TimeBasis::Measured && runs.size() < fewestRuns;
+    }
     /// The number of runs that have a stall.
     int stalledRuns() const;
     /// Whether stalls are the rule, and are not any one op's.
     bool keepsStalling() const;
     double total() const { return totals[static_cast<std::size_t>(basis)]; }
-    /// Of the layers of its own basis. Nothing if it has no time.
+    /// A layer's share of all the layers of its own basis. Nothing if it has no time.
     std::optional<double> shareOf(const TimedLayer& layer) const;
     /// The layers of its basis that have a time.
     std::span<const TimedLayer> counted() const;
@@ -141,8 +144,8 @@ struct ProfileOptions {
     bool advises = true;
 };
 
-/// One for each method that ran, or each phase of a language model. With no dump, one for each method that has ops.
-/// Throws an Error if the options name a run that does not exist.
+/// A profile for each method that ran, or each phase of a language model. With no dump, one for each method that has
+/// ops. Throws an Error if the options name a run that does not exist.
 std::vector<TimeProfile> profileTime(const Capture& capture, const BackendWork& work,
                                      const ProfileOptions& options = {});
 

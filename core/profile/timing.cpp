@@ -55,6 +55,8 @@ std::vector<OpTiming> opTimings(const Capture& capture, const RunList& runs) {
 }
 
 std::vector<int> steadyRuns(const Capture& capture, const Run& like) {
+    constexpr double fenceRanges = 1.5;        // interquartile ranges above the upper quartile
+    constexpr std::ptrdiff_t warmUpOneIn = 4;  // at most a quarter of the runs are warm-up
     std::vector<int> runs;
     std::vector<double> durations;
     for (int i = 0; i < std::ssize(capture.runs); ++i) {
@@ -67,20 +69,23 @@ std::vector<int> steadyRuns(const Capture& capture, const Run& like) {
     // The first run always pays for cold caches; later ones are dropped for as long as they stand out.
     std::vector<double> sorted = durations;
     const double upper = quantile(sorted, 0.75);
-    const double fence = upper + 1.5 * (upper - quantile(sorted, 0.25));
+    const double fence = upper + fenceRanges * (upper - quantile(sorted, 0.25));
     std::ptrdiff_t warmUp = 1;
-    while (warmUp < std::ssize(runs) / 4 && durations[warmUp] > fence) ++warmUp;
+    while (warmUp < std::ssize(runs) / warmUpOneIn && durations[warmUp] > fence) ++warmUp;
     return {runs.begin() + warmUp, runs.end()};
 }
 
 std::vector<RunBar> runBars(const Capture& capture) {
+    // An outlier lies beyond the quartiles by this many interquartile ranges, and by this share of the upper one.
+    constexpr double outlierRanges = 3;
+    constexpr double outlierShare = 0.1;
     std::map<int, std::vector<double>> byMethod;
     for (const Run& run : capture.runs) byMethod[run.method].push_back(static_cast<double>(run.duration()));
     std::map<int, std::array<double, 2>> fences;
     for (auto& [method, durations] : byMethod) {
         const double low = quantile(durations, 0.25);
         const double high = quantile(durations, 0.75);
-        const double margin = std::max(3 * (high - low), 0.1 * high);
+        const double margin = std::max(outlierRanges * (high - low), outlierShare * high);
         fences[method] = {low - margin, high + margin};
     }
     std::vector<RunBar> bars;
@@ -93,6 +98,7 @@ std::vector<RunBar> runBars(const Capture& capture) {
 
 TimeSplit splitTime(const Capture& capture, const std::vector<int>& runs) {
     enum Part { Delegates, Kernels, Quantise, Copies, Unattributed, NotYetKnown };
+    constexpr std::int64_t longestPart = INT64_MAX / 8;  // so that the sum of the parts cannot overflow
     std::vector<Part> partOfName(capture.names.size(), NotYetKnown);
     TimeSplit split{.runs = static_cast<int>(runs.size())};
     for (const int index : runs) {
@@ -103,12 +109,15 @@ TimeSplit splitTime(const Capture& capture, const std::vector<int>& runs) {
             Part& part = partOfName[step.name];
             if (part == NotYetKnown) {
                 const OpRule& op = ruleOf(capture.nameOf(step));
-                part = step.kind == OpKind::Delegate                                        ? Delegates
-                       : op.is(Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale) ? Quantise
-                       : op.is(Trait::Copies)                                               ? Copies
-                                                                                            : Kernels;
+                if (step.kind == OpKind::Delegate) {
+                    part = Delegates;
+                } else if (op.is(Trait::Quantises | Trait::Dequantises | Trait::ChoosesScale)) {
+                    part = Quantise;
+                } else {
+                    part = op.is(Trait::Copies) ? Copies : Kernels;
+                }
             }
-            parts[part] += std::min<std::int64_t>(run.events[step.event].duration(), INT64_MAX / 8 - parts[part]);
+            parts[part] += std::min<std::int64_t>(run.events[step.event].duration(), longestPart - parts[part]);
         }
         parts[Unattributed] =
             std::max<std::int64_t>(0, run.duration() - std::accumulate(parts.begin(), parts.end(), std::int64_t{0}));
@@ -124,11 +133,11 @@ TimeSplit usualSplit(const Capture& capture, const Run& like) {
 
 std::vector<std::pair<int, TimeSplit>> timeSplits(const Capture& capture) {
     constexpr std::size_t mostKinds = 64;  // with control flow and no program, every run could be a kind of its own
-    std::set<std::pair<int, std::uint64_t>> seen;
+    std::set<RunKind> seen;
     std::vector<std::pair<int, TimeSplit>> splits;
     for (int index = 0; index < std::ssize(capture.runs) && splits.size() < mostKinds; ++index) {
         const Run& run = capture.runs[index];
-        if (run.complete && run.isTimed() && seen.emplace(run.method, run.method < 0 ? run.structure : 0).second)
+        if (run.complete && run.isTimed() && seen.insert(kindOf(run)).second)
             splits.emplace_back(run.method, usualSplit(capture, run));
     }
     return splits;

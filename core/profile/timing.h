@@ -19,7 +19,7 @@ struct OpTiming {
     double total = 0;
 };
 
-/// By method and instruction. With no dump, the program's instructions, untimed.
+/// The time of each op, by method and instruction. With no dump, the program's instructions, untimed.
 std::vector<OpTiming> opTimings(const Capture& capture);
 
 /// The complete runs that did the same as `like`, without those at the start that were warming up.

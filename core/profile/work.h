@@ -35,13 +35,13 @@ class BackendWork {
 public:
     using Call = std::pair<int, int>;  ///< a method and an instruction
 
-    /// An event that is there already loses its op, unless both agree on it.
+    /// Adds an item to a call. An event that is there already loses its op, unless both agree on it.
     void add(Call call, WorkItem item);
     bool empty() const { return calls_.empty(); }
     const std::map<Call, std::vector<WorkItem>>& calls() const { return calls_; }
-    /// In the order of their execution.
+    /// A call's items, in the order of their execution.
     std::span<const WorkItem> in(Call call) const;
-    /// Null for an event that is no part of a backend's work, such as one that only wraps others.
+    /// An event's item, or null if it is no part of a backend's work, such as one that only wraps others.
     const WorkItem* of(const Run& run, int event) const;
     const WorkItem* named(Call call, std::uint32_t event) const;
 
@@ -61,7 +61,7 @@ struct InnerTiming {
 
 using RunList = std::vector<const Run*>;
 
-/// Only the ops that have work of their own: one that is fused into another has no entry.
+/// The time of each op inside a partition that has work of its own. One that is fused into another has no entry.
 std::map<OpId, InnerTiming> innerTimings(const Capture& capture, const BackendWork& work, const RunList& runs);
 
 /// An event's duration in the unit that unitOf() gives.

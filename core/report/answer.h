@@ -10,7 +10,7 @@ struct Answer {
     std::string cause;
 };
 
-/// Of a failure, the fault comes before what it did to the outputs.
+/// Splits the headline in two. For a failure, the fault comes before what it did to the outputs.
 Answer answerOf(const Diagnosis& diagnosis);
 /// The first sentence of a text, and the others.
 Answer answerOf(std::string_view text);

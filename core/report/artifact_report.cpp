@@ -32,12 +32,14 @@ std::vector<int> shownItems(const ArtifactListing& listing) {
 }
 
 std::string sectionText(const Section& part, bool everything) {
+    constexpr std::size_t longestCell = 44;
+    constexpr std::size_t usualRows = 20;
     Table table = part.table;
     for (auto& row : table.rows) {
-        for (TableCell& cell : row) cell.text = everything ? cell.text : elided(cell.text, 44);
+        for (TableCell& cell : row) cell.text = everything ? cell.text : elided(cell.text, longestCell);
     }
     return section(part.title, (part.note.empty() ? "" : "  " + part.note + "\n") +
-                                   firstRows(std::move(table), everything ? SIZE_MAX : 20));
+                                   firstRows(std::move(table), everything ? SIZE_MAX : usualRows));
 }
 
 void writeSections(JsonWriter& out, std::string_view name, const std::vector<Section>& sections) {
@@ -93,6 +95,7 @@ std::string titleOf(const Artifact& artifact) {
 }
 
 std::string artifactsText(const ArtifactListing& listing) {
+    constexpr std::size_t mostNamed = 8;
     std::string text;
     for (const int index : shownItems(listing)) {
         const Artifact& item = listing.artifacts.items[index];
@@ -109,16 +112,15 @@ std::string artifactsText(const ArtifactListing& listing) {
             inside > 0 && !listing.op)
             text += fmt::format("  tied to {} inside partitions\n", counted(inside, "op"));
         for (const auto& [how, ids] : ops)
-            text += fmt::format("  {}, {}: {}\n", joinSome(ids, 8), strengthOf(how.first), how.second);
-        for (const Section& part : !listing.tables    ? std::vector<Section>()
-                                   : sections.empty() ? item.sections
-                                                      : sections)
+            text += fmt::format("  {}, {}: {}\n", joinSome(ids, mostNamed), strengthOf(how.first), how.second);
+        if (!listing.tables) continue;
+        for (const Section& part : sections.empty() ? item.sections : sections)
             text += sectionText(part, listing.everything);
     }
     if (text.empty() && listing.comparisons.empty())
         text = listing.op ? fmt::format("Nothing is linked to {}.\n", printable(listing.op->text()))
                           : "No artifacts were found.\n";
-    for (const Section& part : listing.comparisons) text += sectionText(part, true);
+    for (const Section& part : listing.comparisons) text += sectionText(part, /*everything=*/true);
     if (!listing.tables && !listing.artifacts.items.empty() && listing.comparisons.empty())
         text += "\nFor the tables, name one file, or give --op N or --all.\n";
     return text + findingsText(listing.artifacts.findings);
@@ -178,19 +180,22 @@ std::vector<Lead> leadsOf(const Diagnosis& diagnosis, const ArtifactOptions& opt
                 leads.push_back({item.path, item.kind, instruction, link->exact});
         }
     }
-    for (const Artifact& item : steps.empty() ? std::span(artifacts.items) : std::span<const Artifact>())
-        leads.push_back({item.path, item.kind});
+    if (steps.empty()) {
+        for (const Artifact& item : artifacts.items) leads.push_back({item.path, item.kind});
+    }
     return leads;
 }
 
 std::string leadsText(const std::vector<Lead>& leads) {
+    constexpr std::size_t mostRows = 24;
     Table table{{"", "", "", ""}};
     for (const Lead& lead : leads) {
         table.rows.push_back({lead.instruction ? fmt::format("#{}", *lead.instruction) : "", lead.kind,
                               lead.instruction ? strengthOf(lead.exact) : "in the test's folder",
                               printable(lead.path.string())});
     }
-    return section("Artifacts that bear on this", firstRows(std::move(table), 24, "`etscope artifacts` lists them"));
+    return section("Artifacts that bear on this",
+                   firstRows(std::move(table), mostRows, "`etscope artifacts` lists them"));
 }
 
 void writeLeads(JsonWriter& out, const std::vector<Lead>& leads) {

@@ -11,9 +11,9 @@ struct ArtifactListing {
     const Artifacts& artifacts;
     std::optional<OpAddress> op;  ///< only what is linked to this op
     bool tables = false;
-    bool everything = false;  ///< every row of them
+    bool everything = false;  ///< show every row of the tables
     std::vector<Section> comparisons;
-    const Capture* capture = nullptr;  ///< that they are linked to, which knows the names of methods and nodes
+    const Capture* capture = nullptr;  ///< the one that the artifacts are linked to, which names methods and nodes
 };
 
 std::string artifactsText(const ArtifactListing& listing);

@@ -171,11 +171,13 @@ private:
     }
 
     void addSuspects() {
+        constexpr std::size_t mostSuspects = 10;
+        constexpr std::size_t listedCandidates = 30;
         if (diagnosis_.suspects.empty()) return;
         page_.heading(2, diagnosis_.suspects.size() == 1 ? "Suspect" : "Suspects");
         Table table{{"Op", "Name", "Where", ">Run", "Cause", "Evidence"}};
         for (const Suspect& suspect :
-             std::span(diagnosis_.suspects).first(std::min<std::size_t>(diagnosis_.suspects.size(), 10))) {
+             std::span(diagnosis_.suspects).first(std::min(diagnosis_.suspects.size(), mostSuspects))) {
             const Source source = suspectSource(diagnosis_, suspect);
             const bool isNamed = !suspect.isSpread();
             const RunId run = evidenceRunOf(suspect);
@@ -191,7 +193,7 @@ private:
         const Source source = suspectSource(diagnosis_, first);
         addLine(&source);
         Table candidates{{"Candidate", "Name", "Where"}};
-        for (const OpRef op : std::span(first.candidates).first(std::min<std::size_t>(first.candidates.size(), 30))) {
+        for (const OpRef op : std::span(first.candidates).first(std::min(first.candidates.size(), listedCandidates))) {
             const OpAddress address = OpAddress::of(target_, op.id(target_));
             candidates.rows.push_back(
                 {op.inner ? address.node : address.text(), nameOf(target_, op), placeOf(sourceOf(target_, op))});
@@ -203,14 +205,17 @@ private:
     }
 
     void addCoverage() {
+        constexpr std::size_t mostRows = 12;
         if (std::ranges::none_of(target_.runs, &Run::hasValues)) return;
         Table table{{"Partition", "A simulation of its ops"}};
+        const auto outcomeOf = [](const PartitionCheck& check) -> std::string {
+            if (!check.agrees) return "could not be made: " + check.reason;
+            return *check.agrees ? "gives the device's outputs" : "does not give the device's outputs";
+        };
+        const bool listsAll = diagnosis_.partitions().size() <= mostRows;
         for (const PartitionCheck& check : diagnosis_.partitions()) {
-            if (table.rows.size() < 12 && (diagnosis_.partitions().size() <= 12 || check.agrees != true))
-                table.rows.push_back({opLabel(target_, check.op), !check.agrees ? "could not be made: " + check.reason
-                                                                  : *check.agrees
-                                                                      ? "gives the device's outputs"
-                                                                      : "does not give the device's outputs"});
+            if (table.rows.size() < mostRows && (listsAll || check.agrees != true))
+                table.rows.push_back({opLabel(target_, check.op), outcomeOf(check)});
         }
         if (table.rows.empty()) return;
         page_.heading(2, "Partitions");
@@ -219,24 +224,26 @@ private:
     }
 
     void addTokens() {
+        constexpr std::size_t mostRows = 16;
         const Generation generation(diagnosis_, diagnosis_.suspectRun());
         if (generation.steps.empty()) return;
         page_.heading(2, "By token");
         page_.paragraph(generationSentence(diagnosis_, generation));
-        const Table table = stepTable(diagnosis_, generation, 16);
+        const Table table = stepTable(diagnosis_, generation, mostRows);
         page_.table(table);
         if (table.rows.size() < generation.steps.size())
             page_.paragraph(fmt::format("These are {} of the {} steps.", table.rows.size(), generation.steps.size()));
     }
 
     void addQuantisation() {
+        constexpr std::size_t mostRows = 12;
         if (!content_.quantisation || content_.quantisation->layers.empty()) return;
         const QuantReport& report = *content_.quantisation;
         page_.heading(2, "Quantisation");
         page_.paragraph(
             joinSentences({content_.quantisersDissent ? "" : quantHeadline(report), agreementSentence(report)}));
         Table table = quantTable(report);
-        table.rows.resize(std::min<std::size_t>(table.rows.size(), 12));
+        table.rows.resize(std::min(table.rows.size(), mostRows));
         page_.table(table);
         page_.paragraph(
             fmt::format("These are the costliest {} of {}. The gain is that of the outputs with the layer left in "
@@ -245,12 +252,13 @@ private:
     }
 
     void addOutputs() {
+        constexpr std::size_t mostRows = 12;
         Table table{{">Run", ">Output", "Tensor", "Result", ">SNR", "Largest error"}};
         for (const bool failing : {true, false}) {
             for (const RunPair& pair : diagnosis_.runs) {
                 for (const OutputPair& output : pair.outputs) {
                     const TensorPair& tensors = output.tensors;
-                    if (tensors.diff.fails() != failing || table.rows.size() >= 12) continue;
+                    if (tensors.diff.fails() != failing || table.rows.size() >= mostRows) continue;
                     table.rows.push_back(
                         {std::to_string(pair.target), std::to_string(tensors.slot), tensors.target.describe(),
                          diffSentence(tensors) +
@@ -267,7 +275,7 @@ private:
     void addEnvironment() {
         page_.heading(2, "Device and runtime");
         page_.table(environmentTable(diagnosis_, content_.tracedDevices));
-        const Table kernels = kernelTable(diagnosis_, false);
+        const Table kernels = kernelTable(diagnosis_, /*everything=*/false);
         if (!kernels.rows.empty()) page_.heading(3, "XNNPACK ran other kernels");
         page_.table(kernels);
     }
@@ -286,7 +294,7 @@ private:
                                         formatTicks(time.whole.target, target_.timeUnit), describe(time.whole),
                                         target_.knowsTimeUnit() ? "" : " The time unit is assumed.",
                                         time.logsTensors ? " Runs that log tensors are slower than real ones." : ""));
-            page_.table(timeChangeTable(diagnosis_, time, mostChanges, true));
+            page_.table(timeChangeTable(diagnosis_, time, mostChanges, /*everything=*/true));
         }
         if (!content_.profile) return;
         for (const TimeProfile& profile : content_.profile->profiles) {

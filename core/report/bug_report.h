@@ -25,7 +25,7 @@ struct MarkedOp {
 /// The op that a report is about, in the one run that its text, its pictures and its reproducer show.
 struct ReportedFault {
     Suspect suspect;      ///< if it is `inReference`, its op is the reference's
-    RunId evidenceRun;    ///< that its cause's figures are of; none if they are over all runs
+    RunId evidenceRun;    ///< the run that the cause's figures are of; none if they are over all runs
     TensorPair shown;     ///< what the picture of its tensor shows
     std::string against;  ///< the name of that pair's reference; may be empty
 };
@@ -59,10 +59,10 @@ ReportPage composeReport(const Diagnosis& diagnosis, const ReportContent& conten
 /// The marked op or else the first suspect, if there is either, in the run in which it was found.
 std::optional<ReportedFault> reportedFault(const Diagnosis& diagnosis, const MarkedOp& marked);
 
-/// For text about a comparison's files. With `strip`, no folder at all is left.
+/// Takes the folders out of text about a comparison's files. With `strip`, no folder at all is left.
 FolderFilter folderFilterOf(const Comparison& comparison, bool strip = false);
 
-/// That filter, which also takes the user's name out of a device's address, and with `strip` the whole address.
+/// Applies folderFilterOf(), and takes the user's name out of a device's address, or with `strip` the whole address.
 Censor censorOf(const Comparison& comparison, bool strip);
 
 }  // namespace etscope

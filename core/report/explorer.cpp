@@ -48,7 +48,7 @@ double errorToShow(double reference, double target) {
     return std::isnan(target - reference) ? INFINITY : std::abs(target - reference);
 }
 
-/// A finite value stays finite.
+/// Narrows a value to float, in such a way that a finite one stays finite.
 float narrowedForPage(double value) {
     constexpr double largest = std::numeric_limits<float>::max();
     return static_cast<float>(std::isfinite(value) ? std::clamp(value, -largest, largest) : value);
@@ -103,7 +103,7 @@ void writeExploredTimeline(JsonWriter& out, const Explorer& explorer) {
 }
 
 void addScriptedPart(ReportPage& page, const std::string& heading, const char* id, const std::string& note) {
-    page.addHtmlHeading(heading, true);
+    page.addHtmlHeading(heading, /*scripted=*/true);
     page.addHtml(fmt::format("<div class=\"scripted\" hidden><p class=\"note\">{}</p><div id=\"{}\"></div></div>\n",
                              escapeHtml(printable(note)), id));
 }

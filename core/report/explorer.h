@@ -24,7 +24,7 @@ struct ReducedTensor {
     std::vector<float> reference;  ///< empty if there is none, and then so are the errors
     std::vector<float> target;
     std::vector<float> errors;  ///< infinite where only one side is NaN
-    std::size_t worst = 0;      ///< a cell
+    std::size_t worst = 0;      ///< the index of the worst cell
 };
 
 /// Nothing if the target has no elements to show, or more than a heatmap may. A reference that has no data, or another
@@ -59,11 +59,11 @@ struct Explorer {
     TimeUnit unit = TimeUnit::Nanoseconds;
     std::string timelineNote;
     Table ops;                          ///< a cell's figure is what it sorts by
-    std::vector<std::size_t> suspects;  ///< rows of that table
+    std::vector<std::size_t> suspects;  ///< the rows of `ops` that are suspects
     std::string opsNote;
 };
 
-/// Each adds nothing where there is nothing to show.
+// These add the explorer's parts to a page, and leave out a part that has nothing to show.
 void addExploredTensor(ReportPage& page, const Explorer& explorer);
 void addExploredTimeline(ReportPage& page, const Explorer& explorer);
 void addExploredOps(ReportPage& page, const Explorer& explorer);

@@ -47,18 +47,22 @@ std::string replaySentence(const Diagnosis& diagnosis) {
     // A partition is one of the ops that are counted, and may hold several suspects.
     const bool inside =
         std::ranges::any_of(diagnosis.suspects, [](const Suspect& each) { return bool(each.op.inner); });
-    const std::string found =
-        wrong == 1  ? "1 is wrong"
-        : wrong > 1 ? fmt::format("{} are wrong{}", wrong, inside ? ", counting ops inside partitions" : "")
-        : coverage.replayed == 1 ? "it is within rounding"
-        : coverage.isPartial()   ? "those are within rounding"
-                                 : "all are within rounding";
+    std::string found;
+    if (wrong == 1) {
+        found = "1 is wrong";
+    } else if (wrong > 1) {
+        found = fmt::format("{} are wrong{}", wrong, inside ? ", counting ops inside partitions" : "");
+    } else if (coverage.replayed == 1) {
+        found = "it is within rounding";
+    } else {
+        found = coverage.isPartial() ? "those are within rounding" : "all are within rounding";
+    }
     if (!coverage.isPartial()) return fmt::format("{}; {}.", count, found);
     return fmt::format("{}, so the run is only partly checked: they do {} of the work; {}.", count, coverage.workText(),
                        found);
 }
 
-/// For a run that logged only its outputs, and has no expected ones.
+/// What a simulation says of a run that logged only its outputs, and has no expected ones.
 std::string simulatedOutputsSentence(const Diagnosis& diagnosis) {
     if (std::ranges::any_of(diagnosis.suspects, &Suspect::fromOutputs))
         return "The device's outputs are not what the program gives.";
@@ -95,7 +99,7 @@ std::string unrunOutcome(const Diagnosis& diagnosis) {
         isClear ? fmt::format(" A simulation of {} shows no fault.", counted(dryRun.runs, "input")) : "");
 }
 
-/// For logits that fail, or that were held to limits of their own. Otherwise nothing.
+/// Describes logits that fail, or that were held to limits of their own. It is empty for any others.
 std::string logitsSentence(const Diagnosis& diagnosis) {
     const Generation generation(diagnosis);
     const std::vector<Generation::Step>& steps = generation.steps;
@@ -122,7 +126,7 @@ std::string logitsSentence(const Diagnosis& diagnosis) {
                        diagnosis.kind == Comparison::Kind::Bundled ? " from the bundled ones" : "", where, why, flip);
 }
 
-/// Empty unless a classifier gives another answer.
+/// Says that a classifier gives another answer than the reference. It is empty if that is not so.
 std::string choiceSentence(const Diagnosis& diagnosis) {
     if (!diagnosis.suspects.empty() || !caveat(diagnosis).empty()) return {};
     for (const RunPair& pair : diagnosis.runs) {
@@ -239,7 +243,7 @@ std::string sentenceOf(std::string clause) {
     return clause + ".";
 }
 
-/// Empty unless the verdict rests on a precision that no file gives.
+/// Says that the verdict rests on a precision that no file gives. It is empty if that is not so.
 std::string assumptionSentence(const Diagnosis& diagnosis) {
     const Evidence& evidence = *diagnosis.evidence;
     std::string assumption = evidence.kernels.assumption;
@@ -346,9 +350,8 @@ std::string_view verdictWord(const Diagnosis& diagnosis) {
 std::string referenceLabel(const Comparison& comparison) {
     const Capture& target = *comparison.target->capture;
     if (!comparison.reference && !target.files.outputs.empty() && !target.bundle) return "simulation";
-    return comparison.reference                          ? comparison.reference->capture->label
-           : comparison.kind == Comparison::Kind::Replay ? "replay"
-                                                         : "bundled outputs";
+    if (comparison.reference) return comparison.reference->capture->label;
+    return comparison.kind == Comparison::Kind::Replay ? "replay" : "bundled outputs";
 }
 
 std::string outcomeSentence(const Diagnosis& diagnosis) {

@@ -26,9 +26,9 @@ void writeSplit(JsonWriter& out, std::string_view name, const TimeSplit& split);
 std::optional<std::string> methodName(const Capture& capture, int method);
 
 std::string infoJson(const CaptureInfo& info);
-/// For check, compare, verify, replay and quant.
+/// The JSON of check, compare, verify, replay and quant.
 std::string diagnosisJson(const Diagnosis& diagnosis, const JsonFields& more = {});
-/// For a command that could not run.
+/// The JSON of a command that could not run.
 std::string errorJson(std::string_view message);
 
 }  // namespace etscope

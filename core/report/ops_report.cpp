@@ -61,7 +61,7 @@ struct OpListing {
     std::map<OpId, InnerTiming> inner;
 };
 
-/// So that one stall does not pass for an op's cost.
+/// The median times the count, so that one stall does not pass for an op's cost.
 double typicalTotal(const Distribution& time) {
     return time.count > 0 ? time.p50 * static_cast<double>(time.count) : 0;
 }
@@ -81,6 +81,7 @@ void writeDistribution(JsonWriter& out, const Distribution& time) {
 }
 
 std::string typicalRunText(const OpListing& listing, std::optional<int> run) {
+    constexpr std::size_t mostStalls = 4;
     const Capture& capture = listing.capture;
     std::string text;
     std::string stalls;
@@ -95,7 +96,7 @@ std::string typicalRunText(const OpListing& listing, std::optional<int> run) {
         text += fmt::format("  {}{}, the median of {}{}{}\n", profile.name.empty() ? "" : profile.name + ": ",
                             formatTicks(median(profile.durations), capture.timeUnit),
                             counted(std::ssize(profile.runs), "run"), parts.empty() ? "" : ": ", join(parts, ", "));
-        stalls += firstRows(stallSection(profile).table, 4, "`etscope profile --all` lists them");
+        stalls += firstRows(stallSection(profile).table, mostStalls, "`etscope profile --all` lists them");
     }
     if (std::ranges::any_of(capture.runs, [&](const Run& each) { return capture.timesIncludeLogging(each); }))
         text += "  Runs that log tensors are slower than real ones. For timing, record without them.\n";

@@ -9,7 +9,7 @@ namespace etscope {
 
 std::string opsText(const Capture& capture, std::optional<int> run = {});
 std::string opsJson(const Capture& capture, std::optional<int> run = {});
-/// With full precision, times in ticks, and empty cells for what is not known.
+/// The ops as CSV, with full precision, times in ticks, and empty cells for what is not known.
 std::string opsCsv(const Capture& capture, std::optional<int> run = {});
 
 }  // namespace etscope

@@ -16,7 +16,8 @@ std::optional<double> known(double figure) {
 }
 
 std::optional<std::int64_t> rounded(std::optional<double> amount) {
-    return amount && *amount < 9e18 ? std::optional(std::llround(*amount)) : std::nullopt;
+    constexpr double largestInteger = 9e18;  // just under 2^63
+    return amount && *amount < largestInteger ? std::optional(std::llround(*amount)) : std::nullopt;
 }
 
 std::string_view roleName(TimedLayer::Role role) {
@@ -121,20 +122,35 @@ struct Ranked {
     std::size_t index = 0;
 };
 
-std::vector<Ranked> ranked(const ProfileReport& report, bool advice) {
-    std::vector<Ranked> all;
-    for (const TimeProfile& profile : report.profiles) {
-        for (std::size_t i = 0; advice && i < profile.advice.size(); ++i)
-            all.push_back({{0, -profile.advice[i].saving.value_or(0)}, &profile, i});
-        for (std::size_t i = 0; !advice && i < profile.layers.size(); ++i) {
-            const TimedLayer& layer = profile.layers[i];
-            all.push_back(
-                {layer.samples.empty() ? std::pair(3, 0.0) : std::pair(static_cast<int>(layer.basis), -layer.p50),
-                 &profile, i});
-        }
-    }
+std::vector<Ranked> inRankOrder(std::vector<Ranked> all) {
     std::stable_sort(all.begin(), all.end(), [](const Ranked& a, const Ranked& b) { return a.rank < b.rank; });
     return all;
+}
+
+/// The layers of all profiles by basis, and then the costliest first. Those with no time come last.
+std::vector<Ranked> rankedLayers(const ProfileReport& report) {
+    constexpr int afterEveryBasis = 3;
+    std::vector<Ranked> all;
+    for (const TimeProfile& profile : report.profiles) {
+        for (std::size_t i = 0; i < profile.layers.size(); ++i) {
+            const TimedLayer& layer = profile.layers[i];
+            const std::pair<int, double> rank = layer.samples.empty()
+                                                    ? std::pair(afterEveryBasis, 0.0)
+                                                    : std::pair(static_cast<int>(layer.basis), -layer.p50);
+            all.push_back({rank, &profile, i});
+        }
+    }
+    return inRankOrder(std::move(all));
+}
+
+/// The advice of all profiles, with the largest saving first.
+std::vector<Ranked> rankedAdvice(const ProfileReport& report) {
+    std::vector<Ranked> all;
+    for (const TimeProfile& profile : report.profiles) {
+        for (std::size_t i = 0; i < profile.advice.size(); ++i)
+            all.push_back({{0, -profile.advice[i].saving.value_or(0)}, &profile, i});
+    }
+    return inRankOrder(std::move(all));
 }
 
 }  // namespace
@@ -149,10 +165,10 @@ std::string profileJson(const ProfileReport& report) {
         writeCapture(out, capture);
         if (!report.profiles.empty())
             out.field("summary", profileHeadline(report.profiles[0], report.changeOf(report.profiles[0])));
-        out.objects("layers", ranked(report, false), [&](const Ranked& each) {
+        out.objects("layers", rankedLayers(report), [&](const Ranked& each) {
             writeLayer(out, capture, *each.profile, each.profile->layers[each.index]);
         });
-        out.objects("advice", ranked(report, true), [&](const Ranked& each) {
+        out.objects("advice", rankedAdvice(report), [&](const Ranked& each) {
             const SpeedAdvice& advice = each.profile->advice[each.index];
             out.field("code", advice.code);
             writePart(out, capture, *each.profile);
@@ -210,14 +226,15 @@ std::string profileCsv(const ProfileReport& report) {
                  "change",
                  "low",
                  "high"}};
-    for (const Ranked& each : ranked(report, false)) {
+    for (const Ranked& each : rankedLayers(report)) {
         const TimeProfile& profile = *each.profile;
         const TimedLayer& layer = profile.layers[each.index];
         const SourceFrame* frame = layer.source.userFrame();
         TimeChange time;
         if (const ProfileChange* change = report.changeOf(profile)) {
-            for (const LayerChange& group : change->layers)
-                time = group.layers[Target] == static_cast<int>(each.index) ? group.time : time;
+            for (const LayerChange& group : change->layers) {
+                if (group.layers[Target] == static_cast<int>(each.index)) time = group.time;
+            }
         }
         table.rows.emplace_back(std::vector<std::string>{methodName(capture, profile.method).value_or(""),
                                                          profile.phase ? profile.name : "",

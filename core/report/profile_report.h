@@ -12,11 +12,11 @@ struct ProfileReport {
     ProfileReport(const ProfileReport&) = delete;
     ProfileReport& operator=(const ProfileReport&) = delete;
 
-    /// Where the two cannot be compared, it sets `whyNotCompared`.
+    /// Takes `capture` as the reference. Where the two cannot be compared, it sets `whyNotCompared`.
     void compareWith(const Capture& capture, const Artifacts& artifacts, const ProfileOptions& options);
     /// Why the figures cannot be trusted to be whole, or why there are none. Empty if all is well.
     std::string shortfall() const;
-    /// Null if it has no partner.
+    /// How a profile changed from the reference. It is null if the profile has no partner there.
     const ProfileChange* changeOf(const TimeProfile& profile) const;
 
     const Capture* target;
@@ -43,14 +43,15 @@ std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture&
 /// "up to 12 ms, 13%", or nothing.
 std::string savingText(const TimeProfile& profile, const SpeedAdvice& advice);
 
-/// Its rows are the layers of one basis, in their order.
+/// A table with a row for each layer of one basis, in their order.
 Section layerSection(const TimeProfile& profile, TimeBasis basis);
-/// Its rows are the change's layers, in their order.
+/// A table with a row for each of the change's layers, in their order.
 Section changeSection(const ProfileChange& change);
-/// The same rows for a narrow panel, with each layer's title and then the figures that matter most.
+/// The rows of layerSection() for a narrow panel, with each layer's title and then the figures that matter most.
 Section briefLayerSection(const TimeProfile& profile, TimeBasis basis);
+/// The rows of changeSection() for a narrow panel.
 Section briefChangeSection(const ProfileChange& change);
-/// By module, by kind of op and by backend.
+/// Tables of the time by module, by kind of op and by backend.
 std::vector<Section> totalSections(const TimeProfile& profile);
 Section stallSection(const TimeProfile& profile);
 
@@ -66,7 +67,7 @@ struct TimeTotal {
 
 enum class TotalBy { Module, Kind, Backend };
 
-/// The largest first. A module counts all that it holds.
+/// Adds up the layers' times, and puts the largest total first. A module counts all that it holds.
 std::vector<TimeTotal> totalsOf(const TimeProfile& profile, TotalBy by);
 
 }  // namespace etscope

@@ -34,6 +34,11 @@ std::string adviceText(const TimeProfile& profile, std::size_t most) {
 }  // namespace
 
 std::string profileText(const ProfileReport& report, bool everything) {
+    constexpr std::size_t usualChanges = 10;
+    constexpr std::size_t usualLayers = 12;
+    constexpr std::size_t usualTotals = 6;
+    constexpr std::size_t usualAdvice = 5;
+    constexpr std::size_t usualStalls = 4;
     const auto most = [&](std::size_t rows) { return everything ? SIZE_MAX : rows; };
     std::string text;
     for (const TimeProfile& profile : report.profiles) {
@@ -42,14 +47,15 @@ std::string profileText(const ProfileReport& report, bool everything) {
                             report.profiles.size() > 1 && !profile.name.empty() ? profile.name + ": " : "",
                             profileHeadline(profile, change));
         for (const std::string& note : profileNotes(profile, *report.target)) text += fmt::format("  {}\n", note);
-        if (change) text += tableText(changeSection(*change), most(10));
-        if (profile.basis != TimeBasis::Measured) text += tableText(layerSection(profile, profile.basis), most(12));
+        if (change) text += tableText(changeSection(*change), most(usualChanges));
+        if (profile.basis != TimeBasis::Measured)
+            text += tableText(layerSection(profile, profile.basis), most(usualLayers));
         for (const TimeBasis basis : {TimeBasis::Measured, TimeBasis::Estimated, TimeBasis::Counted}) {
             if (basis == TimeBasis::Measured || basis != profile.basis)
-                text += tableText(layerSection(profile, basis), most(12));
+                text += tableText(layerSection(profile, basis), most(usualLayers));
         }
-        for (const Section& part : totalSections(profile)) text += tableText(part, most(6));
-        text += adviceText(profile, most(5)) + tableText(stallSection(profile), most(4));
+        for (const Section& part : totalSections(profile)) text += tableText(part, most(usualTotals));
+        text += adviceText(profile, most(usualAdvice)) + tableText(stallSection(profile), most(usualStalls));
     }
     return (text.empty() ? "No op was timed.\n" : text) + findingsText(report.findings);
 }

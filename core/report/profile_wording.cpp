@@ -6,6 +6,7 @@
 
 #include "core/base/text.h"
 #include "core/profile/cells.h"
+#include "core/report/artifact_report.h"
 #include "core/report/profile_report.h"
 #include "core/report/text_report.h"
 #include "core/report/wording.h"
@@ -26,9 +27,10 @@ TableCell billionsCell(std::optional<double> rate) {
 
 /// An event with no op is known only by its whole name.
 std::string shownName(const TimedLayer& layer) {
+    constexpr std::size_t longestName = 48;
     return elided(layer.role == TimedLayer::Role::Unlinked && layer.basis == TimeBasis::Measured ? layer.events[0]
                                                                                                  : layer.ownName(),
-                  48);
+                  longestName);
 }
 
 bool isBareEvent(const TimedLayer& layer) {
@@ -162,6 +164,8 @@ std::string wholeChangeSentences(const ProfileChange& change) {
 }
 
 std::string profileHeadline(const TimeProfile& profile, const ProfileChange* change) {
+    constexpr double notableExcess = 1.5;
+    constexpr double smallShare = 0.1;
     if (profile.layers.empty()) return "No op was timed.";
     const TimedLayer& first = profile.layers[0];
     if (!(profile.total() > 0))
@@ -171,11 +175,11 @@ std::string profileHeadline(const TimeProfile& profile, const ProfileChange* cha
     if (change) return changeHeadline(*change);
     const auto ticks = [&](double time) { return formatTicks(time, profile.unit); };
     const std::string excess =
-        first.like && !profile.hasFewRuns() && first.p50 >= 1.5 * *first.like
+        first.like && !profile.hasFewRuns() && first.p50 >= notableExcess * *first.like
             ? fmt::format(", {} times what its size explains", formatNumber(first.p50 / *first.like, 2))
             : "";
     const TimeTotal kind = totalsOf(profile, TotalBy::Kind).front();
-    const bool spread = *profile.shareOf(first) < 0.1 && kind.layers > 1;
+    const bool spread = *profile.shareOf(first) < smallShare && kind.layers > 1;
     return joinSentences(
         {fmt::format("{} takes {} of the {} ({}){}.", first.title(), formatPercent(*profile.shareOf(first)),
                      scopeWords(profile), ticks(first.p50), excess),
@@ -186,6 +190,7 @@ std::string profileHeadline(const TimeProfile& profile, const ProfileChange* cha
 }
 
 std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture& capture) {
+    constexpr double leastShareInLayers = 0.7;
     std::vector<std::string> notes;
     if (median(profile.durations) > 0) {
         const bool one = profile.runs.size() == 1;
@@ -199,7 +204,7 @@ std::vector<std::string> profileNotes(const TimeProfile& profile, const Capture&
             "So few runs cannot tell an op's own time from a hiccup, so no advice rests on their times. Record five or "
             "more.");
     if (profile.basis == TimeBasis::Measured && profile.total() > 0 &&
-        profile.total() < 0.7 * median(profile.durations))
+        profile.total() < leastShareInLayers * median(profile.durations))
         notes.push_back(fmt::format("The layers' medians add up to {}; the rest is stalls, or lies between ops.",
                                     formatTicks(profile.total(), profile.unit)));
     if (const std::optional<Phase>& phase = profile.phase) {
@@ -249,7 +254,9 @@ Section layerSection(const TimeProfile& profile, TimeBasis basis) {
     for (const TimedLayer& layer : profile.layers) {
         if (layer.basis != basis) continue;
         const auto [module, location] = sourceCells(&layer.source);
-        const bool unlinked = layer.role == TimedLayer::Role::Unlinked;
+        const char* link = "";
+        if (layer.role == TimedLayer::Role::Unlinked) link = "no op";
+        if (layer.role == TimedLayer::Role::Inner && !layer.events.empty()) link = strengthOf(layer.exact);
         part.table.rows.push_back(
             {TableCell(fmt::format("#{}", layer.op.instruction), layer.op.instruction), shownName(layer), module,
              timeCell(layer.p50, layer.unit), TableCell::share(profile.shareOf(layer), 1),
@@ -258,11 +265,7 @@ Section layerSection(const TimeProfile& profile, TimeBasis basis) {
                                              formatBytes(static_cast<std::uint64_t>(std::min(*layer.bytes, 1e18))),
                                          *layer.bytes, TableCell::Unit::Size)
                              : TableCell(),
-             billionsCell(layer.rate(layer.macs)), billionsCell(layer.rate(layer.bytes)), layer.backend,
-             unlinked                                                        ? "no op"
-             : layer.role != TimedLayer::Role::Inner || layer.events.empty() ? ""
-             : layer.exact                                                   ? "exact"
-                                                                             : "inferred",
+             billionsCell(layer.rate(layer.macs)), billionsCell(layer.rate(layer.bytes)), layer.backend, link,
              location});
     }
     return part;
@@ -281,11 +284,16 @@ Section changeSection(const ProfileChange& change) {
                 (side == Target ? change.target : change.reference)->layers[each.layers[side]].backend;
             places.push_back(backend.empty() ? "kernels" : backend);
         }
+        std::string outcome;
+        if (places.size() < 2) {
+            outcome = each.layers[Target] < 0 ? "reference only" : "target only";
+        } else if (!std::isnan(each.time.change)) {
+            outcome = changeWords(change, each.time);
+        } else if (!change.isEstimate()) {
+            outcome = "too short to tell";
+        }
         part.table.rows.push_back({changeName(change, each), each.module, timeCell(each.time.reference, unit),
-                                   timeCell(each.time.target, unit), growthCell(each, unit),
-                                   places.size() < 2 ? (each.layers[Target] < 0 ? "reference only" : "target only")
-                                   : std::isnan(each.time.change) ? (change.isEstimate() ? "" : "too short to tell")
-                                                                  : changeWords(change, each.time),
+                                   timeCell(each.time.target, unit), growthCell(each, unit), outcome,
                                    places.front() == places.back() ? places[0] : join(places, " to ")});
     }
     return part;
@@ -331,12 +339,13 @@ Section briefLayerSection(const TimeProfile& profile, TimeBasis basis) {
 }
 
 std::vector<Section> totalSections(const TimeProfile& profile) {
+    constexpr std::size_t longestName = 80;
     std::vector<Section> sections;
     for (const auto& [by, noun] :
          {std::pair(TotalBy::Module, "module"), {TotalBy::Kind, "kind of op"}, {TotalBy::Backend, "backend"}}) {
         Section part{fmt::format("By {}", noun), {{noun, ">" + std::string(timeWord(profile)), ">share", ">layers"}}};
         for (const TimeTotal& total : totalsOf(profile, by))
-            part.table.rows.push_back({elided(total.name, 80), timeCell(total.time, profile.unit),
+            part.table.rows.push_back({elided(total.name, longestName), timeCell(total.time, profile.unit),
                                        TableCell::share(total.time, profile.total()),
                                        TableCell::integer(total.layers)});
         sections.push_back(std::move(part));

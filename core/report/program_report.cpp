@@ -24,7 +24,7 @@ struct StoredLayer {
     const StoredWeight* largest = nullptr;
 };
 
-/// The largest first.
+/// Groups a program's weights by the op that reads them, and puts the largest group first.
 std::vector<StoredLayer> layersOf(const Inventory& inventory) {
     std::map<OpId, StoredLayer> byOp;
     for (const StoredWeight& weight : inventory.weights) {
@@ -48,7 +48,7 @@ TableCell sizeCell(std::uint64_t bytes) {
     return {formatBytes(bytes), static_cast<double>(bytes), TableCell::Unit::Size};
 }
 
-/// 0 unless the work of every part is known.
+/// A method's multiply-adds, or 0 unless those of every part are known.
 double workOf(const MethodInventory& method) {
     double total = 0;
     for (const ProgramPart& part : method.parts) {

@@ -7,9 +7,9 @@
 // What is in a program, for `info`, `check` and the window's overview.
 namespace etscope {
 
-/// Tables with no rows are left out.
+/// The tables that describe a program. Those with no rows are left out.
 std::vector<Section> programSections(const Capture& capture, const Inventory& inventory);
-/// The first rows of each, or all.
+/// The tables of programSections() as text, cut to their first rows unless `everything` is set.
 std::string programText(const Capture& capture, const Inventory& inventory, bool everything);
 
 /// The field `methods`. The inventory is null if there is no program.

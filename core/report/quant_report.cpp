@@ -119,7 +119,7 @@ Table worstRunsTable(const QuantReport& report) {
     return table;
 }
 
-/// Not indented, so that it can be pasted.
+/// A recipe as Python, which is not indented so that it can be pasted.
 std::string pythonSection(std::string_view title, const Recipe& recipe) {
     return section(fmt::format("{}, as Python for before the model is quantised", title), recipePython(recipe));
 }
@@ -129,10 +129,9 @@ std::string pythonSection(std::string_view title, const Recipe& recipe) {
 std::string layerLabel(const QuantLayer& layer) {
     if (layer.isInput) return "the input";
     const std::string& name = !layer.module.empty() ? layer.module : !layer.opName.empty() ? layer.opName : layer.node;
-    return (name.empty() ? fmt::format("step {}", layer.op.step) : name) + (layer.kind == QuantLayer::Kind::Weight
-                                                                                ? " (weights)"
-                                                                            : layer.dynamic ? " (input)"
-                                                                                            : "");
+    const std::string label = name.empty() ? fmt::format("step {}", layer.op.step) : name;
+    if (layer.kind == QuantLayer::Kind::Weight) return label + " (weights)";
+    return label + (layer.dynamic ? " (input)" : "");
 }
 
 std::string qualityText(const Quality& quality) {
@@ -213,7 +212,7 @@ std::string costliestSentence(const QuantReport& report) {
 
 std::string agreementSentence(const QuantReport& report) {
     const auto closeness = [](double snr) {
-        // What float32 can hold.
+        // Float32 holds no more than about this many decibels.
         constexpr double exact = 140;
         if (snr == -INFINITY) return leftAt(snr);
         return snr > exact ? std::string("exactly") : "with an SNR of " + formatDecibels(snr);

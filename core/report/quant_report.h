@@ -30,7 +30,7 @@ inline constexpr std::string_view quantOrder =
     "Rounding errors can cancel, so a gain counts only if its 95% interval lies above 0. The other quantisers are "
     "ranked by their SNR alone, and one that cannot matter is tried on fewer runs.";
 
-/// Each is for a diagnosis that has a report.
+/// What `quant` prints. The diagnosis must have a report on its quantisers.
 std::string quantText(const Diagnosis& diagnosis, bool everything);
 void writeQuantisation(JsonWriter& out, const QuantReport& report);
 

@@ -61,10 +61,14 @@ NamedSides sidesOf(const Comparison& comparison) {
 
 std::string reproducingCommand(const Comparison& comparison, bool strip) {
     using Kind = Comparison::Kind;
-    std::string command = comparison.kind == Kind::Captures ? "etscope compare"
-                          : comparison.kind == Kind::Replay ? "etscope replay"
-                          : comparison.options.thorough     ? "etscope check"
-                                                            : "etscope verify";
+    std::string command;
+    if (comparison.kind == Kind::Captures) {
+        command = "etscope compare";
+    } else if (comparison.kind == Kind::Replay) {
+        command = "etscope replay";
+    } else {
+        command = comparison.options.thorough ? "etscope check" : "etscope verify";
+    }
     const NamedSides sides = sidesOf(comparison);
     command += captureOperands(comparison, sides, strip);
     std::string flags = readingFlags(comparison, sides, strip);

@@ -9,11 +9,11 @@ namespace etscope {
 using NamedSides = std::vector<std::pair<std::string, const Capture*>>;
 NamedSides sidesOf(const Comparison& comparison);
 
-/// The one that gives the same verdict.
+/// The command that gives the comparison's verdict again.
 std::string reproducingCommand(const Comparison& comparison, bool strip);
-/// The one that gives the same times.
+/// The command that gives the comparison's times again.
 std::string profilingCommand(const Comparison& comparison, bool withReference, bool strip);
-/// The one that opens the window on the captures.
+/// The command that opens the window on the captures.
 std::string openingCommand(const Comparison& comparison, bool strip);
 
 }  // namespace etscope

@@ -23,7 +23,7 @@ std::string backendWithId(const std::string& id) {
     return title.empty() ? id : fmt::format("{} ({})", title, id);
 }
 
-/// Those that are text, without any word that may name a folder of the machine that exported the model.
+/// The compile specs that are text, without any word that may name a folder of the machine that exported the model.
 std::string compileSpecsText(const Delegate& delegate) {
     constexpr std::size_t longest = 400;
     std::vector<std::string> specs;
@@ -103,8 +103,10 @@ std::string scalesText(const Tensor& tensor) {
                        parameters->zeroPoints[0]);
 }
 
-/// Its dtype, shape and order, and how it is stored on either side of the op.
-std::string tensorFacts(const Graph& graph, ValueId id, bool isResult) {
+enum class OpPortSide { Input, Output };
+
+/// A tensor's dtype, shape and order, and how it is stored on either side of the op.
+std::string tensorFacts(const Graph& graph, ValueId id, OpPortSide side) {
     if (!id) return "None";
     const Value& value = graph.values[id];
     if (!value.tensor.isKnown()) return notInTheFiles;
@@ -116,10 +118,10 @@ std::string tensorFacts(const Graph& graph, ValueId id, bool isResult) {
     const Node* maker = value.producer ? &graph.nodes[value.producer] : nullptr;
     const bool isWorkedOut = maker && value.step >= 0 && !maker->is(Trait::KeepsValues);
     if (value.constant) text += isWorkedOut ? ", computed from constants in each run" : ", constant";
-    if (!isResult && maker && maker->is(Trait::Dequantises) && !maker->inputs.empty())
+    if (side == OpPortSide::Input && maker && maker->is(Trait::Dequantises) && !maker->inputs.empty())
         text += ", dequantised from " + stored(maker->inputs[0]);
     const Node* reader = value.consumers.size() == 1 ? &graph.nodes[value.consumers[0]] : nullptr;
-    if (isResult && reader && reader->is(Trait::Quantises) && !reader->outputs.empty())
+    if (side == OpPortSide::Output && reader && reader->is(Trait::Quantises) && !reader->outputs.empty())
         text += ", then quantised to " + stored(reader->outputs[0]);
     return text;
 }
@@ -128,17 +130,17 @@ std::string argumentFacts(const Graph& graph, const Argument& argument, std::str
     constexpr std::size_t mostListed = 8;
     std::vector<std::string> tensors;
     tensors.reserve(argument.values.size());
-    for (const ValueId value : argument.values) tensors.push_back(tensorFacts(graph, value, false));
+    for (const ValueId value : argument.values) tensors.push_back(tensorFacts(graph, value, OpPortSide::Input));
     if (!tensors.empty()) return joinSome(tensors, mostListed);
     return argumentText(name, graph.literalOf(argument));
 }
 
-void addPortFacts(Table& table, const Graph& graph, const std::vector<ValueId>& values, bool areResults) {
+void addPortFacts(Table& table, const Graph& graph, const std::vector<ValueId>& values, OpPortSide side) {
     constexpr std::size_t mostPorts = 12;
-    const std::string word = areResults ? "output" : "input";
+    const std::string word = side == OpPortSide::Output ? "output" : "input";
     for (std::size_t i = 0; i < std::min(values.size(), mostPorts); ++i) {
         table.rows.push_back(
-            {values.size() > 1 ? fmt::format("{} {}", word, i) : word, tensorFacts(graph, values[i], areResults)});
+            {values.size() > 1 ? fmt::format("{} {}", word, i) : word, tensorFacts(graph, values[i], side)});
     }
     if (values.size() > mostPorts)
         table.rows.push_back({word + "s", fmt::format("{} more", values.size() - mostPorts)});
@@ -189,7 +191,7 @@ Table opFactsTable(const Study& study, OpRef op) {
             const std::string name = parameterName(node, i);
             table.rows.push_back({name, argumentFacts(graph, node.arguments[i], name)});
         }
-        addPortFacts(table, graph, node.outputs, true);
+        addPortFacts(table, graph, node.outputs, OpPortSide::Output);
         return table;
     }
     if (op.inner) {
@@ -197,10 +199,10 @@ Table opFactsTable(const Study& study, OpRef op) {
     } else if (!graph.hasDataflow) {
         table.rows.push_back({"arguments", "not known without the program"});
     }
-    addPortFacts(table, graph, ports.inputs, false);
+    addPortFacts(table, graph, ports.inputs, OpPortSide::Input);
     if (const std::vector<std::string> inside = workInside(capture, op.call().id(capture)); !inside.empty())
         table.rows.push_back({"holds", joinSome(inside, mostInside)});
-    addPortFacts(table, graph, ports.outputs, true);
+    addPortFacts(table, graph, ports.outputs, OpPortSide::Output);
     return table;
 }
 

@@ -32,17 +32,17 @@ public:
     void placePictures();
     /// Markup that only the HTML has.
     void addHtml(const std::string& markup) { html_ += markup; }
-    /// The same for a heading. One that is `scripted` shows only where scripts run.
+    /// Adds a heading that only the HTML has. One that is `scripted` shows only where scripts run.
     void addHtmlHeading(const std::string& text, bool scripted = false);
     /// The JSON that the page's script reads.
     void setData(const std::string& json);
 
     std::string markdown(const std::vector<ReportImage>& images) const;
-    /// It needs no other file, and lets the browser load none.
+    /// The report as a web page, which needs no other file and lets the browser load none.
     std::string html(const std::vector<ReportImage>& images) const;
 
 private:
-    /// Its lines, with no control character.
+    /// Censors a text, trims its lines, and takes the control characters out of them.
     std::string cleaned(const std::string& text) const;
 
     Censor censor_;

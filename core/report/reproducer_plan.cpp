@@ -31,9 +31,9 @@ std::string originOfExpected(const Suspect& suspect) {
 
 /// The limit that shows the suspect's fault, and that a mended output meets.
 Tolerance toleranceFor(const Suspect& suspect, const Tensor& output) {
-    /// Within float32's own rounding. A narrow dtype's can be this small, and still ruin a later op.
+    // This allows for float32's own rounding. A narrow dtype's can be this small, and still ruin a later op.
     constexpr Tolerance asInFloat32{.rtol = 1e-6, .atol = 0};
-    /// Only a value that left the range of a 16-bit float loses more.
+    // Only a value that left the range of a 16-bit float loses more.
     constexpr Tolerance keepsItsDigits{.rtol = 1e-2, .atol = 0};
 
     if (suspect.basis == Suspect::Basis::Overflow)

@@ -18,7 +18,7 @@ struct ReproducerPlan {
     std::vector<NodeId> nodes;  ///< in order, from values that have data to the output
     ValueId output;             ///< none if the op gives no tensor
     Tensor actual;              ///< the output's values; it may have no data
-    Tensor expected;            ///< the same
+    Tensor expected;            ///< what the output should be; it may have no data
     std::string expectedFrom;
     std::string whyNotComputed;  ///< a clause, if the nodes do not lead to the output
     /// For each element of the output, the deviation of the error that a correct kernel may make. Its values are empty

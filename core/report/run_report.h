@@ -10,7 +10,7 @@ namespace etscope {
 std::string deviceLabel(const Capture& capture);
 /// Pairs of a name and a value: the processor, its features, the runtime and so on.
 Table deviceTable(const Capture& capture);
-/// That table, and the speed for each number of threads. Tables with no rows are left out.
+/// The deviceTable(), and the speed for each number of threads. Tables with no rows are left out.
 std::vector<Section> deviceSections(const Capture& capture);
 std::string deviceText(const Capture& capture);
 

@@ -27,10 +27,14 @@ std::string suspectLead(const Diagnosis& diagnosis) {
     const bool outputsPass = diagnosis.comparesOutputs() && diagnosis.comparedAnOutput() && !diagnosis.outputsFail();
     const std::string enters = suspect.basis == Suspect::Basis::Growth ? "probably enters at" : "enters at";
     const std::string sharing = diagnosis.reference ? "Both sides" : "The program and its bundled outputs";
-    const std::string lead = suspect.inReference ? "The reference is wrong at"
-                             : suspect.shared    ? sharing + " share a fault at"
-                             : outputsPass       ? "Though within the tolerance, some error " + enters
-                                                 : "Error " + enters;
+    std::string lead;
+    if (suspect.inReference) {
+        lead = "The reference is wrong at";
+    } else if (suspect.shared) {
+        lead = sharing + " share a fault at";
+    } else {
+        lead = (outputsPass ? "Though within the tolerance, some error " : "Error ") + enters;
+    }
     const std::string among = suspect.candidates.empty() || suspect.isSpread()
                                   ? ""
                                   : fmt::format(", in one of {} ops", suspect.candidates.size());

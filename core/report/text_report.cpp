@@ -25,6 +25,7 @@ void addFiles(Table& table, std::string_view side, const Capture& capture) {
 }
 
 std::string suspectsText(const Diagnosis& diagnosis, std::size_t most) {
+    constexpr std::size_t usualCandidates = 8;
     std::string text;
     const std::vector<std::string> kernels = suspectKernels(diagnosis);
     for (std::size_t i = 0; i < std::min(most, diagnosis.suspects.size()); ++i) {
@@ -41,7 +42,7 @@ std::string suspectsText(const Diagnosis& diagnosis, std::size_t most) {
         candidates.reserve(suspect.candidates.size());
         for (const OpRef op : suspect.candidates) candidates.push_back(opTitle(diagnosis, op));
         if (!candidates.empty())
-            text += fmt::format("     It is one of: {}.\n", joinSome(candidates, most > 8 ? most : 8));
+            text += fmt::format("     It is one of: {}.\n", joinSome(candidates, std::max(most, usualCandidates)));
     }
     if (diagnosis.suspects.size() > most)
         text += fmt::format("  and {} more; --all lists them\n", diagnosis.suspects.size() - most);
@@ -83,6 +84,8 @@ std::string outputText(const std::string& name, const OutputPair& output, bool s
 }
 
 std::string runsText(const Diagnosis& diagnosis, std::size_t most) {
+    constexpr std::size_t usualOutputs = 8;
+    constexpr std::size_t mostUnpaired = 8;
     std::vector<const RunPair*> shown;
     for (const RunPair& pair : diagnosis.runs) {
         if (!pair.outputs.empty() || pair.unmatchable) shown.push_back(&pair);
@@ -101,7 +104,7 @@ std::string runsText(const Diagnosis& diagnosis, std::size_t most) {
         std::vector<const OutputPair*> outputs;
         outputs.reserve(pair->outputs.size());
         for (const OutputPair& output : pair->outputs) outputs.push_back(&output);
-        const std::size_t listed = std::min(outputs.size(), std::max<std::size_t>(most, 8));
+        const std::size_t listed = std::min(outputs.size(), std::max(most, usualOutputs));
         if (listed < outputs.size())
             std::stable_partition(outputs.begin(), outputs.end(),
                                   [](const OutputPair* output) { return !output->tensors.diff.passes(); });
@@ -120,14 +123,15 @@ std::string runsText(const Diagnosis& diagnosis, std::size_t most) {
         for (const int run : diagnosis.unpairedRuns[side]) numbers.push_back(std::to_string(run));
         if (!numbers.empty())
             text += fmt::format("  not paired: {} run{} {}\n", side == 0 ? "reference" : "target",
-                                numbers.size() > 1 ? "s" : "", joinSome(numbers, 8));
+                                numbers.size() > 1 ? "s" : "", joinSome(numbers, mostUnpaired));
     }
     return section(fmt::format("Outputs (preset {})", nameOf(diagnosis.options.tolerance.presetInUse())), text);
 }
 
 std::string stepsText(const Comparison& comparison, const Generation& generation, bool everything) {
+    constexpr std::size_t usualRows = 8;
     if (generation.steps.empty()) return {};
-    const Table table = stepTable(comparison, generation, everything ? SIZE_MAX : 8);
+    const Table table = stepTable(comparison, generation, everything ? SIZE_MAX : usualRows);
     const auto hidden = std::ssize(generation.steps) - std::ssize(table.rows);
     return section("By token",
                    fmt::format("  {}\n{}", generationSentence(comparison, generation), table.text()) +
@@ -135,6 +139,8 @@ std::string stepsText(const Comparison& comparison, const Generation& generation
 }
 
 std::string pairsText(const Comparison& comparison, bool everything) {
+    constexpr std::size_t usualRows = 5;
+    constexpr std::size_t usualUnmatched = 4;
     const std::array sides = {comparison.reference->capture.get(), comparison.target->capture.get()};
     std::vector<std::pair<double, const OpPair*>> shown;
     for (const std::vector<OpPair>* ops : {&comparison.ops, &comparison.innerOps}) {
@@ -145,7 +151,7 @@ std::string pairsText(const Comparison& comparison, bool everything) {
                 shown.emplace_back(everything ? 0 : -error, &op);
         }
     }
-    const std::size_t most = std::min<std::size_t>(shown.size(), everything ? SIZE_MAX : 5);
+    const std::size_t most = std::min<std::size_t>(shown.size(), everything ? SIZE_MAX : usualRows);
     std::ranges::stable_sort(shown, {}, [](const auto& entry) { return entry.first; });
     Table table{{"reference", "target", "module", ">SNR", ">max abs", ">steps", ">outside", "matched by", ""}};
     for (const auto& entry : std::span(shown).first(most)) {
@@ -171,7 +177,7 @@ std::string pairsText(const Comparison& comparison, bool everything) {
         matched[side] = comparison.opCounts[side] - std::ssize(labels);
         if (!labels.empty())
             text += fmt::format("  unmatched in the {}: {}\n", side == 0 ? "reference" : "target",
-                                joinSome(labels, everything ? SIZE_MAX : 4));
+                                joinSome(labels, everything ? SIZE_MAX : usualUnmatched));
     }
     return fmt::format("\nOps: {} of the reference's {} and {} of the target's {} are matched{}\n{}", matched[0],
                        comparison.opCounts[0], matched[1], comparison.opCounts[1],
@@ -179,6 +185,7 @@ std::string pairsText(const Comparison& comparison, bool everything) {
 }
 
 std::string weightsText(const Comparison& comparison, bool everything) {
+    constexpr std::size_t usualRows = 8;
     Table table{{"weight", "read by", "change", ">SNR", ">max abs"}};
     std::map<std::string, int> explained;
     for (const WeightPair& weight : comparison.weights) {
@@ -196,11 +203,12 @@ std::string weightsText(const Comparison& comparison, bool everything) {
     for (const auto& [change, count] : explained)
         parts.push_back(
             fmt::format("{} {}", count, change == "folded" ? "with a batch norm folded in" : "only " + change));
-    return section("Weights that differ", firstRows(std::move(table), everything ? SIZE_MAX : 8) +
+    return section("Weights that differ", firstRows(std::move(table), everything ? SIZE_MAX : usualRows) +
                                               (parts.empty() ? "" : "  " + join(parts, ", ") + "\n"));
 }
 
 std::string backendText(const Comparison& comparison, bool everything) {
+    constexpr std::size_t usualRows = 5;
     Table table{{"logged by", "tensor", ">SNR", ">max abs", ""}};
     for (const BackendPair& pair : comparison.backendTensors) {
         const TensorDiff& diff = pair.tensors.diff;
@@ -212,10 +220,11 @@ std::string backendText(const Comparison& comparison, bool everything) {
     return fmt::format("\nInside partitions: {} compared by name{}\n{}",
                        counted(std::ssize(comparison.backendTensors), "tensor"),
                        everything || table.rows.empty() ? "" : "; those that differ, in order",
-                       firstRows(table, everything ? SIZE_MAX : 5));
+                       firstRows(table, everything ? SIZE_MAX : usualRows));
 }
 
 std::string timeText(const Comparison& comparison, bool everything) {
+    constexpr std::size_t usualRows = 8;
     const Capture& target = *comparison.target->capture;
     std::string text;
     for (const TimeComparison& time : comparison.times) {
@@ -225,7 +234,7 @@ std::string timeText(const Comparison& comparison, bool everything) {
                             formatTicks(time.whole.target, target.timeUnit), describe(time.whole));
         text += fmt::format("    reference in {}: {}\n    target    in {}: {}\n", counted(time.splits[0].runs, "run"),
                             splitText(time.splits[0]), counted(time.splits[1].runs, "run"), splitText(time.splits[1]));
-        if (const Table table = timeChangeTable(comparison, time, everything ? SIZE_MAX : 8, everything);
+        if (const Table table = timeChangeTable(comparison, time, everything ? SIZE_MAX : usualRows, everything);
             !table.rows.empty())
             text += table.text("    ");
         if (time.logsTensors)
@@ -299,6 +308,9 @@ Table timeChangeTable(const Comparison& comparison, const TimeComparison& time, 
 }
 
 std::string infoText(const CaptureInfo& info, bool everything) {
+    constexpr std::size_t usualMethods = 24;
+    constexpr std::size_t usualRows = 16;
+    constexpr std::size_t mostLoads = 4;
     const Study& study = *info.study;
     const Health& health = info.health;
     const Inventory* inventory = info.inventory.get();
@@ -343,16 +355,20 @@ std::string infoText(const CaptureInfo& info, bool everything) {
     loads.reserve(capture.loads.size());
     for (const Run& load : capture.loads)
         loads.push_back(formatTicks(static_cast<double>(load.duration()), capture.timeUnit));
-    return capture.label + "\n" + files.text() + section("Methods", firstRows(std::move(methods), most(24))) +
-           section("Tensors", firstRows(std::move(tensors), most(16))) +
+    return capture.label + "\n" + files.text() + section("Methods", firstRows(std::move(methods), most(usualMethods))) +
+           section("Tensors", firstRows(std::move(tensors), most(usualRows))) +
            section("Runs" + unitNote(capture),
-                   firstRows(std::move(runs), most(16)) +
-                       (loads.empty() ? "" : "  loading took " + joinSome(loads, 4) + "\n")) +
+                   firstRows(std::move(runs), most(usualRows)) +
+                       (loads.empty() ? "" : "  loading took " + joinSome(loads, mostLoads) + "\n")) +
            deviceText(capture) + section("Totals in the log", firstRows(std::move(totals), SIZE_MAX)) +
            (inventory ? programText(capture, *inventory, everything) : "") + findingsText(health.findings);
 }
 
 std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
+    constexpr std::size_t usualSuspects = 3;
+    constexpr std::size_t usualRuns = 3;
+    constexpr std::size_t usualSkipped = 10;
+    constexpr std::size_t usualFindings = 12;
     const Verdict verdict = diagnosis.verdict();
     if (diagnosis.kind == Comparison::Kind::Unquantised && diagnosis.quantisation())
         return quantText(diagnosis, everything);
@@ -362,18 +378,18 @@ std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
     std::string text =
         fmt::format("{}  {}\n", verdictWord(diagnosis), onlyShortfall ? "Too little could be checked." : answer);
     if (diagnosis.options.thorough) text += stagesText(diagnosis);
-    text += suspectsText(diagnosis, everything ? SIZE_MAX : 3);
+    text += suspectsText(diagnosis, everything ? SIZE_MAX : usualSuspects);
     if (diagnosis.comparesOutputs()) {
         const Generation generation(diagnosis, diagnosis.suspectRun());
         text += stepsText(diagnosis, generation, everything);
-        text += runsText(diagnosis, everything ? SIZE_MAX : generation.steps.empty() ? 3 : 1);
+        text += runsText(diagnosis, everything ? SIZE_MAX : generation.steps.empty() ? usualRuns : 1);
     }
     if (diagnosis.kind == Comparison::Kind::Replay || diagnosis.options.thorough) {
         Table skipped{{"", ""}};
         for (const SkippedOp& op : diagnosis.coverage().skipped)
             skipped.rows.push_back({opLabel(*diagnosis.target->capture, op.op), op.reason});
         text += section("Not replayed, so not known to be healthy",
-                        firstRows(std::move(skipped), everything ? SIZE_MAX : 10));
+                        firstRows(std::move(skipped), everything ? SIZE_MAX : usualSkipped));
     }
     text += backendText(diagnosis, everything);
     text += section(everything ? "XNNPACK's kernels" : "XNNPACK ran other kernels",
@@ -381,7 +397,7 @@ std::string diagnosisText(const Diagnosis& diagnosis, bool everything) {
     if (diagnosis.reference && !diagnosis.runs.empty() && !diagnosis.isLoose())
         text += pairsText(diagnosis, everything) + weightsText(diagnosis, everything) + timeText(diagnosis, everything);
     Findings findings = findingsOf(diagnosis);
-    const std::size_t hidden = everything ? 0 : findings.size() - std::min<std::size_t>(findings.size(), 12);
+    const std::size_t hidden = everything ? 0 : findings.size() - std::min(findings.size(), usualFindings);
     findings.resize(findings.size() - hidden);
     text += findingsText(findings) + (hidden > 0 ? fmt::format("  and {} more; --all lists them\n", hidden) : "");
     // With nothing to judge, what the file holds is the answer.

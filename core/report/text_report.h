@@ -11,7 +11,7 @@
 namespace etscope {
 
 std::string infoText(const CaptureInfo& info, bool everything);
-/// For check, compare, verify, replay and quant. Unless `everything`, long lists are cut to what matters most.
+/// What check, compare, verify, replay and quant print. Unless `everything`, long lists are cut to what matters most.
 std::string diagnosisText(const Diagnosis& diagnosis, bool everything);
 
 /// The groups of ops whose time changed most, largest first. Unless `everything`, only measurable changes.
@@ -22,7 +22,7 @@ std::string section(std::string_view title, const std::string& body);
 /// Cuts a table to its first rows, and says so.
 std::string firstRows(Table table, std::size_t most, std::string_view hint = "--all lists them");
 std::string findingsText(const Findings& findings);
-/// For a heading, where the unit of time is a guess.
+/// A note for a heading, if the capture's unit of time is a guess or its run was emulated.
 std::string unitNote(const Capture& capture);
 std::string splitText(const TimeSplit& split);
 

@@ -111,6 +111,7 @@ Table stepTable(const Comparison& comparison, const Generation& generation, std:
 }
 
 void writeGeneration(JsonWriter& out, const Comparison& comparison) {
+    constexpr std::size_t listedChoices = 5;
     const Generation generation(comparison);
     if (generation.steps.empty()) return;
     const auto runAt = [&](int place) {
@@ -121,7 +122,7 @@ void writeGeneration(JsonWriter& out, const Comparison& comparison) {
         out.field("fed", when(!feed.tokens.empty(), feed.tokens));
         out.field("fed_inferred", feed.inferred);
         out.field("position", feed.position);
-        out.objects("choices", choicesOf(step, side, 5), [&](const ChoiceScore& score) {
+        out.objects("choices", choicesOf(step, side, listedChoices), [&](const ChoiceScore& score) {
             const std::string* bytes = tokenBytes(comparison, score.index);
             out.field("token", score.index);
             // Line ends stay, but half a character has no form in JSON.

@@ -38,13 +38,19 @@ public:
         constexpr std::array tracks = {"runtime", "backend", "device (own clock, moved to its call)"};
         for (std::size_t i = 0; i < tracks.size(); ++i) {
             out_ << fmt::format(R"(,{}{{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":"{}"}}}})",
-                                '\n', process_, 10 * process_ + i, tracks[i]);
+                                '\n', process_, firstThread() + i, tracks[i]);
         }
         for (const Run& load : capture_.loads) writeRun(load, -1);
         for (int run = 0; run < std::ssize(capture_.runs); ++run) writeRun(capture_.runs[run], run);
     }
 
 private:
+    /// Each track is a thread, and each process numbers its threads from here on.
+    int firstThread() const {
+        constexpr int threadsPerProcess = 10;
+        return threadsPerProcess * process_;
+    }
+
     double timeOf(std::int64_t ticks) const { return static_cast<double>(ticks - origin_) * microseconds_; }
 
     void writeRun(const Run& run, int index) {
@@ -83,12 +89,14 @@ private:
                 }
             }
             out_ << fmt::format(R"(,{}{{"ph":"X","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{{}}}}})",
-                                '\n', name, process_, 10 * process_ + static_cast<int>(event.track),
+                                '\n', name, process_, firstThread() + static_cast<int>(event.track),
                                 timeOf(event.start), static_cast<double>(event.duration()) * microseconds_, details);
         }
         for (const Allocation& allocation : run.allocations) {
+            std::uint64_t& total = allocated_[allocation.allocator];
+            total += allocation.bytes;
             writeCounter(quoteJson(allocation.allocator + " (bytes allocated)"), allocation.time,
-                         static_cast<std::int64_t>(allocated_[allocation.allocator] += allocation.bytes));
+                         static_cast<std::int64_t>(total));
         }
     }
 
@@ -101,7 +109,7 @@ private:
     const Capture& capture_;
     BackendWork work_;
     int process_;
-    double microseconds_;
+    double microseconds_;  ///< in one tick
     std::int64_t origin_ = INT64_MAX;
     std::vector<std::string> names_;
     std::map<std::string, std::uint64_t> allocated_;

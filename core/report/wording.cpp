@@ -212,7 +212,7 @@ std::string cureSentence(const Cause& cause) {
     const Cure& cure = cause.cure;
     if (!cure) return {};
     std::string text = cureClause(cure);
-    // Less is chance, or is hidden by other faults.
+    // A gain of fewer decibels is chance, or is hidden by other faults.
     constexpr double leastGain = 1;
     const auto gains = [](double gain) {
         return std::isinf(gain) ? "leaves no loss" : "gains " + formatDecibels(gain);

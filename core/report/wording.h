@@ -23,15 +23,16 @@ std::string outputName(const Capture& capture, int run, int slot);
 
 /// "PASS", "FAIL" or "NO VERDICT".
 std::string_view verdictWord(Verdict verdict);
-/// The same, but "PARTLY CHECKED" where nothing was found in too little of the work.
+/// The word for a diagnosis's verdict, or "PARTLY CHECKED" where nothing was found in too little of the work. It may
+/// also be "NOT RUN" or "NO VERDICT YET".
 std::string_view verdictWord(const Diagnosis& diagnosis);
-/// The capture's label, "bundled outputs" or "replay".
+/// The reference capture's label, or else "bundled outputs", "replay" or "simulation".
 std::string referenceLabel(const Comparison& comparison);
 /// What the outputs show, or what replay covered.
 std::string outcomeSentence(const Diagnosis& diagnosis);
 /// Where the error enters, or else why the verdict is what it is; may be empty.
 std::string blameSentence(const Diagnosis& diagnosis);
-/// Both of those, with a warning if the sides may not be comparable.
+/// The outcome and the blame together, with a warning if the sides may not be comparable.
 std::string headline(const Diagnosis& diagnosis);
 
 /// What to change; empty if that is not known.
@@ -43,7 +44,7 @@ std::string suspectTitle(const Comparison& comparison, const Suspect& suspect);
 /// How the suspect was found, as a sentence.
 std::string evidenceSentence(const Suspect& suspect);
 
-/// Two digits, rounded up, so that the number can be pasted.
+/// A tolerance to two digits, rounded up, so that the number can be pasted.
 std::string formatTolerance(double tolerance);
 /// "58.3 dB", "exact" or "NaN".
 std::string formatSnr(const TensorDiff& diff);
@@ -58,7 +59,7 @@ std::string describe(const TimeChange& change);
 std::string formatChange(double change);
 /// "+17% to +25%"; empty if it has none.
 std::string formatInterval(const TimeChange& change);
-/// For a table in which no change has an interval.
+/// The note for a table in which no change has an interval.
 inline constexpr const char* fewRunsNote = "Changes may be noise: it takes five runs of each side to tell.";
 std::string_view nameOf(TimeChange::Verdict verdict);
 std::string_view nameOf(OpKind kind);

@@ -26,8 +26,9 @@ std::vector<std::string> namesOf(const Items& items) {
 }
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
+    constexpr std::size_t mostNamed = 14;
     const std::string guess = didYouMean(word, known);
-    return guess.empty() && !known.empty() ? " It can be " + joinSome(known, 14) + "." : guess;
+    return guess.empty() && !known.empty() ? " It can be " + joinSome(known, mostNamed) + "." : guess;
 }
 
 /// One piece of text stands for a list of that one.
@@ -148,9 +149,11 @@ private:
         if (running_.empty() || node.kind != YamlKind::Text) requireMap(node, "the model " + model.name);
         const RunRequest shared = running_.empty() ? RunRequest() : readProgram(node);
         const auto addRun = [&](const std::string& name, const Path& program) {
-            RunRequest& run = model.runs[device(name).name] = shared;
+            RunRequest& run = model.runs[device(name).name];
+            run = shared;
             run.program.path = program;
-            run.folder = model.captures[name] = runsFolder_ / fileNameOf(model.name, name);
+            run.folder = runsFolder_ / fileNameOf(model.name, name);
+            model.captures[name] = run.folder;
         };
         for (const std::string& name : running_) {
             if (!shared.program.path.empty()) addRun(name, shared.program.path);
@@ -401,10 +404,11 @@ Findings MatrixFile::unusedRules(const std::vector<int>& matched) const {
 }
 
 bool isMatrixFile(const Path& path) {
+    constexpr std::size_t searchedBytes = 1 << 16;
     const FileHandle file = mapIfReadable(path);
     const std::string extension = lowerCase(path.extension().string());
     return file && (isOneOf(extension, ".yaml .yml") ||
-                    (extension == ".json" && contains(readTextStart(file->bytes(), 1 << 16), "\"models\"")));
+                    (extension == ".json" && contains(readTextStart(file->bytes(), searchedBytes), "\"models\"")));
 }
 
 MatrixFile readMatrixFile(const Path& path, Bytes bytes, bool rulesOnly) {

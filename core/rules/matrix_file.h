@@ -50,21 +50,22 @@ struct MatrixFile {
     Subject subjectOf(const Path& target, Subject given) const;
     /// The file's tolerance, overridden by what `given` states, and that by the subject's rules.
     TolerancePolicy toleranceOf(const Subject& subject, const TolerancePolicy& given = {}) const;
-    /// One for each rule that is not among `matched`.
+    /// A warning for each rule that is not among `matched`.
     Findings unusedRules(const std::vector<int>& matched) const;
 };
 
 /// "digits.gpu", safe as a file's name, and another one for each model and device.
 std::string fileNameOf(const std::string& model, const std::string& device);
 
-/// By its extension, or else its content.
+/// Whether a path is a matrix file, by its extension or else its content.
 bool isMatrixFile(const Path& path);
-/// With `rulesOnly`, it needs no models. Throws an Error that gives the line, and where it can a suggestion.
+/// Reads a matrix file, which with `rulesOnly` needs no models. Throws an Error that gives the line, and where it can a
+/// suggestion.
 MatrixFile loadMatrixFile(const Path& path, bool rulesOnly = false);
-/// The same for content that is at hand.
+/// Does what loadMatrixFile() does, for content that is at hand.
 MatrixFile readMatrixFile(const Path& path, Bytes bytes, bool rulesOnly);
 
-/// One line of YAML.
+/// A rule as one line of YAML.
 std::string ruleText(const Rule& rule);
 /// Adds a rule to a matrix or rules file, which need not exist, and keeps all else in it as it is. Throws an Error.
 void addRule(const Path& path, const Rule& rule);

@@ -63,7 +63,7 @@ void addRule(const Path& path, const Rule& rule) {
     std::error_code error;
     const FileHandle file = std::filesystem::exists(path, error) ? mapFile(path) : nullptr;
     const Bytes bytes = file ? file->bytes() : asBytes("version: 1\n");
-    const std::size_t before = readMatrixFile(path, bytes, true).rules.size();
+    const std::size_t before = readMatrixFile(path, bytes, /*rulesOnly=*/true).rules.size();
     std::string line = ruleText(rule);
     const std::string old = readText(bytes);
     if (trimmed(old).starts_with('{')) {
@@ -76,7 +76,7 @@ void addRule(const Path& path, const Rule& rule) {
         line = "{" + join(quoted, ", ") + "}";
     }
     std::string text = withRule(old, readYaml(old), line);
-    if (readMatrixFile(path, asBytes(text), true).rules.size() != before + 1)
+    if (readMatrixFile(path, asBytes(text), /*rulesOnly=*/true).rules.size() != before + 1)
         fail("{}: the rule cannot be fitted into this file. Add it by hand: {}", path.string(), line);
     for (std::size_t at = text.find('\n'); contains(asText(bytes), "\r\n") && at != std::string::npos;
          at = text.find('\n', at + 2))

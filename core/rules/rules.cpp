@@ -83,8 +83,13 @@ TolerancePolicy withRules(TolerancePolicy policy, const std::vector<Rule>& rules
             widest.minTop1 ? widest.minTop1 : policy.minTop1};
 }
 
-std::vector<int> rulesWhere(const std::vector<Rule>& rules, const Subject& subject, bool forOps,
+/// Whether a rule is about a model on a device as a whole, or names some of its ops.
+enum class RuleScope { Whole, Ops };
+
+/// The rules of that scope that apply to a subject. With an `action`, only those that have it.
+std::vector<int> rulesWhere(const std::vector<Rule>& rules, const Subject& subject, RuleScope scope,
                             std::optional<Action> action = {}) {
+    const bool forOps = scope == RuleScope::Ops;
     std::vector<int> chosen;
     for (int i = 0; i < std::ssize(rules); ++i) {
         if (rules[i].namesOps() == forOps && rules[i].action == action.value_or(rules[i].action) &&
@@ -149,14 +154,14 @@ public:
           subject_(subject),
           progress_(progress),
           policy_(comparison.options.tolerance),
-          forOps_(rulesWhere(rules, subject, true)) {}
+          forOps_(rulesWhere(rules, subject, RuleScope::Ops)) {}
 
     Ruling run() {
-        ruling_.matched = rulesWhere(rules_, subject_, false);
-        ruling_.applied = rulesWhere(rules_, subject_, false, Action::Tolerance);
+        ruling_.matched = rulesWhere(rules_, subject_, RuleScope::Whole);
+        ruling_.applied = rulesWhere(rules_, subject_, RuleScope::Whole, Action::Tolerance);
         ruling_.verdict = standing_.verdict;
         // An output that may only be rounded still fails as far as a rule that expects that is concerned.
-        if (standing_.missesLimits && !rulesWhere(rules_, subject_, false, Action::ExpectFail).empty())
+        if (standing_.missesLimits && !rulesWhere(rules_, subject_, RuleScope::Whole, Action::ExpectFail).empty())
             ruling_.verdict = CellVerdict::Fail;
         if (ruling_.verdict == CellVerdict::Error) {
             ruling_.matched.insert(ruling_.matched.end(), forOps_.begin(), forOps_.end());
@@ -168,7 +173,7 @@ public:
             if (ruling_.verdict == CellVerdict::Fail) coverSuspects();
             judgeOps();
         }
-        if (const std::vector<int> expected = rulesWhere(rules_, subject_, false, Action::ExpectFail);
+        if (const std::vector<int> expected = rulesWhere(rules_, subject_, RuleScope::Whole, Action::ExpectFail);
             !expected.empty() && (ruling_.verdict == CellVerdict::Fail || ruling_.verdict == CellVerdict::Pass)) {
             ruling_.verdict =
                 ruling_.verdict == CellVerdict::Fail ? CellVerdict::ExpectedFail : CellVerdict::UnexpectedPass;
@@ -184,7 +189,7 @@ public:
     }
 
 private:
-    /// Skips first, then expected failures, then tolerances.
+    /// The rules that match an op: skips first, then expected failures, then tolerances.
     std::vector<int> rulesOf(OpRef op) const {
         const OpFacts facts = factsOf(comparison_, op);
         std::vector<int> chosen;
@@ -196,7 +201,8 @@ private:
 
     /// The subject's own tolerances are among those of which the largest holds.
     TolerancePolicy policyWith(std::vector<int> chosen) const {
-        std::ranges::copy(rulesWhere(rules_, subject_, false, Action::Tolerance), std::back_inserter(chosen));
+        std::ranges::copy(rulesWhere(rules_, subject_, RuleScope::Whole, Action::Tolerance),
+                          std::back_inserter(chosen));
         return withRules(policy_, rules_, chosen);
     }
 
@@ -260,10 +266,9 @@ private:
                 fails = fails || diff.fails();
                 judged = judged || diff.fails() || diff.compared();
             }
-            const CellVerdict verdict = action == Action::Skip        ? CellVerdict::Skip
-                                        : action == Action::Tolerance ? (fails ? CellVerdict::Fail : CellVerdict::Pass)
-                                        : fails                       ? CellVerdict::ExpectedFail
-                                                                      : CellVerdict::UnexpectedPass;
+            CellVerdict verdict = CellVerdict::Skip;
+            if (action == Action::Tolerance) verdict = fails ? CellVerdict::Fail : CellVerdict::Pass;
+            if (action == Action::ExpectFail) verdict = fails ? CellVerdict::ExpectedFail : CellVerdict::UnexpectedPass;
             ruling_.ops.push_back(
                 {seen.op, own[0], judged || action == Action::Skip ? std::optional(verdict) : std::nullopt});
             if (action == Action::ExpectFail) borneOut[own[0]] |= fails;
@@ -317,19 +322,19 @@ bool isAccepted(CellVerdict verdict) {
 }
 
 std::optional<Ruling> skipOf(const std::vector<Rule>& rules, const Subject& subject) {
-    Ruling ruling{CellVerdict::Skip, rulesWhere(rules, subject, false, Action::Skip),
-                  rulesWhere(rules, subject, false)};
+    Ruling ruling{CellVerdict::Skip, rulesWhere(rules, subject, RuleScope::Whole, Action::Skip),
+                  rulesWhere(rules, subject, RuleScope::Whole)};
     // What a rule for ops would match is not known, so it is not said to match nothing.
-    std::ranges::copy(rulesWhere(rules, subject, true), std::back_inserter(ruling.matched));
+    std::ranges::copy(rulesWhere(rules, subject, RuleScope::Ops), std::back_inserter(ruling.matched));
     return ruling.applied.empty() ? std::nullopt : std::optional(ruling);
 }
 
 TolerancePolicy toleranceFor(const std::vector<Rule>& rules, const Subject& subject, TolerancePolicy policy) {
-    return withRules(policy, rules, rulesWhere(rules, subject, false, Action::Tolerance));
+    return withRules(policy, rules, rulesWhere(rules, subject, RuleScope::Whole, Action::Tolerance));
 }
 
 bool namesAnOp(const Comparison& comparison, const std::vector<Rule>& rules, const Subject& subject) {
-    return !rulesThatMatch(comparison, rules, rulesWhere(rules, subject, true)).empty();
+    return !rulesThatMatch(comparison, rules, rulesWhere(rules, subject, RuleScope::Ops)).empty();
 }
 
 Ruling applyRules(const Comparison& comparison, const Standing& standing, const std::vector<Rule>& rules,

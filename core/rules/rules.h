@@ -57,8 +57,8 @@ struct Ruling {
     };
 
     CellVerdict verdict = CellVerdict::Error;
-    std::vector<int> applied;  ///< those that shaped the verdict
-    std::vector<int> matched;  ///< those too that only matched
+    std::vector<int> applied;  ///< the rules that shaped the verdict
+    std::vector<int> matched;  ///< all the rules that matched, whether or not they shaped it
     std::vector<OpVerdict> ops;
     std::string note;  ///< why rules that match ops leave the failure standing, or what else to know of them
 };
@@ -73,13 +73,13 @@ bool namesAnOp(const Comparison& comparison, const std::vector<Rule>& rules, con
 /// What the rules are applied to.
 struct Standing {
     CellVerdict verdict = CellVerdict::Error;  ///< Pass, Fail or Error
-    bool missesLimits = false;                 ///< an output does, even if that leaves no verdict
+    bool missesLimits = false;                 ///< an output misses its limits, even if that leaves no verdict
     std::span<const Suspect> suspects;
     /// Whether it would pass under other limits.
     std::function<bool(const TolerancePolicy&)> passesUnder;
 };
 
-/// For a comparison that was made under toleranceFor(). docs/ci.md gives the method.
+/// Applies the rules to a comparison that was made under toleranceFor(). docs/ci.md gives the method.
 Ruling applyRules(const Comparison& comparison, const Standing& standing, const std::vector<Rule>& rules,
                   const Subject& subject, const Progress& progress);
 

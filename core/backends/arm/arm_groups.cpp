@@ -22,12 +22,13 @@ std::string stemOfVelaFile(const Path& path) {
 
 /// Every run of Vela writes a summary, but its tables only on request, so an earlier run's may still lie there.
 bool addsUp(const Artifacts& artifacts, const VelaRun& run, const std::vector<VelaLayer>& layers) {
+    constexpr double relativeSlack = 0.001;
     std::optional<double> total;
     for (const VelaLayer& layer : layers) addTo(total, layer.cycles);
     // The old compiler, which makes no TOSA graph's files, is not known to keep to its total.
     return !total || run.tosa < 0 || run.summaries.empty() || std::ranges::any_of(run.summaries, [&](int summary) {
         const std::optional<double> cycles = artifacts.items[summary].as<VelaSummary>()->cycles;
-        return !cycles || std::abs(*cycles - *total) <= 0.001 * *cycles + static_cast<double>(layers.size());
+        return !cycles || std::abs(*cycles - *total) <= relativeSlack * *cycles + static_cast<double>(layers.size());
     });
 }
 

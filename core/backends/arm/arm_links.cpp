@@ -42,10 +42,10 @@ public:
                      fmt::format("{}: in {}, {}.", blob->path.string(), blob->part, blob->problem)});
             const int index = static_cast<int>(artifacts_.items.size());
             artifacts_.items.push_back(std::move(*blob));
-            link(index, true, "the program's own");
+            link(index, Strength::Exact, "the program's own");
             const EthosStream* stream = artifacts_.items[index].as<EthosStream>();
             if (!stream) {
-                linkCopies(call.delegate->blob, true, "the same bytes as the blob");
+                linkCopies(call.delegate->blob, Strength::Exact, "the same bytes as the blob");
                 withoutVela.push_back(call);
             } else if (!linkVelaRun(*stream)) {
                 unplaced.emplace_back(call, index);
@@ -66,28 +66,32 @@ public:
     }
 
 private:
-    void link(int artifact, bool exact, const std::string& basis) {
+    enum class Strength { Exact, Inferred };
+
+    void link(int artifact, Strength strength, const std::string& basis) {
+        const bool exact = strength == Strength::Exact;
         const auto repeats = [&](const ArtifactLink* other) { return other->artifact == artifact; };
         if (artifact >= 0 && std::ranges::none_of(artifacts_.linksOf(call_.method, call_.instruction), repeats))
             artifacts_.links.push_back({artifact, call_.method, call_.instruction, exact, basis});
     }
 
     /// Links every file with these bytes, and what goes with each.
-    void linkCopies(Bytes bytes, bool exact, const std::string& basis) {
+    void linkCopies(Bytes bytes, Strength strength, const std::string& basis) {
         for (int i = 0; i < files_; ++i) {
             const Artifact& item = artifacts_.items[i];
             if (asText(item.file->bytes()) != asText(bytes)) continue;
-            link(i, exact, basis);
+            link(i, strength, basis);
             if (item.as<TosaGraph>())
-                link(debugRecordsOf(artifacts_, i), exact, "its records name that graph's operators");
+                link(debugRecordsOf(artifacts_, i), strength, "its records name that graph's operators");
             // "output_tag3.tosa.vgf" was made from "output_tag3.tosa" or "output_tag3_<spec>.tosa".
             const std::string tag = item.path.stem().stem().string();
             for (int other = 0; item.kind == "vgf" && other < files_; ++other) {
                 const Path& path = artifacts_.items[other].path;
                 if (artifacts_.items[other].as<TosaGraph>() && path.parent_path() == item.path.parent_path() &&
                     (path.stem() == tag || path.stem().string().starts_with(tag + "_"))) {
-                    link(other, false, "the same tag in its name as the VGF file");
-                    link(debugRecordsOf(artifacts_, other), false, "its records name that graph's operators");
+                    link(other, Strength::Inferred, "the same tag in its name as the VGF file");
+                    link(debugRecordsOf(artifacts_, other), Strength::Inferred,
+                         "its records name that graph's operators");
                 }
             }
         }
@@ -104,24 +108,30 @@ private:
             found = true;
             const char* basis = "written by the run of Vela that made those commands";
             if (run.tosa >= 0) {
-                linkCopies(artifacts_.items[run.tosa].file->bytes(), true,
+                linkCopies(artifacts_.items[run.tosa].file->bytes(), Strength::Exact,
                            "the graph that Vela made those commands from");
                 placed_.push_back(asText(artifacts_.items[run.tosa].file->bytes()));
             }
-            link(run.layers, true, basis);
-            link(run.database, true, basis);
+            link(run.layers, Strength::Exact, basis);
+            link(run.database, Strength::Exact, basis);
             // A summary is named after its system, so one of an earlier run may still lie there.
-            for (const int summary : run.summaries)
-                link(summary, run.summaries.size() == 1,
-                     run.summaries.size() == 1 ? basis : "one of several summaries in that folder");
-            link(run.commands, true, "the same command stream as the blob");
-            link(pmuTraceOf(artifacts_, runs_), false, "the only trace, beside the only partition's files");
+            for (const int summary : run.summaries) {
+                if (run.summaries.size() == 1) {
+                    link(summary, Strength::Exact, basis);
+                } else {
+                    link(summary, Strength::Inferred, "one of several summaries in that folder");
+                }
+            }
+            link(run.commands, Strength::Exact, "the same command stream as the blob");
+            link(pmuTraceOf(artifacts_, runs_), Strength::Inferred,
+                 "the only trace, beside the only partition's files");
             winner_ = call_.instruction;
         }
         return found;
     }
 
-    /// For TOSA and VGF partitions, which share debug.json, and in 2024 shared the graph's file.
+    /// Warns of files that a later TOSA or VGF partition overwrote. Those share debug.json, and in exports of 2024 the
+    /// graph's file too.
     void warnOfOverwritten(const std::vector<DelegateCall>& calls) {
         for (const auto& [kind, name] : {std::pair("tosa-debug", "debug.json"), std::pair("tosa", "TOSA file")}) {
             const auto has = [&, wanted = kind](const DelegateCall& call) {
@@ -142,7 +152,8 @@ private:
         }
     }
 
-    /// Of the graphs that are no other partition's, the only one with this stream's inputs and outputs.
+    /// Links the only graph that has this stream's inputs and outputs and is no other partition's, and warns of the
+    /// files that are missing.
     void inferGraph(const EthosStream& stream, const std::vector<std::pair<DelegateCall, int>>& unplaced) {
         std::vector<std::string_view> fitting;
         bool shared = false;
@@ -159,7 +170,8 @@ private:
                      }) > 1;
         }
         if (fitting.size() == 1 && !shared)
-            linkCopies(asBytes(fitting[0]), false, "the only graph with the sizes of the blob's inputs and outputs");
+            linkCopies(asBytes(fitting[0]), Strength::Inferred,
+                       "the only graph with the sizes of the blob's inputs and outputs");
         const bool anyGraph = std::ranges::any_of(std::span(artifacts_.items).first(files_),
                                                   [](const Artifact& item) { return item.kind == "tosa"; });
         if (winner_) {

@@ -22,7 +22,8 @@ struct JoinedLayers {
     std::vector<std::optional<double>> simulated;
 };
 
-/// In the first inference. A command has ended once the NPU reads the one after it, or reads past the last.
+/// Each layer's time in the trace's first inference. A command has ended once the NPU reads the one after it, or reads
+/// past the last.
 std::map<std::int64_t, double> simulatedTimes(const VelaDatabase& database, const PmuTrace& trace) {
     std::map<std::int64_t, double> times;
     auto position = trace.positions.begin();
@@ -35,7 +36,8 @@ std::map<std::int64_t, double> simulatedTimes(const VelaDatabase& database, cons
         if (position == trace.positions.end()) {
             times.erase(database.queue[i].layer);
         } else {
-            times[database.queue[i].layer] += position->time - std::exchange(start, position->time);
+            times[database.queue[i].layer] += position->time - start;
+            start = position->time;
         }
     }
     return times;
@@ -137,11 +139,15 @@ void describeTosa(Artifact& artifact, const JoinedGraph& joined) {
         }
         Table tensors{{"tensor", "type", "role"}};
         for (const auto& [name, tensor] : block.tensors) {
-            tensors.rows.push_back({name, tensor.describe(),
-                                    std::ranges::count(block.inputs, name) > 0    ? "input"
-                                    : std::ranges::count(block.outputs, name) > 0 ? "output"
-                                    : tensor.isConstant                           ? "constant"
-                                                                                  : ""});
+            const char* role = "";
+            if (std::ranges::count(block.inputs, name) > 0) {
+                role = "input";
+            } else if (std::ranges::count(block.outputs, name) > 0) {
+                role = "output";
+            } else if (tensor.isConstant) {
+                role = "constant";
+            }
+            tensors.rows.push_back({name, tensor.describe(), role});
         }
         const std::string of = graph.blocks.size() > 1 ? " of " + block.name : "";
         std::vector<std::string> notes = {"Constants are listed with the tensors."};
@@ -305,7 +311,7 @@ void addVelaWork(const Capture& capture, const DelegateCall& call, const VelaRun
         if (!item.movesData && !opNameIn(*record).empty()) item.kind = opNameIn(*record);
         if (const std::string function = tabledFunction(block.operators[layer.tosaOperator]); !function.empty())
             item.kind = function;
-        item.op = item.movesData ? origins.ofRecord(*record, true) : ops[layer.tosaOperator];
+        item.op = item.movesData ? origins.ofRecord(*record, /*movesData=*/true) : ops[layer.tosaOperator];
     }
     std::vector<RowLink> rows;
     for (const WorkItem& item : items) {
@@ -330,7 +336,8 @@ void linkTosaRows(const Capture& capture, const DelegateCall& call, Artifacts& a
         std::vector<RowLink> rows;
         std::string basis = "its records have this op's module and line";
         if (records) {
-            for (const TosaDebugRecord& record : *records) rows.push_back({origins->ofRecord(record, false)});
+            for (const TosaDebugRecord& record : *records)
+                rows.push_back({origins->ofRecord(record, /*movesData=*/false)});
         } else {
             const JoinedGraph joined =
                 item.part.empty() ? joinGraph(artifacts, link->artifact, nullptr) : joinBlob(item);

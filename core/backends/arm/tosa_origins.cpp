@@ -108,7 +108,7 @@ std::vector<InnerId> TosaOrigins::ofOperators(const TosaBlock& block,
     for (int i = 0; i < std::ssize(records); ++i) {
         const TosaOperator& tosa = block.operators[i];
         const TosaDebugRecord* record = records[i];
-        if (record) ops[i] = ofRecord(*record, false);
+        if (record) ops[i] = ofRecord(*record, /*movesData=*/false);
         if (ops[i] || tosa.name == "RESCALE" || tosa.name.starts_with("CONST")) continue;
         if (!record || !record->source.userFrame()) {
             unplaced.push_back(i);

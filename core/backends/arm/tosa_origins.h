@@ -20,7 +20,7 @@ public:
 
     /// The only op of that kind, module and line. Arm's passes rename ops, and add transposes to them.
     InnerId ofRecord(const TosaDebugRecord& record, bool movesData) const;
-    /// One for each operator, as `records` has. None where the files leave it open.
+    /// The op of each operator, or none where the files leave it open. `records` has one entry for each operator.
     std::vector<InnerId> ofOperators(const TosaBlock& block, const std::vector<const TosaDebugRecord*>& records) const;
 
 private:

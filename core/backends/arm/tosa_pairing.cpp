@@ -57,7 +57,7 @@ public:
 private:
     std::string program() const { return capture_.files.program.string(); }
 
-    /// With the blocks that lie in the program's named data.
+    /// Reads a delegate's stream, with the blocks that lie in the program's named data.
     EthosStream streamOf(const Delegate& delegate, int instruction) const {
         if (!looksLikeEthosStream(delegate.blob))
             fail("{}: the blob of #{} is no stream of Vela's.", program(), instruction);

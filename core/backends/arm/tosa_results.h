@@ -11,8 +11,8 @@ namespace etscope {
 /// What one call of a TOSA graph read and computed, by the graph's names.
 using TosaTensors = std::map<std::string, Tensor>;
 
-/// The distinct results of that call. Tensors are one result if one only rearranges the other, or if the same operator
-/// made the same elements out of the same results.
+/// The distinct results of one call of a TOSA graph. Tensors are one result if one only rearranges the other, or if the
+/// same operator made the same elements out of the same results.
 class TosaResults {
 public:
     /// A result, and how many results in 16 bits or fewer lie on the way to it, itself included.
@@ -23,9 +23,9 @@ public:
 
     TosaResults(const TosaBlock& block, const TosaTensors& tensors);
 
-    /// -1 for a constant.
+    /// The result that a tensor is, or -1 for a constant.
     int resultOf(const std::string& name) const;
-    /// In the order of their operators.
+    /// The tensors that are this result, in the order of their operators.
     const std::vector<std::string>& namesOf(int result) const { return results_[result].names; }
     /// The results that are computed from every one of `sources`, and are no further from the nearest of them.
     std::vector<Descendant> descendants(const std::vector<int>& sources, int furthest) const;

@@ -37,7 +37,7 @@ struct Theory {
     double error = 0;  ///< of the later values
 };
 
-/// Nothing as soon as an element is more than `limit` off.
+/// The mean distance of a tensor from what is expected, or nothing as soon as an element is more than `limit` off.
 std::optional<double> meanDistance(const std::vector<double>& expected, const Tensor& tensor, double limit) {
     constexpr std::size_t blockSize = 1024;
     std::vector<double> block;
@@ -91,6 +91,9 @@ public:
     }
 
 private:
+    /// Where a value's tensor is looked for: among the rearrangements of its one source, or among later results.
+    enum class Among { Rearrangements, Descendants };
+
     /// An Ethos-U holds only integers, so the floats between two quantisers have no tensor.
     bool isSite(ValueId id) const {
         const Value& value = graph_.values[id];
@@ -143,10 +146,11 @@ private:
     }
 
     /// The tensors that the value can be, the nearest first, and with no regard to what they hold.
-    std::vector<Reading> candidatesFor(ValueId value, const Approach& approach, bool rearranged) const {
+    std::vector<Reading> candidatesFor(ValueId value, const Approach& approach, Among among) const {
         // One op may become a few, as a grouped convolution becomes slices, convolutions and a concatenation.
         constexpr int mostPartsOfOp = 4;
         if (outputs_.contains(value)) return {outputs_.at(value)};
+        const bool rearranged = among == Among::Rearrangements;
         const Tensor& described = graph_.values[value].tensor;
         const std::vector<TosaResults::Descendant> near =
             rearranged ? std::vector<TosaResults::Descendant>{{approach.sources[0]}}
@@ -168,11 +172,11 @@ private:
     }
 
     /// The candidates that are nowhere more than `limit` from what the ops give, with their errors.
-    std::vector<Reading> measured(ValueId value, const Approach& approach, bool rearranged, double limit) const {
+    std::vector<Reading> measured(ValueId value, const Approach& approach, Among among, double limit) const {
         // After so many untied values, the search would only simulate the same ops over and over.
         constexpr int mostSkipped = 32;
         if (approach.sources.empty() || approach.skipped > mostSkipped) return {};
-        std::vector<Reading> candidates = candidatesFor(value, approach, rearranged);
+        std::vector<Reading> candidates = candidatesFor(value, approach, among);
         if (candidates.empty()) return {};
         std::vector<double> expected;
         try {
@@ -197,11 +201,12 @@ private:
     std::optional<Reading> agreeing(ValueId value, const Readings& readings) const {
         const Approach approach = approachTo(value, readings);
         if (approach.onlyRearranges) {
-            const std::vector<Reading> same = measured(value, approach, true, 0);
+            const std::vector<Reading> same = measured(value, approach, Among::Rearrangements, 0);
             if (!same.empty()) return same[0];
         }
         std::optional<Reading> best;
-        for (Reading& each : measured(value, approach, false, approach.onlyRearranges ? 0 : roundingOf(value))) {
+        for (Reading& each :
+             measured(value, approach, Among::Descendants, approach.onlyRearranges ? 0 : roundingOf(value))) {
             // A later op may change the integers very little, as a product with a number does.
             const double margin = best && each.distance > best->distance ? 2 : 1;
             if (!best || margin * each.error < best->error) best = std::move(each);
@@ -209,14 +214,14 @@ private:
         return best;
     }
 
-    /// One for each distinct tensor that the value can be, and one for none.
+    /// A theory for each distinct tensor that the value can be, and one that it is none of them.
     std::vector<Theory> theoriesOf(ValueId value) const {
         // An order of the axes with this many times the error of another is not the right one.
         constexpr double clearlyWorse = 4;
         constexpr std::size_t mostTheories = 32;
         const Approach approach = approachTo(value, readings_);
         if (approach.onlyRearranges) return {};
-        const std::vector<Reading> candidates = measured(value, approach, false, INFINITY);
+        const std::vector<Reading> candidates = measured(value, approach, Among::Descendants, INFINITY);
         std::vector<Theory> theories = {{std::nullopt, readings_}};
         for (const Reading& candidate : candidates) {
             const auto isFarBetter = [&](const Reading& other) {

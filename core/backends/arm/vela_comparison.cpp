@@ -27,6 +27,9 @@ std::string summarySentence(const VelaSummary& summary) {
 }
 
 Section compareVelaSummaries(const VelaSummary& reference, const VelaSummary& target) {
+    // A log gives memory to two decimals.
+    constexpr double memoryRounding = 0.005;
+    constexpr double leastChange = 0.0005;  // as a share of the figure
     Section section{"Vela's summaries",
                     {{"figure", ">reference", ">target", ">change"}},
                     std::string(velaEstimates) + " Memory is in KiB."};
@@ -36,10 +39,9 @@ Section compareVelaSummaries(const VelaSummary& reference, const VelaSummary& ta
         const TableCell before = figureCell(twin->second);
         const TableCell after = figureCell(written);
         if (before.figure == 0 && after.figure == 0) continue;
-        // A log gives memory to two decimals.
         const bool changed = before.figure > 0 && after.figure &&
                              std::abs(*after.figure - *before.figure) >
-                                 (name.ends_with("memory_used") ? 0.005 : 0.0005 * *before.figure);
+                                 (name.ends_with("memory_used") ? memoryRounding : leastChange * *before.figure);
         const double change = changed ? *after.figure / *before.figure - 1 : 0;
         section.table.rows.push_back(
             {name, before, after,

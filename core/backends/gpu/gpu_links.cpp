@@ -124,8 +124,10 @@ std::vector<std::vector<int>> burstsOf(const GpuTrace& trace, const std::vector<
     std::vector<bool> starts(launches.size());
     for (std::size_t i = 0; i + 1 < count; ++i) starts[gaps[i].second] = true;
     std::vector<std::vector<int>> bursts(1);
-    for (std::size_t i = 0; i < launches.size(); ++i)
-        (starts[i] ? bursts.emplace_back() : bursts.back()).push_back(launches[i]);
+    for (std::size_t i = 0; i < launches.size(); ++i) {
+        if (starts[i]) bursts.emplace_back();
+        bursts.back().push_back(launches[i]);
+    }
     return bursts;
 }
 
@@ -277,8 +279,8 @@ void describeGpuTrace(Artifact& artifact) {
 }
 
 void linkGpuTraces(const Capture& capture, Artifacts& artifacts) {
-    for (int item = 0;
-         capture.kind != Capture::Kind::Trace && !capture.runs.empty() && item < std::ssize(artifacts.items); ++item) {
+    if (capture.kind == Capture::Kind::Trace || capture.runs.empty()) return;
+    for (int item = 0; item < std::ssize(artifacts.items); ++item) {
         const GpuTrace* trace = artifacts.items[item].as<GpuTrace>();
         if (trace && trace->tool == "kineto") {
             if (linkByOps(capture, artifacts, item)) continue;

@@ -25,9 +25,11 @@ ShaderIndex::ShaderIndex(const Path& checkout) {
 }
 
 Path ShaderIndex::templateOf(std::string_view shader) const {
-    for (; !shader.empty();
-         shader = shader.substr(0, shader.rfind('_') == std::string_view::npos ? 0 : shader.rfind('_'))) {
+    while (!shader.empty()) {
         if (const auto found = stems_.find(shader); found != stems_.end()) return found->second;
+        const std::size_t suffix = shader.rfind('_');
+        if (suffix == std::string_view::npos) break;
+        shader = shader.substr(0, suffix);
     }
     return {};
 }

@@ -13,7 +13,8 @@ public:
     explicit ShaderIndex(const Path& checkout);
 
     bool empty() const { return stems_.empty(); }
-    /// Empty if none fits. A shader's name is that of a variant with suffixes, so the longest variant's name wins.
+    /// The path of a shader's template, or an empty one if none fits. A shader's name is that of a variant with
+    /// suffixes, so the longest variant's name wins.
     Path templateOf(std::string_view shader) const;
 
 private:

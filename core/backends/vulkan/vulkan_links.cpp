@@ -21,13 +21,16 @@ struct DispatchGroup {
 /// The backend squeezes the inputs of some ops, and adds views to do so. So any shape of as many elements fits, but an
 /// op that only moves data must have both of the record's shapes.
 int dispatchLikeness(const DispatchGroup& group, const LinkableOp& op) {
-    if (group.op) return group.op == op.id ? 100 : 0;
+    constexpr int knownOpScore = 100;
+    constexpr int productScore = 8;
+    constexpr int sameKindScore = 3;
+    if (group.op) return group.op == op.id ? knownOpScore : 0;
     const int size = op.fits(group.first->outputShape);
     if (size == 0) return 0;
-    if (group.isProduct) return op.does == WorkClass::Product ? 8 + size : 0;
+    if (group.isProduct) return op.does == WorkClass::Product ? productScore + size : 0;
     if (group.name != baseName(op.node->op) && (group.rule->family.empty() || group.rule->family != op.rule->family))
         return 0;
-    if (op.does != WorkClass::Movement) return 3 + size;
+    if (op.does != WorkClass::Movement) return sameKindScore + size;
     const auto agree = [](const std::optional<Shape>& a, const std::optional<Shape>& b) {
         return !a || !b || *a == *b;
     };
@@ -76,7 +79,8 @@ void linkVulkan(const DelegateCall& call, const LinkablePartition& partition, st
     std::vector<VulkanDispatch> dispatches;
     for (LoggedWork& event : events) {
         const VulkanDispatch& dispatch = dispatches.emplace_back(*readVulkanDispatch(event.name, event.metadata));
-        event.item.name = event.item.kind = dispatch.shader;
+        event.item.name = dispatch.shader;
+        event.item.kind = dispatch.shader;
         event.item.unit = TimeUnit::Nanoseconds;
         event.item.exact = dispatch.node.has_value();
         event.item.movesData = dispatch.isCopy();

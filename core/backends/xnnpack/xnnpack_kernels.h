@@ -21,7 +21,7 @@ struct KernelChoice {
     bool differs() const;
 };
 
-/// By kind. Empty unless both have XNNPACK's events.
+/// The kernels that two captures ran, by kind of operator. It is empty unless both have XNNPACK's events.
 std::vector<KernelChoice> kernelChoices(const Capture& reference, const Capture& target);
 
 }  // namespace etscope

@@ -7,6 +7,10 @@
 namespace etscope {
 namespace {
 
+// What a pair of an event and an op scores in pairBeyondDoubt().
+constexpr int xnnpackProductScore = 12;
+constexpr int xnnpackOtherScore = 3;
+
 WorkClass classOfOperator(std::string_view kind) {
     if (isOneOf(kind, "convolution deconvolution fullyconnected dynamicfullyconnected batchmatrixmultiply"))
         return WorkClass::Product;
@@ -26,7 +30,8 @@ void linkThroughGraph(const CompiledPartition& compiled, std::span<LoggedWork> e
     for (const BackendNode& node : compiled.backendNodes) {
         const std::string_view kind = node.events.substr(0, node.events.find(' '));
         const bool isProduct = classOfOperator(kind) == WorkClass::Product;
-        candidates.push_back({kind, node.events.substr(kind.size()), compiled.idOf(node.op), isProduct ? 12 : 3});
+        candidates.push_back({kind, node.events.substr(kind.size()), compiled.idOf(node.op),
+                              isProduct ? xnnpackProductScore : xnnpackOtherScore});
         // An operator that cannot clamp its own result is followed by one that does.
         if (node.clamp >= 0 && !isProduct) candidates.push_back({"clamp", "", compiled.idOf(node.clamp), 2});
     }
@@ -51,8 +56,10 @@ void linkByOrder(const LinkablePartition& partition, std::span<LoggedWork> event
         pairBeyondDoubt(events.size(), partition.ops.size(), [&](std::size_t i, std::size_t j) {
             const LinkableOp& op = partition.ops[j];
             if (classes[i] != op.does || events[i].item.movesData) return 0;
-            if (op.does == WorkClass::Product) return op.resembles(kinds[i]) ? 12 : 11;
-            return op.does == WorkClass::Activation ? 1 : op.resembles(kinds[i]) ? 3 : 0;
+            if (op.does == WorkClass::Product)
+                return op.resembles(kinds[i]) ? xnnpackProductScore : xnnpackProductScore - 1;
+            if (op.does == WorkClass::Activation) return 1;
+            return op.resembles(kinds[i]) ? xnnpackOtherScore : 0;
         });
     for (std::size_t i = 0; i < events.size(); ++i) {
         if (partners[i] >= 0) events[i].item.op = partition.ops[partners[i]].id;
@@ -65,7 +72,8 @@ void linkXnnpack(const LinkablePartition& partition, std::span<LoggedWork> event
     std::vector<std::string> kinds;
     for (LoggedWork& event : events) {
         event.item.kind = trimmed(event.name.substr(0, event.name.find_first_of("(#")));
-        const WorkClass does = classOfOperator(kinds.emplace_back(lettersOf(event.item.kind)));
+        kinds.push_back(lettersOf(event.item.kind));
+        const WorkClass does = classOfOperator(kinds.back());
         event.item.movesData = does == WorkClass::Movement || does == WorkClass::Conversion;
     }
     if (partition.compiled) return linkThroughGraph(*partition.compiled, events, kinds);
