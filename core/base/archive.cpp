@@ -79,8 +79,9 @@ ArchiveFiles unpackTar(Bytes bytes) {
     return files;
 }
 
-/// Null if it is no archive. Two are kept, one for each side of a comparison.
+/// The files of an archive, which is unpacked unless it was lately. Returns null if the file is no archive.
 std::shared_ptr<const ArchiveFiles> unpackedOnce(const Path& path) {
+    constexpr std::size_t keptArchives = 2;  // one for each side of a comparison
     static std::mutex mutex;
     static std::deque<std::pair<std::uint64_t, std::shared_ptr<const ArchiveFiles>>> latest;
     const std::uint64_t stamp = changeStamp(path);
@@ -95,7 +96,7 @@ std::shared_ptr<const ArchiveFiles> unpackedOnce(const Path& path) {
             if (looksLikeGzip(file.bytes())) GzipReader(file.bytes()).skipRest();
             return nullptr;
         }
-        if (latest.size() == 2) latest.pop_front();
+        if (latest.size() == keptArchives) latest.pop_front();
         return latest.emplace_back(stamp, std::make_shared<const ArchiveFiles>(unpackArchive(file.bytes()))).second;
     } catch (const Error& error) {
         fail("{}: {}.", path.string(), error.what());

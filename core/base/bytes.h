@@ -49,6 +49,10 @@ inline bool hasMagic(Bytes bytes, std::size_t offset, std::string_view magic) {
     return found && asText(*found) == magic;
 }
 
+inline bool holdsOnlyZeros(Bytes bytes) {
+    return asText(bytes).find_first_not_of('\0') == std::string_view::npos;
+}
+
 constexpr std::uint64_t roundedUp(std::uint64_t size, std::uint64_t step) {
     return (size + step - 1) / step * step;
 }

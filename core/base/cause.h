@@ -51,7 +51,7 @@
     ROW(Decomposed, "decomposition", "Was rewritten at export into ops that give another result") \
     ROW(Failed, "failed", "Stopped the run")
 
-// Every kind of cure, in the same form.
+// Every kind of cure: its name in the code, its stable name for scripts, and what to do.
 #define ETSCOPE_CURES(ROW) \
     ROW(None, "none", "No cure is known") \
     ROW(MakeInputContiguous, "make-input-contiguous", "Give the op contiguous tensors") \
@@ -91,7 +91,7 @@ struct Cure {
     double value = NAN;                        ///< for ShrinkMask
     int bits = 0;                              ///< for SetBits, and for WidenDtype if it is known how many will do
     double gain = NAN;                         ///< of the outputs' SNR in dB, where the cure was simulated
-    double gainWithOthers = NAN;               ///< the same when `others` more quantisers are cured too
+    double gainWithOthers = NAN;               ///< the gain when `others` more quantisers are cured too
     int others = 0;
 
     explicit operator bool() const { return action != Action::None; }
@@ -111,7 +111,7 @@ constexpr bool isMistake(CauseKind kind) {
     return kind == CauseKind::Variant || kind == CauseKind::CoarseTable;
 }
 
-/// Stable: scripts test it.
+/// The name of a cause, which is stable, since scripts test it.
 std::string_view nameOf(CauseKind kind);
 std::string_view nameOf(Cure::Action action);
 /// What an op with this cause does, as a sentence without its subject and full stop.

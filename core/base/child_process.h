@@ -31,8 +31,8 @@ struct ProcessCall {
     double silentSeconds = INFINITY;  ///< for which it may go without reading its input or writing to `output`
 };
 
-/// When the time is up, or the job is cancelled, or a callback throws, or this process is interrupted, the program is
-/// killed with all that it started. Throws an Error if it cannot be started.
+/// Runs a program and waits for it. When the time is up, or the job is cancelled, or a callback throws, or this process
+/// is interrupted, the program is killed with all that it started. Throws an Error if it cannot be started.
 ProcessResult runProcess(const ProcessCall& call, const Progress& progress = Progress::ignored());
 /// "exited with 3", "was killed by signal 9" or "was stopped after 60 s".
 std::string describeEnd(const ProcessResult& result, double seconds);
@@ -40,7 +40,7 @@ std::string describeEnd(const ProcessResult& result, double seconds);
 std::string describeSignal(int signal);
 /// The last line of a log that has any text, made safe to print. Empty if there is none.
 std::string lastLineOf(const Path& log);
-/// Empty if PATH has no program of that name.
+/// Searches PATH for a program. The result is empty if there is none of that name.
 Path findProgram(const std::string& name);
 
 }  // namespace etscope

@@ -49,13 +49,13 @@ FileHandle mapFile(const Path& path);
 std::vector<Path> filesIn(const Path& folder);
 std::vector<Path> foldersIn(const Path& folder);
 bool isFolder(const Path& path);
-/// Null if it cannot be read: someone else's file in a shared folder is no reason to stop.
+/// Maps a file, or returns null if it cannot be read: someone else's file in a shared folder is no reason to stop.
 FileHandle mapIfReadable(const Path& path);
 
 /// A CRC and the length, which tell one content from another: "0a1b2c3d-1024".
 std::string checksumOf(Bytes bytes);
 
-/// Changes whenever the file is written or replaced; 0 if there is none.
+/// A number that changes whenever the file is written or replaced. It is 0 if there is no such file.
 std::uint64_t changeStamp(const Path& path);
 
 /// Writes beside `path` and renames, so a failure never destroys an existing file. Throws an Error, also for

@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view listHeading = "etscope-files 1";
 constexpr const char* listPrefix = ".etscope-";
 
-/// Empty unless it is a plain file.
+/// The checksum of a plain file. It is empty for anything else.
 std::string fingerprintOf(const Path& path) {
     std::error_code error;
     const FileHandle file = fs::is_regular_file(fs::symlink_status(path, error)) ? mapIfReadable(path) : nullptr;

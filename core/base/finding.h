@@ -31,9 +31,9 @@ using Findings = std::vector<Finding>;
 bool hasFinding(const Findings& findings, FindingCode code);
 
 std::string_view nameOf(Severity severity);
-/// Stable: scripts test it.
+/// The name of a code, which is stable, since scripts test it.
 std::string_view nameOf(FindingCode code);
-/// A sentence without its full stop.
+/// What a code means, as a sentence without its full stop.
 std::string_view describe(FindingCode code);
 
 /// Whether it says that a device was given something else than the files hold.

@@ -30,7 +30,7 @@ constexpr std::int64_t tokens = 1 << 22;
 constexpr std::size_t tokenBytes = 1024;
 /// Exported graphs nest about ten levels for each branch within a branch.
 constexpr int jsonNesting = 256;
-/// Of YAML and of pickles.
+/// How deeply YAML and pickles may nest.
 constexpr std::size_t nesting = 32;
 /// The lines that may stand above a CSV file's header. A progress bar that redraws itself makes a hundred.
 constexpr int csvLinesAbove = 300;

@@ -20,7 +20,7 @@ std::atomic<bool> guardsInputs = false;
 std::mutex inputsMutex;
 std::set<std::uint64_t> inputStamps;
 
-/// Empty for any other file.
+/// Which of ExecuTorch's files this is, in words for a message. It is empty for any other file.
 std::string_view executorchKindOf(const MappedFile& file) {
     const Bytes bytes = file.bytes();
     if (hasMagic(bytes, 4, "ED00") || hasMagic(bytes, 8, "ED00")) return "an ETDump";

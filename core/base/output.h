@@ -16,7 +16,8 @@ void refuseToOverwriteInputs();
 void noteInput(const Path& path);
 /// Throws the Error with which writeFile() would refuse, for a command that should not do its work in vain.
 void requireWritable(const Path& path);
-/// The same for a file that etscope wrote itself, and so may replace whatever it holds.
+/// Throws an Error if the file is an input. It is for a file that etscope wrote itself, and so may replace whatever it
+/// holds.
 void requireNoInput(const Path& path);
 
 /// Files that belong together, such as a report's. They replace the set that was last written into their folder: all of

@@ -9,7 +9,7 @@ namespace etscope {
 /// Loops may nest. The first exception ends the loop and is rethrown.
 void parallelFor(std::size_t count, const std::function<void(std::size_t)>& body);
 
-/// The same for a long run of small elements: `body(first, count)` gets a share of them at a time.
+/// Works through a long run of small elements in parallel: `body(first, count)` gets a share of them at a time.
 void forEachShare(std::size_t elements, const std::function<void(std::size_t, std::size_t)>& body);
 
 /// How many threads all loops may use together.

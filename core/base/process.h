@@ -6,7 +6,7 @@ namespace etscope {
 
 /// The running program, with links resolved.
 Path ownProgram();
-/// As `uname -m` says it.
+/// This machine's architecture, as `uname -m` gives it.
 std::string ownArchitecture();
 /// Hands this process over to another program. Returns only by throwing an Error.
 [[noreturn]] void becomeProgram(const Path& program, char** arguments);

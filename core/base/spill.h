@@ -8,7 +8,7 @@
 // memory, and deletes when the process ends in any way. Where no such file can be had, the heap takes it all.
 namespace etscope {
 
-/// How much of it the heap holds at most, in the whole process.
+/// The most spillable memory that the heap holds, in the whole process.
 constexpr std::size_t unspilledBytes = std::size_t{8} << 20U;
 
 /// The memory is aligned as that of `new`. Throws std::bad_alloc.

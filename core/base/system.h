@@ -21,7 +21,7 @@ std::optional<FileMapping> mapForReading(const Path& path, std::string& cause);
 std::byte* mapNamelessFile(std::size_t bytes);
 /// Maps zeros that take memory only once they are written to. Throws std::bad_alloc.
 std::uint8_t* mapBlankPages(std::size_t bytes);
-/// Releases what one of the three functions above has mapped.
+/// Releases what mapForReading(), mapNamelessFile() or mapBlankPages() has mapped.
 void unmap(const void* start, std::size_t bytes);
 
 /// Asks for large pages, in memory that is about to be filled. The system is slow to hand out small ones.

@@ -15,6 +15,7 @@ bool isNumeric(const std::string& heading) {
     return heading.starts_with('>');
 }
 
+/// The number of characters in UTF-8 text.
 std::size_t widthOf(std::string_view text) {
     return std::count_if(text.begin(), text.end(),
                          [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; });
@@ -22,9 +23,9 @@ std::size_t widthOf(std::string_view text) {
 
 std::string escapeCsv(std::string_view text) {
     double number = 0;
-    const std::string_view digits =
-        text.substr(text.starts_with('+') ? 1 : 0,
-                    text.ends_with('%') ? text.size() - 1 - (text.starts_with('+') ? 1 : 0) : text.size());
+    std::string_view digits = text;
+    if (digits.starts_with('+')) digits.remove_prefix(1);
+    if (digits.ends_with('%')) digits.remove_suffix(1);
     const bool isNumber =
         std::from_chars(digits.data(), digits.data() + digits.size(), number).ptr == digits.data() + digits.size();
     // A spreadsheet would run a cell that starts like a formula.
@@ -104,7 +105,8 @@ std::string_view nameOf(TableCell::Unit unit) {
 }
 
 bool sortsBefore(const TableCell& a, const TableCell& b) {
-    if (!a.figure || !b.figure) return a.figure || b.figure ? !a.figure : naturalLess(a.text, b.text);
+    if (!a.figure && !b.figure) return naturalLess(a.text, b.text);
+    if (!a.figure || !b.figure) return !a.figure;
     return std::pair(a.unit, *a.figure) < std::pair(b.unit, *b.figure);
 }
 

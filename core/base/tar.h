@@ -30,9 +30,9 @@ public:
     TarReader(const TarReader&) = delete;
     TarReader& operator=(const TarReader&) = delete;
 
-    /// Nothing after the last entry. Only then is the archive known to be whole, with a good checksum.
+    /// The next entry, or nothing after the last. Only then is the archive known to be whole, with a good checksum.
     std::optional<Entry> next();
-    /// Of the latest entry, which must be a file. Its holes take no memory.
+    /// The bytes of the latest entry, which must be a file. Its holes take no memory.
     SharedBytes content();
 
 private:

@@ -56,8 +56,9 @@ std::string counted(std::int64_t count, std::string_view noun) {
 
 std::string formatNumber(double value, int digits) {
     if (std::isnan(value)) return "nan";
+    constexpr double exponentFrom = 1e7;
     const double size = std::abs(value);
-    if (size >= std::pow(10.0, digits) - 0.5 && size < 1e7) return fmt::format("{:.0f}", value);
+    if (size >= std::pow(10.0, digits) - 0.5 && size < exponentFrom) return fmt::format("{:.0f}", value);
     return fmt::format("{:.{}g}", value, digits);
 }
 
@@ -196,11 +197,15 @@ std::string elided(std::string_view text, std::size_t most) {
 }
 
 std::string didYouMean(std::string_view word, const std::vector<std::string>& known) {
-    const std::string typed = lowerCase(word.substr(0, 64));
-    std::size_t fewest = (typed.size() + 1) / 3 + (typed.size() > 4 ? 2 : 1);
+    constexpr std::size_t comparedBytes = 64;
+    constexpr std::size_t lettersPerSlip = 3;
+    constexpr std::size_t shortWord = 4;
+    const std::string typed = lowerCase(word.substr(0, comparedBytes));
+    // A candidate must be fewer edits away than this.
+    std::size_t fewest = (typed.size() + 1) / lettersPerSlip + (typed.size() > shortWord ? 2 : 1);
     std::string best;
     for (const std::string& candidate : known) {
-        const std::string other = lowerCase(std::string_view(candidate).substr(0, 64));
+        const std::string other = lowerCase(std::string_view(candidate).substr(0, comparedBytes));
         // Levenshtein's distance, one row at a time.
         std::vector<std::size_t> row(other.size() + 1);
         std::iota(row.begin(), row.end(), 0);

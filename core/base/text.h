@@ -32,7 +32,7 @@ std::string formatBytes(std::uint64_t bytes);
 /// "[1, 2, 3]".
 std::string formatList(std::span<const std::int64_t> values);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
-/// Leaves out those that are empty.
+/// Joins sentences with spaces, and leaves out those that are empty.
 std::string joinSentences(std::vector<std::string> sentences);
 /// "a, b, c and 4 more".
 std::string joinSome(const std::vector<std::string>& parts, std::size_t most);

@@ -21,7 +21,7 @@ void stopAtTruncatedFiles(int status);
 /// FileWatch, and its results are dropped unless requireWholeFiles() returns afterwards.
 void surviveTruncatedFiles();
 
-/// Throws CutShort if that has happened to a file under this thread's FileWatch, or in a command to any file.
+/// Throws CutShort if a file under this thread's FileWatch was cut short, or in a command if any file was.
 void requireWholeFiles();
 
 /// Tells the files that were mapped before some moment from those after it.

@@ -23,15 +23,15 @@ public:
     /// cause, also if two files have one name: readers of ZIP differ in which of them they take.
     explicit ZipArchive(Bytes bytes, std::shared_ptr<const void> owner = nullptr);
 
-    /// In the archive's order.
+    /// The names of the entries, in the archive's order.
     std::vector<std::string> names() const;
     bool has(const std::string& name) const { return entries_.contains(name); }
-    /// Unpacked, as the directory claims.
+    /// An entry's unpacked size, as the directory claims it.
     std::uint64_t sizeOf(const std::string& name) const;
     /// Throws an Error if the entry is missing, fails its checksum, or expands beyond the limit.
     std::vector<std::uint8_t> read(const std::string& name) const;
-    /// The same without a copy, if the entry is not compressed and the archive has an owner. Its checksum need not be
-    /// tested if that of the whole archive was.
+    /// Gives an entry as read() does, but without a copy if it is not compressed and the archive has an owner. Its
+    /// checksum need not be tested if that of the whole archive was.
     SharedBytes view(const std::string& name, bool testChecksum = true) const;
 
 private:

@@ -22,7 +22,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> words = {
 }  // namespace
 
 EventMeaning meaningOf(std::string_view name, std::string_view metadata, bool startsAtZero) {
-    if (namesVulkanDispatch(name) || (metadata.size() == 24 && readVulkanDispatch(name, metadata)))
+    if (namesVulkanDispatch(name) ||
+        (metadata.size() == VulkanDispatch::metadataBytes && readVulkanDispatch(name, metadata)))
         return EventMeaning::GpuClock;
     if (contains(metadata, "preferredComputeUnit") || contains(metadata, "estimatedCost"))
         return EventMeaning::Estimate;
@@ -67,7 +68,8 @@ bool countsOneOp(std::string_view name) {
 }
 
 std::string eventLabel(std::string_view name) {
-    return namesVulkanDispatch(name) ? readVulkanDispatch(name, {})->shader : elided(name, 200);
+    constexpr std::size_t longestLabel = 200;
+    return namesVulkanDispatch(name) ? readVulkanDispatch(name, {})->shader : elided(name, longestLabel);
 }
 
 }  // namespace etscope

@@ -27,7 +27,7 @@ bool countsOneOp(std::string_view name);
 /// Whether a backend logged events whose runners count cycles, and nothing shows that it ran under Linux.
 bool ranOnBareMetal(const Capture& capture);
 
-/// Short enough to show: for a Vulkan dispatch, its shader.
+/// An event's name, made short enough to show. For a Vulkan dispatch that is its shader.
 std::string eventLabel(std::string_view name);
 
 }  // namespace etscope

@@ -14,7 +14,7 @@ struct Backend {
         Unknown,
         None,      ///< it has only integers
         Declared,  ///< the dtypes of the graph
-        Tf32,      ///< the same, but its products may be in TF32
+        Tf32,      ///< the dtypes of the graph, but its products may be in TF32
         Half,
         ByDevice,      ///< the compile spec `device` tells: float32 on a CPU, and float16 on a GPU or an NPU
         ByQnnOptions,  ///< the compile spec that holds QNN's options tells
@@ -30,7 +30,7 @@ struct Backend {
     enum class Graphs { None, Xnnpack, Vulkan };
 
     std::string_view ids;    ///< as programs name it, separated by spaces
-    std::string_view title;  ///< as people do
+    std::string_view title;  ///< as people name it
     Floats floats = Floats::Unknown;
     Integers integers = Integers::Sometimes;
     Events events = Events::None;

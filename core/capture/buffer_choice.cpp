@@ -14,13 +14,16 @@ namespace {
 
 /// What a name has besides the usual words: "1" for "etdump (1).etdp", and for "debug_output (1).bin" too.
 std::string distinctionOf(const FileHandle& file) {
+    enum class LetterClass { Digit, Letter, Other };
     const auto classOf = [](char letter) {
-        return letter >= '0' && letter <= '9' ? 1 : (letter >= 'a' && letter <= 'z') || (letter & 0x80) != 0 ? 2 : 0;
+        if (letter >= '0' && letter <= '9') return LetterClass::Digit;
+        const bool isLetter = (letter >= 'a' && letter <= 'z') || (letter & 0x80) != 0;
+        return isLetter ? LetterClass::Letter : LetterClass::Other;
     };
     std::string spaced;
     for (const char letter : lowerCase(file->path().filename().string())) {
         if (!spaced.empty() && classOf(spaced.back()) != classOf(letter)) spaced += ' ';
-        if (classOf(letter) != 0) spaced += letter;
+        if (classOf(letter) != LetterClass::Other) spaced += letter;
     }
     std::string rest;
     for (const std::string_view word : split(spaced, ' ')) {
@@ -34,11 +37,14 @@ constexpr std::string_view afterStem = "._-";
 
 /// How surely the names say that the two belong together; 0 if they do not.
 std::size_t kinship(const FileHandle& dump, const FileHandle& buffer) {
+    // These outrank a name that only starts with the dump's stem, which scores the length of that.
+    constexpr std::size_t sameDistinction = 1000;
+    constexpr std::size_t sameDistinctionAndHint = 1001;
     const std::string name = buffer->path().filename().string();
     const std::string stem = dump->path().stem().string();
     if (distinctionOf(dump) == distinctionOf(buffer)) {
-        if (hintsAtBuffer(buffer->path())) return 1001;
-        if (!distinctionOf(dump).empty()) return 1000;
+        if (hintsAtBuffer(buffer->path())) return sameDistinctionAndHint;
+        if (!distinctionOf(dump).empty()) return sameDistinction;
     }
     const bool follows =
         name.starts_with(stem) && name.size() > stem.size() && contains(afterStem, name.substr(stem.size(), 1));
@@ -153,7 +159,8 @@ FileHandle chooseBuffer(const Candidates& candidates, std::uint64_t needed, Find
         const std::size_t own = kinship(candidates.dump, file);
         if (own < best || own <= nearestOther(file) || (file->bytes().size() < needed && !hintsAtBuffer(file->path())))
             continue;
-        if (std::exchange(best, own) < own) offer.files.clear();
+        if (own > best) offer.files.clear();
+        best = own;
         offer.files.push_back(file);
     }
     std::vector<FileHandle> rivals;

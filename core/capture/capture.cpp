@@ -82,7 +82,8 @@ void Capture::requireRealTimes() const {
 }
 
 Path Capture::folder() const {
-    return !home.empty() ? home : isFolder(request.path) ? request.path : request.path.parent_path();
+    if (!home.empty()) return home;
+    return isFolder(request.path) ? request.path : request.path.parent_path();
 }
 
 const Finding* Capture::damage() const {

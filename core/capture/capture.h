@@ -89,7 +89,7 @@ struct PrintedDigits {
 /// What the ETRecord says of one instruction.
 struct InstructionOrigin {
     std::vector<int> nodes;    ///< of the edge graph: a kernel's own, or all those inside a partition
-    std::vector<int> lowered;  ///< the same, in the order in which the partition holds them
+    std::vector<int> lowered;  ///< those nodes in the order in which the partition holds them
     Source source;
     bool isPartition = false;
     bool lacksQuantisers = false;  ///< a pass took them out of the record, and not all could be put back
@@ -132,8 +132,8 @@ struct Capture {
     bool isPreview = false;        ///< it holds only the events at the start of a long trace's file
     bool isPlanned = false;        ///< there is no dump, and its runs only list what each method would do
     bool hasTappedInputs = false;  ///< its given inputs are those that the device returned
-    bool savedOrder =
-        false;  ///< loose tensors are in the order in which they were saved, and not in that of their names
+    /// Whether loose tensors are in the order in which they were saved, and not in that of their names.
+    bool savedOrder = false;
     bool hasOriginalOutputs = false;  ///< a PyTorch capture's outputs are the model's own, and not the edge graph's
     std::int64_t leftOutBytes = 0;    ///< of results that the recording did not keep, since they can be worked out
     std::optional<PrintedDigits> printed;  ///< set if its outputs were read from text
@@ -156,10 +156,10 @@ struct Capture {
     std::vector<std::pair<std::string, std::string>> totals;  ///< from a runner's log: PMU counts and the like
     std::vector<MethodInfo> methods;
     std::shared_ptr<const RunFacts> runFacts;
-    /// The same capture with the runs that were made only to be timed, if there are any. Its own runs then have the
-    /// times of the median one among their repeats.
+    /// A copy of this capture with the runs that were made only to be timed, if there are any. This capture's own runs
+    /// then have the times of the median one among their repeats.
     std::shared_ptr<const Capture> timingPass;
-    Findings findings;  ///< about the files; analysis/health.h adds those about the values
+    Findings findings;  ///< about the files; core/health adds those about the values
 
     /// The capture whose runs count for statistics of time.
     const Capture& timed() const { return timingPass ? *timingPass : *this; }
@@ -167,7 +167,7 @@ struct Capture {
     bool knowsTimeUnit() const { return request.timeUnit || runFacts; }
     /// Whether an emulator ran it, so that its times mean nothing.
     bool isEmulated() const;
-    /// Throws an Error that says so if one did.
+    /// Throws an Error if an emulator ran it.
     void requireRealTimes() const;
     /// Sets leftOutBytes, and says so in a finding.
     void noteLeftOut(std::int64_t bytes);
@@ -191,17 +191,17 @@ struct Capture {
     /// The finding that says why the dump cannot be read or is not whole, or why its debug buffer cannot
     /// be trusted; or null.
     const Finding* damage() const;
-    /// The same for whoever reads only times, to whom the buffer does not matter.
+    /// The finding that says why the dump cannot be read or is not whole, or null. The buffer does not matter to times.
     const Finding* damageToTimes() const;
     /// The message of damage(), or nothing.
     std::string whyDamaged() const { return damage() ? damage()->message : ""; }
     /// The finding that says why tensors have no data, or null.
     const Finding* whyNoData() const;
-    /// As the user knows it: loose tensors have none.
+    /// A step's instruction, as the user knows it. Loose tensors have none.
     std::optional<int> instructionOf(const Step& step) const {
         return kind == Kind::Tensors ? std::nullopt : std::optional(step.instruction);
     }
-    /// Throws an Error that says why there are none.
+    /// Throws an Error that says why there are no runs, if there are none.
     void requireRuns() const;
 };
 

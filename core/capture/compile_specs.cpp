@@ -8,7 +8,7 @@
 namespace etscope {
 namespace {
 
-/// Null if there is none.
+/// The value of a compile spec, or null if the delegate has none with that key.
 const std::string* specOf(const Delegate* delegate, std::string_view key) {
     if (!delegate) return nullptr;
     const auto found =
@@ -37,7 +37,7 @@ StatedFloats defaultFloatsOf(const Backend& backend, const Delegate* delegate) {
     switch (backend.floats) {
     case None:
     case Declared: return {FloatFormat::Float32, byDefault};
-    case Tf32: return {FloatFormat::Tf32, assumed, true};
+    case Tf32: return {.format = FloatFormat::Tf32, .basis = assumed, .assumed = true};
     case Half: return {FloatFormat::Float16, byDefault};
     case ByDevice: {
         const std::string* device = specOf(delegate, "device");
@@ -54,7 +54,7 @@ StatedFloats defaultFloatsOf(const Backend& backend, const Delegate* delegate) {
     }
     case Unknown: break;
     }
-    return {FloatFormat::Float16, assumed, true};
+    return {.format = FloatFormat::Float16, .basis = assumed, .assumed = true};
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ struct StatedFloats {
     bool assumed = false;
 };
 
-/// By the compile specs, or else the backend's default. `delegate` is null for a capture with no program.
+/// What a delegate computes its floats in, by its compile specs or else by the backend's default. `delegate` is null
+/// for a capture with no program.
 StatedFloats floatsOf(const Backend& backend, const Delegate* delegate);
 
 /// Whether its backend quantises weights that the ETRecord has as floats.

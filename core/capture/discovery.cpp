@@ -28,7 +28,7 @@ std::string lowerCaseName(const Path& path) {
     return lowerCase(path.filename().string());
 }
 
-/// Its start may be noise, which does not look like text.
+/// A runner's log goes by its ending too, since its start may be noise that does not look like text.
 bool isRunnerLogFile(const MappedFile& file) {
     return isOneOf(lowerCase(file.path().extension().string()), ".log .txt") && looksLikeRunnerLog(file.bytes());
 }
@@ -189,9 +189,9 @@ std::optional<Path> folderInArchive(const Path& path) {
         if (entry.first.starts_with("._") || contains(entry.first, "/._")) continue;
         const FileHandle member = mapFile(path / entry.first);
         const FileKind kind = kindOf(*member);
-        if (kind == FileKind::Dump || holdsLoggedDump(member) || kind == FileKind::Program || kind == FileKind::Record)
-            folders[kind == FileKind::Program || kind == FileKind::Record].insert(path /
-                                                                                  Path(entry.first).parent_path());
+        const bool isModel = kind == FileKind::Program || kind == FileKind::Record;
+        if (kind == FileKind::Dump || holdsLoggedDump(member) || isModel)
+            folders[isModel ? 1 : 0].insert(path / Path(entry.first).parent_path());
     }
     if (folders.empty()) return std::nullopt;
     const std::set<Path>& found = folders.begin()->second;
@@ -210,7 +210,8 @@ std::string fileNames(const std::vector<FileHandle>& files) {
     std::vector<std::string> names;
     names.reserve(files.size());
     for (const FileHandle& file : files) names.push_back(printable(file->path().filename().string()));
-    return joinSome(names, 6);
+    constexpr std::size_t mostListed = 6;
+    return joinSome(names, mostListed);
 }
 
 Candidates discover(const CaptureRequest& request) {

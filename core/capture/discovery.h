@@ -24,15 +24,15 @@ struct Candidates {
     std::string unreadableBuffer;  ///< why a file with a buffer's name cannot be read
     std::vector<Path> named;       ///< those that the user chose
     bool fromLog = false;          ///< the dump was printed into a runner's log
-    FileHandle loggedBuffer;       ///< and so was this, unless it is null
+    FileHandle loggedBuffer;       ///< the buffer that was printed into that log, or null
     std::vector<std::pair<std::string, std::string>> totals;
     Findings findings;
 
     bool isNamed(const FileHandle& file) const;
 };
 
-/// A part that the request names is the only candidate of its kind. Throws an Error if the path cannot be read, is
-/// no part of a capture, or is a folder with several dumps.
+/// Finds the files that may belong to a request. A part that the request names is the only candidate of its kind.
+/// Throws an Error if the path cannot be read, is no part of a capture, or is a folder with several dumps.
 Candidates discover(const CaptureRequest& request);
 
 /// If the file is an archive that holds a capture, the folder of that; else nothing. Throws an Error if the archive
@@ -49,7 +49,7 @@ bool holdsProgram(const Path& folder);
 /// Whether it is a dump, a program or an ETRecord, or has the ending of a program.
 bool isPartOfCapture(const MappedFile& file);
 bool hasBufferName(const Path& path);
-/// Also true for such a name with something added, as "debug_output (1).bin".
+/// Whether a file's name suggests a debug buffer, even with something added, as in "debug_output (1).bin".
 bool hintsAtBuffer(const Path& path);
 /// "a.pte, b.pte".
 std::string fileNames(const std::vector<FileHandle>& files);

@@ -144,10 +144,9 @@ bool unwrapClock(std::span<DumpBlock> blocks) {
             firstStart = event.start;
         }
         // A whole inference can outlast the counter's range, and it started before its first op.
-        if (event.instruction == noInstruction && &event == &block.events.back() && event.start > firstStart) {
-            event.start -= (event.start - firstStart + counterRange - 1) / counterRange * counterRange *
-                           (event.end - firstStart >= counterRange);
-        }
+        const bool isInference = event.instruction == noInstruction && &event == &block.events.back();
+        if (isInference && event.start > firstStart && event.end - firstStart >= counterRange)
+            event.start -= (event.start - firstStart + counterRange - 1) / counterRange * counterRange;
     });
     for (DumpBlock& block : blocks) unwrapBackendEvents(block.events);
     return true;

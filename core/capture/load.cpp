@@ -33,6 +33,7 @@
 namespace etscope {
 namespace {
 
+constexpr std::size_t mostNamesInLoadFinding = 4;
 constexpr std::string_view changedSinceRun = "it is not the file that was run, or has changed since";
 
 std::string about(const FileHandle& file, std::string_view cause) {
@@ -49,7 +50,8 @@ public:
             std::filesystem::weakly_canonical(candidates_.folder.empty() ? "." : candidates_.folder, error);
         const bool ownName = !candidates_.otherDumps.empty() || candidates_.fromLog;
         const bool isArchive = fileOnTheWay(candidates_.folder) == request.path;
-        const Path named = isArchive ? request.path : folder.has_filename() ? folder : folder.parent_path();
+        const Path withoutSlash = folder.has_filename() ? folder : folder.parent_path();
+        const Path named = isArchive ? request.path : withoutSlash;
         capture_.label = printable((ownName ? candidates_.dump->path().stem() : named.filename()).string());
         if (!ownName && isHomeFolder(named)) capture_.label = "~";
         capture_.home = candidates_.folder;
@@ -64,7 +66,7 @@ public:
         progress.begin("Reading the program");
         loadProgram();
         if (unreadable_ && capture_.recovered && !hasStockDamage())
-            return Loader(capture_.request, false).load(progress);
+            return Loader(capture_.request, /*mayGuessDamage=*/false).load(progress);
         if (!capture_.knowsTimeUnit() && ranOnBareMetal(capture_)) capture_.timeUnit = TimeUnit::Cycles;
         if (program_) loadWeights();
         progress.begin("Reading the ETRecord");
@@ -101,7 +103,8 @@ private:
     }
 
     void loadDump() {
-        const FileHandle file = candidates_.dump = steady(candidates_.dump);
+        candidates_.dump = steady(candidates_.dump);
+        const FileHandle file = candidates_.dump;
         capture_.files.dump = file->path();
         Dump dump;
         try {
@@ -119,7 +122,8 @@ private:
         for (Finding& finding : dump.findings)
             warn(finding.code, fmt::format("{}: {}", file->path().string(), finding.message));
         const std::uint64_t needed = bufferBytesNeeded(dump);
-        const FileHandle buffer = buffer_ = chooseBuffer(candidates_, needed, capture_.findings);
+        const FileHandle buffer = chooseBuffer(candidates_, needed, capture_.findings);
+        buffer_ = buffer;
         Recording recording = buildRuns(std::move(dump), buffer);
         if (buffer) capture_.files.buffer = buffer->path();
         if (buffer && recording.tensorsWithoutData > 0) {
@@ -257,7 +261,8 @@ private:
         });
         if (!isOnly(fitting, refusals, "program", FindingCode::AmbiguousProgram)) return;
         capture_.files.program = fitting[0].file->path();
-        capture_.program = program_ = fitting[0].program;
+        program_ = fitting[0].program;
+        capture_.program = program_;
         // Expected outputs say nothing of runs that had other inputs.
         const RunFacts* facts = capture_.runFacts.get();
         if (!facts || (facts->bundledInputs && facts->had(fitting[0].file->bytes())))
@@ -311,7 +316,7 @@ private:
         if (!external.missing().empty())
             warn(FindingCode::MissingWeights,
                  fmt::format("No .ptd file, or more than one, holds these weights: {}.",
-                             joinSome(external.missing(), 4)),
+                             joinSome(external.missing(), mostNamesInLoadFinding)),
                  "Name the file with --data.");
     }
 
@@ -361,7 +366,7 @@ private:
                 FindingCode::UnconfirmedTaps,
                 about(file, fmt::format("no ETRecord confirms that it is for this model, and the outputs of {} that it "
                                         "calls taps take no part in the verdict",
-                                        joinSome(unconfirmed, 4))),
+                                        joinSome(unconfirmed, mostNamesInLoadFinding))),
                 "Put the ETRecord beside it, or remove it if the model is not tapped.");
         } catch (const Error& error) {
             warn(FindingCode::UnusableTaps, about(file, error.what()),
@@ -404,11 +409,11 @@ Capture withRunsAtHand(Capture program, Progress& progress) {
         for (const auto* paths : {&more->inputs, &more->files.outputs}) {
             for (const Path& path : *paths) names.push_back(path.filename().string());
         }
-        capture.findings.push_back(
-            {Severity::Note, FindingCode::TensorsGuessed,
-             fmt::format("By their names, these are taken for the inputs{}: {}.",
-                         more->files.outputs.empty() ? "" : " and what a device made of them", joinSome(names, 4)),
-             "To leave them out, open the program's own file."});
+        capture.findings.push_back({Severity::Note, FindingCode::TensorsGuessed,
+                                    fmt::format("By their names, these are taken for the inputs{}: {}.",
+                                                more->files.outputs.empty() ? "" : " and what a device made of them",
+                                                joinSome(names, mostNamesInLoadFinding)),
+                                    "To leave them out, open the program's own file."});
         return capture;
     } catch (const Error& error) {
         program.findings.push_back({Severity::Warning, FindingCode::LeftOut, error.what(), "It is left out."});

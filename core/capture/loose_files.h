@@ -7,7 +7,7 @@ namespace etscope {
 /// What a file may be to a program that has no dump.
 enum class LooseRole : std::uint8_t { Tensors, Log, Runtime, Other };
 
-/// By its ending.
+/// Tells a file's role by its ending, and a folder's by what it holds.
 LooseRole looseRoleOf(const Path& path);
 
 /// For files that were dropped together: one program, with its inputs, a device's outputs, a log or a runtime. Nothing

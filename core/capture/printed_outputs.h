@@ -11,7 +11,8 @@ struct PrintedOutputs {
     PrintedDigits digits;
 };
 
-/// Nothing if the file is no such log. Throws an Error that gives the cause.
+/// Reads the outputs that a runner printed. Returns nothing if the file is no log of them, or holds a dump. Throws an
+/// Error that gives the cause.
 std::optional<PrintedOutputs> readPrintedOutputs(Bytes bytes);
 
 /// What the runner can have held that is nearest to `other`: each float moves by up to half of its last digit.

@@ -48,7 +48,8 @@ std::vector<NameFacts> classify(std::vector<std::string>& names) {
         } else if (contains(name, "::") && !contains(name, "(")) {
             facts[i].opName = static_cast<int>(i);
         }
-        facts[i].tracks = {trackOf(meaningOf(name, {}, false)), trackOf(meaningOf(name, {}, true))};
+        facts[i].tracks = {trackOf(meaningOf(name, {}, /*startsAtZero=*/false)),
+                           trackOf(meaningOf(name, {}, /*startsAtZero=*/true))};
     }
     return facts;
 }

@@ -81,7 +81,8 @@ void addRecordedOutputs(Capture& capture, const FileHandle& file) {
             tensor;
     }
     const std::string& wanted = capture.request.method;
-    const std::string method = !wanted.empty() ? wanted : methods.size() == 1 ? methods.begin()->first : "forward";
+    const std::string usual = methods.size() == 1 ? methods.begin()->first : "forward";
+    const std::string method = wanted.empty() ? usual : wanted;
     if (!methods.contains(method)) fail("it holds no reference outputs of the method {}", method);
     for (const auto& entry : methods[method]) addRun(capture, entry.second);
 }
@@ -98,8 +99,9 @@ void readPyTorch(Capture& capture, const Safetensors& file) {
         capture.names.push_back(method.graph->nodes[node].op);
         method.origins[node] = {{node}, {node}, method.graph->nodes[node].source};
     }
+    constexpr std::string_view weightsPrefix = "weights/";
     for (const auto& [key, tensor] : file.tensors) {
-        if (key.starts_with("weights/")) capture.weights[key.substr(8)] = tensor;
+        if (key.starts_with(weightsPrefix)) capture.weights[key.substr(weightsPrefix.size())] = tensor;
     }
     capture.noteLeftOut(parseInteger(field("left_out_bytes")).value_or(0));
     const std::string leftOutNames = field("left_out");
@@ -276,12 +278,15 @@ bool readInto(Capture& capture, const FileHandle& file) {
         if (!layout) return false;
         tensors[""] = layout->over(bytes, file);
     }
+    constexpr std::size_t mostInError = 3;
+    constexpr std::size_t mostInFinding = 4;
     if (tensors.empty())
-        fail("it holds no tensors that can be read as data{}", leftOut.empty() ? "" : ", only " + joinSome(leftOut, 3));
+        fail("it holds no tensors that can be read as data{}",
+             leftOut.empty() ? "" : ", only " + joinSome(leftOut, mostInError));
     if (!leftOut.empty()) {
         capture.findings.push_back({Severity::Warning, FindingCode::LeftOut,
                                     fmt::format("{}: these are not plain tensors, and are not compared: {}.",
-                                                file->path().string(), joinSome(leftOut, 4))});
+                                                file->path().string(), joinSome(leftOut, mostInFinding))});
     }
     addRun(capture, tensors, listing.order);
     return true;

@@ -15,7 +15,7 @@ constexpr std::array<std::string_view, 4> timeUnitNames = {"ns", "us", "ms", "cy
 
 std::string_view nameOf(TimeUnit unit);
 std::optional<TimeUnit> timeUnitFromName(std::string_view name);
-/// 0 for cycles.
+/// The length of one tick in nanoseconds, which is 0 for cycles.
 double nanosecondsPerTick(TimeUnit unit);
 /// How many ticks of `to` one of `from` is; nothing between cycles and time.
 std::optional<double> tickRatio(TimeUnit from, TimeUnit to);

@@ -13,6 +13,7 @@ namespace {
 using SpanKind = GpuTrace::Kind;
 
 Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
+    constexpr std::size_t deviceRows = 8;
     const bool hasOps = std::ranges::find(trace.spans, SpanKind::Op, &GpuTrace::Span::kind) != trace.spans.end();
     const bool hasKernels = !hasOps && std::ranges::any_of(trace.spans, &GpuTrace::Span::onDevice);
     std::unordered_map<std::string_view, std::uint32_t> known;
@@ -27,9 +28,11 @@ Run runOf(const GpuTrace& trace, std::vector<std::string>& names) {
         Event event{*span.start, *span.start + span.duration, span.duration, name->second};
         if (span.onDevice()) {
             event.track = Track::Device;
-            event.depth = static_cast<std::uint16_t>(lanes.try_emplace(span.lane, lanes.size()).first->second % 8);
+            event.depth =
+                static_cast<std::uint16_t>(lanes.try_emplace(span.lane, lanes.size()).first->second % deviceRows);
         } else if (span.parent >= 0) {
-            Event& parent = run.events[event.parent = span.parent];
+            event.parent = span.parent;
+            Event& parent = run.events[span.parent];
             event.depth = parent.depth + 1;
             event.step = parent.step;
             parent.self = std::max<std::int64_t>(0, parent.self - span.duration);
@@ -64,7 +67,8 @@ Capture captureOf(const CaptureRequest& request, const GpuTrace& trace) {
 
 /// Enough text to tell which profiler wrote it.
 std::string headOf(Bytes bytes) {
-    return looksLikeGzip(bytes) || looksLikeText(bytes) ? readTextStart(bytes, 1 << 14) : "";
+    constexpr std::size_t headBytes = 1 << 14;
+    return looksLikeGzip(bytes) || looksLikeText(bytes) ? readTextStart(bytes, headBytes) : "";
 }
 
 }  // namespace

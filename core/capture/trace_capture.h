@@ -6,11 +6,11 @@
 
 namespace etscope {
 
-/// Nothing if the bytes are no GPU profiler's file. Throws an Error that gives the cause.
+/// Reads a GPU profiler's file. Returns nothing if the bytes are none. Throws an Error that gives the cause.
 std::optional<GpuTrace> readGpuTrace(Bytes bytes, Progress& progress = Progress::ignored());
 
-/// Opens such a file by itself, as one run. Its ops are PyTorch's outermost ones if it has any, and else its kernels.
-/// Nothing if the request is for something else. Throws an Error that names the file and the cause.
+/// Opens a GPU profiler's file by itself, as one run. Its ops are PyTorch's outermost ones if it has any, and else its
+/// kernels. Returns nothing if the request is for something else. Throws an Error that names the file and the cause.
 std::optional<Capture> loadTraceCapture(const CaptureRequest& request, Progress& progress);
 
 /// The first megabytes of a long Kineto trace, to show while all of it is read. Null for any other file, and if those

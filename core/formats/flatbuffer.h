@@ -21,7 +21,8 @@ bool verifies(Bytes bytes, bool sizePrefixed = false) {
     if (bytes.size() < 12 || bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) return false;
     // A table and the offset that leads to it take 8 bytes, so more tables than this means shared ones.
     const auto tables = static_cast<flatbuffers::uoffset_t>(bytes.size() / 4 + 64);
-    flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 64, tables);
+    constexpr flatbuffers::uoffset_t deepestTable = 64;
+    flatbuffers::Verifier verifier(bytes.data(), bytes.size(), deepestTable, tables);
     return sizePrefixed ? verifier.VerifySizePrefixedBuffer<Root>(nullptr) : verifier.VerifyBuffer<Root>(nullptr);
 }
 

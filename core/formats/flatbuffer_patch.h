@@ -25,7 +25,7 @@ public:
                static_cast<flatbuffers::uoffset_t>(reinterpret_cast<const std::uint8_t*>(object) - original_.data());
     }
 
-    /// The same for each table of a vector.
+    /// The tables in a vector of the original, for a new vector to refer to.
     template <typename T>
     std::vector<flatbuffers::Offset<T>> keptEach(const flatbuffers::Vector<flatbuffers::Offset<T>>* tables) const {
         std::vector<flatbuffers::Offset<T>> offsets;

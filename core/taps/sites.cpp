@@ -98,7 +98,8 @@ private:
         }
     }
 
-    /// It is moved to memory of its own, so all that shares its memory on purpose must be known.
+    /// Adds a site in planned memory. A tap moves it to memory of its own, so all that shares its memory on purpose
+    /// must be known.
     void addPlanned(TapSite site, int id) {
         const ProgramValue& planned = plan_.values[id];
         if (planned.storage != ProgramValue::Storage::Planned || planned.sizes == ProgramValue::Sizes::Unbounded ||

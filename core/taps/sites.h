@@ -9,7 +9,7 @@ namespace etscope {
 struct TapSite {
     ValueId value;  ///< in the method's graph
     OpId op;        ///< that gives it; its instruction is -1 for an input
-    /// Those that are fused into that op, and have no result of their own to return.
+    /// The ops that are fused into `op`, and have no result of their own to return.
     std::vector<InnerId> fused;
     int input = -1;
     Tensor layout;  ///< at its largest
@@ -21,7 +21,7 @@ struct TapSite {
     std::int64_t inner = 0;  ///< for one inside a partition, its id in the backend's graph
 };
 
-/// In the order in which the method computes them. `graph` is that of its planned run.
+/// The sites of a method, in the order in which it computes them. `graph` is that of its planned run.
 std::vector<TapSite> tapSitesOf(const Graph& graph);
 
 }  // namespace etscope

@@ -66,6 +66,8 @@ public:
     }
 
 private:
+    enum class Towards { Inputs, Outputs };
+
     bool names(const OpAddress& address, const TapSite& site) const {
         const auto namesInner = [&](InnerId inner) {
             return address.names(capture_, {site.op.method, site.op.instruction, inner});
@@ -107,13 +109,13 @@ private:
             std::ranges::copy(node.inputs, std::back_inserter(before));
             std::ranges::copy(node.outputs, std::back_inserter(after));
         }
-        addNearest(std::move(before), false, wanted);
-        addNearest(std::move(after), true, wanted);
+        addNearest(std::move(before), Towards::Inputs, wanted);
+        addNearest(std::move(after), Towards::Outputs, wanted);
         return wanted;
     }
 
     /// Adds the sites of those values, or for one that has none, the nearest before or after it.
-    void addNearest(std::vector<ValueId> pending, bool forwards, std::set<std::size_t>& sites) const {
+    void addNearest(std::vector<ValueId> pending, Towards towards, std::set<std::size_t>& sites) const {
         for (std::set<ValueId> seen; !pending.empty();) {
             const ValueId id = pending.back();
             pending.pop_back();
@@ -121,7 +123,7 @@ private:
             const Value& value = graph_.values[id];
             if (const auto site = byValue_.find(id); site != byValue_.end()) {
                 sites.insert(site->second);
-            } else if (forwards) {
+            } else if (towards == Towards::Outputs) {
                 for (const NodeId reader : value.consumers)
                     std::ranges::copy(graph_.nodes[reader].outputs, std::back_inserter(pending));
             } else if (value.producer) {

@@ -164,7 +164,7 @@ private:
         if (count < 0) uv_read_stop(stream);
     }
 
-    /// Returns whether there was any.
+    /// Hands the output that has arrived to the caller, and returns whether there was any.
     bool passOutputOn() {
         if (received_.empty()) return false;
         call_.output(received_);

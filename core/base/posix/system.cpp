@@ -22,7 +22,8 @@ namespace {
 
 /// Writing takes the room on the disk now. A full disk would otherwise kill the process when it first touches a page.
 bool fillWithZeros(int descriptor, std::size_t bytes) {
-    static const std::vector<char> zeros(std::size_t{256} << 10U);
+    constexpr std::size_t bytesPerWrite = std::size_t{256} << 10U;
+    static const std::vector<char> zeros(bytesPerWrite);
     while (bytes > 0) {
         const ssize_t written = ::write(descriptor, zeros.data(), std::min(bytes, zeros.size()));
         if (written <= 0) return false;

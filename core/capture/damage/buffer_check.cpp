@@ -22,10 +22,6 @@ std::string_view sampleOf(const Tensor& tensor) {
     return asText(tensor.bytes()).substr(0, sampledBytes);
 }
 
-bool isBlank(std::string_view bytes) {
-    return bytes.find_first_not_of('\0') == std::string_view::npos;
-}
-
 bool liesIn(const Tensor& tensor, Bytes buffer) {
     const std::uint8_t* start = tensor.bytes().data();
     return !tensor.bytes().empty() && !std::less()(start, buffer.data()) &&
@@ -34,6 +30,8 @@ bool liesIn(const Tensor& tensor, Bytes buffer) {
 
 /// Whether one of them could be the other, spoilt: bytes from the wrong place bear no likeness at all.
 bool isSpoiltCopy(const Tensor& a, const Tensor& b) {
+    constexpr int fewestToCentre = 8;
+    constexpr double alikeCorrelation = 0.9;
     const auto count = std::ssize(sampleOf(a)) / static_cast<std::int64_t>(sizeOf(a.dtype()));
     const auto read = [&](const Tensor& tensor) { return Tensor(a.dtype(), {count}).overMemoryOf(tensor).values(); };
     std::vector<double> x = read(a);
@@ -42,13 +40,14 @@ bool isSpoiltCopy(const Tensor& a, const Tensor& b) {
                                              [](double p, double q) { return p == q && p != 0 ? 1 : 0; });
     if (2 * equal >= count) return true;
     for (std::vector<double>* values : {&x, &y}) {
-        const double mean = count < 8 ? 0 : std::reduce(values->begin(), values->end()) / static_cast<double>(count);
+        const double mean =
+            count < fewestToCentre ? 0 : std::reduce(values->begin(), values->end()) / static_cast<double>(count);
         for (double& value : *values) value -= mean;
     }
     const auto dot = [](const auto& p, const auto& q) {
         return std::inner_product(p.begin(), p.end(), q.begin(), 0.0);
     };
-    return std::abs(dot(x, y)) > 0.9 * std::sqrt(dot(x, x) * dot(y, y));
+    return std::abs(dot(x, y)) > alikeCorrelation * std::sqrt(dot(x, x) * dot(y, y));
 }
 
 /// A value that the runtime copied into the buffer twice, with nothing that could change it in between.
@@ -141,7 +140,7 @@ RunEvidence weighRepeats(const Capture& capture, std::size_t index, Bytes buffer
         evidence.hasRepeats = true;
         const std::string_view again = sampleOf(*repeat.again);
         if (again == sampleOf(*repeat.first)) {
-            evidence.agreeing += isBlank(again) ? 0 : 1;
+            evidence.agreeing += holdsOnlyZeros(asBytes(again)) ? 0 : 1;
             continue;
         }
         if (evidence.unrelated == 0)
@@ -151,7 +150,7 @@ RunEvidence weighRepeats(const Capture& capture, std::size_t index, Bytes buffer
             return &other != repeat.again && sampleOf(other) == again;
         };
         if (!isSpoiltCopy(*repeat.first, *repeat.again) &&
-            (isBlank(again) || std::ranges::none_of(run.tensors, isItsSource)))
+            (holdsOnlyZeros(asBytes(again)) || std::ranges::none_of(run.tensors, isItsSource)))
             ++evidence.unrelated;
     }
     return evidence;
@@ -173,29 +172,40 @@ std::vector<Bytes> extentsIn(const Run& run, Bytes buffer) {
 }
 
 bool hasDirtyPadding(const std::vector<Bytes>& extents) {
-    return std::ranges::adjacent_find(extents, [](Bytes a, Bytes b) {
-               const auto gap = b.data() - (a.data() + a.size());
-               return gap > 0 && gap < 128 && !isBlank(asText(Bytes(a.data() + a.size(), gap)));
-           }) != extents.end();
+    const auto hasDataBetween = [](Bytes a, Bytes b) {
+        constexpr int widestAlignment = 128;
+        const auto gap = b.data() - (a.data() + a.size());
+        return gap > 0 && gap < widestAlignment && !holdsOnlyZeros(Bytes(a.data() + a.size(), gap));
+    };
+    return std::ranges::adjacent_find(extents, hasDataBetween) != extents.end();
 }
 
 /// Whether the data break off, and all the many tensors after that are blank, as a smaller model leaves them.
 bool breaksOff(const Capture& capture, Bytes buffer) {
+    // These count blank tensors.
+    constexpr int fewestInOwnRun = 4;
+    constexpr int fewestInLaterRuns = 8;
+    constexpr int fewestAfterDenseData = 4;
+    constexpr int fewestAfterSparseData = 16;
+    // These count bytes of the last tensor that has data.
+    constexpr std::size_t shortestDenseData = 32;
+    constexpr std::size_t shortestBlankEnd = 64;
     std::ptrdiff_t inLaterRuns = 0;
     for (auto run = capture.runs.rbegin(); run != capture.runs.rend(); ++run) {
         const std::vector<Bytes> extents = extentsIn(*run, buffer);
         const auto last =
-            std::find_if(extents.rbegin(), extents.rend(), [](Bytes each) { return !isBlank(asText(each)); });
+            std::find_if(extents.rbegin(), extents.rend(), [](Bytes each) { return !holdsOnlyZeros(each); });
         const std::ptrdiff_t blank = last - extents.rbegin();
         if (last == extents.rend()) {
             inLaterRuns += blank;
             continue;
         }
         // A faulty op may blank the rest of its run, but not the start of the next.
-        if (blank >= 4 && inLaterRuns >= 8) return true;
+        if (blank >= fewestInOwnRun && inLaterRuns >= fewestInLaterRuns) return true;
         const std::string_view data = asText(*last).substr(0, asText(*last).find_last_not_of('\0') + 1);
-        const bool dense = data.size() >= 32 && std::ranges::count(data, '\0') * 2 < std::ssize(data);
-        return last->size() - data.size() >= 64 && blank >= 2 && blank + inLaterRuns >= (dense ? 4 : 16);
+        const bool dense = data.size() >= shortestDenseData && std::ranges::count(data, '\0') * 2 < std::ssize(data);
+        return last->size() - data.size() >= shortestBlankEnd && blank >= 2 &&
+               blank + inLaterRuns >= (dense ? fewestAfterDenseData : fewestAfterSparseData);
     }
     return false;
 }
@@ -204,8 +214,9 @@ bool breaksOff(const Capture& capture, Bytes buffer) {
 std::size_t crlfCount(Bytes bytes) {
     const std::string_view text = asText(bytes);
     std::size_t count = 0;
-    for (std::size_t at = 0; (at = text.find('\n', at)) != std::string_view::npos; ++at, ++count) {
+    for (std::size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) {
         if (at == 0 || text[at - 1] != '\r') return 0;
+        ++count;
     }
     return count;
 }
@@ -264,8 +275,9 @@ std::optional<Finding> checkBuffer(const Capture& capture, const MappedFile& buf
 }
 
 std::optional<Finding> checkLineEnds(const MappedFile& buffer) {
+    constexpr std::size_t fewestLineEnds = 4;
     if (grewByLineEnds(buffer.bytes(), 0)) return bufferMismatch(buffer, tooLong);
-    if (crlfCount(buffer.bytes()) < 4) return std::nullopt;
+    if (crlfCount(buffer.bytes()) < fewestLineEnds) return std::nullopt;
     return bufferMismatch(buffer, "the program's tensors do not fit it");
 }
 

@@ -10,7 +10,7 @@ namespace etscope {
 /// It goes only by what holds however wrong a kernel is; docs/methods.md gives the rules.
 std::optional<Finding> checkBuffer(const Capture& capture, const MappedFile& buffer);
 
-/// The same for a buffer whose layout is not known, which only a change of its line ends gives away.
+/// A `buffer-mismatch` if the buffer's line ends were changed. Nothing else gives away one whose layout is not known.
 std::optional<Finding> checkLineEnds(const MappedFile& buffer);
 
 /// Takes the data from every tensor that views the buffer.

@@ -34,7 +34,10 @@ std::optional<Size> parseSize(std::string_view text, const std::vector<std::stri
         for (const std::string_view part : split(word, '*')) {
             const auto number = parseInteger(part);
             const auto symbol = std::ranges::find(symbols, part);
-            if (std::exchange(isPower, part.empty())) {
+            // Splitting "**" leaves an empty part before the exponent.
+            const bool isExponent = isPower;
+            isPower = part.empty();
+            if (isExponent) {
                 if (number != 2 || term.symbols.empty()) return std::nullopt;
                 term.symbols.push_back(term.symbols.back());
             } else if (number && term.factor == sign && *number >= 0 && *number <= limits::elements) {

@@ -33,8 +33,9 @@ public:
     const std::vector<Choice>& choices() const { return choices_; }
     /// Whether the value can have that shape. One of which nothing is told can have any.
     bool allows(const Choice& choice, int id, const Shape& shape) const;
-    /// These two are for the values that were needed.
+    /// The size of a value under a choice. The value must be one of those that were needed.
     std::uint64_t bytesOf(const Choice& choice, int id) const;
+    /// The layout of a value under a choice. The value must be one of those that were needed.
     Tensor describe(const Choice& choice, int id) const;
 
 private:

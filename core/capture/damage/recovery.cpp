@@ -60,10 +60,10 @@ public:
                 const Instruction& call = plan.instructions[run.steps[step].instruction];
                 // Ops on sizes have no event of their own, and log nothing.
                 if (call.kind == OpKind::Kernel && capture_.nameOf(run.steps[step]) == "OPERATOR_CALL") continue;
-                if (call.kind == OpKind::Delegate) add(plan, call.inputs, false, step);
+                if (call.kind == OpKind::Delegate) add(plan, call.inputs, /*stops=*/false, step);
                 if (run.steps[step].isOp()) add(plan, call.outputs, call.returnsList && guess_.listsStop, step);
             }
-            if (run.complete) add(plan, plan.expanded(plan.outputs), false, -1);
+            if (run.complete) add(plan, plan.expanded(plan.outputs), /*stops=*/false, -1);
             runs.push_back({std::exchange(slots_, {})});
         }
         return fits_ && next_ == survivors_.size() ? std::optional(std::move(runs)) : std::nullopt;
@@ -134,10 +134,6 @@ void offerSizes(const Capture& capture, std::vector<RunSlots>& runs, std::map<in
         run.sizesKnown = run.choices.size() == 2;
         if (run.sizesKnown) run.choices.erase(run.choices.begin());
     }
-}
-
-bool isZero(Bytes bytes) {
-    return asText(bytes).find_first_not_of('\0') == std::string_view::npos;
 }
 
 /// A sink in memory aligns addresses and zeroes the gaps, so the offsets are `first` past a multiple of `alignment`.
@@ -213,18 +209,20 @@ private:
             const std::uint64_t gap = (sink.first + sink.alignment - placed.end % sink.alignment) % sink.alignment;
             const std::uint64_t start = placed.end + gap;
             bytes = subrange(bytes_, start, size).value_or(Bytes());
-            if (bytes.empty() || !isZero(bytes_.subspan(placed.end, gap)) ||
+            if (bytes.empty() || !holdsOnlyZeros(bytes_.subspan(placed.end, gap)) ||
                 (slot.knownOffset >= 0 && std::cmp_not_equal(slot.knownOffset, start)) ||
                 (slot.repeats >= 0 && asText(bytes) != asText(placed.places[slot.repeats])))
                 return false;
             placed.end = start + size;
             if (slot.step >= 0) continue;
 
-            placed.confirmed = placed.confirmed || slot.knownOffset >= 0 || (slot.repeats >= 0 && !isZero(bytes));
+            placed.confirmed =
+                placed.confirmed || slot.knownOffset >= 0 || (slot.repeats >= 0 && !holdsOnlyZeros(bytes));
             // Among many sizes, one would match a short or a constant value by chance.
+            constexpr std::uint64_t shortestTelling = 8;
             const std::size_t element = sizeOf(slot.tensor.dtype());
             telling = telling || slot.knownOffset >= 0 ||
-                      (slot.repeats >= 0 && size >= 8 &&
+                      (slot.repeats >= 0 && size >= shortestTelling &&
                        asText(bytes.subspan(element)) != asText(bytes.first(size - element)));
         }
         return run.sizesKnown || !placed.choice || telling;
@@ -235,10 +233,11 @@ private:
         if (last.confirmed) return Support::Confirmed;
         if (last.end == bytes_.size()) return Support::Length;
         // Zeros would bear out sizes that are too large just as well. A sink that does not align saves no spare room.
-        if (alignment == 1 || !std::ranges::all_of(runs, &RunSlots::sizesKnown) || isZero(bytes_.first(last.end)) ||
-            !isZero(bytes_.subspan(last.end)))
+        if (alignment == 1 || !std::ranges::all_of(runs, &RunSlots::sizesKnown) ||
+            holdsOnlyZeros(bytes_.first(last.end)) || !holdsOnlyZeros(bytes_.subspan(last.end)))
             return Support::None;
-        return alignment == 64 ? Support::ZerosAtUsualAlignment : Support::Zeros;
+        constexpr std::uint64_t usualAlignment = 64;
+        return alignment == usualAlignment ? Support::ZerosAtUsualAlignment : Support::Zeros;
     }
 
     void consider(const std::vector<RunSlots>& runs, const Placement& last, std::uint64_t alignment) {
@@ -258,7 +257,8 @@ private:
             return a.tensor.shape() == b.tensor.shape() && a.inBuffer == b.inBuffer &&
                    (a.tensor.bytes().data() == b.tensor.bytes().data() || identical(a.tensor, b.tensor));
         };
-        if (std::exchange(support_, support) < support) {
+        if (support > support_) {
+            support_ = support;
             best_ = std::move(filled);
             ambiguous_ = false;
         } else if (!std::ranges::equal(filled, best_,
@@ -293,7 +293,7 @@ void recoverTensors(Capture& capture, const std::vector<DumpValue>& survivors, c
     LayoutSearch search(buffer);
     std::uint64_t expected = 0;
     bool untold = false;
-    for (const Guess guess : {Guess{true, true}, Guess{true, false}, Guess{false, true}}) {
+    for (const Guess guess : {Guess{}, Guess{.listsStop = false}, Guess{.intermediates = false}}) {
         auto runs = SlotLister(capture, survivors, guess).list();
         if (!runs) continue;
         std::map<int, DynamicSizes> sizes;
@@ -324,8 +324,9 @@ void recoverTensors(Capture& capture, const std::vector<DumpValue>& survivors, c
                 run.outputs.push_back(std::move(slot.tensor));
                 continue;
             }
-            if (run.steps[slot.step].outputCount++ == 0)
-                run.steps[slot.step].firstTensor = static_cast<std::uint32_t>(run.tensors.size());
+            Step& step = run.steps[slot.step];
+            if (step.outputCount == 0) step.firstTensor = static_cast<std::uint32_t>(run.tensors.size());
+            ++step.outputCount;
             run.tensors.push_back(std::move(slot.tensor));
         }
     }

@@ -112,7 +112,8 @@ std::vector<Tensor> tensorsIn(const GivenArray& array, const ProgramValue& plann
         shape.erase(shape.begin());
         strides.erase(strides.begin());
     } else if (given.rank() == wanted.rank() && given.rank() > 0) {
-        rows = shape[0] = planned.sizes == ProgramValue::Sizes::Fixed ? wanted.shape()[0] : 1;
+        rows = planned.sizes == ProgramValue::Sizes::Fixed ? wanted.shape()[0] : 1;
+        shape[0] = rows;
     }
     if (given.dtype() != wanted.dtype() || !fits(shape) || given.count() == 0 || rows == 0 ||
         given.shape()[0] % rows != 0)

@@ -23,7 +23,7 @@ bool isTensorFile(const Path& file);
 /// The files that paths stand for. A folder stands for its tensors, and then for those of its folders, without those
 /// that are named as the other port. Throws an Error for a folder with none.
 std::vector<Path> tensorFilesIn(const std::vector<Path>& paths, Port port);
-/// In the order in which they were saved. Throws an Error that names the file and the cause.
+/// The arrays of a file, in the order in which they were saved. Throws an Error that names the file and the cause.
 std::vector<GivenArray> arraysIn(const FileHandle& file, Port port, Findings& findings);
 
 /// The one shape within a bound that has that many elements. Nothing if several could.

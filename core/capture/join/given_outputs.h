@@ -9,8 +9,8 @@ namespace etscope {
 /// Throws an Error if they are not what the method gives.
 void loadGivenOutputs(Capture& capture);
 
-/// The same request, with the files that lie in its folder and are named as inputs and outputs. Nothing unless it names
-/// a folder that has such inputs or outputs, and names none itself.
+/// Adds to a request the files that lie in its folder and are named as inputs and outputs. Returns nothing unless it
+/// names a folder that has such inputs or outputs, and names none itself.
 std::optional<CaptureRequest> withTensorsBeside(const CaptureRequest& request);
 
 }  // namespace etscope

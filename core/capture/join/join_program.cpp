@@ -153,6 +153,8 @@ void setGetterCallsAside(Capture& capture) {
 }
 
 void assignMethods(Capture& capture) {
+    constexpr std::size_t mostMethodsListed = 8;
+    constexpr std::size_t mostFitsListed = 6;
     std::vector<std::string> names;
     for (const Method& plan : capture.program->methods) {
         MethodInfo& method = capture.methods.emplace_back(MethodInfo{plan.name, &plan});
@@ -163,7 +165,8 @@ void assignMethods(Capture& capture) {
     }
     if (const std::string& wanted = capture.request.method;
         !wanted.empty() && std::find(names.begin(), names.end(), wanted) == names.end()) {
-        fail("{}: it has no method {}, only {}.", capture.files.program.string(), wanted, joinSome(names, 8));
+        fail("{}: it has no method {}, only {}.", capture.files.program.string(), wanted,
+             joinSome(names, mostMethodsListed));
     }
     std::unordered_map<std::uint64_t, MethodFit> fits;
     for (int index = 0; index < std::ssize(capture.runs); ++index) {
@@ -182,10 +185,10 @@ void assignMethods(Capture& capture) {
             std::vector<std::string> fitting;
             fitting.reserve(fit.methods.size());
             for (const int i : fit.methods) fitting.push_back(names[i]);
-            capture.findings.push_back(
-                {Severity::Warning, FindingCode::MethodGuessed,
-                 fmt::format("Run {} fits the methods {}; the first is a guess.", index, joinSome(fitting, 6)),
-                 "Choose one with --method.", index});
+            capture.findings.push_back({Severity::Warning, FindingCode::MethodGuessed,
+                                        fmt::format("Run {} fits the methods {}; the first is a guess.", index,
+                                                    joinSome(fitting, mostFitsListed)),
+                                        "Choose one with --method.", index});
         }
     }
 }

@@ -92,9 +92,9 @@ std::string methodMisfit(const KnownOps& ops, bool allOps, const Record& record,
                 fmt::format("#{} is {}{}", id, op.name, op.output.isKnown() ? " giving " + op.output.describe() : "");
     }
     // Passes that run after the record's graph was saved replace a few ops.
-    return wrong * 4 > checked + 2
-               ? fmt::format("{} of {} ops are not as it describes them; for one, {}", wrong, checked, first)
-               : "";
+    constexpr int opsPerReplaced = 4;
+    if (wrong * opsPerReplaced <= checked + 2) return {};
+    return fmt::format("{} of {} ops are not as it describes them; for one, {}", wrong, checked, first);
 }
 
 /// A pass may quantise the method's inputs and outputs or turn them, but it does not change their size.
@@ -125,7 +125,7 @@ std::pair<std::string, std::string> fitRun(const Capture& capture, const Run& ru
     std::string fitting;
     for (const auto& [name, instructions] : record.methods()) {
         if (instructions.empty()) continue;
-        const std::string misfit = methodMisfit(opsOf(capture, run), false, record, name);
+        const std::string misfit = methodMisfit(opsOf(capture, run), /*allOps=*/false, record, name);
         if (misfit.empty() && (fitting.empty() || name == capture.request.method)) fitting = name;
         if (reason.empty()) reason = misfit;
     }
@@ -287,7 +287,7 @@ std::string recordMisfit(const Capture& capture, const Record& record) {
                                              [&, &wanted = name](const auto& m) { return m.name == wanted; });
             if (method == capture.methods.end())
                 return fmt::format("it describes the method {}, which the program lacks", name);
-            std::string reason = methodMisfit(opsOf(*method->plan), true, record, name);
+            std::string reason = methodMisfit(opsOf(*method->plan), /*allOps=*/true, record, name);
             if (const auto graph = record.graph(name); graph && reason.empty()) reason = graphMisfit(*method, *graph);
             if (!reason.empty()) return reason;
         }

@@ -62,9 +62,9 @@ void joinRunFacts(Capture& capture, const Candidates& candidates, const FileHand
         requireFit(*facts, capture, *candidates.dump);
         capture.runFacts = std::make_shared<const RunFacts>(std::move(*facts));
     } catch (const Error& error) {
-        return capture.findings.push_back({Severity::Warning, FindingCode::UnusableRunFacts,
-                                           fmt::format("{}: {}.", file->path().string(), error.what()),
-                                           "It is left out."});
+        capture.findings.push_back({Severity::Warning, FindingCode::UnusableRunFacts,
+                                    fmt::format("{}: {}.", file->path().string(), error.what()), "It is left out."});
+        return;
     }
     capture.files.runFacts = file->path();
     capture.timeUnit = capture.request.timeUnit.value_or(TimeUnit::Nanoseconds);

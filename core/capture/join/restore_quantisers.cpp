@@ -40,13 +40,14 @@ public:
     bool lostSome = false;
 
 private:
-    /// The same for the nodes of both graphs that come from one op of the model.
+    /// A key that the nodes of both graphs share if they come from one op of the model.
     std::string familyOf(const ExportNode& node) const {
         const std::string origin = record_.exportedNodeOf(node);
         return origin.empty() ? node.name : origin;
     }
 
-    /// Empty unless the node quantises one tensor by fixed numbers, and another undoes that.
+    /// The quantiser that starts at a node. It is empty unless the node quantises one tensor by fixed numbers, and
+    /// another undoes that.
     QuantiserNodes pairFrom(const ExportNode& node) const {
         const auto readsTensor = [](const ExportArgument& argument) { return !argument.tensors.empty(); };
         if (!ruleOf(node.op).is(Trait::Quantises) || node.outputs.size() != 1 ||
@@ -61,7 +62,7 @@ private:
         return {};
     }
 
-    /// Empty if the transformed graph has no such tensor.
+    /// A tensor's name in the transformed graph. It is empty if that has no such tensor.
     std::string twinOf(const std::string& tensor) {
         const int index = edges_.producerOf(tensor);
         if (index < 0) return after_.tensors.contains(tensor) ? tensor : "";

@@ -10,8 +10,10 @@ namespace {
 std::vector<EthosStream::Port> readPorts(Bytes payload) {
     const std::size_t count = payload.size() < 4 ? 0 : load<std::uint32_t>(payload.data());
     // A shape has four numbers up to ExecuTorch 0.7, and six since.
-    const std::size_t size = count == 0 ? 28 : (payload.size() - 4) / count;
-    if (size != 28 && size != 36) fail("its list of inputs or outputs has an unknown layout");
+    constexpr std::size_t oldPortBytes = 28;
+    constexpr std::size_t newPortBytes = 36;
+    const std::size_t size = count == 0 ? oldPortBytes : (payload.size() - 4) / count;
+    if (size != oldPortBytes && size != newPortBytes) fail("its list of inputs or outputs has an unknown layout");
     std::vector<EthosStream::Port> ports(count);
     for (std::size_t i = 0; i < count; ++i) {
         const auto field = [&](std::size_t at) { return load<std::int32_t>(&payload[4 + i * size + 4 * at]); };
@@ -29,16 +31,24 @@ bool looksLikeEthosStream(Bytes bytes) {
 }
 
 EthosStream readEthosStream(Bytes bytes) {
+    // Each block has a header that starts with its name.
+    constexpr std::size_t blockHeaderBytes = 32;
+    constexpr std::size_t blockNameBytes = 16;
+    constexpr std::size_t payloadSizeAt = 16;
+    constexpr std::size_t isExternalAt = 20;
+    constexpr std::size_t payloadAlignment = 16;
     EthosStream stream;
     for (std::uint64_t at = 0; stream.blocks.empty() || stream.blocks.back().name != "vela_end_stream";) {
-        const auto header = subrange(bytes, at, 32);
-        const auto payload = header ? subrange(bytes, at + 32, load<std::uint32_t>(&(*header)[16])) : std::nullopt;
+        const auto header = subrange(bytes, at, blockHeaderBytes);
+        const auto payload =
+            header ? subrange(bytes, at + blockHeaderBytes, load<std::uint32_t>(&(*header)[payloadSizeAt]))
+                   : std::nullopt;
         if (!payload) fail("its Ethos-U stream is cut short after {}", counted(std::ssize(stream.blocks), "block"));
-        const std::string_view padded = asText(header->first(16));
+        const std::string_view padded = asText(header->first(blockNameBytes));
         const std::string name = printable(padded.substr(0, padded.find('\0')));
         stream.blocks.push_back({name, *payload});
-        at += 32 + (payload->size() + 15) / 16 * 16;
-        if ((*header)[20] == 1) {
+        at += blockHeaderBytes + roundedUp(payload->size(), payloadAlignment);
+        if ((*header)[isExternalAt] == 1) {
             stream.external.push_back(name);
             continue;
         }
@@ -56,7 +66,8 @@ bool looksLikeVgf(Bytes bytes) {
 }
 
 Vgf readVgf(Bytes bytes) {
-    if (!looksLikeVgf(bytes) || bytes.size() < 128) fail("its VGF header is cut short");
+    constexpr std::size_t vgfHeaderBytes = 128;
+    if (!looksLikeVgf(bytes) || bytes.size() < vgfHeaderBytes) fail("its VGF header is cut short");
     Vgf vgf{fmt::format("{}.{}.{}", bytes[8], bytes[9], bytes[10])};
     for (const char* name : {"modules", "model sequence", "resources", "constants"}) {
         const std::uint8_t* entry = &bytes[16 + 16 * vgf.sections.size()];

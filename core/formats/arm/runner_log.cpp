@@ -35,6 +35,8 @@ constexpr std::string_view listMark = ": tensor(sizes=[";
 
 /// Longer than any word that other text might start with.
 constexpr std::size_t longestWord = 32;
+/// A shorter stretch of base64's letters may be other text.
+constexpr std::size_t shortestBase64 = 16;
 
 /// Where a message of the runner's or of the FVP's starts in a line.
 std::size_t startOfMessage(std::string_view line) {
@@ -69,7 +71,7 @@ RunnerLog::Payload takePayload(std::string_view& text) {
         if (line.ends_with('\\')) line.remove_suffix(1);
         const std::size_t stray = line.find_first_not_of(alphabet);
         const bool foreign =
-            stray != none || (!first && !payload.complete && !line.empty() && line.size() < 16 &&
+            stray != none || (!first && !payload.complete && !line.empty() && line.size() < shortestBase64 &&
                               !whole.ends_with('\\') && logged == none && !text.empty() && !text.starts_with('"'));
         // Where unknown text follows base64 in one line, nothing shows at which letter it starts.
         const bool mixed = stray != none && (first || stray > longestWord);
@@ -77,10 +79,16 @@ RunnerLog::Payload takePayload(std::string_view& text) {
         letters += line.size();
         for (const char letter : line.substr(0, line.find('='))) {
             bits = bits << 6U | static_cast<unsigned>(digitOf(letter));
-            if ((held += 6) >= 8) payload.bytes.push_back(static_cast<std::uint8_t>(bits >> (held -= 8)));
+            held += 6;
+            if (held < 8) continue;
+            held -= 8;
+            payload.bytes.push_back(static_cast<std::uint8_t>(bits >> held));
         }
         if (mixed) beforeLoss = std::min(beforeLoss, payload.bytes.size());
-        if ((foreign || logged != none) && payload.interruptions++ == 0) beforeOtherText = payload.bytes.size();
+        if (foreign || logged != none) {
+            if (payload.interruptions == 0) beforeOtherText = payload.bytes.size();
+            ++payload.interruptions;
+        }
     }
     // A debug buffer has no header to give its size away, but it is always padded.
     if (payload.complete && contains(text.substr(0, text.find('\n')), "debug_buffer") && letters % 4 != 0 &&
@@ -96,7 +104,8 @@ void readPayloads(std::string_view text, RunnerLog& log) {
     for (std::size_t at = text.find('"'); at != none; at = text.find('"')) {
         const std::string_view before = text.substr(0, at);
         text.remove_prefix(at + 1);
-        const bool encoded = text.size() >= 16 && text.substr(0, 16).find_first_not_of(alphabet) == none;
+        const bool encoded =
+            text.size() >= shortestBase64 && text.substr(0, shortestBase64).find_first_not_of(alphabet) == none;
         if (!before.ends_with("<<<") && !(before.ends_with("echo ") && encoded)) continue;
         RunnerLog::Payload payload = takePayload(text);
         const std::string_view command = payload.complete ? text.substr(0, text.find('\n')) : "";
@@ -122,11 +131,12 @@ constexpr std::array totalNames = {"NPU Inferences",        "NPU delegations",  
                                    "max_relative_error",    "TEST: BundleIO index"};
 
 void readTotals(std::string_view text, RunnerLog& log) {
+    constexpr std::size_t longestTotalLine = 1000;
     const std::size_t named = text.rfind("Ethos-U PMU Events:");
     const auto counters = split(named == none ? "" : textAfter(text.substr(named), "[", "]\n"), ',');
     std::map<std::string, std::size_t> places;
     for (const std::string_view line : split(text, '\n')) {
-        if (line.size() > 1000) continue;
+        if (line.size() > longestTotalLine) continue;
         for (const std::string_view start : totalNames) {
             const std::size_t at = line.find(start);
             const std::size_t colon = at == none ? none : line.find(':', at + start.size());
@@ -145,14 +155,18 @@ void readTotals(std::string_view text, RunnerLog& log) {
 }
 
 std::optional<double> printedValue(std::string_view type, std::string_view text) {
-    if (type == "bool")
-        return text.starts_with("true") ? 1 : text.starts_with("false") ? std::optional(0.0) : std::nullopt;
+    if (type == "bool") {
+        if (text.starts_with("true")) return 1.0;
+        return text.starts_with("false") ? std::optional(0.0) : std::nullopt;
+    }
     if (type == "float") {
         // A line that is cut short would pass for a number with fewer digits.
+        constexpr std::size_t printedDecimals = 6;
+        constexpr double beyondFloat32 = 0x1p128;
         const std::size_t point = text.find('.');
         const auto value = parseReal(text);
         return value && (!std::isfinite(*value) ||
-                         (point != none && text.size() - point > 6 && std::abs(*value) < 0x1p128))
+                         (point != none && text.size() - point > printedDecimals && std::abs(*value) < beyondFloat32))
                    ? value
                    : std::nullopt;
     }
@@ -164,6 +178,7 @@ std::optional<double> printedValue(std::string_view type, std::string_view text)
 /// Lines of the form "Output[0][3]: (float) 0.250000". An output that starts again belongs to another run.
 void readOutputs(std::string_view text, RunnerLog& log) {
     constexpr std::int64_t mostOutputs = 4096;
+    constexpr std::size_t longestQuote = 60;
     int number = 0;
     for (const std::string_view whole : split(text, '\n')) {
         ++number;
@@ -180,7 +195,7 @@ void readOutputs(std::string_view text, RunnerLog& log) {
         if (output.values.empty()) output.type = type;
         if (index != std::ssize(output.values) || !value || type != output.type) {
             log.whyNoOutputs = fmt::format("line {} should give element {} of output {}, and reads \"{}\"", number,
-                                           output.values.size(), *slot, printable(elided(trimmed(line), 60)));
+                                           output.values.size(), *slot, printable(elided(trimmed(line), longestQuote)));
             return log.outputs.clear();
         }
         output.values.push_back(*value);
@@ -262,7 +277,7 @@ bool hasLinesAtEitherEnd(std::string_view text) {
 }  // namespace
 
 bool looksLikeRunnerLog(Bytes bytes) {
-    const bool wide = hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
+    const bool wide = isUtf16(bytes);
     if (bytes.size() > limits::textBytes) return false;
     const std::string converted = wide ? readText(bytes) : "";
     const std::string_view text = wide ? converted : asText(bytes);

@@ -110,9 +110,11 @@ TosaGraph readTosa(Bytes bytes) {
     if (!root.release()) fail("it does not say which version of TOSA it is");
     const wire::tosa::Release& release = *root.release();
     const bool old = release.first() == 0 && release.second() <= 90;
-    TosaGraph graph{
-        fmt::format("{}.{}.{}{}", release.first(), release.second(), release.third(), release.draft() ? " draft" : ""),
-        !(release.first() == 0 && release.second() == 80) && (release.draft() || release.first() != 1)};
+    const bool hasKnownNames =
+        (release.first() == 0 && release.second() == 80) || (release.first() == 1 && !release.draft());
+    TosaGraph graph{.version = fmt::format("{}.{}.{}{}", release.first(), release.second(), release.third(),
+                                           release.draft() ? " draft" : ""),
+                    .namesUncertain = !hasKnownNames};
     TosaReader reader(bytes, old);
     forEachTable(root.regions(), [&](const wire::tosa::Region& region) {
         forEachTable(region.blocks(),

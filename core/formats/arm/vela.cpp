@@ -71,8 +71,7 @@ VelaSummary readVelaSummary(std::string_view text) {
 
 bool mayHoldPrintedVelaSummary(Bytes bytes) {
     if (bytes.size() > limits::textBytes || !looksLikeText(bytes)) return false;
-    const bool wide = hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
-    return wide ? contains(readText(bytes), printedMark) : contains(asText(bytes), printedMark);
+    return isUtf16(bytes) ? contains(readText(bytes), printedMark) : contains(asText(bytes), printedMark);
 }
 
 std::vector<VelaSummary> readPrintedVelaSummaries(std::string_view text) {
@@ -100,7 +99,7 @@ std::vector<VelaSummary> readPrintedVelaSummaries(std::string_view text) {
 }
 
 std::vector<VelaLayer> readVelaLayers(std::string_view text) {
-    const Csv table(text, layerKeys, true);
+    const Csv table(text, layerKeys, /*looseEnd=*/true);
     // The old compiler names that column after the kind of network.
     const int original = table.column("originaloperator tflite* tosa*");
     std::vector<VelaLayer> layers;
@@ -124,7 +123,8 @@ VelaDatabase readVelaDatabase(std::string_view text) {
     VelaDatabase database;
     std::map<std::string, std::string_view> tables;
     for (const pugi::xml_node& table : document.child("debug").children("table")) {
-        const std::string_view content = tables[table.attribute("name").value()] = trimmed(table.text().get());
+        const std::string_view content = trimmed(table.text().get());
+        tables[table.attribute("name").value()] = content;
         database.tables.emplace_back(printable(table.attribute("name").value()),
                                      std::count(content.begin(), content.end(), '\n'));
     }
@@ -140,8 +140,8 @@ VelaDatabase readVelaDatabase(std::string_view text) {
             const auto number = [&](std::string_view key) { return table.number(row, table.column(key)); };
             const auto id = [&](std::string_view key) { return table.integer(row, table.column(key)).value_or(-1); };
             database.layers.push_back({"", printable(table.text(row, table.column("operator"))),
-                                       printable(table.text(row, table.column("name"))), false, number("opcycles"),
-                                       number("maccount"), number("stagingusage"), id("id"),
+                                       printable(table.text(row, table.column("name"))), /*onCpu=*/false,
+                                       number("opcycles"), number("maccount"), number("stagingusage"), id("id"),
                                        lookUp(tosaOperators, id("sourceid"), -1)});
         }
     }

@@ -40,7 +40,7 @@ struct VelaDatabase {
         std::int64_t layer = -1;  ///< the id of the layer that it is, or is fused into
     };
 
-    std::vector<VelaLayer> layers;                            ///< the same as in the per-layer table, in the same order
+    std::vector<VelaLayer> layers;                            ///< those of the per-layer table, in its order
     std::vector<Command> queue;                               ///< in execution order
     std::vector<std::pair<std::string, std::size_t>> tables;  ///< names, and counts of rows
 };
@@ -57,11 +57,12 @@ struct PmuTrace {
 };
 
 bool looksLikeVelaSummary(std::string_view start);
-/// In the whole of a file, before it is decoded.
+/// Searches the whole of a file, before it is decoded, for a summary that Vela printed.
 bool mayHoldPrintedVelaSummary(Bytes bytes);
 bool looksLikeVelaLayers(std::string_view start);
 VelaSummary readVelaSummary(std::string_view text);
-/// Those that Vela printed into a log, one for each partition. Figures that its CSV has too go by their names there.
+/// Reads the summaries that Vela printed into a log, one for each partition. Figures that its CSV has too go by their
+/// names there.
 std::vector<VelaSummary> readPrintedVelaSummaries(std::string_view text);
 std::vector<VelaLayer> readVelaLayers(std::string_view text);
 VelaDatabase readVelaDatabase(std::string_view text);

@@ -7,14 +7,15 @@ namespace etscope {
 namespace {
 
 BundledValue readItem(const wire::bundle::Item& item, FieldCopier& copier, const std::shared_ptr<const void>& owner) {
-    if (const auto* integer = item.content_as_Integer()) return {Tensor::scalar(integer->value()), false};
-    if (const auto* flag = item.content_as_Flag()) return {Tensor::scalar(flag->value()), false};
-    if (const auto* real = item.content_as_Real()) return {Tensor::scalar(real->value()), false};
+    if (const auto* integer = item.content_as_Integer())
+        return {.tensor = Tensor::scalar(integer->value()), .isTensor = false};
+    if (const auto* flag = item.content_as_Flag()) return {.tensor = Tensor::scalar(flag->value()), .isTensor = false};
+    if (const auto* real = item.content_as_Real()) return {.tensor = Tensor::scalar(real->value()), .isTensor = false};
     try {
         const auto* dense = item.content_as_Dense();
         if (!dense) fail("it holds no value");
         const Bytes bytes = bytesOf(dense->bytes());
-        return {copier.orderedTensor(*dense).over(bytes, owner), true, bytes.size()};
+        return {.tensor = copier.orderedTensor(*dense).over(bytes, owner), .storedBytes = bytes.size()};
     } catch (const Error& error) {
         return {.problem = error.what()};
     }

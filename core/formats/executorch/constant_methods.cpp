@@ -17,8 +17,8 @@ bool addNumbers(const Method& method, const ProgramValue& value, std::vector<dou
     };
     switch (value.kind) {
     case PortKind::Int:
-    case PortKind::Bool: return add({static_cast<double>(value.integer)}, true);
-    case PortKind::Double: return add({value.real}, false);
+    case PortKind::Bool: return add({static_cast<double>(value.integer)}, /*areWhole=*/true);
+    case PortKind::Double: return add({value.real}, /*areWhole=*/false);
     case PortKind::DoubleList:
     case PortKind::BoolList: return add(value.items, value.kind == PortKind::BoolList);
     case PortKind::IntList:

@@ -72,7 +72,9 @@ private:
         const auto layoutSize = load<std::uint16_t>(&bytes[layout]);
         if ((layoutSize != 6 && layoutSize != 10) || load<std::uint16_t>(&bytes[layout + 2]) != 8) return nullptr;
         const auto* entry = reinterpret_cast<const current::Entry*>(&bytes[at]);
-        flatbuffers::Verifier verifier(bytes.data(), bytes.size(), 16, 1 << 16);
+        constexpr flatbuffers::uoffset_t deepestEntry = 16;
+        constexpr flatbuffers::uoffset_t mostTablesInEntry = 1 << 16;
+        flatbuffers::Verifier verifier(bytes.data(), bytes.size(), deepestEntry, mostTablesInEntry);
         if (!entry->Verify(verifier) || entry->allocation() || !entry->span() == !entry->logged()) return nullptr;
         if (const current::Span* span = entry->span())
             return span->name() || span->backend_name() || span->backend_number() != -1 ? entry : nullptr;

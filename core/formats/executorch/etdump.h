@@ -71,7 +71,8 @@ struct Dump {
 bool looksLikeDump(Bytes bytes);
 /// Reads any release's layout, with or without the size prefix. Throws an Error that gives the cause.
 Dump readDump(Bytes bytes);
-/// In the current layout, with a size prefix. A value with data is a scalar, and any other lies in the debug buffer.
+/// Writes a dump in the current layout, with a size prefix. A value with data is a scalar, and any other lies in the
+/// debug buffer.
 std::string writeDump(const Dump& dump);
 /// Whether it is as long as its size prefix says.
 bool isWholeDump(Bytes bytes);

@@ -37,7 +37,7 @@ public:
     /// The method's edge graph, after any transform passes, or null if the record has none. Throws an Error if it is
     /// damaged.
     std::shared_ptr<const ExportGraph> graph(const std::string& method) const;
-    /// The weights of that graph, by key. Throws an Error if they are damaged.
+    /// The weights of the method's edge graph, by key. Throws an Error if they are damaged.
     std::shared_ptr<const NamedTensors> weights(const std::string& method) const;
     /// The edge graph before the transform passes, or null if none ran. Throws an Error if it is damaged.
     std::shared_ptr<const ExportGraph> graphBeforeTransforms(const std::string& method) const;
@@ -48,11 +48,12 @@ public:
     /// The name of the exported graph's node that a node of an edge graph comes from. Empty if that is not known.
     std::string exportedNodeOf(const ExportNode& node) const;
 
-    /// Empty unless etscope's Python package wrote the record. Throws an Error if they are damaged.
+    /// The notes on the export, which are empty unless etscope's Python package wrote the record. Throws an Error if
+    /// they are damaged.
     ExportNotes notes() const;
 
     bool hasReferenceOutputs() const;
-    /// Named "method.case.output". Throws an Error if they are damaged.
+    /// The reference outputs, named "method.case.output". Throws an Error if they are damaged.
     NamedTensors referenceOutputs() const;
 
 private:
@@ -67,7 +68,7 @@ private:
     mutable std::map<std::string, std::shared_ptr<const NamedTensors>> weights_;
 };
 
-/// Also true for a record that is cut short.
+/// Whether the bytes are an ETRecord, even one that is cut short.
 bool looksLikeRecord(Bytes bytes);
 
 }  // namespace etscope

@@ -37,7 +37,9 @@ std::string tensorName(const Json& argument) {
 /// Python's encoder writes non-finite floats bare; newer exporters write them as strings.
 double realOf(const Json& value) {
     const std::string_view text = value.text();
-    return value.number().value_or(text == "Infinity" ? INFINITY : text == "-Infinity" ? -INFINITY : NAN);
+    if (text == "Infinity") return INFINITY;
+    if (text == "-Infinity") return -INFINITY;
+    return value.number().value_or(NAN);
 }
 
 Literal literalOf(std::string_view key, const Json& value) {
@@ -136,7 +138,7 @@ std::optional<LoweredPartition> readLowered(std::string_view json) {
     const JsonDocument document(json);
     const Json module = document.root()["original_module"]["graph_module"];
     if (!module["graph"]["nodes"].isArray()) return std::nullopt;
-    LoweredPartition partition{readModule(module, true)};
+    LoweredPartition partition{readModule(module, /*isPartition=*/true)};
     for (const Json& output : module["graph"]["outputs"].items()) partition.results.push_back(tensorName(output));
     for (const char* key : {"original_state_dict", "original_constants"})
         partition.graph.partitionWeights.emplace_back(document.root()[key].text());
@@ -231,7 +233,7 @@ ExportGraph readExportGraph(std::string_view json) {
     const JsonDocument document(json);
     const Json module = document.root()["graph_module"];
     if (!module["graph"]["nodes"].isArray()) fail("it holds no graph");
-    return readModule(module, false);
+    return readModule(module, /*isPartition=*/false);
 }
 
 std::string ancestorOf(const ExportNode& node, std::int64_t graphId) {

@@ -93,7 +93,11 @@ private:
             if (inner.items.contains(name)) graph_.items.emplace(unique, inner.items[name]);
             if (inner.mutations.contains(name)) innerMutations_.insert(unique);
         }
-        for (std::size_t i = 0; i < results.size(); ++i) applyRenaming(results_[call.outputs[i]] = results[i], names);
+        for (std::size_t i = 0; i < results.size(); ++i) {
+            std::string& result = results_[call.outputs[i]];
+            result = results[i];
+            applyRenaming(result, names);
+        }
         graph_.mutated.merge(inner.mutated);
         std::ranges::move(inner.partitionWeights, std::back_inserter(graph_.partitionWeights));
         return true;

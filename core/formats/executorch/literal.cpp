@@ -12,14 +12,15 @@ std::optional<double> numberIn(const Literal& literal) {
 }
 
 std::string describe(const Literal& literal) {
+    constexpr int shownDigits = 7;
     if (const auto* flag = std::get_if<bool>(&literal)) return *flag ? "True" : "False";
     if (const auto* integer = std::get_if<std::int64_t>(&literal)) return std::to_string(*integer);
-    if (const auto* real = std::get_if<double>(&literal)) return formatNumber(*real, 7);
+    if (const auto* real = std::get_if<double>(&literal)) return formatNumber(*real, shownDigits);
     if (const auto* text = std::get_if<std::string>(&literal)) return "'" + *text + "'";
     if (const auto* integers = std::get_if<std::vector<std::int64_t>>(&literal)) return formatList(*integers);
     if (const auto* reals = std::get_if<std::vector<double>>(&literal)) {
         std::vector<std::string> parts;
-        for (const double real : *reals) parts.push_back(formatNumber(real, 7));
+        for (const double real : *reals) parts.push_back(formatNumber(real, shownDigits));
         return "[" + join(parts, ", ") + "]";
     }
     return std::holds_alternative<UnknownLiteral>(literal) ? "?" : "None";

@@ -18,11 +18,11 @@ struct UnknownLiteral {
 using Literal = std::variant<std::monostate, bool, std::int64_t, double, std::string, std::vector<std::int64_t>,
                              std::vector<double>, UnknownLiteral>;
 
-/// Nothing unless it is an integer or a real number.
+/// A literal's value, if it is an integer or a real number.
 std::optional<double> numberIn(const Literal& literal);
-/// As Python would show it.
+/// A literal as Python would show it.
 std::string describe(const Literal& literal);
-/// The same for an op's argument, where the code of a dtype is given by its name.
+/// An op's argument as Python would show it, with the name of a dtype in place of its code.
 std::string argumentText(std::string_view name, const Literal& literal);
 
 }  // namespace etscope

@@ -52,7 +52,7 @@ private:
         return segmentAt(blob.index());
     }
 
-    /// Empty unless all of it is there.
+    /// The bytes of a segment, which are empty unless all of it is there.
     Bytes segmentAt(std::uint32_t index) const {
         if (index >= lengthOf(root_.segments())) return {};
         const stored::Segment& segment = *root_.segments()->Get(index);

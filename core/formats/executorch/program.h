@@ -85,7 +85,7 @@ struct Method {
     std::uint64_t plannedBytes() const;
     /// Whether it has branches or loops, so that only a dump says which instructions ran.
     bool hasControlFlow() const;
-    /// Each once, in the order of their first use.
+    /// The ids of its delegates' backends, each once, in the order of their first use.
     std::vector<std::string> backends() const;
     /// `ids` with each list replaced by its items.
     std::vector<int> expanded(const std::vector<int>& ids) const;

@@ -46,7 +46,7 @@ struct RunFacts {
         std::optional<int> repeats;  ///< for a run that is only timed: the run whose inputs it had
     };
 
-    /// Of a pass with no tracer. Times are in nanoseconds.
+    /// The speed of a pass with no tracer. Times are in nanoseconds.
     struct Speed {
         int threads = 0;
         int runs = 0;
@@ -78,7 +78,7 @@ struct RunFacts {
     bool had(Bytes content) const;
 };
 
-/// Nothing for another program's file. Throws an Error that gives the cause.
+/// Reads a run.json. Returns nothing for another program's file. Throws an Error that gives the cause.
 std::optional<RunFacts> readRunFacts(Bytes bytes);
 std::string writeRunFacts(const RunFacts& facts);
 /// The fields `device`, `speeds` and `failure`, which commands print too.

@@ -27,7 +27,8 @@ bool looksLikeTensorData(Bytes bytes) {
 }
 
 NamedTensors readTensorData(Bytes bytes, const std::shared_ptr<const void>& owner) {
-    if (!looksLikeTensorData(bytes) || !hasMagic(bytes, 8, "FH01") || bytes.size() < 48)
+    constexpr std::size_t ptdHeaderBytes = 48;
+    if (!looksLikeTensorData(bytes) || !hasMagic(bytes, 8, "FH01") || bytes.size() < ptdHeaderBytes)
         fail("it is not a .ptd: the header is missing or cut short");
     const auto offset = load<std::uint64_t>(&bytes[16]);
     const auto size = load<std::uint64_t>(&bytes[24]);

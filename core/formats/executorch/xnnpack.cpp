@@ -96,9 +96,9 @@ constexpr XnnpackDtype xnnpackDtypes[] = {
     {DType::Int32},
     {DType::Int8},
     {DType::Int32},
-    {DType::Int8, true},
+    {.dtype = DType::Int8, .fourBits = true},
     {DType::Int8},
-    {DType::Int8, true},
+    {.dtype = DType::Int8, .fourBits = true},
     {DType::Int8},
     {DType::Int32},
     {DType::Float32},
@@ -117,8 +117,9 @@ public:
             const xnn::Quantised* quantised = value.described_as_Quantised();
             const xnn::Plain* plain = quantised ? quantised->plain() : value.described_as_Plain();
             if (!plain) return;
-            XnnpackValue& added = graph.values[plain->id()] = readValue(*plain);
+            XnnpackValue added = readValue(*plain);
             if (quantised) readScaling(*quantised, added);
+            graph.values[plain->id()] = std::move(added);
         });
         forEachTable(root().nodes(), [&](const xnn::Node& node) { graph.nodes.push_back(readNode(node)); });
         return graph;
@@ -146,7 +147,7 @@ private:
         const auto code = static_cast<std::size_t>(plain.dtype());
         const XnnpackDtype type = xnnpackDtypes[code < std::size(xnnpackDtypes) ? code : 0];
         XnnpackValue value{type.dtype, type.fourBits, copier_.list<std::int64_t>(plain.sizes())};
-        elementCount(value.shape);
+        elementCount(value.shape);  // throws for a shape that no tensor can have
         value.data = dataAt(plain.constant());
         if ((plain.flags() & (XnnpackGraph::inputFlag | XnnpackGraph::outputFlag)) != 0)
             value.argument = plain.external();

@@ -52,12 +52,12 @@ struct XnnpackNode {
 struct XnnpackGraph {
     /// Stands for an operand that is left out.
     static constexpr std::int64_t noValue = UINT32_MAX;
-    /// Of its blob's header.
+    /// The magic of its blob's header.
     static constexpr std::string_view magic = "XH00";
     /// A value with one of these is an argument of the call.
     static constexpr std::uint32_t inputFlag = 1;
     static constexpr std::uint32_t outputFlag = 2;
-    /// The runtime refuses a graph with more.
+    /// The runtime refuses a graph with more arguments.
     static constexpr std::size_t mostArguments = 4096;
 
     std::map<std::int64_t, XnnpackValue> values;  ///< by id

@@ -24,7 +24,9 @@ struct GpuTrace::Store {
         if (text.empty()) return {};
         if (const auto known = shown.find(text); known != shown.end()) return known->second;
         const std::string_view raw = texts.emplace_back(text);
-        return shown[raw] = printable(raw) == raw ? raw : texts.emplace_back(printable(raw));
+        const std::string_view safe = printable(raw) == raw ? raw : texts.emplace_back(printable(raw));
+        shown[raw] = safe;
+        return safe;
     }
     std::string_view keep(const Json& value) {
         return value.text().empty() ? keep(value.looseText()) : keep(value.text());
@@ -60,17 +62,22 @@ const Layout* layoutOf(std::string_view text) {
     return found == layouts.end() ? nullptr : found;
 }
 
-/// Nsight gives the unit in the heading.
+/// The nanoseconds in one unit of a column, or 0 if the unit is not known.
+std::int64_t scaleOfTimeUnit(std::string_view unit) {
+    if (unit.empty() || isOneOf(unit, "ns nsec")) return 1;
+    if (isOneOf(unit, "us µs μs usec")) return 1000;
+    if (isOneOf(unit, "ms msec")) return 1'000'000;
+    if (isOneOf(unit, "s sec")) return 1'000'000'000;
+    return 0;
+}
+
+/// The time in a cell. Nsight gives its unit in the heading.
 std::optional<std::int64_t> nanoseconds(const Csv& table, std::size_t row, std::string_view keys) {
     const int column = table.column(keys);
     if (column < 0) return std::nullopt;
     const std::string heading = lowerCase(table.headings()[column]);
     const std::string_view unit = textAfter(heading, "(", ")");
-    const std::int64_t scale = unit.empty() || isOneOf(unit, "ns nsec") ? 1
-                               : isOneOf(unit, "us µs μs usec")         ? 1000
-                               : isOneOf(unit, "ms msec")               ? 1'000'000
-                               : isOneOf(unit, "s sec")                 ? 1'000'000'000
-                                                                        : 0;
+    const std::int64_t scale = scaleOfTimeUnit(unit);
     if (scale == 0)
         fail("its column {} has the unknown time unit {}", printable(table.headings()[column]), printable(unit));
     return table.integer(row, column, scale);
@@ -146,8 +153,12 @@ void sortByStart(std::deque<Span>& spans) {
     for (std::size_t first = 0; first < keys.size(); ++first) {
         const Span held = spans[first];
         std::size_t to = first;
-        for (std::size_t from = 0; (from = std::exchange(std::get<2>(keys[to]), to)) != first && from != to; to = from)
+        while (true) {
+            const std::size_t from = std::exchange(std::get<2>(keys[to]), to);
+            if (from == first || from == to) break;
             spans[to] = spans[from];
+            to = from;
+        }
         spans[to] = held;
     }
 }
@@ -165,7 +176,8 @@ void findParents(std::deque<Span>& spans) {
             stack.pop_back();
         if (!stack.empty()) span.parent = stack.back();
         // Deeper than any real program nests, so that walks up the parents stay short.
-        if (span.kind == SpanKind::Op && stack.size() < 64) stack.push_back(i);
+        constexpr std::size_t deepestOp = 64;
+        if (span.kind == SpanKind::Op && stack.size() < deepestOp) stack.push_back(i);
         if (span.kind == SpanKind::Call && span.correlation) launchers[*span.correlation] = span.parent;
     }
     for (Span& span : spans) {
@@ -181,8 +193,9 @@ std::string sizeOf(const Json& list) {
 }
 
 std::optional<std::int64_t> fromMicroseconds(const Json& time) {
+    constexpr double mostMicroseconds = 4e15;
     const auto real = time.looseNumber();
-    if (!real || *real < 0 || *real > 4e15) return std::nullopt;
+    if (!real || *real < 0 || *real > mostMicroseconds) return std::nullopt;
     // In two parts, since a time since 1970 has more digits than a double holds.
     return 1000 * static_cast<std::int64_t>(*real) + std::llround(1000 * (*real - std::floor(*real)));
 }
@@ -202,7 +215,10 @@ struct KinetoEvents {
         if (kind == kinds.end()) return;
         const auto start = fromMicroseconds(event["ts"]);
         const auto duration = fromMicroseconds(event["dur"]);
-        if (!start || !duration) return void(++untimed);
+        if (!start || !duration) {
+            ++untimed;
+            return;
+        }
         const Json arguments = event["args"];
         const Json correlation = arguments["correlation"];
         Span& span = spans.emplace_back(
@@ -292,7 +308,8 @@ std::string shortKernelName(std::string_view name) {
         if (depth == 0 && !(letter == ':' && (kept.empty() || kept.ends_with("::")))) kept += letter;
         depth -= depth > 0 && (letter == '>' || letter == ')') ? 1 : 0;
     }
-    return elided(trimmed(kept).empty() ? name : trimmed(kept), 120);
+    constexpr std::size_t longestKernelName = 120;
+    return elided(trimmed(kept).empty() ? name : trimmed(kept), longestKernelName);
 }
 
 }  // namespace etscope

@@ -64,7 +64,7 @@ bool looksLikeGpuTable(std::string_view start);
 /// rocprof's CSV files of any version, and those of Nsight Systems. Each throws an Error that gives the cause.
 GpuTrace readGpuTable(std::string_view text);
 bool looksLikeKineto(std::string_view start);
-/// It stops soon after `enough` bytes, and the text may then be cut short.
+/// Reads a trace of PyTorch's profiler. It stops soon after `enough` bytes, and the text may then be cut short.
 GpuTrace readKineto(std::string_view text, Progress& progress, std::size_t enough = SIZE_MAX);
 
 /// A kernel's name without its return type, template arguments and parameters.

@@ -54,9 +54,14 @@ std::optional<VulkanDispatch> readVulkanDispatch(std::string_view name, std::str
     if (!number) return std::nullopt;
     VulkanDispatch dispatch{std::string(name.substr(0, last))};
     // The number was the node's until 0.6, which began to record the sizes.
-    (metadata.size() == 24 ? dispatch.index : dispatch.node) = number;
-    for (std::size_t i = 0; metadata.size() == 24 && i < 6; ++i)
-        (i < 3 ? dispatch.globalSize : dispatch.localSize).push_back(load<std::uint32_t>(&asBytes(metadata)[4 * i]));
+    if (metadata.size() != VulkanDispatch::metadataBytes) {
+        dispatch.node = number;
+        return dispatch;
+    }
+    dispatch.index = number;
+    const auto sizeAt = [&](std::size_t i) { return load<std::uint32_t>(&asBytes(metadata)[4 * i]); };
+    dispatch.globalSize = {sizeAt(0), sizeAt(1), sizeAt(2)};
+    dispatch.localSize = {sizeAt(3), sizeAt(4), sizeAt(5)};
     return dispatch;
 }
 

@@ -11,6 +11,9 @@ namespace etscope {
 
 /// What the name and the metadata of a Vulkan event say of one dispatch.
 struct VulkanDispatch {
+    /// The metadata of an event hold the global and the local size, as three 32-bit numbers each.
+    static constexpr std::size_t metadataBytes = 24;
+
     std::string shader;
     std::string op;  ///< "aten.add.Tensor"; empty for a copy, and before ExecuTorch 1.1
     std::optional<std::int64_t> index;

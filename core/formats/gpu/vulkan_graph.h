@@ -35,7 +35,7 @@ struct VulkanCall {
 
 /// The graph that ExecuTorch hands to its Vulkan runtime. Every index into `values` is valid.
 struct VulkanGraph {
-    /// Of its blob's header.
+    /// The magic of its blob's header.
     static constexpr std::string_view magic = "VH00";
 
     std::vector<VulkanCall> calls;

@@ -22,13 +22,26 @@ std::string_view after(std::string_view header, std::string_view key) {
     return trimmed(header.substr(colon + 1));
 }
 
+/// How the names of the dtypes with this letter of NumPy's start. It is empty for a letter that is not known.
+std::string_view familyOfNpyLetter(char letter) {
+    switch (letter) {
+    case 'f': return "float";
+    case 'i': return "int";
+    case 'u': return "uint";
+    case 'c': return "complex";
+    default: return "";
+    }
+}
+
+char npyLetterOf(DType dtype) {
+    if (dtype == DType::Bool) return 'b';
+    if (isFloat(dtype)) return 'f';
+    return infoOf(dtype).isSigned ? 'i' : 'u';
+}
+
 DType dtypeOfDescr(std::string_view code) {
     const auto bits = 8 * std::min<std::int64_t>(parseInteger(code.substr(1)).value_or(0), 64);
-    const std::string_view family = code[0] == 'f'   ? "float"
-                                    : code[0] == 'i' ? "int"
-                                    : code[0] == 'u' ? "uint"
-                                    : code[0] == 'c' ? "complex"
-                                                     : "";
+    const std::string_view family = familyOfNpyLetter(code[0]);
     if (code[0] == 'O') fail("it holds pickled Python objects, which are never loaded");
     const auto dtype = code == "b1" ? DType::Bool : dtypeFromName(fmt::format("{}{}", family, bits));
     if (!dtype) fail("its dtype {} is not a number type", printable(code));
@@ -116,7 +129,8 @@ NamedTensors readNpz(Bytes bytes, Listing* listing, const std::shared_ptr<const 
         if (!name.ends_with(".npy")) continue;
         const std::string key = printable(name.substr(0, name.size() - 4));
         const SharedBytes member = archive.view(name);
-        const std::string_view start = asText(member.bytes).substr(0, 100);
+        constexpr std::size_t searchedBytes = 100;
+        const std::string_view start = asText(member.bytes).substr(0, searchedBytes);
         const std::int64_t size =
             contains(start, "'shape': ()") ? parseInteger(textAfter(start, "'|S", "'")).value_or(-1) : -1;
         try {
@@ -139,11 +153,12 @@ void writeNpy(std::ostream& out, const Tensor& tensor) {
     const DType own = tensor.dtype();
     const bool foreignFloat = own == DType::BFloat16 || (isFloat(own) && sizeOf(own) == 1);
     const DType dtype = tensor.quantisation() ? DType::Float64 : foreignFloat ? DType::Float32 : own;
-    const char kind = dtype == DType::Bool ? 'b' : isFloat(dtype) ? 'f' : infoOf(dtype).isSigned ? 'i' : 'u';
+    const char kind = npyLetterOf(dtype);
     std::string sizes;
     for (const std::int64_t size : tensor.shape()) sizes += fmt::format("{}, ", size);
     std::string header = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}), }}",
                                      sizeOf(dtype) == 1 ? '|' : '<', kind, sizeOf(dtype), sizes);
+    // With the ten bytes before it and its line feed, the header fills a multiple of 64 bytes.
     header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
     out << magic << '\1' << '\0' << static_cast<char>(header.size() % 256) << static_cast<char>(header.size() / 256)
         << header;

@@ -126,7 +126,8 @@ private:
             const LegacyStream stream(asBytes(item(id, 0).text));
             const Pickle::Object& inner = stream.pickle.objects[stream.pickle.root];
             if (stream.storages.size() != 1 || inner.items.size() < 2) fail("a tensor's storage cannot be read");
-            return known = {stream.storages.begin()->second, stream.pickle.objects[inner.items[1]].text};
+            known = {stream.storages.begin()->second, stream.pickle.objects[inner.items[1]].text};
+            return known;
         }
         Storage& storage = storages_[item(id, 2).text];
         if (!storage.owner && !archive_) fail("a tensor's storage is missing");
@@ -155,7 +156,11 @@ private:
     }
 
     void visit(std::uint32_t id, const std::string& path, std::size_t depth) {
-        if (depth > limits::nesting || ++visits_ > limits::pickleObjects || path.size() > 1024)
+        constexpr std::size_t longestTensorName = 1024;
+        constexpr std::size_t mostLeftOut = 100;
+        constexpr std::size_t longestCallName = 80;
+        ++visits_;
+        if (depth > limits::nesting || visits_ > limits::pickleObjects || path.size() > longestTensorName)
             fail("its pickle contains itself, or passes a limit: {} levels, {} objects, or a name of 1,024 bytes",
                  limits::nesting, grouped(limits::pickleObjects));
         const Pickle::Object& object = pickle_.objects[id];
@@ -181,9 +186,10 @@ private:
         } else if (object.kind == PickleKind::Call && (object.text == "torch._utils _rebuild_tensor_v2" ||
                                                        object.text == "torch._utils _rebuild_tensor_v3")) {
             add(path, object);
-        } else if (object.kind == PickleKind::Call && listing_.leftOut.size() < 100 && object.text != "torch Size") {
+        } else if (object.kind == PickleKind::Call && listing_.leftOut.size() < mostLeftOut &&
+                   object.text != "torch Size") {
             listing_.leftOut.push_back(
-                printable(fmt::format("{}{}{}", path, path.empty() ? "" : ": ", elided(object.text, 80))));
+                printable(fmt::format("{}{}{}", path, path.empty() ? "" : ": ", elided(object.text, longestCallName))));
         }
     }
 
@@ -205,15 +211,16 @@ bool looksLikeTorchSave(Bytes bytes) {
         return LegacyStream::startsIn(bytes) ||
                (bytes.size() > 2 && bytes[0] == 0x80 && bytes[1] >= 2 && bytes[1] <= 5 && bytes.back() == '.');
     // The first entry's name shows it even where the directory is cut off.
-    return contains(asText(bytes).substr(0, 400), "/data.pkl");
+    constexpr std::size_t searchedBytes = 400;
+    return contains(asText(bytes).substr(0, searchedBytes), "/data.pkl");
 }
 
 NamedTensors readTorchSave(Bytes bytes, Listing* listing, const std::shared_ptr<const void>& owner) {
-    return TensorCollector(bytes, owner, true).collect(listing);
+    return TensorCollector(bytes, owner, /*testChecksums=*/true).collect(listing);
 }
 
 NamedTensors readCheckedTorchSave(Bytes bytes, const std::shared_ptr<const void>& owner) {
-    return TensorCollector(bytes, owner, false).collect(nullptr);
+    return TensorCollector(bytes, owner, /*testChecksums=*/false).collect(nullptr);
 }
 
 }  // namespace etscope

@@ -50,11 +50,12 @@ int findKey(const Csv::Row& keys, std::string_view wanted) {
 
 /// Moves `text` on to the header, and returns its separator.
 std::optional<char> findHeader(std::string_view& text, std::string_view keys) {
+    constexpr std::size_t longestHeader = 1 << 16;
     const auto wanted = split(keys, ' ');
     for (int skipped = 0; skipped < limits::csvLinesAbove && !text.empty(); ++skipped) {
         const std::size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
         for (const char separator : {',', ';', '\t', '|'}) {
-            std::string_view line = text.substr(0, std::min<std::size_t>(end, 1 << 16));
+            std::string_view line = text.substr(0, std::min<std::size_t>(end, longestHeader));
             if (line.find(separator) == std::string_view::npos && wanted.size() > 1) continue;
             const Csv::Row found = keysOf(takeRow(line, separator));
             if (std::ranges::all_of(wanted, [&](std::string_view key) { return findKey(found, key) >= 0; }))
@@ -87,20 +88,21 @@ Csv::Csv(std::string_view text, std::string_view keys, bool looseEnd) {
         const std::size_t at = line;
         line += std::count(before.begin(), before.end() - static_cast<std::ptrdiff_t>(rest.size()), '\n');
         const auto filled = std::ranges::count_if(row, [](const std::string& cell) { return !cell.empty(); });
-        // Blank rows, notes, a spreadsheet's total and a header that is repeated where two files were joined hold no
-        // data.
-        if (filled == 0 || (filled == 1 && keys_.size() > 3 && !rest.empty() && !parseReal(row[0])) ||
-            row[0].starts_with("# ") || isOneOf(lowerCase(row[0]), "total total: totals") ||
-            (row[0] == headings_[0] && keysOf(row) == keys_))
-            continue;
+        constexpr std::size_t narrowTable = 3;
+        const bool isNote = (filled == 1 && keys_.size() > narrowTable && !rest.empty() && !parseReal(row[0])) ||
+                            row[0].starts_with("# ");
+        const bool isTotal = isOneOf(lowerCase(row[0]), "total total: totals");
+        // The header is repeated where two files were joined.
+        const bool isHeader = row[0] == headings_[0] && keysOf(row) == keys_;
+        if (filled == 0 || isNote || isTotal || isHeader) continue;
         while (row.size() > keys_.size() && row.back().empty()) row.pop_back();
         for (; looseEnd && row.size() > keys_.size(); row.pop_back()) row[row.size() - 2] += separator_ + row.back();
         if (row.size() != keys_.size())
             fail("line {} has {} where the header has {}", at, counted(std::ssize(row), "column"), stored);
-        decimalCommas_ = decimalCommas_ || (separator_ != ',' && std::ranges::any_of(row, [](const std::string& cell) {
-                                                return contains(cell, ",") &&
-                                                       cell.find_first_not_of("0123456789,.-") == std::string::npos;
-                                            }));
+        const auto hasDecimalComma = [](const std::string& cell) {
+            return contains(cell, ",") && cell.find_first_not_of("0123456789,.-") == std::string::npos;
+        };
+        decimalCommas_ = decimalCommas_ || (separator_ != ',' && std::ranges::any_of(row, hasDecimalComma));
         rows_.push_back(std::move(row));
         lines_.push_back(at);
     }

@@ -28,7 +28,7 @@ public:
     std::string_view text(std::size_t row, int column) const;
     /// Nothing for an empty cell, "None" or "NaN". Throws an Error that gives the line for any other that is no number.
     std::optional<double> number(std::size_t row, int column) const;
-    /// The same, exactly, after multiplying by `scale`.
+    /// Reads a cell as number() does, and gives it times `scale` as an integer. A whole number loses no digit.
     std::optional<std::int64_t> integer(std::size_t row, int column, std::int64_t scale = 1) const;
 
 private:

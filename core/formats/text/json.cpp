@@ -56,7 +56,8 @@ std::optional<double> Json::looseNumber() const {
 
 std::string Json::looseText() const {
     if (boolean()) return *boolean() ? "true" : "false";
-    return integer() ? std::to_string(*integer()) : number() ? fmt::format("{}", *number()) : printable(text());
+    if (integer()) return std::to_string(*integer());
+    return number() ? fmt::format("{}", *number()) : printable(text());
 }
 
 std::string_view Json::text() const {

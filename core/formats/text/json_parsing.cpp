@@ -60,14 +60,20 @@ struct ArrayFinder : DocumentFiller {
         atKey = depth == 1 && std::string_view(text, length) == key;
         return DocumentFiller::Key(text, length, copy);
     }
-    bool StartArray() { return !(found = atKey && depth == 1) && DocumentFiller::StartArray(); }
+    bool StartArray() {
+        found = atKey && depth == 1;
+        return !found && DocumentFiller::StartArray();
+    }
 };
 
 template <unsigned Flags, typename Filler, typename Stream>
 rapidjson::ParseResult fill(Filler& filler, rapidjson::Reader& reader, Stream& input) {
     constexpr unsigned flags = Flags | rapidjson::kParseNanAndInfFlag | rapidjson::kParseNumbersAsStringsFlag;
     rapidjson::ParseResult result;
-    auto parse = [&](rapidjson::Document&) { return !(result = reader.Parse<flags>(input, filler)).IsError(); };
+    auto parse = [&](rapidjson::Document&) {
+        result = reader.Parse<flags>(input, filler);
+        return !result.IsError();
+    };
     filler.into.Populate(parse);
     return result;
 }
@@ -96,10 +102,12 @@ std::size_t pastSpace(std::string_view text, std::size_t at) {
 
 /// A guess at where an item starts: the next "{" that follows "},", or else `end`.
 std::size_t likelyItem(std::string_view text, std::size_t at, std::size_t end) {
-    while ((at = text.substr(0, end).find("},", at)) != std::string_view::npos) {
-        if (at = pastSpace(text, at + 2); text.substr(at).starts_with('{')) return at;
+    while (true) {
+        at = text.substr(0, end).find("},", at);
+        if (at == std::string_view::npos) return end;
+        at = pastSpace(text, at + 2);
+        if (text.substr(at).starts_with('{')) return at;
     }
-    return end;
 }
 
 struct ItemsRead {
@@ -112,24 +120,27 @@ struct ItemsRead {
 
 /// Reads the items that start from `start` on and before `limit`.
 ItemsRead readItems(std::string_view text, std::size_t start, std::size_t limit, JsonDocument::Stretch stretch) {
+    constexpr std::size_t itemPoolBytes = 1 << 14;
+    constexpr std::size_t parserStackBytes = 1024;
+    constexpr std::size_t copiedBeyondLimit = 1024;
     ItemsRead read{std::move(stretch), start, start};
     rapidjson::Reader reader;
     rapidjson::CrtAllocator heap;
-    std::vector<char> room(1 << 14);
+    std::vector<char> room(itemPoolBytes);
     rapidjson::MemoryPoolAllocator<> allocator(room.data(), room.size());
     // Parsing a copy in place is much faster than copying each string out of the text.
     std::string copy;
     std::size_t copied = start;
     for (std::size_t& at = read.end; at < limit;) {
         allocator.Clear();
-        rapidjson::Document item(&allocator, 1024, &heap);
+        rapidjson::Document item(&allocator, parserStackBytes, &heap);
         DocumentFiller filler{{}, item, 2};
         rapidjson::InsituStringStream input(copy.data() + std::min(at - copied, copy.size()));
         const rapidjson::ParseResult result =
             fill<rapidjson::kParseInsituFlag | rapidjson::kParseStopWhenDoneFlag>(filler, reader, input);
         if (const std::size_t copyEnd = copied + copy.size(); at + input.Tell() >= copyEnd && copyEnd < text.size()) {
             // The item may go on beyond the copy.
-            copy = text.substr(at, std::max(2 * (copyEnd - std::min(at, copyEnd)), limit - at + 1024));
+            copy = text.substr(at, std::max(2 * (copyEnd - std::min(at, copyEnd)), limit - at + copiedBeyondLimit));
             copied = at;
             continue;
         }
@@ -154,9 +165,10 @@ ItemsRead readItems(std::string_view text, std::size_t start, std::size_t limit,
 std::optional<std::size_t> readArray(std::string_view text, std::size_t at,
                                      const std::function<JsonDocument::Stretch()>& newStretch,
                                      std::size_t stretchBytes) {
+    constexpr std::size_t stretchesAtOnce = 32;
     if (text.substr(at).starts_with(']')) return at;
     while (true) {
-        std::vector<ItemsRead> reads(32);
+        std::vector<ItemsRead> reads(stretchesAtOnce);
         const auto limitOf = [&, first = at](std::size_t i) { return first + (i + 1) * stretchBytes; };
         parallelFor(reads.size(), [&](std::size_t i) {
             if (i > 0 && limitOf(i - 1) >= text.size()) return;

@@ -10,10 +10,6 @@
 namespace etscope {
 namespace {
 
-bool isUtf16(Bytes bytes) {
-    return hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
-}
-
 /// Appends to `out` until that has more than `most` bytes. It keeps what precedes any damage, for which it throws.
 void inflateInto(std::string& out, Bytes bytes, std::size_t most) {
     GzipReader reader(bytes);
@@ -50,9 +46,15 @@ std::string normalised(Bytes bytes) {
 
 }  // namespace
 
+bool isUtf16(Bytes bytes) {
+    return hasMagic(bytes, 0, "\xff\xfe") || hasMagic(bytes, 0, "\xfe\xff");
+}
+
 bool looksLikeText(Bytes bytes) {
-    const Bytes start = bytes.first(std::min<std::size_t>(bytes.size(), 512));
-    const bool wide = isUtf16(start) && start.size() >= 8;
+    constexpr std::size_t sampleBytes = 512;
+    constexpr std::size_t shortestUtf16 = 8;
+    const Bytes start = bytes.first(std::min(bytes.size(), sampleBytes));
+    const bool wide = isUtf16(start) && start.size() >= shortestUtf16;
     std::string text = wide ? fromUtf16(start) : std::string(asText(start));
     // Nearly any bytes are valid UTF-16, but they are not mostly ASCII.
     if (wide && text.size() >= start.size()) return false;
@@ -63,10 +65,12 @@ bool looksLikeText(Bytes bytes) {
         },
         ' ');
     // A few bytes of another encoding are fine.
+    constexpr std::size_t bytesPerOddOne = 8;
     const std::string shown = printable(text);
     std::size_t odd = 0;
-    for (std::size_t at = 0; (at = shown.find("\uFFFD", at)) != std::string::npos; ++at) ++odd;
-    return std::ranges::none_of(asBytes(text), [](std::uint8_t byte) { return byte < ' '; }) && odd * 8 <= text.size();
+    for (std::size_t at = shown.find("\uFFFD"); at != std::string::npos; at = shown.find("\uFFFD", at + 1)) ++odd;
+    return std::ranges::none_of(asBytes(text), [](std::uint8_t byte) { return byte < ' '; }) &&
+           odd * bytesPerOddOne <= text.size();
 }
 
 std::string readText(Bytes bytes) {

@@ -14,6 +14,15 @@
 namespace etscope {
 namespace {
 
+/// The byte that a character of a byte-level vocabulary stands for. The 68 bytes that do not print are numbered from
+/// U+0100 to U+0143, and the others stand for themselves.
+char byteOfByteLevelCode(char32_t code) {
+    if (code < 0x100) return static_cast<char>(code);
+    if (code < 0x121) return static_cast<char>(code - 0x100);
+    if (code < 0x143) return static_cast<char>(code - 0x121 + 0x7f);
+    return '\xad';
+}
+
 /// How the file's decoder turns an entry into text.
 struct Spelling {
     bool byteLevel = false;
@@ -40,14 +49,10 @@ struct Spelling {
                                                    : " " + std::string(entry);
         std::string text;
         if (byteLevel && utf8::is_valid(entry.begin(), entry.end())) {
-            // The 68 bytes that do not print are numbered from U+0100, and the others stand for themselves.
             for (const auto* at = entry.begin(); at != entry.end();) {
                 const char32_t code = utf8::unchecked::next(at);
                 if (code > 0x143) return std::string(entry);
-                text += static_cast<char>(code < 0x100   ? code
-                                          : code < 0x121 ? code - 0x100
-                                          : code < 0x143 ? code - 0x121 + 0x7f
-                                                         : 0xad);
+                text += byteOfByteLevelCode(code);
             }
             return text;
         }
@@ -114,10 +119,15 @@ std::string quotedToken(std::string_view bytes) {
                             (code >= 0x2000 && code <= 0x200f) || (code >= 0x2028 && code <= 0x202f) ||
                             (code >= 0x205f && code <= 0x206f) || code == 0xfeff || code == 0xfffe || code == 0xffff;
         const std::size_t named = code < 0x80 ? std::string_view("\n\r\t\"\\").find(bytes[0]) : std::string_view::npos;
-        text += named != std::string_view::npos ? fmt::format("\\{}", "nrt\"\\"[named])
-                : !whole || code < 0x20         ? fmt::format("\\x{:02x}", std::uint32_t{code})
-                : unseen                        ? fmt::format("\\u{:04x}", std::uint32_t{code})
-                                                : std::string(bytes.begin(), end);
+        if (named != std::string_view::npos) {
+            text += fmt::format("\\{}", "nrt\"\\"[named]);
+        } else if (!whole || code < 0x20) {
+            text += fmt::format("\\x{:02x}", std::uint32_t{code});
+        } else if (unseen) {
+            text += fmt::format("\\u{:04x}", std::uint32_t{code});
+        } else {
+            text += std::string(bytes.begin(), end);
+        }
         bytes.remove_prefix(end - bytes.begin());
     }
     return text + (bytes.empty() ? "\"" : "\"…");

@@ -15,7 +15,7 @@ public:
     /// Throws an Error that gives the cause.
     explicit Vocabulary(Bytes file);
 
-    /// Without the tokens that were added to the tokenizer's model afterwards.
+    /// The number of tokens, without those that were added to the tokenizer's model afterwards.
     std::int64_t size() const { return size_; }
     /// Whether it can be that of a model with so many tokens. A model pads their number, but never to twice as many.
     bool fits(std::int64_t tokens) const { return size_ <= tokens && 2 * size_ >= tokens; }
@@ -30,7 +30,7 @@ private:
     std::int64_t size_ = 0;
 };
 
-/// In quotes, with an escape for whatever would not show or would disturb the text around it.
+/// A token in quotes, with an escape for whatever would not show or would disturb the text around it.
 std::string quotedToken(std::string_view bytes);
 
 }  // namespace etscope

@@ -24,7 +24,9 @@ public:
     }
     void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   const std::string& text) override {
-        add({{Yaml::Kind::Text, mark.line + 1, text}, anchor, 1 + text.size() / 32});
+        // Against the limit on copies, a long text counts as several values.
+        constexpr std::size_t bytesPerValue = 32;
+        add({{Yaml::Kind::Text, mark.line + 1, text}, anchor, 1 + text.size() / bytesPerValue});
     }
     void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
         const auto found = anchors_.find(anchor);
@@ -52,7 +54,8 @@ private:
     };
 
     void spend(std::size_t weight, int line) {
-        if ((copied_ += weight) > limits::yamlCopies)
+        copied_ += weight;
+        if (copied_ > limits::yamlCopies)
             fail("line {}: aliases repeat more than {} values, which is the limit", line, limits::yamlCopies);
     }
 
