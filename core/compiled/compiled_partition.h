@@ -39,8 +39,8 @@ struct CompiledPartition {
 
     /// By node: its twin in the ETRecord's graph, or -1.
     std::vector<int> recorded;
-    /// By node: that twin, or else a place beyond the record's nodes. None for one that the record shows in its own
-    /// way.
+    /// By node: its twin in the ETRecord's graph, or else a place beyond the record's nodes. None for a node that the
+    /// record shows in its own way.
     std::vector<InnerId> ids;
 
     InnerId idOf(int node) const { return node < 0 ? InnerId() : ids[node]; }

@@ -65,7 +65,7 @@ public:
 
     CompiledPartition partition;
     std::int64_t handle = 0;  ///< for the ops that follow
-    bool respells = false;    ///< likewise: see ExportNode::respelled
+    bool respells = false;    ///< for the ops that follow: see ExportNode::respelled
 
     const Tensor& described(const TensorName& tensor) const;
     bool isConstant(const TensorName& tensor) const { return constants_.contains(tensor.text); }
@@ -74,7 +74,7 @@ public:
     /// `layout` over the bytes of a weight. It has no data if they are missing or too few.
     Tensor stored(const Tensor& layout, const BlobData& data) const;
 
-    /// Each argument of the call that is an input, in order. For a number, the name is its symbol.
+    /// Adds the call's next input. For a number, the name is its symbol.
     TensorName addInput(int value);
     TensorName addConstant(Tensor tensor);
     /// Notes that one tensor is written over another. A constant is then a buffer, which keeps that for the next run.
@@ -86,7 +86,7 @@ public:
     /// Gives an op that is already there one more argument, or one more result.
     void extend(int node, Operand operand);
     TensorName extendResults(int node, Tensor result);
-    /// Each output of the call, in order.
+    /// Adds the call's next output.
     void addOutput(TensorName tensor, int value);
 
     /// A constant is only viewed in another way, and takes no op.
@@ -101,7 +101,7 @@ public:
     TensorName dequantiseGroups(const Tensor& integers, const Tensor& scales, std::int64_t size);
     /// Rounds each row to int8 and back, with a scale and a zero point of its own.
     TensorName roundRows(const TensorName& reals, const TensorName& scales, const TensorName& zeros);
-    /// The same, with those that cover the range of each run of the last `axes`.
+    /// Rounds each run of the last `axes` to int8 and back, with a scale and a zero point that cover its range.
     TensorName roundDynamically(const TensorName& reals, std::int64_t axes);
 
     /// Names the weights after the ops that use them.

@@ -121,7 +121,7 @@ private:
         if (after != pair("top", "left")) operands.push_back(Operand(after).named("padding_after"));
     }
 
-    /// As PyTorch has it: outputs, inputs, height and width, with the first two swapped for a transposed convolution.
+    /// The filter as PyTorch has it: outputs, inputs, height and width. A transposed convolution swaps the first two.
     TensorName filter() {
         const std::int64_t id = node_.word("weight");
         if (node_.kind == "convolution") return values_.readTurned(id, {0, 3, 1, 2});

@@ -5,7 +5,7 @@
 
 namespace etscope {
 
-/// False for an op that only hands values on, rounds them, or chooses how to.
+/// Whether an op does more than hand values on, round them, or choose how to.
 bool doesWork(const ExportNode& node);
 
 /// Finds the node of an ETRecord that each compiled op came from. That gives the op its name, its module and its line,

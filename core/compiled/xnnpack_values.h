@@ -27,11 +27,11 @@ public:
 
     /// The real numbers that a value stands for; None for one that is left out.
     TensorName read(std::int64_t id, Order order);
-    /// The same with axis i of the result being XNNPACK's axis `axes[i]`.
+    /// The real numbers that a value stands for, with axis i of the result being XNNPACK's axis `axes[i]`.
     TensorName readTurned(std::int64_t id, const Shape& axes);
     /// What an op must give for that value: real numbers, in that order.
     Tensor resultFor(std::int64_t id, Order order) const;
-    /// Rounds them as the value's type asks, and returns what the value then holds.
+    /// Rounds `reals` as the value's type asks, and returns what the value then holds.
     TensorName write(std::int64_t id, const TensorName& reals, Order order);
     /// A transpose. Returns the op's result, or None if it only changes the order in memory.
     TensorName transpose(std::int64_t from, std::int64_t to, const Shape& axes);
@@ -64,7 +64,7 @@ private:
     std::set<std::int64_t> channelsLast_;
     std::set<std::int64_t> read_;  ///< by a node whose operands are known
     std::map<std::int64_t, Lifted> lifted_;
-    int unknown_ = -1;  ///< the latest such node
+    int unknown_ = -1;  ///< the latest node whose operands cannot be read
 };
 
 }  // namespace etscope

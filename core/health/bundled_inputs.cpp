@@ -66,17 +66,24 @@ Shape memoryOrder(const Tensor& tensor, const Shape& shape) {
     return axes;
 }
 
+/// The number that the export fixed for an input, or an unknown tensor if that input is no number.
+Tensor numberFixedAtExport(const ProgramValue& planned) {
+    switch (planned.kind) {
+    case Kind::Double: return Tensor::scalar(planned.real);
+    case Kind::Bool: return Tensor::scalar(planned.integer != 0);
+    case Kind::Int: return Tensor::scalar(planned.integer);
+    default: return Tensor();
+    }
+}
+
 Problem scalarProblem(const Tensor& given, const ProgramValue& planned) {
-    const Tensor fixed = planned.kind == Kind::Double ? Tensor::scalar(planned.real)
-                         : planned.kind == Kind::Bool ? Tensor::scalar(planned.integer != 0)
-                         : planned.kind == Kind::Int  ? Tensor::scalar(planned.integer)
-                                                      : Tensor();
+    const Tensor fixed = numberFixedAtExport(planned);
     if (!fixed.isKnown() || given.dtype() != fixed.dtype()) {
         return {FindingCode::InputKind,
                 fmt::format("is of the wrong kind: expected {}, actual {}",
                             fixed.isKnown() ? nameOf(fixed.dtype()) : "no number", nameOf(given.dtype()))};
     }
-    const Tolerance runtimeRule{1e-5, 1e-4};
+    const Tolerance runtimeRule{.rtol = 1e-5, .atol = 1e-4};
     if (planned.kind == Kind::Double ? runtimeRule.accepts(planned.real, given.at(0)) : identical(fixed, given))
         return {};
     return {FindingCode::InputValue, fmt::format("differs from the value fixed at export: expected {}, actual {}",

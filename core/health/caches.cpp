@@ -30,9 +30,11 @@ NodeId CacheCheck::findLoss(const Graph& graph, RunId run, const std::vector<Cac
     // A cache that is not logged shows only in what attention makes of it. Only loading the method again clears it.
     const ValueId written = graph.nodes[writes[0].node].outputs.back();
     if (graph.isLogged(written) || study_.capture->loads.size() < 2) return {};
-    const NodeId reader = !graph.steps[graph.nodes[writes[0].node].step].outputs.empty() ? writes[0].node
-                          : graph.values[written].consumers.empty()                      ? NodeId()
-                                                                    : graph.values[written].consumers[0];
+    NodeId reader = writes[0].node;
+    if (graph.steps[graph.nodes[reader].step].outputs.empty()) {
+        const std::vector<NodeId>& consumers = graph.values[written].consumers;
+        reader = consumers.empty() ? NodeId() : consumers[0];
+    }
     const bool replayable =
         reader && graph.nodes[reader].step >= 0 && !graph.steps[graph.nodes[reader].step].outputs.empty();
     return replayable && replayStep(study_.graph(run), graph.nodes[reader].step).stateLost ? reader : NodeId();
@@ -85,12 +87,15 @@ NodeId CacheCheck::add(const Graph& graph, RunId run, Findings& findings) {
                                write.position, study_.capture->methods[graph.run->method].name,
                                study_.capture->methods[method_].name),
                    sharingCure);
-    } else if (!lost_ && (loss = findLoss(graph, run, writes))) {
-        lost_ = true;
-        report(Severity::Error, FindingCode::StateLost, loss,
-               fmt::format("the chat goes on at position {}, but the cache no longer holds what the earlier runs wrote",
-                           write.position),
-               "Keep the method loaded for the whole chat: loading it again clears its cache.");
+    } else if (!lost_) {
+        loss = findLoss(graph, run, writes);
+        lost_ = static_cast<bool>(loss);
+        if (loss)
+            report(Severity::Error, FindingCode::StateLost, loss,
+                   fmt::format(
+                       "the chat goes on at position {}, but the cache no longer holds what the earlier runs wrote",
+                       write.position),
+                   "Keep the method loaded for the whole chat: loading it again clears its cache.");
     }
     next_ = write.position + write.length;
     method_ = graph.run->method;

@@ -28,12 +28,13 @@ void checkCompletion(const Capture& capture, int index, Findings& findings) {
 }
 
 void checkConstantOutputs(const Graph& graph, int run, Findings& findings) {
+    constexpr int fewestAlikeElements = 4;
     const std::span<const Tensor> outputs = graph.run->outputs;
     for (std::size_t i = 0; i < graph.capture->ownOutputsOf(*graph.run); ++i) {
         // Labels and masks are often all alike, and some outputs are constants by design.
         const bool byDesign =
             i < graph.outputs.size() && graph.outputs[i] >= 0 && graph.values[graph.outputs[i]].constant;
-        if (!outputs[i].hasData() || outputs[i].count() < 4 || byDesign ||
+        if (!outputs[i].hasData() || outputs[i].count() < fewestAlikeElements || byDesign ||
             (!isFloat(outputs[i].dtype()) && sizeOf(outputs[i].dtype()) > 2) || outputs[i].dtype() == DType::Bool)
             continue;
         const TensorSummary summary = summarise(outputs[i]);
@@ -73,7 +74,8 @@ void checkWhatWasLogged(const Capture& capture, Findings& findings) {
 
 /// Only a compiled graph or an ETRecord says where a delegate call's inputs end and its outputs begin.
 void checkArgumentSplit(const Capture& capture, Findings& findings) {
-    for (const Run& run : std::span(capture.runs).first(std::min<std::size_t>(capture.runs.size(), 8))) {
+    constexpr int mostRunsChecked = 8;
+    for (const Run& run : std::span(capture.runs).first(std::min<std::size_t>(capture.runs.size(), mostRunsChecked))) {
         const MethodInfo* method = capture.methodOf(run);
         const auto inDoubt = std::ranges::find_if(run.steps, [](const Step& step) {
             return step.kind == OpKind::Delegate && step.inputCount + step.outputCount > 2;

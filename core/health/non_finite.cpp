@@ -25,35 +25,41 @@ public:
     /// Follows NaNs back to where one was first made. If infinities went into that op, it follows them too, unless
     /// they were put there on purpose, as a mask's are.
     int origin(int value) {
-        if (summaryOf(value).nans == 0) return follow(value, false);
-        const int born = follow(value, true);
-        const int infinite = earlier(born, false);
+        if (summaryOf(value).nans == 0) return follow(value, Sought::Infinity);
+        const int born = follow(value, Sought::Nan);
+        const int infinite = earlier(born, Sought::Infinity);
         if (infinite < 0) return born;
-        const int overflow = follow(infinite, false);
+        const int overflow = follow(infinite, Sought::Infinity);
         const Value& source = graph_.values[overflow];
         const bool intended = source.constant || source.producer < 0 || graph_.nodes[source.producer].is(Trait::Fills);
         return intended ? born : overflow;
     }
 
 private:
-    bool holds(int value, bool nan) { return (nan ? summaryOf(value).nans : summaryOf(value).infs) > 0; }
+    enum class Sought { Nan, Infinity };
 
-    /// An input of the value's op that holds the same, or -1. Without dataflow, the earliest value that has a NaN.
-    int earlier(int value, bool nan) {
+    bool holds(int value, Sought sought) {
+        return (sought == Sought::Nan ? summaryOf(value).nans : summaryOf(value).infs) > 0;
+    }
+
+    /// An input of the value's op that holds what is sought, or -1. Without dataflow, it is the earliest value that has
+    /// a NaN, or the one just before if that has an infinity.
+    int earlier(int value, Sought sought) {
         if (!graph_.hasDataflow) {
+            const bool nan = sought == Sought::Nan;
             for (int other = nan ? 0 : std::max(0, value - 1); other < value; ++other) {
-                if (holds(other, nan) && (nan || summaryOf(value).nans == 0)) return other;
+                if (holds(other, sought) && (nan || summaryOf(value).nans == 0)) return other;
             }
         } else if (const int producer = graph_.values[value].producer; producer >= 0) {
             for (const int input : graph_.nodes[producer].inputs) {
-                if (holds(input, nan)) return input;
+                if (holds(input, sought)) return input;
             }
         }
         return -1;
     }
 
-    int follow(int value, bool nan) {
-        for (int before = earlier(value, nan); before >= 0; before = earlier(value, nan)) value = before;
+    int follow(int value, Sought sought) {
+        for (int before = earlier(value, sought); before >= 0; before = earlier(value, sought)) value = before;
         return value;
     }
 
@@ -64,11 +70,8 @@ private:
 std::string whatAndWhere(const TensorSummary& summary, const Shape& shape) {
     const bool nan = summary.nans > 0;
     const std::int64_t count = nan ? summary.nans : summary.infs;
-    return fmt::format("{} {}, {}at {}", grouped(count),
-                       nan          ? "NaN"
-                       : count == 1 ? "infinity"
-                                    : "infinities",
-                       count == 1 ? "" : "the first ",
+    const char* infinities = count == 1 ? "infinity" : "infinities";
+    return fmt::format("{} {}, {}at {}", grouped(count), nan ? "NaN" : infinities, count == 1 ? "" : "the first ",
                        formatList(unravel(nan ? summary.firstNan : summary.firstInf, shape)));
 }
 

@@ -43,14 +43,18 @@ void RepeatCheck::add(const Graph& graph, RunId run) {
         equalTo_[run] = run;
         return;
     }
-    // 0 stands for a value that is not known. A constant is the same in every run, so its bytes need no reading.
+    constexpr int unknownHash = 0;
+    // A constant is the same in every run, so its bytes need no reading.
+    constexpr int constantHash = 1;
     std::vector<std::uint64_t> hashes(graph.values.size());
     RunHashes whole{run, graph.run->structure};
     for (std::size_t i = 0; i < hashes.size(); ++i) {
         const Value& value = graph.values[i];
-        hashes[i] = value.origin == Value::Origin::Constant ? 1
-                    : value.tensor.hasData()                ? contentHash(value.tensor) | 1U
-                                                            : 0;
+        if (value.origin == Value::Origin::Constant) {
+            hashes[i] = constantHash;
+        } else {
+            hashes[i] = value.tensor.hasData() ? contentHash(value.tensor) | 1U : unknownHash;
+        }
         if (value.step >= 0) whole.all = mixHash(whole.all, hashes[i]);
     }
     for (const Node& node : graph.nodes) {
@@ -63,15 +67,15 @@ void RepeatCheck::add(const Graph& graph, RunId run) {
                 key = mixHash(key, *integer);
         }
         for (const int input : node.inputs) {
-            known = known && hashes[input] != 0;
+            known = known && hashes[input] != unknownHash;
             // In a branch or a loop, one instruction can read different constants.
-            key = mixHash(key, hashes[input] == 1
+            key = mixHash(key, hashes[input] == constantHash
                                    ? reinterpret_cast<std::uintptr_t>(graph.values[input].tensor.bytes().data())
                                    : hashes[input]);
         }
         std::uint64_t outputs = 0;
         for (const int output : node.outputs) {
-            known = known && hashes[output] != 0;
+            known = known && hashes[output] != unknownHash;
             outputs = mixHash(outputs, hashes[output]);
             key = mixHash(key, graph.values[output].tensor.count());
         }
@@ -80,11 +84,12 @@ void RepeatCheck::add(const Graph& graph, RunId run) {
 
     std::uint64_t outputs = graph.run->method;
     bool informative = !graph.run->outputs.empty();
+    constexpr int mostLabelElements = 8;
     std::int64_t floats = 0;
     for (const Tensor& output : graph.run->outputs) {
         outputs = mixHash(outputs, contentHash(output));
         informative = informative && output.hasData();
-        floats += isFloat(output.dtype()) || output.count() > 8 ? output.count() : 0;
+        floats += isFloat(output.dtype()) || output.count() > mostLabelElements ? output.count() : 0;
     }
     equalTo_[run] = firstWithValues_.try_emplace(mixHash(whole.all, outputs), run).first->second;
     if (const TestCase* testCase = study_.testCase(run)) {

@@ -17,6 +17,7 @@ std::optional<int> colourAxisOf(const Shape& shape) {
 
 ColourPicture colourPictureOf(const Tensor& tensor, std::int64_t position, double low, double high) {
     constexpr std::int64_t longestSide = 1024;
+    constexpr std::uint32_t nanMagenta = 0xffff2bd6;
     const Shape& shape = tensor.shape();
     const bool planar = colourAxisOf(shape) == tensor.rank() - 3;
     const std::int64_t height = shape[tensor.rank() - (planar ? 2 : 3)];
@@ -36,7 +37,7 @@ ColourPicture colourPictureOf(const Tensor& tensor, std::int64_t position, doubl
                 pixel =
                     pixel << 8U | (share > 0 ? static_cast<std::uint32_t>(std::lround(255 * std::min(share, 1.0))) : 0);
             }
-            picture.pixels.push_back(broken ? 0xffff2bd6 : pixel);
+            picture.pixels.push_back(broken ? nanMagenta : pixel);
         }
     }
     return picture;
@@ -59,7 +60,8 @@ std::vector<ChoiceScore> topScores(const Tensor& tensor, std::int64_t position, 
                std::tuple(std::isnan(b.value), std::isnan(b.value) ? 0 : b.value, -b.index);
     });
     scores.erase(end, scores.end());
-    const bool areProbabilities = std::abs(sum - 1) < 0.02 && std::ranges::min(values) >= 0;
+    constexpr double largestGapFromOne = 0.02;
+    const bool areProbabilities = std::abs(sum - 1) < largestGapFromOne && std::ranges::min(values) >= 0;
     double total = 0;
     for (const double value : values) total += std::exp(value - scores[0].value);
     for (ChoiceScore& score : scores)

@@ -14,13 +14,23 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, errorMetricC
      {"steps", "Error in steps"},
      {"mask", "Outside tolerance"}}};
 
-/// Float64 cannot tell neighbouring 64-bit integers apart.
+/// Subtracts 64-bit integers as they are stored, since float64 cannot tell large neighbours apart.
 double wideDifference(const Tensor& reference, const Tensor& target, std::int64_t position) {
     std::array<std::uint8_t, 16> raw{};
     reference.readRaw(position, 1, raw.data());
     target.readRaw(position, 1, raw.data() + 8);
     return static_cast<double>(
         static_cast<std::int64_t>(load<std::uint64_t>(raw.data() + 8) - load<std::uint64_t>(raw.data())));
+}
+
+/// What a metric divides an element's absolute error by.
+double unitOfError(ErrorMetric metric, DType dtype, double reference, double step) {
+    switch (metric) {
+    case ErrorMetric::Relative: return std::abs(reference);
+    case ErrorMetric::Ulp: return ulpAt(dtype, reference);
+    case ErrorMetric::Steps: return step;
+    default: return 1;
+    }
 }
 
 }  // namespace
@@ -77,18 +87,13 @@ void ImageSource::read(std::int64_t first, std::span<double> references, std::sp
         const bool blurred = wide && std::abs(r) >= 0x1p53 && std::abs(error) < 0x1p53;
         if (blurred) error = wideDifference(*reference, target, first + static_cast<std::int64_t>(i));
         if (metric == ErrorMetric::Mask) {
-            errors[i] =
-                (blurred ? std::abs(error) <= tolerance.atol + tolerance.rtol * std::abs(r) : tolerance.accepts(r, t))
-                    ? 0
-                    : 1;
+            const bool accepted =
+                blurred ? std::abs(error) <= tolerance.atol + tolerance.rtol * std::abs(r) : tolerance.accepts(r, t);
+            errors[i] = accepted ? 0 : 1;
         } else if (metric == ErrorMetric::Signed || error == 0) {
             errors[i] = error;
         } else {
-            const double unit = std::isinf(error)                 ? 1
-                                : metric == ErrorMetric::Relative ? std::abs(r)
-                                : metric == ErrorMetric::Ulp      ? ulpAt(dtype, r)
-                                : metric == ErrorMetric::Steps    ? step
-                                                                  : 1;
+            const double unit = std::isinf(error) ? 1 : unitOfError(metric, dtype, r, step);
             errors[i] = std::abs(error) / unit;
         }
     }

@@ -66,7 +66,8 @@ public:
     AxisProfiler(std::int64_t size, std::int64_t stride)
         : size_(size), stride_(stride), profile_{(size + longestProfile - 1) / longestProfile} {
         profile_.worst.resize((size + profile_.pooled - 1) / profile_.pooled);
-        profile_.rms = counts_ = profile_.worst;
+        profile_.rms.resize(profile_.worst.size());
+        counts_.resize(profile_.worst.size());
     }
 
     void add(std::int64_t position, std::span<const double> values) {
@@ -129,7 +130,8 @@ Profile profileOf(const ImageSource& source, const Progress& progress) {
         widen(profile.reference, references);
         widen(profile.error, errors);
         for (std::size_t i = 0; i < errors.size(); ++i) {
-            const bool starts = leftInStretch-- == 0;
+            const bool starts = leftInStretch == 0;
+            --leftInStretch;
             if (starts) {
                 profile.scatter.resize(profile.scatter.size() + (stretch > 1 ? 2 : 1), {references[i], targets[i]});
                 leftInStretch = stretch - 1;

@@ -21,8 +21,8 @@ struct Spread {
     std::int64_t infs = 0;
     std::int64_t zeros = 0;
     std::int64_t finite = 0;
-    double mean = 0;                         ///< these two are of the finite values
-    double squares = 0;                      ///< the sum of their squared distances from the mean
+    double mean = 0;                         ///< of the finite values
+    double squares = 0;                      ///< the sum of the finite values' squared distances from the mean
     std::array<double, binCount> bins{};     ///< even steps from `low` to `high`
     std::array<double, binCount> logBins{};  ///< of the magnitudes, in even ratios from logLow() to largest()
 

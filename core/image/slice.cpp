@@ -20,6 +20,20 @@ bool replaces(double error, double value, double shownError, double shownValue) 
     return outranks(error, shownError) || (!outranks(shownError, error) && outranks(value, shownValue));
 }
 
+/// The width at which an axis wraps. It is a round number, so that an index can be read off.
+std::int64_t wrappedWidthFor(std::int64_t length) {
+    constexpr int longestInTwos = 12;
+    constexpr int longestInFives = 30;
+    constexpr int longestInTens = 200;
+    if (length <= longestInTwos) return 2;
+    if (length <= longestInFives) return 5;
+    std::int64_t width = 10;
+    if (length <= longestInTens) return width;
+    // The widths go on as 20, 50, 100, 200, 500.
+    for (int step = 0; width * width * 2 < length; ++step) width = step % 3 == 1 ? width * 5 / 2 : width * 2;
+    return width;
+}
+
 }  // namespace
 
 std::int64_t positionOf(const Shape& index, const Shape& shape) {
@@ -41,6 +55,8 @@ bool SliceSpec::fits(const Shape& shape) const {
 }
 
 SliceSpec defaultSlice(const Shape& shape, std::int64_t position) {
+    constexpr int mostDefaultTiles = 64;
+    constexpr int mostDefaultCells = 1 << 24;
     SliceSpec spec{.index = unravel(position, shape)};
     for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
         if (shape[axis] < 2) continue;
@@ -49,7 +65,8 @@ SliceSpec defaultSlice(const Shape& shape, std::int64_t position) {
         } else if (spec.rows < 0) {
             spec.rows = axis;
         } else {
-            if (shape[axis] <= 64 && shape[axis] * shape[spec.rows] * shape[spec.columns] <= (1 << 24))
+            if (shape[axis] <= mostDefaultTiles &&
+                shape[axis] * shape[spec.rows] * shape[spec.columns] <= mostDefaultCells)
                 spec.sheet = axis;
             break;
         }
@@ -61,12 +78,10 @@ void Slice::layOut(const Profile& profile) {
     const Shape& shape = source_.target.shape();
     tileWidth_ = spec_.columns < 0 ? 1 : shape[spec_.columns];
     tileHeight_ = spec_.rows < 0 ? 1 : shape[spec_.rows];
-    if (spec_.rows < 0 && tileWidth_ > 4) {
-        // Lines of a round length, so that an index can be read off.
+    constexpr int longestUnwrapped = 4;
+    if (spec_.rows < 0 && tileWidth_ > longestUnwrapped) {
         const std::int64_t length = tileWidth_;
-        tileWidth_ = length <= 12 ? 2 : length <= 30 ? 5 : 10;
-        for (int step = 0; length > 200 && tileWidth_ * tileWidth_ * 2 < length; ++step)
-            tileWidth_ = step % 3 == 1 ? tileWidth_ * 5 / 2 : tileWidth_ * 2;
+        tileWidth_ = wrappedWidthFor(length);
         tileHeight_ = (length + tileWidth_ - 1) / tileWidth_;
     }
     if (spec_.sheet >= 0) {
@@ -89,9 +104,12 @@ void Slice::layOut(const Profile& profile) {
         const auto block = static_cast<std::int64_t>(std::bit_floor(
             static_cast<std::uint64_t>(std::max<std::int64_t>(1, std::min(tileWidth_, tileHeight_) / 12))));
         gap_ = block + (block - tileWidth_ % block) % block;
-        header_ = tiles_.size() <= 256 ? (tileHeight_ + 3) / 4 : gap_;
+        constexpr int mostLabelledTiles = 256;
+        header_ = tiles_.size() <= mostLabelledTiles ? (tileHeight_ + 3) / 4 : gap_;
         // A tensor by itself has the width of three panes.
-        const double across = (source_.reference ? 0.95 : 1.6) *
+        constexpr double spreadInOnePane = 0.95;
+        constexpr double spreadInThreePanes = 1.6;
+        const double across = (source_.reference ? spreadInOnePane : spreadInThreePanes) *
                               std::sqrt(static_cast<double>(std::ssize(tiles_) * (tileHeight_ + header_)) /
                                         static_cast<double>(tileWidth_ + gap_));
         tilesAcross_ = std::clamp<std::int64_t>(std::llround(across), 1, std::ssize(tiles_));
@@ -141,7 +159,9 @@ Slice::Slice(ImageSource source, SliceSpec spec, const Profile& profile, const P
     forEachRun(fixed, [&](const Shape& index, std::int64_t position, std::int64_t count) {
         progress.check();
         const auto part = [&](int which) { return std::span(storage).subspan(which * runLength, count); };
-        const auto references = part(0), targets = part(1), errors = part(2);
+        const auto references = part(0);
+        const auto targets = part(1);
+        const auto errors = part(2);
         source_.read(position, references, targets, errors);
         if (source_.clipping) source_.clipping->given.read(position, part(3));
         moving = index;

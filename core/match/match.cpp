@@ -61,6 +61,9 @@ std::optional<double> startOf(const Graph& graph, const Node& node) {
     return start && node.is(Trait::Copies) ? numberIn(graph.literalOf(*start)) : std::nullopt;
 }
 
+/// The relative error up to which the outputs of two runs count as agreeing.
+constexpr double agreeingOutputError = 1e-4;
+
 /// Matches two skeletons in passes, from the surest evidence to the weakest.
 class Matcher {
 public:
@@ -233,9 +236,11 @@ private:
                 return i;
         }
         const Tensor* weight = candidates.size() > 1 ? storedWeight(own, node) : nullptr;
-        for (std::size_t i = 0; weight && i < std::min<std::size_t>(candidates.size(), 8); ++i) {
+        constexpr int mostWeightsTried = 8;
+        constexpr double likeWeightError = 0.3;
+        for (std::size_t i = 0; weight && i < std::min<std::size_t>(candidates.size(), mostWeightsTried); ++i) {
             const Tensor* rival = isFree(other, candidates[i]) ? storedWeight(other, candidates[i]) : nullptr;
-            if (rival && diff(*rival, *weight).relativeError() < 0.3) return i;
+            if (rival && diff(*rival, *weight).relativeError() < likeWeightError) return i;
         }
         return 0;
     }
@@ -256,7 +261,8 @@ private:
         for (const int node : other.core) {
             kinds.insert(kindOf(other.graph.nodes[node]));
             const bool named = other.graph.nodes[node].role != Node::Role::Partition;
-            if (const auto key = isFree(other, node) && named ? flowKey(other, node, false) : std::nullopt)
+            if (const auto key =
+                    isFree(other, node) && named ? flowKey(other, node, /*translate=*/false) : std::nullopt)
                 readers[*key].push_back(node);
         }
         OpaqueSearch search(other, own.core.size());
@@ -264,7 +270,7 @@ private:
         int latest = -1;
         for (const int index : own.core) {
             const Node& node = own.graph.nodes[index];
-            const auto key = isFree(own, index) ? flowKey(own, index, true) : std::nullopt;
+            const auto key = isFree(own, index) ? flowKey(own, index, /*translate=*/true) : std::nullopt;
             if (const auto found = key ? readers.find(*key) : readers.end(); found != readers.end()) {
                 std::deque<int>& candidates = found->second;
                 while (!candidates.empty() && !isFree(other, candidates.front())) candidates.pop_front();
@@ -289,10 +295,15 @@ private:
     void lookFor(Skeleton& own, int output, OpaqueSearch& search, int after, bool foreign, bool last) {
         const Node& node = own.graph.nodes[own.graph.values[output].producer];
         const Tensor& result = own.graph.values[own.finalValue(output)].tensor;
-        // Where the outputs agree closely, nothing before them can be far off. Unrelated tensors are about 1.4 apart,
-        // and a ReLU is about 0.7 from its input.
-        const bool mayBeBroken = last && node.role == Node::Role::Partition && outputError_ > 1e-4;
-        const double limit = mayBeBroken ? 0.6 : std::clamp(30 * outputError_, 1e-3, 0.3);
+        // Unrelated tensors are about 1.4 apart, and a ReLU is about 0.7 from its input.
+        constexpr double limitIfBroken = 0.6;
+        // Where the outputs agree closely, nothing before them can be far off.
+        constexpr int timesOutputError = 30;
+        constexpr double tightestLimit = 1e-3;
+        constexpr double loosestLimit = 0.3;
+        const bool mayBeBroken = last && node.role == Node::Role::Partition && outputError_ > agreeingOutputError;
+        const double limit =
+            mayBeBroken ? limitIfBroken : std::clamp(timesOutputError * outputError_, tightestLimit, loosestLimit);
         if (const int root = search.closest(result, after, limit, foreign ? "" : node.op); root >= 0)
             return oriented(&Matcher::linkValues, own, output, root, MatchBasis::Values);
         if (!last || node.role != Node::Role::Partition || node.outputs.size() > 1 ||
@@ -316,11 +327,15 @@ private:
                 const int anchor = &side == &reference_ ? output : side.partnerRoot[output];
                 // Which of several look-alikes was left out of a partition cannot be told from the order.
                 const bool floats =
-                    opaque_ > 0 && (side.graph.values[output].constant ||
-                                    (outputError_ <= 1e-4 && side.graph.values[output].tensor.hasData()));
-                keys.push_back(side.partnerRoot[output] >= 0 ? mixHash(1, anchor)
-                               : floats                      ? mixHash(&side == &target_ ? 2 : 3, node)
-                                                             : keyOf(side, node));
+                    opaque_ > 0 && (side.graph.values[output].constant || (outputError_ <= agreeingOutputError &&
+                                                                           side.graph.values[output].tensor.hasData()));
+                if (side.partnerRoot[output] >= 0) {
+                    keys.push_back(mixHash(1, anchor));
+                } else if (floats) {
+                    keys.push_back(mixHash(&side == &target_ ? 2 : 3, node));
+                } else {
+                    keys.push_back(keyOf(side, node));
+                }
             }
             return keys;
         };

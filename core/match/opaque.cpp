@@ -10,12 +10,13 @@ namespace etscope {
 double sampledError(const Tensor& a, const Tensor& b) {
     if (!a.hasData() || !b.hasData() || a.count() != b.count()) return INFINITY;
     constexpr std::int64_t stretch = 16;
+    constexpr int sampledStretches = 61;
     std::array<double, stretch> x{};
     std::array<double, stretch> y{};
     double error = 0;
     double signal = 0;
     int oneSided = 0;
-    for (std::int64_t first = 0; first < a.count(); first += std::max(stretch, a.count() / 61)) {
+    for (std::int64_t first = 0; first < a.count(); first += std::max(stretch, a.count() / sampledStretches)) {
         const auto length = static_cast<std::size_t>(std::min(stretch, a.count() - first));
         a.read(first, std::span(x).first(length));
         b.read(first, std::span(y).first(length));
@@ -53,8 +54,9 @@ int OpaqueSearch::closest(const Tensor& result, int after, double limit, std::st
         roots.begin();
     int best = -1;
     // Partitioning reorders ops, so while tries are left, the search goes on past the end and round to the start.
-    for (std::size_t tried = 0; tried < roots.size() && (tried < reach_ || (spare_ > 0 && (best < 0 || limit > 1e-4)));
-         ++tried) {
+    constexpr double convincingError = 1e-4;
+    for (std::size_t tried = 0;
+         tried < roots.size() && (tried < reach_ || (spare_ > 0 && (best < 0 || limit > convincingError))); ++tried) {
         spare_ -= tried >= reach_ ? 1 : 0;
         const int root = roots[(start + tried) % roots.size()];
         if (other_.partnerRoot[root] >= 0 || (!op.empty() && other_.graph.nodes[values[root].producer].op != op))
@@ -70,11 +72,12 @@ int OpaqueSearch::closest(const Tensor& result, int after, double limit, std::st
 int OpaqueSearch::following(const Tensor& result, const std::vector<int>& inputs) const {
     const auto freeResult = [&](int node) {
         const int output = other_.graph.nodes[node].outputs[0];
-        return other_.partnerRoot[output] < 0 && other_.graph.values[output].tensor.count() == result.count() ? output
-                                                                                                              : -1;
+        if (other_.partnerRoot[output] >= 0) return -1;
+        return other_.graph.values[output].tensor.count() == result.count() ? output : -1;
     };
+    constexpr int mostReadersTried = 16;
     for (const int input : inputs) {
-        for (std::size_t i = 0; i < std::min<std::size_t>(readers_[input].size(), 16); ++i) {
+        for (std::size_t i = 0; i < std::min<std::size_t>(readers_[input].size(), mostReadersTried); ++i) {
             int found = freeResult(readers_[input][i]);
             if (found < 0) continue;
             // What follows and has no match of its own was fused into it.

@@ -31,7 +31,9 @@ std::vector<std::pair<int, int>> alignSequences(const std::vector<std::uint64_t>
     int j = 0;
     while (i < std::ssize(left) && j < std::ssize(right)) {
         if (equal(i, j)) {
-            pairs.emplace_back(left[i++], right[j++]);
+            pairs.emplace_back(left[i], right[j]);
+            ++i;
+            ++j;
             continue;
         }
         const int restLeft = static_cast<int>(left.size()) - i;
@@ -50,7 +52,9 @@ std::vector<std::pair<int, int>> alignSequences(const std::vector<std::uint64_t>
         int x = 0;
         while (y < std::min(rows, window / 2) && x < std::min(columns, window / 2)) {
             if (equal(i + y, j + x)) {
-                pairs.emplace_back(left[i + y++], right[j + x++]);
+                pairs.emplace_back(left[i + y], right[j + x]);
+                ++y;
+                ++x;
             } else if (longest[y + 1][x] != longest[y][x + 1] ? longest[y + 1][x] > longest[y][x + 1]
                                                               : restLeft - y > restRight - x) {
                 ++y;

@@ -92,7 +92,7 @@ private:
     void pairInside(const Match& stage) {
         if (producer(reference_, stage.reference) < 0 || target_.graph.values[stage.target].constant) return;
         const std::vector<int>& members = referenceMembers_[stage.reference];
-        const int activation = droppedActivation(reference_, stage.reference, true);
+        const int activation = droppedActivation(reference_, stage.reference, /*evenUnseen=*/true);
         auto next = members.begin() + 1;
         for (const int target : targetMembers_[stage.target]) {
             if (producer(target_, target) < 0 || opOf(target_, target).role == Node::Role::View) continue;
@@ -101,10 +101,13 @@ private:
                 target == stage.target
                     ? members.end()
                     : std::find_if(next, members.end(), [&](int value) { return opOf(reference_, value).op == op.op; });
-            const int reference = twin != members.end()                                             ? *twin
-                                  : activation >= 0 && op.is(Trait::Quantises | Trait::Dequantises) ? activation
-                                                                                                    : stage.reference;
-            if (twin != members.end()) next = twin + 1;
+            int reference = stage.reference;
+            if (twin != members.end()) {
+                reference = *twin;
+                next = twin + 1;
+            } else if (activation >= 0 && op.is(Trait::Quantises | Trait::Dequantises)) {
+                reference = activation;
+            }
             if (op.role == Node::Role::Inner || opOf(reference_, reference).role == Node::Role::Inner)
                 alignment_.inner.push_back({reference, target, stage.basis, stage.folded});
         }
@@ -131,7 +134,7 @@ private:
         std::size_t next = 0;
         for (const int target : targets) {
             const Node& op = opOf(target_, target);
-            // The same op at the same place in the family, such as a cast that both sides have.
+            // A twin is the same op at the same place in the family, such as a cast that both sides have.
             std::size_t twin = next;
             const auto isTwin = [&](int reference) {
                 if (reference == stage.reference || target == stage.target)
@@ -139,8 +142,10 @@ private:
                 return opOf(reference_, reference).op == op.op &&
                        isReal(reference_, reference) == isReal(target_, target);
             };
-            while (twin < references.size() && twin < next + 64 && (taken[twin] || !isTwin(references[twin]))) ++twin;
-            if (twin < references.size() && twin < next + 64) {
+            constexpr int mostTwinsTried = 64;
+            const std::size_t end = std::min(references.size(), next + mostTwinsTried);
+            while (twin < end && (taken[twin] || !isTwin(references[twin]))) ++twin;
+            if (twin < end) {
                 taken[twin] = true;
                 add(references[twin], target);
                 while (next < references.size() && taken[next]) ++next;
@@ -208,11 +213,15 @@ Skeleton::Skeleton(const Graph& source, const Graph& other)
             stage[output] = stage[node.inputs[0]];
             continue;
         }
-        // Without dataflow, a batch norm is taken to read the op just before it.
-        const int input = !folds || !node.actsAsNorm            ? -1
-                          : hasDataflow && !node.inputs.empty() ? root[node.inputs[0]]
-                          : core.empty()                        ? -1
-                                                                : graph.nodes[core.back()].outputs[0];
+        int input = -1;
+        if (folds && node.actsAsNorm) {
+            if (hasDataflow && !node.inputs.empty()) {
+                input = root[node.inputs[0]];
+            } else if (!core.empty()) {
+                // Without dataflow, a batch norm is taken to read the op just before it.
+                input = graph.nodes[core.back()].outputs[0];
+            }
+        }
         const int before = input < 0 ? -1 : graph.values[input].producer;
         if (before >= 0 && normed[input] < 0 && graph.nodes[before].is(Trait::Product) &&
             graph.values[input].consumers.size() <= 1) {

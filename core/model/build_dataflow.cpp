@@ -50,17 +50,19 @@ void buildExported(Dataflow& flow, const Capture& capture, const Run& run) {
     const ExportGraph& exported = *capture.methodOf(run)->graph;
     flow.hasEdges = true;
     std::unordered_map<std::string, ValueId> named;
-    for (std::size_t i = 0; i < run.inputs.size(); ++i)
-        flow.inputs.push_back(named[exported.inputs[i]] =
-                                  flow.addValue({{}, Value::Origin::Input, fmt::format("input {}", i)}));
+    for (std::size_t i = 0; i < run.inputs.size(); ++i) {
+        flow.inputs.push_back(flow.addValue({{}, Value::Origin::Input, fmt::format("input {}", i)}));
+        named[exported.inputs[i]] = flow.inputs.back();
+    }
     const auto read = [&](const std::string& name) {
         const auto [entry, isNew] = named.try_emplace(name);
         if (!isNew || name.empty()) return entry->second;
         const std::string& key = exported.weights.contains(name) ? exported.weights.at(name) : name;
         const auto weight = capture.weights.find(key);
-        return entry->second =
-                   flow.addValue(weight == capture.weights.end() ? Value{{}, Value::Origin::State, key}
-                                                                 : Value{weight->second, Value::Origin::Constant, key});
+        entry->second =
+            flow.addValue(weight == capture.weights.end() ? Value{{}, Value::Origin::State, key}
+                                                          : Value{weight->second, Value::Origin::Constant, key});
+        return entry->second;
     };
     for (int index = 0; index < std::ssize(run.steps); ++index) {
         Node node = nodeFor(capture, run, index);
@@ -69,8 +71,10 @@ void buildExported(Dataflow& flow, const Capture& capture, const Run& run) {
                 node.arguments.emplace_back(Argument{source.name, source.literal, {}, source.isTensorList});
             std::ranges::transform(source.tensors, std::back_inserter(argument.values), read);
         }
-        for (int slot = 0; slot < std::ssize(run.outputsOf(run.steps[index])); ++slot)
-            node.outputs.push_back(named[node.recorded->outputs[slot]] = flow.addValue({.step = index, .slot = slot}));
+        for (int slot = 0; slot < std::ssize(run.outputsOf(run.steps[index])); ++slot) {
+            node.outputs.push_back(flow.addValue({.step = index, .slot = slot}));
+            named[node.recorded->outputs[slot]] = node.outputs.back();
+        }
         const NodeId added = flow.addNode(std::move(node));
         flow.steps[index] = {flow.nodes[added].inputs, flow.nodes[added].outputs, added};
     }
@@ -137,8 +141,10 @@ private:
     ValueId read(int id) {
         if (current_[id]) return current_[id];
         const ProgramValue& planned = plan_.values[id];
-        if (planned.isConstant())
-            return current_[id] = flow_.addValue({planned.tensor, Value::Origin::Constant, planned.text});
+        if (planned.isConstant()) {
+            current_[id] = flow_.addValue({planned.tensor, Value::Origin::Constant, planned.text});
+            return current_[id];
+        }
         // A static reshape has no instruction: its result is a new id at the address of its source.
         const auto tenant = planned.storage == Storage::Planned ? tenants_.find(planned.address()) : tenants_.end();
         if (tenant != tenants_.end() && tenant->second.second == planned.tensor.extent()) {
@@ -305,7 +311,7 @@ private:
     Partitions partitions_;
     const Method& plan_;
     std::vector<ValueId> current_;  ///< by the program's value id
-    std::map<int, int> scalars_;    ///< likewise, for those that are computed
+    std::map<int, int> scalars_;    ///< by the program's value id, for the numbers that are computed
     std::map<std::pair<std::uint32_t, std::uint64_t>, std::pair<ValueId, std::uint64_t>> tenants_;  ///< with its bytes
     std::optional<PartitionExpander> expander_;
 };

@@ -32,7 +32,7 @@ struct Value {
     int step = -1;  ///< the step that has it as an output, if any, and which of its outputs it is
     int slot = 0;
     int sizes = -1;              ///< the Scalar that gives its shape, if each run chooses that
-    bool followsInputs = false;  ///< or else its op works that out from the shapes of its inputs
+    bool followsInputs = false;  ///< its op works out its shape from those of its inputs
     bool bounded = false;        ///< a kernel's result, whose shape in the program is only the largest
     int planned = -1;            ///< for a view with no instruction, its id in the program
     bool constant = false;       ///< it depends on constants alone
@@ -66,7 +66,7 @@ struct Node : Operation {
     InnerId inner;                ///< none unless the partition itself holds it
     const Source* source = nullptr;
     const ExportNode* recorded = nullptr;  ///< its node in the ETRecord
-    const ExportNode* compiled = nullptr;  ///< and in a compiled graph, if that is where it comes from
+    const ExportNode* compiled = nullptr;  ///< its node in a compiled graph, if that is where it comes from
     bool actsAsNorm = false;               ///< see actsAsBatchNorm()
 };
 
@@ -82,10 +82,10 @@ struct StepPorts {
     std::vector<ValueId> outputs;
     NodeId node;                  ///< its only node; none if it has no node or is expanded
     bool expanded = false;        ///< a delegate call whose ops are nodes
-    std::string whyOpaque;        ///< for a delegate call that is not
+    std::string whyOpaque;        ///< for a delegate call that is not expanded
     bool inDoubt = false;         ///< its ops come from the ETRecord, which may be tied to the wrong tensors
     bool followsTosa = false;     ///< a delegate call whose integer arithmetic is TOSA's
-    std::vector<NodeId> inside;   ///< those nodes
+    std::vector<NodeId> inside;   ///< the nodes of an expanded delegate call
     std::vector<ValueId> logged;  ///< for each input that a delegate call logs, its value if it is a tensor
 };
 

@@ -41,7 +41,8 @@ private:
     }
 
     int power() {
-        require(++depth_ < limits::nesting);
+        ++depth_;
+        require(depth_ < limits::nesting);
         int result = take("-") ? flow_.addScalar({"neg", {power()}}) : atom();
         if (take("**")) result = flow_.addScalar({"**", {result, power()}});
         --depth_;

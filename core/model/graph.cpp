@@ -147,11 +147,16 @@ private:
         }
     }
 
+    /// A scalar's value in this run, which is worked out once.
     const Literal& compute(int index) {
-        Literal& result = graph_.scalars[index];
-        if (computed_[index]) return result;
-        computed_[index] = true;
-        const Scalar& scalar = flow_.scalars[index];
+        if (!computed_[index]) {
+            computed_[index] = true;
+            graph_.scalars[index] = workOut(flow_.scalars[index]);
+        }
+        return graph_.scalars[index];
+    }
+
+    Literal workOut(const Scalar& scalar) {
         std::vector<Literal> operands;
         Shape items;
         for (const int operand : scalar.operands) {
@@ -159,19 +164,19 @@ private:
             if (const auto* item = std::get_if<std::int64_t>(&operands.back())) items.push_back(*item);
         }
         if (scalar.tensor) settle(scalar.tensor);
-        if (scalar.isList) return result = items.size() == operands.size() ? Literal(items) : UnknownLiteral();
-        if (scalar.op.empty()) return result = scalar.constant;
-        if (!scalar.tensor) return result = computeScalar(scalar.op, nullptr, operands);
+        if (scalar.isList) return items.size() == operands.size() ? Literal(items) : UnknownLiteral();
+        if (scalar.op.empty()) return scalar.constant;
+        if (!scalar.tensor) return computeScalar(scalar.op, nullptr, operands);
         // Any other tensor's shape is only the largest that the program allows.
         const Value& value = graph_.values[scalar.tensor];
         const bool hasOwnSizes =
             value.tensor.hasData() || ((value.followsInputs || infersSizes_ || atBounds_) && value.tensor.isKnown());
-        if (!hasOwnSizes) return result = UnknownLiteral();
-        result = computeScalar(scalar.op, &value.tensor, operands);
+        if (!hasOwnSizes) return UnknownLiteral();
+        Literal result = computeScalar(scalar.op, &value.tensor, operands);
         if (!infersSizes_ || !std::holds_alternative<UnknownLiteral>(result)) return result;
         try {
             const Tensor elements = smallResult(graph_, scalar.tensor);
-            return result = computeScalar(scalar.op, &elements, operands);
+            return computeScalar(scalar.op, &elements, operands);
         } catch (const Error&) {  // it depends on more than a few integers
             return result;
         }
@@ -190,7 +195,7 @@ private:
         return shapes[std::min(slot, shapes.size() - 1)];
     }
 
-    /// It keeps its order in memory, in which a device returns it.
+    /// A value's description at this run's sizes. It keeps its order in memory, in which a device returns it.
     Tensor resized(ValueId id) {
         const Tensor bound = tensorOf(id);
         const Shape shape = shapeFromInputs(id);

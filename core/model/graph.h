@@ -67,7 +67,7 @@ protected:
 
 /// A node's multiply-adds, or for an op that has none, the elements of its result.
 double arithmeticOf(const Graph& graph, const Node& node);
-/// The sum of that over a run, without the work on weights alone.
+/// The sum of its nodes' arithmetic over a run, without the work on weights alone.
 double arithmeticOf(const Graph& graph);
 
 }  // namespace etscope

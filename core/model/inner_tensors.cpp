@@ -159,7 +159,8 @@ private:
 }  // namespace
 
 std::pair<std::string_view, std::size_t> nodeAndSlot(std::string_view name) {
-    if (name.starts_with("output_")) name.remove_prefix(7);
+    constexpr std::string_view outputPrefix = "output_";
+    if (name.starts_with(outputPrefix)) name.remove_prefix(outputPrefix.size());
     const std::size_t at = name.ends_with("_0") ? name.size() - 2 : name.rfind('@');
     const auto slot = at == std::string_view::npos ? std::nullopt : parseInteger(name.substr(at + 1));
     return slot ? std::pair(name.substr(0, at), static_cast<std::size_t>(*slot)) : std::pair(name, std::size_t{0});

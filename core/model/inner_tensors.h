@@ -15,7 +15,7 @@ struct InnerTensor {
     Tensor tensor;  ///< with its axes in the graph's order
 };
 
-/// Those of a run's backend tensors of which it is sure which value they are. docs/methods.md gives the method.
+/// The backend tensors of a run that can be tied to a value for certain. docs/methods.md gives the method.
 std::vector<InnerTensor> innerTensorsOf(const Graph& graph);
 
 /// QNN may put "output_" before a node's name, and puts the output's position after it: after "@", or in 1.0 after "_".

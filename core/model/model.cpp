@@ -72,8 +72,9 @@ std::shared_ptr<const Dataflow> Model::dataflow(const Run& run, Partitions parti
     const bool needsRecord =
         partitions != Partitions::Folded && method->graph && std::ranges::any_of(run.steps, restsOnRecord);
     const auto calls = needsRecord ? dataflow(run, Partitions::Folded) : nullptr;
-    return paths_[{path, partitions}] =
-               std::make_shared<const Dataflow>(buildDataflow(capture_, run, partitions, calls.get()));
+    auto built = std::make_shared<const Dataflow>(buildDataflow(capture_, run, partitions, calls.get()));
+    paths_[{path, partitions}] = built;
+    return built;
 }
 
 const Run& Model::plannedRun() const {

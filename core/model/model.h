@@ -48,7 +48,7 @@ const ExportGraph& graphOf(const Capture& capture, OpId op);
 /// The ops that give a tensor inside a delegate call, in order: those of the ETRecord, also where the backend folded
 /// them away, and then those that only the compiled graph has. Empty for a kernel, and if no file tells.
 std::vector<InnerId> opsInside(const Capture& capture, OpId call);
-/// Their names, without those that only pass values on.
+/// The names of the ops inside a delegate call, without those that only pass values on.
 std::vector<std::string> workInside(const Capture& capture, OpId call);
 
 /// One method of a capture, which must outlive it. It needs no run. Any thread may use it.

@@ -148,7 +148,7 @@ ValueId PartitionExpander::addWeight(const std::string& name, const std::string&
     if (!method_.writtenBuffers.contains(key))
         return flow_.recordedWeights.emplace_back(flow_.addValue({tensor, Value::Origin::Constant, key}));
     // A backend either keeps a buffer to itself, or is handed it.
-    const ValueId handed = loneInput(name, step, true);
+    const ValueId handed = loneInput(name, step, /*isState=*/true);
     if (handed && flow_.values[handed].name.empty()) flow_.values[handed].name = key;
     return handed && flow_.values[handed].name == key ? handed : flow_.addValue({tensor, Value::Origin::State, key});
 }
@@ -160,16 +160,20 @@ ValueId PartitionExpander::resolve(const std::string& name, int step, int depth)
         if (flow_.values[found->second].origin == Value::Origin::Input && depth == 0) learnSizes(name, found->second);
         return found->second;
     }
-    if (const auto weight = record_.weights.find(name); weight != record_.weights.end())
-        return local_[name] = addWeight(name, weight->second, step);
+    if (const auto weight = record_.weights.find(name); weight != record_.weights.end()) {
+        local_[name] = addWeight(name, weight->second, step);
+        return local_[name];
+    }
     local_[name] = {};
     // Views have no instruction, and a shared handle may have put a dequantise op with the wrong partition.
     const int producer = index_->producerOf(name);
-    if (producer >= 0 && depth < 8 && ruleOf(record_.nodes[producer].op).is(Trait::KeepsValues) &&
+    constexpr int mostBorrowedOps = 8;
+    if (producer >= 0 && depth < mostBorrowedOps && ruleOf(record_.nodes[producer].op).is(Trait::KeepsValues) &&
         addNode(producer, step, depth + 1))
         return local_[name];
-    // Written by an op that a later pass replaced.
-    return local_[name] = depth > 0 ? ValueId() : loneInput(name, step, false);
+    // The tensor was written by an op that a later pass replaced.
+    local_[name] = depth > 0 ? ValueId() : loneInput(name, step, /*isState=*/false);
+    return local_[name];
 }
 
 bool PartitionExpander::addNode(int index, int step, int depth) {
@@ -189,8 +193,8 @@ bool PartitionExpander::addNode(int index, int step, int depth) {
     }
     for (const std::string& name : recorded.outputs) {
         const auto described = record_.tensors.find(name);
-        node.outputs.push_back(local_[name] =
-                                   flow_.addValue({described == record_.tensors.end() ? Tensor() : described->second}));
+        local_[name] = flow_.addValue({described == record_.tensors.end() ? Tensor() : described->second});
+        node.outputs.push_back(local_[name]);
     }
     flow_.steps[step].inside.push_back(flow_.addNode(std::move(node)));
     return true;

@@ -37,7 +37,8 @@ PartitionPrecision precisionOf(const Graph& graph, int step) {
         result.quantised |= graph.nodes[node].is(Trait::Quantises | Trait::Dequantises);
     for (const Tensor& tensor : std::span(run.tensors).subspan(call.firstTensor, call.inputCount + call.outputCount))
         result.quantised |= !isFloat(tensor.dtype()) && tensor.dtype() != DType::Bool && sizeOf(tensor.dtype()) <= 2;
-    if (backend.integers == Backend::Integers::Never) return {result.dtype, false, result.basis};
+    if (backend.integers == Backend::Integers::Never)
+        return {.dtype = result.dtype, .quantised = false, .basis = result.basis};
     const auto needsNoFloats = [&](NodeId id) {
         const Node& node = graph.nodes[id];
         const Value& output = graph.values[node.outputs[0]];

@@ -65,7 +65,8 @@ WeightGrids::Grid gridOf(const Graph& graph, NodeId id) {
     WeightGrids& grids = *graph.flow->grids;
     const std::scoped_lock lock(grids.mutex);
     const auto known = grids.byNode.find(id);
-    return known != grids.byNode.end() ? known->second : grids.byNode[id] = decode();
+    if (known != grids.byNode.end()) return known->second;
+    return grids.byNode.emplace(id, decode()).first->second;
 }
 
 }  // namespace
@@ -95,7 +96,8 @@ void attachQuantisation(Graph& graph) {
         const auto [parameters, step] = gridOf(graph, id);
         if (!parameters) continue;
         if (!integers.tensor.quantisation()) integers.tensor = integers.tensor.withQuantisation(parameters);
-        integers.quantisationStep = output.quantisationStep = step;
+        integers.quantisationStep = step;
+        output.quantisationStep = step;
     }
 }
 

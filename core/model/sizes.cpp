@@ -40,7 +40,9 @@ public:
         const Value& value = graph_.values[id];
         require(value.tensor.isKnown() && value.tensor.count() <= mostElements);
         if (value.tensor.hasData()) return arrays_[id] = toArray(value.tensor);
-        require(value.producer && ++ops_ <= mostOps);
+        require(static_cast<bool>(value.producer));
+        ++ops_;
+        require(ops_ <= mostOps);
         const Node& node = graph_.nodes[value.producer];
         // Arithmetic on floats could round across an integer.
         require(node.rule->run && node.outputs[0] == id && !isFloat(value.tensor.dtype()));

@@ -51,7 +51,9 @@ private:
                                                         : Value{tensor, Value::Origin::Constant, key};
         if (const auto step = partition_.steps.find(name); step != partition_.steps.end())
             value.quantisationStep = step->second;
-        return values_[name] = flow_.addValue(std::move(value));
+        const ValueId id = flow_.addValue(std::move(value));
+        values_[name] = id;
+        return id;
     }
 
     int scalarOf(const ExportArgument& argument) {

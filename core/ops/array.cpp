@@ -58,8 +58,8 @@ Array strided(const Array& source, const Shape& shape, const Shape& strides, std
     auto lowest = static_cast<double>(offset);
     double highest = lowest;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-        (strides[axis] < 0 ? lowest : highest) +=
-            static_cast<double>(shape[axis] - 1) * static_cast<double>(strides[axis]);
+        double& bound = strides[axis] < 0 ? lowest : highest;
+        bound += static_cast<double>(shape[axis] - 1) * static_cast<double>(strides[axis]);
     }
     if (lowest < 0 || highest >= static_cast<double>(source.count()))
         fail("its arguments reach outside a tensor of shape {}", formatList(source.shape));
@@ -82,10 +82,11 @@ Array strided(const Array& source, const Shape& shape, const Shape& strides, std
     const auto copyLine = [=](const double* from, double* to) {
         for (std::int64_t i = 0; i < length; ++i) to[i] = from[i * step];
     };
-    for (std::int64_t to = 0; to < result.count(); to += length, advance(index, sizes)) {
+    for (std::int64_t to = 0; to < result.count(); to += length) {
         const std::int64_t from = std::inner_product(index.begin(), index.end(), steps.begin(), offset);
         copyLine(&source.values[from], &result.values[to]);
         if (!source.noise.empty()) copyLine(&source.noise[from], &result.noise[to]);
+        advance(index, sizes);
     }
     return result;
 }

@@ -46,7 +46,7 @@ public:
     /// These two throw an Error if the value is not known.
     virtual const Array& array(ValueId value) const = 0;
     virtual Tensor stored(ValueId value) const = 0;
-    /// For the op that is being worked out to keep. It is a copy, unless nothing else will read the value.
+    /// A value's elements, for the op at hand to keep. They are a copy, unless nothing else will read the value.
     virtual Array spent(ValueId value) const { return array(value); }
 };
 
@@ -61,34 +61,34 @@ public:
 
     /// What the op's own rule gives.
     Results run() const { return node_.rule->run(*this); }
-    /// The same call with another value for one argument, in place of a scalar or a tensor.
+    /// This call with another value for one argument, in place of a scalar or a tensor.
     Call with(std::string_view name, Literal value) const;
-    /// The same with other elements for a tensor. `replacement` must outlive the call.
+    /// This call with other elements for a tensor. `replacement` must outlive the call.
     Call with(ValueId value, const Array& replacement) const;
     Call with(const Rounding& allowed) const;
 
     std::string_view op() const { return node_.op; }
-    /// False for None.
+    /// Whether an argument is given, and is not None.
     bool has(std::string_view name) const;
     const Array& tensor(std::string_view name) const;
-    /// The same for the op to change and hand on, which often saves a copy. It must not read that argument again.
+    /// A tensor argument for the op to change and hand on, which often saves a copy. The op must not read it again.
     Array spent(std::string_view name) const;
     /// A tensor argument as it is stored, to be read in blocks: a weight may be too large to decode whole.
     Tensor stored(std::string_view name) const;
-    /// Its dtype, shape and strides; it may have no data.
+    /// The dtype, shape and strides of a tensor argument. It may have no data.
     const Tensor& described(std::string_view name) const;
-    /// Those of a list of tensors, or with no name, of every tensor among the arguments.
+    /// The shapes of a list of tensors, or with no name, of every tensor among the arguments.
     std::vector<Shape> shapesOf(std::string_view name = {}) const;
     /// A tensor, or a scalar as a 0-dim one.
     Array operand(std::string_view name) const;
     Array operand(std::string_view name, double fallback) const;
-    /// Null stands for None.
+    /// An argument that is a list of tensors. Null stands for None.
     std::vector<const Array*> tensors(std::string_view name) const;
     /// The dtype of a tensor argument; none for a scalar.
     std::optional<DType> dtypeOf(std::string_view name) const;
     /// For a scalar, the dtype that PyTorch gives to a Python number of its kind.
     DType operandDtype(std::string_view name) const;
-    /// Of a list of tensors, with each None.
+    /// The length of a list of tensors, counting each None.
     std::size_t lengthOf(std::string_view name) const;
     std::vector<DType> dtypesOf(std::string_view name) const;
     double number(std::string_view name, std::optional<double> fallback = {}) const;

@@ -21,7 +21,8 @@ constexpr double sampledNoiseMargin = 1.5;
 /// Values that their dtype cannot tell apart round alike, so a constant image gives only as many independent residuals
 /// as it has channels.
 double independentSamples(std::span<const double> values, DType dtype) {
-    const std::size_t stride = values.size() / 1024 + 1;
+    constexpr int mostSampledValues = 1024;
+    const std::size_t stride = values.size() / mostSampledValues + 1;
     std::vector<double> sample;
     for (std::size_t i = 0; i < values.size(); i += stride) {
         if (std::isfinite(values[i])) sample.push_back(roundTo(dtype, values[i]));
@@ -91,7 +92,7 @@ struct Residuals {
 
 constexpr std::int64_t judgedAtOnce = 512;
 
-/// The same sums for the usual block, in which all is finite, and either exact or noisy throughout.
+/// The residuals of the usual block, in which all is finite, and either exact or noisy throughout. Nothing for others.
 std::optional<Residuals> plainResiduals(const double* expected, const double* noise, std::span<const double> actual) {
     using Values = Eigen::Map<const Eigen::ArrayXd>;
     const Values wanted(expected, std::ssize(actual));
@@ -193,8 +194,11 @@ Judgement judge(Array& expected, const Tensor& actual, const JudgeOptions& optio
     const bool lopsided =
         expected.independent &&
         std::max(std::abs(sums.shifts), std::abs(sums.stretches)) / sums.noisy > meanLimit + 4 * chance;
-    const bool coarse =
-        result.rms > margin && chance < 0.2 && significantBits(actual.values()) + 3 <= infoOf(options.dtype).precision;
+    // A rounded result fills its mantissa.
+    constexpr int tellingUnusedBits = 3;
+    constexpr double largestChance = 0.2;
+    const bool coarse = result.rms > margin && chance < largestChance &&
+                        significantBits(actual.values()) + tellingUnusedBits <= infoOf(options.dtype).precision;
     result.wrong = large || lopsided || coarse;
     return result;
 }

@@ -14,7 +14,7 @@ struct Judgement {
     double rms = 0;
     double worst = 0;
     double relativeError = 0;  ///< the residual's norm over the expected result's
-    double rawError = 0;       ///< the same over all finite elements, however noisy
+    double rawError = 0;       ///< the relative error over all finite elements, however noisy
 };
 
 struct JudgeOptions {
@@ -33,7 +33,7 @@ Judgement judge(Array& expected, std::span<const double> actual, const JudgeOpti
 double rmsOf(const Array& array);
 /// The norm of an array's noise over that of its values. Infinite if any element's noise is.
 double relativeNoise(const Array& array);
-/// False for a simulated tensor.
+/// Whether a tensor holds a NaN. It is false for a simulated tensor.
 bool holdsNan(const Tensor& tensor);
 /// The most significant bits that any of the finite values needs.
 int significantBits(std::span<const double> values);

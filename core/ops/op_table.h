@@ -77,7 +77,7 @@ struct OpRule {
     /// that take their shape from their result.
     std::function<std::vector<Shape>(const Call&)> shapes;
 
-    /// Whether it has any of them.
+    /// Whether the op has any of these traits.
     bool is(Trait any) const { return (static_cast<std::uint32_t>(traits) & static_cast<std::uint32_t>(any)) != 0; }
 
     // For writing rows.

@@ -16,7 +16,9 @@ Rounding::Rounding(DType dtype, Kernel how) : kernel(how) {
     unitOfSums = kernel == Kernel::Careful ? std::min(unit, 0x1p-23) : unit;
     // Hardware often flushes the subnormals of the wide types. The floor keeps squares of noise from underflowing.
     const int minExponent = infoOf(dtype).minExponent;
-    tiny = minExponent > -100 ? ulpAt(dtype, 0) : std::ldexp(1.0, std::max(minExponent, -500));
+    constexpr int wideTypeExponent = -100;
+    constexpr int floorExponent = -500;
+    tiny = minExponent > wideTypeExponent ? ulpAt(dtype, 0) : std::ldexp(1.0, std::max(minExponent, floorExponent));
 }
 
 Rounding::Sum Rounding::sum(std::span<const double> terms) const {

@@ -47,7 +47,7 @@ Literal scalarOfTensor(std::string_view op, const Tensor& tensor, std::span<cons
     // Vulkan's op takes an axis and then an index, and is given a list of positions.
     if (op == "select_as_symint" && axis && tensor.hasData() && tensor.rank() == 1 && *axis >= 0 &&
         *axis < tensor.count())
-        return scalarOf(tensor.at(*axis), true);
+        return scalarOf(tensor.at(*axis), /*whole=*/true);
     return UnknownLiteral();
 }
 

@@ -61,7 +61,7 @@ private:
         const Value& value = graph_.values[id];
         const Bytes bytes = value.tensor.bytes();
         if (bytes.empty() || value.consumers.empty() || !seen_.insert(bytes.data()).second) return;
-        StoredWeight weight{value.name, value.tensor, {}, {}, nullptr, false, formatOf(id), bytes.size()};
+        StoredWeight weight{.name = value.name, .tensor = value.tensor, .format = formatOf(id), .bytes = bytes.size()};
         const Node* reader = &graph_.nodes[value.consumers[0]];
         ValueId read = id;
         weight.isScale = reader->is(Trait::Dequantises | Trait::Quantises) && reader->inputs[0] != id;
@@ -89,8 +89,7 @@ private:
     ValueId sourceOf(ValueId id) const {
         while (const NodeId producer = graph_.values[id].producer) {
             const Node& node = graph_.nodes[producer];
-            const bool moves = node.role == Node::Role::View || (node.is(Trait::Copies) && !node.is(Trait::Casts));
-            if (!moves || node.inputs.size() != 1) break;
+            if (!movesValues(node) || node.inputs.size() != 1) break;
             id = node.inputs[0];
         }
         return id;

@@ -106,19 +106,20 @@ private:
         std::vector<std::string> inside;
         for (const std::string& each : workInside(capture_, op)) inside.emplace_back(baseName(each));
         const Source* source = sourceOf(capture_, op);
-        const bool resizes = contains(message.detail, "Attempted to") || contains(message.detail, "shape");
         add(FindingCode::OpFailed,
             joinSentences({fmt::format("#{} {} of {}{} failed.", id, call.name, method->name,
                                        source && !source->module.empty() ? ", in " + source->module + "," : ""),
                            tensors.empty() ? "" : fmt::format("It reads {}.", joinSome(tensors, 4)),
                            inside.empty() ? "" : fmt::format("It holds {}.", joinSome(inside, 6)), quoted(message)}),
-            resizes
-                ? "An input's sizes lead to a tensor that the export did not plan for. Export with dynamic_shapes that "
-                  "cover them."
-            : capture_.runFacts
-                ? "Check that the inputs are in the range that it takes."
-                : "Give the same inputs with --input: a simulation shows whether their values or sizes are at fault.",
-            op.instruction);
+            fixForFailure(message), op.instruction);
+    }
+
+    const char* fixForFailure(const RuntimeMessage& message) const {
+        if (contains(message.detail, "Attempted to") || contains(message.detail, "shape"))
+            return "An input's sizes lead to a tensor that the export did not plan for. Export with dynamic_shapes "
+                   "that cover them.";
+        if (capture_.runFacts) return "Check that the inputs are in the range that it takes.";
+        return "Give the same inputs with --input: a simulation shows whether their values or sizes are at fault.";
     }
 
     std::string damageOrRelease() const {

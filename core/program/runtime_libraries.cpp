@@ -90,7 +90,7 @@ private:
     std::vector<std::string> names_;
 };
 
-/// The device itself may have them, so they are no error.
+/// Warns of the backends' drivers that are not among the files. The device itself may have them, so that is no error.
 Findings missingDrivers(const std::vector<std::string>& backends, const std::set<std::string>& fileNames) {
     Findings findings;
     for (const std::string& backend : backends) {

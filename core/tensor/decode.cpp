@@ -41,8 +41,10 @@ std::size_t decodeWith(const std::uint8_t* elements, Out* out, std::size_t count
     std::size_t done = 0;
     // A long read is of one row of many, and the processor does not look ahead across a page by itself.
     constexpr std::size_t cacheLine = 64 / sizeof(T);
-    for (; count >= 256 && done + cacheLine <= count; done += cacheLine) {
-        hwy::Prefetch(elements + done * sizeof(T) + 4096);
+    constexpr int longRead = 256;
+    constexpr int pageBytes = 4096;
+    for (; count >= longRead && done + cacheLine <= count; done += cacheLine) {
+        hwy::Prefetch(elements + done * sizeof(T) + pageBytes);
         for (std::size_t i = 0; i < cacheLine; i += lanes) decodeAt(done + i);
     }
     for (; done + lanes <= count; done += lanes) decodeAt(done);
@@ -165,11 +167,15 @@ void decode(DType dtype, const std::uint8_t* elements, std::span<double> out) {
     elements += done * info.size;
     out = out.subspan(done);
     if (dtype == DType::Float32) return convert<float>(elements, out);
-    if (dtype == DType::Float64)
-        return void(std::copy_n(elements, out.size_bytes(), reinterpret_cast<std::uint8_t*>(out.data())));
-    if (dtype == DType::Bool)
-        return void(std::transform(elements, elements + out.size(), out.begin(),
-                                   [](std::uint8_t bits) { return std::min<int>(bits, 1); }));
+    if (dtype == DType::Float64) {
+        std::copy_n(elements, out.size_bytes(), reinterpret_cast<std::uint8_t*>(out.data()));
+        return;
+    }
+    if (dtype == DType::Bool) {
+        std::transform(elements, elements + out.size(), out.begin(),
+                       [](std::uint8_t bits) { return std::min<int>(bits, 1); });
+        return;
+    }
     if (isFloat(dtype)) {
         for (std::size_t i = 0; i < out.size(); ++i) {
             const unsigned bits = info.size == 1 ? elements[i] : load<std::uint16_t>(elements + 2 * i);

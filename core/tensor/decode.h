@@ -11,9 +11,9 @@ namespace etscope {
 /// Dtypes that pack several values into a byte give the byte.
 void decode(DType dtype, const std::uint8_t* elements, std::span<double> out);
 
-/// Whether it is one of the common dtypes whose values float32 holds exactly.
+/// Whether a dtype is one of the common ones whose values float32 holds exactly.
 bool decodesToFloat(DType dtype);
-/// For those. `out.size()` must be a multiple of 16.
+/// Converts packed elements to float32. The dtype must pass decodesToFloat(), and `out.size()` be a multiple of 16.
 void decode(DType dtype, const std::uint8_t* elements, std::span<float> out);
 
 /// Turns the stored integers at consecutive positions, from `first` on, into real numbers.

@@ -63,6 +63,9 @@ struct Totals : BlockTotals {
     }
 };
 
+/// Which position a block's largest errors are given.
+enum class ErrorPosition { OfElement, OfBlock };
+
 /// Compares one block of a pair of tensors at a time.
 class BlockComparer {
 public:
@@ -73,8 +76,7 @@ public:
           wideIntegers_(isPlainInteger(reference) && isPlainInteger(target) &&
                         std::max(sizeOf(reference.dtype()), sizeOf(target.dtype())) == 8) {}
 
-    /// Unless `locates`, the largest errors are given the position of the block.
-    void addTo(Totals& totals, std::int64_t first, std::int64_t count, bool locates) {
+    void addTo(Totals& totals, std::int64_t first, std::int64_t count, ErrorPosition located) {
         reference_.read(first, std::span(r_).first(count));
         target_.read(first, std::span(t_).first(count));
         Totals block;
@@ -101,9 +103,12 @@ public:
             while (i + 1 < count && std::abs(t_[i] - r_[i]) / (relative ? std::abs(r_[i]) : 1) != wanted) ++i;
             return first + i;
         };
-        if (!locates) block.maxAbsAt = block.maxRelAt = first;
-        if (locates && block.maxAbs > totals.maxAbs) block.maxAbsAt = firstWith(block.maxAbs, false);
-        if (locates && block.maxRel > totals.maxRel) block.maxRelAt = firstWith(block.maxRel, true);
+        if (located == ErrorPosition::OfBlock) {
+            block.maxAbsAt = block.maxRelAt = first;
+        } else {
+            if (block.maxAbs > totals.maxAbs) block.maxAbsAt = firstWith(block.maxAbs, /*relative=*/false);
+            if (block.maxRel > totals.maxRel) block.maxRelAt = firstWith(block.maxRel, /*relative=*/true);
+        }
         totals.add(block);
     }
 
@@ -173,7 +178,7 @@ Totals compareExactly(const Tensor& reference, const Tensor& target, const Toler
         const std::int64_t end = std::min(reference.count(), begin + taskSize);
         Totals part;
         for (std::int64_t first = begin; first < end; first += blockSize)
-            comparer.addTo(part, first, std::min(blockSize, end - first), true);
+            comparer.addTo(part, first, std::min(blockSize, end - first), ErrorPosition::OfElement);
         parts[task] = part;
     });
     Totals totals;
@@ -181,7 +186,7 @@ Totals compareExactly(const Tensor& reference, const Tensor& target, const Toler
     return totals;
 }
 
-/// In float32 and by tiles, but for the blocks where that will not do.
+/// Compares in float32 and by tiles. A block for which that will not do goes through float64.
 Totals compareQuickly(const Tensor& reference, const Tensor& target, const Tolerance& tolerance,
                       const Progress& progress) {
     const Tiling tiling = Tiling::of(reference).rows > 1 ? Tiling::of(reference) : Tiling::of(target);
@@ -204,7 +209,8 @@ Totals compareQuickly(const Tensor& reference, const Tensor& target, const Toler
                 const auto sums =
                     quickDiffBlock(readers[0].row(first, count), readers[1].row(first, count), padded, tolerance);
                 if (!sums) {
-                    (exact ? *exact : exact.emplace(reference, target, tolerance)).addTo(part, first, count, false);
+                    if (!exact) exact.emplace(reference, target, tolerance);
+                    exact->addTo(part, first, count, ErrorPosition::OfBlock);
                     continue;
                 }
                 Totals block{*sums, count, first, first};
@@ -221,7 +227,8 @@ Totals compareQuickly(const Tensor& reference, const Tensor& target, const Toler
         Totals block;
         if (first >= 0)
             BlockComparer(reference, target, tolerance)
-                .addTo(block, first, std::min(blockSize, tiling.columns - first % tiling.columns), true);
+                .addTo(block, first, std::min(blockSize, tiling.columns - first % tiling.columns),
+                       ErrorPosition::OfElement);
         return block;
     };
     const Totals absolute = again(totals.maxAbsAt);
@@ -238,7 +245,9 @@ bool suitsFloat32(const Tensor& tensor) {
 }
 
 bool suitsFloat32(const Tolerance& tolerance) {
-    const auto inRange = [](double amount) { return amount == 0 || (amount > 1e-12 && amount < 1e12); };
+    constexpr double lowestLimit = 1e-12;
+    constexpr double highestLimit = 1e12;
+    const auto inRange = [](double amount) { return amount == 0 || (amount > lowestLimit && amount < highestLimit); };
     return !tolerance.scalesWithTarget && !tolerance.differenceInFloat32 && inRange(tolerance.atol) &&
            inRange(tolerance.rtol);
 }
@@ -246,7 +255,8 @@ bool suitsFloat32(const Tolerance& tolerance) {
 void finish(const Totals& totals, TensorDiff& result) {
     const auto mean = [](double sum, std::int64_t count) { return count > 0 ? sum / static_cast<double>(count) : 0; };
     result.mismatches = totals.mismatches;
-    result.finiteMaxAbs = result.maxAbs = totals.maxAbs;
+    result.maxAbs = totals.maxAbs;
+    result.finiteMaxAbs = totals.maxAbs;
     result.maxRel = totals.maxRel;
     result.maxAbsAt = totals.maxAbsAt;
     result.maxRelAt = totals.maxRelAt;
@@ -255,8 +265,8 @@ void finish(const Totals& totals, TensorDiff& result) {
     result.mse = mean(totals.squaredError, totals.finite);
     const std::int64_t nonZero = totals.finite - totals.zeroReferences;
     result.meanRel = nonZero == 0 && totals.maxAbs > 0 ? INFINITY : mean(totals.relError, nonZero);
-    result.finiteSnrDb = result.snrDb =
-        totals.maxAbs == 0 ? INFINITY : 10 * std::log10(totals.squaredReference / totals.squaredError);
+    result.snrDb = totals.maxAbs == 0 ? INFINITY : 10 * std::log10(totals.squaredReference / totals.squaredError);
+    result.finiteSnrDb = result.snrDb;
     result.cosine =
         std::clamp(totals.product / (std::sqrt(totals.squaredReference) * std::sqrt(totals.squaredTarget)), -1.0, 1.0);
     result.referenceRms = std::sqrt(mean(totals.squaredReference, totals.finite));

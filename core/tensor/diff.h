@@ -40,7 +40,7 @@ struct TensorDiff {
     std::int64_t maxAbsAt = -1;
     std::int64_t maxRelAt = -1;
 
-    // The same over the elements that are finite on both sides.
+    // These figures cover only the elements that are finite on both sides.
     double finiteMaxAbs = NAN;
     double finiteSnrDb = NAN;
     double referenceRms = NAN;

@@ -30,11 +30,13 @@ constexpr std::size_t diffLanes = 4;
 /// `count` must be a multiple of diffLanes. If any value is not finite, neither is `squaredError`.
 BlockTotals diffBlock(const double* reference, const double* target, std::size_t count, const Tolerance& tolerance);
 
-/// The same in float32, eight lanes at a time, for values that it holds exactly. The counts are exact, the smallest
+/// The lanes in which quickDiffBlock() adds, on every instruction set.
+constexpr std::size_t quickLanes = 16;
+
+/// Gives the totals of diffBlock() in float32, for values that it holds exactly. The counts are exact, the smallest
 /// passing tolerances err on the large side, and the rest is right to about one part in a million.
 /// Nothing if that cannot be promised: a value is not finite, squares leave float32's range, or an error is too close
 /// to its tolerance to call. The pointers may have any alignment; `count` must be a multiple of quickLanes.
-constexpr std::size_t quickLanes = 16;
 std::optional<BlockTotals> quickDiffBlock(const std::uint8_t* reference, const std::uint8_t* target, std::size_t count,
                                           const Tolerance& tolerance);
 

@@ -131,7 +131,7 @@ HWY_NOINLINE void addTests(const std::uint8_t* reference, const std::uint8_t* ta
     }
 }
 
-/// Half upon half, in the same order on every instruction set.
+/// Joins the lanes half upon half, in the same order on every instruction set.
 template <std::size_t Count, typename Join>
 HWY_INLINE double folded(const std::array<float, Count>& lanes, Join join) {
     if constexpr (Count == 1) {
@@ -169,9 +169,14 @@ bool quickVectors(const std::uint8_t* reference, const std::uint8_t* target, std
               largest(Rtol) * (1 + slack),
               static_cast<std::int64_t>(sum(Surely)),
               static_cast<std::int64_t>(sum(Zeros))};
-    return std::isfinite(squaredError + squaredR + squaredT + totals.relError) && sum(Surely) == sum(Perhaps) &&
-           (totals.maxAbs == 0 || totals.maxAbs > 1e-14) &&
-           (squaredR > 1e-24 || sum(Zeros) == static_cast<double>(count)) && squaredT >= 1e-4 * squaredR;
+    constexpr double leastError = 1e-14;
+    constexpr double leastSquaredReference = 1e-24;
+    constexpr double leastTargetShare = 1e-4;
+    const bool allFinite = std::isfinite(squaredError + squaredR + squaredT + totals.relError);
+    const bool countsAgree = sum(Surely) == sum(Perhaps);
+    const bool errorInRange = totals.maxAbs == 0 || totals.maxAbs > leastError;
+    const bool referenceInRange = squaredR > leastSquaredReference || sum(Zeros) == static_cast<double>(count);
+    return allFinite && countsAgree && errorInRange && referenceInRange && squaredT >= leastTargetShare * squaredR;
 }
 
 }  // namespace etscope::HWY_NAMESPACE

@@ -43,7 +43,8 @@ std::array<double, 3> softmaxSums(const float* a, const float* b, std::size_t co
         series = hn::MulAdd(gap, hn::MulAdd(gap, series, hn::Set(d, 1.F / 120)), hn::Set(d, 1.F / 24));
         series = hn::MulAdd(gap, hn::MulAdd(gap, series, hn::Set(d, 1.F / 6)), hn::Set(d, 0.5F));
         auto curve = hn::Mul(hn::Mul(weighted, gap), series);
-        if (const auto far = hn::Gt(hn::Abs(gap), hn::Set(d, 0.4F)); !hn::AllFalse(d, far)) {
+        constexpr float widestSeriesGap = 0.4F;
+        if (const auto far = hn::Gt(hn::Abs(gap), hn::Set(d, widestSeriesGap)); !hn::AllFalse(d, far)) {
             const auto other = hn::Exp(d, hn::Sub(y, hn::Set(d, topB)));
             curve = hn::IfThenElse(far, hn::Sub(hn::Sub(other, weight), weighted), curve);
         }

@@ -25,7 +25,7 @@ struct TensorSummary {
 /// The tensor must have data.
 TensorSummary summarise(const Tensor& tensor, const Progress& progress = Progress::ignored());
 
-/// Quicker than summarise(). False for integers.
+/// Whether a tensor holds a NaN or an infinity. It is quicker than summarise(), and false for integers.
 bool holdsNonFinite(const Tensor& tensor);
 
 /// Calls `visit(first position, values)` for consecutive blocks of a tensor, so that it is never decoded whole.

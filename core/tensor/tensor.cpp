@@ -19,7 +19,18 @@ void copyStrided(const std::uint8_t* from, std::int64_t stride, std::int64_t cou
     for (std::int64_t i = 0; i < count; ++i) std::memcpy(to + i * Size, from + i * stride * Size, Size);
 }
 
-/// `first` and `stride` count half bytes.
+using StridedCopy = void (*)(const std::uint8_t*, std::int64_t, std::int64_t, std::uint8_t*);
+
+StridedCopy stridedCopyFor(std::int64_t elementSize) {
+    switch (elementSize) {
+    case 1: return copyStrided<1>;
+    case 2: return copyStrided<2>;
+    case 4: return copyStrided<4>;
+    default: return copyStrided<8>;
+    }
+}
+
+/// Widens elements of four bits to a byte each. `first` and `stride` count half bytes.
 void unpack(const std::uint8_t* from, Nibbles order, std::int64_t first, std::int64_t stride, std::int64_t count,
             std::uint8_t* to) {
     constexpr unsigned bits = 4;
@@ -188,10 +199,7 @@ void Tensor::readRaw(std::int64_t first, std::int64_t count, std::uint8_t* out) 
     }
     if (rank() == 0) return unpack(data_, nibbles_, 0, 0, 1, out);
     const auto& [shape, strides] = axes();
-    const auto copy = size == 1   ? copyStrided<1>
-                      : size == 2 ? copyStrided<2>
-                      : size == 4 ? copyStrided<4>
-                                  : copyStrided<8>;
+    const StridedCopy copy = stridedCopyFor(size);
     std::array<std::int64_t, limits::rank> index{};
     std::int64_t offset = 0;
     for (int axis = rank() - 1; axis >= 0; --axis) {

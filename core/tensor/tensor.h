@@ -69,14 +69,14 @@ public:
     Tensor packed(Nibbles order) const;
     /// This description over the memory of `other`.
     Tensor overMemoryOf(const Tensor& other) const;
-    /// The same elements in row-major order under another shape. Copies only if the view is not row-major.
+    /// This tensor's elements in row-major order under another shape. Copies only if the view is not row-major.
     Tensor reshaped(const Shape& shape) const;
-    /// The same bytes with other sizes and strides, starting `offset` elements in.
+    /// This tensor's bytes with other sizes and strides, starting `offset` elements in.
     Tensor restrided(Shape shape, Shape strides, std::int64_t offset = 0) const;
     /// With these parameters, reading gives real values; with none, the stored integers.
     Tensor withQuantisation(std::shared_ptr<const Quantisation> quantisation) const;
 
-    /// The same tensor, marked as worked out by etscope: no file holds it. Views of it keep the mark.
+    /// This tensor, marked as worked out by etscope: no file holds it. Views of it keep the mark.
     Tensor asSimulated() const;
 
     bool isSimulated() const { return simulated_; }

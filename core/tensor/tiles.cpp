@@ -12,7 +12,7 @@ constexpr auto lanes = static_cast<std::int64_t>(quickLanes);
 /// Not a power of two, or the rows of a tile would all fall into the same sets of the cache.
 constexpr std::int64_t rowBytes = 4 * Tiling::tileColumns + 64;
 
-/// Squares of four by four, which compilers turn into a few shuffles.
+/// Transposes in squares of four by four, which compilers turn into a few shuffles.
 template <typename T>
 void transpose(const std::uint8_t* from, std::int64_t stride, std::int64_t rows, std::int64_t columns,
                std::uint8_t* to) {
@@ -21,8 +21,9 @@ void transpose(const std::uint8_t* from, std::int64_t stride, std::int64_t rows,
     const auto at = [&](std::int64_t row, std::int64_t column) { return from + (column * stride + row) * size; };
     const std::int64_t wholeRows = rows / 4 * 4;
     const std::int64_t wholeColumns = columns / 4 * 4;
+    constexpr int columnsAhead = 32;
     for (std::int64_t column = 0; column < wholeColumns; column += 4) {
-        for (std::int64_t ahead = 32; ahead < 36 && column + ahead < columns; ++ahead)
+        for (std::int64_t ahead = columnsAhead; ahead < columnsAhead + 4 && column + ahead < columns; ++ahead)
             __builtin_prefetch(at(rows - 1, column + ahead));
         for (std::int64_t row = 0; row < wholeRows; row += 4) {
             Four a, b, c, d;
@@ -30,10 +31,10 @@ void transpose(const std::uint8_t* from, std::int64_t stride, std::int64_t rows,
             std::memcpy(&b, at(row, column + 1), sizeof b);
             std::memcpy(&c, at(row, column + 2), sizeof c);
             std::memcpy(&d, at(row, column + 3), sizeof d);
-            const Four low = __builtin_shufflevector(a, b, 0, 4, 1, 5),
-                       high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-            const Four nextLow = __builtin_shufflevector(c, d, 0, 4, 1, 5),
-                       nextHigh = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+            const Four low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+            const Four high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+            const Four nextLow = __builtin_shufflevector(c, d, 0, 4, 1, 5);
+            const Four nextHigh = __builtin_shufflevector(c, d, 2, 6, 3, 7);
             const auto store = [&](int i, Four values) {
                 std::memcpy(to + (row + i) * rowBytes + column * size, &values, sizeof values);
             };
@@ -52,13 +53,15 @@ void transpose(const std::uint8_t* from, std::int64_t stride, std::int64_t rows,
 }  // namespace
 
 Tiling Tiling::of(const Tensor& tensor) {
+    constexpr int shortestTiledRow = 256;
     for (int axis = 0; !tensor.isRowMajor() && !tensor.isPacked() && axis + 1 < tensor.rank(); ++axis) {
         // Would it be dense and in order with this axis moved to the end?
         Shape shape = tensor.shape();
         Shape strides = tensor.strides();
         for (Shape* list : {&shape, &strides}) std::rotate(list->begin() + axis, list->begin() + axis + 1, list->end());
         const std::int64_t columns = elementCount(std::span(tensor.shape()).subspan(axis + 1));
-        if (columns >= 256 && Tensor(tensor.dtype(), shape, strides).isRowMajor()) return {shape.back(), columns};
+        if (columns >= shortestTiledRow && Tensor(tensor.dtype(), shape, strides).isRowMajor())
+            return {shape.back(), columns};
     }
     return {1, tensor.count()};
 }

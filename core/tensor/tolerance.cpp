@@ -60,16 +60,21 @@ double TolerancePolicy::largestAtol(double rms) const {
 }
 
 Tolerance TolerancePolicy::resolve(DType reference, DType target, double step) const {
-    Tolerance result{1e-3, 1e-3};
+    Tolerance result{.rtol = 1e-3, .atol = 1e-3};
     bool exact = reference == DType::Bool && target == DType::Bool;
     if (isOwnPreset()) {
         if ((!isFloat(reference) || !isFloat(target)) && step == 0) result = {};
     } else if (preset == Preset::Torch) {
         const Tolerance a = torchDefault(reference);
         const Tolerance b = torchDefault(target);
-        result = {std::max(a.rtol, b.rtol), std::max(a.atol, b.atol), false};
+        result = Tolerance{.rtol = std::max(a.rtol, b.rtol), .atol = std::max(a.atol, b.atol), .nanEqualsNan = false};
     } else if (preset == Preset::Runtime) {
-        result = {1e-5, 1e-8, true, true, target == DType::Float32, true};
+        result = Tolerance{.rtol = 1e-5,
+                           .atol = 1e-8,
+                           .nanEqualsNan = true,
+                           .scalesWithTarget = true,
+                           .differenceInFloat32 = target == DType::Float32,
+                           .sameDtypeOnly = true};
         exact = target != DType::Float16 && target != DType::Float32 && target != DType::Float64;
     }
     result.rtol = exact ? 0 : rtol.value_or(result.rtol);

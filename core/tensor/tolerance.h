@@ -18,7 +18,7 @@ struct Tolerance {
     bool differenceInFloat32 = false;  ///< the difference is rounded to float32 before the test
     bool sameDtypeOnly = false;
     std::optional<double> minSnr;  ///< in dB, of the whole tensor
-    bool snrAlone = false;         ///< and no element is held to more than being finite
+    bool snrAlone = false;         ///< `minSnr` decides, and no element is held to more than being finite
     std::optional<double> maxKl;   ///< these two are only ever set for scores
     std::optional<double> minTop1;
 

@@ -8,6 +8,9 @@
 namespace etscope {
 namespace {
 
+/// The logarithm of the largest float32. Beyond it, an exponential overflows.
+constexpr double largestFloatExponent = 88.7228;
+
 /// A library function, good to about one more rounding than its result's own. The error of one that crosses zero
 /// does not shrink there, but stays that of `floor`.
 OpRule library(std::string_view names, double (*function)(double), double floor = 0) {
@@ -144,8 +147,8 @@ OpRules activationOps() {
         library("rsqrt", [](double x) { return 1 / std::sqrt(x); }).with(risky).mistakenFor("it gives NaN for 0, not infinity", givingNanWhere(isZero)),
         library("square", [](double x) { return x * x; }).inFamily("pow"),
         library("tanh", [](double x) { return std::tanh(x); }).with(risky)
-            .mistakenFor(overflows, givingNanWhere([](double x) { return x > 44.3614; }))
-            .mistakenFor(overflows, givingNanWhere([](double x) { return std::abs(x) > 88.7228; })),
+            .mistakenFor(overflows, givingNanWhere([](double x) { return x > largestFloatExponent / 2; }))
+            .mistakenFor(overflows, givingNanWhere([](double x) { return std::abs(x) > largestFloatExponent; })),
         library("erf", [](double x) { return std::erf(x); }),
         library("tan", [](double x) { return std::tan(x); }),
         library("atan", [](double x) { return std::atan(x); }),
@@ -179,7 +182,7 @@ OpRules activationOps() {
         clamping("clamp_max", "self max", "min", "max", -INFINITY, INFINITY).inFamily("clamp"),
         OpRule{"sigmoid", "self", mapping([](double x) { return timesSigmoid(1, x); })}
             .with(risky)
-            .mistakenFor(overflows, givingNanWhere([](double x) { return x > 88.7228; })),
+            .mistakenFor(overflows, givingNanWhere([](double x) { return x > largestFloatExponent; })),
         OpRule{"silu", "self", mapping([](double x) { return timesSigmoid(x, x); })}.with(risky),
         OpRule{"log_sigmoid", "self", mapping([](double x) { return Inexact{std::min(x, 0.0) - std::log1p(std::exp(-std::abs(x))), 1 - std::min(x, 0.0)}; })}.with(risky),
         OpRule{"mish", "self", mapping([](double x) { return Inexact{x * std::tanh(std::log1p(std::exp(x))), 2 * x}; })}.with(risky),

@@ -9,10 +9,14 @@
 namespace etscope {
 namespace {
 
+/// Which of the two middle axes of an attention's tensor comes first.
+enum class HeadLayout { PositionsFirst, HeadsFirst };
+
 /// A tensor [batch, position, head, size], or with the middle axes swapped. Only what is attended to gets decoded.
 class Heads {
 public:
-    Heads(Tensor tensor, bool headsFirst) : tensor_(std::move(tensor)), headsFirst_(headsFirst) {
+    Heads(Tensor tensor, HeadLayout layout)
+        : tensor_(std::move(tensor)), headsFirst_(layout == HeadLayout::HeadsFirst) {
         require(tensor_.rank() == 4);
     }
 
@@ -100,7 +104,8 @@ private:
             const std::span row = std::span(scores.values).subspan(first, keys_);
             if (mask_) mask_->read(((batch * query_.count() + head) * query_.length() + query) * keys_, mask);
             for (std::int64_t key = 0; key < keys_; ++key) {
-                const double added = !booleanMask_ ? mask[key] : mask[key] != 0 ? 0 : -INFINITY;
+                double added = mask[key];
+                if (booleanMask_) added = mask[key] != 0 ? 0 : -INFINITY;
                 const bool unseen = (causal_ && key > start_ + query) || added == -INFINITY ||
                                     (added <= hidden && std::isnan(row[key]));
                 row[key] = unseen ? -INFINITY : row[key] + added;
@@ -110,7 +115,7 @@ private:
                 if (wantsNoise(call_)) weights.noise[first] = INFINITY;
                 continue;
             }
-            softmaxRow(row, false, rounding, &weights.values[first],
+            softmaxRow(row, /*logarithm=*/false, rounding, &weights.values[first],
                        wantsNoise(call_) ? &weights.noise[first] : nullptr);
             for (std::int64_t at = first; at < first + keys_ && wantsNoise(call_); ++at) {
                 if (weights.values[at] > 0)
@@ -171,7 +176,7 @@ private:
     bool booleanMask_ = false;
 };
 
-/// With all axes before the last three as one batch.
+/// Views a tensor as heads, with all axes before the last three as one batch.
 Heads headsOf(const Tensor& tensor) {
     require(tensor.rank() >= 2);
     Shape shape = tensor.shape();
@@ -179,7 +184,7 @@ Heads headsOf(const Tensor& tensor) {
     const std::size_t lead = shape.size() - 3;
     return {
         tensor.reshaped({elementCount(std::span(shape).first(lead)), shape[lead], shape[lead + 1], shape[lead + 2]}),
-        true};
+        HeadLayout::HeadsFirst};
 }
 
 Results scaledAttention(const Call& call) {
@@ -204,13 +209,14 @@ Array attendToCache(const Call& call, const Heads& query, const Heads& key, cons
     if (masked)
         attention.setMask(
             broadcastView(call.stored("attn_mask"), {query.batches(), query.count(), query.length(), key.length()}),
-            false);
+            /*isBoolean=*/false);
     return attention.run();
 }
 
 Results cachedAttention(const Call& call) {
-    return one(
-        attendToCache(call, {call.stored("query"), false}, {call.stored("key"), false}, {call.stored("value"), false}));
+    const HeadLayout layout = HeadLayout::PositionsFirst;
+    return one(attendToCache(call, {call.stored("query"), layout}, {call.stored("key"), layout},
+                             {call.stored("value"), layout}));
 }
 
 Results quantisedAttention(const Call& call) {
@@ -221,7 +227,7 @@ Results quantisedAttention(const Call& call) {
         require(std::ssize(parameters.scales) * parameters.period == integers.count() &&
                 parameters.zeroPoints.size() == parameters.scales.size());
         return Heads(integers.withQuantisation(std::make_shared<Quantisation>(std::move(parameters))),
-                     call.flag("is_seq_at_dim_2"));
+                     call.flag("is_seq_at_dim_2") ? HeadLayout::HeadsFirst : HeadLayout::PositionsFirst);
     };
     return one(attendToCache(call, heads("query", "q_scales", "q_zero_points"),
                              heads("key", "k_scales", "k_zero_points"), heads("value", "v_scales", "v_zero_points")));
@@ -255,8 +261,9 @@ Results attentionWithUpdate(const Call& call) {
     Results results(1);
     results.push_back(written(call, "key_cache", "key"));
     results.push_back(written(call, "value_cache", "value"));
+    const HeadLayout layout = HeadLayout::PositionsFirst;
     results[0] =
-        attendToCache(call, {call.stored("query"), false}, {viewOf(results[1]), false}, {viewOf(results[2]), false});
+        attendToCache(call, {call.stored("query"), layout}, {viewOf(results[1]), layout}, {viewOf(results[2]), layout});
     return results;
 }
 
@@ -346,8 +353,9 @@ Results gatedDelta(const Call& call) {
             double largest = 0;
             for (std::int64_t k = 0; k < rows; ++k) {
                 const double factor = key.values[step * rows + k];
-                largest = std::max({largest, std::abs(state.values[first + k * columns] += factor * error),
-                                    std::abs(factor * wanted)});
+                double& element = state.values[first + k * columns];
+                element += factor * error;
+                largest = std::max({largest, std::abs(element), std::abs(factor * wanted)});
             }
             noise = combined(noise, 3 * sigma * largest);
             for (std::int64_t head = matrix * sharing; head < (matrix + 1) * sharing; ++head) {

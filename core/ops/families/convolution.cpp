@@ -48,7 +48,7 @@ public:
     std::int64_t outputSize() const { return axes_[0].output * axes_[1].output * axes_[2].output; }
     std::int64_t kernelSize() const { return std::ssize(taps_); }
 
-    /// For consecutive positions of the output from `first` on.
+    /// Writes the input elements that one tap meets, for consecutive positions of the output from `first` on.
     void gather(const double* plane, std::int64_t tap, std::int64_t first, std::span<double> values) const {
         const auto& [depth, height, width] = axes_;
         const std::int64_t* slices = depth.sources.data() + taps_[tap][0];
@@ -262,7 +262,8 @@ Results convolutionGradients(const Call& call) {
     Results results;
     for (std::size_t i = 0; i < std::min(call.resultCount(), wanted.size()); ++i) {
         if (wanted[i] == 0) {
-            std::ranges::fill(results.emplace_back(call.shape(i), true).noise, INFINITY);
+            results.push_back(Array(call.shape(i), /*inexact=*/true));
+            std::ranges::fill(results.back().noise, INFINITY);
         } else if (i == 0) {
             results.push_back(how.apply(gradient, viewOf(weight), Array(Shape{}), input.shape, call.rounding));
         } else if (i == 1) {

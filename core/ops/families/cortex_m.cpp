@@ -79,11 +79,12 @@ Results integerMultiply(const Call& call) {
 
 /// Rounds results that a kernel works out in floats, and which may therefore fall on either side of a tie.
 Results roundedSteps(Array steps, const Finish& finish) {
+    constexpr double relativeDoubt = 1e-6;
     steps.noise.resize(steps.values.size());
     for (std::int64_t at = 0; at < steps.count(); ++at) {
         const double x = steps.values[at];
-        put(steps, at, finish(std::nearbyint(x)),
-            std::abs(x - std::floor(x) - 0.5) <= 1e-6 * (std::abs(x) + 128) ? 1 : 0);
+        const bool nearTie = std::abs(x - std::floor(x) - 0.5) <= relativeDoubt * (std::abs(x) + 128);
+        put(steps, at, finish(std::nearbyint(x)), nearTie ? 1 : 0);
     }
     return one(std::move(steps));
 }
@@ -186,14 +187,15 @@ Results integerConvolution(const Call& call) {
 Results integerAveragePool(const Call& call) {
     const Image image(call);
     const Planes planes(image.input, image.shape, 2);
-    return roundedSteps(image.restored(averagesOf(planes, slidingWindows(call, planes), exactSums(), false)),
-                        Finish(call));
+    return roundedSteps(
+        image.restored(averagesOf(planes, slidingWindows(call, planes), exactSums(), /*countPadding=*/false)),
+        Finish(call));
 }
 
 Results integerMaxPool(const Call& call) {
     const Image image(call);
     const Planes planes(image.input, image.shape, 2);
-    Array result = std::move(maximaOf(planes, slidingWindows(call, planes), false)[0]);
+    Array result = std::move(maximaOf(planes, slidingWindows(call, planes), /*withIndices=*/false)[0]);
     std::ranges::transform(result.values, result.values.begin(), Finish(call));
     return one(image.restored(std::move(result)));
 }
@@ -203,9 +205,9 @@ Results integerSoftmax(const Call& call) {
     const double scale = call.number("input_multiplier") * std::exp2(call.number("input_shift") - 57);
     for (double& value : input.values) value *= scale;
     const Rows rows(input, {call.integer("dim")});
-    Array result(rows.shape(), true);
+    Array result(rows.shape(), /*inexact=*/true);
     for (std::int64_t row = 0; row < rows.count(); ++row)
-        softmaxRow(rows[row], false, exactSums(), result.values.data() + row * rows.length(), nullptr);
+        softmaxRow(rows[row], /*logarithm=*/false, exactSums(), result.values.data() + row * rows.length(), nullptr);
     // The kernel's exponential is in fixed point, so it can be a step away.
     const Finish finish(call, "output_zero_point");
     for (std::int64_t at = 0; at < result.count(); ++at)

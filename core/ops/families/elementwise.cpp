@@ -59,7 +59,11 @@ Results times(const Call& call) {
         *self, *other);
 }
 
-Evaluate weightedSum(double otherSign, bool reversed) {
+/// Which argument of a sum is taken as it is. The other one is weighted by alpha.
+enum class FirstTerm { Self, Other };
+
+Evaluate weightedSum(double otherSign, FirstTerm first) {
+    const bool reversed = first == FirstTerm::Other;
     return [=](const Call& call) {
         const double weight = otherSign * call.number("alpha", 1);
         return mapElements(
@@ -71,18 +75,21 @@ Evaluate weightedSum(double otherSign, bool reversed) {
     };
 }
 
-OpRule addition(std::string_view names, double otherSign, bool reversed) {
-    OpRule rule = OpRule{names, "self other alpha", weightedSum(otherSign, reversed)}.mistakenFor(
+OpRule addition(std::string_view names, double otherSign, FirstTerm first) {
+    const FirstTerm opposite = first == FirstTerm::Self ? FirstTerm::Other : FirstTerm::Self;
+    OpRule rule = OpRule{names, "self other alpha", weightedSum(otherSign, first)}.mistakenFor(
         "it ignores alpha", withNumber("alpha", 1, 1));
     if (otherSign < 0)
-        rule = std::move(rule).mistakenFor("it subtracts the other way round", weightedSum(otherSign, !reversed));
+        rule = std::move(rule).mistakenFor("it subtracts the other way round", weightedSum(otherSign, opposite));
     return withNarrowIntegers(std::move(rule)).with(Trait::KeepsNan);
 }
 
 enum class Quotient { Floor, Trunc };
+enum class DivisionPart { Whole, Remainder };
 
 /// A quotient that is rounded to a whole number, or what is then left over.
-Evaluate dividing(Quotient kind, bool remainder) {
+Evaluate dividing(Quotient kind, DivisionPart part) {
+    const bool remainder = part == DivisionPart::Remainder;
     return [=](const Call& call) {
         const double unit = call.rounding.unit;
         const double sigma = call.rounding.sigma;
@@ -103,7 +110,7 @@ Evaluate dividing(Quotient kind, bool remainder) {
 
 Results divide(const Call& call) {
     if (const auto mode = call.text("rounding_mode"); mode == "floor" || mode == "trunc")
-        return dividing(mode == "floor" ? Quotient::Floor : Quotient::Trunc, false)(call);
+        return dividing(mode == "floor" ? Quotient::Floor : Quotient::Trunc, DivisionPart::Whole)(call);
     return mapElements(
         call,
         [](double x, double y) {
@@ -119,8 +126,10 @@ Results power(const Call& call) {
         const auto raise = [=](double x, double y) {
             if (y < 0) return std::abs(x) == 1 ? std::pow(x, y) : 0;
             double result = 1;
-            for (std::int64_t rest = bitsIn(y); rest > 0; rest /= 2, x = integerProduct(x, x, dtype))
-                result = rest % 2 == 1 ? integerProduct(result, x, dtype) : result;
+            for (std::int64_t rest = bitsIn(y); rest > 0; rest /= 2) {
+                if (rest % 2 == 1) result = integerProduct(result, x, dtype);
+                x = integerProduct(x, x, dtype);
+            }
             return result;
         };
         return mapElements(call, raise, *base, *Promoted(call, "exponent", DType::Int64));
@@ -181,9 +190,9 @@ OpRules elementwiseOps() {
     constexpr Binary greater = [](double x, double y) -> double { return x > y; };
     constexpr Binary atLeast = [](double x, double y) -> double { return x >= y; };
     return allElementwise({
-        addition("add", 1, false),
-        addition("sub", -1, false),
-        addition("rsub", -1, true),
+        addition("add", 1, FirstTerm::Self),
+        addition("sub", -1, FirstTerm::Self),
+        addition("rsub", -1, FirstTerm::Other),
         withNarrowIntegers({"mul", "self other", times}).with(Trait::KeepsNan),
         withNarrowIntegers({"div", "self other rounding_mode", divide})
             .with(Trait::MakesNan | Trait::KeepsNan)
@@ -195,15 +204,17 @@ OpRules elementwiseOps() {
                              require(!c.text("rounding_mode").empty());
                              return c.with("rounding_mode", Literal()).run();
                          }),
-        withNarrowIntegers({"floor_divide", "self other", dividing(Quotient::Floor, false)})
+        withNarrowIntegers({"floor_divide", "self other", dividing(Quotient::Floor, DivisionPart::Whole)})
             .with(Trait::MakesNan)
-            .mistakenFor(truncates, dividing(Quotient::Trunc, false)),
-        withNarrowIntegers({"remainder", "self other", dividing(Quotient::Floor, true)})
+            .mistakenFor(truncates, dividing(Quotient::Trunc, DivisionPart::Whole)),
+        withNarrowIntegers({"remainder", "self other", dividing(Quotient::Floor, DivisionPart::Remainder)})
             .with(Trait::MakesNan)
-            .mistakenFor("the remainder takes the dividend's sign, not the divisor's", dividing(Quotient::Trunc, true)),
-        withNarrowIntegers({"fmod", "self other", dividing(Quotient::Trunc, true)})
+            .mistakenFor("the remainder takes the dividend's sign, not the divisor's",
+                         dividing(Quotient::Trunc, DivisionPart::Remainder)),
+        withNarrowIntegers({"fmod", "self other", dividing(Quotient::Trunc, DivisionPart::Remainder)})
             .with(Trait::MakesNan)
-            .mistakenFor("the remainder takes the divisor's sign, not the dividend's", dividing(Quotient::Floor, true)),
+            .mistakenFor("the remainder takes the divisor's sign, not the dividend's",
+                         dividing(Quotient::Floor, DivisionPart::Remainder)),
         withNarrowIntegers({"pow", "self exponent", power})
             .with(Trait::MakesNan)
             .mistakenFor("it gives NaN for a negative base, even where the exponent is whole",
@@ -261,9 +272,10 @@ OpRules elementwiseOps() {
         rounder("neg", [](double x) { return -x; }),
         rounder("abs", [](double x) { return std::abs(x); }),
         // PyTorch gives 0 for a NaN, and ExecuTorch keeps it.
-        {"sign", "self", mapping([](double x) { return x > 0   ? 1
-                                                       : x < 0 ? -1
-                                                               : x; })},
+        {"sign", "self", mapping([](double x) -> double {
+             if (x > 0) return 1;
+             return x < 0 ? -1 : x;
+         })},
         rounder("floor", [](double x) { return std::floor(x); })
             .mistakenFor("it rounds towards zero, not down", mapping([](double x) { return std::trunc(x); })),
         rounder("ceil", [](double x) { return std::ceil(x); })

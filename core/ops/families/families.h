@@ -78,7 +78,7 @@ Evaluate withMode(std::string_view name, std::string_view from, std::string_view
 Evaluate slipping(std::string_view flag);
 /// Adds the variants that take integers through float32 and through int32.
 OpRule withNarrowIntegers(OpRule rule);
-/// Under those variants, narrows the values of an integer operand. Returns false if none is in force.
+/// Narrows the values of an integer operand under a variant of withNarrowIntegers(). Returns false if none is in force.
 bool narrowsIntegers(const Call& call, Array* operand = nullptr);
 
 /// A tensor with some axes moved last, so that it reads as rows. The tensor must outlive it.
@@ -116,7 +116,7 @@ void accumulate(Array& result, std::span<const double> places, std::span<const d
 /// The softmax of a row, or its logarithm, with its noise unless `noise` is null.
 void softmaxRow(std::span<const double> row, bool logarithm, const Rounding& rounding, double* values, double* noise);
 
-/// The axes that a pool slides along.
+/// The number of axes that a pool slides along: the digit in its name, as in "max_pool2d".
 int axesInName(std::string_view op);
 
 }  // namespace etscope

@@ -13,12 +13,15 @@ Array fillValue(const Call& call, std::string_view name, double fallback) {
     return value;
 }
 
+std::string_view paddingModeOf(const Call& call) {
+    if (call.has("mode")) return call.text("mode");
+    if (call.op().starts_with("reflection")) return "reflect";
+    if (call.op().starts_with("replication")) return "replicate";
+    return "constant";
+}
+
 Results pad(const Call& call) {
-    const std::string_view op = call.op();
-    const std::string_view mode = call.has("mode")                ? call.text("mode")
-                                  : op.starts_with("reflection")  ? "reflect"
-                                  : op.starts_with("replication") ? "replicate"
-                                                                  : "constant";
+    const std::string_view mode = paddingModeOf(call);
     const Array& source = call.tensor("self");
     Shape amounts = call.integers(call.has("pad") ? "pad" : "padding");
     amounts.resize(2 * source.shape.size());

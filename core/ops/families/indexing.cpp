@@ -69,7 +69,7 @@ Array placesOf(const Array& mask) {
     return places;
 }
 
-/// Their indices, one row for each.
+/// The indices of the elements that are not zero, one row for each.
 Array nonZero(const Array& mask) {
     const Array places = placesOf(mask);
     Array indices(Shape{places.count(), mask.rank()});

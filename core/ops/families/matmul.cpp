@@ -48,8 +48,8 @@ struct NoisyRow {
     Rounding rounding;
     double terms;
     double scale;
-    double carefulSigma;  ///< for a careful kernel: that of rounding each term
-    double wideSigma;     ///< and that of a fast algorithm
+    double carefulSigma;  ///< for a careful kernel: the sigma of rounding each term
+    double wideSigma;     ///< for a careful kernel: the sigma of a fast algorithm
     std::int64_t columns;
 };
 
@@ -111,7 +111,11 @@ void addStrips(const ProductBlock& block) {
 }
 
 void addBlock(const ProductBlock& block, bool squared) {
-    squared ? addStrips<true>(block) : addStrips<false>(block);
+    if (squared) {
+        addStrips<true>(block);
+    } else {
+        addStrips<false>(block);
+    }
 }
 
 /// The sum of the terms, and of their squares.
@@ -229,7 +233,11 @@ public:
           size_(rows.count * stride_ + 24),  // so that the stretches fall into different sets of the cache
           sums_(scratch(stretches_ * size_)),
           squares_(scratch(noisy_ ? stretches_ * size_ : 0)) {
-        product.columns <= fewColumns ? sumAlongRows() : sumInBlocks();
+        if (product.columns <= fewColumns) {
+            sumAlongRows();
+        } else {
+            sumInBlocks();
+        }
     }
 
     /// Returns the sum over its elements of the share of their noise that is drift.
@@ -308,10 +316,10 @@ private:
                 }
                 ProductBlock block{left.get(), right.get(), &sums_[stretch * size_], rows_.count, depth,
                                    stride_,    done == 0};
-                HWY_DYNAMIC_DISPATCH(addBlock)(block, false);
+                HWY_DYNAMIC_DISPATCH(addBlock)(block, /*squared=*/false);
                 if (!noisy_) continue;
                 block.sums = &squares_[stretch * size_];
-                HWY_DYNAMIC_DISPATCH(addBlock)(block, true);
+                HWY_DYNAMIC_DISPATCH(addBlock)(block, /*squared=*/true);
             }
         }
     }
@@ -376,8 +384,10 @@ void addProduct(const MatrixProduct& product, const Rounding& rounding, Array& r
     const std::int64_t across = piecesOf(product.columns, columns);
     const std::int64_t tiles = product.batches * down * across;
     // A thread takes longer to start than a small product to finish.
+    constexpr double leastWorkOfTask = 4e5;
+    constexpr int mostProductTasks = 4096;
     const auto tasks = static_cast<std::int64_t>(
-        std::clamp(work / 4e5, 1.0, static_cast<double>(std::min<std::int64_t>(tiles, 4096))));
+        std::clamp(work / leastWorkOfTask, 1.0, static_cast<double>(std::min<std::int64_t>(tiles, mostProductTasks))));
     std::vector<double> drifting(tasks);
     parallelFor(tasks, [&](std::int64_t task) {
         for (std::int64_t tile = task * tiles / tasks; tile < (task + 1) * tiles / tasks; ++tile) {
@@ -431,7 +441,7 @@ void addLinear(const Array& input, const Tensor& weight, double scale, const Rou
     const bool isTurned = rows > tileRows && tokens > fewColumns;
     const Array turned = isTurned ? strided(input, {inner, tokens}, {1, inner}) : Array();
     const RowReader inputs = isTurned ? rowsOf(turned) : columnsOf(input);
-    addProduct({1, rows, inner, tokens, weights, inputs, true, scale}, rounding, result);
+    addProduct({1, rows, inner, tokens, weights, inputs, /*transposed=*/true, scale}, rounding, result);
 }
 
 }  // namespace etscope

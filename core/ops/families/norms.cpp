@@ -37,7 +37,8 @@ namespace {
 /// Calls `body(row)` for each, on several threads if they are long or many.
 template <typename Body>
 void forEachRow(std::int64_t rows, std::int64_t length, Body body) {
-    const std::int64_t share = std::max<std::int64_t>(1, 32768 / std::max<std::int64_t>(length, 1));
+    constexpr int elementsOfTask = 32768;
+    const std::int64_t share = std::max<std::int64_t>(1, elementsOfTask / std::max<std::int64_t>(length, 1));
     parallelFor((rows + share - 1) / share, [&](std::int64_t task) {
         for (std::int64_t row = task * share; row < std::min(rows, (task + 1) * share); ++row) body(row);
     });
@@ -118,7 +119,9 @@ public:
                                   : 2 * moments.mean * moments.meanNoise;
         const double relative = combined(squares.noise / count, ofMean, 2 * rounding_.sigma * squares.value / count) *
                                 moments.scale * moments.scale;
-        moments.scaleNoise = relative > 0.25 ? INFINITY : moments.scale * combined(relative / 2, 1.5 * rounding_.sigma);
+        constexpr double mostVarianceNoise = 0.25;
+        moments.scaleNoise =
+            relative > mostVarianceNoise ? INFINITY : moments.scale * combined(relative / 2, 1.5 * rounding_.sigma);
         return moments;
     }
 
@@ -140,9 +143,10 @@ Moments momentsUsed(const Call& call, const Moments& exact, std::int64_t row, st
     const double sigma = std::max(call.rounding.sigma, Rounding(mean->dtype()).sigma);
     const Moments used{mean->at(row), combined(sigma * mean->at(row), call.rounding.tiny), scale->at(row),
                        2 * sigma * scale->at(row)};
+    constexpr int plausibleSigmas = 8;
     const bool plausible = used.scale > 0 && std::isfinite(used.scale) &&
-                           std::abs(used.mean - exact.mean) <= 8 * exact.meanNoise + used.meanNoise &&
-                           std::abs(used.scale - exact.scale) <= 8 * exact.scaleNoise;
+                           std::abs(used.mean - exact.mean) <= plausibleSigmas * exact.meanNoise + used.meanNoise &&
+                           std::abs(used.scale - exact.scale) <= plausibleSigmas * exact.scaleNoise;
     return plausible ? used : exact;
 }
 
@@ -224,7 +228,7 @@ Results normaliseGroups(const Call& call, std::int64_t groups) {
     return normaliseRows(call, sample / groups, input.shape[1], sample / input.shape[1]);
 }
 
-/// With stored statistics, or else those of the batch, which is how instance norm is exported.
+/// Normalises with the stored statistics, or else with those of the batch, which is how instance norm is exported.
 Results batchNorm(const Call& call) {
     const Array& input = call.tensor("input");
     if (input.values.empty()) return one(input);

@@ -30,7 +30,7 @@ Results extremes(const Call& call) {
     const bool largest = call.op().ends_with("max");
     const bool skipsNan = call.flag("!skips NaN");
     const bool fromZero = call.flag("!from zero");
-    Results results = {Array(Shape{rows.count()}), Array(Shape{rows.count()}, true)};
+    Results results = {Array(Shape{rows.count()}), Array(Shape{rows.count()}, /*inexact=*/true)};
     for (std::int64_t row = 0; row < rows.count(); ++row) {
         const std::span x = rows[row];
         require(!x.empty());
@@ -52,7 +52,7 @@ Results runningExtremes(const Call& call) {
     const Rows rows(call.tensor("self"), {call.integer("dim")});
     const bool largest = call.op().ends_with("max");
     Array values(rows.shape());
-    Array indices(rows.shape(), true);
+    Array indices(rows.shape(), /*inexact=*/true);
     for (std::int64_t row = 0, at = 0; row < rows.count(); ++row) {
         const std::span x = rows[row];
         bool tied = false;
@@ -88,7 +88,7 @@ Results firstInOrder(const Call& call, const Rows& rows, std::int64_t count, boo
         return order;
     };
     Array values(rows.shape(count));
-    Array indices(rows.shape(count), true);
+    Array indices(rows.shape(count), /*inexact=*/true);
     for (std::int64_t row = 0; row < rows.count(); ++row) {
         const std::span x = rows[row];
         const Shape order = orderOf(x);

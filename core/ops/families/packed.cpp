@@ -72,7 +72,7 @@ Results mixedProduct(const Call& call) {
     const std::int64_t outputs = weight.shape()[linear ? 0 : 1];
     require(weight.shape()[linear ? 1 : 0] == inner);
     Array result(Shape{input.shape[0], outputs});
-    addProduct(linear ? MatrixProduct{1, outputs, inner, input.shape[0], weights, columnsOf(input), true}
+    addProduct(linear ? MatrixProduct{1, outputs, inner, input.shape[0], weights, columnsOf(input), /*transposed=*/true}
                       : MatrixProduct{1, input.shape[0], inner, outputs, rowsOf(input), weights},
                call.rounding, result);
     return one(std::move(result));

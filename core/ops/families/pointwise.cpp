@@ -7,16 +7,18 @@
 namespace etscope {
 namespace {
 
-/// Bool, integer or float.
+/// The rank of a dtype's kind in promotion: 0 for bool, 1 for an integer and 2 for a float.
 int kindOf(DType dtype) {
-    return isFloat(dtype) ? 2 : dtype == DType::Bool ? 0 : 1;
+    if (isFloat(dtype)) return 2;
+    return dtype == DType::Bool ? 0 : 1;
 }
 
 DType promotedDtype(DType a, DType b) {
     if (kindOf(a) != kindOf(b)) return kindOf(a) > kindOf(b) ? a : b;
     if (a == b) return a;
     if (sizeOf(a) != sizeOf(b)) return sizeOf(a) > sizeOf(b) ? a : b;
-    return isFloat(a) ? DType::Float32 : sizeOf(a) == 1 ? DType::Int16 : DType::Int64;
+    if (isFloat(a)) return DType::Float32;
+    return sizeOf(a) == 1 ? DType::Int16 : DType::Int64;
 }
 
 }  // namespace

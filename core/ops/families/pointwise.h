@@ -33,7 +33,7 @@ private:
 
 /// The dtype in which PyTorch compares two arguments.
 DType commonDtype(const Call& call, std::string_view a, std::string_view b);
-/// An argument's values in that dtype.
+/// An argument's values, promoted and rounded to `dtype`.
 Array valuesAs(const Call& call, std::string_view name, DType dtype);
 
 /// Gets `count` consecutive positions from `at` on, with the operands' values there.

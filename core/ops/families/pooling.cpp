@@ -56,7 +56,9 @@ void Planes::forEach(const WindowAt& windowAt, const Visit& visit) const {
     const double work = taps * static_cast<double>(planes);
     if (taps / static_cast<double>(lines) > limits::replayElements || work > limits::replayMultiplications)
         fail("it is too large to replay");
-    const std::int64_t tasks = work < 2e5 ? 1 : std::min<std::int64_t>(lines, 8);
+    constexpr double leastSharedWork = 2e5;
+    constexpr int mostWindowTasks = 8;
+    const std::int64_t tasks = work < leastSharedWork ? 1 : std::min<std::int64_t>(lines, mostWindowTasks);
     parallelFor(tasks, [&](std::int64_t task) {
         for (std::int64_t line = task * lines / tasks; line < (task + 1) * lines / tasks; ++line) {
             const Shape index = unravel(line, Shape(shape.end() - axes_, shape.end() - 1));
@@ -90,7 +92,7 @@ Planes::WindowAt slidingWindows(const Call& call, const Planes& planes) {
 
 Results maximaOf(const Planes& planes, const Planes::WindowAt& windowAt, bool withIndices) {
     Results results = one(Array(planes.shape));
-    if (withIndices) results.emplace_back(planes.shape, true);
+    if (withIndices) results.push_back(Array(planes.shape, /*inexact=*/true));
     planes.forEach(windowAt, [&](std::int64_t at, const double* plane, std::span<const Window> windows) {
         for (const Window& window : windows) {
             double best = -INFINITY;
@@ -139,8 +141,11 @@ Results maxPool(const Call& call) {
     return maximaOf(planes, slidingWindows(call, planes), call.resultCount() > 1);
 }
 
+enum class ZeroWindows { All, AtPadding };
+
 /// The maxima with a 0 in every window, or in those that reach the padding.
-Evaluate maxPoolWithZeros(bool everywhere) {
+Evaluate maxPoolWithZeros(ZeroWindows where) {
+    const bool everywhere = where == ZeroWindows::All;
     return [=](const Call& call) {
         const Planes planes(call, "self");
         Results results = maxPool(call);
@@ -196,7 +201,7 @@ Planes::WindowAt adaptiveWindows(const Call& call, const Planes& planes) {
 
 Results adaptiveAveragePool(const Call& call) {
     const Planes planes(call, "self");
-    return one(averagesOf(planes, adaptiveWindows(call, planes), call.rounding, false));
+    return one(averagesOf(planes, adaptiveWindows(call, planes), call.rounding, /*countPadding=*/false));
 }
 
 Results adaptiveMaxPool(const Call& call) {
@@ -213,8 +218,8 @@ OpRules poolingOps() {
                "self kernel_size stride padding dilation ceil_mode", maxPool}
             .with(Trait::Picks)
             .inFamily("max_pool2d")
-            .mistakenFor("it pads with zeros, not with minus infinity", maxPoolWithZeros(false))
-            .mistakenFor("it starts each maximum from zero", maxPoolWithZeros(true))
+            .mistakenFor("it pads with zeros, not with minus infinity", maxPoolWithZeros(ZeroWindows::AtPadding))
+            .mistakenFor("it starts each maximum from zero", maxPoolWithZeros(ZeroWindows::All))
             .mistakenFor("it ignores the dilation",
                          [](const Call& c) {
                              require(elementCount(c.integers("dilation")) > 1);

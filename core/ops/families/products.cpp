@@ -50,8 +50,8 @@ Results multiply(const Call& call, const Array& left, const Tensor& right, Array
     const auto readRight = [&](std::int64_t matrix, std::int64_t row, std::int64_t first, std::span<double> out) {
         right.read(static_cast<std::int64_t>(rights.values[matrix]) + row * columns + first, out);
     };
-    addProduct({lefts.count(), rows, inner, columns, readLeft, readRight, false, factor("alpha")}, call.rounding,
-               result);
+    addProduct({lefts.count(), rows, inner, columns, readLeft, readRight, /*transposed=*/false, factor("alpha")},
+               call.rounding, result);
     return one(std::move(result));
 }
 
@@ -124,7 +124,15 @@ public:
             if (seen.find(letter) != std::string::npos) continue;
             seen += letter;
             const auto in = [&](const std::string& letters) { return letters.find(letter) != std::string::npos; };
-            (!in(result) ? inner : !in(right) ? rows : !in(left) ? columns : batch) += letter;
+            if (!in(result)) {
+                inner += letter;
+            } else if (!in(right)) {
+                rows += letter;
+            } else if (!in(left)) {
+                columns += letter;
+            } else {
+                batch += letter;
+            }
         }
         const auto sizes = [&](const std::string& letters) {
             Shape shape;

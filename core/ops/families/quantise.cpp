@@ -33,8 +33,8 @@ Shape blockOf(const Call& call, const Shape& shape) {
 struct BlockTiling {
     BlockTiling(const Shape& shape, const Shape& block) {
         for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-            add(shape[axis] / block[axis], false);
-            add(block[axis], true);
+            add(shape[axis] / block[axis], /*inside=*/false);
+            add(block[axis], /*inside=*/true);
         }
     }
 
@@ -152,9 +152,8 @@ Results chooseParameters(const Call& call) {
     require(input.count() > 0);
     const std::string_view op = call.op();
     const bool affine = op.ends_with("affine");
-    const std::string_view mapping = affine                                                 ? call.text("mapping_type")
-                                     : op.ends_with("asymmetric") || op == "choose_qparams" ? "ASYMMETRIC"
-                                                                                            : "SYMMETRIC";
+    std::string_view mapping = op.ends_with("asymmetric") || op == "choose_qparams" ? "ASYMMETRIC" : "SYMMETRIC";
+    if (affine) mapping = call.text("mapping_type");
     const auto [low, high] = limitsOf(call, dtypeFromCode(call.integer("target_dtype", -1)).value_or(DType::Int8));
     const DType dtype = *call.dtypeOf("input");
     const double epsilon =
@@ -179,15 +178,15 @@ Results chooseParameters(const Call& call) {
                                                        : std::fmax(bottom / low, top / high);
         const double scale = std::max(wanted, epsilon);
         // ExecuTorch's kernels and PyTorch's put different floors under a very small scale.
-        const bool floored = !affine && wanted < std::max(epsilon, 1e-4);
+        constexpr double verySmallScale = 1e-4;
+        const bool floored = !affine && wanted < std::max(epsilon, verySmallScale);
         put(results[0], i, scale, floored ? INFINITY : 2 * sigma * scale);
         const double steps = bottom / scale;
         const bool nearTie = std::abs(steps - std::floor(steps) - 0.5) <= 4 * sigma * (std::abs(steps) + std::abs(low));
         if (mapping == "ASYMMETRIC") {
+            const double tieNoise = nearTie ? 1 : 0;
             put(results[1], i, std::min(std::max(low - std::nearbyint(steps), low), high),
-                floored   ? INFINITY
-                : nearTie ? 1
-                          : 0);
+                floored ? INFINITY : tieNoise);
         } else {
             put(results[1], i, affine ? std::trunc((high + low + 1) / 2) : 0, 0);
         }

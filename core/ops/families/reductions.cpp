@@ -122,14 +122,14 @@ Results anyOrAll(const Call& call) {
     // Unlike the other reductions, these take an empty list to mean no axis.
     if (call.has("dim") && call.integers("dim").empty()) {
         Array truths = call.tensor("self");
-        convert(truths, false, DType::Bool);
+        convert(truths, /*fromFloat=*/false, DType::Bool);
         return one(std::move(truths));
     }
     const auto reducer = [=](Row row) {
         const auto zeros = std::ranges::count(row, 0.0);
         return Rounding::Sum{static_cast<double>(any ? zeros < std::ssize(row) : zeros == 0), 0};
     };
-    return one(reduce(call, reducer, false));
+    return one(reduce(call, reducer, /*converts=*/false));
 }
 
 Results logSumExp(const Call& call) {
@@ -164,6 +164,9 @@ Rounding::Sum lengthOf(Row row, double p, const Rounding& rounding) {
     return {length,
             length * combined(total.noise / total.value / p, rounding.sigma * (2 + std::abs(std::log(length))))};
 }
+
+/// The most terms, over all pairs of points, for which distances are replayed.
+constexpr double mostDistanceTerms = 1e10;
 
 class Distances {
 public:
@@ -204,9 +207,10 @@ Results crossDistances(const Call& call) {
     };
     const Array a = points("x1", rows);
     const Array b = points("x2", columns);
-    require(static_cast<double>(result.count()) * static_cast<double>(size) < 1e10);
+    require(static_cast<double>(result.count()) * static_cast<double>(size) < mostDistanceTerms);
     const std::int64_t mode = call.integer("compute_mode", 0);
-    const bool byProducts = mode == 1 || (mode == 0 && std::max(rows, columns) > 25);
+    constexpr int mostPointsByDifferences = 25;
+    const bool byProducts = mode == 1 || (mode == 0 && std::max(rows, columns) > mostPointsByDifferences);
     Distances distances(call, size);
     for (std::int64_t at = 0; at < result.count(); ++at) {
         const Rounding::Sum distance =
@@ -219,16 +223,17 @@ Results crossDistances(const Call& call) {
 
 Results pairDistances(const Call& call) {
     const Array& points = call.tensor("self");
-    require(points.rank() == 2 && points.shape[0] < 1 << 20);
+    constexpr int tooManyPoints = 1 << 20;
+    require(points.rank() == 2 && points.shape[0] < tooManyPoints);
     const std::int64_t count = points.shape[0];
     const std::int64_t size = points.shape[1];
     Array result = blank(call, {count * (count - 1) / 2});
-    require(static_cast<double>(result.count()) * static_cast<double>(size) < 1e10);
+    require(static_cast<double>(result.count()) * static_cast<double>(size) < mostDistanceTerms);
     Distances distances(call, size);
     for (std::int64_t i = 0, at = 0; i < count; ++i) {
         for (std::int64_t j = i + 1; j < count; ++j) {
-            const Rounding::Sum distance =
-                distances.between(points.values.data() + i * size, points.values.data() + j * size, false);
+            const Rounding::Sum distance = distances.between(points.values.data() + i * size,
+                                                             points.values.data() + j * size, /*byProducts=*/false);
             put(result, at++, distance.value, distance.noise);
         }
     }

@@ -53,7 +53,8 @@ private:
 bool skipsFactor(const Call& call, const Planes& planes) {
     const Tensor& input = call.described(call.has("input") ? "input" : "self");
     const bool channelsLast = input.rank() > 3 && input.shape()[1] > 3 && input.strides()[1] == 1;
-    return channelsLast || (planes.axes() == 2 && planes.outputSize(0) + planes.outputSize(1) <= 128);
+    constexpr int smallImageSides = 128;
+    return channelsLast || (planes.axes() == 2 && planes.outputSize(0) + planes.outputSize(1) <= smallImageSides);
 }
 
 Results nearest(const Call& call) {
@@ -81,7 +82,8 @@ Results nearest(const Call& call) {
 double filterAt(double distance, bool cubic, double a) {
     const double x = std::abs(distance);
     if (!cubic) return std::max(0.0, 1 - x);
-    return x < 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+    if (x < 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+    return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
 }
 
 /// A weight comes from a float32 coordinate, whose error grows with the position.
@@ -149,8 +151,8 @@ Results antialias(const Call& call) {
         for (std::int64_t tap = resize.inside(axis, centre - support + 0.5);
              tap <= resize.inside(axis, centre + support - 0.5); ++tap) {
             window.taps.push_back(tap);
-            total +=
-                window.weights.emplace_back(filterAt((static_cast<double>(tap) + 0.5 - centre) / width, cubic, -0.5));
+            window.weights.push_back(filterAt((static_cast<double>(tap) + 0.5 - centre) / width, cubic, -0.5));
+            total += window.weights.back();
         }
         for (double& weight : window.weights) weight /= total != 0 ? total : 1;
         return window;

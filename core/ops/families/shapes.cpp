@@ -165,7 +165,7 @@ Shapes ofView(const Call& call) {
     return {shape};
 }
 
-/// These two share their row with every op that keeps the order of its elements.
+/// The ops squeeze_copy and unsqueeze_copy share their row with every op that keeps the order of its elements.
 Shapes ofSqueezing(const Call& call) {
     Shape shape = firstShape(call);
     const int rank = static_cast<int>(shape.size());
@@ -319,7 +319,7 @@ Shapes ofIndexSelect(const Call& call) {
     return {shape};
 }
 
-/// With one tensor of indices, for the first axis.
+/// Covers only indexing with one tensor of indices, for the first axis.
 Shapes ofIndexing(const Call& call) {
     const Shape source = firstShape(call);
     const Shapes indices = call.shapesOf("indices");

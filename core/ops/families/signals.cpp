@@ -23,13 +23,14 @@ public:
                 1.0, (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length));
     }
 
-    /// Of every `step`th element of the input.
+    /// The transform of every `step`th element of the input.
     std::vector<Complex> of(const Complex* input, std::int64_t step = 1) const {
         const std::int64_t length = std::ssize(roots_) / step;
         if (length == 1) return {*input};
         std::int64_t factor = 2;
         while (length % factor != 0) ++factor;
-        if (factor > 1 << 12) fail("it is too large to replay");
+        constexpr int largestPrimeFactor = 1 << 12;
+        if (factor > largestPrimeFactor) fail("it is too large to replay");
         std::vector<Complex> result(length);
         for (std::int64_t part = 0; part < factor; ++part) {
             const std::vector<Complex> own =
@@ -106,7 +107,7 @@ Results realToComplex(const Call& call) {
         const std::int64_t length = signal.shape[axis];
         points *= static_cast<double>(length);
         signal = transformed(signal, static_cast<int>(axis), length,
-                             axis == axes.back() && call.flag("onesided") ? length / 2 + 1 : length, false);
+                             axis == axes.back() && call.flag("onesided") ? length / 2 + 1 : length, /*inverse=*/false);
     }
     axes.push_back(input.rank());
     return one(scaledSpectrum(call, signal, axes, points));
@@ -126,7 +127,7 @@ Results complexToReal(const Call& call) {
             half[axis] = std::min(half[axis], length / 2 + 1);
             signal = strided(signal, half, rowMajorStrides(signal.shape));
         }
-        signal = transformed(signal, static_cast<int>(axis), length, length, true);
+        signal = transformed(signal, static_cast<int>(axis), length, length, /*inverse=*/true);
     }
     Shape strides = rowMajorStrides(signal.shape);
     strides.pop_back();

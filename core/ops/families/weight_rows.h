@@ -11,7 +11,7 @@ namespace etscope {
 /// of the work of a language model's step.
 class WeightRows {
 public:
-    /// For float32, and for integers of eight or four bits whose groups are made of whole vectors.
+    /// Whether a weight suits: it must be float32, or integers of eight or four bits, in groups of whole vectors.
     static bool takes(const Tensor& weight);
 
     /// The weight must outlive it.
