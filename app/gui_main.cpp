@@ -28,7 +28,7 @@ bool namesWorkspace(const Drawing& arguments) {
     return namesOneThing(arguments) && isWorkspace(arguments.flags.target.path);
 }
 
-/// A matrix or a history, each of which has a page of its own.
+/// Whether the arguments name a matrix or a history, each of which has a page of its own.
 bool namesPage(const Drawing& arguments) {
     const Path& path = arguments.flags.target.path;
     return namesOneThing(arguments) && (isMatrixFile(path) || isHistory(path));
@@ -50,8 +50,9 @@ Workspace workspaceOf(const Drawing& arguments) {
 }
 
 int showWindow(const Drawing& arguments) {
+    constexpr int middleLightness = 128;
     const QVariant chosen = QSettings().value(darkSetting);
-    const bool systemIsDark = QApplication::palette().window().color().lightness() < 128;
+    const bool systemIsDark = QApplication::palette().window().color().lightness() < middleLightness;
     applyTheme(!arguments.theme.empty() ? arguments.theme == "dark"
                : chosen.isValid()       ? chosen.toBool()
                                         : systemIsDark);
@@ -76,12 +77,13 @@ int draw(const Drawing& arguments) {
     const ReportOptions options{arguments.output, arguments.reproducer, arguments.anonymous, arguments.captures};
     if (const std::string problem = options.problem(); !problem.empty()) fail("{}", problem);
     applyTheme(arguments.theme == "dark");
-    MainWindow window(false);
+    MainWindow window(/*remembers=*/false);
     const QSize size(arguments.width, arguments.height);
-    const QSize least(940, 500);
+    constexpr QSize least(940, 500);
+    constexpr QSize largestEnlarged(4096, 4096);
     window.resize(size.width() >= least.width() && size.height() >= least.height()
                       ? size
-                      : size.scaled(least, Qt::KeepAspectRatioByExpanding).boundedTo({4096, 4096}));
+                      : size.scaled(least, Qt::KeepAspectRatioByExpanding).boundedTo(largestEnlarged));
     window.session().setCheckout(arguments.flags.checkout);
     if (namesPage(arguments) && (arguments.kind == Drawing::Kind::Report || arguments.view != "window"))
         fail(

@@ -24,7 +24,7 @@ public:
     /// What to draw in place of run(), or null.
     virtual const Drawing* drawing() { return nullptr; }
 
-    const char* name;  ///< empty for the window, which is what no command gives
+    const char* name;  ///< empty for the window, which opens when no command is named
     const char* help;
     bool json = false;
 
@@ -35,7 +35,8 @@ protected:
 /// The window first, then the others in the order of the help.
 std::vector<std::unique_ptr<Command>> allCommands();
 
-/// For the end of a command. What could be read has been printed; `shortfall` says why that was not all.
+/// Ends a command that has printed what it could read, and returns its exit status. A `shortfall` says why that was not
+/// all, and makes the status exitUnusable.
 int finish(const std::string& shortfall, int status = exitPassed);
 
 /// Parses the command line, and hands its command to `run`. Prints help, a usage error, or whatever that throws.

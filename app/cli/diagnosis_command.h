@@ -14,7 +14,7 @@ public:
     int run() override;
 
 protected:
-    /// Throws an Error if the flags make none.
+    /// Returns what the flags ask to have analysed. Throws an Error if they do not make a Setup.
     virtual Setup setup() const = 0;
     void declareOutput(const Flags& flags);
 

@@ -21,7 +21,7 @@ void DrawingCommand::declareDrawing(const Flags& flags, const Flags& rare) {
     setup.declareTolerances(rare);
     declareBudget(rare, setup.options.budget);
     setup.declareRules(rare);
-    setup.declareParts(rare, true);
+    setup.declareParts(rare, /*twoCaptures=*/true);
 }
 
 }  // namespace etscope

@@ -35,7 +35,7 @@ public:
     const Drawing* drawing() override { return &drawing_; }
 
 protected:
-    /// The flags that all three take. Those that few people need go into `rare`.
+    /// Declares the flags that the window, `screenshot` and `report` share. Those that few people need go into `rare`.
     void declareDrawing(const Flags& flags, const Flags& rare);
 
     Drawing drawing_;

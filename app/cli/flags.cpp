@@ -109,10 +109,11 @@ Flags::Option Flags::amount(const std::string& name, std::optional<double>& fiel
 }
 
 int runProgram(int argc, char** argv, const std::function<int(Command&)>& run) {
+    constexpr int helpColumnWidth = 30;
     CLI::App app("Find out which operator made an ExecuTorch model wrong or slow.", "etscope");
     app.set_version_flag("--version", "etscope " ETSCOPE_VERSION);
     app.require_subcommand(0, 1);
-    app.get_formatter()->column_width(30);
+    app.get_formatter()->column_width(helpColumnWidth);
     app.footer(
         "A CAPTURE is a folder, or any one file of it. With no command, the window opens.\n"
         "Exit status: 0 done or passed; 1 a check failed; 2 bad usage, unreadable input or nothing to compare.\n"

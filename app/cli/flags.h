@@ -36,14 +36,15 @@ public:
 
     explicit Flags(CLI::App* command, std::string group = "Options") : command_(command), group_(std::move(group)) {}
 
-    /// The same command, with what is added listed under another heading. An empty heading hides it.
+    /// Returns these flags with another heading in the help, for those that are added next. An empty heading hides
+    /// them.
     Flags under(const std::string& heading) const { return Flags(command_, group_.empty() ? "" : heading); }
 
     Option flag(const std::string& name, bool& field, const std::string& help) const;
     /// `form` completes the error "TEXT is not ...".
     Option value(const std::string& name, const std::string& type, const std::string& help, const std::string& form,
                  const Take& take) const;
-    /// The same for a flag that may be repeated.
+    /// Declares a flag like value() does, but one that may be repeated.
     Option values(const std::string& name, const std::string& type, const std::string& help, const std::string& form,
                   const Take& take) const;
     Option choice(const std::string& name, std::span<const std::string_view> choices, const std::string& help,

@@ -5,9 +5,9 @@
 
 namespace etscope {
 
-/// The program, its inputs and the device, which `run` and `bisect` share.
+/// Declares the flags for the program, its inputs and the device, which `run` and `bisect` share.
 void declareProgramAndDevice(const Flags& flags, RunRequest& request);
-/// What to keep, and how to time it.
+/// Declares the flags that say which tensors a run keeps, and how it is timed.
 void declareRecording(const Flags& flags, RunRequest& request);
 
 }  // namespace etscope

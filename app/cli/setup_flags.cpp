@@ -9,7 +9,10 @@ namespace {
 
 void declareTensors(const Flags& flags, const std::string& prefix, TensorOptions& options) {
     flags.value(prefix + "dtype", "NAME", "The dtype of raw bytes", "a dtype, such as float32 or int8",
-                [&options](const std::string& text) { return (options.dtype = dtypeFromName(text)).has_value(); });
+                [&options](const std::string& text) {
+                    options.dtype = dtypeFromName(text);
+                    return options.dtype.has_value();
+                });
     flags.value(prefix + "shape", "SIZES", "Their shape", "of the form 1,3,224,224 or 1x3x224x224",
                 [&options](const std::string& text) {
                     options.shape.emplace();
@@ -64,7 +67,7 @@ std::optional<ManualMatch> parseMatch(const std::string& text, bool matched) {
 
 void SetupFlags::declareCapture(const Flags& flags) {
     flags.path("CAPTURE", target.path, "A folder, or any one file of the capture").required();
-    declareParts(flags, false);
+    declareParts(flags, /*twoCaptures=*/false);
 }
 
 void SetupFlags::declareParts(const Flags& flags, bool twoCaptures) {
@@ -216,7 +219,10 @@ void declareSpeedGate(const Flags& flags, MatrixOptions& gate) {
 
 void declareOp(const Flags& flags, std::optional<OpAddress>& op, const std::string& help) {
     flags.value("--op", "OP", help, "an op, such as 12, decode#12 or the name of a node",
-                [&op](const std::string& text) { return (op = OpAddress::parse(text)).has_value(); });
+                [&op](const std::string& text) {
+                    op = OpAddress::parse(text);
+                    return op.has_value();
+                });
 }
 
 }  // namespace etscope

@@ -29,7 +29,7 @@ struct SetupFlags {
     void declareRules(const Flags& flags);
     void declareCheckout(const Flags& flags);
 
-    /// With what was said once for both sides. Nothing if no reference was named.
+    /// Returns the reference's request, with the flags that were given once for both sides; nothing if none was named.
     std::optional<CaptureRequest> referenceRequest() const;
     /// Two captures are compared. One is held against its bundled outputs, unless it is a failed Arm test's folder.
     Setup setup() const;

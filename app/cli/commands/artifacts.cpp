@@ -23,7 +23,7 @@ public:
         flags.flag("--all", all_, "Every table, whole");
         declareJson(flags);
         setup_.declareCheckout(flags);
-        setup_.declareParts(flags, false);
+        setup_.declareParts(flags, /*twoCaptures=*/false);
     }
 
     int run() override {

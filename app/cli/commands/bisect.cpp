@@ -32,9 +32,8 @@ public:
             return bisectOnDevice(request_, tapBytes_, line.progress);
         }();
         std::cout << (json ? bisectionJson(bisection) : bisectionText(bisection, all_));
-        return finish(bisection.end == Unsettled ? bisectionSentence(bisection) : "",
-                      bisection.end == Clear && bisection.analysis.diagnosis.verdict() != Verdict::Fail ? exitPassed
-                                                                                                        : exitFailed);
+        const bool passes = bisection.end == Clear && bisection.analysis.diagnosis.verdict() != Verdict::Fail;
+        return finish(bisection.end == Unsettled ? bisectionSentence(bisection) : "", passes ? exitPassed : exitFailed);
     }
 
 private:

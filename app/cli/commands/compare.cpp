@@ -18,7 +18,7 @@ public:
         setup_.declareCheckout(flags);
         flags.flag("--csv", csv_, "Print the table of ops as CSV").excludes("--json");
         flags.flag("--no-suspects", noSuspects_, "Examine ops only where the verdict depends on them, which is faster");
-        setup_.declareParts(flags, true);
+        setup_.declareParts(flags, /*twoCaptures=*/true);
         setup_.declareTolerances(flags);
         setup_.declareRules(flags);
     }

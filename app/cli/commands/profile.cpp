@@ -26,7 +26,7 @@ public:
         flags.amount("--peak-gmacs", gigaMacs_, "The device's billions of multiply-adds a second, for the roofline");
         flags.amount("--peak-gbytes", gigaBytes_, "Its billions of bytes a second");
         flags.index("--prompt-tokens", options_.promptTokens, "The length of the prompt, where the dump does not tell");
-        setup_.declareParts(flags, true);
+        setup_.declareParts(flags, /*twoCaptures=*/true);
     }
 
     int run() override {

@@ -17,7 +17,7 @@ public:
         flags.amount("--target-top1", wanted_.top1, "The same for this top-1, from 0 to 1; fail below it", 1);
         flags.amount("--target-kl", wanted_.kl, "The same for this KL divergence, in nats; fail above it");
         flags.flag("--narrow-ranges", wanted_.narrows, "Let --target-snr narrow ranges too, as the other two do");
-        setup_.declareParts(flags, true);
+        setup_.declareParts(flags, /*twoCaptures=*/true);
     }
 
 private:

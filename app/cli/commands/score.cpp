@@ -29,7 +29,7 @@ public:
         declareSpeedGate(flags, gate_);
         declareAll(flags, all_);
         declareJson(flags);
-        setup_.declareParts(flags, true);
+        setup_.declareParts(flags, /*twoCaptures=*/true);
     }
 
     int run() override {

@@ -36,10 +36,11 @@ CaptureDialog::CaptureDialog(const Capture* opened, const CaptureRequest& given,
       case_(new QSpinBox),
       unit_(makeTimeUnitCombo(tr("Time unit"), tr("assumed"))),
       precision_(makeCombo(tr("Precision"), {tr("inferred")})) {
+    constexpr int leastWidth = 620;
     const Capture unopened{.label = given.path.filename().string()};
     const Capture& capture = opened ? *opened : unopened;
     setWindowTitle(toQt(capture.label));
-    setMinimumWidth(620);
+    setMinimumWidth(leastWidth);
     auto* form = new QFormLayout(this);
     addPaths(form, Dump, tr("ETDump"), {given.files.dump}, {capture.files.dump});
     addPaths(form, Buffer, tr("Debug buffer"), {given.files.buffer}, {capture.files.buffer});
@@ -143,7 +144,7 @@ bool CaptureDialog::chooseFiles(Part part) {
 }
 
 bool CaptureDialog::askFor(Control control) {
-    // Both are in the order of Control.
+    // The parts and then the other fields are in the order of Control.
     constexpr std::array parts = {Dump, Buffer, Program, Record, Data, Inputs, Outputs, Artifacts, Tokenizer};
     const std::array<QWidget*, 5> others = {method_, case_, unit_, precision_, dtype_};
     const auto place = static_cast<std::size_t>(control);
@@ -164,8 +165,10 @@ CaptureRequest CaptureDialog::request() const {
     if (dtype_) {
         tensors.dtype = dtypeFromName(dtype_->currentText().toStdString());
         tensors.shape.reset();
-        for (const QString& size : shape_->text().split(QRegularExpression("[,x ]"), Qt::SkipEmptyParts))
-            (tensors.shape ? *tensors.shape : tensors.shape.emplace()).push_back(size.toLongLong());
+        for (const QString& size : shape_->text().split(QRegularExpression("[,x ]"), Qt::SkipEmptyParts)) {
+            if (!tensors.shape) tensors.shape.emplace();
+            tensors.shape->push_back(size.toLongLong());
+        }
         readAmount(*scale_, tensors.scale);
         tensors.zeroPoint = zeroPoint_->value();
         tensors.nhwc = nhwc_->isChecked();

@@ -23,6 +23,7 @@ public:
     CaptureDialog(const Capture* opened, const CaptureRequest& given, QWidget* parent);
 
     CaptureRequest request() const;
+    /// Whether the dialog has a field for that control.
     static bool has(Control control) { return control <= Control::RawTensors; }
     /// Asks only for the files, if that control is for some; otherwise shows the dialog with the keyboard on its
     /// field. Returns false if the user cancels.
@@ -46,7 +47,7 @@ private:
         PartCount
     };
 
-    /// Returns whether any were chosen.
+    /// Asks for the files of that part, and returns whether any were chosen.
     bool chooseFiles(Part part);
     void addTensorFields(QFormLayout* form, const Capture& capture);
     void addPaths(QFormLayout* form, Part part, const QString& name, const std::vector<Path>& given,

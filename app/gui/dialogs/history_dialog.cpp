@@ -15,8 +15,9 @@ namespace etscope {
 HistoryDialog::HistoryDialog(const Document& document, const History& history, const ResultSeries* shown,
                              QWidget* parent)
     : QDialog(parent), model_(makeCombo(tr("Model"))), device_(makeCombo(tr("Device"))), commit_(new QLineEdit) {
+    constexpr int leastWidth = 420;
     setWindowTitle(tr("Add %1 to the history").arg(toQt(document.target().label)));
-    setMinimumWidth(420);
+    setMinimumWidth(leastWidth);
     for (const ResultSeries& series : history.series) {
         if (model_->findText(toQt(series.model)) < 0) model_->addItem(toQt(series.model));
         if (device_->findText(toQt(series.device)) < 0) device_->addItem(toQt(series.device));

@@ -19,7 +19,7 @@ public:
         std::string commit;
     };
 
-    /// `shown` may be null.
+    /// `shown` is the series whose names are suggested where the document has none. It may be null.
     HistoryDialog(const Document& document, const History& history, const ResultSeries* shown, QWidget* parent);
 
     Names names() const;

@@ -19,10 +19,11 @@ RuleDialog::RuleDialog(const Document& document, const OpRow& row, QWidget* pare
     : QDialog(parent),
       action_(makeCombo(tr("Action"), {tr("Skip"), tr("Expect a failure"), tr("Set a tolerance")})),
       note_(noteLabel()) {
+    constexpr int leastWidth = 600;
     setWindowTitle(tr("Add a rule for %1").arg(toQt(row.label())));
-    setMinimumWidth(600);
+    setMinimumWidth(leastWidth);
     const Rule start = ruleFor(document.diagnosis, row.ops[Target], document.subject());
-    // Enough for the op and for every output, since both are judged by it.
+    // The suggested atol is enough for the op and for every output, since all are judged by it.
     double atol = row.tensors ? row.tensors->diff.passingAtol : NAN;
     for (const RunPair& pair : document.diagnosis.runs) {
         for (const OutputPair& output : pair.outputs) atol = std::fmax(atol, output.tensors.diff.passingAtol);

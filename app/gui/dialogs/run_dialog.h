@@ -18,7 +18,7 @@ public:
     /// `verb` is the word on the button that starts it.
     RunDialog(const QString& title, const QString& verb, RunRequest start, QWidget* parent);
 
-    /// Its folder is the one in which each run gets a folder of its own.
+    /// Returns what the fields ask for. Each run gets a folder of its own inside the request's folder.
     RunRequest request() const;
 
 private:
@@ -26,7 +26,7 @@ private:
                        const std::function<QString()>& ask);
     void findDevices();
     void refresh();
-    /// Empty if the request can be run.
+    /// Says why the request cannot be run; empty if it can.
     QString problem() const;
 
     RunRequest start_;

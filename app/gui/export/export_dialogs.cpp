@@ -42,7 +42,9 @@ ExportDialog::ExportDialog(Workbench& workbench, std::string_view view, QWidget*
     resize(dialogSize(roomy, workbench));
     addPages(workbench, view);
     scale_->setAccessibleName(tr("Scale"));
-    scale_->setRange(0.25, 8);
+    constexpr double leastScale = 0.25;
+    constexpr int mostScale = 8;
+    scale_->setRange(leastScale, mostScale);
     scale_->setSingleStep(0.5);
     scale_->setValue(2);
     scale_->setSuffix("×");
@@ -56,9 +58,9 @@ ExportDialog::ExportDialog(Workbench& workbench, std::string_view view, QWidget*
     redo->setShortcut(Qt::CTRL | Qt::SHIFT | Qt::Key_Z);
     auto* buttons = new QDialogButtonBox(QDialogButtonBox::Close);
     connect(buttons->addButton(tr("Copy as S&VG"), QDialogButtonBox::ActionRole), &QPushButton::clicked, this,
-            [this] { copy(true); });
+            [this] { copy(/*asSvg=*/true); });
     connect(buttons->addButton(tr("Co&py"), QDialogButtonBox::ActionRole), &QPushButton::clicked, this,
-            [this] { copy(false); });
+            [this] { copy(/*asSvg=*/false); });
     connect(buttons->addButton(tr("&Save…"), QDialogButtonBox::ActionRole), &QPushButton::clicked, this,
             &ExportDialog::save);
     needPicture_ = {view_, caption_, inReport_, annotator_};
@@ -99,10 +101,10 @@ void ExportDialog::addPages(const Workbench& workbench, std::string_view first) 
             view_->setCurrentIndex(view_->count() - 1);
     };
     for (const Workbench::Panel& panel : workbench.panels()) {
-        if (panel.view->applies(*session_.document())) add({panel.name, now}, false);
+        if (panel.view->applies(*session_.document())) add({panel.name, now}, /*kept=*/false);
     }
-    add({std::string(wholeWindow), now}, false);
-    for (const Exhibit& exhibit : session_.conclusion().exhibits) add(exhibit, true);
+    add({std::string(wholeWindow), now}, /*kept=*/false);
+    for (const Exhibit& exhibit : session_.conclusion().exhibits) add(exhibit, /*kept=*/true);
 }
 
 Picture ExportDialog::picture() const {

@@ -22,7 +22,7 @@ class ExportDialog : public QDialog {
 public:
     ExportDialog(Workbench& workbench, std::string_view view, QWidget* parent);
 
-    /// As it would be saved.
+    /// Returns the picture with its marks, as it would be saved.
     Picture picture() const;
     void done(int result) override;
 

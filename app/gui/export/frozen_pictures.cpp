@@ -24,7 +24,7 @@ bool isUnfrozen(const Exhibit& exhibit) {
     return exhibit.frozen.png.empty();
 }
 
-/// Draws them from the document that it starts with, one after another, and deletes itself after the last.
+/// Draws the unfrozen exhibits one after another, from the document that it starts with, and then deletes itself.
 class ExhibitFreezer : public Studio {
 public:
     explicit ExhibitFreezer(Workbench& live) : Studio(live, &live), live_(live.session) {
@@ -69,7 +69,7 @@ std::vector<std::string> captureLabels(const Document& document) {
 }
 
 Still stillOf(Picture picture, const Document& document, const std::string& selection) {
-    const Censor censor = censorOf(document.diagnosis, true);
+    const Censor censor = censorOf(document.diagnosis, /*strip=*/true);
     for (QString& line : picture.caption) line = toQt(censor(line.toStdString()));
     picture.annotations.clear();
     const int row = document.rows.find(selection);

@@ -11,18 +11,18 @@ struct Still {
     FrozenPicture facts;  ///< all but its PNG
 };
 
-/// Those of its one or two captures, in an order that a swap does not change.
+/// Returns the labels of the document's one or two captures, in an order that a swap does not change.
 std::vector<std::string> captureLabels(const Document& document);
 
 /// Draws a picture at the scale of a report, with no folder in its caption. `selection` is the key of its row.
 Still stillOf(Picture picture, const Document& document, const std::string& selection);
 FrozenPicture frozenOf(const Still& still);
-/// If its PNG is damaged, the picture says so.
+/// Decodes a frozen picture. If its PNG is damaged, the still shows a message that says so.
 Still thawedStill(const FrozenPicture& frozen);
 Picture thawedPicture(const FrozenPicture& frozen);
 QImage markedImage(const Still& still, const std::vector<Annotation>& annotations);
 
-/// Whether it was frozen with the same captures on the same sides, and from that viewpoint.
+/// Whether the exhibit was frozen with the same captures on the same sides, and from that viewpoint.
 bool isFrozenAs(const Exhibit& exhibit, const Document& document, const Viewpoint& viewpoint);
 /// Freezes, between other events, those of the session's exhibits that a workspace gave only as a viewpoint.
 /// `fresh` if other captures were just opened.

@@ -11,7 +11,7 @@ struct ReportPicture {
     std::string own;
     bool isKept = false;
     bool isOfOthers = false;  ///< it shows a capture that the report is not about
-    bool wasDropped = false;  ///< from the report on its own captures
+    bool wasDropped = false;  ///< it was left out of the report on its own captures
 };
 
 /// A report before it is written. Nothing that happens to the session changes it.
@@ -21,7 +21,8 @@ struct ReportDraft {
     std::string asked;              ///< the key of a row that is to be shown too, if any
     QList<ReportPicture> pictures;  ///< in order, with those that are dropped
 
-    /// The workspace's, with the pictures as they are now arranged. One that has a remark is kept from now on.
+    /// Returns the workspace's conclusion, with the pictures as they are now arranged. A picture that has a remark is
+    /// kept from now on.
     Conclusion conclusion() const;
 };
 

@@ -14,10 +14,11 @@ namespace etscope {
 namespace {
 
 std::string hashOf(const Path& path, const Progress& progress) {
+    constexpr std::size_t bytesBetweenChecks = 1 << 22;
     const MappedFile file(path);
     QCryptographicHash hash(QCryptographicHash::Sha256);
     for (Bytes rest = file.bytes(); !rest.empty(); progress.check()) {
-        const Bytes part = rest.first(std::min<std::size_t>(rest.size(), 1 << 22));
+        const Bytes part = rest.first(std::min(rest.size(), bytesBetweenChecks));
         hash.addData(QByteArrayView(part.data(), std::ssize(part)));
         rest = rest.subspan(part.size());
     }
@@ -29,7 +30,7 @@ struct ReportWriter {
     ReportDraft draft;
     ReportOptions options;
     std::vector<ReportImage> images;
-    QList<QImage> pixels;  ///< parallel to those
+    QList<QImage> pixels;  ///< parallel to `images`
 
     void operator()(Progress& progress) const {
         if (const std::string problem = options.problem(); !problem.empty()) fail("{}", problem);

@@ -25,7 +25,7 @@ struct ReportOptions {
 /// Work that any thread can do. It throws an Error.
 using Writing = std::function<void(Progress&)>;
 
-/// One for each picture that the options include, with no PNG yet.
+/// Returns an image for each picture that the options include, with no PNG yet.
 std::vector<ReportImage> imagesOf(const ReportDraft& draft, const ReportOptions& options);
 /// `content` is what gatherReport() gave for the draft.
 ReportPage composeDraft(const ReportDraft& draft, const ReportOptions& options, ReportContent content);

@@ -24,7 +24,7 @@ constexpr int pictureIndexRole = Qt::UserRole;
 constexpr QSize previewThumbnail(104, 52);
 constexpr QLatin1String zipEnding(".zip");
 
-/// In the working folder, and in the way of nothing, whether as a folder or as a ZIP.
+/// Returns a path in the working folder that is in the way of nothing, whether as a folder or as a ZIP.
 QString unusedReportPath(const Document& document) {
     const QString stem = QDir::current().filePath("report-" + toQt(document.target().label));
     QString path = stem;

@@ -35,7 +35,7 @@ private:
     QWidget* buildPictureList();
     QLayout* buildDestination();
     ReportOptions options() const;
-    /// With the pictures in the order of the list.
+    /// Returns the draft, with its pictures in the order of the list.
     ReportDraft arranged() const;
     /// Null if the list is empty.
     ReportPicture* currentPicture();
@@ -51,8 +51,8 @@ private:
 
     Session& session_;
     std::optional<ReportDraft> draft_;
-    QList<QImage> marked_;       ///< parallel to its pictures
-    QHash<int, QString> names_;  ///< of the files of those that the text shows
+    QList<QImage> marked_;       ///< the draft's pictures, with their marks drawn in
+    QHash<int, QString> names_;  ///< the file of each picture that the text shows, by its place in the draft
     std::shared_ptr<const ReportContent> content_;
     std::optional<ReportPage> page_;
     bool isRearranged_ = false;

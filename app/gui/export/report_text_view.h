@@ -11,7 +11,7 @@ class ReportTextView : public QTextBrowser {
 public:
     ReportTextView();
 
-    /// `pictures` go by their files' names. It keeps its place.
+    /// Shows a report without scrolling. `pictures` go by their files' names.
     void showReport(const QString& markdown, const QHash<QString, QImage>& pictures);
     void scrollToPicture(const QString& name);
 
@@ -26,7 +26,7 @@ private:
 
     QString markdown_;
     QHash<QString, QImage> pictures_;
-    QHash<qint64, QImage> scaled_;  ///< by the cache keys of those, at `scaledWidth_`
+    QHash<qint64, QImage> scaled_;  ///< the pictures at `scaledWidth_`, by their cache keys
     int scaledWidth_ = 0;
     QTimer resized_;
 };

@@ -65,7 +65,10 @@ public:
                                            : QVariant();
         if (role == Qt::DisplayRole) return toQt(joinSentences({op->suspect ? "suspect" : "", snrText(*op)}));
         if (role != Qt::BackgroundRole || (!op->suspect && std::isnan(op->snr))) return {};
-        return blend(theme().surface, op->suspect ? theme().fail : errorColour(op->snr), op->suspect ? 0.4 : 0.3);
+        constexpr double suspectTint = 0.4;
+        constexpr double errorTint = 0.3;
+        return blend(theme().surface, op->suspect ? theme().fail : errorColour(op->snr),
+                     op->suspect ? suspectTint : errorTint);
     }
 
     QList<Column> columns;
@@ -74,12 +77,14 @@ public:
 
 AcrossTable::AcrossTable(const QString& name)
     : model_(new Model(this)), title_(lineLabel()), filter_(new QLineEdit), view_(new QTableView) {
+    constexpr int filterWidth = 220;
+    constexpr int rowsMeasured = 200;
     QFont bold = font();
     bold.setWeight(QFont::DemiBold);
     title_->setFont(bold);
     filter_->setPlaceholderText(tr("Filter ops"));
     filter_->setAccessibleName(tr("Filter of %1").arg(name));
-    filter_->setMaximumWidth(220);
+    filter_->setMaximumWidth(filterWidth);
     view_->setAccessibleName(name);
     view_->setModel(model_);
     view_->setFrameShape(QFrame::NoFrame);
@@ -87,7 +92,7 @@ AcrossTable::AcrossTable(const QString& name)
     view_->setTabKeyNavigation(false);
     view_->setWordWrap(false);
     view_->setTextElideMode(Qt::ElideMiddle);
-    view_->horizontalHeader()->setResizeContentsPrecision(200);
+    view_->horizontalHeader()->setResizeContentsPrecision(rowsMeasured);
     view_->setContextMenuPolicy(Qt::CustomContextMenu);
     view_->verticalHeader()->hide();
     view_->verticalHeader()->setDefaultSectionSize(fontMetrics().lineSpacing() + 8);

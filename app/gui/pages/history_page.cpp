@@ -27,7 +27,7 @@
 namespace etscope {
 namespace {
 
-/// A figure for each result, where NaN is none. The points from the first that is worse on are red.
+/// Plots a figure for each result, where NaN is none. The points from the first that is worse on are red.
 PlotData historyChart(const ResultSeries& series, const QList<double>& figures, const Regression* regression,
                       Regression::Kind kind) {
     const bool marksFailures = kind == Regression::Kind::Accuracy;
@@ -65,7 +65,9 @@ PlotData accuracyChart(const ResultSeries& series, const Regression* regression)
     const bool hasScale = low <= high;
     if (!hasScale) low = high = 0;
     // An output that is exact, or not finite, has no place on the axis, so it lies in a band beyond its end.
-    const double margin = std::max(5.0, 0.2 * (high - low));
+    constexpr double leastBandDecibels = 5.0;
+    constexpr double bandShare = 0.2;
+    const double margin = std::max(leastBandDecibels, bandShare * (high - low));
     QList<double> figures;
     for (const ModelResult& result : series.results) figures << std::clamp(result.snr, low - margin, high + margin);
     PlotData chart = historyChart(series, figures, regression, Regression::Kind::Accuracy);

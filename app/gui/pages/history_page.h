@@ -24,7 +24,7 @@ class HistoryPage : public QWidget {
 public:
     explicit HistoryPage(Session& session);
 
-    /// Empty for the user's own, which lies with their other data of etscope's.
+    /// Sets the history's folder. An empty path stands for the user's own, which lies with etscope's other data.
     void setFolder(const Path& folder) { folder_ = folder; }
     const Path& folder() const { return folder_; }
     void reload();

@@ -61,10 +61,19 @@ QStringList labelsOf(const std::vector<std::string>& names) {
     return labels;
 }
 
-QTableWidgetItem* tinted(const QString& text, const QColor& colour, double strength) {
+QColor matrixCellColour(CellVerdict verdict) {
+    if (verdict == CellVerdict::Pass) return theme().pass;
+    if (verdict == CellVerdict::ExpectedFail) return theme().warning;
+    return verdict == CellVerdict::Skip ? theme().faint : theme().fail;
+}
+
+QTableWidgetItem* tinted(const QString& text, CellVerdict verdict) {
+    constexpr double acceptedTint = 0.14;
+    constexpr double refusedTint = 0.26;
     auto* item = new QTableWidgetItem(text);
     item->setTextAlignment(Qt::AlignCenter);
-    item->setBackground(blend(theme().surface, colour, strength));
+    item->setBackground(
+        blend(theme().surface, matrixCellColour(verdict), isAccepted(verdict) ? acceptedTint : refusedTint));
     return item;
 }
 
@@ -145,12 +154,8 @@ void MatrixPage::showMatrix() {
     QTableWidgetItem* first = nullptr;
     for (int index = 0; index < std::ssize(matrix_->cells); ++index) {
         const MatrixCell& cell = matrix_->cells[index];
-        const QColor colour = cell.verdict == CellVerdict::Pass           ? theme().pass
-                              : cell.verdict == CellVerdict::ExpectedFail ? theme().warning
-                              : cell.verdict == CellVerdict::Skip         ? theme().faint
-                                                                          : theme().fail;
-        QTableWidgetItem* item = tinted(toQt(verdictWord(cell.verdict) + "\n" + figuresOf(cell)).trimmed(), colour,
-                                        isAccepted(cell.verdict) ? 0.14 : 0.26);
+        QTableWidgetItem* item =
+            tinted(toQt(verdictWord(cell.verdict) + "\n" + figuresOf(cell)).trimmed(), cell.verdict);
         item->setData(Qt::UserRole, index);
         item->setToolTip(plainTip(toQt(explanationOf(*matrix_, cell))));
         cells_->setItem(static_cast<int>(models.indexOf(toQt(cell.subject.model))),
@@ -161,8 +166,9 @@ void MatrixPage::showMatrix() {
             first = item;
     }
     cells_->setCurrentItem(first);
-    const int needed =
-        std::min(cells_->verticalHeader()->length() + 6 * fontMetrics().lineSpacing(), window()->height() / 2);
+    constexpr int linesAroundCells = 6;
+    const int needed = std::min(cells_->verticalHeader()->length() + linesAroundCells * fontMetrics().lineSpacing(),
+                                window()->height() / 2);
     findChild<QSplitter*>()->setSizes({needed, window()->height() - needed});
     quiet.unblock();
     showCell();

@@ -47,7 +47,7 @@ private:
     const MatrixCell* cellAt(int row, int column) const;
 
     std::shared_ptr<const Matrix> matrix_;
-    std::shared_ptr<const Matrix> model_;  ///< the selected one's cells, with their ops
+    std::shared_ptr<const Matrix> model_;  ///< the selected model's cells, with their ops
     std::string wantedModel_;
     Banner* banner_;
     QTableWidget* cells_;

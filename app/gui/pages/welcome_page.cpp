@@ -14,13 +14,16 @@ namespace etscope {
 
 WelcomePage::WelcomePage(QWidget* parent)
     : QWidget(parent), recentTitle_(makeCaption(tr("Recent"))), recent_(new QListWidget) {
+    constexpr double titleScale = 2.8;
+    constexpr double aboutScale = 1.25;
+    constexpr int cardWidth = 680;
     QLabel* title = plainLabel("etscope");
     QFont large = font();
-    large.setPointSizeF(large.pointSizeF() * 2.8);
+    large.setPointSizeF(large.pointSizeF() * titleScale);
     large.setWeight(QFont::DemiBold);
     title->setFont(large);
     QLabel* about = plainLabel(tr("Find the operator that made an ExecuTorch model wrong or slow."));
-    large.setPointSizeF(font().pointSizeF() * 1.25);
+    large.setPointSizeF(font().pointSizeF() * aboutScale);
     large.setWeight(QFont::Normal);
     about->setFont(large);
     QLabel* hint = plainLabel(
@@ -51,7 +54,7 @@ WelcomePage::WelcomePage(QWidget* parent)
                 [this](const QListWidgetItem* item) { Q_EMIT openPaths(item->data(Qt::UserRole).toStringList()); });
 
     auto* card = new QWidget;
-    card->setFixedWidth(680);
+    card->setFixedWidth(cardWidth);
     auto* column = new QVBoxLayout(card);
     column->addStretch(2);
     for (QWidget* widget : {title, about}) column->addWidget(widget);
@@ -75,11 +78,12 @@ QList<QStringList> WelcomePage::recent() {
 }
 
 void WelcomePage::remember(const QStringList& paths) {
+    constexpr int mostRemembered = 10;
     QStringList absolute;
     for (const QString& path : paths) absolute << QDir::cleanPath(QFileInfo(path).absoluteFilePath());
     QVariantList entries = {absolute};
     for (const QStringList& entry : recent()) {
-        if (entry != absolute && entries.size() < 10) entries << entry;
+        if (entry != absolute && entries.size() < mostRemembered) entries << entry;
     }
     QSettings().setValue("recent", entries);
 }

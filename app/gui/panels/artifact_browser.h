@@ -24,7 +24,7 @@ public:
         std::vector<Section> sections;  ///< in place of the artifact's own
         Side owner = Target;            ///< whose ops its rows are about
         OpId selected;                  ///< the op of that side whose rows are marked
-        bool isLinked = true;           ///< to the selected op
+        bool isLinked = true;           ///< whether the file is linked to the selected op
 
         const std::vector<Section>& shown() const { return sections.empty() ? artifact->sections : sections; }
         bool marks(int section, int row) const;
@@ -45,7 +45,7 @@ Q_SIGNALS:
     void opPicked(Side side, OpId op);
 
 protected:
-    /// Null if nothing is chosen, or a comparison.
+    /// Returns the chosen artifact; null if nothing is chosen, or if a comparison is.
     const Artifact* current() const;
     /// Adds the commands for the file, and for the table at that point of the screen.
     void addCommands(QMenu& menu, QPoint place);

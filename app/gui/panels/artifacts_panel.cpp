@@ -31,7 +31,8 @@ bool ArtifactsPanel::applies(const Document& document) const {
 Picture ArtifactsPanel::picture() {
     const Section* section = preview().current();
     if (!section || section->table.rows.empty() || (current() && !current()->text.empty())) return {};
-    Table table = preview().rowsInSight(40);
+    constexpr int mostRowsDrawn = 40;
+    Table table = preview().rowsInSight(mostRowsDrawn);
     QStringList caption = {
         current() ? tr("%1, from %2").arg(toQt(section->title), toQt(titleOf(*current()))) : toQt(section->title),
         contextLine(session_), toQt(section->note)};
@@ -115,7 +116,7 @@ std::vector<ArtifactBrowser::Entry> ArtifactsPanel::entriesOfBothSides(bool all)
 void ArtifactsPanel::showRow() {
     std::vector<Entry> entries = entriesOfBothSides(all_->isChecked());
     // An op with no files of its own would leave the panel empty, with no row to click.
-    if (entries.empty()) entries = entriesOfBothSides(true);
+    if (entries.empty()) entries = entriesOfBothSides(/*all=*/true);
     setEntries(std::move(entries), session_.document(),
                tr("No artifacts were found. For Arm, export with dump_intermediate_artifacts_to() and put that "
                   "folder beside the dump. For a GPU, put the profiler's trace there."));

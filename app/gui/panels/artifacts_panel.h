@@ -23,7 +23,7 @@ private:
     ArtifactsPanel(Session& session, QCheckBox* all, QWidget* parent);
     void showRow();
     void selectOp(Side side, OpId op);
-    /// Those of the selected op, and with `all` the others after them.
+    /// Returns that side's artifacts of the selected op, and with `all` its others after them.
     std::vector<Entry> entriesOf(Side side, bool all) const;
     std::vector<Entry> entriesOfBothSides(bool all) const;
 

@@ -35,7 +35,7 @@ void AxesBar::setSlice(const Shape& shape, const SliceSpec& spec) {
     shape_ = shape;
     spec_ = spec;
     if (same) return;  // a slider that is being dragged must live on
-    // Sliders need the room of the word.
+    // Sliders need the room that the word "axis" would take.
     bool slides = false;
     for (int axis = 0; axis < std::ssize(shape); ++axis) slides = slides || (shape[axis] > 1 && !spec.isShown(axis));
     const QString form = slides ? QString("%1 (%2)") : tr("axis %1 (%2)");

@@ -33,7 +33,7 @@ private:
     QHBoxLayout* sliders_;
 };
 
-/// "tiles along axis 1, worst first; rows axis 2; columns axis 3".
+/// Words a slice: "a tile for each index of axis 1, worst first; rows are axis 2; columns are axis 3".
 QString describe(const SliceSpec& spec, const Shape& shape, bool paired);
 
 }  // namespace etscope

@@ -95,7 +95,7 @@ bool ErrorsPanel::applies(const Document& document) const {
 
 Picture ErrorsPanel::picture() {
     return pictureFrom(
-        this, {1100, 380},
+        this, {viewPictureWidth, 380},
         {tr("Error by op"), contextLine(session_) + tr(" Each op in its worst pair of runs; lower is worse."),
          verdictLine(*session_.document())});
 }
@@ -117,7 +117,12 @@ void ErrorsPanel::selectNear(double x) {
     const int now = session_.row();
     const bool stepping = std::abs(x - now) == 1;
     session_.select(static_cast<int>(std::ranges::min(rows, {}, [&](double row) {
-        return stepping && row == now ? 1e9 : std::abs(row - x) + (stepping && (row - now) * (x - now) < 0 ? 2e9 : 0);
+        // With no op ahead, a step stays where it is and does not go back.
+        constexpr double costOfStaying = 1e9;
+        constexpr double costOfGoingBack = 2e9;
+        if (stepping && row == now) return costOfStaying;
+        const bool goesBack = stepping && (row - now) * (x - now) < 0;
+        return std::abs(row - x) + (goesBack ? costOfGoingBack : 0);
     })));
 }
 
@@ -148,7 +153,7 @@ bool MemoryPanel::applies(const Document& document) const {
 
 Picture MemoryPanel::picture() {
     return pictureFrom(
-        this, {1100, 380},
+        this, {viewPictureWidth, 380},
         {tr("Planned memory by op"), contextLine(session_, session_.document()->runsOf(session_.row()))});
 }
 

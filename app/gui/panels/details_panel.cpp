@@ -12,6 +12,10 @@
 namespace etscope {
 namespace {
 
+/// The most ops that one field of the details links to.
+constexpr int mostLinkedOps = 24;
+constexpr int shownScaleDigits = 4;
+
 QString runLink(RunId run) {
     return link(QString("show-run:%1").arg(int{run}), QObject::tr("run %1").arg(int{run}));
 }
@@ -41,7 +45,8 @@ void addFigures(Sheet& sheet, const Selection& selection) {
     sheet.field("Max rel", formatNumber(diff.maxRel) + at(diff.maxRelAt));
     sheet.field("Mean", fmt::format("{} abs, {} rel", formatNumber(diff.meanAbs), formatNumber(diff.meanRel)));
     sheet.field("MSE, L1", fmt::format("{}, {}", formatNumber(diff.mse), formatNumber(diff.l1)));
-    sheet.field("Cosine", formatNumber(diff.cosine, 7));
+    constexpr int cosineDigits = 7;
+    sheet.field("Cosine", formatNumber(diff.cosine, cosineDigits));
     if (diff.referenceNans + diff.targetNans > 0)
         sheet.field("NaN", fmt::format("{} in the reference, {} in the target", diff.referenceNans, diff.targetNans));
     if (diff.referenceInfs + diff.targetInfs > 0)
@@ -56,7 +61,7 @@ void addContext(Sheet& sheet, const Selection& selection) {
     const OpRow& row = selection.op();
     const auto links = [&](const std::vector<int>& others) {
         QStringList parts;
-        for (const int other : std::span(others).first(std::min<std::size_t>(others.size(), 24)))
+        for (const int other : std::span(others).first(std::min<std::size_t>(others.size(), mostLinkedOps)))
             parts << rowLink(rows, other);
         return parts.join(", ");
     };
@@ -103,11 +108,11 @@ void addQuantisation(Sheet& sheet, const TensorChoice& choice) {
     if (!choice.clipping && !parameters) return;
     sheet.heading(QObject::tr("Quantisation"));
     if (const std::optional<Clipping>& clipping = choice.clipping) {
-        sheet.field("Scale", formatNumber(clipping->step, 4));
+        sheet.field("Scale", formatNumber(clipping->step, shownScaleDigits));
         sheet.field("Allows", fmt::format("{} to {}", formatNumber(clipping->low), formatNumber(clipping->high)));
     } else {
         sheet.field("Scale", parameters->scales.size() == 1
-                                 ? formatNumber(parameters->scales[0], 4)
+                                 ? formatNumber(parameters->scales[0], shownScaleDigits)
                                  : fmt::format("{} scales; the largest is {}", parameters->scales.size(),
                                                formatNumber(parameters->largestScale())));
     }
@@ -177,10 +182,11 @@ QString DetailsPanel::compose() const {
         QStringList candidates;
         for (const OpRef op : suspect->candidates) {
             const int at = selection.document->rows.find(Target, op);
-            if (at >= 0 && candidates.size() < 24)
+            if (at >= 0 && candidates.size() < mostLinkedOps)
                 candidates << link("row:" + QString::number(at), escaped(selection.document->rows[at].name));
         }
-        sheet.field(tr("Candidates"), candidates.join(", ") + (std::ssize(suspect->candidates) > 24 ? ", …" : ""));
+        sheet.field(tr("Candidates"),
+                    candidates.join(", ") + (std::ssize(suspect->candidates) > mostLinkedOps ? ", …" : ""));
     }
     if (row.candidate)
         sheet.paragraph(
@@ -221,9 +227,10 @@ QString DetailsPanel::compose() const {
     if (!selection.tensors.empty()) addQuantisation(sheet, selection.tensors[0]);
     addPartition(sheet, selection);
     addContext(sheet, selection);
+    constexpr std::size_t mostArgumentsShown = 60;
     if (!selection.arguments.empty()) sheet.heading(tr("Arguments"));
     for (const auto& [name, text] :
-         std::span(selection.arguments).first(std::min<std::size_t>(selection.arguments.size(), 60)))
+         std::span(selection.arguments).first(std::min(selection.arguments.size(), mostArgumentsShown)))
         sheet.field(escaped(name), escaped(text));
     return sheet.finish();
 }
@@ -244,12 +251,14 @@ FindingsPanel::FindingsPanel(Session& session) : TextPanel(session, tr("Findings
 }
 
 QString FindingsPanel::compose() const {
+    constexpr std::size_t mostSuspectsShown = 20;
+    constexpr std::size_t mostRunsNamed = 8;
     const Document& open = *session_.document();
     const Diagnosis& comparison = open.diagnosis;
     const FolderFilter withoutFolders = folderFilterOf(comparison);
     Sheet sheet;
     for (const Suspect& suspect :
-         std::span(comparison.suspects).first(std::min<std::size_t>(comparison.suspects.size(), 20))) {
+         std::span(comparison.suspects).first(std::min(comparison.suspects.size(), mostSuspectsShown))) {
         const int row = open.rows.find(Target, suspect.op);
         sheet.heading(coloured(tr("Suspect "), theme().fail) +
                       (row < 0 ? QString()
@@ -281,7 +290,7 @@ QString FindingsPanel::compose() const {
             side == Reference ? "Reference" : "Target",
             fmt::format("{} of {} matched{}", comparison.opCounts[side] - std::ssize(comparison.unmatched[side]),
                         counted(comparison.opCounts[side], "op"),
-                        runs.empty() ? "" : "; runs with no pair: " + joinSome(runs, 8)));
+                        runs.empty() ? "" : "; runs with no pair: " + joinSome(runs, mostRunsNamed)));
     }
     const QString html = sheet.finish();
     return html.isEmpty() ? tr("Nothing to report.") : html;

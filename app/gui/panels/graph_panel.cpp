@@ -18,25 +18,28 @@
 namespace etscope {
 namespace {
 
-/// So few ops are shown all unfolded.
+/// A graph with no more items than this opens with every group unfolded.
 constexpr std::size_t fewItems = 14;
 
 GraphLook lookOf(const OpGraph& graph, const OpGraph::Item& item, const OpRows& rows, const TimelineColours& colours,
                  Colouring colouring, int marked) {
-    GraphLook look{blend(theme().neutral, theme().surface, 0.55)};
+    constexpr double plainFading = 0.55;
+    GraphLook look{blend(theme().neutral, theme().surface, plainFading)};
     if (!std::isnan(item.time)) look.time = toQt(formatTicks(item.time, rows.capture(graph.side)->timeUnit));
     const double share = item.time / graph.items[0].time;
     if (colouring == Colouring::Time) {
         if (share >= 0) {
-            look.fill = shareColour(look.urgency = share);
+            look.urgency = share;
+            look.fill = shareColour(look.urgency);
             look.figure = toQt(formatPercent(share));
         }
         return look;
     }
     // The rows have the target's backends, so the reference takes the colours of those that it shares.
     if (graph.side == Reference && colouring == Colouring::Backend) {
-        for (const auto& [backend, colour] : colours.legend)
-            look.fill = backend == toQt(item.backend) ? colour : look.fill;
+        for (const auto& [backend, colour] : colours.legend) {
+            if (backend == toQt(item.backend)) look.fill = colour;
+        }
         return look;
     }
     if (colouring == Colouring::OpType) {
@@ -93,10 +96,11 @@ GraphPanel::GraphPanel(Session& session)
       found_(static_cast<QLabel*>(makeCaption({}))),
       feeding_(new QCheckBox(tr("Only what feeds this op"))),
       colouring_(makeCombo(tr("Colour the graph by"), colouringTitles())) {
+    constexpr int searchWidth = 200;
     search_->setPlaceholderText(tr("Find in the graph"));
     search_->setAccessibleName(tr("Find in the graph"));
     search_->setClearButtonEnabled(true);
-    search_->setMaximumWidth(200);
+    search_->setMaximumWidth(searchWidth);
     QToolButton* unfold = makeButton(tr("Unfold"), tr("Unfold every module and partition"));
     QToolButton* fold = makeButton(tr("Fold"), tr("Fold all but those around the selected op"));
     QVBoxLayout* column = makeColumn(this);
@@ -114,8 +118,8 @@ GraphPanel::GraphPanel(Session& session)
         session_.select(row);
     });
     connect(view_, &GraphView::toggled, this, &GraphPanel::toggle);
-    connect(unfold, &QToolButton::clicked, this, [this] { unfoldAll(true); });
-    connect(fold, &QToolButton::clicked, this, [this] { unfoldAll(false); });
+    connect(unfold, &QToolButton::clicked, this, [this] { unfoldAll(/*unfolded=*/true); });
+    connect(fold, &QToolButton::clicked, this, [this] { unfoldAll(/*unfolded=*/false); });
     connect(feeding_, &QCheckBox::clicked, this, [this](bool only) { showOnlyWhatFeeds(only ? session_.row() : -1); });
     connect(colouring_, &QComboBox::activated, this, [this](int index) {
         state_.colouring = colouringNames[index];
@@ -145,7 +149,7 @@ bool GraphPanel::belongsInReport(const Document& document) const {
 }
 
 Picture GraphPanel::picture() {
-    return pictureFrom(view_, {1100, 680},
+    return pictureFrom(view_, {viewPictureWidth, 680},
                        {state_.feeding.empty() ? tr("Graph") : tr("Graph, with only what feeds one op"),
                         contextLine(session_), verdictLine(*session_.document())});
 }
@@ -160,7 +164,7 @@ void GraphPanel::save(Viewpoint& viewpoint) const {
 
 void GraphPanel::setWatched(bool watched) {
     // A new document's row follows at once.
-    if (!std::exchange(watched_, watched) && session_.row() >= 0) refresh(true);
+    if (!std::exchange(watched_, watched) && session_.row() >= 0) refresh(/*reveal=*/true);
 }
 
 void GraphPanel::showDocument(bool fresh) {
@@ -180,11 +184,13 @@ void GraphPanel::showDocument(bool fresh) {
     const auto* named = std::ranges::find(colouringNames, state_.colouring);
     const bool compared = std::ranges::any_of(
         document.rows, [](const OpRow& row) { return row.kind == OpRow::Kind::Op && (row.tensors || row.suspect); });
-    colouring_->setCurrentIndex(named != colouringNames.end()
-                                    ? static_cast<int>(named - colouringNames.begin())
-                                    : static_cast<int>(compared             ? Colouring::Error
-                                                       : document.isTimed() ? Colouring::Time
-                                                                            : Colouring::Backend));
+    if (named != colouringNames.end()) {
+        colouring_->setCurrentIndex(static_cast<int>(named - colouringNames.begin()));
+    } else if (compared) {
+        colouring_->setCurrentIndex(static_cast<int>(Colouring::Error));
+    } else {
+        colouring_->setCurrentIndex(static_cast<int>(document.isTimed() ? Colouring::Time : Colouring::Backend));
+    }
 }
 
 GraphPanel::Subject GraphPanel::subject() const {
@@ -227,7 +233,7 @@ void GraphPanel::layOut(bool reveal) {
                         : std::make_shared<const OpGraph>(buildOpGraph(*document, side, runs[side], feeding, progress));
                 if (!reveal) continue;
                 for (const std::string& key : graphs[side]->keysAround(row)) result.second.insert(key);
-                // A graph that is one box says nothing.
+                // A graph that is one box says nothing, so a group with over two thirds of the ops opens unfolded.
                 const auto& items = graphs[side]->items;
                 for (const OpGraph::Item& item : first ? std::span(items) : std::span<const OpGraph::Item>()) {
                     if (!item.children.empty() &&
@@ -258,12 +264,12 @@ void GraphPanel::unfoldAll(bool unfolded) {
         if (layout && unfolded) addKeysWithin(*layout->graph, layout->graph->items[0], unfolded_);
     }
     view_->setViewport(0, {});
-    if (builtFor_) layOut(true);
+    if (builtFor_) layOut(/*reveal=*/true);
 }
 
 void GraphPanel::toggle(const std::string& key) {
     if (unfolded_.erase(key) == 0) unfolded_.insert(key);
-    layOut(false);
+    layOut(/*reveal=*/false);
 }
 
 void GraphPanel::unfoldWithin(const std::string& key) {
@@ -272,14 +278,14 @@ void GraphPanel::unfoldWithin(const std::string& key) {
             if (item.key == key) addKeysWithin(*layout->graph, item, unfolded_);
         }
     }
-    layOut(false);
+    layOut(/*reveal=*/false);
 }
 
 void GraphPanel::showOnlyWhatFeeds(int row) {
     state_.feeding = row < 0 ? "" : session_.document()->rows[row].key;
     feeding_->setChecked(row >= 0);
     view_->setViewport(0, {});
-    refresh(true);
+    refresh(/*reveal=*/true);
 }
 
 void GraphPanel::fillMenu(QMenu& menu, QPoint place) {
@@ -299,7 +305,7 @@ void GraphPanel::fillMenu(QMenu& menu, QPoint place) {
             menu.addAction(tr("Show only what feeds this"), this, [this, row = item->row] { showOnlyWhatFeeds(row); });
     }
     if (!state_.feeding.empty()) menu.addAction(tr("Show every op again"), this, [this] { showOnlyWhatFeeds(-1); });
-    menu.addAction(tr("Fold all but the selection"), this, [this] { unfoldAll(false); });
+    menu.addAction(tr("Fold all but the selection"), this, [this] { unfoldAll(/*unfolded=*/false); });
 }
 
 std::vector<bool> GraphPanel::foundRows() const {

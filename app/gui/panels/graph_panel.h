@@ -47,7 +47,7 @@ private:
     void layOut(bool reveal);
     void toggle(const std::string& key);
     void unfoldWithin(const std::string& key);
-    /// With -1, everything.
+    /// Shows only the ops that feed that row's op, or with -1 every op.
     void showOnlyWhatFeeds(int row);
     std::vector<bool> foundRows() const;
     void recolour();

@@ -100,14 +100,19 @@ void OpsPanel::save(Viewpoint& viewpoint) const {
 }
 
 void OpsPanel::showTree() {
+    // A tree with no more items than these is unfolded whole.
+    constexpr int mostUnfoldedInSearch = 2000;
+    constexpr int mostUnfoldedItems = 48;
+    // With no more items than this at the top, those that are ops show what they hold.
+    constexpr std::size_t mostUnfoldedAtTop = 8;
     const OpTree& tree = model_.tree();
     const bool searching = !filter_->text().trimmed().isEmpty();
     nothing_->setText(
         tr("No op matches “%1”. Names, modules, source files and results are searched.").arg(filter_->text()));
     nothing_->setVisible(searching && tree.size() == 1);
     view_->setRootIsDecorated(tree.size() > 1 + std::ssize(tree[0].children));
-    if (tree.size() <= (searching ? 2000 : 48)) view_->expandAll();
-    for (int top = 0; top < model_.rowCount({}) && tree[0].children.size() <= 8; ++top) {
+    if (tree.size() <= (searching ? mostUnfoldedInSearch : mostUnfoldedItems)) view_->expandAll();
+    for (int top = 0; top < model_.rowCount({}) && tree[0].children.size() <= mostUnfoldedAtTop; ++top) {
         if (model_.rowAt(model_.index(top, 0, {})) >= 0) view_->expand(model_.index(top, 0, {}));
     }
     // A group with no other beside it, such as a wrapper around the model, says nothing while it is folded.
@@ -117,7 +122,8 @@ void OpsPanel::showTree() {
             if (model_.rowCount(model_.index(i, 0, group)) > 0) groups.append(model_.index(i, 0, group));
         }
         if (groups.size() != 1) break;
-        view_->expand(group = groups.front());
+        group = groups.front();
+        view_->expand(group);
     }
     fitColumns();
     showRow();
@@ -242,7 +248,7 @@ void OpsPanel::showRow() {
     if (!index.isValid()) return view_->clearSelection();
     view_->setCurrentIndex(index);
     view_->scrollTo(index);
-    // Again once the docks have their sizes.
+    // The view scrolls again once the panels have their sizes.
     QTimer::singleShot(0, view_, [this] { view_->scrollTo(view_->currentIndex()); });
 }
 
@@ -302,7 +308,7 @@ void OpsPanel::unmatch() {
     const OpRow* row = session_.row() < 0 ? nullptr : &session_.document()->rows[session_.row()];
     if (row && row->pair && row->ops[Reference].exists() && row->node.empty())
         session_.setMatch({row->ops[Reference].in(*session_.document()->rows.capture(Reference)).instruction,
-                           row->instruction, false});
+                           row->instruction, /*matched=*/false});
 }
 
 }  // namespace etscope

@@ -80,7 +80,7 @@ void OverviewPanel::listProgram() {
     if (!isWatched_ || !document || !document->target().program || std::exchange(isListed_, true)) return;
     listing_.start(
         [document](Progress& /*progress*/) {
-            // A comparison of two captures has had no need of it.
+            // A comparison of two captures has had no need of the inventory.
             const auto& known = document->diagnosis.evidence->program.inventory;
             return programSections(document->target(), known ? *known : takeInventory(document->target()));
         },

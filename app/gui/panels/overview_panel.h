@@ -23,7 +23,7 @@ private:
     void listProgram();
 
     std::vector<Section> sections_;
-    std::set<std::size_t> unfolded_;  ///< those that show all their rows
+    std::set<std::size_t> unfolded_;  ///< the sections that show all their rows
     bool isWatched_ = false;
     bool isListed_ = false;
     Job listing_;

@@ -24,23 +24,26 @@ namespace {
 
 enum ProfileTab { FlameTab, RooflineTab, AdviceTab };
 
-/// Of the width, where the two lie side by side.
+/// How the tables and the views share the width, where they lie side by side.
 constexpr int tablesShare = 5800;
 constexpr int viewsShare = 4200;
 
 /// The first rows of the table that matters most, in a few of its columns.
 QString leadersHtml(const TimeProfile& profile, const ProfileChange* change) {
+    constexpr int mostLeaders = 8;
+    constexpr std::size_t longestCellText = 36;
     const Table table = (change ? changeSection(*change) : layerSection(profile, profile.basis)).table;
     const std::vector<int> columns = change ? std::vector{0, 1, 2, 3, 4} : std::vector{1, 2, 3, 4, 6};
     QString html = "<table cellspacing='0' style='margin-top: 14px'>";
-    for (int row = -1; row < std::min<int>(8, static_cast<int>(table.rows.size())); ++row) {
+    for (int row = -1; row < std::min<int>(mostLeaders, static_cast<int>(table.rows.size())); ++row) {
         html += "<tr>";
         for (const int column : columns) {
-            html += QString("<td align='%1' style='padding: 1px 14px 1px 0; color: %2'>%3</td>")
-                        .arg(table.headings[column].starts_with('>') ? "right" : "left",
-                             (row < 0 ? theme().faint : theme().text).name(),
-                             toQt(row < 0 ? table.titles()[column] : elided(table.rows[row][column].text, 36))
-                                 .toHtmlEscaped());
+            html +=
+                QString("<td align='%1' style='padding: 1px 14px 1px 0; color: %2'>%3</td>")
+                    .arg(table.headings[column].starts_with('>') ? "right" : "left",
+                         (row < 0 ? theme().faint : theme().text).name(),
+                         toQt(row < 0 ? table.titles()[column] : elided(table.rows[row][column].text, longestCellText))
+                             .toHtmlEscaped());
         }
         html += "</tr>";
     }
@@ -162,6 +165,7 @@ void ProfilePanel::arrange() {
 }
 
 QWidget* ProfilePanel::makeRooflinePage() {
+    constexpr double highestPeak = 1e6;
     auto* row = new QHBoxLayout;
     row->setContentsMargins(6, 0, 6, 2);
     for (QDoubleSpinBox*& peak : peaks_) {
@@ -169,7 +173,7 @@ QWidget* ProfilePanel::makeRooflinePage() {
         peak = new QDoubleSpinBox;
         peak->setAccessibleName(tr("The device's peak in %1").arg(unit));
         peak->setToolTip(peak->accessibleName());
-        peak->setRange(0, 1e6);
+        peak->setRange(0, highestPeak);
         peak->setDecimals(1);
         peak->setSuffix(" " + unit);
         peak->setSpecialValueText(tr("best %1").arg(unit));
@@ -269,7 +273,7 @@ void ProfilePanel::showProfile() {
     arrange();
     headline_->setText(current ? toQt(profileHeadline(*current, change)) : tr("No op was timed."));
     headline_->setToolTip(plainTip(headline_->text()));
-    advice_->setHtml(current ? adviceHtml(SIZE_MAX, true) : QString());
+    advice_->setHtml(current ? adviceHtml(SIZE_MAX, /*links=*/true) : QString());
     showTables();
     showRow();
 }
@@ -367,14 +371,19 @@ void ProfilePanel::selectOp(OpId op) {
 }
 
 Picture ProfilePanel::picture() {
+    constexpr std::size_t mostAdviceDrawn = 3;
+    static constexpr int leastFlameHeight = 60;
+    constexpr int heightUnderFlame = 500;
     const TimeProfile* current = profile();
     const auto text = std::make_shared<QTextDocument>();
     text->setDefaultFont(font());
     text->setDocumentMargin(10);
-    text->setHtml(current ? adviceHtml(3, false) + leadersHtml(*current, report_->changeOf(*current)) : QString());
+    text->setHtml(current ? adviceHtml(mostAdviceDrawn, /*links=*/false) +
+                                leadersHtml(*current, report_->changeOf(*current))
+                          : QString());
     const auto paint = [this, text](QPainter& painter, QSize area) {
         painter.fillRect(QRect({}, area), theme().surface);
-        const int top = std::min(std::max(flame_->fullHeight(), 60), area.height() * 3 / 5);
+        const int top = std::min(std::max(flame_->fullHeight(), leastFlameHeight), area.height() * 3 / 5);
         const int left = roofline_->isEmpty() ? 0 : area.width() * 11 / 20;
         flame_->paintAt(painter, {area.width(), top});
         painter.save();
@@ -394,10 +403,10 @@ Picture ProfilePanel::picture() {
     if (current)
         caption << toQt((report_->reference ? report_->reference->label + " to " : "") + report_->target->label + ". " +
                         join(profileNotes(*current, *report_->target), " "));
-    Picture picture{{1100, flame_->fullHeight() + 500}, paint, caption};
+    Picture picture{{viewPictureWidth, flame_->fullHeight() + heightUnderFlame}, paint, caption};
     if (roofline_->isEmpty()) {
         text->setTextWidth(picture.size.width());
-        const int top = std::max(flame_->fullHeight(), 60);
+        const int top = std::max(flame_->fullHeight(), leastFlameHeight);
         picture.size.setHeight(picture.captionHeight() + std::max(top + qCeil(text->size().height()), top * 5 / 3 + 1));
     }
     return picture;

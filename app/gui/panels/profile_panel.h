@@ -29,7 +29,7 @@ public:
     FlameView& flame() const { return *flame_; }
     RooflineView& roofline() const { return *roofline_; }
     const SectionView& tables() const { return *tables_; }
-    /// Null until it has been worked out.
+    /// Returns the profile that is shown; null until it has been worked out.
     const TimeProfile* profile() const;
 
     bool applies(const Document& document) const override;
@@ -72,7 +72,7 @@ private:
     QSplitter* halves_;
     QSplitter* foot_;  ///< holds views that are not in tabs
     Arrangement arrangement_ = Arrangement::Tabs;
-    DocumentHandle shown_;  ///< that the report points into
+    DocumentHandle shown_;  ///< the document that the report points into
     std::shared_ptr<const ProfileReport> report_;
     std::vector<std::vector<int>> rowLayers_;  ///< by table and row; -1 for none
     bool watched_ = false;

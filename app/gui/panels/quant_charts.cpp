@@ -13,7 +13,7 @@ namespace etscope {
 namespace {
 
 enum QuantChart { ValuesChart, CurveChart, HeatmapChart };
-/// Stable: workspaces hold them.
+/// The names of the charts, which must not change, since workspaces hold them.
 constexpr std::array<std::string_view, 3> quantChartNames = {"values", "curve", "heatmap"};
 
 PlotData quantHistogram(const QuantLayer& layer, const Range& allowed) {
@@ -34,7 +34,8 @@ PlotData quantHistogram(const QuantLayer& layer, const Range& allowed) {
     PlotSeries cut{PlotSeries::Kind::Steps, QObject::tr("clipped"), theme().fail};
     // Room on both sides, to drag the range into.
     const Range reach = {std::fmin(low, layer.allowed[0]), std::fmax(high, layer.allowed[1])};
-    const double margin = 0.08 * (reach[1] - reach[0]);
+    constexpr double marginShare = 0.08;
+    const double margin = marginShare * (reach[1] - reach[0]);
     kept.x << reach[0] - margin;
     kept.y << empty;
     for (std::size_t bin = 0; bin <= layer.histogram.size(); ++bin) {

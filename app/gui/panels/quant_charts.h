@@ -23,7 +23,7 @@ class QuantCharts : public QWidget {
 public:
     QuantCharts();
 
-    /// Lists its inputs, the worst first. It may be null.
+    /// Lists the report's inputs, the worst first. The report may be null.
     void setReport(std::shared_ptr<const QuantReport> report);
     /// Chooses that input, if the inputs are those of the capture's runs.
     void showRun(RunId run);
@@ -58,7 +58,7 @@ private:
     Plot* curve_;
     HeatmapView* heatmap_;
     std::shared_ptr<const QuantReport> report_;
-    std::optional<int> chosenInput_;  ///< its number
+    std::optional<int> chosenInput_;  ///< the number of the input that the user chose
     int layer_ = -1;
     std::vector<QuantChange> changes_;
     std::vector<int> curveLayers_;

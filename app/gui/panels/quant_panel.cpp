@@ -28,7 +28,9 @@ namespace etscope {
 namespace {
 
 QString inDecibels(double value, bool withSign = false) {
-    return (withSign && value >= 0.05 && std::isfinite(value) ? "+" : "") + toQt(formatDecibels(value));
+    // Anything less is written as 0.0, which takes no sign.
+    constexpr double leastSigned = 0.05;
+    return (withSign && value >= leastSigned && std::isfinite(value) ? "+" : "") + toQt(formatDecibels(value));
 }
 
 QString factsOf(const QuantLayer& layer) {
@@ -41,7 +43,7 @@ QString factsOf(const QuantLayer& layer) {
     return toQt(layerLabel(layer)) + ": " + facts.join(", ") + ".";
 }
 
-/// "fc in float", "fc from 0 to 3.33" or "fc cured".
+/// "fc in float", "fc from 0 to 3.33" or "fc as advised".
 QString trialText(const QuantLayer& layer, const QuantTrial& trial) {
     const QString name = toQt(layerLabel(layer));
     switch (trial.kind) {
@@ -258,13 +260,15 @@ void QuantPanel::showReport(std::shared_ptr<const QuantReport> report) {
     charts_->setReport(report_);
     charts_->showRun(session_.run());
     showHeadline(report_ ? toQt(agreementSentence(*report_)) : QString());
-    double most = 6;
+    // A full bar stands for at least this gain, in decibels.
+    constexpr double leastFullBar = 6;
+    double most = leastFullBar;
     for (const QuantLayer& each : report_ ? std::span(report_->layers) : std::span<const QuantLayer>()) {
         const double gain = each.gain.decibels;
         if (std::isfinite(gain)) most = std::max(most, gain);
-        auto* item =
-            new QTreeWidgetItem(list_, {toQt(layerLabel(each)), inDecibels(gain, true), inDecibels(each.alone.snr),
-                                        each.cause ? toQt(nameOf(each.cause->kind)) : QString()});
+        auto* item = new QTreeWidgetItem(
+            list_, {toQt(layerLabel(each)), inDecibels(gain, /*withSign=*/true), inDecibels(each.alone.snr),
+                    each.cause ? toQt(nameOf(each.cause->kind)) : QString()});
         item->setToolTip(0, plainTip(factsOf(each)));
         const bool counts = each.gainIsSure || each.cause;
         item->setData(1, OpTableModel::shareRole, counts && gain > 0 ? gain / most : 0);
@@ -384,12 +388,13 @@ Picture QuantPanel::picture() {
     if (report_ && !report_->layers.empty()) lines << toQt(adviceOf(quantHeadline(*report_)).text);
     if (!trials_.empty()) lines << changes_->text() + ".";
     if (!charts_->inputText().isEmpty()) lines << tr("The chart is of %1.").arg(charts_->inputText());
-    return pictureFrom(this, {1100, 500}, lines);
+    return pictureFrom(this, {viewPictureWidth, 500}, lines);
 }
 
 void QuantPanel::paintAt(QPainter& painter, QSize size) {
     const int line = fontMetrics().height() + 6;
-    const int left = size.width() * 38 / 100;
+    constexpr int listPercent = 38;
+    const int left = size.width() * listPercent / 100;
     painter.fillRect(QRect({}, size), theme().surface);
     QRect row(12, 6, left - 24, line - 2);
     painter.setPen(theme().faint);

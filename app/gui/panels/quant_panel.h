@@ -41,11 +41,11 @@ protected:
     void resizeEvent(QResizeEvent* event) override;
 
 private:
-    /// Null if none is chosen.
+    /// Returns the chosen layer, or null.
     const QuantLayer* layer() const;
     const QuantTrial* trial() const;
     std::vector<QuantChange> changes() const;
-    /// Of the changes, or with none, of the advised cures.
+    /// Returns the recipe of the changes that are being tried, or with none that of the advised cures.
     Recipe recipe() const;
     void takeTypedRange();
     void showDocument(bool fresh);
@@ -55,7 +55,7 @@ private:
     void followRow();
     void cureIfWanted();
     void showLayer();
-    /// None takes the chosen layer's trial back.
+    /// Tries a change to the chosen layer. With no change, it takes that layer's trial back.
     void tryOut(std::optional<QuantTrial> change);
     void simulateTrials();
 
@@ -77,7 +77,7 @@ private:
     Viewpoint pending_;
     QString problem_;  ///< why there is no ranking
     bool watched_ = false;
-    bool asked_ = false;      ///< for the ranking of this document
+    bool asked_ = false;      ///< this document's ranking has been asked for
     bool wantsCure_ = false;  ///< tryCure() waits for the ranking
     Job ranking_;
     Job trying_;

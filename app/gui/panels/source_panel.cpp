@@ -105,10 +105,11 @@ void SourcePanel::showFrame() {
         const SourceFrame& frame = stack_[index];
         QFile file(findFile(frame));
         if (!file.fileName().isEmpty() && file.open(QIODevice::ReadOnly | QIODevice::Text)) {
-            // A screenful either way is all that anyone reads here.
+            // Only the lines around the op's are worth showing here.
+            constexpr int linesEitherWay = 200;
             const QStringList all = QString::fromUtf8(file.readAll()).split('\n');
-            const int first = std::clamp(frame.line - 200, 1, static_cast<int>(all.size()));
-            lines = all.mid(first - 1, 401);
+            const int first = std::clamp(frame.line - linesEitherWay, 1, static_cast<int>(all.size()));
+            lines = all.mid(first - 1, 2 * linesEitherWay + 1);
             firstNumber = first;
             marked = frame.line - first;
             const bool same = frame.text.empty() || all.value(frame.line - 1).trimmed() == toQt(frame.text);

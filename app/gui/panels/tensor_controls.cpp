@@ -114,8 +114,9 @@ void TensorPanel::connectControls() {
     });
     connect(logarithmic_, &QCheckBox::clicked, this, [this](bool on) {
         state_.logarithmic = on;
-        state_.valueRange = state_.errorRange = std::nullopt;
-        applyScales(true);
+        state_.valueRange.reset();
+        state_.errorRange.reset();
+        applyScales(/*withPlots=*/true);
     });
     connect(axes_, &AxesBar::changed, this, &TensorPanel::setSlice);
     connect(sides_, &QComboBox::activated, this,
@@ -140,7 +141,7 @@ void TensorPanel::connectControls() {
         const Shape& shape = view_->content().slice->source().target.shape();
         Shape index = view_->picked().value_or(unravel(profile_->worst, shape));
         index[axis] = std::clamp<std::int64_t>(at, 0, shape[axis] - 1);
-        goTo(index, false);
+        goTo(index, /*closeUp=*/false);
     });
 }
 
@@ -180,8 +181,11 @@ void TensorPanel::keyPressEvent(QKeyEvent* event) {
 void TensorPanel::setLocked(bool locked) {
     state_.locked = locked;
     lock_->setChecked(locked);
-    if (!locked) state_.valueRange = state_.errorRange = std::nullopt;
-    applyScales(true);
+    if (!locked) {
+        state_.valueRange.reset();
+        state_.errorRange.reset();
+    }
+    applyScales(/*withPlots=*/true);
 }
 
 void TensorPanel::setSlice(const SliceSpec& spec) {

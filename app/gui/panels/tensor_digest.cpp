@@ -54,13 +54,15 @@ QString TensorPanel::elementText(std::int64_t position) const {
     if (!source.reference) {
         text += "   " + toQt(source.target.textAt(position));
     } else {
+        constexpr int errorDigits = 4;
         // Replay's float64 has far more digits than are worth reading beside a narrower target.
+        constexpr int replayedDigits = 7;
         const bool replayed = source.reference->dtype() == DType::Float64 && sizeOf(source.target.dtype()) < 8;
         const QString error = source.metric == ErrorMetric::Mask
                                   ? (read[2] == 0 ? tr("within tolerance") : tr("outside tolerance"))
-                                  : tr("error ") + toQt(formatNumber(read[2], 4));
+                                  : tr("error ") + toQt(formatNumber(read[2], errorDigits));
         text += tr("   reference %1   target %2   %3")
-                    .arg(toQt(replayed ? formatNumber(read[0], 7) : source.reference->textAt(position)),
+                    .arg(toQt(replayed ? formatNumber(read[0], replayedDigits) : source.reference->textAt(position)),
                          toQt(source.target.textAt(position)), error);
     }
     return text;
@@ -78,11 +80,13 @@ void TensorPanel::readOut(const std::optional<Shape>& index) {
 }
 
 Picture TensorPanel::picture() {
-    if (forms_->currentWidget() == view_) return pictureFrom(view_, {1100, 520}, caption(true));
-    if (forms_->currentWidget() == bars_) return pictureFrom(bars_, {1100, 460}, caption(false));
-    QStringList lines = caption(false);
+    if (forms_->currentWidget() == view_)
+        return pictureFrom(view_, {viewPictureWidth, 520}, caption(/*withAxes=*/true));
+    if (forms_->currentWidget() == bars_)
+        return pictureFrom(bars_, {viewPictureWidth, 460}, caption(/*withAxes=*/false));
+    QStringList lines = caption(/*withAxes=*/false);
     lines[0] += digestPlace_;
-    return pictureFrom(digest_, {1100, 460}, lines);
+    return pictureFrom(digest_, {viewPictureWidth, 460}, lines);
 }
 
 void TensorPanel::showFigures() {
@@ -113,7 +117,8 @@ void TensorPanel::showForm() {
     if (!shape.empty() && shape.back() > 1 && (shape.size() <= 2 || selection_->op().kind == OpRow::Kind::Output))
         form_->addItem(tr("Top scores"), "scores");
     // A long row of scores says little as a heatmap.
-    const bool isLongScores = output && output->isScores() && !shape.empty() && shape.back() > 50 &&
+    constexpr int mostScoresAsHeatmap = 50;
+    const bool isLongScores = output && output->isScores() && !shape.empty() && shape.back() > mostScoresAsHeatmap &&
                               content.region.empty() && !content.hasNan;
     const QString usual = isLongScores ? "scores" : BarsView::suits(shape) ? "bars" : "heatmap";
     form_->setCurrentIndex(std::max(0, form_->findData(state_.form.empty() ? usual : toQt(state_.form))));
@@ -172,13 +177,17 @@ void TensorPanel::showForm() {
                                                 .copy();
                     continue;
                 }
-                digests[side].scores = topScores(tensor, position, 10);
+                constexpr std::size_t scoresShown = 10;
+                digests[side].scores = topScores(tensor, position, scoresShown);
                 for (const ChoiceScore& score : digests[side].scores) {
                     const std::string* token = vocabulary ? vocabulary->bytesOf(score.index) : nullptr;
-                    digests[side].names << QString::number(score.index) + (score.index < std::ssize(labels)
-                                                                               ? " " + toQt(labels[score.index])
-                                                                           : token ? " " + toQt(quotedToken(*token))
-                                                                                   : QString());
+                    QString name = QString::number(score.index);
+                    if (score.index < std::ssize(labels)) {
+                        name += " " + toQt(labels[score.index]);
+                    } else if (token) {
+                        name += " " + toQt(quotedToken(*token));
+                    }
+                    digests[side].names << name;
                 }
             }
             return digests;

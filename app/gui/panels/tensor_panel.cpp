@@ -26,7 +26,9 @@ class PlotsView : public QWidget, public View {
 public:
     explicit PlotsView(TensorPanel& panel) : panel_(panel) {}
 
-    Picture picture() override { return pictureFrom(&panel_.plots(), {1100, 380}, panel_.caption(false)); }
+    Picture picture() override {
+        return pictureFrom(&panel_.plots(), {viewPictureWidth, 380}, panel_.caption(/*withAxes=*/false));
+    }
 
 private:
     TensorPanel& panel_;
@@ -227,7 +229,8 @@ void TensorPanel::applyScales(bool withPlots) {
     const bool logErrors = state_.logarithmic && source.metric != ErrorMetric::Mask;
     Spread own = profile_->target;
     // Values that differ only by rounding must not get the two ends of the scale.
-    if (const double least = 1e-2 * own.largest(); own.high - own.low < least) {
+    constexpr double leastSpanShare = 1e-2;
+    if (const double least = leastSpanShare * own.largest(); own.high - own.low < least) {
         own.low -= least;
         own.high += least;
     }
@@ -254,7 +257,7 @@ void TensorPanel::applyScales(bool withPlots) {
 }
 
 void TensorPanel::changeEvent(QEvent* event) {
-    if (event->type() == QEvent::PaletteChange) applyScales(true);
+    if (event->type() == QEvent::PaletteChange) applyScales(/*withPlots=*/true);
     QWidget::changeEvent(event);
 }
 
@@ -272,7 +275,7 @@ void TensorPanel::goTo(const Shape& index, bool closeUp) {
 
 void TensorPanel::goToWorst() {
     if (!profile_ || !view_->content().slice) return;
-    goTo(unravel(profile_->worst, view_->content().slice->source().target.shape()), true);
+    goTo(unravel(profile_->worst, view_->content().slice->source().target.shape()), /*closeUp=*/true);
     forms_->currentWidget()->setFocus();
 }
 
@@ -298,7 +301,7 @@ void TensorPanel::goToTyped() {
     }
     if (!valid)
         return readout_->setText(tr("That is not an index of a tensor of shape %1.").arg(toQt(formatList(shape))));
-    goTo(index, true);
+    goTo(index, /*closeUp=*/true);
     forms_->currentWidget()->setFocus();
 }
 

@@ -63,7 +63,7 @@ private:
     void setSlice(const SliceSpec& spec);
 
     void showSelection();
-    /// What of the state holds for any tensor.
+    /// Returns the part of the state that carries over to any other tensor.
     HeatmapState lastingState() const;
     void resetView();
     /// Works out whatever the state needs that is not there yet, and then shows it.
@@ -88,8 +88,8 @@ private:
     std::optional<HeatmapState> pending_;
     std::shared_ptr<const Profile> profile_;  ///< of the tensor and metric in `state_`, once it is ready
     bool closeUp_ = false;
-    std::optional<bool> wantsClipped_;  ///< none marks them where clipping is the fault
-    std::optional<bool> wantsPlots_;    ///< none shows them where there is room
+    std::optional<bool> wantsClipped_;  ///< if unset, clipped elements are marked where clipping is the fault
+    std::optional<bool> wantsPlots_;    ///< if unset, the plots are shown where there is room
 
     QComboBox* tensor_;
     QComboBox* metric_;

@@ -23,7 +23,7 @@ public:
     void paintAt(QPainter& painter, QSize size);
 
 Q_SIGNALS:
-    /// None goes back to the whole range.
+    /// The user has set the range of the colours. With no range, they go back to the whole.
     void rangeChosen(bool ofErrors, const std::optional<etscope::Range>& range);
     void indexPicked(int axis, qint64 index);
 

@@ -11,7 +11,7 @@ namespace etscope {
 /// Plain text as HTML.
 QString escaped(std::string_view text);
 QString coloured(const QString& html, const QColor& colour);
-/// Following it makes a TextPanel ask for `action`.
+/// Returns a link that makes a TextPanel ask for `action` when it is followed.
 QString link(const QString& action, const QString& html);
 /// A link that selects the row; empty for -1.
 QString rowLink(const OpRows& rows, int row);

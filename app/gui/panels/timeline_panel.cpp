@@ -58,8 +58,10 @@ TimelinePanel::TimelinePanel(Session& session, QWidget* parent)
 Picture TimelinePanel::picture() {
     const Document& document = *session_.document();
     const TimelineData* shown = view_->data();
-    return pictureFrom(view_,
-                       {1100, 170 + 24 * (shown ? static_cast<int>(shown->lanes.size() + shown->memory.size()) : 0)},
+    constexpr int heightWithoutLanes = 170;
+    constexpr int heightPerLane = 24;
+    const int laneCount = shown ? static_cast<int>(shown->lanes.size() + shown->memory.size()) : 0;
+    return pictureFrom(view_, {viewPictureWidth, heightWithoutLanes + heightPerLane * laneCount},
                        {tr("Timeline"),
                         contextLine(session_, shown ? shown->runs : RunIds()) +
                             (document.setup.target.timeUnit ? QString() : tr(" The time unit is assumed.")) +
@@ -131,7 +133,8 @@ void TimelinePanel::showRow() {
         // An output is marked at the op that gives it.
         const OpRef op = session_.row() < 0 ? OpRef() : rows[session_.row()].ops[Target];
         const bool ownSlice = op.inner && !std::isnan(rows.timeOf(Target, op));
-        view_->setSelection(op.exists() ? rows.find(Target, ownSlice ? op : op.call()) : session_.row(), true);
+        view_->setSelection(op.exists() ? rows.find(Target, ownSlice ? op : op.call()) : session_.row(),
+                            /*reveal=*/true);
     };
     const int anchor = aligned_->isChecked() && !all ? session_.row() : -1;
     if (builtFor_ == wanted && anchor < 0) return select();

@@ -43,16 +43,22 @@ int placeOfModule(const TokenChart& chart, std::string_view module) {
     return found == chart.layers.end() ? -1 : static_cast<int>(found - chart.layers.begin());
 }
 
+/// Returns what the chart says where it has no layers to show.
+QString whyNoTokenLayers(const Document& document, const Generation& generation) {
+    if (generation.steps.empty())
+        return QObject::tr(
+            "This view compares a language model's logits with those of another capture, or "
+            "with the bundled ones. It needs the program beside the dump.");
+    if (document.isOutline()) return QObject::tr("The ops have not been examined yet.");
+    if (document.diagnosis.reference)
+        return QObject::tr("To see each layer's error, record both sides with intermediate tensors.");
+    return QObject::tr("To see each layer's error, choose another capture as the reference.");
+}
+
 TokenChart tokenChart(const Document& document, const Generation& generation) {
     const Diagnosis& comparison = document.diagnosis;
     TokenChart chart{.maxKl = comparison.options.tolerance.maxKl};
-    chart.message =
-        generation.steps.empty() ? QObject::tr(
-                                       "This view compares a language model's logits with those of another capture, or "
-                                       "with the bundled ones. It needs the program beside the dump.")
-        : document.isOutline() ? QObject::tr("The ops have not been examined yet.")
-        : comparison.reference ? QObject::tr("To see each layer's error, record both sides with intermediate tensors.")
-                               : QObject::tr("To see each layer's error, choose another capture as the reference.");
+    chart.message = whyNoTokenLayers(document, generation);
     for (const Generation::Step& step : generation.steps) {
         // Steps of different methods, or with different ops logged, need not have the same layers.
         auto next = chart.layers.begin();
@@ -128,9 +134,10 @@ bool TokensPanel::applies(const Document& document) const {
 }
 
 int TokensPanel::claim(const Document& document) const {
+    constexpr int aboveOtherViews = 3;
     // A quantiser's fault is the same in every step, and has a view of its own.
     const std::vector<Suspect>& suspects = document.diagnosis.suspects;
-    return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 0 : 3;
+    return !suspects.empty() && suspects[0].basis == Suspect::Basis::Simulation ? 0 : aboveOtherViews;
 }
 
 void TokensPanel::showDocument() {
@@ -144,6 +151,7 @@ void TokensPanel::showDocument() {
 }
 
 void TokensPanel::showStep() {
+    constexpr std::size_t scoresShown = 10;
     const std::vector<TokenChart::Step>& steps = view_->chart().steps;
     const auto shown = std::ranges::find(steps, int{session_.run()}, &TokenChart::Step::run);
     step_ = shown == steps.end() ? -1 : static_cast<int>(shown - steps.begin());
@@ -158,7 +166,7 @@ void TokensPanel::showStep() {
         digests[side].title = toQt(side == Target ? shown_->target().label : referenceLabel(shown_->diagnosis));
         digests[side].ink = theme().ofSide(side);
         digests[side].atFault = side == sideAtFault(shown_->rows, shown_->answer());
-        digests[side].scores = topScores(logits, chosen->shownAt(), 10);
+        digests[side].scores = topScores(logits, chosen->shownAt(), scoresShown);
         for (const ChoiceScore& score : digests[side].scores)
             digests[side].names << toQt(tokenText(shown_->diagnosis, score.index));
     }
@@ -182,7 +190,10 @@ bool TokensPanel::navigate(int key) {
 
 Picture TokensPanel::picture() {
     const auto paint = [this](QPainter& painter, QSize area) {
-        const int left = step_ < 0 ? area.width() : area.width() - std::min(400, area.width() * 35 / 100);
+        constexpr int widestChoices = 400;
+        constexpr int choicesPercent = 35;
+        const int left =
+            step_ < 0 ? area.width() : area.width() - std::min(widestChoices, area.width() * choicesPercent / 100);
         const int top = 2 * fontMetrics().height() + 8;
         painter.fillRect(QRect({}, area), theme().surface);
         view_->paintAt(painter, {left, area.height()});
@@ -194,7 +205,10 @@ Picture TokensPanel::picture() {
         choices_->paintAt(painter, {area.width() - left, area.height() - top});
         painter.restore();
     };
-    return {{1100, std::clamp(view_->fullHeight() + 120, 480, 1000)},
+    constexpr int heightBesidesChart = 120;
+    constexpr int leastHeight = 480;
+    constexpr int mostHeight = 1000;
+    return {{viewPictureWidth, std::clamp(view_->fullHeight() + heightBesidesChart, leastHeight, mostHeight)},
             paint,
             {tr("Tokens"), toQt(sidesSentence(*session_.document())) + " " + headline_->text(),
              verdictLine(*session_.document())}};

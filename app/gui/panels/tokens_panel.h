@@ -36,7 +36,7 @@ private:
     TokenView* view_;
     QLabel* title_;
     DigestView* choices_;
-    DocumentHandle shown_;  ///< that the generation points into
+    DocumentHandle shown_;  ///< the document that the generation points into
     std::shared_ptr<const Generation> generation_;
     int step_ = -1;
 };

@@ -33,10 +33,10 @@ public:
     Kept keptFor(const Path& capture) const;
     /// The place of the entry that is that side of what is open, or -1.
     int placeOf(Side side) const;
-    /// Takes these in place of the others, once the next comparison has opened. With none, the list stays.
+    /// Replaces the list with these captures once the next comparison has opened. With none, the list stays.
     void replaceOnOpening(std::optional<std::vector<ListedCapture>> captures) { next_ = std::move(captures); }
     void add(const CaptureRequest& request);
-    /// The two that are open stay.
+    /// Takes an entry off the list, unless it is one of the two that are open.
     void remove(int place);
     /// With two captures, their results are worked out only while a view wants them.
     void setWanted(bool wanted);
@@ -59,7 +59,7 @@ private:
     QList<Entry> entries_;
     std::optional<std::vector<ListedCapture>> next_;
     std::map<QString, Kept> kept_;  ///< by whole path
-    Setup basis_;                   ///< that the results were worked out for
+    Setup basis_;                   ///< the setup that the results were worked out for
     bool isWanted_ = false;
     Job job_;
 };

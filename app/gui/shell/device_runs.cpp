@@ -17,7 +17,7 @@
 namespace etscope {
 namespace {
 
-/// "qemu-max", then "qemu-max-2", and so on. That is also what the capture is called in the window.
+/// Gives the request a new folder: "qemu-max", then "qemu-max-2", and so on. The window calls the capture that too.
 RunRequest inNewFolder(RunRequest request, const QString& prefix = {}) {
     const QString name = prefix + toQt(request.device).replace(QRegularExpression("[^A-Za-z0-9.]+"), "-");
     const Path home = request.folder;

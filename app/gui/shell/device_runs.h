@@ -26,7 +26,7 @@ Q_SIGNALS:
     void finished(const etscope::Setup& setup, const QString& news);
 
 private:
-    /// What is open, on the device that ran it.
+    /// Returns a request to run what is open, on the device that ran it.
     RunRequest suggestion() const;
     /// The last request, if what is open came of it; else the user's answer to the dialog.
     std::optional<RunRequest> lastOrAsked(const QString& title, const QString& verb);

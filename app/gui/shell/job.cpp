@@ -10,7 +10,7 @@ namespace {
 int jobsRunning = 0;
 QList<std::pair<QPointer<QObject>, std::function<void()>>> sequels;
 
-/// Later, since the end of one job often starts the next.
+/// Runs what waits for all jobs to end. It does so later, since the end of one job often starts the next.
 void runSequelSoon() {
     if (sequels.isEmpty()) return;
     QMetaObject::invokeMethod(

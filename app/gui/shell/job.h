@@ -35,7 +35,7 @@ public:
         launch({std::move(compute), reads});
     }
     void cancel();
-    /// Null unless it is running.
+    /// Returns the progress of the work that is running, or null if none is.
     const Progress* progress() const { return current_.get(); }
 
     /// Calls `then` once no job is running, unless `context` is gone by then.

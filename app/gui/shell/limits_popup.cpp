@@ -10,7 +10,7 @@
 namespace etscope {
 namespace {
 
-/// The field for the work counts multiply-adds in these.
+/// The field for the work counts multiply-adds in billions.
 constexpr double workUnit = 1e9;
 
 }  // namespace

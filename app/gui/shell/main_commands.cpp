@@ -103,7 +103,8 @@ void MainWindow::unmarkSuspect() {
 void MainWindow::markSuspect() {
     const DocumentHandle document = session_.document();
     const OpRow* row = session_.row() < 0 ? nullptr : &document->rows[session_.row()];
-    if (!row || !row->ops[row->side()].exists()) return statusBar()->showMessage(tr("Select an op first"), 5000);
+    if (!row || !row->ops[row->side()].exists())
+        return statusBar()->showMessage(tr("Select an op first"), briefMessageMilliseconds);
     QInputDialog dialog(this);
     dialog.setWindowTitle(tr("Mark %1 as the suspect").arg(toQt(row->label())));
     dialog.setOption(QInputDialog::UsePlainTextEditForTextInput);
@@ -118,7 +119,7 @@ void MainWindow::markSuspect() {
 void MainWindow::askForRule() {
     const DocumentHandle document = session_.document();
     if (session_.row() < 0 || !document->rows[session_.row()].ops[Target].exists())
-        return statusBar()->showMessage(tr("Select an op of the target first"), 5000);
+        return statusBar()->showMessage(tr("Select an op of the target first"), briefMessageMilliseconds);
     RuleDialog dialog(*document, document->rows[session_.row()], this);
     if (dialog.exec() != QDialog::Accepted) return;
     // The names in the rule are those that this comparison goes by from now on.
@@ -127,7 +128,7 @@ void MainWindow::askForRule() {
     if (setup.model.empty()) setup.model = dialog.rule().model;
     if (setup.device.empty()) setup.device = dialog.rule().device;
     session_.change(setup);
-    statusBar()->showMessage(tr("Added the rule to %1").arg(pathText(setup.rules)), 15000);
+    statusBar()->showMessage(tr("Added the rule to %1").arg(pathText(setup.rules)), longMessageMilliseconds);
 }
 
 bool MainWindow::eventFilter(QObject* watched, QEvent* event) {

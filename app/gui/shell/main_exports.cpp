@@ -19,7 +19,7 @@ namespace etscope {
 
 void MainWindow::buildExportMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&Export"));
-    const auto said = [this](const QString& text) { statusBar()->showMessage(text, 5000); };
+    const auto said = [this](const QString& text) { statusBar()->showMessage(text, briefMessageMilliseconds); };
     pictureAction_ = addCommand(menu, tr("&Picture…"), Qt::CTRL | Qt::Key_E, [this] {
         ExportDialog dialog(*workbench_, workbench_->focused().name, this);
         connect(&dialog, &ExportDialog::saving, this, [this](const Writing& write, const QString& path) {

@@ -20,10 +20,15 @@
 
 namespace etscope {
 
+QAction* MainWindow::addWindowCommand(QMenu* menu, const QString& text, const QKeySequence& key,
+                                      const std::function<void()>& run) {
+    return menu->addAction(text, key, this, run);
+}
+
 QAction* MainWindow::addCommand(QMenu* menu, const QString& text, const QKeySequence& key,
-                                const std::function<void()>& run, bool needsDocument) {
-    QAction* action = menu->addAction(text, key, this, run);
-    if (needsDocument) documentActions_ << action;
+                                const std::function<void()>& run) {
+    QAction* action = addWindowCommand(menu, text, key, run);
+    documentActions_ << action;
     return action;
 }
 
@@ -48,13 +53,11 @@ void MainWindow::buildCompareMenu() {
     addCommand(compare, tr("&Swap the sides"), Qt::Key_X, [this] { session_.swapSides(); });
     addCommand(compare, tr("&Limits…"), {}, [this] { setup_->showLimits(); });
     compare->addSeparator();
-    QAction* add = addCommand(
-        compare, tr("Add a &capture to the list…"), {}, [this] { addCaptures({askForCapture(tr("Add a capture"))}); },
-        false);
-    acrossAction_ = addCommand(
-        compare, tr("&Ops across all captures"), Qt::CTRL | Qt::Key_L, [this] { togglePage(across_); }, false);
-    historyAction_ = addCommand(
-        compare, tr("&History"), Qt::CTRL | Qt::Key_H, [this] { togglePage(history_); }, false);
+    QAction* add = addWindowCommand(compare, tr("Add a &capture to the list…"), {},
+                                    [this] { addCaptures({askForCapture(tr("Add a capture"))}); });
+    acrossAction_ = addWindowCommand(compare, tr("&Ops across all captures"), Qt::CTRL | Qt::Key_L,
+                                     [this] { togglePage(across_); });
+    historyAction_ = addWindowCommand(compare, tr("&History"), Qt::CTRL | Qt::Key_H, [this] { togglePage(history_); });
     for (QAction* page : {acrossAction_, historyAction_}) page->setCheckable(true);
     side_->addCommand(add, tr("Add…"));
     side_->addCommand(acrossAction_, tr("Ops across all"));
@@ -71,8 +74,8 @@ void MainWindow::buildCompareMenu() {
     addCommand(compare, tr("Mar&k the selected op as the suspect…"), Qt::Key_K, [this] { markSuspect(); });
     addCommand(compare, tr("&Add a rule for the selected op…"), {}, [this] { askForRule(); });
     // The rules may have changed since, so the matrix is run again.
-    backToMatrix_ = addCommand(
-        compare, tr("Back to the matri&x"), Qt::CTRL | Qt::Key_M, [this] { matrix_->reload(); }, false);
+    backToMatrix_ =
+        addWindowCommand(compare, tr("Back to the matri&x"), Qt::CTRL | Qt::Key_M, [this] { matrix_->reload(); });
     backToMatrix_->setVisible(false);
     backToMatrix_->setIconText(tr("Matrix"));
     QToolButton* back = buttonFor(backToMatrix_);
@@ -83,28 +86,21 @@ void MainWindow::buildCompareMenu() {
 
 void MainWindow::buildHelpMenu() {
     QMenu* help = menuBar()->addMenu(tr("&Help"));
-    addCommand(
-        help, tr("&Manual"), Qt::Key_F1, [this] { (new ManualDialog(this))->show(); }, false);
-    addCommand(
-        help, tr("&Keys"), Qt::Key_Question, [this] { (new KeysDialog(this))->show(); }, false);
-    addCommand(
-        help, tr("&About"), {},
-        [this] {
-            QMessageBox::about(this, "etscope",
-                               tr("etscope %1\nAn inspector for ExecuTorch captures.\n\nFree software under the GNU "
-                                  "GPL, version 3 or later, with no warranty.")
-                                   .arg(ETSCOPE_VERSION));
-        },
-        false);
+    addWindowCommand(help, tr("&Manual"), Qt::Key_F1, [this] { (new ManualDialog(this))->show(); });
+    addWindowCommand(help, tr("&Keys"), Qt::Key_Question, [this] { (new KeysDialog(this))->show(); });
+    addWindowCommand(help, tr("&About"), {}, [this] {
+        QMessageBox::about(this, "etscope",
+                           tr("etscope %1\nAn inspector for ExecuTorch captures.\n\nFree software under the GNU "
+                              "GPL, version 3 or later, with no warranty.")
+                               .arg(ETSCOPE_VERSION));
+    });
 }
 
 void MainWindow::buildFileMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&File"));
-    addCommand(
-        menu, tr("&Open…"), QKeySequence::Open,
-        [this] { openPaths({askForCapture(tr("Open a capture, a program, a workspace or a matrix"))}); }, false);
-    addCommand(
-        menu, tr("&Compare two captures…"), Qt::CTRL | Qt::SHIFT | Qt::Key_O, [this] { openTwo(); }, false);
+    addWindowCommand(menu, tr("&Open…"), QKeySequence::Open,
+                     [this] { openPaths({askForCapture(tr("Open a capture, a program, a workspace or a matrix"))}); });
+    addWindowCommand(menu, tr("&Compare two captures…"), Qt::CTRL | Qt::SHIFT | Qt::Key_O, [this] { openTwo(); });
 
     QMenu* recent = menu->addMenu(tr("&Recent"));
     connect(recent, &QMenu::aboutToShow, this, [this, recent] {
@@ -112,12 +108,11 @@ void MainWindow::buildFileMenu() {
         for (const QStringList& paths : WelcomePage::recent())
             recent->addAction(literally(WelcomePage::titleOf(paths)), this, [this, paths] { openPaths(paths); });
     });
-    addCommand(
-        menu, tr("Open the sa&mple"), {}, [this] { openPaths(WelcomePage::sample()); }, false)
-        ->setEnabled(!WelcomePage::sample().isEmpty());
+    addWindowCommand(menu, tr("Open the sa&mple"), {}, [this] {
+        openPaths(WelcomePage::sample());
+    })->setEnabled(!WelcomePage::sample().isEmpty());
     menu->addSeparator();
-    addCommand(
-        menu, tr("Locate the &ExecuTorch checkout…"), {}, [this] { askForCheckout(); }, false);
+    addWindowCommand(menu, tr("Locate the &ExecuTorch checkout…"), {}, [this] { askForCheckout(); });
     reload_ = addCommand(menu, tr("Re&load"), Qt::Key_F5, [this] { reloadPage(); });
     QAction* watch = menu->addAction(tr("Reload &when the files change"));
     watch->setCheckable(true);
@@ -126,12 +121,11 @@ void MainWindow::buildFileMenu() {
     session_.setReloading(false);
     watch->setChecked(remembers_ && QSettings().value("watch", true).toBool());
     menu->addSeparator();
-    addCommand(menu, tr("&Save the workspace"), QKeySequence::Save, [this] { saveWorkspaceFile(false); });
+    addCommand(menu, tr("&Save the workspace"), QKeySequence::Save, [this] { saveWorkspaceFile(/*ask=*/false); });
     addCommand(menu, tr("Save the workspace &as…"), Qt::CTRL | Qt::SHIFT | Qt::Key_S,
-               [this] { saveWorkspaceFile(true); });
+               [this] { saveWorkspaceFile(/*ask=*/true); });
     menu->addSeparator();
-    addCommand(
-        menu, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); }, false);
+    addWindowCommand(menu, tr("&Quit"), Qt::CTRL | Qt::Key_Q, [this] { close(); });
 }
 
 void MainWindow::buildRunMenu() {
@@ -142,9 +136,9 @@ void MainWindow::buildRunMenu() {
 
 void MainWindow::buildGoMenu() {
     QMenu* menu = menuBar()->addMenu(tr("&Go"));
-    addCommand(
-        menu, tr("A &command, op or capture…"), {}, [this] { showPalette(); }, false)
-        ->setShortcuts({Qt::CTRL | Qt::Key_P, Qt::CTRL | Qt::SHIFT | Qt::Key_P, Qt::CTRL | Qt::Key_K});
+    addWindowCommand(menu, tr("A &command, op or capture…"), {}, [this] {
+        showPalette();
+    })->setShortcuts({Qt::CTRL | Qt::Key_P, Qt::CTRL | Qt::SHIFT | Qt::Key_P, Qt::CTRL | Qt::Key_K});
     trail_ = new Trail(*workbench_, this);
     for (const auto& [action, arrow] : {std::pair(trail_->back(), "←"), std::pair(trail_->forward(), "→")}) {
         menu->addAction(action);

@@ -102,7 +102,8 @@ void MainWindow::openSide(Side side, const QString& path) {
     Setup setup = session_.setup();
     setup.options = {setup.options.tolerance};
     if (side == Reference) setup.kind = Comparison::Kind::Captures;
-    (side == Reference ? setup.reference.emplace() : setup.target) = CaptureRequest{pathOf(path)};
+    CaptureRequest& request = side == Reference ? setup.reference.emplace() : setup.target;
+    request = CaptureRequest{pathOf(path)};
     compareWith(setup);
 }
 
@@ -146,7 +147,7 @@ void MainWindow::saveWorkspaceFile(bool ask) {
         workbench_->panel<NotesPanel>().document()->setModified(false);
         concluded_ = false;
         if (remembers_) WelcomePage::remember({name});
-        statusBar()->showMessage(tr("Saved %1").arg(name), 5000);
+        statusBar()->showMessage(tr("Saved %1").arg(name), briefMessageMilliseconds);
     } catch (const Error& error) {
         showProblem(error.what());
     }
@@ -172,7 +173,7 @@ bool MainWindow::mayDropNotes() {
     const auto answer =
         QMessageBox::question(this, "etscope", tr("Your notes and marks are not saved. Save the workspace?"),
                               QMessageBox::Save | QMessageBox::Discard | QMessageBox::Cancel);
-    if (answer == QMessageBox::Save) saveWorkspaceFile(false);
+    if (answer == QMessageBox::Save) saveWorkspaceFile(/*ask=*/false);
     return answer == QMessageBox::Discard || !unsaved();
 }
 

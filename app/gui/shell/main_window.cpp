@@ -20,6 +20,7 @@
 namespace etscope {
 namespace {
 
+constexpr const char* geometrySetting = "window/geometry";
 constexpr const char* columnsSetting = "window/columns";
 
 QList<int> widthsOf(const QVariant& stored) {
@@ -31,15 +32,19 @@ QList<int> widthsOf(const QVariant& stored) {
 }  // namespace
 
 MainWindow::MainWindow(bool remembers) : remembers_(remembers), runs_(std::make_unique<DeviceRuns>(session_, this)) {
+    constexpr QSize usualSize(1440, 900);
+    constexpr QSize roomForFrame(16, 48);
     setWindowTitle("etscope");
     setAcceptDrops(true);
-    resize(remembers ? QSize(1440, 900).boundedTo(screen()->availableSize() - QSize(16, 48)) : QSize(1440, 900));
+    resize(remembers ? usualSize.boundedTo(screen()->availableSize() - roomForFrame) : usualSize);
     buildPages();
     buildStatusBar();
     buildMenus();
-    if (remembers_) session_.setCheckout(pathOf(QSettings().value(checkoutSetting).toString()));
-    if (remembers_) restoreGeometry(QSettings().value("window/geometry").toByteArray());
-    if (remembers_) workbench_->setColumnWidths(widthsOf(QSettings().value(columnsSetting)));
+    if (remembers_) {
+        session_.setCheckout(pathOf(QSettings().value(checkoutSetting).toString()));
+        restoreGeometry(QSettings().value(geometrySetting).toByteArray());
+        workbench_->setColumnWidths(widthsOf(QSettings().value(columnsSetting)));
+    }
     connect(&session_, &Session::documentChanged, this, &MainWindow::showDocument);
     connect(&session_, &Session::failed, this, &MainWindow::showProblem);
 
@@ -77,7 +82,9 @@ void MainWindow::buildStatusBar() {
         history_->job().cancel();
         captures_.job().cancel();
     });
-    poll_.setInterval(120);  // work that is done by the first tick shows no bar
+    // Work that is done by the first tick shows no bar.
+    constexpr int tickMilliseconds = 120;
+    poll_.setInterval(tickMilliseconds);
     connect(&poll_, &QTimer::timeout, this, &MainWindow::showProgress);
     for (const Job* job : jobs())
         connect(job, &Job::runningChanged, this, [this](bool running) {
@@ -93,13 +100,16 @@ std::vector<const Job*> MainWindow::jobs() const {
 
 void MainWindow::showProgress() {
     const Progress* running = nullptr;
-    for (const Job* job : jobs()) running = running ? running : job->progress();
+    for (const Job* job : jobs()) {
+        if (!running) running = job->progress();
+    }
     for (QWidget* widget : std::initializer_list<QWidget*>{stage_, progress_, cancel_})
         widget->setVisible(running != nullptr);
     if (!running) return poll_.stop();
     stage_->setText(running->label());
-    progress_->setRange(0, running->fraction() < 0 ? 0 : 1000);
-    progress_->setValue(qRound(1000 * running->fraction()));
+    constexpr int stepsOfBar = 1000;
+    progress_->setRange(0, running->fraction() < 0 ? 0 : stepsOfBar);
+    progress_->setValue(qRound(stepsOfBar * running->fraction()));
 }
 
 void MainWindow::showDocument(bool fresh) {
@@ -118,7 +128,8 @@ void MainWindow::showDocument(bool fresh) {
     }
     WelcomePage::remember(std::exchange(opening_, {}));
     workbench_->front().widget->setFocus();
-    if (!hasNews) statusBar()->showMessage(tr("Ctrl+P finds any command, and ? lists the keys"), 8000);
+    constexpr int hintMilliseconds = 8000;
+    if (!hasNews) statusBar()->showMessage(tr("Ctrl+P finds any command, and ? lists the keys"), hintMilliseconds);
 }
 
 void MainWindow::showProblem(const QString& message) {
@@ -149,7 +160,7 @@ void MainWindow::writeInBackground(const std::function<void(Progress&)>& write, 
             write(progress);
             return true;
         },
-        [this, success](bool) { statusBar()->showMessage(success, 15000); });
+        [this, success](bool) { statusBar()->showMessage(success, longMessageMilliseconds); });
 }
 
 void MainWindow::setDark(bool dark) {
@@ -165,7 +176,7 @@ void MainWindow::closeEvent(QCloseEvent* event) {
     if (!mayDropNotes()) return event->ignore();
     if (remembers_) {
         QSettings settings;
-        settings.setValue("window/geometry", saveGeometry());
+        settings.setValue(geometrySetting, saveGeometry());
         const QList<int> widths = workbench_->columnWidths();
         settings.setValue(columnsSetting, QVariantList(widths.begin(), widths.end()));
     }

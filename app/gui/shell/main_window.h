@@ -17,6 +17,10 @@ namespace etscope {
 constexpr const char* checkoutSetting = "artifacts/checkout";
 constexpr const char* darkSetting = "dark";
 
+// How long a message stays in the status bar.
+constexpr int briefMessageMilliseconds = 5000;
+constexpr int longMessageMilliseconds = 15000;
+
 class AcrossTable;
 class Banner;
 class DeviceRuns;
@@ -44,7 +48,7 @@ public:
     HistoryPage& historyPage() const { return *history_; }
     CaptureList& captures() { return captures_; }
 
-    /// One capture; a reference, a target and any others; a workspace, a matrix file, a history, or artifacts.
+    /// Opens one capture; a reference, a target and any others; a workspace, a matrix file, a history, or artifacts.
     void openPaths(const QStringList& paths);
     /// Returns false if the user would rather keep unsaved notes.
     bool open(const Workspace& workspace, const std::optional<OpAddress>& op = {});
@@ -113,7 +117,7 @@ private:
     void markSuspect();
     void unmarkSuspect();
     void showContextMenu(const char* name, QPoint place);
-    /// For the selected op. `clicked` names the view that shows it already.
+    /// Adds the commands for the selected op. `clicked` names the view that shows it already.
     void addOpCommands(QMenu& menu, std::string_view clicked);
     void showPalette();
 
@@ -125,8 +129,11 @@ private:
     void buildViewMenu();
     void buildGoMenu();
     void buildHelpMenu();
-    QAction* addCommand(QMenu* menu, const QString& text, const QKeySequence& key, const std::function<void()>& run,
-                        bool needsDocument = true);
+    /// Adds a command that is enabled only on the page of the comparison.
+    QAction* addCommand(QMenu* menu, const QString& text, const QKeySequence& key, const std::function<void()>& run);
+    /// Adds a command that needs nothing to be open.
+    QAction* addWindowCommand(QMenu* menu, const QString& text, const QKeySequence& key,
+                              const std::function<void()>& run);
 
     // In main_exports.cpp.
     void buildExportMenu();
@@ -139,7 +146,7 @@ private:
     bool startsAfresh_ = false;      ///< what is being opened brings notes and marks of its own
     std::optional<bool> wantsSide_;  ///< none leaves the list of captures to the width of the window
     QString problemText_;
-    bool concluded_ = false;  ///< since the workspace was opened or saved
+    bool concluded_ = false;  ///< the conclusion has changed since the workspace was opened or saved
     Job writing_{Job::Order::InTurn};
     std::unique_ptr<DeviceRuns> runs_;
     bool hasNews_ = false;  ///< the status bar tells of what is being opened
@@ -172,8 +179,8 @@ private:
     QAction* reportAction_ = nullptr;
     QAction* dark_ = nullptr;
     QTimer poll_;
-    QList<QAction*> documentActions_;  ///< for the page of the comparison
-    QList<QAction*> jobActions_;       ///< which lead back to that page
+    QList<QAction*> documentActions_;  ///< the commands for the page of the comparison
+    QList<QAction*> jobActions_;       ///< the commands that show a job, from any page
 };
 
 }  // namespace etscope

@@ -1,7 +1,8 @@
 #include "app/gui/shell/session.h"
-#include "core/base/archive.h"
 
 #include <QFileInfo>
+
+#include "core/base/archive.h"
 
 namespace etscope {
 
@@ -23,8 +24,9 @@ Session::Session(QObject* parent) : QObject(parent) {
     });
     connect(&selecting_, &Job::failed, this, &Session::dropSelection);
     // A runner writes its files one after another, so a reload waits until they have been still for a moment.
+    constexpr int stillMilliseconds = 600;
     settle_.setSingleShot(true);
-    settle_.setInterval(600);
+    settle_.setInterval(stillMilliseconds);
     connect(&watcher_, &QFileSystemWatcher::fileChanged, &settle_, qOverload<>(&QTimer::start));
     connect(&watcher_, &QFileSystemWatcher::fileChanged, this, &Session::reportCutFile);
     connect(&watcher_, &QFileSystemWatcher::directoryChanged, this, [this] {
@@ -45,11 +47,11 @@ std::string Session::selectedKey() const {
 }
 
 void Session::open(const Setup& setup, const Destination& destination) {
-    load(setup, nullptr, true, destination);
+    load(setup, nullptr, /*fresh=*/true, destination);
 }
 
 void Session::change(const Setup& setup) {
-    load(setup, document_, false, {selectedKey(), std::nullopt, run_});
+    load(setup, document_, /*fresh=*/false, {selectedKey(), std::nullopt, run_});
 }
 
 void Session::conclude(Conclusion conclusion) {
@@ -64,7 +66,7 @@ void Session::setLabels(const Path& file) {
 void Session::adopt(DocumentHandle document, const Destination& destination) {
     setup_ = document->setup;
     document_ = std::move(document);
-    arrive(true, destination);
+    arrive(/*fresh=*/true, destination);
 }
 
 bool Session::arrive(bool fresh, const Destination& destination) {
@@ -82,7 +84,7 @@ bool Session::arrive(bool fresh, const Destination& destination) {
 }
 
 void Session::reload() {
-    if (document_) load(setup_, nullptr, false, {selectedKey(), std::nullopt, run_});
+    if (document_) load(setup_, nullptr, /*fresh=*/false, {selectedKey(), std::nullopt, run_});
 }
 
 void Session::swapSides() {
@@ -98,7 +100,7 @@ void Session::swapSides() {
     const SpillVector<RunPair>& pairs = document_->diagnosis.runs;
     if (const auto shown = std::ranges::find(pairs, run_, &RunPair::target); shown != pairs.end())
         same.run = shown->reference;
-    load(swapped, document_, false, same);
+    load(swapped, document_, /*fresh=*/false, same);
 }
 
 void Session::setMatch(ManualMatch match) {
@@ -112,7 +114,7 @@ void Session::setMatch(ManualMatch match) {
                (old.reference == match.reference || (old.matched && match.matched));
     });
     changed.options.manualMatches.push_back(match);
-    load(changed, document_, false, {"", OpAddress{match.method, match.target}, run_});
+    load(changed, document_, /*fresh=*/false, {"", OpAddress{match.method, match.target}, run_});
 }
 
 void Session::cancel() {

@@ -26,7 +26,7 @@ public:
 
     /// Reads the files afresh. If that fails, what was open stays open.
     void open(const Setup& setup, const Destination& destination = {});
-    /// The same for a change of options or sides: it keeps the selection, and the captures that are loaded.
+    /// Applies a change of options or sides. It keeps the selection, and the captures that are loaded.
     void change(const Setup& setup);
     /// Shows a document that is loaded already.
     void adopt(DocumentHandle document, const Destination& destination = {});
@@ -34,7 +34,7 @@ public:
     void swapSides();
     void setMatch(ManualMatch match);
     void cancel();
-    /// The run stays as it is, unless another is given or the row's op did not run in it.
+    /// Selects a row. The run stays as it is, unless another is given or the row's op did not run in it.
     void select(int row, RunId run = {});
     /// Shows the selection in that run of the target.
     void chooseRun(RunId run);
@@ -96,7 +96,7 @@ private:
     DocumentHandle document_;
     int row_ = -1;
     RunId run_;
-    std::map<int, RunId> runOfMethod_;   ///< the last that was shown of each
+    std::map<int, RunId> runOfMethod_;   ///< the run that was last shown of each method
     std::pair<int, RunId> outlineStop_;  ///< the row and the run that the last outline opened on
     std::optional<Setup> refused_;
     SelectionHandle selection_;

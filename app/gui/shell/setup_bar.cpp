@@ -67,7 +67,8 @@ void SetupBar::fillMenus() {
     auto* group = new QActionGroup(this);
     const std::array titles = {QString(), tr("&Bundled outputs"), tr("Re&play")};
     for (const SetupKind kind : {SetupKind::Captures, SetupKind::Bundled, SetupKind::Replay}) {
-        QAction* action = kinds_[static_cast<int>(kind)] = group->addAction(titles[static_cast<int>(kind)]);
+        QAction* action = group->addAction(titles[static_cast<int>(kind)]);
+        kinds_[static_cast<int>(kind)] = action;
         action->setCheckable(true);
         connect(action, &QAction::triggered, this, [this, kind] {
             Setup setup = session_.setup();

@@ -16,7 +16,7 @@ class SideList : public QWidget {
 public:
     explicit SideList(CaptureList& captures);
 
-    /// Puts a button for it under the list.
+    /// Puts a button for the action under the list.
     void addCommand(QAction* action, const QString& text);
 
 Q_SIGNALS:

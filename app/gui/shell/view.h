@@ -23,15 +23,16 @@ public:
     virtual int claim(const Document& /*document*/) const { return 0; }
     /// Whether a report has its picture unasked.
     virtual bool belongsInReport(const Document& /*document*/) const { return false; }
-    /// As it is now, with a caption, at a size that suits a bug report. With no `paintView`, the widget is drawn.
+    /// Returns the view as it is now, with a caption, at a size that suits a bug report. If the picture has no
+    /// `paintView`, the widget is drawn instead.
     virtual Picture picture() { return {}; }
 
     virtual void save(Viewpoint& /*viewpoint*/) const {}
-    /// For the document that is shown next.
+    /// Takes the viewpoint from which to show the next document.
     virtual void restore(const Viewpoint& /*viewpoint*/) {}
     /// Says whether its tab is in front or its picture is wanted, so that costly work can wait for that.
     virtual void setWatched(bool /*watched*/) {}
-    /// W, A, S, D and F. Returns whether it has a use for them.
+    /// Takes one of the keys W, A, S, D and F. Returns whether the view has a use for them.
     virtual bool navigate(int /*key*/) { return false; }
     /// Adds the commands for what is at that point of the screen, where a right click has selected it already.
     virtual void fillMenu(QMenu& /*menu*/, QPoint /*place*/) {}
@@ -70,6 +71,9 @@ struct ViewEntry {
 
 std::span<const ViewEntry> viewTable();
 
+/// The width of most views' pictures, unless a size is asked for.
+constexpr int viewPictureWidth = 1100;
+
 /// The picture of anything that has paintAt().
 template <typename Drawn>
 Picture pictureFrom(Drawn* figure, QSize size, QStringList caption) {
@@ -78,7 +82,7 @@ Picture pictureFrom(Drawn* figure, QSize size, QStringList caption) {
 
 /// For captions: "#4 convolution (block1, models.py:18)", or nothing if no op is selected.
 QString opLine(const Session& session);
-/// The two sides, and the selected op.
+/// For captions: names the two sides, and the selected op.
 QString contextLine(const Session& session, RunIds runs = {});
 /// The banner's word and sentence.
 QString verdictLine(const Document& document);

@@ -68,7 +68,8 @@ Workbench::Workbench(Session& shared, QWidget* parent)
 void Workbench::add(const ViewEntry& entry) {
     static View defaults;
     Panel panel{entry, entry.make(*this)};
-    panel.view = dynamic_cast<View*>(panel.widget) ? dynamic_cast<View*>(panel.widget) : &defaults;
+    panel.view = dynamic_cast<View*>(panel.widget);
+    if (!panel.view) panel.view = &defaults;
     connect(panel.widget, &QWidget::windowTitleChanged, this, &Workbench::arrange);
     panels_ << panel;
 }
@@ -79,7 +80,8 @@ PanelGroup* Workbench::addGroup(QSplitter* splitter, const QString& name) {
     connect(group, &QTabWidget::currentChanged, this, &Workbench::arrange);
     connect(group, &PanelGroup::enlargeClicked, this,
             [this, group] { enlarge(isEnlarged() ? "" : frontOf(group)->name); });
-    connect(group, &PanelGroup::floatClicked, this, [this, group] { setFloating(frontOf(group)->name, true); });
+    connect(group, &PanelGroup::floatClicked, this,
+            [this, group] { setFloating(frontOf(group)->name, /*floats=*/true); });
     // Qt would give the keyboard to the page's first field, which then takes the keys that were meant for the view.
     connect(
         group, &QTabWidget::tabBarClicked, this,

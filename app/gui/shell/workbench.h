@@ -42,7 +42,7 @@ public:
     const Panel& focused() const;
     /// The view at the top of the job that is shown.
     const Panel& front() const;
-    /// The views of that job that are in sight, from the top.
+    /// The views that are in sight in the job that is shown, from the top.
     std::vector<std::string_view> inSight() const;
     /// Passes W, A, S, D or F to the view under the pointer, or else the one with the keyboard, or else the top one.
     void navigate(int key);
@@ -50,11 +50,11 @@ public:
     JobTab job() const;
     /// Does nothing if the job has nothing to show.
     void showJob(JobTab job);
-    /// The job, and in it the views, that show the answer best.
+    /// Brings forward the job, and in it the views, that show the answer best.
     void showAnswer();
     /// Brings a panel into view, with its job.
     void bringForward(std::string_view name);
-    /// The same, and gives it the keyboard.
+    /// Brings a panel into view, with its job, and gives it the keyboard.
     void reveal(std::string_view name);
     /// Puts a control at the end of the row of jobs.
     void addToJobRow(QWidget* widget, int stretch = 0);
@@ -74,7 +74,7 @@ public:
     Viewpoint viewpoint() const;
     Workspace workspace() const;
     void open(const Workspace& workspace, const std::optional<OpAddress>& op = {});
-    /// The same, but the notes, the labels and the pictures stay as they are.
+    /// Opens another workspace, but keeps the notes, the labels and the pictures as they are.
     void switchTo(const Workspace& other, const std::optional<OpAddress>& op);
     /// Shows a document that is loaded already.
     void adopt(const DocumentHandle& document, const Viewpoint& viewpoint);
@@ -93,7 +93,7 @@ private:
     PanelGroup* addGroup(QSplitter* splitter, const QString& name);
     PanelGroup* groupOf(const Panel& panel) const;
     PanelGroup* groupAt(JobTab job, ViewEntry::Place place) const;
-    /// Null for a group that shows nothing.
+    /// Returns the panel in front of a group; null if the group shows nothing.
     const Panel* frontOf(const PanelGroup* group) const;
     const Panel* holderOf(const QWidget* widget) const;
     bool applies(const Panel& panel) const;
@@ -119,11 +119,11 @@ private:
     bool isLow_ = false;     ///< a job's views are then tabs of its lower group
     bool isArranging_ = false;
     QList<int> widths_;
-    std::map<const QWidget*, QList<int>> heights_;  ///< that the user gave a job, by the view at its top
+    std::map<const QWidget*, QList<int>> heights_;  ///< as the user split each job, by the view at its top
     std::optional<Workspace> pending_;
-    bool isSwitching_ = false;  ///< of that workspace, only the marked op counts
+    bool isSwitching_ = false;  ///< of the pending workspace, only the marked op counts
     std::string wantedFront_;
-    const Panel* outlineFront_ = nullptr;  ///< the one that an outline opened on
+    const Panel* outlineFront_ = nullptr;  ///< the panel that an outline opened on
 };
 
 }  // namespace etscope

@@ -79,11 +79,17 @@ void Workbench::arrange() {
 }
 
 void Workbench::fitColumns() {
+    constexpr int leftPercent = 25;
+    constexpr int narrowestLeft = 300;
+    constexpr int widestLeft = 460;
+    constexpr int rightPercent = 20;
+    constexpr int narrowestRight = 264;
+    constexpr int widestRight = 380;
     if (isEnlarged()) return;
     const int room = width();
     const bool hasOwn = !widths_.isEmpty() && !isNarrow_;
-    const int left = hasOwn ? widths_[0] : std::clamp(room * 25 / 100, 300, 460);
-    const int right = hasOwn ? widths_[1] : std::clamp(room * 20 / 100, 264, 380);
+    const int left = hasOwn ? widths_[0] : std::clamp(room * leftPercent / 100, narrowestLeft, widestLeft);
+    const int right = hasOwn ? widths_[1] : std::clamp(room * rightPercent / 100, narrowestRight, widestRight);
     const auto shown = [](const QWidget* column, int wanted) { return column->isHidden() ? 0 : wanted; };
     columns_->setSizes({left, room - shown(left_, left) - shown(right_, right), right});
 }
@@ -125,7 +131,7 @@ void Workbench::setFloating(std::string_view name, bool floats) {
         frame->deleteLater();
         return;
     }
-    panel.frame = new FloatingFrame(this, [this, own = panel.name] { setFloating(own, false); });
+    panel.frame = new FloatingFrame(this, [this, own = panel.name] { setFloating(own, /*floats=*/false); });
     panel.frame->setWindowTitle(tr(panel.title));
     panel.frame->resize(panel.widget->size().expandedTo(leastSize));
     makeColumn(panel.frame)->addWidget(panel.widget);
@@ -143,7 +149,7 @@ void Workbench::setColumnWidths(const QList<int>& widths) {
 
 void Workbench::resetLayout() {
     const JobTab shown = job();
-    for (const Panel& each : panels_) setFloating(each.name, false);
+    for (const Panel& each : panels_) setFloating(each.name, /*floats=*/false);
     enlarged_ = nullptr;
     widths_.clear();
     heights_.clear();

@@ -63,7 +63,10 @@ class _Device:
     def __init__(
         self, folder: Path, run: Callable[[Path], Any] | None, options: Mapping[str, Any], lowering: Mapping[str, Any]
     ) -> None:
-        self.folder, self.run, self.options, self.lowering = folder, run, options, lowering
+        self.folder = folder
+        self.run = run
+        self.options = options
+        self.lowering = lowering
         self.runs: list[Path] = []
 
     def check(
@@ -73,7 +76,7 @@ class _Device:
             warnings.filterwarnings("ignore", ".*tap_bytes")  # the next run takes up what this one has no room for
             lowered = lower(graph, steps, taps=taps, **self.lowering)
         folder = CaptureFolder(self.folder / f"run-{len(self.runs) + 1}")
-        self.runs.append(write_capture(lowered, folder, 0 if self.run else 1))
+        self.runs.append(write_capture(lowered, folder, repeats=0 if self.run else 1))
         if self.run:
             written = set(self.runs[-1].iterdir())
             self.run(self.runs[-1])
@@ -171,7 +174,8 @@ class _Search:
         sizes = range(size // 2 + 1, min(size, len(group)))
         group = group[-(sizes.start + bisect_left(sizes, True, key=lambda n: self.fails(group[-n:]))) :]
         for point in group[1:-1] if len(group) <= _SMALL_GROUP else []:
-            if self.fails(others := [other for other in group if other is not point]):
+            others = [other for other in group if other is not point]
+            if self.fails(others):
                 group = others
         return group
 

@@ -61,7 +61,7 @@ def _items(plan: schema.ExecutionPlan, indices: list[int], values: list[Any]) ->
 
 
 def suites_of(lowered: Lowered, cases: list[Case]) -> dict[str, list[TestCase]]:
-    """By method, in the order of their first calls, which is how a runner goes through them."""
+    """The test cases by method, in the order of their first calls, which is how a runner goes through them."""
     suites: dict[str, list[TestCase]] = {}
     for (method, inputs), outputs in zip(cases, _expected(lowered, cases)):
         plan = lowered.plans[method]

@@ -24,7 +24,7 @@ _BYTES_OF_TABLES = 256
 class Item(NamedTuple):
     value: Any
     order: Sequence[int]
-    """Of a tensor's axes in memory."""
+    """The order of a tensor's axes in memory."""
 
 
 # A case's inputs, and its expected outputs.
@@ -47,7 +47,7 @@ class _Writer:
         return self.out.PrependUOffsetTRelativeSlot, offset
 
     def vector(self, prepend: Callable[[int], None], items: Sequence[int]) -> _Field:
-        """Of offsets or of 32-bit integers."""
+        """Writes a vector of offsets or of 32-bit integers."""
         self.out.StartVector(_OFFSET_BYTES, len(items), _OFFSET_BYTES)
         for item in reversed(items):
             prepend(item)

@@ -89,7 +89,7 @@ def write_capture(
     modules: Collection[str] | None = None,
     steps: Collection[int] | None = None,
 ) -> Path:
-    """With no repeats nothing is run, and with a buffer of 0 bytes no tensors are logged."""
+    """Writes a capture. With no repeats nothing is run, and with a buffer of 0 bytes no tensors are logged."""
     cases = cases_of(lowered)
     kept = Kept.of(lowered, len(cases) * (repeats or 1), modules, steps)
     with folder.replacing() as draft:

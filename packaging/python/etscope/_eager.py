@@ -31,7 +31,7 @@ def written_by(programs: Iterable[ExportedProgram]) -> set[str]:
 
 
 class Eager:
-    """The written buffers carry over from call to call, and methods share those of one name."""
+    """Runs graphs. The written buffers carry over from call to call, and methods share those of one name."""
 
     def __init__(self, written: Collection[str]) -> None:
         self._written = written
@@ -41,11 +41,9 @@ class Eager:
         self, program: ExportedProgram, inputs: list[Any], watch: Watcher | None = None
     ) -> tuple[list[Any], list[Any]]:
         """Returns the outputs, and the inputs as the call left them. `watch` is shown every node and its value."""
-        signature, held, given = (
-            program.graph_signature,
-            {**program.state_dict, **program.constants},
-            iter(flat(inputs)),
-        )
+        signature = program.graph_signature
+        held = {**program.state_dict, **program.constants}
+        given = iter(flat(inputs))
         values: dict[str | int, Any] = {}
         for spec in signature.input_specs:
             if spec.kind == InputKind.USER_INPUT:

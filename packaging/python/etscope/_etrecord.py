@@ -26,7 +26,6 @@ from ._parts import EDGE_ENTRY, RECORD_MARKER
 
 _INPUTS = "representative_inputs"
 _TENSOR_SUFFIXES = ("_state_dict", "_constants", "_example_inputs")
-# The most characters of a string from the file that a message quotes.
 
 # These fields are only compared, used as keys or quoted by repr(), so they may hold any text.
 _FREE_TEXT = {"as_string", "as_strings", "parameter_name", "buffer_name", "tensor_constant_name", "opset_version"}

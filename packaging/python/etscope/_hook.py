@@ -55,7 +55,7 @@ def _write(manager: ExecutorchProgramManager, lineage: Lineage, path: Path, note
         place = Place(draft, path, write_program(lowered, cases, draft, folder, **notes))
         remarks = [str(warning.message) for warning in warned]
         try:
-            apart(lambda: write_dump(lowered, cases, place, 1, None, Kept()))
+            apart(lambda: write_dump(lowered, cases, place, repeats=1, buffer_bytes=None, kept=Kept()))
         except EtscopeError as error:
             remarks.append(f"The program was not run to its end. {error}")
     return remarks

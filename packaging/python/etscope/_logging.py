@@ -20,8 +20,13 @@ from ._lowering import Lowered
 
 _ALIGNMENT = 64
 # The slots of the fields that are read, in the tables of ExecuTorch's etdump_schema_flatcc.fbs.
-_RUNS, _EVENTS, _DEBUG_EVENT, _INSTRUCTION, _ENTRY = 1, 3, 2, 1, 2
-_TENSOR, _TENSOR_LIST, _IS_OUTPUT, _TENSORS, _DTYPE, _SIZES, _OFFSET = 1, 2, 7, 0, 0, 1, 3
+_RUNS = 1  # of the dump
+_EVENTS = 3  # of a run
+_DEBUG_EVENT = 2  # of an event
+_INSTRUCTION, _ENTRY = 1, 2  # of a debug event
+_TENSOR, _TENSOR_LIST, _IS_OUTPUT = 1, 2, 7  # of a debug event's entry
+_TENSORS = 0  # of a list of tensors
+_DTYPE, _SIZES, _OFFSET = 0, 1, 3  # of a tensor
 
 
 def logged_nodes(graphs: Mapping[str, ExportedProgram], modules: Collection[str]) -> dict[str, set[torch.fx.Node]]:
@@ -36,13 +41,14 @@ def logged_nodes(graphs: Mapping[str, ExportedProgram], modules: Collection[str]
     logged = {}
     for method, ops in nodes.items():
         pending = [op for op in ops if any(is_in(op, name) for name in modules)]
-        found = logged[method] = set(pending)
+        found = set(pending)
         while pending:
             sources = set(pending.pop().all_input_nodes) - found
             found |= sources
             # A view runs no kernel, so what it shows is logged with the op before it.
             pending += [node for node in sources if node.target is operator.getitem or "view_copy" in str(node.target)]
         found |= {user for node in found for user in node.users if user.target is operator.getitem}
+        logged[method] = found
     return logged
 
 
@@ -94,7 +100,8 @@ def _place(table: Table, slot: int) -> int:
 
 
 def _number(table: Table, slot: int, layout: str, default: int = 0) -> int:
-    return struct.unpack_from(layout, table.Bytes, place)[0] if (place := _place(table, slot)) else default
+    place = _place(table, slot)
+    return struct.unpack_from(layout, table.Bytes, place)[0] if place else default
 
 
 def _child(table: Table | None, slot: int) -> Table | None:

@@ -61,13 +61,13 @@ def _calls(steps: Sequence[Inputs], methods: list[str]) -> list[Call]:
 
 
 def _ends(graph: ExportedProgram) -> tuple[list[Any], int]:
-    """A pass can add outputs, or make the method take its inputs already quantised."""
+    """The inputs' dtypes and the number of outputs. A pass can add outputs, or have the inputs come quantised."""
     dtypes = [getattr(node.meta.get("val"), "dtype", None) for node in input_nodes(graph)]
     return dtypes, len(graph.graph_signature.user_outputs)
 
 
 def _lineage_in_record(manager: EdgeProgramManager | ExecutorchProgramManager) -> Lineage | None:
-    """Of a program that was lowered with generate_etrecord=True."""
+    """The lineage of a program that was lowered with generate_etrecord=True, or None for any other."""
     record = manager._etrecord
     if record is None:
         return None

@@ -73,7 +73,7 @@ def _disturbed(node: torch.fx.Node, value: Any) -> Any:
 
 
 def _raising_pass(error: BaseException) -> str | None:
-    """A stage has passes of its own, as a backend does."""
+    """The name of the pass that raised, if one did. A stage has passes of its own, as a backend does."""
     owners = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
     return next((type(owner).__name__ for owner in owners if isinstance(owner, PassBase)), None)
 

@@ -38,7 +38,8 @@ class _Listener:
         methods = self._methods.get((node.name, handle), [])
         for method in methods if len(methods) == 1 else self._with_the_same_ends(methods, node.graph):
             reasons = self._refusals.setdefault(method, {}).setdefault(handle, [])
-            if (text := " ".join(str(reason).split())[:_LONGEST_REASON].rstrip(".")) not in reasons:
+            text = " ".join(str(reason).split())[:_LONGEST_REASON].rstrip(".")
+            if text not in reasons:
                 reasons.append(text)
 
     def _with_the_same_ends(self, methods: list[str], graph: torch.fx.Graph) -> list[str]:
@@ -48,7 +49,7 @@ class _Listener:
         return [method for method in methods if inputs_of(self._programs[method].graph) == inputs_of(graph)]
 
     def reporting(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        """For XNNPACK and Arm, which hand over a node and a reason."""
+        """Wraps the reporters of XNNPACK and Arm, which hand over a node and a reason."""
 
         def report(reporter: Any, node: torch.fx.Node, reason: str) -> Any:
             self.note(node, reason)
@@ -57,7 +58,7 @@ class _Listener:
         return report
 
     def matching(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        """For a partitioner with a table of ops, which says nothing of those that are not in it."""
+        """Wraps a partitioner with a table of ops, which says nothing of those that are not in it."""
 
         def match(partitioner: Any, program: ExportedProgram, *args: Any, **kwargs: Any) -> Any:
             for node in program.graph.nodes:
@@ -81,7 +82,7 @@ class _Listener:
         return log
 
     def asking(self, method: Callable[..., bool]) -> Callable[..., bool]:
-        """For the others. What one logs while it refuses a node is its reason, whatever the level of its logger."""
+        """Wraps any other partitioner. What it logs while it refuses a node is its reason, at any level of logging."""
 
         def is_supported(partitioner: Any, node: torch.fx.Node) -> bool:
             logged = self._logged = []

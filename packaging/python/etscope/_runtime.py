@@ -41,7 +41,7 @@ def _planned_bytes(plan: schema.ExecutionPlan) -> int:
 
 
 def _actual_bytes(program: ExportedProgram, inputs: list[Any]) -> int:
-    """The same for the sizes that these inputs lead to. One token takes far less than the longest prompt."""
+    """What one pass logs at the sizes that these inputs lead to. One token takes far less than the longest prompt."""
     known = {
         size.node.expr: actual
         for node, value in zip(input_nodes(program), inputs)

@@ -45,7 +45,7 @@ def _reference_model() -> ModuleType:
 
 
 def _receive(stream: BinaryIO) -> list[bytes]:
-    """Empty once the runner is gone."""
+    """Returns the parts of the next message, or none once the runner is gone."""
     header = stream.read(_LENGTH.size)
     count = _LENGTH.unpack(header)[0] if header else 0
     return [stream.read(_LENGTH.unpack(stream.read(_LENGTH.size))[0]) for _ in range(count)]

@@ -29,6 +29,8 @@ _DIAGNOSED_INPUTS = 32
 # A round aims at no less than this share of the noise, and at no more than the other.
 _LEAST_NOISE = 1 / 64
 _MOST_NOISE = 3 / 4
+# A larger KL divergence, in nats, counts as this one when a round sets its target.
+_LARGEST_KL = math.log(2**16)
 
 
 def _scores(output: Any) -> torch.Tensor:
@@ -71,7 +73,7 @@ class _Tuner:
         self._diagnosed = [calibration[0], *(inputs for inputs, _ in data[::step])]
 
     def lowered(self, program: ExportedProgram, partitioner: Any, name: str) -> Lowered:
-        """It is also written as a capture of that name, to be diagnosed."""
+        """Lowers a program, and also writes it as a capture of that name, to be diagnosed."""
         steps = self._diagnosed if name != "float" else self._diagnosed[:1]
         lowered = lower(program, steps, partitioner)
         write_capture(lowered, checked_folder(self._work / name, program, None, None), repeats=0)
@@ -109,7 +111,7 @@ class _Tuner:
             return fresh
         simulation = diagnosis["simulation"]
         if self._metric is _top1 and simulation["kl"] is not None:
-            target = {"target_kl": min(float(simulation["kl"]), math.log(2**16)) * share}
+            target = {"target_kl": min(float(simulation["kl"]), _LARGEST_KL) * share}
         else:
             target = {"target_snr": max(float(simulation["snr_db"]), 0) - 10 * math.log10(share)}
         if not all(map(math.isfinite, target.values())):
@@ -146,7 +148,8 @@ class _Tuner:
                 break
             # A metric falls about in step with the noise.
             share = min(max(_LEAST_NOISE, max_drop / drop), _MOST_NOISE)
-            if not (more := self.next_changes(diagnosis, changes, share)):
+            more = self.next_changes(diagnosis, changes, share)
+            if not more:
                 break
             changes = changes + more
         assert best is not None

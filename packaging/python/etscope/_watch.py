@@ -30,10 +30,10 @@ class Lineage:
     """What a program was at each stage. Later passes change none of these graphs."""
 
     originals: Graphs
-    """As PyTorch exported them. It is empty if the lowering began with edge graphs."""
+    """The graphs as PyTorch exported them. It is empty if the lowering began with edge graphs."""
     edges: Graphs
     transformed: Graphs | None = None
-    """After the transform passes, if any ran."""
+    """The graphs after the transform passes, if any ran."""
     has_passes: bool = False
     is_partitioned: bool = False
     refusals: Refusals = dataclasses.field(default_factory=dict)
@@ -48,7 +48,7 @@ class Lineage:
 
 
 def lineage_of(manager: EdgeProgramManager | ExecutorchProgramManager) -> Lineage | None:
-    """None unless it was made under watch."""
+    """The manager's lineage, or None unless the manager was made under watch."""
     return getattr(manager, _LINEAGE, None)
 
 
