@@ -187,6 +187,8 @@ private:
                                   suspect.cause.evidence});
         }
         page_.table(table);
+        if (const auto more = std::ssize(diagnosis_.suspects) - std::ssize(table.rows); more > 0)
+            page_.paragraph(fmt::format("The table leaves out {}.", counted(more, "further suspect")));
         page_.paragraph(evidenceSentence(diagnosis_.suspects[0]));
         const Suspect& first = diagnosis_.suspects[0];
         if (first.cause.cure) page_.paragraph(cureSentence(first.cause));

@@ -1,6 +1,7 @@
 #include "core/report/save_tensors.h"
 
 #include <fmt/core.h>
+#include <map>
 
 #include "core/formats/tensors/npy.h"
 
@@ -27,9 +28,14 @@ std::vector<Path> saveFailingTensors(const Diagnosis& diagnosis, const Path& fol
                 save(fmt::format("run{}-output{}", pair.target, output.tensors.slot), output.tensors);
         }
     }
-    for (const Suspect& suspect : diagnosis.suspects)
-        save(fmt::format("run{}-op{}", suspect.op.run, suspect.op.in(*diagnosis.target->capture).instruction),
-             suspect.tensors);
+    // Several suspects can lie in one partition. Those after the likeliest get a number.
+    std::map<std::string, int> uses;
+    for (const Suspect& suspect : diagnosis.suspects) {
+        const std::string stem =
+            fmt::format("run{}-op{}", suspect.op.run, suspect.op.in(*diagnosis.target->capture).instruction);
+        const int use = ++uses[stem];
+        save(use == 1 ? stem : fmt::format("{}-{}", stem, use), suspect.tensors);
+    }
     return written;
 }
 

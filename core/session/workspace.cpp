@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/formats/text/json.h"
 #include "core/formats/text/json_writer.h"
+#include "core/formats/text/text_file.h"
 #include "core/session/report_archive.h"
 #include "core/session/stored_fields.h"
 
@@ -196,8 +197,7 @@ Workspace loadWorkspace(const Path& path) {
     if (isReportArchive(path)) return loadWorkspace(workspaceInReport(path));
     const MappedFile file(path);
     try {
-        if (hasMagic(file.bytes(), 0, "\xff\xfe") || hasMagic(file.bytes(), 0, "\xfe\xff"))
-            fail("it is saved as UTF-16; save it as UTF-8");
+        if (isUtf16(file.bytes())) fail("it is saved as UTF-16; save it as UTF-8");
         const JsonDocument document(asText(file.bytes()));
         const Fields root(document.root());
         if (root.text("format") != formatName || !root.has("version")) fail("it is not an etscope workspace");

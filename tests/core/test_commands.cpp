@@ -3,7 +3,9 @@
 
 #include "core/formats/tensors/npy.h"
 #include "core/formats/text/json.h"
+#include "core/report/save_tensors.h"
 #include "core/tensor/summary.h"
+#include "tests/support/bare.h"
 #include "tests/support/command.h"
 #include "tests/support/data.h"
 #include "tests/support/expect.h"
@@ -177,6 +179,16 @@ private slots:
         QCOMPARE(summarise(saved("run0-op6-target.npy")).nans, 1);
         QCOMPARE(run("verify @cnn-fp32 --save-tensors", folder / "none").status, 0);
         QVERIFY(!exists(folder / "none"));
+    }
+
+    void suspectsOfOnePartitionAreSavedApart() {
+        const TempFolder folder;
+        Diagnosis diagnosis = checked({samplePath("shapes-int8")});
+        const std::size_t ofOne = saveFailingTensors(diagnosis, folder / "one").size();
+        QVERIFY(ofOne > 0);
+        diagnosis.suspects.push_back(diagnosis.suspects.at(0));
+        saveFailingTensors(diagnosis, folder / "two");
+        QCOMPARE(filesIn(folder / "two").size(), 2 * ofOne);
     }
 };
 

@@ -262,10 +262,13 @@ void QuantPanel::showReport(std::shared_ptr<const QuantReport> report) {
     showHeadline(report_ ? toQt(agreementSentence(*report_)) : QString());
     // A full bar stands for at least this gain, in decibels.
     constexpr double leastFullBar = 6;
+    const auto layers = report_ ? std::span(report_->layers) : std::span<const QuantLayer>();
     double most = leastFullBar;
-    for (const QuantLayer& each : report_ ? std::span(report_->layers) : std::span<const QuantLayer>()) {
+    for (const QuantLayer& each : layers) {
+        if (std::isfinite(each.gain.decibels)) most = std::max(most, each.gain.decibels);
+    }
+    for (const QuantLayer& each : layers) {
         const double gain = each.gain.decibels;
-        if (std::isfinite(gain)) most = std::max(most, gain);
         auto* item = new QTreeWidgetItem(
             list_, {toQt(layerLabel(each)), inDecibels(gain, /*withSign=*/true), inDecibels(each.alone.snr),
                     each.cause ? toQt(nameOf(each.cause->kind)) : QString()});

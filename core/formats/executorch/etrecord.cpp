@@ -147,6 +147,7 @@ std::string Record::exportedNodeOf(const ExportNode& node) const {
 
 ExportNotes Record::notes() const {
     if (!archive_.has(ExportNotes::entry)) return {};
+    const std::scoped_lock lock(mutex_);
     return readEntry(archive_, ExportNotes::entry,
                      [](const SharedBytes& text) { return readExportNotes(asText(text.bytes)); });
 }
