@@ -141,7 +141,8 @@ private:
             const auto outputs = execute(call, static_cast<int>(index), arguments);
             ET_CHECK_OK_OR_RETURN_ERROR(outputs.error());
             const bool feedsNext = index + 1 < calls.size() && calls[index + 1]->takes_token();
-            token = feedsNext && !outputs->empty() ? likeliestToken(outputs->front()) : std::nullopt;
+            token.reset();
+            if (feedsNext && !outputs->empty()) token = likeliestToken(outputs->front());
         }
         return et::Error::Ok;
     }
