@@ -2,26 +2,21 @@
 
 #include <sys/utsname.h>
 #include <unistd.h>
+#include <uv.h>
+
+#include <climits>
 
 #include "core/base/error.h"
-
-#ifdef __APPLE__
-#include <mach-o/dyld.h>
-#endif
 
 namespace etscope {
 
 Path ownProgram() {
-    std::error_code error;
-#ifdef __APPLE__
-    std::uint32_t size = 0;
-    _NSGetExecutablePath(nullptr, &size);
-    std::string path(size, '\0');
-    _NSGetExecutablePath(path.data(), &size);
-    return std::filesystem::canonical(path.c_str(), error);
-#else
-    return std::filesystem::read_symlink("/proc/self/exe", error);
-#endif
+    std::string path(PATH_MAX, '\0');
+    std::size_t size = path.size();
+    if (const int error = uv_exepath(path.data(), &size))
+        fail("The program's own folder cannot be found: {}.", uv_strerror(error));
+    path.resize(size);
+    return path;
 }
 
 std::string ownArchitecture() {
