@@ -1,4 +1,6 @@
 // A ModelResult as it is stored.
+#include <set>
+
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/formats/text/json_writer.h"
@@ -103,8 +105,12 @@ std::optional<ModelResult> readResult(Bytes bytes) {
         const Fields time(item);
         if (time.has("median")) result.times.push_back({printable(time.text("method")), readStoredTime(time)});
     }
+    // An op is followed through a history by its key.
+    std::set<std::string> keys;
     for (const Json& item : root.list("ops")) {
         const Fields op(item);
+        if (op.text("key").empty()) fail("one of its ops has no key");
+        if (!keys.insert(op.text("key")).second) fail("two of its ops have the key {}", printable(op.text("key")));
         result.ops.push_back({op.text("key"), printable(op.text("name")), printable(op.text("module")),
                               printable(op.text("op")), readStoredSnr(item), op.flag("simulated"), op.flag("suspect"),
                               op.index("ops_inside").value_or(0), readStoredTime(op)});

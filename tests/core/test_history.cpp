@@ -64,6 +64,15 @@ private Q_SLOTS:
         for (const OpResult& op : result.ops) QVERIFY2(!(op.simulated && op.snr == INFINITY), op.key.c_str());
     }
 
+    void anOpWithoutAKeyOfItsOwnIsRefused() {
+        ModelResult result = against(capturePath("cnn-fp32"), capturePath("01"));
+        result.date = "2026-03-01T09:30:00Z";
+        result.ops.at(1).key = result.ops[0].key;
+        VERIFY_FAILS(readResult(asBytes(writeResult(result))), "two of its ops have the key forward/");
+        result.ops[1].key.clear();
+        VERIFY_FAILS(readResult(asBytes(writeResult(result))), "one of its ops has no key");
+    }
+
     void aResultIsStoredWhole() {
         for (const char* name : {"01", "cnn-fp32", "cnn-xnnpack-int8"}) {
             ModelResult result = against(capturePath("cnn-fp32"), capturePath(name));
