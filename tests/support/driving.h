@@ -90,7 +90,9 @@ inline void pickFromMenu(const QString& text) {
     const auto found =
         std::ranges::find_if(actions, [&](const QAction* action) { return action->text().remove('&') == text; });
     QVERIFY2(found != actions.end(), qPrintable(text));
-    QTest::mouseClick(menu, Qt::LeftButton, {}, menu->actionGeometry(*found).center());
+    // A menu of Qt 6.8 ignores a click unless the pointer has travelled since it opened.
+    menu->setActiveAction(*found);
+    QTest::keyClick(menu, Qt::Key_Return);
     Job::waitForAll();
 }
 
