@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/text.h"
 #include "core/compare/paired_run.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/compare/op_names.h"
 #include "core/detectors/decompositions.h"

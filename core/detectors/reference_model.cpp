@@ -1,5 +1,6 @@
 #include "core/detectors/reference_model.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "core/base/limits.h"

@@ -1,5 +1,6 @@
 #include "core/profile/flame.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "core/base/text.h"

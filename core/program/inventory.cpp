@@ -1,5 +1,6 @@
 #include "core/program/inventory.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <bit>
 #include <set>

@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/base/zip.h"
+#include "core/capture/backend_table.h"
 #include "core/program/interface.h"
 #include "core/program/loading.h"
 

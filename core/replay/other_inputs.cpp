@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/error.h"
 #include "core/replay/simulate.h"
 #include "core/tensor/summary.h"
 

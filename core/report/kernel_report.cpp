@@ -1,5 +1,7 @@
 #include "core/report/kernel_report.h"
 
+#include <fmt/core.h>
+
 #include "core/backends/artifacts.h"
 #include "core/backends/xnnpack/xnnpack_kernels.h"
 #include "core/base/text.h"

@@ -1,5 +1,6 @@
 #include "core/report/reference.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 #include <array>
 #include <set>

@@ -1,5 +1,6 @@
 #include "core/report/run_report.h"
 
+#include <fmt/core.h>
 #include <algorithm>
 
 #include "core/base/text.h"

@@ -2,6 +2,7 @@
 
 #include "core/quant/quant.h"
 #include "core/session/document.h"
+#include "core/session/viewpoint.h"
 
 namespace etscope {
 

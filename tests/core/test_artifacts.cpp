@@ -5,6 +5,7 @@
 #include "core/report/artifact_report.h"
 #include "tests/support/command.h"
 #include "tests/support/dump_builder.h"
+#include "tests/support/examined.h"
 #include "tests/support/expect.h"
 #include "tests/support/program_builder.h"
 #include "tests/support/suite.h"

@@ -6,6 +6,7 @@
 #include "core/report/wording.h"
 #include "tests/support/panel.h"
 #include "tests/support/suite.h"
+#include "tests/support/temp_folder.h"
 #include "widgets/plots/charts.h"
 
 using namespace etscope;

@@ -1,5 +1,6 @@
 #include "widgets/timeline/timeline_data.h"
 
+#include <QObject>
 #include <algorithm>
 #include <unordered_map>
 

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <iostream>
 
 #include "app/cli/command.h"

@@ -1,5 +1,6 @@
 #include "app/gui/shell/main_window.h"
 
+#include <QCloseEvent>
 #include <QLabel>
 #include <QProgressBar>
 #include <QScreen>
