@@ -174,7 +174,7 @@ private slots:
     void readsScalesThatAreAllExponent() {
         const std::string header = R"({"scale":{"dtype":"F8_E8M0","shape":[5],"data_offsets":[0,5]}})";
         const std::string file =
-            little(header.size(), 8) + header + std::string({'\0', '\x7e', '\x7f', '\xfe', '\xff'});
+            test::little(header.size(), 8) + header + std::string({'\0', '\x7e', '\x7f', '\xfe', '\xff'});
         const Tensor scale = readSafetensors(asBytes(file), nullptr).tensors.at("scale");
         QCOMPARE(scale.describe(), "float8_e8m0fnu[5]");
         QVERIFY(std::ranges::equal(scale.values(), Values{0x1p-127, 0.5, 1, 0x1p127, NAN}, same));
