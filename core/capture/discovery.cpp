@@ -198,6 +198,7 @@ std::optional<Path> folderInArchive(const Path& path) {
     if (found.size() == 1) return *found.begin();
     constexpr std::size_t mostListed = 6;
     std::vector<std::string> names;
+    names.reserve(found.size());
     for (const Path& folder : found) names.push_back(folder.string());
     fail("{}: it holds several captures. Name one of them: {}.", path.string(), joinSome(names, mostListed));
 }

@@ -64,6 +64,7 @@ std::string bisectionJson(const Bisection& bisection) {
             out.field("end", bisectionEnds[static_cast<std::size_t>(bisection.end)]);
             out.field("summary", bisectionSentence(bisection));
             std::vector<std::string> captures;
+            captures.reserve(bisection.captures.size());
             for (const Path& capture : bisection.captures) captures.push_back(capture.string());
             out.field("captures", captures);
             out.field("capture", bisection.analysis.setup.target.path.string());
